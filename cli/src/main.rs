@@ -1,0 +1,3 @@
+//! The `ginproof` command.
+
+fn main() {}

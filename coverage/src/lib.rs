@@ -1,0 +1,1 @@
+//! The gate: runs tests, measures lines and mutants, judges, reports.
