@@ -1,3 +1,54 @@
-//! The `ginproof` command.
+//! The `ginproof` command: arguments and printing. Each command has a file in `commands/`.
 
-fn main() {}
+mod commands;
+mod launcher;
+mod output;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+const AFTER_HELP: &str = "\
+Exit status:
+  0  passed
+  1  findings
+  2  bad usage or input
+  3  could not run (missing tool, broken build, nothing to test)";
+
+/// Microtests and mutation testing for the GIN host proxy of NCCL and RCCL
+#[derive(Parser)]
+#[command(name = "ginproof", version, after_help = AFTER_HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+
+    /// Print one JSON object, with a `findings` array, in place of the text
+    #[arg(long, global = true, display_order = 900)]
+    json: bool,
+}
+
+fn main() -> ExitCode {
+    match Cli::try_parse() {
+        Ok(cli) => output::finish(cli.command.run(), cli.json),
+        Err(error) if error.use_stderr() && asks_for_json() => {
+            output::finish(Err(output::Failure::bad_input(error.render())), true)
+        }
+        Err(error) => error.exit(),
+    }
+}
+
+/// Whether arguments that did not parse ask for JSON: a script gets its object all the same.
+fn asks_for_json() -> bool {
+    let mut own = std::env::args_os().take_while(|arg| arg != "--");
+    own.any(|arg| arg == "--json")
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_arguments_do_not_contradict_each_other() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -1,0 +1,238 @@
+//! What every command prints, as text or as JSON, and the exit status that goes with it.
+#![allow(dead_code)] // Until the commands that use all of it are here.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+
+/// The version of the object that `--json` prints.
+const JSON_VERSION: u32 = 1;
+
+/// How a command ends.
+pub type Outcome = Result<Report, Failure>;
+
+/// Something that is wrong with the subject.
+#[derive(Debug, Default, Serialize)]
+pub struct Finding {
+    /// Names the broken rule, and stays the same from release to release.
+    pub id: String,
+    /// What happened, in one line.
+    pub message: String,
+    /// Where: `FILE:LINE`, a test or a case.
+    pub location: Option<String>,
+    /// Lines of evidence, such as a diff or a test's output.
+    pub detail: Option<String>,
+    /// Whether this is a known bug of the subject.
+    pub known: bool,
+    /// Whether the user has excused it, so that it is printed but does not fail the run.
+    pub excused: bool,
+    /// The command that shows it again; [`shell_line`] quotes one.
+    pub replay: String,
+}
+
+/// The result of a command that ran. It passes unless it has a finding that is not excused.
+#[derive(Debug, Default)]
+pub struct Report {
+    body: String,
+    findings: Vec<Finding>,
+    summary: Option<String>,
+    fields: Map<String, Value>,
+}
+
+impl Report {
+    /// A report whose text starts with `body`, such as a table.
+    pub fn new(body: impl Into<String>) -> Self {
+        Self {
+            body: body.into(),
+            ..Self::default()
+        }
+    }
+
+    /// Adds findings, which are printed after the body.
+    pub fn findings(mut self, findings: impl IntoIterator<Item = Finding>) -> Self {
+        self.findings.extend(findings);
+        self
+    }
+
+    /// Sets the totals of the last line, which follow `PASS: ` or `FAIL: `.
+    pub fn summary(mut self, totals: impl Into<String>) -> Self {
+        self.summary = Some(totals.into());
+        self
+    }
+
+    /// Adds a field to the JSON object.
+    pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
+        let value = serde_json::to_value(value).expect("reports hold only JSON's own types");
+        self.fields.insert(key.to_owned(), value);
+        self
+    }
+
+    fn status(&self) -> Status {
+        if self.findings.iter().all(|finding| finding.excused) {
+            Status::Passed
+        } else {
+            Status::Findings
+        }
+    }
+
+    fn text(&self) -> String {
+        let verdict = match self.status() {
+            Status::Passed => "PASS",
+            _ => "FAIL",
+        };
+        let blocks: Vec<String> = std::iter::once(self.body.trim_end().to_owned())
+            .chain(self.findings.iter().map(Finding::text))
+            .chain(self.summary.iter().map(|all| format!("{verdict}: {all}")))
+            .filter(|block| !block.is_empty())
+            .collect();
+        printable(&blocks.join("\n\n"))
+    }
+
+    fn json(&self) -> String {
+        let mut object = self.fields.clone();
+        object.insert("version".into(), json!(JSON_VERSION));
+        object.insert("status".into(), json!(self.status()));
+        object.insert("summary".into(), json!(self.summary));
+        object.insert("findings".into(), json!(self.findings));
+        format!("{:#}", Value::Object(object))
+    }
+}
+
+impl Finding {
+    fn text(&self) -> String {
+        let label = match (self.known, self.excused) {
+            (true, true) => " (known, excused)",
+            (true, false) => " (known)",
+            (false, true) => " (excused)",
+            (false, false) => "",
+        };
+        let mut lines = vec![format!("{}{label}: {}", self.id, self.message)];
+        lines.extend(self.location.iter().map(|place| format!("  at: {place}")));
+        let detail = self.detail.iter().flat_map(|detail| detail.lines());
+        lines.extend(detail.map(|line| format!("    {line}").trim_end().to_owned()));
+        lines.push(format!("  replay: {}", self.replay));
+        lines.join("\n")
+    }
+}
+
+/// Why a command has no verdict.
+#[derive(Debug)]
+pub struct Failure {
+    status: Status,
+    message: String,
+}
+
+impl Failure {
+    /// Bad usage or input: exit status 2.
+    pub fn bad_input(cause: impl Display) -> Self {
+        Self {
+            status: Status::BadInput,
+            message: cause.to_string(),
+        }
+    }
+
+    /// A missing tool, a broken build or nothing to test: exit status 3.
+    pub fn could_not_run(cause: impl Display) -> Self {
+        Self {
+            status: Status::CouldNotRun,
+            message: cause.to_string(),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Passed = 0,
+    Findings = 1,
+    BadInput = 2,
+    CouldNotRun = 3,
+}
+
+/// Prints `outcome` and gives its exit status.
+pub fn finish(outcome: Outcome, as_json: bool) -> ExitCode {
+    let (status, text) = match outcome {
+        Ok(report) if as_json => (report.status(), Some(report.json())),
+        Ok(report) => (report.status(), Some(report.text())),
+        Err(Failure { status, message }) => {
+            let message = message.trim_start_matches("error: ").trim_end();
+            note(format_args!("error: {message}"));
+            let object = json!({
+                "version": JSON_VERSION, "status": status, "error": message, "findings": [],
+            });
+            (status, as_json.then(|| format!("{object:#}")))
+        }
+    };
+    match text.map_or(Ok(()), |text| writeln!(io::stdout(), "{text}")) {
+        // A reader such as `head` may stop early; the verdict stands.
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            note(format_args!("error: cannot print the report: {error}"));
+            ExitCode::from(Status::CouldNotRun as u8)
+        }
+        _ => ExitCode::from(status as u8),
+    }
+}
+
+/// Prints a line of progress or a warning to standard error, which may be closed.
+pub fn note(line: impl Display) {
+    let line = printable(&format!("{line}\n"));
+    let _ = io::stderr().write_all(line.as_bytes());
+}
+
+/// Joins `words` into a line that a POSIX shell splits into the same words.
+pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
+    shell_words::join(words)
+}
+
+/// Spells out control characters, so that a subject's text cannot drive the terminal.
+fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if c.is_control() && !matches!(c, '\n' | '\t') {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn leak(excused: bool) -> Finding {
+        Finding {
+            id: "G1".into(),
+            message: "a buffer leaks".into(),
+            location: Some("src/lib.rs:3".into()),
+            detail: Some("dev#2\r\n\x1b[2J".into()),
+            known: true,
+            excused,
+            replay: shell_line(["ginproof", "check", "my lib.so"]),
+        }
+    }
+
+    #[test]
+    fn a_finding_fails_the_run_and_ends_with_its_replay() {
+        let report = Report::new("table\n").findings([leak(false)]);
+        assert_eq!(report.status(), Status::Findings);
+        assert_eq!(
+            report.summary("1 case").text(),
+            "table\n\nG1 (known): a buffer leaks\n  at: src/lib.rs:3\n    dev#2\n    \\u{1b}[2J\n  \
+             replay: ginproof check 'my lib.so'\n\nFAIL: 1 case"
+        );
+    }
+
+    #[test]
+    fn an_excused_finding_is_listed_but_passes() {
+        let report = Report::new("").findings([leak(true)]).with("cases", 1);
+        let object: Value = serde_json::from_str(&report.json()).unwrap();
+        assert_eq!(object["status"], "passed");
+        assert_eq!(object["findings"][0]["id"], "G1");
+        assert_eq!(object["cases"], 1);
+    }
+}
