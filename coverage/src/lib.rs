@@ -1,1 +1,3 @@
 //! The gate: runs tests, measures lines and mutants, judges, reports.
+
+pub mod mutants;

@@ -1,0 +1,50 @@
+use std::io;
+use std::path::{Path, PathBuf};
+
+/// Why a sweep gave no verdicts.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The options, the configuration, the diff or stored results are wrong.
+    #[error("{0}")]
+    BadInput(String),
+    /// A tool is missing or broke down, or the unmutated tree doesn't build.
+    #[error("{0}")]
+    CannotRun(String),
+    /// cargo-mutants refuses to judge mutants while tests fail without any.
+    #[error("tests fail without any mutant:\n{0}")]
+    BaselineFailed(String),
+    /// A file could not be read or written.
+    #[error("{}: {source}", path.display())]
+    Io {
+        /// The file or directory.
+        path: PathBuf,
+        /// What the system said.
+        source: io::Error,
+    },
+}
+
+impl Error {
+    /// The exit status for this error: 1 findings, 2 bad input, 3 could not run.
+    pub fn exit_code(&self) -> u8 {
+        match self {
+            Self::BaselineFailed(_) => 1,
+            Self::BadInput(_) => 2,
+            Self::CannotRun(_) | Self::Io { .. } => 3,
+        }
+    }
+}
+
+/// Names the path in an I/O error.
+pub(super) trait At<T> {
+    fn at(self, path: impl AsRef<Path>) -> Result<T, Error>;
+}
+
+impl<T> At<T> for io::Result<T> {
+    fn at(self, path: impl AsRef<Path>) -> Result<T, Error> {
+        self.map_err(|source| Error::Io {
+            path: path.as_ref().into(),
+            source,
+        })
+    }
+}

@@ -1,0 +1,167 @@
+//! `mutants.out/`, in the formats of cargo-mutants.
+
+use std::fs;
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde_json::{Value, json};
+
+use super::error::At;
+use super::{CARGO_MUTANTS_VERSION, Error, Mutant, Outcome, Sweep, Verdict};
+
+const DIRECTORY: &str = "mutants.out";
+const OWN_FILE: &str = "ginproof.json";
+const LISTS: [(&str, Verdict); 5] = [
+    ("caught.txt", Verdict::Caught),
+    ("timeout.txt", Verdict::Timeout),
+    ("missed.txt", Verdict::Missed),
+    ("unviable.txt", Verdict::Unviable),
+    ("not_built.txt", Verdict::NotBuilt),
+];
+
+impl Sweep {
+    /// Replaces `out/mutants.out/`. A reader sees one sweep's files, never a mix of two.
+    pub fn write(&self, out: &Path) -> Result<(), Error> {
+        fs::create_dir_all(out).at(out)?;
+        let lock = out.join(".mutants.lock");
+        let lock = fs::File::create(&lock)
+            .and_then(|file| file.lock().map(|()| file))
+            .at(lock)?;
+        let (staged, old) = (out.join(".mutants.new"), out.join(".mutants.old"));
+        for leftover in [&staged, &old] {
+            if leftover.exists() {
+                fs::remove_dir_all(leftover).at(leftover)?;
+            }
+        }
+        self.write_files(&staged)?;
+        let target = out.join(DIRECTORY);
+        if target.exists() {
+            fs::rename(&target, &old).at(&target)?;
+        }
+        fs::rename(&staged, &target).at(&target)?;
+        let _ = fs::remove_dir_all(&old);
+        drop(lock);
+        Ok(())
+    }
+
+    /// Reads back what [`Sweep::write`] left under `out`.
+    pub fn read(out: &Path) -> Result<Self, Error> {
+        let path = out.join(DIRECTORY).join(OWN_FILE);
+        let bad =
+            |why: &dyn std::fmt::Display| Error::BadInput(format!("{}: {why}", path.display()));
+        let value: Value =
+            serde_json::from_slice(&fs::read(&path).map_err(|e| bad(&e))?).map_err(|e| bad(&e))?;
+        if value["version"] != Self::VERSION {
+            let (found, known) = (&value["version"], Self::VERSION);
+            return Err(bad(&format!(
+                "format version {found}, but this release reads {known}"
+            )));
+        }
+        serde_json::from_value(value).map_err(|e| bad(&e))
+    }
+
+    fn write_files(&self, dir: &Path) -> Result<(), Error> {
+        let put = |name: &str, text: &str| fs::write(dir.join(name), text).at(dir.join(name));
+        for sub in ["diff", "log"] {
+            fs::create_dir_all(dir.join(sub)).at(dir)?;
+        }
+        for (name, verdict) in LISTS {
+            let lines: String = self
+                .with(verdict)
+                .map(|o| o.mutant.name.clone() + "\n")
+                .collect();
+            put(name, &lines)?;
+        }
+        for outcome in &self.outcomes {
+            put(&diff_path(outcome), &outcome.mutant.diff)?;
+            put(&log_path(outcome), &log(outcome))?;
+        }
+        let mutants: Vec<_> = self.outcomes.iter().map(|o| &o.mutant).collect();
+        put("mutants.json", &json!(mutants).to_string())?;
+        put("outcomes.json", &self.lab_outcome().to_string())?;
+        put(OWN_FILE, &json!(self).to_string())
+    }
+
+    /// Mutants that are not built have no summary in this format, and are left out.
+    fn lab_outcome(&self) -> Value {
+        let count = |verdict| self.with(verdict).count();
+        let time = |later: f64| {
+            let later = Duration::try_from_secs_f64(later).unwrap_or_default();
+            let at = UNIX_EPOCH + Duration::from_secs(self.started) + later;
+            humantime::format_rfc3339_seconds(at).to_string()
+        };
+        let outcomes: Vec<_> = self.outcomes.iter().filter_map(scenario_outcome).collect();
+        json!({
+            "total_mutants": outcomes.len(),
+            "outcomes": outcomes,
+            "missed": count(Verdict::Missed),
+            "caught": count(Verdict::Caught),
+            "timeout": count(Verdict::Timeout),
+            "unviable": count(Verdict::Unviable),
+            "success": 0,
+            "start_time": time(0.0),
+            "end_time": time(self.seconds),
+            "cargo_mutants_version": CARGO_MUTANTS_VERSION,
+        })
+    }
+}
+
+fn scenario_outcome(outcome: &Outcome) -> Option<Value> {
+    let summary = match outcome.verdict {
+        Verdict::Caught => "CaughtMutant",
+        Verdict::Timeout => "Timeout",
+        Verdict::Missed => "MissedMutant",
+        Verdict::Unviable => "Unviable",
+        Verdict::NotBuilt => return None,
+    };
+    Some(json!({
+        "scenario": { "Mutant": Mutant { diff: String::new(), ..outcome.mutant.clone() } },
+        "summary": summary,
+        "log_path": log_path(outcome),
+        "diff_path": diff_path(outcome),
+        "phase_results": [],
+    }))
+}
+
+fn log(outcome: &Outcome) -> String {
+    let mut lines = vec![format!("{}: {}", outcome.verdict, outcome.mutant.name)];
+    lines.extend(outcome.detail.clone());
+    lines.extend(
+        outcome
+            .killed_by
+            .iter()
+            .map(|test| format!("killed by {test}")),
+    );
+    lines.extend(
+        outcome
+            .reached_by
+            .iter()
+            .flatten()
+            .map(|test| format!("reached by {test}")),
+    );
+    lines.extend(
+        outcome
+            .fallback
+            .map(|why| format!("judged by cargo-mutants: {why}")),
+    );
+    lines.join("\n") + "\n"
+}
+
+fn diff_path(outcome: &Outcome) -> String {
+    format!("diff/{}.diff", stem(outcome))
+}
+
+fn log_path(outcome: &Outcome) -> String {
+    format!("log/{}.log", stem(outcome))
+}
+
+fn stem(outcome: &Outcome) -> String {
+    let Mutant { file, span, .. } = &outcome.mutant;
+    // A deep path must not overflow the 255 bytes of a file name.
+    let file = file.replace('/', "__");
+    let file = &file[file.ceil_char_boundary(file.len().saturating_sub(180))..];
+    format!(
+        "{file}_line_{}_col_{}_{}",
+        span.start.line, span.start.column, outcome.index
+    )
+}
