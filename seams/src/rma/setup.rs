@@ -1,0 +1,101 @@
+//! The arguments and answers of the set-up calls.
+
+use crate::PointerType;
+
+/// Requests that may be in flight on a lane for each of a device's `max_recvs`.
+pub const MAX_REQUESTS: u32 = 32;
+
+/// `NCCL_NET_DEVICE_GIN_PROXY`, the device type that the host proxy serves.
+pub const DEVICE_TYPE_GIN_PROXY: i32 = 2;
+
+/// The traffic class that leaves the choice to the plugin.
+pub const UNSET_TRAFFIC_CLASS: i32 = i32::MIN;
+
+/// What a listener tells the other ranks: NCCL's 128-byte handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Address(pub [u8; 128]);
+
+/// Which of the optional calls a plugin has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OptionalCalls {
+    /// [`Rma::get`](super::Rma::get).
+    pub get: bool,
+    /// [`Rma::flush`](super::Rma::flush).
+    pub flush: bool,
+    /// [`Rma::progress`](super::Rma::progress).
+    pub progress: bool,
+    /// [`Rma::last_error`](super::Rma::last_error).
+    pub last_error: bool,
+}
+
+impl OptionalCalls {
+    /// Every optional call.
+    pub const ALL: Self = Self {
+        get: true,
+        flush: true,
+        progress: true,
+        last_error: true,
+    };
+}
+
+/// What a network device is and can do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct NetProperties {
+    /// The device's name.
+    pub name: String,
+    /// The kinds of memory that it registers, as a mask.
+    pub pointer_support: PointerType,
+    /// Times [`MAX_REQUESTS`], how many requests may be in flight on a lane.
+    pub max_recvs: i32,
+    /// Which kind of GIN back end it is for.
+    pub device_type: i32,
+}
+
+impl NetProperties {
+    /// A device for the host proxy.
+    pub fn new(name: &str, pointer_support: PointerType, max_recvs: i32) -> Self {
+        Self {
+            name: name.to_owned(),
+            pointer_support,
+            max_recvs,
+            device_type: DEVICE_TYPE_GIN_PROXY,
+        }
+    }
+}
+
+/// What a connection guarantees.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct CollProperties {
+    /// Whether a signal from any peer exposes every put already received.
+    pub flushes_all_puts_on_any_signal: bool,
+}
+
+/// The ranks that a context has to reach.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Peers {
+    /// Every rank that is a multiple of this many ranks from our own.
+    Stride(i32),
+    /// Exactly these.
+    List(Vec<i32>),
+}
+
+/// What [`Rma::create_context`](super::Rma::create_context) is to make.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ContextConfig {
+    /// How many contexts.
+    pub contexts: u32,
+    /// Their quality of service, or [`UNSET_TRAFFIC_CLASS`].
+    pub traffic_class: i32,
+    /// The ranks that they have to reach.
+    pub peers: Peers,
+}
+
+/// Options of a registration.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MrFlags {
+    /// `FORCE_SO`: writes to the region keep their order.
+    pub force_strong_order: bool,
+    /// `SIGNAL_NEVER_RESET`: only the plugin ever writes the region.
+    pub signal_never_reset: bool,
+}
