@@ -1,0 +1,241 @@
+//! What a descriptor asks for. `docs/proxy.md` has the table of its bits.
+
+use crate::slot::{self, FIELD_WORDS, bits};
+
+const NEWEST_VERSION: u64 = 3;
+/// Older descriptors have no strength bit, and all their signals are strong.
+const FIRST_VERSION_WITH_WEAK_SIGNALS: u64 = 2;
+const MAX_INLINE_BYTES: u64 = 8;
+
+const PUT: u64 = 1;
+const INLINE: u64 = 2;
+const COUNTER: u64 = 4;
+const SIGNAL_INC: u64 = 8;
+const SIGNAL_ADD: u64 = 16;
+const VA_SIGNAL: u64 = 32;
+const GET: u64 = 64;
+const FLUSH: u64 = 128;
+
+/// One request from a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Descriptor {
+    /// What to do.
+    pub operation: Operation,
+    /// The counter to add 1 to when it is done.
+    pub counter: Option<u32>,
+}
+
+/// The network operation of a [`Descriptor`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    /// Write to the peer.
+    Put {
+        /// The local bytes.
+        source: Source,
+        /// Their place on the peer.
+        destination: Location,
+        /// How many there are.
+        size: u64,
+        /// One of the context's signals on the peer, by id, to update afterwards.
+        signal: Option<(u32, Signal)>,
+    },
+    /// Update a word in any window of the peer, and move no data.
+    VaSignal {
+        /// The word.
+        location: Location,
+        /// The update.
+        signal: Signal,
+    },
+    /// Read from the peer.
+    Get {
+        /// The peer's bytes.
+        source: Location,
+        /// Their local place.
+        destination: Location,
+        /// How many there are.
+        size: u64,
+    },
+    /// Make the data of finished gets visible.
+    Flush,
+}
+
+/// A byte of a window.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Location {
+    /// The window's handle.
+    pub window: u64,
+    /// Bytes from its start.
+    pub offset: u64,
+}
+
+/// Where a put's bytes are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Source {
+    /// In a window.
+    Window(Location),
+    /// In the descriptor: the low bytes of this value.
+    Inline(u64),
+}
+
+/// An update of a signal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signal {
+    /// What is done.
+    pub op: SignalOp,
+    /// The operand.
+    pub value: u64,
+    /// Whether it orders everything posted before it.
+    pub strong: bool,
+}
+
+/// What is done to a signal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SignalOp {
+    /// Add 1.
+    Inc,
+    /// Add the value.
+    Add,
+}
+
+/// Why some words are not a descriptor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum DecodeError {
+    /// Its fields may have moved, so none can be trusted.
+    #[error("descriptor version {0} is newer than {NEWEST_VERSION}")]
+    Version(u64),
+    /// None of the operation bits is set.
+    #[error("operation mask {0:#x} names no operation")]
+    NoOperation(u64),
+    /// Increment and add are both asked for.
+    #[error("operation mask {0:#x} has both signal bits")]
+    BothSignalOps(u64),
+    /// A VA signal says neither increment nor add.
+    #[error("operation mask {0:#x} has a VA signal but no signal bit")]
+    NoSignalOp(u64),
+    /// More bytes are to be sent inline than a descriptor holds.
+    #[error("inline size {0} is above {MAX_INLINE_BYTES} bytes")]
+    InlineSize(u64),
+}
+
+impl Descriptor {
+    /// Decodes the leading words of a slot, of any descriptor version up to 3.
+    ///
+    /// ```
+    /// use ginproof_gpucontext::{Descriptor, Operation};
+    ///
+    /// let flush = Descriptor::decode(&[0b111, 1, 1, 1, 1, 1, 1, 0x8001]).unwrap();
+    /// assert_eq!(flush.operation, Operation::Flush);
+    /// ```
+    #[inline]
+    pub fn decode(words: &[u64; FIELD_WORDS]) -> Result<Self, DecodeError> {
+        let fields = Fields(words);
+        if fields.version() > NEWEST_VERSION {
+            return Err(DecodeError::Version(fields.version()));
+        }
+        Ok(Self {
+            operation: fields.operation()?,
+            counter: fields.has(COUNTER).then(|| fields.counter_id()),
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Fields<'a>(&'a [u64; FIELD_WORDS]);
+
+impl Fields<'_> {
+    /// The first bit to match decides, in the order that NCCL's proxy tries them.
+    #[inline]
+    fn operation(self) -> Result<Operation, DecodeError> {
+        if self.has(VA_SIGNAL) {
+            let signal = self.signal()?.ok_or(DecodeError::NoSignalOp(self.mask()))?;
+            Ok(Operation::VaSignal {
+                location: self.source(),
+                signal,
+            })
+        } else if self.has(GET) {
+            Ok(Operation::Get {
+                source: self.source(),
+                destination: self.destination(),
+                size: self.size(),
+            })
+        } else if self.has(FLUSH) {
+            Ok(Operation::Flush)
+        } else if self.has(PUT) {
+            Ok(Operation::Put {
+                source: self.put_source()?,
+                destination: self.destination(),
+                size: self.size(),
+                signal: self.signal()?.map(|signal| (self.signal_id(), signal)),
+            })
+        } else {
+            Err(DecodeError::NoOperation(self.mask()))
+        }
+    }
+
+    #[inline]
+    fn put_source(self) -> Result<Source, DecodeError> {
+        if !self.has(INLINE) {
+            return Ok(Source::Window(self.source()));
+        }
+        if self.size() > MAX_INLINE_BYTES {
+            return Err(DecodeError::InlineSize(self.size()));
+        }
+        Ok(Source::Inline(
+            bits(self.0[1], 8, 55) + (bits(self.0[2], 8, 23) << 48),
+        ))
+    }
+
+    #[inline]
+    fn signal(self) -> Result<Option<Signal>, DecodeError> {
+        let op = match (self.has(SIGNAL_INC), self.has(SIGNAL_ADD)) {
+            (false, false) => return Ok(None),
+            (true, false) => SignalOp::Inc,
+            (false, true) => SignalOp::Add,
+            (true, true) => return Err(DecodeError::BothSignalOps(self.mask())),
+        };
+        Ok(Some(Signal {
+            op,
+            value: bits(self.0[5], 48, 63) + (bits(self.0[6], 8, 55) << 16),
+            strong: self.version() < FIRST_VERSION_WITH_WEAK_SIGNALS || bits(self.0[6], 1, 1) == 1,
+        }))
+    }
+
+    fn version(self) -> u64 {
+        slot::version(self.0[0])
+    }
+
+    fn size(self) -> u64 {
+        bits(self.0[0], 7, 63)
+    }
+
+    fn source(self) -> Location {
+        Location {
+            offset: bits(self.0[1], 1, 63),
+            window: bits(self.0[2], 1, 63),
+        }
+    }
+
+    fn destination(self) -> Location {
+        Location {
+            offset: bits(self.0[3], 1, 63),
+            window: bits(self.0[4], 1, 63),
+        }
+    }
+
+    fn counter_id(self) -> u32 {
+        bits(self.0[5], 1, 23) as u32
+    }
+
+    fn signal_id(self) -> u32 {
+        bits(self.0[5], 24, 47) as u32
+    }
+
+    fn mask(self) -> u64 {
+        bits(self.0[7], 8, 23)
+    }
+
+    fn has(self, bit: u64) -> bool {
+        self.mask() & bit != 0
+    }
+}
