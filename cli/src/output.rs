@@ -40,6 +40,7 @@ pub struct Report {
     findings: Vec<Finding>,
     summary: Option<String>,
     fields: Map<String, Value>,
+    findings_prevent_a_run: bool,
 }
 
 impl Report {
@@ -57,6 +58,12 @@ impl Report {
         self
     }
 
+    /// Says that the findings are faults of this machine, not of a subject: exit status 3.
+    pub fn findings_prevent_a_run(mut self) -> Self {
+        self.findings_prevent_a_run = true;
+        self
+    }
+
     /// Sets the totals of the last line, which follow `PASS: ` or `FAIL: `.
     pub fn summary(mut self, totals: impl Into<String>) -> Self {
         self.summary = Some(totals.into());
@@ -65,7 +72,8 @@ impl Report {
 
     /// Adds a field to the JSON object.
     pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
-        let value = serde_json::to_value(value).expect("reports hold only JSON's own types");
+        // Only a path that is not UTF-8 has no JSON form.
+        let value = serde_json::to_value(value).unwrap_or_else(|error| json!(error.to_string()));
         self.fields.insert(key.to_owned(), value);
         self
     }
@@ -73,6 +81,8 @@ impl Report {
     fn status(&self) -> Status {
         if self.findings.iter().all(|finding| finding.excused) {
             Status::Passed
+        } else if self.findings_prevent_a_run {
+            Status::CouldNotRun
         } else {
             Status::Findings
         }
@@ -139,6 +149,15 @@ impl Failure {
         Self {
             status: Status::CouldNotRun,
             message: cause.to_string(),
+        }
+    }
+}
+
+impl From<ginproof_coverage::Error> for Failure {
+    fn from(error: ginproof_coverage::Error) -> Self {
+        match error {
+            ginproof_coverage::Error::BadInput(_) => Self::bad_input(error),
+            _ => Self::could_not_run(error),
         }
     }
 }

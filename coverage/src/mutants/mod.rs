@@ -1,10 +1,10 @@
 //! The mutation sweep: cargo-mutants lists the mutants, and one of two engines judges them.
 
-mod error;
 mod options;
 mod output;
 mod results;
 
+use crate::error;
 pub use error::Error;
 pub use options::{Engine, Limits, Options, Progress, Shard};
 pub use results::{

@@ -1,7 +1,7 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// Why a sweep gave no verdicts.
+/// Why a run gave no verdict.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -36,7 +36,7 @@ impl Error {
 }
 
 /// Names the path in an I/O error.
-pub(super) trait At<T> {
+pub(crate) trait At<T> {
     fn at(self, path: impl AsRef<Path>) -> Result<T, Error>;
 }
 

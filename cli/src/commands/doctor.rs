@@ -1,0 +1,133 @@
+//! `ginproof doctor`
+
+use std::path::{Path, PathBuf};
+
+use ginproof_coverage::tools::{self, Tool, Toolchain};
+use serde::Serialize;
+
+use crate::output::{self, Finding, Outcome, Report};
+
+const EXAMPLES: &str = "\
+Examples:
+  ginproof doctor
+  ginproof doctor --install     # into ~/.cache/ginproof/tools; quick if all is there
+
+The exit status is 3 while a tool that the gate needs is missing.";
+
+/// Programs that only some uses need.
+const OPTIONAL_TOOLS: [(&str, &str); 3] = [
+    ("git", "for --base"),
+    ("mpirun", "to launch shards"),
+    ("srun", "to launch shards"),
+];
+
+/// Nothing needs a device; the file shows that its driver is loaded.
+const DEVICES: [(&str, &str); 4] = [
+    ("AMD GPU", "/dev/kfd"),
+    ("NVIDIA GPU", "/dev/nvidiactl"),
+    ("GDRCopy", "/dev/gdrdrv"),
+    ("RDMA NIC", "/dev/infiniband"),
+];
+
+/// Say which tools and devices are there, and install the tools that are missing
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Install the pinned release of each missing tool, for this user alone
+    #[arg(long)]
+    install: bool,
+
+    /// The workspace whose Rust toolchain the tools must fit
+    #[arg(long, default_value = ".")]
+    dir: PathBuf,
+}
+
+#[derive(Serialize)]
+struct Part {
+    name: &'static str,
+    required: bool,
+    version: Option<String>,
+    path: Option<PathBuf>,
+    #[serde(skip)]
+    when_absent: String,
+}
+
+impl Part {
+    fn optional(name: &'static str, path: Option<PathBuf>, when_absent: String) -> Self {
+        Self {
+            name,
+            required: false,
+            version: None,
+            path,
+            when_absent,
+        }
+    }
+
+    fn row(&self) -> String {
+        let place = self.path.as_ref().map(|path| path.display().to_string());
+        let place = place.as_ref().unwrap_or(&self.when_absent);
+        let version = self.version.as_deref().unwrap_or("-");
+        format!("{:<15} {version:<8} {place}\n", self.name)
+    }
+}
+
+pub fn run(args: Args) -> Outcome {
+    let toolchain = Toolchain::of(&args.dir)?;
+    let (mut programs, mut findings) = (Vec::new(), Vec::new());
+    for &tool in Tool::ALL {
+        let found = match args.install {
+            true => tools::install(&toolchain, tool, &output::note),
+            false => toolchain.find(tool),
+        };
+        let found = found
+            .map_err(|error| findings.push(missing(tool, &error.to_string())))
+            .ok();
+        let (version, path) = found.map(|found| (found.version, found.path)).unzip();
+        let when_absent = "MISSING".into();
+        programs.push(Part {
+            name: tool.name(),
+            required: true,
+            version,
+            path,
+            when_absent,
+        });
+    }
+    programs.extend(OPTIONAL_TOOLS.map(|(name, purpose)| {
+        let path = tools::on_path(name).into_iter().next();
+        Part::optional(name, path, format!("none (only needed {purpose})"))
+    }));
+    let devices = DEVICES.map(|(name, file)| {
+        Part::optional(
+            name,
+            Path::new(file).exists().then(|| file.into()),
+            "none".into(),
+        )
+    });
+
+    let rows: String = programs.iter().chain(&devices).map(Part::row).collect();
+    let (needed, absent) = (Tool::ALL.len(), findings.len());
+    Ok(
+        Report::new(format!("{:<15} {}\n{rows}", "rustc", toolchain.release()))
+            .summary(format!(
+                "{} of the gate's {needed} tools are there",
+                needed - absent
+            ))
+            .findings(findings)
+            .findings_prevent_a_run()
+            .with("rustc", toolchain.release())
+            .with("tools", programs)
+            .with("devices", devices),
+    )
+}
+
+fn missing(tool: Tool, why: &str) -> Finding {
+    let (message, detail) = why.split_once("\n\n").unzip();
+    Finding {
+        id: "tool-missing".into(),
+        message: message.unwrap_or(why).into(),
+        location: Some(tool.name().into()),
+        detail: detail.map(Into::into),
+        replay: "ginproof doctor --install".into(),
+        ..Finding::default()
+    }
+}

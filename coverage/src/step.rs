@@ -1,0 +1,46 @@
+//! One run of another program, whose failure becomes an error that shows what it said.
+
+use std::path::Path;
+use std::process::{Command, Output};
+
+use crate::Error;
+
+/// How much of a failed program's output an error shows.
+const LAST_LINES: usize = 60;
+
+/// Runs `command`, which has to succeed, and gives its standard output.
+pub(crate) fn run(command: &mut Command) -> Result<String, Error> {
+    let output = attempt(command)?;
+    if !output.status.success() {
+        return Err(failed(command, &output));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}
+
+/// Runs `command` to its end, whatever its exit status.
+pub(crate) fn attempt(command: &mut Command) -> Result<Output, Error> {
+    command.env("CARGO_TERM_COLOR", "never");
+    let output = command.output();
+    output.map_err(|error| Error::CannotRun(format!("cannot run {}: {error}", name(command))))
+}
+
+/// The error for a `command` that ended with `output`.
+pub(crate) fn failed(command: &Command, output: &Output) -> Error {
+    let said = String::from_utf8_lossy(&output.stderr);
+    let lines: Vec<_> = said.trim_end().lines().collect();
+    let end = lines[lines.len().saturating_sub(LAST_LINES)..].join("\n");
+    Error::CannotRun(format!(
+        "{} failed ({}):\n{end}",
+        name(command),
+        output.status
+    ))
+}
+
+fn name(command: &Command) -> String {
+    let program = Path::new(command.get_program());
+    program
+        .file_name()
+        .unwrap_or_default()
+        .display()
+        .to_string()
+}
