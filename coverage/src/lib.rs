@@ -3,6 +3,8 @@
 mod error;
 mod files;
 pub mod mutants;
+#[allow(dead_code, unused_imports)]
+mod process;
 mod step;
 pub mod tools;
 

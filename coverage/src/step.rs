@@ -20,7 +20,7 @@ pub(crate) fn run(command: &mut Command) -> Result<String, Error> {
 /// Runs `command` to its end, whatever its exit status.
 pub(crate) fn attempt(command: &mut Command) -> Result<Output, Error> {
     command.env("CARGO_TERM_COLOR", "never");
-    let output = command.output();
+    let output = crate::process::output(command);
     output.map_err(|error| Error::CannotRun(format!("cannot run {}: {error}", name(command))))
 }
 

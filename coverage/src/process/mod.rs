@@ -1,0 +1,240 @@
+//! Runs programs so that none of their processes outlives them, or us.
+
+mod supervisor;
+mod tree;
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Command, ExitStatus, Output, Stdio};
+use std::time::{Duration, Instant};
+
+pub(crate) use tree::{Process, Tree};
+
+/// Like [`Command::output`], under a supervisor. A death by signal N shows as status 128 + N.
+pub(crate) fn output(command: &mut Command) -> io::Result<Output> {
+    let mut child = Supervised::spawn(command, usize::MAX)?;
+    while !child.run_for(Duration::from_secs(3600))? {}
+    Ok(child.finish()?.output)
+}
+
+/// A program with all that it starts. They end when it ends, when this is dropped, and when the
+/// spawning thread dies, be it by Ctrl-C or `kill -9`.
+pub(crate) struct Supervised {
+    /// `None` once reaped.
+    supervisor: Option<libc::pid_t>,
+    streams: [Stream; 2],
+}
+
+/// What a supervised program left.
+pub(crate) struct Finished {
+    pub output: Output,
+    /// User and system time of all its processes.
+    pub cpu: Duration,
+    /// The most that one of them had resident, in bytes.
+    pub peak_memory: u64,
+}
+
+impl Supervised {
+    /// Starts `command`, which can't be used again. At least the last `keep` bytes of each
+    /// output stream are kept.
+    pub fn spawn(command: &mut Command, keep: usize) -> io::Result<Self> {
+        command
+            .stdin(Stdio::null())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped());
+        supervisor::interpose(command);
+        let mut child = command.spawn()?;
+        let pipes = [
+            child.stdout.take().map(OwnedFd::from),
+            child.stderr.take().map(OwnedFd::from),
+        ];
+        Ok(Self {
+            supervisor: Some(child.id().cast_signed()),
+            streams: pipes.map(|pipe| Stream {
+                pipe: pipe.map(File::from),
+                bytes: Vec::new(),
+                keep,
+            }),
+        })
+    }
+
+    /// A view of the program's processes.
+    pub fn tree(&self) -> Tree {
+        Tree::below(self.supervisor.unwrap_or_default())
+    }
+
+    /// Collects output for at most `time`, and says whether the program has ended.
+    pub fn run_for(&mut self, time: Duration) -> io::Result<bool> {
+        let deadline = Instant::now() + time;
+        // The supervisor holds both pipes, so they close only when everything has ended.
+        while self.streams.iter().any(|stream| stream.pipe.is_some()) {
+            let Some(left) = deadline.checked_duration_since(Instant::now()) else {
+                return Ok(false);
+            };
+            let mut polled = self.streams.each_ref().map(|stream| libc::pollfd {
+                fd: stream.pipe.as_ref().map_or(-1, File::as_raw_fd),
+                events: libc::POLLIN,
+                revents: 0,
+            });
+            let millis = i32::try_from(left.as_millis() + 1).unwrap_or(i32::MAX);
+            // SAFETY: the pointer and the count describe `polled`.
+            retry(|| unsafe { libc::poll(polled.as_mut_ptr(), 2, millis) })?;
+            for (stream, polled) in self.streams.iter_mut().zip(polled) {
+                if polled.revents != 0 {
+                    stream.read()?;
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    /// Ends whatever still runs, and waits until it is gone.
+    pub fn finish(mut self) -> io::Result<Finished> {
+        let (status, usage) = self.reap()?;
+        let [stdout, stderr] = self
+            .streams
+            .each_mut()
+            .map(|s| std::mem::take(&mut s.bytes));
+        let time = |t: libc::timeval| {
+            Duration::from_secs(t.tv_sec.unsigned_abs())
+                + Duration::from_micros(t.tv_usec.unsigned_abs())
+        };
+        Ok(Finished {
+            output: Output {
+                status,
+                stdout,
+                stderr,
+            },
+            cpu: time(usage.ru_utime) + time(usage.ru_stime),
+            peak_memory: usage.ru_maxrss.unsigned_abs() * 1024,
+        })
+    }
+
+    fn reap(&mut self) -> io::Result<(ExitStatus, libc::rusage)> {
+        let pid = self.supervisor.take().ok_or(io::ErrorKind::NotFound)?;
+        let mut status = 0;
+        // SAFETY: `pid` is our child and not yet reaped, so it names no other process. Zeroes are
+        // a valid `rusage`, and both pointers are to live locals.
+        unsafe {
+            let mut usage = std::mem::zeroed();
+            libc::kill(pid, libc::SIGTERM);
+            retry(|| libc::wait4(pid, &raw mut status, 0, &raw mut usage))?;
+            Ok((ExitStatus::from_raw(status), usage))
+        }
+    }
+}
+
+impl Drop for Supervised {
+    fn drop(&mut self) {
+        let _ = self.reap();
+    }
+}
+
+struct Stream {
+    pipe: Option<File>,
+    bytes: Vec<u8>,
+    keep: usize,
+}
+
+impl Stream {
+    fn read(&mut self) -> io::Result<()> {
+        let Some(pipe) = &mut self.pipe else {
+            return Ok(());
+        };
+        let mut buffer = [0; 16384];
+        match pipe.read(&mut buffer)? {
+            0 => self.pipe = None,
+            n => self.bytes.extend_from_slice(&buffer[..n]),
+        }
+        if self.bytes.len() / 2 > self.keep {
+            self.bytes.drain(..self.bytes.len() - self.keep);
+        }
+        Ok(())
+    }
+}
+
+fn retry(mut call: impl FnMut() -> libc::c_int) -> io::Result<()> {
+    while call() < 0 {
+        let error = io::Error::last_os_error();
+        if error.kind() != io::ErrorKind::Interrupted {
+            return Err(error);
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    fn shell(script: &str) -> Command {
+        let mut command = Command::new("sh");
+        command.args(["-c", script]);
+        command
+    }
+
+    #[test]
+    fn output_and_status_come_through() {
+        let output = output(&mut shell("echo out; echo err >&2; exit 7")).unwrap();
+        assert_eq!(
+            (&*output.stdout, &*output.stderr),
+            (&b"out\n"[..], &b"err\n"[..])
+        );
+        assert_eq!(output.status.code(), Some(7));
+    }
+
+    #[test]
+    fn a_signal_is_a_failure() {
+        assert_eq!(
+            output(&mut shell("kill -9 $$")).unwrap().status.code(),
+            Some(137)
+        );
+    }
+
+    #[test]
+    fn a_missing_program_is_an_error() {
+        let error = output(&mut Command::new("/no/such/program")).unwrap_err();
+        assert_eq!(error.kind(), io::ErrorKind::NotFound);
+    }
+
+    #[test]
+    fn a_daemon_in_its_own_session_ends_with_the_program() {
+        let output = output(&mut shell("setsid sh -c 'sleep 600 >&- & echo $!'")).unwrap();
+        let pid: u32 = String::from_utf8(output.stdout)
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap();
+        assert!(!Path::new(&format!("/proc/{pid}")).exists());
+    }
+
+    #[test]
+    fn dropping_ends_a_running_program_and_its_children() {
+        let mut child =
+            Supervised::spawn(&mut shell("setsid sleep 600 & sleep 600 & wait"), 0).unwrap();
+        let mut tree = child.tree();
+        let processes = loop {
+            assert!(!child.run_for(Duration::from_millis(5)).unwrap());
+            let processes = tree.processes();
+            if processes.len() == 3 {
+                break processes;
+            }
+        };
+        drop(child);
+        for process in processes {
+            assert!(!Path::new(&format!("/proc/{}", process.pid)).exists());
+        }
+    }
+
+    #[test]
+    fn only_the_end_of_long_output_is_kept() {
+        let mut child = Supervised::spawn(&mut shell("seq 100000"), 100).unwrap();
+        assert!(child.run_for(Duration::from_secs(600)).unwrap());
+        let stdout = child.finish().unwrap().output.stdout;
+        assert!(stdout.len() <= 201 && stdout.ends_with(b"99999\n100000\n"));
+    }
+}

@@ -1,0 +1,175 @@
+//! The process that stands between us and a program.
+//!
+//! Signalling a process group is not enough: cargo-mutants, nextest and daemons make groups of
+//! their own, and after `kill -9` nobody is left to send the signal. The supervisor adopts every
+//! orphan below it, and kills them all when the program ends or SIGTERM arrives, which the kernel
+//! sends when its parent dies.
+//!
+//! It is a fork of a threaded process that never calls `exec`, so nothing here may allocate,
+//! lock or panic.
+
+use std::io::{self, Write};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::{mem, ptr};
+
+use libc::{c_int, pid_t};
+
+/// Makes the child of `command` a supervisor, with the program as its own child.
+pub(super) fn interpose(command: &mut Command) {
+    let parent = std::process::id().cast_signed();
+    // SAFETY: `split` makes only async-signal-safe calls.
+    unsafe { command.pre_exec(move || split(parent)) };
+}
+
+/// Forks, and returns only in the process that goes on to run the program.
+fn split(parent: pid_t) -> io::Result<()> {
+    // SAFETY: plain system calls on locals, in a process that has one thread.
+    unsafe {
+        let mut signals = mem::zeroed();
+        let mut before = mem::zeroed();
+        libc::sigemptyset(&raw mut signals);
+        for signal in [libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
+            libc::sigaddset(&raw mut signals, signal);
+        }
+        libc::sigprocmask(libc::SIG_BLOCK, &raw const signals, &raw mut before);
+        // A signal to our parent's group must leave the supervisor alive to clean up.
+        libc::setpgid(0, 0);
+        libc::prctl(libc::PR_SET_NAME, c"supervisor".as_ptr());
+        libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM);
+        if libc::getppid() != parent {
+            libc::_exit(1);
+        }
+        match libc::fork() {
+            -1 => Err(io::Error::last_os_error()),
+            0 => {
+                libc::setpgid(0, 0);
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+                libc::sigprocmask(libc::SIG_SETMASK, &raw const before, ptr::null_mut());
+                Ok(())
+            }
+            program => {
+                close_inherited_files();
+                let code = wait_for(program, &signals);
+                kill_descendants();
+                libc::_exit(code)
+            }
+        }
+    }
+}
+
+/// `Command::spawn` waits for a pipe that `exec` would have closed.
+fn close_inherited_files() {
+    // SAFETY: nothing in this process uses a descriptor above 2 again.
+    unsafe {
+        if libc::syscall(libc::SYS_close_range, 3, c_int::MAX, 0) != 0 {
+            for fd in 3..libc::sysconf(libc::_SC_OPEN_MAX).min(65536) {
+                libc::close(fd as c_int);
+            }
+        }
+    }
+}
+
+/// The program's exit code, once it has ended or we have been told to end it.
+fn wait_for(program: pid_t, signals: &libc::sigset_t) -> c_int {
+    // SAFETY: plain system calls on locals. `program` is not reaped when its group is signalled.
+    unsafe {
+        loop {
+            if ![libc::SIGCHLD, -1].contains(&libc::sigwaitinfo(signals, ptr::null_mut())) {
+                // One signal to the whole group outruns a fork bomb.
+                libc::kill(-program, libc::SIGKILL);
+                return 128 + libc::SIGKILL;
+            }
+            let mut status = 0;
+            loop {
+                match libc::waitpid(-1, &raw mut status, libc::WNOHANG) {
+                    pid if pid == program && libc::WIFEXITED(status) => {
+                        return libc::WEXITSTATUS(status);
+                    }
+                    pid if pid == program => return 128 + libc::WTERMSIG(status),
+                    ..=0 => break,
+                    _ => {}
+                }
+            }
+        }
+    }
+}
+
+/// Kills children until there are none: each death makes that child's children ours.
+fn kill_descendants() {
+    // SAFETY: plain system calls. A child's id, and the group that it is in, stay taken until we
+    // reap it.
+    unsafe {
+        let me = libc::getpid();
+        loop {
+            match libc::waitpid(-1, ptr::null_mut(), libc::WNOHANG) {
+                -1 => return,
+                0 => {}
+                _ => continue,
+            }
+            let mut killed = false;
+            each_process(|pid| {
+                if parent_of(pid) == Some(me) {
+                    // Only a group that the child leads is known to be all ours.
+                    libc::kill(-pid, libc::SIGKILL);
+                    killed |= libc::kill(pid, libc::SIGKILL) == 0;
+                }
+            });
+            if !killed {
+                return;
+            }
+            libc::waitpid(-1, ptr::null_mut(), 0);
+        }
+    }
+}
+
+fn each_process(mut visit: impl FnMut(pid_t)) {
+    // The offsets of `d_reclen` and `d_name` in a `linux_dirent64`.
+    const LENGTH: usize = 16;
+    const NAME: usize = 19;
+    let mut buffer = [0u8; 4096];
+    // SAFETY: the path is a C string.
+    let dir = unsafe { libc::open(c"/proc".as_ptr(), libc::O_RDONLY | libc::O_DIRECTORY) };
+    loop {
+        // SAFETY: the kernel writes at most `buffer.len()` bytes.
+        let filled =
+            unsafe { libc::syscall(libc::SYS_getdents64, dir, buffer.as_mut_ptr(), buffer.len()) };
+        let Ok(filled @ 1..) = usize::try_from(filled) else {
+            break;
+        };
+        let mut entries = buffer.get(..filled).unwrap_or_default();
+        while let Some(&[low, high]) = entries.get(LENGTH..LENGTH + 2) {
+            let name = entries
+                .get(NAME..)
+                .and_then(|name| name.split(|&b| b == 0).next());
+            if let Some(pid) = name.and_then(number) {
+                visit(pid);
+            }
+            entries = entries
+                .get(usize::from(u16::from_ne_bytes([low, high]))..)
+                .unwrap_or_default();
+        }
+    }
+    // SAFETY: `dir` was opened above.
+    unsafe { libc::close(dir) };
+}
+
+fn parent_of(pid: pid_t) -> Option<pid_t> {
+    let mut path = [0u8; 32];
+    write!(&mut path[..], "/proc/{pid}/stat").ok()?;
+    let mut stat = [0u8; 128];
+    // SAFETY: `path` ends in zeroes, and the kernel writes at most `stat.len()` bytes.
+    unsafe {
+        let file = libc::open(path.as_ptr().cast(), libc::O_RDONLY);
+        libc::read(file, stat.as_mut_ptr().cast(), stat.len());
+        libc::close(file);
+    }
+    // "PID (NAME) STATE PARENT ...", where the name may hold anything.
+    let after_name = stat.rsplit(|&b| b == b')').next()?;
+    number(after_name.split(|&b| b == b' ').nth(2)?)
+}
+
+fn number(digits: &[u8]) -> Option<pid_t> {
+    str::from_utf8(digits).ok()?.parse().ok()
+}
