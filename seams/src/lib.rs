@@ -3,6 +3,7 @@
 //! A unit holds a [`Host`] and an [`rma::Rma`], and never learns whether they
 //! are real. Tests hand it the recording fakes of `ginproof-fakes`.
 
+pub mod abi;
 pub mod alloc;
 pub mod gin;
 pub mod hip;

@@ -50,6 +50,14 @@ pub struct NetProperties {
     pub max_recvs: i32,
     /// Which kind of GIN back end it is for.
     pub device_type: i32,
+    /// Its folder in sysfs, from which the host works out which GPU is nearest.
+    pub pci_path: Option<String>,
+    /// The same for all ports of one card.
+    pub guid: u64,
+    /// In Mbit/s.
+    pub speed: i32,
+    /// Which port of the card it is.
+    pub port: i32,
 }
 
 impl NetProperties {
@@ -60,6 +68,10 @@ impl NetProperties {
             pointer_support,
             max_recvs,
             device_type: DEVICE_TYPE_GIN_PROXY,
+            pci_path: None,
+            guid: 0,
+            speed: 100_000,
+            port: 0,
         }
     }
 }
