@@ -1,0 +1,65 @@
+//! A call to a fake, as a value that hooks can read and change.
+
+use ginproof_seams::Status;
+use ginproof_seams::hip::HipError;
+
+use crate::{Ledger, Show};
+
+/// The arguments of one seam method. [`fake_seam!`](crate::fake_seam) writes these.
+pub trait Call: Clone + Send + Sync + 'static {
+    /// The method's name in the journal, such as `rma.put`.
+    const NAME: &'static str;
+
+    /// What the method returns.
+    type Reply: Reply;
+
+    /// The arguments, for the journal.
+    fn show_arguments(&self, ledger: &Ledger) -> Vec<String>;
+}
+
+/// What a seam method returns. For a type that can't fail, the defaults are right.
+pub trait Reply: Show + Sized + 'static {
+    /// The failure that a fault plan injects, if this reply has one.
+    fn fault() -> Option<Self> {
+        None
+    }
+
+    /// Whether this reply is a failure.
+    fn is_failure(&self) -> bool {
+        false
+    }
+}
+
+/// An error type that a fault plan can inject.
+pub trait Injectable: Show + 'static {
+    /// The error to inject.
+    fn injected() -> Self;
+}
+
+impl<T: Show + 'static, E: Injectable> Reply for Result<T, E> {
+    fn fault() -> Option<Self> {
+        Some(Err(E::injected()))
+    }
+
+    fn is_failure(&self) -> bool {
+        self.is_err()
+    }
+}
+
+impl<T: Show + 'static> Reply for Option<T> {}
+impl Reply for () {}
+impl Reply for bool {}
+impl Reply for usize {}
+impl Reply for u64 {}
+
+impl Injectable for Status {
+    fn injected() -> Self {
+        Self::System
+    }
+}
+
+impl Injectable for HipError {
+    fn injected() -> Self {
+        Self::UNKNOWN
+    }
+}

@@ -1,0 +1,100 @@
+//! Something that a rig holds against a test.
+
+use std::fmt;
+
+/// The class of a [`Finding`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FindingKind {
+    /// Acquired and never released.
+    Leak,
+    /// Released twice.
+    DoubleFree,
+    /// Released by a call that belongs to another kind of resource.
+    WrongFree,
+    /// Released while something else still used it, such as a registration.
+    FreedInUse,
+    /// Used after it was released.
+    UseAfterFree,
+    /// Any other breach of a seam's contract.
+    Misuse,
+    /// A hook that never fired.
+    IdleHook,
+    /// A pin whose finding has gone away.
+    StalePin,
+    /// The test's own code panicked.
+    Failure,
+}
+
+impl fmt::Display for FindingKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Leak => "leak",
+            Self::DoubleFree => "double free",
+            Self::WrongFree => "wrong free",
+            Self::FreedInUse => "freed in use",
+            Self::UseAfterFree => "use after free",
+            Self::Misuse => "misuse",
+            Self::IdleHook => "idle hook",
+            Self::StalePin => "stale pin",
+            Self::Failure => "failure",
+        })
+    }
+}
+
+/// Something that went wrong. The kind and the subject identify it, for pins.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Its class.
+    pub kind: FindingKind,
+    /// What it is about: a resource's name, or else the whole complaint.
+    pub subject: String,
+    /// The rest of the sentence, with where it happened.
+    pub detail: String,
+}
+
+impl Finding {
+    /// A finding with no detail.
+    pub fn new(kind: FindingKind, subject: impl Into<String>) -> Self {
+        Self {
+            kind,
+            subject: subject.into(),
+            detail: String::new(),
+        }
+    }
+
+    /// A leak of the resource `name`, such as `dev#2`.
+    pub fn leak(name: impl Into<String>) -> Self {
+        Self::new(FindingKind::Leak, name)
+    }
+
+    /// A breach of a seam's contract.
+    pub fn misuse(complaint: impl Into<String>) -> Self {
+        Self::new(FindingKind::Misuse, complaint)
+    }
+
+    /// Sets the rest of the sentence.
+    #[must_use]
+    pub fn detail(self, detail: impl Into<String>) -> Self {
+        Self {
+            detail: detail.into(),
+            ..self
+        }
+    }
+
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        self.kind == other.kind && self.subject == other.subject
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.kind, self.subject)?;
+        if self.detail.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " {}", self.detail)
+        }
+    }
+}

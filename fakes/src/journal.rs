@@ -1,0 +1,139 @@
+//! The record of every call to a rig's fakes, in the order that they began.
+
+use std::any::Any;
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::{Call, Ledger};
+
+/// Older entries are forgotten, so that a polling loop can't fill the memory.
+const CAPACITY: usize = 100_000;
+
+/// One call in the journal.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Entry {
+    /// Its place in the journal, from 1.
+    pub number: usize,
+    /// The seam method, such as `rma.put`.
+    pub name: &'static str,
+    /// The arguments, with names for addresses.
+    pub arguments: String,
+    /// The reply; `None` while the call is running.
+    pub reply: Option<String>,
+    /// Whether a fault or a hook answered in the fake's place.
+    pub injected: bool,
+    call: Arc<dyn Any + Send + Sync>,
+}
+
+impl fmt::Display for Entry {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}({})", self.name, self.arguments)?;
+        match self.reply.as_deref() {
+            None => write!(f, " has not returned"),
+            Some(reply) if self.injected => write!(f, " -> {reply} (injected)"),
+            Some("ok") => Ok(()),
+            Some(reply) => write!(f, " -> {reply}"),
+        }
+    }
+}
+
+/// A stretch of the journal. It displays as one line a call, for snapshots.
+#[derive(Clone, Default)]
+pub struct Calls(Vec<Entry>);
+
+impl Calls {
+    /// The entries, oldest first.
+    pub fn entries(&self) -> &[Entry] {
+        &self.0
+    }
+
+    /// The name of each call.
+    pub fn names(&self) -> Vec<&'static str> {
+        self.0.iter().map(|entry| entry.name).collect()
+    }
+
+    /// The arguments of each call to one method.
+    pub fn of<C: Call>(&self) -> Vec<C> {
+        self.0
+            .iter()
+            .filter_map(|entry| entry.call.downcast_ref())
+            .cloned()
+            .collect()
+    }
+
+    /// Only the calls whose name starts with one of `prefixes`, such as `"rma."`.
+    #[must_use]
+    pub fn only(mut self, prefixes: &[&str]) -> Self {
+        self.0
+            .retain(|entry| prefixes.iter().any(|prefix| entry.name.starts_with(prefix)));
+        self
+    }
+}
+
+impl fmt::Display for Calls {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|entry| writeln!(f, "{entry}"))
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Journal(Mutex<Kept>);
+
+#[derive(Default)]
+struct Kept {
+    entries: VecDeque<Entry>,
+    forgotten: usize,
+}
+
+impl Journal {
+    /// Enters a call as it begins, while what it releases still has its name.
+    pub fn begin<C: Call>(&self, call: &C, ledger: &Ledger) -> usize {
+        let mut arguments = call.show_arguments(ledger);
+        arguments.retain(|argument| !argument.is_empty());
+        let mut kept = self.0.lock();
+        if kept.entries.len() == CAPACITY {
+            kept.entries.pop_front();
+            kept.forgotten += 1;
+        }
+        let number = kept.forgotten + kept.entries.len() + 1;
+        kept.entries.push_back(Entry {
+            number,
+            name: C::NAME,
+            arguments: arguments.join(", "),
+            reply: None,
+            injected: false,
+            call: Arc::new(call.clone()),
+        });
+        number
+    }
+
+    pub fn end(&self, number: usize, reply: String, injected: bool) {
+        let mut kept = self.0.lock();
+        if let Some(index) = number.checked_sub(kept.forgotten + 1) {
+            let entry = &mut kept.entries[index];
+            (entry.reply, entry.injected) = (Some(reply), injected);
+        }
+    }
+
+    /// How many calls have begun.
+    pub fn count(&self) -> usize {
+        let kept = self.0.lock();
+        kept.forgotten + kept.entries.len()
+    }
+
+    /// Every call after the first `skipped`.
+    ///
+    /// Panics if some were forgotten: "this was never called" must not pass on a
+    /// journal with a hole in it.
+    pub fn after(&self, skipped: usize) -> Calls {
+        let kept = self.0.lock();
+        let start = skipped.checked_sub(kept.forgotten).unwrap_or_else(|| {
+            panic!("the journal keeps only the last {CAPACITY} calls; record a shorter stretch")
+        });
+        Calls(kept.entries.range(start..).cloned().collect())
+    }
+}

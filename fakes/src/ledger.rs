@@ -1,0 +1,339 @@
+//! The ledger: what is live, what it is called, and what was done wrong with it.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use parking_lot::Mutex;
+
+use crate::world::{CallSite, current_call};
+use crate::{Finding, FindingKind};
+
+/// A unit that misbehaves in a loop has made its point by then.
+const MAX_COMPLAINTS: usize = 1000;
+
+/// A class of resource. Its prefix names the members: `fd#0`, `fd#1`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Kind {
+    prefix: &'static str,
+    space: &'static str,
+}
+
+impl Kind {
+    /// A kind whose keys are its own.
+    pub const fn new(prefix: &'static str) -> Self {
+        Self {
+            prefix,
+            space: prefix,
+        }
+    }
+
+    /// A kind whose keys come from the same space as this one's, as all kinds of
+    /// memory share addresses. Releasing one as the other is a finding.
+    #[must_use]
+    pub const fn sibling(self, prefix: &'static str) -> Self {
+        Self {
+            prefix,
+            space: self.space,
+        }
+    }
+
+    /// The member with this address, handle or number.
+    pub const fn id(self, key: u64) -> Id {
+        Id { kind: self, key }
+    }
+}
+
+/// One resource.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Id {
+    kind: Kind,
+    key: u64,
+}
+
+type Key = (&'static str, u64);
+
+impl Id {
+    fn key(self) -> Key {
+        (self.kind.space, self.key)
+    }
+}
+
+struct Resource {
+    kind: Kind,
+    name: String,
+    bytes: Option<usize>,
+    /// Order of acquisition, for reports that read the same on every run.
+    serial: usize,
+    acquired_in: Option<CallSite>,
+    live: bool,
+    excused: bool,
+    uses: Vec<Key>,
+    used_by: BTreeSet<Key>,
+}
+
+/// The record of a rig's resources. Fakes write to it; the rig judges by it.
+#[derive(Default)]
+pub struct Ledger(Mutex<Books>);
+
+#[derive(Default)]
+struct Books {
+    /// Released resources stay until their key is used again, to keep their names.
+    resources: BTreeMap<Key, Resource>,
+    acquired: usize,
+    next_number: HashMap<&'static str, usize>,
+    /// Names of keys that were shown but never acquired.
+    strangers: HashMap<Key, String>,
+    complaints: Vec<Finding>,
+}
+
+impl Ledger {
+    /// Enters a new resource.
+    pub fn acquire(&self, id: Id) {
+        self.0.lock().acquire(id, None);
+    }
+
+    /// Enters a range of `bytes` that starts at `id`.
+    pub fn acquire_range(&self, id: Id, bytes: usize) {
+        self.0.lock().acquire(id, Some(bytes));
+    }
+
+    /// Enters a release, and says whether there was anything to release. A second
+    /// release, one of the wrong kind and one of something in use are findings.
+    pub fn release(&self, id: Id) -> bool {
+        self.0.lock().release(id)
+    }
+
+    /// Whether `id`, or a range that holds it, is live.
+    pub fn is_live(&self, id: Id) -> bool {
+        self.0
+            .lock()
+            .holding(id)
+            .is_some_and(|(_, resource)| resource.live)
+    }
+
+    /// As [`Ledger::is_live`], and if it is not, that is a finding.
+    pub fn require_live(&self, id: Id) -> bool {
+        let mut books = self.0.lock();
+        let finding = match books.holding(id) {
+            Some((_, resource)) if resource.live => return true,
+            Some((_, resource)) => Finding::new(FindingKind::UseAfterFree, &resource.name),
+            None => Finding::misuse(format!("{} was never acquired", books.name(id))),
+        };
+        books.complain(finding);
+        false
+    }
+
+    /// Notes that `used` must outlive `user`. Does nothing unless both are live.
+    pub fn depend(&self, user: Id, used: Id) {
+        let mut books = self.0.lock();
+        let used = books
+            .holding(used)
+            .filter(|(_, used)| used.live)
+            .map(|(key, _)| key);
+        if let (Some(used), Some(resource)) = (used, books.live_mut(user.key())) {
+            resource.uses.push(used);
+            books
+                .live_mut(used)
+                .map(|used| used.used_by.insert(user.key()));
+        }
+    }
+
+    /// Forgets what `user` depends on, though it stays live.
+    pub fn detach(&self, user: Id) {
+        self.0.lock().detach(user.key());
+    }
+
+    /// Notes that the unit could not release `id` through no fault of its own. If it
+    /// stays live that is no leak, and neither is what it depends on.
+    pub fn excuse(&self, id: Id) {
+        if let Some(resource) = self.0.lock().live_mut(id.key()) {
+            resource.excused = true;
+        }
+    }
+
+    /// Gives a live resource a name of the test's choosing.
+    pub fn rename(&self, id: Id, name: &str) {
+        if let Some(resource) = self.0.lock().live_mut(id.key()) {
+            name.clone_into(&mut resource.name);
+        }
+    }
+
+    /// The stable name of `id`: `dev#2`, `dev#2+16` inside a range, or `fd?0` for
+    /// the first `fd` that was never acquired.
+    pub fn name(&self, id: Id) -> String {
+        self.0.lock().name(id)
+    }
+
+    /// The names of the live resources, oldest first.
+    pub fn live(&self) -> Vec<String> {
+        self.0
+            .lock()
+            .live()
+            .into_iter()
+            .map(|(_, resource)| resource.name.clone())
+            .collect()
+    }
+
+    /// Holds `finding` against the test. Inside a fake call, the call is named too.
+    pub fn report(&self, finding: Finding) {
+        self.0.lock().complain(finding);
+    }
+
+    /// All that was reported, and then the leaks.
+    pub(crate) fn findings(&self) -> Vec<Finding> {
+        let books = self.0.lock();
+        let live = books.live();
+        let mut excused = BTreeSet::new();
+        let mut queue: Vec<Key> = live
+            .iter()
+            .filter(|(_, resource)| resource.excused)
+            .map(|(key, _)| *key)
+            .collect();
+        while let Some(key) = queue.pop() {
+            if excused.insert(key) {
+                queue.extend(
+                    books
+                        .resources
+                        .get(&key)
+                        .iter()
+                        .flat_map(|resource| &resource.uses),
+                );
+            }
+        }
+        let leaks = live.into_iter().filter(|(key, _)| !excused.contains(key));
+        books
+            .complaints
+            .iter()
+            .cloned()
+            .chain(leaks.map(|(_, leaked)| leaked.leak()))
+            .collect()
+    }
+}
+
+impl Resource {
+    fn leak(&self) -> Finding {
+        let size = self
+            .bytes
+            .map(|bytes| format!("({bytes} B) "))
+            .unwrap_or_default();
+        let origin = self
+            .acquired_in
+            .map(|(number, name)| format!("from call {number}, {name}, "));
+        Finding::leak(&self.name)
+            .detail(format!("{size}{}is still live", origin.unwrap_or_default()))
+    }
+}
+
+impl Books {
+    fn acquire(&mut self, id: Id, bytes: Option<usize>) {
+        // Overwriting a live entry would hide its leak.
+        if let Some(live) = self.live_mut(id.key()) {
+            let finding = Finding::misuse(format!("{} was acquired twice", live.name));
+            self.complain(finding);
+        }
+        let number = self.next_number.entry(id.kind.prefix).or_default();
+        let resource = Resource {
+            kind: id.kind,
+            name: format!("{}#{number}", id.kind.prefix),
+            bytes,
+            serial: self.acquired,
+            acquired_in: current_call(),
+            live: true,
+            excused: false,
+            uses: Vec::new(),
+            used_by: BTreeSet::new(),
+        };
+        *number += 1;
+        self.acquired += 1;
+        // Released ranges under the new one would shadow its inside.
+        let end = id.key.saturating_add(bytes.unwrap_or(0) as u64);
+        self.resources
+            .extract_if(id.key()..(id.kind.space, end), |_, old| !old.live)
+            .for_each(drop);
+        self.resources.insert(id.key(), resource);
+    }
+
+    fn release(&mut self, id: Id) -> bool {
+        let name = self.name(id);
+        let Some(resource) = self.resources.get_mut(&id.key()) else {
+            self.complain(Finding::misuse(format!(
+                "{name} was released but never acquired"
+            )));
+            return false;
+        };
+        if !std::mem::replace(&mut resource.live, false) {
+            self.complain(Finding::new(FindingKind::DoubleFree, name));
+            return false;
+        }
+        let (kind, users) = (resource.kind, std::mem::take(&mut resource.used_by));
+        if kind != id.kind {
+            let detail = format!("was released as a {}", id.kind.prefix);
+            self.complain(Finding::new(FindingKind::WrongFree, &name).detail(detail));
+        }
+        let users = users.iter().filter_map(|user| self.resources.get(user));
+        if let Some(user) = users.min_by_key(|user| user.serial) {
+            let detail = format!("was still used by {}", user.name);
+            self.complain(Finding::new(FindingKind::FreedInUse, name).detail(detail));
+        }
+        self.detach(id.key());
+        true
+    }
+
+    fn detach(&mut self, user: Key) {
+        let uses = self
+            .resources
+            .get_mut(&user)
+            .map(|user| std::mem::take(&mut user.uses));
+        for used in uses.unwrap_or_default() {
+            self.live_mut(used).map(|used| used.used_by.remove(&user));
+        }
+    }
+
+    fn name(&mut self, id: Id) -> String {
+        match self.holding(id) {
+            Some(((_, start), resource)) if start == id.key => resource.name.clone(),
+            Some(((_, start), resource)) => format!("{}+{}", resource.name, id.key - start),
+            None => {
+                let number = self.strangers.len();
+                let name = || format!("{}?{number}", id.kind.space);
+                self.strangers.entry(id.key()).or_insert_with(name).clone()
+            }
+        }
+    }
+
+    /// The resource that is `id`, or the range that holds it.
+    fn holding(&self, id: Id) -> Option<(Key, &Resource)> {
+        let (&key, resource) = self
+            .resources
+            .range((id.kind.space, 0)..=id.key())
+            .next_back()?;
+        let offset = id.key - key.1;
+        (offset == 0 || offset < resource.bytes.unwrap_or(0) as u64).then_some((key, resource))
+    }
+
+    fn live_mut(&mut self, key: Key) -> Option<&mut Resource> {
+        self.resources
+            .get_mut(&key)
+            .filter(|resource| resource.live)
+    }
+
+    fn live(&self) -> Vec<(Key, &Resource)> {
+        let all = self
+            .resources
+            .iter()
+            .map(|(key, resource)| (*key, resource));
+        let mut live: Vec<_> = all.filter(|(_, resource)| resource.live).collect();
+        live.sort_by_key(|(_, resource)| resource.serial);
+        live
+    }
+
+    fn complain(&mut self, mut finding: Finding) {
+        if let Some((number, name)) = current_call() {
+            finding.detail = format!("{} in call {number}, {name}", finding.detail)
+                .trim()
+                .into();
+        }
+        if self.complaints.len() < MAX_COMPLAINTS {
+            self.complaints.push(finding);
+        }
+    }
+}

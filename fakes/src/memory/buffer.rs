@@ -1,0 +1,85 @@
+//! Memory that a test owns, for windows.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use ginproof_seams::{PointerType, Region};
+
+use super::{ADDRESS, Memory, Reach, View};
+use crate::Kind;
+
+const BUFFER: Kind = ADDRESS.sibling("buffer");
+
+/// A block that belongs to the test, and reads as a [`View`] of its bytes. Dropping
+/// it while it is still registered is a finding.
+pub struct Buffer {
+    memory: Arc<Memory>,
+    region: Region,
+    view: View,
+}
+
+impl Buffer {
+    pub(crate) fn device(memory: Arc<Memory>, name: &str, bytes: usize) -> Self {
+        let block = memory
+            .allocate(BUFFER, bytes, Reach::Device)
+            .expect("a smaller buffer");
+        let view = memory.device_view(block.device, bytes);
+        Self::named(memory, name, block.device.0, view, PointerType::DEVICE)
+    }
+
+    pub(crate) fn host(memory: Arc<Memory>, name: &str, bytes: usize) -> Self {
+        let block = memory
+            .allocate(BUFFER, bytes, Reach::Host)
+            .expect("a smaller buffer");
+        let view = memory.host_view(block.host);
+        Self::named(memory, name, block.host.address(), view, PointerType::HOST)
+    }
+
+    fn named(
+        memory: Arc<Memory>,
+        name: &str,
+        address: u64,
+        view: Option<View>,
+        pointer_type: PointerType,
+    ) -> Self {
+        memory.rename(address, name);
+        let view = view.expect("the block was just made");
+        // SAFETY: fake memory stays mapped as long as its rig's fakes, freed or not.
+        let region = unsafe { Region::new(address, view.len(), pointer_type) };
+        Self {
+            memory,
+            region,
+            view,
+        }
+    }
+
+    /// The whole buffer, to register.
+    pub fn region(&self) -> Region {
+        self.region
+    }
+
+    /// The whole buffer, passed off as another type, to test a refusal.
+    pub fn region_as(&self, pointer_type: PointerType) -> Region {
+        assert_ne!(
+            pointer_type,
+            PointerType::HOST,
+            "only `region` can vouch for host memory"
+        );
+        // SAFETY: the CPU follows only regions of host memory, and this is not one.
+        unsafe { Region::new(self.region.address(), self.region.size(), pointer_type) }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = View;
+
+    fn deref(&self) -> &View {
+        &self.view
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.memory.free(BUFFER, self.region.address());
+    }
+}

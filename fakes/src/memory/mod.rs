@@ -1,0 +1,182 @@
+//! The memory behind the fakes: real, guarded, and poisoned once it is freed.
+
+mod buffer;
+mod pages;
+
+use std::collections::BTreeMap;
+
+use ginproof_seams::alloc::Mapped;
+use ginproof_seams::{DevicePtr, HostPtr};
+use parking_lot::Mutex;
+
+pub use buffer::Buffer;
+use pages::Pages;
+pub use pages::View;
+
+use crate::{Fake, Finding, FindingKind, Kind, Ledger, Rig, World};
+
+/// Any address. Every kind of memory is a [sibling](Kind::sibling) of this.
+pub const ADDRESS: Kind = Kind::new("addr");
+
+/// The largest block that a fake hands out; above it, memory is "exhausted".
+pub const MAX_BLOCK: usize = 1 << 30;
+
+/// What freed memory and the guard after each block are filled with.
+const POISON: u8 = 0xDD;
+const GUARD_BYTES: usize = 64;
+
+/// The stable name of an address.
+pub fn name_of(ledger: &Ledger, address: u64) -> String {
+    if address == 0 {
+        "null".to_owned()
+    } else {
+        ledger.name(ADDRESS.id(address))
+    }
+}
+
+/// Who can reach a block, and by which address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    /// Only the CPU.
+    Host,
+    /// Both, by one address, as with pinned memory.
+    Both,
+    /// Both, each by its own address, as with GDRCopy.
+    BothApart,
+    /// Only the GPU. The CPU faults if it follows the address.
+    Device,
+}
+
+struct Block {
+    name: String,
+    bytes: View,
+    guard: View,
+    /// Where the GPU sees it, if it does.
+    device: Option<u64>,
+    /// Holds the device addresses, where they are not the host's.
+    _reservation: Option<Pages>,
+    freed: bool,
+}
+
+/// One rig's memory. A freed block keeps its addresses until the rig goes, so a
+/// late access is a finding and not a crash.
+pub struct Memory {
+    world: World,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    /// By the address that the ledger knows: the CPU's, unless it has none.
+    blocks: BTreeMap<u64, Block>,
+    /// What a GPU can reach, by its address.
+    device_map: BTreeMap<u64, View>,
+}
+
+impl Fake for Memory {
+    fn attach(rig: &Rig) -> Self {
+        Self {
+            world: rig.world().clone(),
+            state: Mutex::default(),
+        }
+    }
+
+    fn finish(&self) {
+        let is_poison = |view: &View| view.read() == vec![POISON; view.len()];
+        let state = self.state.lock();
+        let mut blocks: Vec<_> = state.blocks.values().collect();
+        blocks.sort_by_key(|block| &block.name);
+        for block in blocks {
+            if !is_poison(&block.guard) {
+                let complaint = format!("{} was written past its end", block.name);
+                self.world.ledger().report(Finding::misuse(complaint));
+            }
+            if block.freed && !is_poison(&block.bytes) {
+                let finding = Finding::new(FindingKind::UseAfterFree, &block.name);
+                self.world.ledger().report(finding.detail("was written"));
+            }
+        }
+    }
+}
+
+impl Memory {
+    /// A zeroed block, entered in the ledger as a `kind`. `None` if it is too large.
+    /// An address by which it can't be reached is there too, and must not be used.
+    pub fn allocate(&self, kind: Kind, bytes: usize, reach: Reach) -> Option<Mapped> {
+        if bytes > MAX_BLOCK {
+            return None;
+        }
+        let pages = Pages::map(bytes + GUARD_BYTES)?;
+        let host = pages.start();
+        let reservation = match reach {
+            Reach::Host | Reach::Both => None,
+            Reach::BothApart | Reach::Device => Some(Pages::reserve(bytes + GUARD_BYTES)?),
+        };
+        let device = reservation.as_ref().map_or(host, Pages::start).address();
+        let address = if reach == Reach::Device {
+            device
+        } else {
+            host.address()
+        };
+        let id = kind.id(address);
+        self.world.ledger().acquire_range(id, bytes);
+
+        let whole = View::of(pages);
+        let block = Block {
+            name: self.world.ledger().name(id),
+            bytes: whole.part(0, bytes)?,
+            guard: whole.part(bytes, GUARD_BYTES)?,
+            device: (reach != Reach::Host).then_some(device),
+            _reservation: reservation,
+            freed: false,
+        };
+        block.guard.fill(POISON);
+        let mut state = self.state.lock();
+        state
+            .device_map
+            .extend(block.device.map(|device| (device, block.bytes.clone())));
+        state.blocks.insert(address, block);
+        Some(Mapped {
+            host,
+            device: DevicePtr(device),
+        })
+    }
+
+    /// Frees the block at `address` as a `kind`, and says whether there was one.
+    pub fn free(&self, kind: Kind, address: u64) -> bool {
+        if !self.world.ledger().release(kind.id(address)) {
+            return false;
+        }
+        let State { blocks, device_map } = &mut *self.state.lock();
+        if let Some(block) = blocks.get_mut(&address) {
+            block.freed = true;
+            block.bytes.fill(POISON);
+            block.device.and_then(|device| device_map.remove(&device));
+        }
+        true
+    }
+
+    /// `len` bytes at `start`, if a GPU could reach them all in one block.
+    pub fn device_view(&self, start: DevicePtr, len: usize) -> Option<View> {
+        let state = self.state.lock();
+        let (base, view) = state.device_map.range(..=start.0).next_back()?;
+        view.part((start.0 - base) as usize, len)
+    }
+
+    /// The live block that the CPU has at `start`.
+    fn host_view(&self, start: HostPtr) -> Option<View> {
+        let state = self.state.lock();
+        let block = state
+            .blocks
+            .get(&start.address())
+            .filter(|block| !block.freed)?;
+        Some(block.bytes.clone())
+    }
+
+    fn rename(&self, address: u64, name: &str) {
+        self.world.ledger().rename(ADDRESS.id(address), name);
+        if let Some(block) = self.state.lock().blocks.get_mut(&address) {
+            name.clone_into(&mut block.name);
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! The rig: one test's fakes, and its judge.
+
+use std::any::Any;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::Arc;
+
+use ginproof_seams::Host;
+use parking_lot::Mutex;
+use tracing::dispatcher::DefaultGuard;
+
+use crate::allocator::FakeAllocator;
+use crate::hip::FakeHip;
+use crate::logs::Capture;
+use crate::memory::{Buffer, Memory};
+use crate::os::FakeOs;
+use crate::params::FakeParams;
+use crate::rma::FakeRma;
+use crate::{Call, Calls, Finding, FindingKind, HookBuilder, Ledger, Logs, Verdict, World};
+
+/// State that belongs to one rig, made the first time that it is asked for.
+pub trait Fake: Any + Send + Sync {
+    /// Makes the fake. It may ask `rig` for the other fakes that it builds on.
+    fn attach(rig: &Rig) -> Self
+    where
+        Self: Sized;
+
+    /// Makes any last checks, just before the rig judges by the ledger.
+    fn finish(&self) {}
+}
+
+/// One test's fakes. Dropping it fails the test on any finding that no pin excuses.
+///
+/// Rigs share nothing, so tests can run in parallel in one process.
+pub struct Rig {
+    world: World,
+    fakes: Mutex<Vec<Arc<dyn Fake>>>,
+    implementation: String,
+    pins: Mutex<Vec<(String, Finding)>>,
+    logs: Capture,
+    _capturing: DefaultGuard,
+    judged: bool,
+}
+
+impl Default for Rig {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Rig {
+    /// The implementation that [`Rig::new`] tests, for [`Rig::known_bug`].
+    pub const OWN: &str = "ginproof";
+
+    /// A rig that captures this thread's logs for as long as it lives.
+    pub fn new() -> Self {
+        Self::testing(Self::OWN)
+    }
+
+    /// A rig for another implementation, such as `"NCCL 2.32.3"`, whose pins apply.
+    pub fn testing(implementation: &str) -> Self {
+        let logs = Capture::default();
+        Self {
+            world: World::default(),
+            fakes: Mutex::default(),
+            implementation: implementation.to_owned(),
+            pins: Mutex::default(),
+            _capturing: logs.on_this_thread(),
+            logs,
+            judged: false,
+        }
+    }
+
+    /// This rig's one fake of type `F`.
+    pub fn fake<F: Fake>(&self) -> Arc<F> {
+        fn find<F: Fake>(fakes: &[Arc<dyn Fake>]) -> Option<Arc<F>> {
+            fakes
+                .iter()
+                .find_map(|fake| (fake.clone() as Arc<dyn Any + Send + Sync>).downcast().ok())
+        }
+        if let Some(found) = find(&self.fakes.lock()) {
+            return found;
+        }
+        // Made outside the lock, since it may ask for others.
+        let made = Arc::new(F::attach(self));
+        let mut fakes = self.fakes.lock();
+        find(&fakes).unwrap_or_else(|| {
+            fakes.push(made.clone());
+            made
+        })
+    }
+
+    /// The fake GPU runtime, allocators, parameters and operating system.
+    pub fn host(&self) -> Host {
+        Host {
+            hip: self.fake::<FakeHip>(),
+            allocator: self.fake::<FakeAllocator>(),
+            params: self.fake::<FakeParams>(),
+            os: self.fake::<FakeOs>(),
+        }
+    }
+
+    /// The fake GPU runtime.
+    pub fn hip(&self) -> Arc<FakeHip> {
+        self.fake()
+    }
+
+    /// The fake allocators.
+    pub fn allocator(&self) -> Arc<FakeAllocator> {
+        self.fake()
+    }
+
+    /// The fake RMA plugin, whose requests finish when the test says so.
+    pub fn nic(&self) -> Arc<FakeRma> {
+        self.fake()
+    }
+
+    /// The memory behind the fakes, as a GPU sees it.
+    pub fn memory(&self) -> Arc<Memory> {
+        self.fake()
+    }
+
+    /// Sets an `NCCL_*` variable for this rig alone.
+    pub fn set_param(&self, name: &str, value: impl ToString) {
+        self.fake::<FakeParams>().set(name, value.to_string());
+    }
+
+    /// Zeroed GPU memory that belongs to the test, called `name` in the journal.
+    pub fn device_buffer(&self, name: &str, bytes: usize) -> Buffer {
+        Buffer::device(self.memory(), name, bytes)
+    }
+
+    /// Zeroed host memory that belongs to the test, called `name` in the journal.
+    pub fn host_buffer(&self, name: &str, bytes: usize) -> Buffer {
+        Buffer::host(self.memory(), name, bytes)
+    }
+
+    /// What this rig's fakes share.
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    /// What is live, and what it is called.
+    pub fn ledger(&self) -> &Ledger {
+        self.world.ledger()
+    }
+
+    /// Starts a hook on one seam method. Hooks nest, and the newest sees a call first.
+    #[track_caller]
+    pub fn on<C: Call>(&self) -> HookBuilder<'_, C> {
+        HookBuilder::on(&self.world)
+    }
+
+    /// Runs `action`, and returns the calls that were made meanwhile as well.
+    pub fn record<T>(&self, action: impl FnOnce() -> T) -> (T, Calls) {
+        let before = self.world.journal().count();
+        (action(), self.world.journal().after(before))
+    }
+
+    /// Every call so far.
+    pub fn journal(&self) -> Calls {
+        self.world.journal().after(0)
+    }
+
+    /// Takes the warnings and INFO lines that were logged since the last time.
+    pub fn take_logs(&self) -> Logs {
+        self.logs.take()
+    }
+
+    /// Runs `action` with this thread's logs captured, for threads that a test starts.
+    pub fn capturing<T>(&self, action: impl FnOnce() -> T) -> T {
+        let _capturing = self.logs.on_this_thread();
+        action()
+    }
+
+    /// Runs `action` as the part of a scenario that a [`sweep`](crate::sweep) fails.
+    /// A scenario that never calls this is swept whole.
+    pub fn armed<T>(&self, action: impl FnOnce() -> T) -> T {
+        struct Scope<'a>(&'a World);
+        impl Drop for Scope<'_> {
+            fn drop(&mut self) {
+                self.0.faults().close_scope();
+            }
+        }
+        self.world.faults().open_scope();
+        let _scope = Scope(&self.world);
+        action()
+    }
+
+    /// Pins the bug `id` on `implementation`: when that is what this rig tests, one
+    /// `finding` is excused, and its absence fails the test.
+    pub fn known_bug(&self, implementation: &str, id: &str, finding: Finding) {
+        if implementation == self.implementation {
+            self.pins.lock().push((id.to_owned(), finding));
+        }
+    }
+
+    /// Requires one `finding` that the test provokes on purpose.
+    pub fn expect(&self, finding: Finding) {
+        self.pins.lock().push(("expected".to_owned(), finding));
+    }
+
+    /// Runs `body` and judges it, with a panic as one more finding.
+    pub fn run(self, body: impl FnOnce(&Self)) -> Verdict {
+        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| body(&self))) {
+            let text = payload.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(payload.downcast_ref::<&str>().copied());
+            self.ledger().report(Finding::new(
+                FindingKind::Failure,
+                text.unwrap_or("a panic"),
+            ));
+        }
+        self.finish()
+    }
+
+    /// Returns the verdict, where dropping the rig would panic with it.
+    #[must_use = "the findings are lost unless the verdict is looked at"]
+    pub fn finish(mut self) -> Verdict {
+        self.judge()
+    }
+
+    fn judge(&mut self) -> Verdict {
+        self.judged = true;
+        self.world.hooks().finish(&self.world);
+        // Newest first, because a fake builds on those that were made before it.
+        self.fakes
+            .get_mut()
+            .iter()
+            .rev()
+            .for_each(|fake| fake.finish());
+        Verdict::judge(
+            self.world.ledger().findings(),
+            std::mem::take(self.pins.get_mut()),
+        )
+    }
+}
+
+impl Drop for Rig {
+    fn drop(&mut self) {
+        if !self.judged && !std::thread::panicking() {
+            self.judge().assert_clean();
+        }
+    }
+}

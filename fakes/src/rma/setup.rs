@@ -1,0 +1,200 @@
+//! What the fake plugin does for the set-up and teardown calls.
+
+use ginproof_seams::Status;
+use ginproof_seams::rma::{
+    Address, Coll, CollProperties, ContextSet, Listener, Mr, NetProperties, OptionalCalls,
+};
+
+use super::names::Handle;
+use super::{
+    CloseColl, CloseListener, Connect, CreateContext, Deregister, DestroyContext, Devices, FakeRma,
+    GetCollProperties, GetOptionalCalls, Listen, Properties, Register, RegisterDmaBuf,
+    Registration, Set,
+};
+use crate::memory::ADDRESS;
+
+impl FakeRma {
+    pub(super) fn on_optional_calls(&self, _: GetOptionalCalls) -> OptionalCalls {
+        self.capabilities().optional_calls
+    }
+
+    pub(super) fn on_devices(&self, _: Devices) -> Result<u32, Status> {
+        Ok(self.capabilities().devices)
+    }
+
+    pub(super) fn on_properties(&self, call: Properties) -> Result<NetProperties, Status> {
+        let can = self.capabilities();
+        if call.device >= can.devices {
+            return Err(Status::InvalidArgument);
+        }
+        let name = format!("fake{}", call.device);
+        Ok(NetProperties::new(
+            &name,
+            can.pointer_support(),
+            can.max_recvs,
+        ))
+    }
+
+    pub(super) fn on_listen(&self, call: Listen) -> Result<(Listener, Address), Status> {
+        if call.device >= self.capabilities().devices {
+            return Err(Status::InvalidArgument);
+        }
+        let listener = self.acquire(Listener);
+        Ok((listener, address_of(listener)))
+    }
+
+    pub(super) fn on_connect(&self, call: Connect) -> Result<Coll, Status> {
+        self.require_live(call.listener)?;
+        let own = call.addresses.get(call.rank as usize);
+        self.require(own == Some(&address_of(call.listener)), || {
+            format!("the address of rank {} is not this listener's", call.rank)
+        })?;
+        let coll = self.acquire(Coll);
+        self.state
+            .lock()
+            .ranks
+            .insert(coll, call.addresses.len() as u32);
+        Ok(coll)
+    }
+
+    pub(super) fn on_coll_properties(
+        &self,
+        call: GetCollProperties,
+    ) -> Result<CollProperties, Status> {
+        self.require_live(call.coll)?;
+        Ok(self.capabilities().coll_properties)
+    }
+
+    pub(super) fn on_create_context(&self, call: CreateContext) -> Result<ContextSet, Status> {
+        self.require_live(call.coll)?;
+        let set = self.acquire(ContextSet);
+        let about = Set {
+            coll: call.coll,
+            contexts: call.config.contexts,
+            failed: false,
+        };
+        self.state.lock().sets.insert(set, about);
+        Ok(set)
+    }
+
+    pub(super) fn on_register(&self, call: Register) -> Result<Mr, Status> {
+        let Register {
+            coll,
+            region,
+            flags,
+        } = call;
+        self.enter(Registration {
+            coll,
+            region,
+            flags,
+        })
+    }
+
+    pub(super) fn on_register_dmabuf(&self, call: RegisterDmaBuf) -> Result<Mr, Status> {
+        let RegisterDmaBuf {
+            coll,
+            region,
+            fd,
+            flags,
+            ..
+        } = call;
+        self.require(self.capabilities().dmabuf, || {
+            "this device has no DMA-BUF".to_owned()
+        })?;
+        if !self.os.require_open(fd) {
+            return Err(Status::InvalidArgument);
+        }
+        self.enter(Registration {
+            coll,
+            region,
+            flags,
+        })
+    }
+
+    fn enter(&self, registration: Registration) -> Result<Mr, Status> {
+        self.require_live(registration.coll)?;
+        self.require_reachable(registration.region)?;
+        let mr = self.acquire(Mr);
+        self.world
+            .ledger()
+            .depend(mr.id(), ADDRESS.id(registration.region.address()));
+        self.state.lock().registrations.insert(mr, registration);
+        Ok(mr)
+    }
+
+    pub(super) fn on_deregister(&self, call: Deregister) -> Result<(), Status> {
+        self.require_live(call.coll)?;
+        self.release(call.mr)
+    }
+
+    pub(super) fn on_destroy_context(&self, call: DestroyContext) -> Result<(), Status> {
+        self.release(call.set)?;
+        let ledger = self.world.ledger();
+        let mut state = self.state.lock();
+        let failed = state.sets[&call.set].failed;
+        for (_, flight) in state
+            .in_flight
+            .extract_if(.., |_, flight| flight.set() == call.set)
+        {
+            // The NIC has let go of the memory. Unless something failed, though, the
+            // unit lost track of the request, and it stays in the ledger as a leak.
+            ledger.detach(flight.request.id());
+            if failed {
+                ledger.release(flight.request.id());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn on_close_coll(&self, call: CloseColl) -> Result<(), Status> {
+        self.release(call.coll)
+    }
+
+    pub(super) fn on_close_listener(&self, call: CloseListener) -> Result<(), Status> {
+        self.release(call.listener)
+    }
+
+    pub(super) fn registration_stuck(&self, call: Deregister) {
+        self.world.ledger().excuse(call.mr.id());
+    }
+
+    /// With requests in flight on a context that lives on, the unit can't know which
+    /// of its registrations the NIC may still use.
+    pub(super) fn set_stuck(&self, call: DestroyContext) {
+        let ledger = self.world.ledger();
+        ledger.excuse(call.set.id());
+        let state = self.state.lock();
+        let flights = state
+            .in_flight
+            .values()
+            .filter(|flight| flight.set() == call.set);
+        if flights
+            .map(|flight| ledger.excuse(flight.request.id()))
+            .count()
+            > 0
+        {
+            let coll = state.sets[&call.set].coll;
+            let on_coll = state
+                .registrations
+                .iter()
+                .filter(|(_, about)| about.coll == coll);
+            on_coll.for_each(|(mr, _)| ledger.excuse(mr.id()));
+            ledger.excuse(coll.id());
+        }
+    }
+
+    pub(super) fn coll_stuck(&self, call: CloseColl) {
+        self.world.ledger().excuse(call.coll.id());
+    }
+
+    pub(super) fn listener_stuck(&self, call: CloseListener) {
+        self.world.ledger().excuse(call.listener.id());
+    }
+}
+
+/// Uses all 128 bytes, so that a short copy shows.
+fn address_of(listener: Listener) -> Address {
+    Address(std::array::from_fn(|index| {
+        listener.0.to_le_bytes()[index % 8] ^ index as u8
+    }))
+}

@@ -1,0 +1,97 @@
+//! The fake NIC's access to registered memory.
+
+use std::ptr;
+
+use ginproof_seams::rma::{Coll, Mr, MrFlags, Place};
+use ginproof_seams::{DevicePtr, PointerType, Region, Status};
+
+use super::FakeRma;
+use super::names::Handle;
+use crate::Show;
+
+/// What a handle of the fake plugin stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Registration {
+    /// The connection that it was made on.
+    pub coll: Coll,
+    /// The memory.
+    pub region: Region,
+    /// Its options.
+    pub flags: MrFlags,
+}
+
+impl FakeRma {
+    /// What `mr` stands for, if this plugin issued it.
+    pub fn registration(&self, mr: Mr) -> Option<Registration> {
+        self.state.lock().registrations.get(&mr).copied()
+    }
+
+    pub(super) fn require_reachable(&self, region: Region) -> Result<(), Status> {
+        let reachable = match region.pointer_type() {
+            PointerType::HOST => region.address() != 0,
+            PointerType::DEVICE => self
+                .memory
+                .device_view(DevicePtr(region.address()), region.size().min(1))
+                .is_some(),
+            _ => false,
+        };
+        self.require(reachable, || {
+            let name = region.show(self.world.ledger());
+            format!("({name}) is not live memory of {:?}", region.pointer_type())
+        })
+    }
+
+    /// Checks that an operation may touch `size` bytes at `place`.
+    pub(super) fn require_inside(&self, place: Place, size: u64) -> Result<(), Status> {
+        self.require(place.mr != Mr::NULL || size == 0, || {
+            "a null window handle".to_owned()
+        })?;
+        let Some(Registration { region, .. }) = self.registration(place.mr) else {
+            return Ok(());
+        };
+        self.require_live(place.mr)?;
+        let end = place.offset.checked_add(size);
+        self.require(end.is_some_and(|end| end <= region.size() as u64), || {
+            let place = place.show(self.world.ledger());
+            format!("{size} B at {place} overrun its {} B", region.size())
+        })
+    }
+
+    /// The bytes at `place`; `None` if it is not in a live registration of ours.
+    pub(super) fn read(&self, place: Place, size: usize) -> Option<Vec<u8>> {
+        match self.resolve(place, size)? {
+            (PointerType::HOST, address) => {
+                let mut bytes = vec![0; size];
+                let source = ptr::with_exposed_provenance(address as usize);
+                // SAFETY: `Region` promises that the range is readable while it is registered.
+                unsafe { ptr::copy_nonoverlapping(source, bytes.as_mut_ptr(), size) };
+                Some(bytes)
+            }
+            (_, address) => Some(self.memory.device_view(DevicePtr(address), size)?.read()),
+        }
+    }
+
+    /// Writes the bytes at `place`, if it is in a live registration of ours.
+    pub(super) fn write(&self, place: Place, bytes: &[u8]) -> Option<()> {
+        match self.resolve(place, bytes.len())? {
+            (PointerType::HOST, address) => {
+                let destination = ptr::with_exposed_provenance_mut(address as usize);
+                // SAFETY: `Region` promises that the range is writable while it is registered.
+                unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), destination, bytes.len()) };
+            }
+            (_, address) => self
+                .memory
+                .device_view(DevicePtr(address), bytes.len())?
+                .write(bytes),
+        }
+        Some(())
+    }
+
+    fn resolve(&self, place: Place, size: usize) -> Option<(PointerType, u64)> {
+        let region = self.registration(place.mr)?.region;
+        let inside = place.offset.checked_add(size as u64)? <= region.size() as u64;
+        (inside && self.world.ledger().is_live(place.mr.id()))
+            .then(|| (region.pointer_type(), region.address() + place.offset))
+    }
+}
