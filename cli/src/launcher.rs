@@ -1,5 +1,4 @@
 //! This process's place among those that `mpirun` or `srun` started together.
-#![allow(dead_code)] // Until the commands that use it are here.
 
 use crate::output::Failure;
 

@@ -3,6 +3,7 @@
 mod commands;
 mod launcher;
 mod output;
+mod progress;
 
 use std::process::ExitCode;
 

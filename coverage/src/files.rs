@@ -1,16 +1,18 @@
-//! Files that a crash or a second run cannot leave half done.
+//! Files: reading them as people save them, and writing so that none is left half done.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::error::{At, Error};
+
+const LOCK: &str = ".ginproof.lock";
 
 /// Creates `dir` and keeps other runs out of it until the file is dropped.
 /// `waiting` is called if another run has to finish first.
 pub(crate) fn lock(dir: &Path, waiting: impl FnOnce(String)) -> Result<File, Error> {
     fs::create_dir_all(dir).at(dir)?;
-    let path = dir.join(".ginproof.lock");
+    let path = dir.join(LOCK);
     let file = File::create(&path).at(dir)?;
     match file.try_lock() {
         Ok(()) => {}
@@ -50,4 +52,47 @@ pub(crate) fn write_atomic(path: &Path, text: &str) -> Result<(), Error> {
         let _ = fs::remove_file(&staged);
     }
     written.at(path)
+}
+
+/// A text file as the compiler reads it: without a byte order mark, and with `\n` for `\r\n`.
+pub(crate) fn read_text(path: &Path) -> io::Result<String> {
+    Ok(clean_text(&fs::read(path)?))
+}
+
+/// See [`read_text`]. UTF-16 is what `>` writes in Windows PowerShell.
+pub(crate) fn clean_text(bytes: &[u8]) -> String {
+    let text = match bytes.strip_prefix(b"\xff\xfe") {
+        Some(wide) => {
+            let units = wide
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&pair| u16::from_le_bytes(pair));
+            String::from_utf16_lossy(&units.collect::<Vec<_>>()).into()
+        }
+        None => String::from_utf8_lossy(bytes),
+    };
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+}
+
+/// The files under `dir`, sorted, in the directories that `enter` accepts.
+/// Build directories and earlier results are left out.
+pub(crate) fn walk(dir: &Path, enter: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
+    let generated = |dir: &Path| {
+        dir.ends_with(".git")
+            || ["CACHEDIR.TAG", LOCK]
+                .iter()
+                .any(|tag| dir.join(tag).exists())
+    };
+    let mut files = Vec::new();
+    for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+        let path = entry.path();
+        if !entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            files.push(path);
+        } else if !generated(&path) && enter(&path) {
+            files.extend(walk(&path, enter));
+        }
+    }
+    files.sort();
+    files
 }

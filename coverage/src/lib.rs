@@ -1,11 +1,26 @@
 //! The gate: runs tests, measures lines and mutants, judges, reports.
+//!
+//! ```no_run
+//! use ginproof_coverage::{gate, mutants};
+//!
+//! let scope = mutants::Options::new(".", "target/ginproof");
+//! let results = gate::run(&gate::Options::new(gate::Stages::All, scope), &|_progress| ())?;
+//! println!("{}", results.table());
+//! assert!(results.findings().is_empty());
+//! # Ok::<(), ginproof_coverage::Error>(())
+//! ```
 
+mod changes;
 mod error;
 mod files;
+pub mod gate;
+mod lines;
 pub mod mutants;
 #[allow(dead_code, unused_imports)]
 mod process;
+mod report;
 mod step;
 pub mod tools;
+mod workspace;
 
 pub use error::Error;

@@ -1,12 +1,20 @@
 //! One file per command, each with its `Args` and a `run` that returns what to print.
 
 mod completions;
+mod coverage;
 mod doctor;
+mod gate;
+mod merge;
+mod mutants;
 
 use crate::output::Outcome;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
+    Gate(gate::Args),
+    Coverage(coverage::Args),
+    Mutants(mutants::Args),
+    Merge(merge::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
 }
@@ -14,6 +22,10 @@ pub enum Command {
 impl Command {
     pub fn run(self) -> Outcome {
         match self {
+            Self::Gate(args) => gate::run(args),
+            Self::Coverage(args) => coverage::run(args),
+            Self::Mutants(args) => mutants::run(args),
+            Self::Merge(args) => merge::run(args),
             Self::Doctor(args) => doctor::run(args),
             Self::Completions(args) => completions::run(args),
         }

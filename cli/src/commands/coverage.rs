@@ -1,0 +1,24 @@
+//! `ginproof coverage`
+
+use ginproof_coverage::gate::Stages;
+
+use super::gate::{flags, verdict};
+use crate::output::Outcome;
+
+const EXAMPLES: &str = "\
+Examples:
+  ginproof coverage
+  ginproof coverage -f ring.rs
+  ginproof coverage --base origin/main";
+
+/// Run the tests and hold each file to its floor: the gate without mutants
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    scope: flags::Scope,
+}
+
+pub fn run(args: Args) -> Outcome {
+    verdict::judge(&args.scope.options(Stages::Coverage))
+}

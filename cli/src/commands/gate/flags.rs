@@ -1,0 +1,157 @@
+//! The flags that `gate`, `coverage` and `mutants` share.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ginproof_coverage::gate::{self, Stages};
+use ginproof_coverage::mutants::{self, Engine, Shard};
+
+use crate::launcher;
+use crate::output::Failure;
+
+/// What to judge.
+#[derive(clap::Args)]
+pub struct Scope {
+    /// The Cargo workspace
+    #[arg(short, long, default_value = ".")]
+    dir: PathBuf,
+
+    /// Where the reports go [default: target/ginproof]
+    #[arg(short, long, value_name = "DIR")]
+    out: Option<PathBuf>,
+
+    /// Judge only this package
+    #[arg(short, long, value_name = "NAME", help_heading = "Filters")]
+    package: Vec<String>,
+
+    /// Judge only the files that match
+    #[arg(short, long, value_name = "GLOB", help_heading = "Filters")]
+    file: Vec<String>,
+
+    /// Leave out the files that match
+    #[arg(short, long, value_name = "GLOB", help_heading = "Filters")]
+    exclude: Vec<String>,
+
+    /// Judge only what changed since this Git revision
+    #[arg(
+        long,
+        value_name = "REV",
+        conflicts_with = "in_diff",
+        help_heading = "Filters"
+    )]
+    base: Option<String>,
+
+    /// Judge only what this unified diff changed
+    #[arg(short = 'D', long, value_name = "FILE", help_heading = "Filters")]
+    in_diff: Option<PathBuf>,
+
+    /// Features to turn on, separated by commas or spaces
+    #[arg(long, help_heading = "Features")]
+    features: Vec<String>,
+
+    /// Turn on every feature
+    #[arg(long, help_heading = "Features")]
+    all_features: bool,
+
+    /// Leave the default features off
+    #[arg(long, help_heading = "Features")]
+    no_default_features: bool,
+}
+
+/// How to sweep the mutants.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Mutants")]
+pub struct Sweep {
+    /// Only the mutants whose names match
+    #[arg(short = 'F', long = "re", alias = "examine-re", value_name = "REGEX")]
+    examine_re: Vec<String>,
+
+    /// Leave out the mutants whose names match
+    #[arg(short = 'E', long, value_name = "REGEX")]
+    exclude_re: Vec<String>,
+
+    /// Part K of N, from 0 [default: the rank under mpirun or srun]
+    #[arg(long, value_name = "K/N")]
+    shard: Option<Shard>,
+
+    /// One build for all mutants, or cargo-mutants' one for each
+    #[arg(long, default_value = "woven", value_parser = ["woven", "stock"])]
+    engine: String,
+
+    /// Have cargo-mutants judge N of them again; fail if it differs
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    verify: usize,
+
+    /// Keep denied lints from making a mutant unviable
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
+    cap_lints: Option<bool>,
+
+    /// The settings of cargo-mutants [default: mutants.toml]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+
+    /// How many run at once [default: one for each core]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+
+    /// Stop a mutant's test after this long [default: by its own time]
+    #[arg(short, long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+}
+
+impl Scope {
+    pub fn options(self, stages: Stages) -> gate::Options {
+        let out = self.out.unwrap_or_else(|| gate::default_out(&self.dir));
+        let mut scope = mutants::Options::new(self.dir, out);
+        scope.packages = self.package;
+        scope.files = self.file;
+        scope.exclude_files = self.exclude;
+        scope.in_diff = self.in_diff;
+        scope.features = self.features;
+        scope.all_features = self.all_features;
+        scope.no_default_features = self.no_default_features;
+        let mut options = gate::Options::new(stages, scope);
+        options.base = self.base;
+        options
+    }
+}
+
+impl Sweep {
+    pub fn add_to(self, mut options: gate::Options) -> Result<gate::Options, Failure> {
+        let scope = &mut options.scope;
+        scope.examine_re = self.examine_re;
+        scope.exclude_re = self.exclude_re;
+        scope.engine = if self.engine == "stock" {
+            Engine::Stock
+        } else {
+            Engine::Woven
+        };
+        scope.verify = self.verify;
+        scope.cap_lints = self.cap_lints;
+        scope.config = self.config;
+        scope.jobs = self.jobs;
+        scope.limits.timeout = self.timeout;
+        scope.shard = self.shard;
+        if scope.shard.is_none()
+            && let Some(rank) = launcher::rank()?.filter(|rank| rank.size > 1)
+        {
+            scope.shard = Some(Shard {
+                index: rank.rank,
+                count: rank.size,
+            });
+            options.launched = true;
+        }
+        Ok(options)
+    }
+}
+
+/// With no time at all, every mutant would time out, and so count as caught.
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let time = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    time.filter(|time| !time.is_zero())
+        .ok_or("expected a number of seconds above 0")
+}

@@ -1,0 +1,33 @@
+//! `ginproof gate`
+
+pub mod flags;
+pub mod verdict;
+
+use ginproof_coverage::gate::Stages;
+
+use crate::output::Outcome;
+
+const EXAMPLES: &str = "\
+Examples:
+  ginproof gate                        # the workspace in this directory
+  ginproof gate --base origin/main     # only the lines that this branch changed
+  ginproof gate --shard 0/4 --out s0   # one part of four; then `ginproof merge`
+  mpirun -np 4 ginproof gate           # a shard for each rank
+
+Floors go in the workspace's Cargo.toml:
+  [workspace.metadata.ginproof.floors]
+  \"proxy/src\" = 100";
+
+/// Run the tests, measure their lines, try every mutant, and give one verdict
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    scope: flags::Scope,
+    #[command(flatten)]
+    sweep: flags::Sweep,
+}
+
+pub fn run(args: Args) -> Outcome {
+    verdict::judge(&args.sweep.add_to(args.scope.options(Stages::All))?)
+}

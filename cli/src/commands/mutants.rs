@@ -1,0 +1,26 @@
+//! `ginproof mutants`
+
+use ginproof_coverage::gate::Stages;
+
+use super::gate::{flags, verdict};
+use crate::output::Outcome;
+
+const EXAMPLES: &str = "\
+Examples:
+  ginproof mutants
+  ginproof mutants -F 'in Ring::poll'   # the mutants of one function
+  ginproof mutants --verify 20          # check 20 verdicts against cargo-mutants";
+
+/// Try every mutant: the gate without line coverage
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    #[command(flatten)]
+    scope: flags::Scope,
+    #[command(flatten)]
+    sweep: flags::Sweep,
+}
+
+pub fn run(args: Args) -> Outcome {
+    verdict::judge(&args.sweep.add_to(args.scope.options(Stages::Mutants))?)
+}

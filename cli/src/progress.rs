@@ -1,0 +1,89 @@
+//! How far a long run has come: a bar on a terminal, plain lines elsewhere.
+
+use std::cell::Cell;
+use std::time::{Duration, Instant};
+
+use ginproof_coverage::mutants::Progress;
+use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
+
+use crate::output;
+
+/// The least time between two lines of counts in a log.
+const LOG_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Shows progress on standard error, and wipes its bar when dropped.
+pub struct Meter {
+    /// Hidden unless standard error is a terminal.
+    bar: ProgressBar,
+    logged: Cell<Instant>,
+}
+
+impl Meter {
+    pub fn start() -> Self {
+        announce_interruption();
+        let bar = ProgressBar::new_spinner().with_style(style("{spinner} {elapsed:>3} {wide_msg}"));
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(200));
+        }
+        Self {
+            bar,
+            logged: Cell::new(Instant::now()),
+        }
+    }
+
+    pub fn show(&self, progress: Progress) {
+        match progress {
+            Progress::Stage(stage) if self.bar.is_hidden() => output::note(stage),
+            Progress::Stage(stage) => self.bar.set_message(stage),
+            Progress::Judged { done, total } => self.count(done as u64, total as u64),
+            _ => {}
+        }
+    }
+
+    fn count(&self, done: u64, total: u64) {
+        let first = self.bar.length().is_none();
+        self.bar.set_length(total);
+        self.bar.set_position(done);
+        if first {
+            // The builds before the first verdict say nothing of the pace after it.
+            self.bar.reset_eta();
+            self.logged.set(Instant::now());
+            self.bar.set_style(style(
+                "[{bar:24}] {pos}/{len} mutants, about {eta} left  {wide_msg}",
+            ));
+        }
+        if self.bar.is_hidden() && done < total && self.logged.get().elapsed() >= LOG_INTERVAL {
+            self.logged.set(Instant::now());
+            let left = HumanDuration(self.bar.eta());
+            output::note(format_args!("{done}/{total} mutants, about {left} left"));
+        }
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        self.bar.finish_and_clear();
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    let style = ProgressStyle::with_template(template).expect("the template is well formed");
+    style.progress_chars("=> ").tick_chars("-\\|/ ")
+}
+
+/// Makes Ctrl-C and SIGTERM say that there is no verdict before they end the process.
+fn announce_interruption() {
+    extern "C" fn announce(signal: libc::c_int) {
+        let text = "\nerror: interrupted, so there is no verdict\n";
+        // SAFETY: all three calls are async-signal-safe, and `text` is static.
+        unsafe {
+            libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len());
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
+    }
+    for signal in [libc::SIGINT, libc::SIGTERM] {
+        // SAFETY: `announce` has the type of a handler, and touches no state of the program.
+        unsafe { libc::signal(signal, announce as *const () as libc::sighandler_t) };
+    }
+}

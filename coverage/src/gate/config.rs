@@ -1,0 +1,239 @@
+//! `[workspace.metadata.ginproof]`
+
+use std::collections::BTreeMap;
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::Error;
+use crate::workspace::Workspace;
+
+const TABLE: &str = "[workspace.metadata.ginproof]";
+const VERSION: u32 = 1;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(
+    default,
+    deny_unknown_fields,
+    rename_all = "kebab-case",
+    expecting = "a table"
+)]
+pub(super) struct Config {
+    #[serde(rename = "version")]
+    _version: Option<u32>,
+    /// The packages that are judged; all of them by default.
+    units: Option<Vec<String>>,
+    /// The packages whose tests run; by default the units and the members that use them.
+    pub test_packages: Option<Vec<String>>,
+    /// For a unit, the test binaries that count as its own.
+    pub tests: BTreeMap<String, Vec<String>>,
+    floors: BTreeMap<String, Value>,
+}
+
+/// The share of its lines that each file under a path must have covered.
+#[derive(Debug)]
+pub(super) struct Floor {
+    pub path: String,
+    pub percent: f64,
+    glob: GlobSet,
+}
+
+impl Config {
+    pub fn of(workspace: &Workspace) -> Result<Self, Error> {
+        refuse_stray_tables(workspace)?;
+        let config = match workspace.metadata.get("ginproof") {
+            Some(table) => Self::parse(table)?,
+            None => Self::default(),
+        };
+        let lists = [
+            ("units", &config.units),
+            ("test-packages", &config.test_packages),
+        ];
+        for (key, names) in lists {
+            if names.as_ref().is_some_and(Vec::is_empty) {
+                return Err(invalid(format!(
+                    "`{key}` is empty, so nothing would be judged"
+                )));
+            }
+            for name in names.iter().flatten() {
+                workspace.member(name, &format!("{TABLE}: `{key}`"))?;
+            }
+        }
+        for (unit, binaries) in &config.tests {
+            workspace.member(unit, &format!("{TABLE}: `tests`"))?;
+            let targets = || {
+                workspace
+                    .packages
+                    .iter()
+                    .flat_map(|package| &package.targets)
+            };
+            if let Some(name) = binaries
+                .iter()
+                .find(|name| targets().all(|t| t.name != **name))
+            {
+                return Err(invalid(format!(
+                    "`tests` names `{name}`, which is no test binary"
+                )));
+            }
+        }
+        Ok(config)
+    }
+
+    fn parse(table: &Value) -> Result<Self, Error> {
+        // Checked first, because another version's keys would look misspelt.
+        if let Some(other) = table.get("version").filter(|version| **version != VERSION) {
+            return Err(invalid(format!(
+                "version is {other}, but this release reads {VERSION}"
+            )));
+        }
+        if !table.is_object() {
+            return Err(invalid("it must be a table"));
+        }
+        serde_path_to_error::deserialize(table).map_err(invalid)
+    }
+
+    pub fn has_unit(&self, name: &str) -> bool {
+        self.units
+            .as_ref()
+            .is_none_or(|units| units.iter().any(|unit| unit == name))
+    }
+
+    /// The floors, the one that wins an overlap first: the longest path, then the highest.
+    pub fn floors(&self) -> Result<Vec<Floor>, Error> {
+        let floors = self
+            .floors
+            .iter()
+            .map(|(path, percent)| Floor::parse(path, percent));
+        let mut floors = floors.collect::<Result<Vec<_>, _>>()?;
+        floors.sort_by(|a, b| {
+            let longest = b.path.len().cmp(&a.path.len());
+            longest.then(b.percent.total_cmp(&a.percent))
+        });
+        Ok(floors)
+    }
+}
+
+impl Floor {
+    fn parse(path: &str, percent: &Value) -> Result<Self, Error> {
+        // Cargo hands on TOML's nan and inf as null.
+        let Some(percent) = percent
+            .as_f64()
+            .filter(|percent| (0.0..=100.0).contains(percent))
+        else {
+            let hint = if percent.is_object() {
+                " (put a path with a dot in quotes)"
+            } else {
+                ""
+            };
+            return Err(invalid(format!(
+                "the floor of `{path}` must be a number from 0 to 100{hint}"
+            )));
+        };
+        let path = path.trim_start_matches("./").trim_end_matches('/');
+        let patterns = match path {
+            "" | "." => vec!["**".to_owned()],
+            _ => vec![path.to_owned(), format!("{path}/**")],
+        };
+        Ok(Self {
+            path: path.to_owned(),
+            percent,
+            glob: glob_set(patterns)?,
+        })
+    }
+
+    pub fn matches(&self, file: &str) -> bool {
+        self.glob.is_match(file)
+    }
+}
+
+/// Globs in which `*` stops at a slash.
+pub(super) fn glob_set(patterns: impl IntoIterator<Item = String>) -> Result<GlobSet, Error> {
+    let bad = |error: globset::Error| Error::BadInput(error.to_string());
+    let mut set = GlobSetBuilder::new();
+    for pattern in patterns {
+        set.add(
+            GlobBuilder::new(&pattern)
+                .literal_separator(true)
+                .build()
+                .map_err(bad)?,
+        );
+    }
+    set.build().map_err(bad)
+}
+
+/// Cargo accepts any metadata, so floors in a misspelt or misplaced table would hold nobody.
+fn refuse_stray_tables(workspace: &Workspace) -> Result<(), Error> {
+    let ours = |metadata: &Value| -> Vec<String> {
+        let keys = metadata
+            .as_object()
+            .into_iter()
+            .flat_map(|table| table.keys());
+        let near = |key: &&String| strsim::osa_distance(&key.to_lowercase(), "ginproof") <= 2;
+        keys.filter(near).cloned().collect()
+    };
+    if let Some(key) = ours(&workspace.metadata)
+        .iter()
+        .find(|key| *key != "ginproof")
+    {
+        return Err(Error::BadInput(format!(
+            "[workspace.metadata.{key}] is not read: write {TABLE}"
+        )));
+    }
+    for package in &workspace.packages {
+        if let Some(key) = ours(&package.metadata).first() {
+            return Err(Error::BadInput(format!(
+                "[package.metadata.{key}] of {} is not read: move it to {TABLE} in the root Cargo.toml",
+                package.name
+            )));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn invalid(why: impl std::fmt::Display) -> Error {
+    Error::BadInput(format!("{TABLE}: {why}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+    use serde_json::json;
+
+    use super::*;
+
+    fn floors(table: Value) -> Result<Vec<Floor>, Error> {
+        Config::parse(&table)?.floors()
+    }
+
+    #[rstest]
+    #[case(json!({"flors": {}}), "unknown field `flors`")]
+    #[case(json!({"version": 2, "new": 1}), "version is 2, but this release reads 1")]
+    #[case(json!({"units": "a"}), "units: invalid type")]
+    #[case(json!([]), "must be a table")]
+    #[case(json!({"floors": {"src": 100.01}}), "from 0 to 100")]
+    #[case(json!({"floors": {"src": -1}}), "from 0 to 100")]
+    #[case(json!({"floors": {"src": "90"}}), "from 0 to 100")]
+    #[case(json!({"floors": {"lib": {"rs": 90}}}), "in quotes")]
+    #[case(json!({"floors": {"src/[": 90}}), "src/[")]
+    fn a_bad_table_is_refused(#[case] table: Value, #[case] cause: &str) {
+        let error = floors(table).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+
+    #[rstest]
+    #[case("proxy/src/ring.rs", 100.0)]
+    #[case("proxy/src/hw/verbs.rs", 20.0)]
+    #[case("proxy2/src/lib.rs", 50.0)]
+    fn the_longest_path_sets_the_floor(#[case] file: &str, #[case] percent: f64) {
+        let floors = floors(json!({"floors": {".": 50, "./proxy/": 100, "*/src/hw": 20}})).unwrap();
+        assert_eq!(
+            floors
+                .iter()
+                .find(|floor| floor.matches(file))
+                .unwrap()
+                .percent,
+            percent
+        );
+    }
+}

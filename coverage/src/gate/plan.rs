@@ -1,0 +1,205 @@
+//! What a run will test and measure, settled before anything is built.
+
+use std::collections::BTreeSet;
+
+use globset::GlobSet;
+
+use super::config::{self, Config, Floor, glob_set};
+use crate::changes::Changes;
+use crate::lines::{self, Measurement, Source, Test};
+use crate::workspace::{Package, Workspace};
+use crate::{Error, mutants};
+
+pub(super) struct Plan<'a> {
+    workspace: &'a Workspace,
+    scope: &'a mutants::Options,
+    config: Config,
+    floors: Vec<Floor>,
+    /// The packages that this run judges.
+    pub units: Vec<&'a Package>,
+    /// Their files, as far as `-f` and `-e` let them through.
+    pub sources: Vec<Source>,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(workspace: &'a Workspace, scope: &'a mutants::Options) -> Result<Self, Error> {
+        let config = Config::of(workspace)?;
+        let mut chosen = BTreeSet::new();
+        for spec in &scope.packages {
+            let name = spec.split('@').next().unwrap_or(spec);
+            chosen.insert(&*workspace.member(name, "--package")?.name);
+        }
+        let is_unit = |package: &Package| match chosen.is_empty() {
+            true => config.has_unit(&package.name),
+            false => chosen.contains(&*package.name),
+        };
+        let units: Vec<_> = workspace
+            .packages
+            .iter()
+            .filter(|package| is_unit(package))
+            .collect();
+
+        let known = workspace
+            .packages
+            .iter()
+            .filter(|it| is_unit(it) || config.has_unit(&it.name));
+        let mut sources: Vec<_> = known
+            .flat_map(|package| lines::sources(workspace, package))
+            .collect();
+        let floors = config.floors()?;
+        if let Some(floor) = floors
+            .iter()
+            .find(|floor| !sources.iter().any(|it| floor.matches(&it.path)))
+        {
+            return Err(config::invalid(format!(
+                "the floor `{}` matches no source file of a unit (test code has no floor)",
+                floor.path
+            )));
+        }
+
+        let (only, except) = (
+            file_filter(&scope.files)?,
+            file_filter(&scope.exclude_files)?,
+        );
+        let mut seen = BTreeSet::new();
+        sources.retain(|source| {
+            units.iter().any(|unit| unit.name == source.unit)
+                && (only.is_empty() || only.is_match(&source.path))
+                && !except.is_match(&source.path)
+                && seen.insert(source.path.clone())
+        });
+        Ok(Self {
+            workspace,
+            scope,
+            config,
+            floors,
+            units,
+            sources,
+        })
+    }
+
+    /// The packages and features of the test build.
+    pub fn cargo_args(&self) -> Vec<String> {
+        let tested = self
+            .workspace
+            .packages
+            .iter()
+            .filter(|package| self.runs_tests_of(package));
+        let packages = tested.map(|package| format!("--package={}", package.spec()));
+        packages.chain(feature_flags(self.scope)).collect()
+    }
+
+    fn runs_tests_of(&self, package: &Package) -> bool {
+        let is_unit = self.units.iter().any(|unit| unit.name == package.name);
+        match &self.config.test_packages {
+            // The list speaks for the configured units, not for another package that `-p` adds.
+            Some(listed) => {
+                listed.contains(&package.name) || is_unit && !self.config.has_unit(&package.name)
+            }
+            None => is_unit || self.units.iter().any(|unit| package.depends_on(unit)),
+        }
+    }
+
+    /// Gives each test its unit and each file its floor, and drops the lines outside `changes`.
+    pub fn settle(&self, measured: &mut Measurement, changes: Option<&Changes>) {
+        for test in &mut measured.tests {
+            test.unit = self.unit_of(test).to_owned();
+        }
+        for file in &mut measured.files {
+            let floor = self.floors.iter().find(|floor| floor.matches(&file.path));
+            file.floor = floor.map(|floor| floor.percent);
+            if let Some(changes) = changes {
+                file.hits.retain(|&line, _| changes.adds(&file.path, line));
+                file.not_built
+                    .retain(|&line| changes.adds(&file.path, line));
+            }
+        }
+        measured
+            .files
+            .retain(|file| !file.hits.is_empty() || !file.not_built.is_empty());
+    }
+
+    /// The floors that cover files of this run but not one measured line, and so hold nothing.
+    pub fn idle_floors(&self, measured: &Measurement) -> Vec<String> {
+        let narrowed = [
+            &self.scope.packages,
+            &self.scope.files,
+            &self.scope.exclude_files,
+        ];
+        if narrowed.iter().any(|filter| !filter.is_empty()) {
+            return Vec::new();
+        }
+        let holds_lines = |floor: &Floor| {
+            measured
+                .files
+                .iter()
+                .any(|file| !file.hits.is_empty() && floor.matches(&file.path))
+        };
+        let idle = self
+            .floors
+            .iter()
+            .filter(|floor| floor.percent > 0.0 && !holds_lines(floor));
+        idle.map(|floor| floor.path.clone()).collect()
+    }
+
+    /// The unit that the configuration names for a test's binary, or else the one that the binary
+    /// is named after, or else the test's own package.
+    fn unit_of<'t>(&'t self, test: &'t Test) -> &'t str {
+        let configured = self
+            .config
+            .tests
+            .iter()
+            .find(|(_, binaries)| binaries.contains(&test.target));
+        let is_called = |name: &str| name.replace('-', "_") == test.target.replace('-', "_");
+        let is_namesake = |package: &&Package| {
+            is_called(&package.name)
+                || package
+                    .dir()
+                    .file_name()
+                    .and_then(|dir| dir.to_str())
+                    .is_some_and(is_called)
+        };
+        let used = |unit: &&Package| {
+            let own = self
+                .workspace
+                .packages
+                .iter()
+                .find(|package| package.name == test.package);
+            own.is_some_and(|own| own.depends_on(unit))
+        };
+        let namesake = || {
+            self.workspace
+                .packages
+                .iter()
+                .filter(is_namesake)
+                .find(used)
+        };
+        configured
+            .map(|(unit, _)| unit)
+            .or_else(|| Some(&namesake()?.name))
+            .unwrap_or(&test.package)
+    }
+}
+
+/// The feature flags as Cargo and this program spell them.
+pub(super) fn feature_flags(scope: &mutants::Options) -> impl Iterator<Item = String> {
+    let features = scope
+        .features
+        .iter()
+        .map(|feature| format!("--features={feature}"));
+    features
+        .chain(scope.all_features.then(|| "--all-features".into()))
+        .chain(
+            scope
+                .no_default_features
+                .then(|| "--no-default-features".into()),
+        )
+}
+
+/// As in cargo-mutants, a glob without a slash matches a file or a directory at any depth.
+fn file_filter(globs: &[String]) -> Result<GlobSet, Error> {
+    glob_set(globs.iter().flat_map(|glob| match glob.contains('/') {
+        true => vec![glob.clone()],
+        false => vec![format!("**/{glob}"), format!("**/{glob}/**")],
+    }))
+}

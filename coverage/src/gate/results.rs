@@ -1,0 +1,203 @@
+//! All that a run measured. The verdict and every report are made from this alone.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::plan::{Plan, feature_flags};
+use super::{Options, Stages};
+use crate::lines::{FileLines, Measurement, Status, Test};
+use crate::mutants::{Engine, Outcome, Shard, Sweep, Verdict};
+use crate::workspace::Workspace;
+use crate::{Error, files, report};
+
+const VERSION: u32 = 1;
+
+/// The results of a run, a shard or a merge: `results.json`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Results {
+    version: u32,
+    pub(crate) stages: Stages,
+    pub(crate) shard: Option<Shard>,
+    /// Set for a shard: what the others must have too.
+    pub(crate) fingerprint: String,
+    pub(crate) units: Vec<String>,
+    /// The flags that find the same workspace and build it the same way.
+    pub(crate) workspace_flags: Vec<String>,
+    /// The flags that sweep it the same way.
+    pub(crate) sweep_flags: Vec<String>,
+    /// The flags that select the same change; empty if the whole tree is judged.
+    pub(crate) change_flags: Vec<String>,
+    /// The workspace's place in its repository.
+    pub(crate) root_in_repository: PathBuf,
+    pub(crate) measured: Option<Measurement>,
+    pub(crate) idle_floors: Vec<String>,
+    pub(crate) sweep: Option<Sweep>,
+    /// What the tests said, if the sweep found them failing and refused to start.
+    pub(crate) baseline_failure: Option<String>,
+    /// The text of each file named above, so that a merge needs no checkout.
+    pub(crate) sources: BTreeMap<String, String>,
+    #[serde(skip)]
+    out: PathBuf,
+}
+
+impl Results {
+    pub(crate) const FILE: &str = "results.json";
+
+    pub(super) fn begin(options: &Options, workspace: &Workspace, plan: &Plan) -> Self {
+        let scope = &options.scope;
+        let path_flag = |flag: &str, path: &Path| vec![flag.to_owned(), path.display().to_string()];
+        let mut workspace_flags = path_flag("--dir", &scope.dir);
+        workspace_flags.retain(|_| scope.dir != Path::new("."));
+        workspace_flags.extend(feature_flags(scope));
+        let mut sweep_flags: Vec<_> = scope
+            .config
+            .iter()
+            .flat_map(|file| path_flag("--config", file))
+            .collect();
+        sweep_flags.extend(scope.cap_lints.map(|cap| format!("--cap-lints={cap}")));
+        sweep_flags.extend((scope.engine == Engine::Stock).then(|| "--engine=stock".into()));
+        let change_flags = match &options.base {
+            Some(base) => vec![format!("--base={base}")],
+            None => scope
+                .in_diff
+                .iter()
+                .flat_map(|file| path_flag("--in-diff", file))
+                .collect(),
+        };
+        let root_in_repository = workspace.root.strip_prefix(workspace.repository());
+        Self {
+            version: VERSION,
+            stages: options.stages,
+            shard: scope.shard,
+            fingerprint: String::new(),
+            units: plan.units.iter().map(|unit| unit.name.clone()).collect(),
+            workspace_flags,
+            sweep_flags,
+            change_flags,
+            root_in_repository: root_in_repository.map(Into::into).unwrap_or_default(),
+            measured: None,
+            idle_floors: Vec::new(),
+            sweep: None,
+            baseline_failure: None,
+            sources: BTreeMap::new(),
+            out: PathBuf::new(),
+        }
+    }
+
+    pub(super) fn read(file: &Path) -> Result<Self, Error> {
+        let bad = |why: String| Error::BadInput(format!("{}: {why}", file.display()));
+        let damaged = |error| bad(format!("damaged, or not ginproof's results: {error}"));
+        let text = files::read_text(file).map_err(|error| bad(error.to_string()))?;
+        let value: Value = serde_json::from_str(&text).map_err(damaged)?;
+        match value.get("version") {
+            Some(other) if *other != VERSION => Err(bad(format!(
+                "format version {other}, but this release reads {VERSION}"
+            ))),
+            _ => serde_json::from_value(value).map_err(damaged),
+        }
+    }
+
+    pub(super) fn keep_sources(&mut self, root: &Path) {
+        let paths = self.files().iter().map(|file| &file.path);
+        let paths: BTreeSet<_> = paths
+            .chain(self.outcomes().iter().map(|it| &it.mutant.file))
+            .collect();
+        let read = |path: &String| {
+            (
+                path.clone(),
+                files::read_text(&root.join(path)).unwrap_or_default(),
+            )
+        };
+        self.sources = paths.into_iter().map(read).collect();
+    }
+
+    /// Writes the reports, unless this would be a pass that rests on nothing.
+    pub(super) fn publish(&mut self, out: &Path) -> Result<(), Error> {
+        if let Some(why) = self.vacuity().filter(|_| self.findings().is_empty()) {
+            return Err(Error::CannotRun(format!("nothing to judge: {why}")));
+        }
+        self.out = out.to_owned();
+        report::write(self, out)
+    }
+
+    /// A change may rightly touch no code, and a shard may get no mutant. A whole tree may not.
+    fn vacuity(&self) -> Option<&'static str> {
+        let whole_tree = self.change_flags.is_empty();
+        if self.owes_lines()
+            && self
+                .tests()
+                .iter()
+                .all(|test| test.status != Status::Passed)
+        {
+            return Some("no test ran");
+        }
+        if self.owes_lines() && whole_tree && self.files().iter().all(|file| file.hits.is_empty()) {
+            return Some("the selected packages and files have no line of code to measure");
+        }
+        let untested = |it: &Outcome| matches!(it.verdict, Verdict::Unviable | Verdict::NotBuilt);
+        match &self.sweep {
+            _ if self.stages == Stages::Coverage => None,
+            None => Some("the mutants were not run"),
+            Some(sweep) if whole_tree && sweep.listed == 0 => {
+                Some("there is no mutant; check the filters and mutants.toml")
+            }
+            Some(sweep)
+                if whole_tree && self.shard.is_none() && sweep.outcomes.iter().all(untested) =>
+            {
+                Some("every mutant is unviable or not built")
+            }
+            Some(_) => None,
+        }
+    }
+
+    /// Whether the tests and lines are this run's job. Among shards they are the first one's.
+    pub(crate) fn owes_lines(&self) -> bool {
+        self.stages != Stages::Mutants && self.shard.is_none_or(|shard| shard.index == 0)
+    }
+
+    pub(crate) fn tests_fail(&self) -> bool {
+        self.baseline_failure.is_some()
+            || self
+                .tests()
+                .iter()
+                .any(|test| matches!(test.status, Status::Failed(_)))
+    }
+
+    pub(crate) fn tests(&self) -> &[Test] {
+        self.measured
+            .as_ref()
+            .map_or(&[], |measured| &measured.tests)
+    }
+
+    pub(crate) fn files(&self) -> &[FileLines] {
+        self.measured
+            .as_ref()
+            .map_or(&[], |measured| &measured.files)
+    }
+
+    pub(crate) fn outcomes(&self) -> &[Outcome] {
+        self.sweep.as_ref().map_or(&[], |sweep| &sweep.outcomes)
+    }
+
+    /// The directory that holds the reports.
+    pub fn out(&self) -> &Path {
+        &self.out
+    }
+
+    /// The shard, if this is only part of a run.
+    pub fn shard(&self) -> Option<Shard> {
+        self.shard
+    }
+
+    /// For each file that has them, the lines of code that no test ran.
+    pub fn uncovered(&self) -> BTreeMap<&str, Vec<usize>> {
+        let files = self
+            .files()
+            .iter()
+            .map(|file| (&*file.path, file.uncovered().collect::<Vec<_>>()));
+        files.filter(|(_, lines)| !lines.is_empty()).collect()
+    }
+}

@@ -1,0 +1,159 @@
+//! The figures of each unit, and of the whole run.
+
+use serde::Serialize;
+
+use super::{Results, Share, Stages};
+use crate::lines::Status;
+use crate::mutants::Verdict;
+
+/// One row of the report. A stage that did not run is `None`.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Unit {
+    /// The package.
+    pub name: String,
+    /// The tests that count as its own.
+    pub tests: Option<TestCounts>,
+    /// Its lines of code.
+    pub lines: Option<Share>,
+    /// Its mutants.
+    pub mutants: Option<MutantCounts>,
+}
+
+/// How some tests went without any mutant.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct TestCounts {
+    /// They ran and passed.
+    pub passed: usize,
+    /// They failed, crashed or hung.
+    pub failed: usize,
+    /// They are ignored, or filtered out.
+    pub not_run: usize,
+}
+
+/// How many mutants got each [`Verdict`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct MutantCounts {
+    /// A test failed.
+    pub caught: usize,
+    /// A test had to be stopped.
+    pub timeout: usize,
+    /// The survivors.
+    pub missed: usize,
+    /// They don't compile.
+    pub unviable: usize,
+    /// Their code is not compiled in this configuration.
+    pub not_built: usize,
+}
+
+impl MutantCounts {
+    pub(crate) fn killed(&self) -> usize {
+        self.caught + self.timeout
+    }
+
+    pub(crate) fn tested(&self) -> usize {
+        self.killed() + self.missed
+    }
+}
+
+impl Results {
+    /// A row for each unit, then one for each other package that has tests to its name.
+    pub fn units(&self) -> Vec<Unit> {
+        let mut names: Vec<_> = self.units.iter().collect();
+        for test in self.tests() {
+            if !names.contains(&&test.unit) {
+                names.push(&test.unit);
+            }
+        }
+        names
+            .into_iter()
+            .map(|name| self.figures(name, &|unit| unit == name))
+            .collect()
+    }
+
+    /// The sum of the rows.
+    pub fn total(&self) -> Unit {
+        self.figures("total", &|_| true)
+    }
+
+    fn figures(&self, name: &str, counts: &dyn Fn(&str) -> bool) -> Unit {
+        let mut tests = TestCounts::default();
+        for test in self.tests().iter().filter(|test| counts(&test.unit)) {
+            *match test.status {
+                Status::Passed => &mut tests.passed,
+                Status::Failed(_) => &mut tests.failed,
+                Status::NotRun(_) => &mut tests.not_run,
+            } += 1;
+        }
+        let mut mutants = MutantCounts::default();
+        for outcome in self
+            .outcomes()
+            .iter()
+            .filter(|it| counts(&it.mutant.package))
+        {
+            *match outcome.verdict {
+                Verdict::Caught => &mut mutants.caught,
+                Verdict::Timeout => &mut mutants.timeout,
+                Verdict::Missed => &mut mutants.missed,
+                Verdict::Unviable => &mut mutants.unviable,
+                Verdict::NotBuilt => &mut mutants.not_built,
+            } += 1;
+        }
+        let files = self.files().iter().filter(|file| counts(&file.unit));
+        Unit {
+            name: name.to_owned(),
+            tests: self.measured.is_some().then_some(tests),
+            lines: self
+                .measured
+                .is_some()
+                .then(|| files.map(|file| file.share()).sum()),
+            mutants: self.sweep.is_some().then_some(mutants),
+        }
+    }
+
+    /// The totals in one line, which also says if only a part was judged.
+    pub fn summary(&self) -> String {
+        let total = self.total();
+        let mut parts = Vec::new();
+        if let Some(TestCounts { passed, failed, .. }) = total.tests {
+            parts.push(format!(
+                "{passed} of {} passed",
+                count(passed + failed, "test")
+            ));
+        }
+        let changed = if self.change_flags.is_empty() {
+            "line"
+        } else {
+            "changed line"
+        };
+        parts.extend(total.lines.map(|lines| {
+            format!(
+                "{} of {} covered",
+                lines.covered,
+                count(lines.total, changed)
+            )
+        }));
+        match total.mutants {
+            Some(all) => parts.push(format!(
+                "{} of {} caught",
+                all.killed(),
+                count(all.tested(), "mutant")
+            )),
+            None if self.stages != Stages::Coverage => parts.push("mutants not run".into()),
+            None => {}
+        }
+        let part = match (self.shard, self.change_flags.is_empty()) {
+            (Some(shard), _) => format!("shard {shard} only: "),
+            (None, false) => "the change only: ".into(),
+            (None, true) => String::new(),
+        };
+        part + &parts.join(", ")
+    }
+}
+
+/// `1 test`, `2 tests`
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}

@@ -1,0 +1,200 @@
+//! One instrumented build of the tests, and one run of them.
+
+use std::collections::{BTreeSet, HashMap};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde::Deserialize;
+
+use super::nextest::{self, Status, Test};
+use crate::error::{At, Error};
+use crate::tools::{Found, Tool};
+use crate::workspace::{Target, Workspace, cargo};
+use crate::{files, step};
+
+/// nextest's exit status when tests fail.
+const TESTS_FAILED: i32 = 100;
+
+/// The build directory and the environment in which Cargo instruments the workspace's crates.
+pub(super) struct Build<'a> {
+    workspace: &'a Workspace,
+    dir: &'a Path,
+    cargo_args: &'a [String],
+    env: Vec<(String, String)>,
+}
+
+/// What a build produced from the current source. Leftovers of earlier builds are not among it.
+#[derive(Default)]
+pub(super) struct Artifacts {
+    /// Executables and loadable libraries.
+    pub objects: BTreeSet<PathBuf>,
+    /// By package name.
+    pub features: HashMap<String, BTreeSet<String>>,
+}
+
+/// The `compiler-artifact` message of Cargo.
+#[derive(Deserialize)]
+struct Artifact {
+    package_id: String,
+    target: Target,
+    features: Vec<String>,
+    filenames: Vec<PathBuf>,
+    executable: Option<PathBuf>,
+}
+
+impl<'a> Build<'a> {
+    pub fn prepare(
+        workspace: &'a Workspace,
+        dir: &'a Path,
+        cargo_args: &'a [String],
+        cargo_llvm_cov: &Found,
+    ) -> Result<Self, Error> {
+        let mut command = cargo_llvm_cov.command(Tool::CargoLlvmCov);
+        command
+            .current_dir(&workspace.root)
+            .env("CARGO_TARGET_DIR", dir);
+        let assignments =
+            shell_words::split(&step::run(command.arg("show-env"))?).map_err(|error| {
+                Error::CannotRun(format!("cannot read `cargo llvm-cov show-env`: {error}"))
+            })?;
+        let pairs = assignments
+            .iter()
+            .filter_map(|assignment| assignment.split_once('='));
+        let env = pairs
+            .map(|(name, value)| (name.into(), value.into()))
+            .collect();
+        Ok(Self {
+            workspace,
+            dir,
+            cargo_args,
+            env,
+        })
+    }
+
+    pub fn compile(&self) -> Result<Artifacts, Error> {
+        let mut command = self.instrumented(cargo(&self.workspace.root));
+        command.args([
+            "test",
+            "--no-run",
+            "--quiet",
+            "--message-format=json-render-diagnostics",
+        ]);
+        let messages = step::run(command.args(self.cargo_args))
+            .map_err(|error| Error::CannotRun(format!("the tests do not build: {error}")))?;
+        let mut artifacts = Artifacts::default();
+        for artifact in messages
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Artifact>(line).ok())
+        {
+            let Some(package) = self
+                .workspace
+                .packages
+                .iter()
+                .find(|it| it.id == artifact.package_id)
+            else {
+                continue;
+            };
+            artifacts
+                .features
+                .entry(package.name.clone())
+                .or_default()
+                .extend(artifact.features);
+            artifacts.objects.extend(artifact.executable);
+            if artifact.target.is("cdylib") || artifact.target.is("dylib") {
+                let loadable = |file: &PathBuf| {
+                    file.extension() == Some(std::env::consts::DLL_EXTENSION.as_ref())
+                };
+                artifacts
+                    .objects
+                    .extend(artifact.filenames.into_iter().filter(loadable));
+            }
+        }
+        Ok(artifacts)
+    }
+
+    /// Runs each test once. Their counts go to `profiles`, which starts out empty.
+    pub fn test(&self, nextest: &Found, profiles: &Path) -> Result<Vec<Test>, Error> {
+        let (settings, junit) = (self.dir.join("nextest.toml"), self.dir.join("junit.xml"));
+        files::remove(&junit)?;
+        files::remove(profiles)?;
+        fs::create_dir_all(profiles).at(profiles)?;
+        files::write_atomic(&settings, &self.nextest_settings(&junit))?;
+        let command = |verb: &str| {
+            let mut command = self.instrumented(nextest.command(Tool::Nextest));
+            command.args([
+                verb,
+                "--cargo-quiet",
+                "--profile=ginproof",
+                "--tool-config-file",
+            ]);
+            command
+                .arg(format!("ginproof:{}", settings.display()))
+                .args(self.cargo_args);
+            command
+        };
+
+        let mut tests = nextest::listed(&step::run(command("list").arg("--message-format=json"))?)?;
+        if tests
+            .iter()
+            .all(|test| matches!(test.status, Status::NotRun(_)))
+        {
+            return Err(Error::CannotRun(match tests.len() {
+                0 => "nothing to test: the packages have no tests".into(),
+                all => format!("nothing to test: all {all} tests are ignored or filtered out"),
+            }));
+        }
+
+        let mut run = command("run");
+        // A retry would hide a flaky test.
+        run.args([
+            "--no-fail-fast",
+            "--retries=0",
+            "--failure-output=never",
+            "--status-level=none",
+        ]);
+        // Processes add their counts to a pool of files, so the disk doesn't fill with one each.
+        run.env("LLVM_PROFILE_FILE", profiles.join("%4m.profraw"));
+        // insta must neither accept a changed snapshot nor write one into the tree.
+        run.env("INSTA_UPDATE", "no")
+            .env_remove("INSTA_FORCE_PASS")
+            .env("RUST_BACKTRACE", "0");
+        let output = step::attempt(&mut run)?;
+        if !matches!(output.status.code(), Some(0 | TESTS_FAILED)) {
+            return Err(step::failed(&run, &output));
+        }
+        nextest::record(&mut tests, &fs::read_to_string(&junit).at(&junit)?)?;
+        let explained = tests
+            .iter()
+            .any(|test| matches!(test.status, Status::Failed(_)));
+        if !output.status.success() && !explained {
+            return Err(step::failed(&run, &output));
+        }
+        Ok(tests)
+    }
+
+    fn instrumented(&self, mut command: Command) -> Command {
+        command
+            .current_dir(&self.workspace.root)
+            .envs(self.env.iter().cloned());
+        command
+            .env("CARGO_TARGET_DIR", self.dir)
+            .env("CARGO_BUILD_BUILD_DIR", self.dir);
+        // What runs during a build is no test, and runs only when the build is cold.
+        command.env("LLVM_PROFILE_FILE", "/dev/null");
+        command
+    }
+
+    /// These rank below the workspace's own nextest settings.
+    fn nextest_settings(&self, junit: &Path) -> String {
+        // A JSON string is a TOML string too.
+        let quoted = |path: &Path| serde_json::Value::from(path.to_string_lossy());
+        format!(
+            "store.dir = {}\n\
+             profile.default.slow-timeout = {{ period = \"60s\", terminate-after = 5 }}\n\
+             profile.ginproof.junit = {{ path = {}, store-failure-output = true }}\n",
+            quoted(&self.dir.join("nextest")),
+            quoted(junit)
+        )
+    }
+}

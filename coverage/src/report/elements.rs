@@ -1,0 +1,75 @@
+//! The mutants, in the report schema of mutation-testing-elements.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Map, Value, json};
+
+use crate::gate::Results;
+use crate::mutants::{Outcome, Verdict};
+
+pub(super) fn render(results: &Results) -> Option<String> {
+    let sweep = results.sweep.as_ref()?;
+    let mut by_file = BTreeMap::<_, Vec<_>>::new();
+    let mut tests = BTreeSet::new();
+    for outcome in &sweep.outcomes {
+        by_file
+            .entry(&outcome.mutant.file)
+            .or_default()
+            .push(mutant(outcome));
+        tests.extend(
+            outcome
+                .killed_by
+                .iter()
+                .chain(outcome.reached_by.iter().flatten()),
+        );
+    }
+    let files = by_file.into_iter().map(|(path, mutants)| {
+        let source = results.sources.get(path).map_or("", String::as_str);
+        (
+            path.clone(),
+            json!({ "language": "rust", "source": source, "mutants": mutants }),
+        )
+    });
+    let tests: Vec<_> = tests
+        .iter()
+        .map(|name| json!({ "id": name, "name": name }))
+        .collect();
+    let report = json!({
+        "schemaVersion": "2",
+        // One survivor fails the gate.
+        "thresholds": { "high": 100, "low": 100 },
+        "framework": { "name": "ginproof", "version": env!("CARGO_PKG_VERSION") },
+        "files": files.collect::<Map<_, _>>(),
+        // The empty name is the schema's way to list tests whose files are not known.
+        "testFiles": { "": { "tests": tests } },
+    });
+    Some(report.to_string())
+}
+
+fn mutant(outcome: &Outcome) -> Value {
+    let unreached = outcome.reached_by.as_ref().is_some_and(Vec::is_empty);
+    let status = match outcome.verdict {
+        Verdict::Caught => "Killed",
+        Verdict::Timeout => "Timeout",
+        Verdict::Missed if unreached => "NoCoverage",
+        Verdict::Missed => "Survived",
+        Verdict::Unviable => "CompileError",
+        Verdict::NotBuilt => "Ignored",
+    };
+    let mut fields = json!({
+        "id": outcome.index.to_string(),
+        "mutatorName": outcome.mutant.genre,
+        "description": outcome.mutant.name,
+        "replacement": outcome.mutant.replacement,
+        "location": outcome.mutant.span,
+        "status": status,
+        "statusReason": outcome.detail,
+        "killedBy": outcome.killed_by.as_ref().map(|test| [test]),
+        "coveredBy": outcome.reached_by,
+    });
+    // The schema has optional fields, but no null.
+    if let Some(fields) = fields.as_object_mut() {
+        fields.retain(|_, value| !value.is_null());
+    }
+    fields
+}

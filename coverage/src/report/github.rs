@@ -1,0 +1,49 @@
+//! Findings as workflow commands, which GitHub shows beside the lines of a pull request.
+
+use crate::gate::{Finding, Results};
+
+impl Results {
+    /// An `::error` line for each finding, for the log of a GitHub Actions job.
+    pub fn github_annotations(&self) -> Vec<String> {
+        self.findings()
+            .iter()
+            .map(|finding| self.annotation(finding))
+            .collect()
+    }
+
+    fn annotation(&self, finding: &Finding) -> String {
+        let mut properties = Vec::new();
+        if let Some(file) = &finding.file {
+            let file = self.root_in_repository.join(file);
+            properties.push(format!("file={}", property(&file.to_string_lossy())));
+        }
+        properties.extend(finding.line.map(|line| format!("line={line}")));
+        properties.push(format!("title={}", finding.id));
+        let detail = finding
+            .detail
+            .as_ref()
+            .map(|detail| format!("{detail}\n"))
+            .unwrap_or_default();
+        let text = format!("{}\n{detail}replay: {}", finding.message, finding.replay);
+        format!("::error {}::{}", properties.join(","), data(&text))
+    }
+}
+
+fn data(text: &str) -> String {
+    text.replace('%', "%25")
+        .replace('\r', "%0D")
+        .replace('\n', "%0A")
+}
+
+fn property(text: &str) -> String {
+    data(text).replace(':', "%3A").replace(',', "%2C")
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn text_cannot_end_a_command_or_start_another() {
+        assert_eq!(super::data("50%\r\n::error::x"), "50%25%0D%0A::error::x");
+        assert_eq!(super::property("a,line=1::b"), "a%2Cline=1%3A%3Ab");
+    }
+}

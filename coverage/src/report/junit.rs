@@ -1,0 +1,96 @@
+//! Tests, floors and mutants as JUnit cases. The failures are exactly the findings.
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::gate::{Finding, Results, Rule};
+use crate::lines::Status;
+use crate::mutants::Verdict;
+
+#[derive(Serialize)]
+struct Case {
+    class: String,
+    name: String,
+    time: String,
+    failure: Option<Finding>,
+    skipped: Option<String>,
+}
+
+impl Case {
+    fn new(class: &str, name: &str, skipped: Option<String>) -> Self {
+        Self {
+            class: class.into(),
+            name: name.into(),
+            time: "0".into(),
+            failure: None,
+            skipped,
+        }
+    }
+}
+
+pub(super) fn render(results: &Results) -> String {
+    let tests = results.tests().iter().filter_map(|test| {
+        let skipped = match &test.status {
+            Status::Passed => None,
+            Status::NotRun(why) => Some(why.clone()),
+            Status::Failed(_) => return None,
+        };
+        Some(Case {
+            time: format!("{:.3}", test.seconds),
+            ..Case::new(&test.binary_id, &test.name, skipped)
+        })
+    });
+    let held = results
+        .files()
+        .iter()
+        .filter(|file| file.floor.is_some() && file.missed_floor().is_none());
+    let floors = held.map(|file| {
+        Case::new(
+            &file.unit,
+            &file.path,
+            file.hits.is_empty().then(|| "not built".into()),
+        )
+    });
+    let mutants = results
+        .outcomes()
+        .iter()
+        .filter(|it| it.verdict != Verdict::Missed)
+        .map(|it| {
+            let skipped = (!it.verdict.is_kill()).then(|| it.verdict.to_string());
+            Case::new(&it.mutant.package, &it.mutant.name, skipped)
+        });
+    let mut suites: [(_, Vec<_>); 3] = [
+        ("tests", tests.collect()),
+        ("floors", floors.collect()),
+        ("mutants", mutants.collect()),
+    ];
+
+    let findings = results.findings();
+    let failures = findings.len();
+    for finding in findings {
+        let suite = match finding.id {
+            Rule::TEST_FAILED | Rule::TEST_FLAKY => 0,
+            Rule::FLOOR_MISSED | Rule::FLOOR_UNMEASURED => 1,
+            _ => 2,
+        };
+        let place = finding
+            .location()
+            .map(|place| place + ": ")
+            .unwrap_or_default();
+        let case = Case::new(finding.id, &(place + &finding.message), None);
+        suites[suite].1.push(Case {
+            failure: Some(finding),
+            ..case
+        });
+    }
+
+    let tests: usize = suites.iter().map(|(_, cases)| cases.len()).sum();
+    let suites = suites.iter().filter(|(_, cases)| !cases.is_empty()).map(|(name, cases)| {
+        let failures = cases.iter().filter(|case| case.failure.is_some()).count();
+        let skipped = cases.iter().filter(|case| case.skipped.is_some()).count();
+        json!({ "name": name, "tests": cases.len(), "failures": failures, "skipped": skipped, "cases": cases })
+    });
+    let values =
+        json!({ "tests": tests, "failures": failures, "suites": suites.collect::<Vec<_>>() });
+    super::template::fill(include_str!("junit.xml"), values)
+}

@@ -1,0 +1,103 @@
+//! A summary for a pull request's comment or a job's page.
+
+use super::table::{notes, rows};
+use crate::gate::{Finding, Results, count};
+
+/// GitHub takes 65,536 characters in a comment; findings past this many are only counted.
+const BUDGET: usize = 50_000;
+
+impl Results {
+    /// The verdict, the table and the findings, in GitHub's Markdown.
+    pub fn markdown(&self) -> String {
+        let findings = self.findings();
+        let mut text = format!(
+            "## ginproof: {}\n\n{}\n\n",
+            super::verdict(&findings),
+            escaped(&self.summary())
+        );
+        for (index, row) in rows(self).iter().enumerate() {
+            let cells: Vec<_> = row.iter().map(|cell| escaped(cell)).collect();
+            text += &format!("| {} |\n", cells.join(" | "));
+            if index == 0 {
+                text += &format!("|---|{}\n", "--:|".repeat(row.len() - 1));
+            }
+        }
+        let notes = notes(self);
+        let notes = notes.iter().map(|note| {
+            format!(
+                "\n{}:\n\n{}",
+                note.title,
+                fenced("text", &note.items.join("\n"))
+            )
+        });
+        let mut left_out = 0;
+        for section in findings.iter().map(section).chain(notes) {
+            if text.len() + section.len() > BUDGET {
+                left_out += 1;
+            } else {
+                text += &section;
+            }
+        }
+        if left_out > 0 {
+            text += &format!(
+                "\nLeft out for length: {}. See report.html.\n",
+                count(left_out, "section")
+            );
+        }
+        text
+    }
+}
+
+fn section(finding: &Finding) -> String {
+    let place = finding
+        .location()
+        .map(|place| format!(" at {}", escaped(&place)))
+        .unwrap_or_default();
+    let detail = finding
+        .detail
+        .as_ref()
+        .map(|detail| fenced("diff", detail) + "\n")
+        .unwrap_or_default();
+    format!(
+        "\n**{}**{place}: {}\n\n{detail}{}",
+        finding.id,
+        escaped(&finding.message),
+        fenced("sh", &finding.replay)
+    )
+}
+
+/// Text that stays on its line and forms no tag, link, emphasis or table cell.
+fn escaped(text: &str) -> String {
+    let mut plain = String::new();
+    for c in text.chars() {
+        match c {
+            '<' => plain += "&lt;",
+            '>' => plain += "&gt;",
+            '&' => plain += "&amp;",
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' | '#' | '@' => {
+                plain.extend(['\\', c])
+            }
+            _ if c.is_control() => plain.push(' '),
+            _ => plain.push(c),
+        }
+    }
+    plain
+}
+
+/// A code block whose fence is longer than any run of backticks in `text`.
+fn fenced(language: &str, text: &str) -> String {
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest.max(2) + 1);
+    format!("{fence}{language}\n{text}\n{fence}\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{escaped, fenced};
+
+    #[test]
+    fn text_stays_text() {
+        assert_eq!(escaped("a || <b>\n[c](d)"), r"a \|\| &lt;b&gt; \[c\](d)");
+        assert_eq!(fenced("sh", "````\n<b>"), "`````sh\n````\n<b>\n`````\n");
+    }
+}

@@ -1,0 +1,147 @@
+//! What Cargo says of a workspace.
+
+use std::path::{Component, Path, PathBuf};
+use std::process::Command;
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{Error, step, tools};
+
+/// The members of a workspace, without their dependencies.
+#[derive(Debug, Deserialize)]
+pub(crate) struct Workspace {
+    #[serde(rename = "workspace_root")]
+    pub root: PathBuf,
+    pub target_directory: PathBuf,
+    pub packages: Vec<Package>,
+    /// `[workspace.metadata]`
+    #[serde(default)]
+    pub metadata: Value,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Package {
+    pub name: String,
+    pub id: String,
+    pub version: String,
+    pub manifest_path: PathBuf,
+    pub targets: Vec<Target>,
+    pub dependencies: Vec<Dependency>,
+    /// `[package.metadata]`
+    #[serde(default)]
+    pub metadata: Value,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Target {
+    pub name: String,
+    pub kind: Vec<String>,
+    pub src_path: PathBuf,
+}
+
+#[derive(Debug, Deserialize)]
+pub(crate) struct Dependency {
+    pub path: Option<PathBuf>,
+}
+
+impl Workspace {
+    /// The workspace that holds `dir`.
+    pub fn load(dir: &Path) -> Result<Self, Error> {
+        let no_workspace = |why: &str| {
+            Error::BadInput(format!(
+                "no usable Cargo workspace at {}: {why}",
+                dir.display()
+            ))
+        };
+        if !dir.is_dir() {
+            return Err(no_workspace("it is not a directory"));
+        }
+        let output =
+            step::attempt(cargo(dir).args(["metadata", "--no-deps", "--format-version=1"]))?;
+        if !output.status.success() {
+            let said = String::from_utf8_lossy(&output.stderr);
+            return Err(no_workspace(said.trim_start_matches("error: ").trim_end()));
+        }
+        let mut workspace: Self = serde_json::from_slice(&output.stdout)
+            .map_err(|error| Error::CannotRun(format!("cannot read `cargo metadata`: {error}")))?;
+        workspace.packages.sort_by(|a, b| a.name.cmp(&b.name));
+        Ok(workspace)
+    }
+
+    /// The member called `name`. `origin` says who asks, for the error.
+    pub fn member(&self, name: &str, origin: &str) -> Result<&Package, Error> {
+        let found = self.packages.iter().find(|package| package.name == name);
+        found.ok_or_else(|| {
+            let members: Vec<_> = self.packages.iter().map(|package| &*package.name).collect();
+            Error::BadInput(format!(
+                "{origin} names `{name}`, but the workspace's packages are {}",
+                members.join(", ")
+            ))
+        })
+    }
+
+    /// `path` from the root, if it is inside the workspace.
+    pub fn relative(&self, path: &Path) -> Option<String> {
+        let path = normalized(&self.root.join(path));
+        Some(path.strip_prefix(&self.root).ok()?.to_str()?.to_owned())
+    }
+
+    /// The top of the Git repository around the workspace, or else its own root.
+    pub fn repository(&self) -> &Path {
+        let top = self.root.ancestors().find(|dir| dir.join(".git").exists());
+        top.unwrap_or(&self.root)
+    }
+}
+
+impl Package {
+    pub fn dir(&self) -> &Path {
+        self.manifest_path.parent().unwrap_or(&self.manifest_path)
+    }
+
+    /// Names the package to Cargo even if a dependency has the same name.
+    pub fn spec(&self) -> String {
+        format!("{}@{}", self.name, self.version)
+    }
+
+    pub fn depends_on(&self, other: &Self) -> bool {
+        let mut paths = self
+            .dependencies
+            .iter()
+            .filter_map(|dependency| dependency.path.as_ref());
+        paths.any(|path| path == other.dir())
+    }
+}
+
+impl Target {
+    pub fn is(&self, kind: &str) -> bool {
+        self.kind.iter().any(|own| own == kind)
+    }
+
+    /// A library or a binary, as opposed to what tests or builds one.
+    pub fn is_product(&self) -> bool {
+        !["test", "bench", "example", "custom-build"]
+            .iter()
+            .any(|kind| self.is(kind))
+    }
+}
+
+/// Cargo, run in `dir` so that the toolchain and configuration of that place hold.
+pub(crate) fn cargo(dir: &Path) -> Command {
+    let mut command = Command::new("cargo");
+    command.current_dir(dir).env("PATH", tools::search_path());
+    command
+}
+
+/// `path` without `.` and `..`, as LLVM writes it.
+pub(crate) fn normalized(path: &Path) -> PathBuf {
+    let mut clean = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(clean.pop()),
+            other => clean.push(other),
+        }
+    }
+    clean
+}
