@@ -21,11 +21,14 @@ pub(super) fn parse(text: &str) -> Result<Vec<FileDiff>, String> {
     let mut files: Vec<FileDiff> = Vec::new();
     let mut is_diff = false;
     let mut after_hunk = false;
-    let mut lines = (1..).zip(text.lines());
+    let mut lines = (1..).zip(text.lines()).peekable();
     while let Some((number, line)) = lines.next() {
         let at = |why: &str| format!("line {number}: {why}");
         if let Some(name) = line.strip_prefix("+++ ") {
             let path = unquote(name).ok_or_else(|| at("the file's name is badly quoted"))?;
+            if !lines.peek().is_some_and(|(_, next)| next.starts_with("@@")) {
+                return Err(at("no hunk follows this file's name"));
+            }
             files.push(FileDiff {
                 path,
                 ..FileDiff::default()
@@ -39,9 +42,13 @@ pub(super) fn parse(text: &str) -> Result<Vec<FileDiff>, String> {
             continue;
         } else if after_hunk && line.starts_with('+') {
             return Err(at("the hunk is longer than its `@@` line says"));
+        } else if line.starts_with("Binary files ") && line.ends_with(".rs differ") {
+            return Err(at(
+                "a Rust file's changes are left out: make the diff with --text",
+            ));
         }
         after_hunk = false;
-        is_diff |= line.starts_with("diff ") || line.starts_with("+++ ");
+        is_diff |= line.starts_with("diff --git ") || line.starts_with("+++ ");
     }
     is_diff
         .then_some(files)
@@ -151,6 +158,12 @@ mod tests {
 
     #[rstest]
     #[case("fn main() {}\n", "not a unified diff")]
+    #[case("diff -r a/x.rs b/x.rs\n3c3\n< a\n---\n> b\n", "not a unified diff")]
+    #[case("--- a/x.rs\n+++ b/x.rs\n", "line 2: no hunk follows")]
+    #[case(
+        "diff --git a/x.rs b/x.rs\nBinary files a/x.rs and b/x.rs differ\n",
+        "--text"
+    )]
     #[case("@@ -1 +1 @@\n-a\n+b\n", "line 1: a hunk comes before")]
     #[case("+++ x\n@@ -1,2 +1,2 @@\n a\n", "line 2: the diff ends inside")]
     #[case("+++ x\n@@ -1 +1 @@\n-a\n+b\n+c\n", "line 5: the hunk is longer")]

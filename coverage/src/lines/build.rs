@@ -7,6 +7,7 @@ use std::process::Command;
 
 use serde::Deserialize;
 
+use super::Tools;
 use super::nextest::{self, Status, Test};
 use crate::error::{At, Error};
 use crate::tools::{Found, Tool};
@@ -48,9 +49,13 @@ impl<'a> Build<'a> {
         workspace: &'a Workspace,
         dir: &'a Path,
         cargo_args: &'a [String],
-        cargo_llvm_cov: &Found,
+        tools: &Tools,
     ) -> Result<Self, Error> {
-        let mut command = cargo_llvm_cov.command(Tool::CargoLlvmCov);
+        let mut command = tools.cargo_llvm_cov.command(Tool::CargoLlvmCov);
+        // Without these it would look for rustup's component, and offer to install it.
+        command
+            .env("LLVM_COV", &tools.cov.path)
+            .env("LLVM_PROFDATA", &tools.profdata.path);
         command
             .current_dir(&workspace.root)
             .env("CARGO_TARGET_DIR", dir);

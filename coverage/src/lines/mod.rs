@@ -12,7 +12,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use crate::tools::{self, Found, Tool, Toolchain};
+use crate::tools::{Found, Tool, Toolchain, rustc};
 use crate::workspace::Workspace;
 use crate::{Error, files, step};
 use build::{Artifacts, Build};
@@ -28,6 +28,13 @@ pub(crate) struct Measurement {
     pub files: Vec<FileLines>,
 }
 
+struct Tools {
+    nextest: Found,
+    cargo_llvm_cov: Found,
+    profdata: Found,
+    cov: Found,
+}
+
 /// For each file, how often each of its lines ran.
 type Counts = HashMap<String, BTreeMap<usize, u64>>;
 
@@ -39,24 +46,24 @@ pub(crate) fn measure(
     say: &dyn Fn(String),
 ) -> Result<Measurement, Error> {
     let toolchain = Toolchain::of(&workspace.root)?;
-    let nextest = toolchain.find(Tool::Nextest)?;
-    let cargo_llvm_cov = toolchain.find(Tool::CargoLlvmCov)?;
-    let (profdata, cov) = (
-        toolchain.find(Tool::LlvmProfdata)?,
-        toolchain.find(Tool::LlvmCov)?,
-    );
+    let tools = Tools {
+        nextest: toolchain.find(Tool::Nextest)?,
+        cargo_llvm_cov: toolchain.find(Tool::CargoLlvmCov)?,
+        profdata: toolchain.find(Tool::LlvmProfdata)?,
+        cov: toolchain.find(Tool::LlvmCov)?,
+    };
 
     let dir = workspace.target_directory.join("ginproof-coverage");
     let _lock = files::lock(&dir, say)?;
     say("building the tests, instrumented".into());
-    let build = Build::prepare(workspace, &dir, cargo_args, &cargo_llvm_cov)?;
+    let build = Build::prepare(workspace, &dir, cargo_args, &tools)?;
     let artifacts = build.compile()?;
     say("running the tests".into());
     let profiles = dir.join("profiles");
-    let tests = build.test(&nextest, &profiles)?;
-    let mut counts = parse_lcov(workspace, &export(&profdata, &cov, &profiles, &artifacts)?);
+    let tests = build.test(&tools.nextest, &profiles)?;
+    let mut counts = parse_lcov(workspace, &export(&tools, &profiles, &artifacts)?);
 
-    let target = step::run(tools::rustc(&workspace.root).args(["--print", "cfg"]))?;
+    let target = step::run(rustc(&workspace.root).args(["--print", "cfg"]))?;
     let files = sources.iter().map(|source| {
         let features = artifacts.features.get(&source.unit);
         let is_set = |name: &str| match name.strip_prefix("feature=") {
@@ -75,22 +82,17 @@ pub(crate) fn measure(
 ///
 /// `cargo llvm-cov report` would read every binary that earlier builds left, and drop any source
 /// under a directory called `tests` or `examples`. So this names the binaries to LLVM itself.
-fn export(
-    profdata: &Found,
-    cov: &Found,
-    profiles: &Path,
-    artifacts: &Artifacts,
-) -> Result<String, Error> {
+fn export(tools: &Tools, profiles: &Path, artifacts: &Artifacts) -> Result<String, Error> {
     if files::walk(profiles, &|_| true).is_empty() {
         return Ok(String::new()); // Every test died before it wrote its counts.
     }
     let merged = profiles.with_extension("profdata");
-    let mut merge = profdata.command(Tool::LlvmProfdata);
+    let mut merge = tools.profdata.command(Tool::LlvmProfdata);
     // A killed process may leave a torn file. Doing without it can only lower the figures.
     merge.args(["merge", "--sparse", "--failure-mode=all", "-o"]);
     step::run(merge.arg(&merged).arg(profiles))?;
 
-    let mut export = cov.command(Tool::LlvmCov);
+    let mut export = tools.cov.command(Tool::LlvmCov);
     export
         .args([
             "export",

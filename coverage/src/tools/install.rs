@@ -139,9 +139,12 @@ impl Job<'_> {
             cargo
                 .args(["install", &format!("{package}@{version}")])
                 .args(flags);
-            // These tools only start other programs, so a quick build beats a fast binary.
-            cargo.args(["--debug", "--config", "profile.dev.debug=false", "--root"]);
-            step::run(cargo.arg(&prefix).env_remove("CARGO_TARGET_DIR"))
+            step::run(
+                cargo
+                    .arg("--root")
+                    .arg(&prefix)
+                    .env_remove("CARGO_TARGET_DIR"),
+            )
         };
         // A mirror may lack a release that the tool's lock file names.
         build(&["--locked"]).or_else(|locked| build(&[]).map_err(|_| locked))?;

@@ -111,7 +111,7 @@ impl Tool {
 
 impl Found {
     /// A command that runs this copy of `tool`.
-    pub fn command(&self, tool: Tool) -> Command {
+    pub(crate) fn command(&self, tool: Tool) -> Command {
         let mut command = tool.command(&self.path);
         command.env("PATH", search_path());
         command

@@ -18,12 +18,16 @@ pub struct Scope {
     dir: PathBuf,
 
     /// Where the reports go [default: target/ginproof]
-    #[arg(short, long, value_name = "DIR")]
+    #[arg(short, long, alias = "output", value_name = "DIR")]
     out: Option<PathBuf>,
 
     /// Judge only this package
     #[arg(short, long, value_name = "NAME", help_heading = "Filters")]
     package: Vec<String>,
+
+    /// The default here, but a habit from Cargo
+    #[arg(long = "workspace", hide = true, conflicts_with = "package")]
+    _workspace: bool,
 
     /// Judge only the files that match
     #[arg(short, long, value_name = "GLOB", help_heading = "Filters")]
