@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# Has `ginproof doctor --install` fetch LLVM from each source that stands in for rustup, and
+# measures lines with what it installed. Needs micromamba and apt-get.
+set -euo pipefail
+# shellcheck source-path=SCRIPTDIR source=../gate-fixture.sh
+source "$(dirname "$0")/../gate-fixture.sh"
+
+toolchain=$(rustc --print sysroot)/bin
+# A compiler without rustup's LLVM component, whether or not this machine has it.
+cat >rustc <<SH
+#!/bin/sh
+[ "\$*" = "--print sysroot" ] && echo "$scratch/no-sysroot" && exit
+exec "$toolchain/rustc" "\$@"
+SH
+chmod +x rustc
+
+# try SOURCE PROGRAM...: a machine with an empty cache, Rust, a C compiler and these programs.
+try() {
+    local source=$1 home program
+    shift
+    home=$(mktemp -d -p "$scratch")
+    mkdir "$home/bin"
+    ln -s "$scratch/rustc" "$toolchain/cargo" "$toolchain/rustdoc" "$home/bin"
+    for program in cc ld env "$@"; do
+        printf '#!/bin/bash\nPATH=%q exec %q "$@"\n' "$cache/tools/bin:$PATH" "$program" >"$home/bin/$program"
+        chmod +x "$home/bin/$program"
+    done
+    local machine=(env -u LLVM_COV -u LLVM_PROFDATA "PATH=$home/bin" "XDG_CACHE_HOME=$home" "CARGO_HOME=$home")
+    expect 0 "installing llvm-cov from $source" "${machine[@]}" "$ginproof" doctor --install
+    rm -rf target
+    expect 0 "3 of 6 lines covered" "${machine[@]}" "$ginproof" coverage
+    rm -rf "$home"
+    echo "tools from $source: ok"
+}
+
+try conda-forge micromamba cargo-mutants
+try "Debian's packages" apt-get dpkg-deb cargo-mutants cargo-nextest cargo-llvm-cov
