@@ -150,6 +150,18 @@ impl Ledger {
         }
     }
 
+    /// Whether something that was excused depends on `id`, which must then stay too.
+    pub fn is_stuck(&self, id: Id) -> bool {
+        let books = self.0.lock();
+        let users = books
+            .holding(id)
+            .into_iter()
+            .flat_map(|(_, used)| &used.used_by);
+        users
+            .filter_map(|user| books.resources.get(user))
+            .any(|user| user.excused)
+    }
+
     /// Gives a live resource a name of the test's choosing.
     pub fn rename(&self, id: Id, name: &str) {
         if let Some(resource) = self.0.lock().live_mut(id.key()) {

@@ -11,7 +11,7 @@ use crate::Kind;
 const BUFFER: Kind = ADDRESS.sibling("buffer");
 
 /// A block that belongs to the test, and reads as a [`View`] of its bytes. Dropping
-/// it while it is still registered is a finding.
+/// it while it is still registered is a finding, unless deregistering it was failed.
 pub struct Buffer {
     memory: Arc<Memory>,
     region: Region,
@@ -80,6 +80,9 @@ impl Deref for Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        self.memory.free(BUFFER, self.region.address());
+        let address = self.region.address();
+        if !self.memory.world.ledger().is_stuck(BUFFER.id(address)) {
+            self.memory.free(BUFFER, address);
+        }
     }
 }

@@ -111,6 +111,11 @@ impl FakeRma {
             .collect()
     }
 
+    /// Whether the unit has yet to see `request` finish.
+    pub fn is_in_flight(&self, request: Request) -> bool {
+        self.state.lock().in_flight.contains_key(&request.0.get())
+    }
+
     /// Moves the bytes of `request` and applies its signal. The unit learns of it
     /// when it next tests the request.
     ///
@@ -262,7 +267,7 @@ impl FakeRma {
         self.require_live(coll)?;
         self.require_live(request)?;
         let number = request.0.get();
-        let known = self.state.lock().in_flight.contains_key(&number);
+        let known = self.is_in_flight(request);
         self.require(known, || {
             format!("req#{number} was tested after its context ended")
         })?;
