@@ -1,0 +1,139 @@
+//! A set of contexts: its creation (P4, P5), its ticks (P12, P13) and its end (P8).
+
+use std::sync::Arc;
+
+use ginproof_seams::gin::{Config, DeviceHandle};
+use ginproof_seams::rma::{ContextConfig, ContextSet, DEVICE_TYPE_GIN_PROXY, Rma};
+use ginproof_seams::{DevicePtr, Failed};
+
+use crate::Error;
+use crate::channel::{Channel, Plugin};
+use crate::comm::Link;
+use crate::pools::Pools;
+use crate::resources::Resources;
+use crate::shape::Shape;
+
+/// `NCCL_GIN_PROXY_VERSION`, which device code checks.
+const DEVICE_VERSION: i32 = 100;
+
+/// A set of contexts and the rings that feed them.
+pub struct Context<R: Rma + ?Sized + 'static> {
+    /// Views of memory that `resources` owns.
+    channels: Vec<Channel>,
+    resources: Resources<R>,
+    link: Arc<Link<R>>,
+    set: ContextSet,
+    gpu_contexts: DevicePtr,
+    failure: Option<Error>,
+}
+
+impl<R: Rma + ?Sized + 'static> Context<R> {
+    pub(crate) fn create(link: &Arc<Link<R>>, config: &Config) -> Result<Self, Error> {
+        let queue_size = link
+            .backend
+            .settings
+            .queue_size(link.properties.max_recvs)?;
+        let shape = Shape::check(config, link.ranks, queue_size)?;
+        let guarantees = link.backend.rma.coll_properties(link.coll);
+        let guarantees = guarantees.map_err(Failed::to("read the connection's properties"))?;
+
+        let plugin_config = ContextConfig {
+            contexts: shape.contexts as u32,
+            traffic_class: config.traffic_class,
+            peers: config.peers.clone(),
+        };
+        let (mut resources, set) = Resources::begin(link, plugin_config)?;
+        let pools = Pools::acquire(&mut resources, shape)?;
+        let (mut channels, mut published) = (Vec::new(), Vec::new());
+        for index in 0..shape.contexts {
+            let (channel, mut context) =
+                pools.channel(&mut resources, index, config.first_index)?;
+            context.flushes_all_puts_on_any_signal = guarantees.flushes_all_puts_on_any_signal;
+            channels.push(channel);
+            published.push(context);
+        }
+        let gpu_contexts = resources.uploaded(&shape.layout.write(&published))?;
+        Ok(Self {
+            channels,
+            resources,
+            link: Arc::clone(link),
+            set,
+            gpu_contexts,
+            failure: None,
+        })
+    }
+
+    /// What a kernel is given.
+    pub fn device_handle(&self) -> DeviceHandle {
+        DeviceHandle {
+            device_type: DEVICE_TYPE_GIN_PROXY,
+            version: DEVICE_VERSION,
+            contexts: self.gpu_contexts,
+            size: 0,
+            needs_progress: true,
+        }
+    }
+
+    /// One tick. It neither waits, allocates nor locks.
+    ///
+    /// The first failure is logged and final: later ticks return it and do nothing,
+    /// since a signal sent after a lost put would announce data that never came.
+    pub fn progress(&mut self) -> Result<(), Error> {
+        if let Some(failure) = self.failure {
+            return Err(failure);
+        }
+        let backend = &*self.link.backend;
+        let (rma, optional_calls) = (&*backend.rma, backend.optional_calls);
+        let plugin = Plugin {
+            rma,
+            coll: self.link.coll,
+            set: self.set,
+            optional_calls,
+        };
+        for channel in &mut self.channels {
+            if let Err(failure) = channel.tick(&plugin, backend.settings.poll_batch) {
+                tracing::warn!("{failure}");
+                self.failure = Some(failure);
+                return Err(failure);
+            }
+        }
+        if optional_calls.progress {
+            // As in NCCL: a plugin reports failures through `test` and `last_error`.
+            let _ = rma.progress(self.set);
+        }
+        Ok(())
+    }
+
+    /// Whether a tick has failed, or else whether the plugin knows of a failure.
+    pub fn last_error(&self) -> Result<bool, Error> {
+        let backend = &self.link.backend;
+        if self.failure.is_some() || !backend.optional_calls.last_error {
+            return Ok(self.failure.is_some());
+        }
+        Ok(backend
+            .rma
+            .last_error(self.set)
+            .map_err(Failed::to("ask the plugin for errors"))?)
+    }
+
+    /// Ends the plugin's context, and then releases the rest. If the plugin fails
+    /// with requests in flight, the memory that its NIC knows is leaked.
+    pub fn close(mut self) -> Result<(), Error> {
+        Ok(self.release()?)
+    }
+
+    fn release(&mut self) -> Result<(), Failed> {
+        let channels = std::mem::take(&mut self.channels);
+        let mut rings = channels.iter().flat_map(|channel| &channel.rings);
+        let requests_in_flight = rings.any(|ring| ring.has_unfinished());
+        self.resources.release(requests_in_flight)
+    }
+}
+
+impl<R: Rma + ?Sized + 'static> Drop for Context<R> {
+    fn drop(&mut self) {
+        if let Err(failed) = self.release() {
+            tracing::warn!("{failed}");
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The proxy behind the GIN seam, where an error becomes a warning and a status.
+
+use ginproof_seams::gin::{self, Config, DeviceHandle, Properties};
+use ginproof_seams::rma::{AbortFlag, Address, Mr, MrFlags, Rma};
+use ginproof_seams::{Region, Status};
+
+use crate::{Comm, Context, Error, Listener, Proxy, Window};
+
+fn logged(error: Error) -> Status {
+    tracing::warn!("{error}");
+    error.status()
+}
+
+impl<R: Rma + ?Sized + 'static> gin::Gin for Proxy<R> {
+    fn properties(&self) -> Result<Properties, Status> {
+        Ok(Properties {
+            strong_signals: true,
+            va_signals: true,
+        })
+    }
+
+    fn listen(&self, device: u32) -> Result<Box<dyn gin::Listener>, Status> {
+        Ok(Box::new(Proxy::listen(self, device).map_err(logged)?))
+    }
+}
+
+impl<R: Rma + ?Sized + 'static> gin::Listener for Listener<R> {
+    fn address(&self) -> Address {
+        Listener::address(self)
+    }
+
+    fn connect(
+        &self,
+        addresses: &[Address],
+        rank: u32,
+        abort: AbortFlag,
+    ) -> Result<Box<dyn gin::Comm>, Status> {
+        Ok(Box::new(
+            Listener::connect(self, addresses, rank, abort).map_err(logged)?,
+        ))
+    }
+
+    fn close(self: Box<Self>) -> Result<(), Status> {
+        Listener::close(*self).map_err(logged)
+    }
+}
+
+impl<R: Rma + ?Sized + 'static> gin::Comm for Comm<R> {
+    fn register(&self, region: Region, flags: MrFlags) -> Result<Box<dyn gin::Window>, Status> {
+        Ok(Box::new(
+            Comm::register(self, region, flags).map_err(logged)?,
+        ))
+    }
+
+    fn create_context(&self, config: &Config) -> Result<Box<dyn gin::Context>, Status> {
+        Ok(Box::new(
+            Comm::create_context(self, config).map_err(logged)?,
+        ))
+    }
+
+    fn close(self: Box<Self>) -> Result<(), Status> {
+        Comm::close(*self).map_err(logged)
+    }
+}
+
+impl gin::Window for Window {
+    fn handle(&self) -> Mr {
+        Window::handle(self)
+    }
+
+    fn close(self: Box<Self>) -> Result<(), Status> {
+        Window::close(*self).map_err(logged)
+    }
+}
+
+impl<R: Rma + ?Sized + 'static> gin::Context for Context<R> {
+    fn device_handle(&self) -> DeviceHandle {
+        Context::device_handle(self)
+    }
+
+    /// The context logs its failure itself, once, however often it is polled.
+    fn progress(&mut self) -> Result<(), Status> {
+        Context::progress(self).map_err(Error::status)
+    }
+
+    fn last_error(&self) -> Result<bool, Status> {
+        Context::last_error(self).map_err(logged)
+    }
+
+    fn close(self: Box<Self>) -> Result<(), Status> {
+        Context::close(*self).map_err(logged)
+    }
+}

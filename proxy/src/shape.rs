@@ -1,0 +1,67 @@
+//! The sizes of a set of contexts, checked before anything is acquired.
+
+use std::ops::RangeInclusive;
+
+use ginproof_gpucontext::Layout;
+use ginproof_seams::gin::Config;
+
+use crate::Error;
+use crate::ring::QueueSize;
+
+const CONTEXTS: RangeInclusive<i32> = 1..=1 << 16;
+/// As many as a descriptor's 24 bits can name.
+const SIGNALS: RangeInclusive<i32> = 0..=1 << 24;
+/// As many as a descriptor's 23 bits can name.
+const COUNTERS: RangeInclusive<i32> = 0..=1 << 23;
+/// 64 GiB of rings.
+const MAX_SLOTS: u128 = 1 << 29;
+
+/// Within these limits no product of the counts overflows, even in bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Shape {
+    pub layout: Layout,
+    pub contexts: usize,
+    pub ranks: usize,
+    pub queue_size: QueueSize,
+    /// In each context.
+    pub signals: usize,
+    /// In each context.
+    pub counters: usize,
+}
+
+impl Shape {
+    pub fn check(config: &Config, ranks: usize, queue_size: u64) -> Result<Self, Error> {
+        let contexts = count("contexts", config.contexts, CONTEXTS)?;
+        let slots = contexts as u128 * ranks as u128 * u128::from(queue_size);
+        let queue_size = QueueSize::checked(queue_size).filter(|_| slots <= MAX_SLOTS);
+        Ok(Self {
+            layout: Layout::from_version(config.layout)?,
+            contexts,
+            ranks,
+            queue_size: queue_size.ok_or(Error::Slots {
+                slots,
+                max: MAX_SLOTS,
+            })?,
+            signals: count("signals", config.signals, SIGNALS)?,
+            counters: count("counters", config.counters, COUNTERS)?,
+        })
+    }
+
+    /// The slots of one context's rings.
+    pub fn slots(self) -> usize {
+        self.ranks * self.queue_size.slots()
+    }
+}
+
+fn count(what: &'static str, count: i32, range: RangeInclusive<i32>) -> Result<usize, Error> {
+    if range.contains(&count) {
+        Ok(count as usize)
+    } else {
+        Err(Error::Count {
+            what,
+            count,
+            min: *range.start(),
+            max: *range.end(),
+        })
+    }
+}

@@ -1,0 +1,146 @@
+//! Registration of memory (P2), by DMA-BUF where it can be (P3).
+
+use std::sync::Arc;
+
+use ginproof_seams::hip::{DmaBufMapping, Runtime, Vendor};
+use ginproof_seams::os::Fd;
+use ginproof_seams::rma::{Mr, MrFlags, Rma};
+use ginproof_seams::{DevicePtr, Failed, Owner, PointerType, Region, Status};
+
+use crate::Error;
+use crate::comm::Link;
+
+const FIRST_HIP_WITH_DMABUF: u32 = 70_000_000;
+
+/// Registered memory.
+pub struct Window {
+    handle: Mr,
+    pub(crate) owner: Owner,
+}
+
+impl Window {
+    pub(crate) fn register<R: Rma + ?Sized + 'static>(
+        link: &Arc<Link<R>>,
+        region: Region,
+        flags: MrFlags,
+    ) -> Result<Self, Error> {
+        let registrar = Registrar {
+            link,
+            region,
+            flags,
+        };
+        let handle = match region.pointer_type() {
+            PointerType::HOST => registrar.by_address()?,
+            PointerType::DEVICE => match registrar.by_dmabuf()? {
+                Some(handle) => handle,
+                None => registrar.by_address()?,
+            },
+            PointerType(other) => return Err(Error::PointerType(other)),
+        };
+        let link = Arc::clone(link);
+        let owner = Owner::new(move || {
+            link.backend
+                .rma
+                .deregister(link.coll, handle)
+                .map_err(Failed::to("deregister memory"))
+        });
+        Ok(Self { handle, owner })
+    }
+
+    /// The handle by which a descriptor names this window: the plugin's own.
+    pub fn handle(&self) -> Mr {
+        self.handle
+    }
+
+    /// Deregisters the memory. If that fails, it must not be freed.
+    pub fn close(self) -> Result<(), Error> {
+        Ok(self.owner.close()?)
+    }
+}
+
+struct Registrar<'a, R: ?Sized> {
+    link: &'a Link<R>,
+    region: Region,
+    flags: MrFlags,
+}
+
+impl<R: Rma + ?Sized> Registrar<'_, R> {
+    fn by_address(&self) -> Result<Mr, Failed> {
+        let registered = self
+            .link
+            .backend
+            .rma
+            .register(self.link.coll, self.region, self.flags);
+        registered.map_err(Failed::to("register memory"))
+    }
+
+    /// `None` if no DMA-BUF is to be had. The plugin's second refusal is final.
+    fn by_dmabuf(&self) -> Result<Option<Mr>, Error> {
+        let backend = &self.link.backend;
+        let advertised = self
+            .link
+            .properties
+            .pointer_support
+            .contains(PointerType::DMABUF);
+        if !backend.settings.dmabuf || !advertised {
+            return Ok(None);
+        }
+        let runtime = backend.host.hip.runtime();
+        if !exports_dmabuf(runtime) {
+            return Ok(None);
+        }
+        let size = self.region.size();
+        let bytes = size.checked_next_multiple_of(backend.host.os.page_size());
+        let bytes = bytes.ok_or(Error::RegionSize(size))?;
+
+        let direct = runtime.vendor == Vendor::Cuda && backend.settings.data_direct;
+        let over_pcie = direct
+            .then(|| self.export(bytes, DmaBufMapping::Pcie))
+            .flatten();
+        let Some(first) = over_pcie.or_else(|| self.export(bytes, DmaBufMapping::Default)) else {
+            return Ok(None);
+        };
+        match self.offer(first) {
+            Ok(handle) => return Ok(Some(handle)),
+            Err(status) => tracing::info!("the plugin refused a DMA-BUF ({status}); trying again"),
+        }
+        let second = self
+            .export(bytes, DmaBufMapping::Default)
+            .map(|fd| self.offer(fd));
+        Ok(second
+            .transpose()
+            .map_err(Failed::to("register a DMA-BUF"))?)
+    }
+
+    fn export(&self, bytes: usize, mapping: DmaBufMapping) -> Option<Fd> {
+        let start = DevicePtr(self.region.address());
+        let exported = self
+            .link
+            .backend
+            .host
+            .hip
+            .export_dmabuf(start, bytes, mapping);
+        exported
+            .inspect_err(|error| tracing::info!("no DMA-BUF with the {mapping:?} mapping: {error}"))
+            .ok()
+    }
+
+    /// Registers `fd`, and closes it whatever the plugin says (G1).
+    fn offer(&self, fd: Fd) -> Result<Mr, Status> {
+        let backend = &self.link.backend;
+        let answer = backend
+            .rma
+            .register_dmabuf(self.link.coll, self.region, fd, 0, self.flags);
+        // SAFETY: the export made the descriptor ours, and the plugin doesn't keep it.
+        if let Err(status) = unsafe { backend.host.os.close(fd) } {
+            // The descriptor is gone even so, and the registration doesn't need it.
+            tracing::warn!("could not close a DMA-BUF: {status}");
+        }
+        answer
+    }
+}
+
+fn exports_dmabuf(runtime: Runtime) -> bool {
+    runtime.dmabuf_export
+        && (runtime.vendor == Vendor::Cuda || runtime.version >= FIRST_HIP_WITH_DMABUF)
+}
