@@ -1,0 +1,130 @@
+//! Descriptors that can't be carried out, and plugins that fail.
+
+use ginproof_fakes::rma::{Flush, Get, LastError, Progress, Put, PutSignal, Test};
+use ginproof_suites::proxy::prelude::*;
+
+/// Posts `gfd`, and returns the tick's error. Nothing may have reached the plugin.
+#[track_caller]
+fn refusal(rig: &Rig, gfd: Gfd) -> Status {
+    let mut ctx = rig.context(rig.config().contexts(2).signals(5).counters(7));
+    ctx.gpu().post(PEER, gfd);
+    let status = ctx.progress().expect_err("the descriptor is refused");
+    assert_eq!(rig.nic().take_ops(), []);
+    assert_eq!((ctx.last_error(), ctx.gpu().consumed(PEER)), (Ok(true), 0));
+    status
+}
+
+cases!(
+    #[rules(P13)]
+    fn a_failed_put_is_a_lasting_error(rig: &Rig) {
+        let _fails = rig.on::<Put>().fail(Status::Remote);
+        assert_eq!(refusal(rig, put(8)), Status::Remote);
+    }
+
+    #[rules(P13)]
+    fn a_failed_signal_is_a_lasting_error(rig: &Rig, #[values(false, true)] by_address: bool) {
+        let _fails = rig.on::<PutSignal>().fail(Status::Remote);
+        let gfd = if by_address {
+            va_signal_inc(SOURCE, 0)
+        } else {
+            put(8).signal_inc(0)
+        };
+        assert_eq!(refusal(rig, gfd), Status::Remote);
+    }
+
+    #[rules(P13)]
+    fn a_failed_get_is_a_lasting_error(rig: &Rig) {
+        let _fails = rig.on::<Get>().fail(Status::Timeout);
+        assert_eq!(refusal(rig, get(8)), Status::Timeout);
+    }
+
+    #[rules(P13)]
+    fn a_failed_flush_is_a_lasting_error(rig: &Rig) {
+        let _fails = rig.on::<Flush>().fail(Status::System);
+        assert_eq!(refusal(rig, flush()), Status::System);
+    }
+
+    #[rules(P13)]
+    fn a_failed_test_is_a_lasting_error_and_gives_no_credit(rig: &Rig) {
+        let mut ctx = rig.context(rig.config().counters(1));
+        ctx.issue(PEER, [put(8).counter(0)]);
+        let _fails = rig.on::<Test>().fail(Status::Remote);
+        assert_eq!(
+            (ctx.progress(), ctx.last_error()),
+            (Err(Status::Remote), Ok(true))
+        );
+        assert_eq!((ctx.gpu().consumed(PEER), ctx.gpu().counter(0)), (0, 0));
+        ctx.close().unwrap();
+    }
+
+    #[rules(P13)]
+    fn a_failure_ends_the_tick(rig: &Rig) {
+        let mut ctx = rig.context(rig.config().contexts(2));
+        for (context, peer) in [(0, 1), (0, 1), (0, 2), (1, 0)] {
+            ctx.gpus()[context].post(peer, put(8));
+        }
+        let fails = rig.on::<Put>().fail(Status::Remote);
+        let _no_progress = rig.on::<Progress>().never();
+        assert_eq!((ctx.progress(), fails.fired()), (Err(Status::Remote), 1));
+    }
+
+    #[rules(P13)]
+    fn with_no_error_of_its_own_the_proxy_asks_the_plugin(rig: &Rig) {
+        let ctx = rig.context(rig.config());
+        assert_eq!(ctx.last_error(), Ok(false));
+        let _has_error = rig.on::<LastError>().returns(Ok(true));
+        assert_eq!(ctx.last_error(), Ok(true));
+        let _cannot_say = rig.on::<LastError>().fail(Status::Remote);
+        assert_eq!(ctx.last_error(), Err(Status::Remote));
+    }
+
+    #[rules(P13)]
+    fn a_plugin_need_not_report_errors(rig: &Rig) {
+        rig.nic()
+            .configure(|nic| nic.optional_calls.last_error = false);
+        assert_eq!(rig.context(rig.config()).last_error(), Ok(false));
+    }
+
+    #[rules(P13)]
+    fn a_get_needs_a_plugin_with_get(rig: &Rig) {
+        rig.nic().configure(|nic| nic.optional_calls.get = false);
+        assert_eq!(refusal(rig, get(8)), Status::InvalidUsage);
+    }
+
+    #[rules(P13)]
+    fn a_flush_needs_a_plugin_with_flush(rig: &Rig) {
+        rig.nic().configure(|nic| nic.optional_calls.flush = false);
+        assert_eq!(refusal(rig, flush()), Status::InvalidUsage);
+    }
+
+    #[rules(P13)]
+    fn a_mask_with_no_operation_is_an_internal_error(rig: &Rig, #[values(0x00, 0x0A)] mask: u16) {
+        assert_eq!(
+            refusal(rig, put(8).signal_inc(0).mask(mask)),
+            Status::Internal
+        );
+    }
+
+    #[rules(G12)]
+    fn a_counter_past_the_contexts_own_is_refused(rig: &Rig) {
+        assert_eq!(refusal(rig, put(8).counter(7)), Status::InvalidArgument);
+    }
+
+    #[rules(G12)]
+    fn a_signal_past_the_contexts_own_is_refused(rig: &Rig) {
+        assert_eq!(refusal(rig, put(8).signal_inc(5)), Status::InvalidArgument);
+    }
+
+    #[rules(G12)]
+    fn more_than_8_inline_bytes_are_refused(rig: &Rig) {
+        assert_eq!(refusal(rig, put_inline(9, 0)), Status::Internal);
+    }
+
+    #[rules(G12)]
+    fn both_signal_bits_at_once_are_refused(rig: &Rig) {
+        assert_eq!(
+            refusal(rig, put(8).signal_inc(0).signal_add(0, 2)),
+            Status::Internal
+        );
+    }
+);

@@ -1,0 +1,27 @@
+//! The cases for a GIN host proxy, and the rig's means to drive one.
+//!
+//! A case sees only plugin calls and published memory, so it runs unchanged on our
+//! proxy and on a released library's.
+
+mod cases;
+mod session;
+mod subject;
+
+pub use cases::all as cases;
+pub use session::{Connection, Drive, PEER, RANKS, Registered, Session};
+pub use subject::{Feature, Own, Subject};
+
+/// What a proxy microtest uses.
+pub mod prelude {
+    pub use ginproof_fakes::gpu::{
+        DESTINATION, Gfd, SOURCE, flush, get, put, put_inline, va_signal_add, va_signal_inc,
+    };
+    pub use ginproof_fakes::rma::{Action, Op};
+    pub use ginproof_fakes::{Finding, Rig};
+    pub use ginproof_seams::gin::Config;
+    pub use ginproof_seams::rma::{Mr, MrFlags, Place};
+    pub use ginproof_seams::{DevicePtr, Status};
+
+    pub use super::{Drive, Feature, PEER, RANKS, Session};
+    pub use crate::{Swept, cases};
+}

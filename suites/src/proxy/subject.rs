@@ -1,0 +1,74 @@
+//! Which proxy a rig tests.
+
+use std::fmt;
+use std::sync::Arc;
+
+use ginproof_fakes::{Fake, Rig};
+use ginproof_proxy::Proxy;
+use ginproof_seams::gin::Gin;
+use parking_lot::Mutex;
+
+/// Something that a case needs and that not every proxy has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Feature {
+    /// This layout of the GPU context.
+    Layout(i32),
+    /// Descriptors of version 3, which have 8 words.
+    ShortDescriptors,
+    /// More than one descriptor a tick, and the aggregation hint.
+    Batching,
+    /// A list of peers in place of a stride.
+    PeerList,
+    /// An abort flag in `connect`.
+    AbortFlag,
+    /// Counters and consumed indices in memory that GDRCopy maps.
+    GdrCopy,
+    /// Rings that start at an index other than 0.
+    FirstIndex,
+}
+
+impl fmt::Display for Feature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Layout(version) => write!(f, "GPU context v{version}"),
+            Self::ShortDescriptors => f.write_str("short descriptors"),
+            Self::Batching => f.write_str("poll batches"),
+            Self::PeerList => f.write_str("a list of peers"),
+            Self::AbortFlag => f.write_str("an abort flag"),
+            Self::GdrCopy => f.write_str("GDRCopy"),
+            Self::FirstIndex => f.write_str("rings that start past index 0"),
+        }
+    }
+}
+
+/// A proxy that cases can run on.
+pub trait Subject: Send + Sync {
+    /// Whether it has `feature`.
+    fn has(&self, feature: Feature) -> bool;
+
+    /// Starts it on the rig's fakes, as they and the parameters are configured now.
+    fn start(&self, rig: &Rig) -> Box<dyn Gin>;
+}
+
+/// Our own proxy: the subject of a rig that was given no other.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Own;
+
+impl Subject for Own {
+    fn has(&self, _: Feature) -> bool {
+        true
+    }
+
+    fn start(&self, rig: &Rig) -> Box<dyn Gin> {
+        Box::new(Proxy::start(rig.nic(), rig.host()))
+    }
+}
+
+pub(super) struct Chosen(pub Mutex<Arc<dyn Subject>>);
+
+impl Fake for Chosen {
+    fn attach(_: &Rig) -> Self {
+        Self(Mutex::new(Arc::new(Own)))
+    }
+}

@@ -1,0 +1,11 @@
+//! Traces: what a GPU posted, what the NIC finished, and what each tick then did.
+//!
+//! `docs/traces.md` describes the files.
+
+mod format;
+mod play;
+mod read;
+
+pub use format::{Call, Hex, Line, Place, Post, Setup, SignalOp, Tick, Window};
+pub use play::{Difference, Player, ReplayError, replay};
+pub use read::{FORMAT, MAX_BYTES, Trace, TraceError};

@@ -1,0 +1,14 @@
+//! The proxy's microtests: the cases that hold for any proxy, and then what only ours
+//! promises.
+
+#[path = "../../src/proxy/cases/mod.rs"]
+mod cases;
+
+mod traces;
+
+use ginproof_fakes::Rig;
+
+#[rstest::fixture]
+fn rig() -> Rig {
+    Rig::new()
+}
