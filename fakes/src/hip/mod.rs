@@ -1,31 +1,65 @@
 //! The fake GPU runtime.
+//!
+//! What the real runtime rejects, this one rejects with the same code. What the real one
+//! would crash on, or let pass by luck, is a finding as well: a stale handle, a second
+//! release, a mapping over another.
+//!
+//! Asynchronous work is done as late as the runtime may do it, so code that forgets to
+//! synchronize reads [`FRESH`](crate::memory::FRESH) bytes.
+
+mod blocks;
+mod copies;
+mod devices;
+mod handles;
+mod mappings;
+mod names;
+mod sharing;
+mod streams;
+mod threads;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use ginproof_seams::DevicePtr;
-use ginproof_seams::hip::{DmaBufMapping, Hip, HipError, Runtime, Vendor};
+use ginproof_seams::hip::{
+    AllocationProperties, AnyPtr, Attribute, CaptureMode, CopyKind, DeviceProperties,
+    DmaBufMapping, Grant, Granularity, Handle, HandleType, Hip, HipError, HostFlags, MallocKind,
+    PointerAttribute, Pool, PoolProperties, PriorityRange, Runtime, Shareable, Stream, StreamFlags,
+};
 use ginproof_seams::os::Fd;
+use ginproof_seams::{DevicePtr, HostPtr};
 use parking_lot::Mutex;
 
-use crate::memory::Memory;
-use crate::os::FakeOs;
-use crate::{Fake, Finding, Ledger, Reply, Rig, Show, World, fake_seam, show_by_debug};
+pub use devices::Device;
 
-/// A [`Hip`] on the rig's [`Memory`]. It is HIP 7.12 until told otherwise.
+use crate::memory::{Arena, Memory};
+use crate::os::FakeOs;
+use crate::{Fake, Finding, Ledger, Rig, fake_seam};
+
+/// A [`Hip`] on the rig's [`Memory`]. It is HIP 7.12 with one [`Device`] until told otherwise.
 pub struct FakeHip {
-    world: World,
+    world: threads::Caller,
     memory: Arc<Memory>,
     os: Arc<FakeOs>,
-    runtime: Mutex<Runtime>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    devices: devices::Devices,
+    streams: streams::Streams,
+    blocks: blocks::Blocks,
+    handles: handles::Handles,
+    mappings: mappings::Mappings,
+    arena: Arena,
 }
 
 impl Fake for FakeHip {
     fn attach(rig: &Rig) -> Self {
         Self {
-            world: rig.world().clone(),
+            world: threads::Caller::new(rig.world().clone()),
             memory: rig.memory(),
             os: rig.fake(),
-            runtime: Mutex::new(Runtime::new(Vendor::Hip, 71_260_540)),
+            state: Mutex::default(),
         }
     }
 }
@@ -33,56 +67,132 @@ impl Fake for FakeHip {
 fake_seam! {
     impl Hip for FakeHip as "hip" {
         GetRuntime = fn runtime(&self) -> Runtime => on_runtime;
+        Init = fn init(&self) -> Result<(), HipError> => on_init;
+        TakeLastError = fn take_last_error(&self) -> Option<HipError> => on_take_last_error;
+        PeekLastError = fn peek_last_error(&self) -> Option<HipError> => on_peek_last_error;
+        ErrorString = fn error_string(&self, error: HipError)
+            -> Result<String, HipError> => on_error_string;
+
+        DeviceCount = fn device_count(&self) -> Result<i32, HipError> => on_device_count;
+        GetDevice = fn get_device(&self) -> Result<i32, HipError> => on_get_device;
+        SetDevice = fn set_device(&self, device: i32) -> Result<(), HipError> => on_set_device;
+        DeviceGet = fn device_get(&self, ordinal: i32) -> Result<i32, HipError> => on_device_get;
+        DeviceAttribute = fn device_attribute(&self, attribute: Attribute, device: i32)
+            -> Result<i32, HipError> => on_device_attribute;
+        GetDeviceProperties = fn device_properties(&self, device: i32)
+            -> Result<DeviceProperties, HipError> => on_device_properties;
+        PciBusId = fn pci_bus_id(&self, device: i32) -> Result<String, HipError> => on_pci_bus_id;
+        CanAccessPeer = fn can_access_peer(&self, device: i32, peer: i32)
+            -> Result<bool, HipError> => on_can_access_peer;
+        DeviceSynchronize = fn device_synchronize(&self)
+            -> Result<(), HipError> => on_device_synchronize;
+        ExchangeCaptureMode = fn exchange_capture_mode(&self, mode: CaptureMode)
+            -> Result<CaptureMode, HipError> => on_exchange_capture_mode else capture_mode_stuck;
+
+        StreamPriorityRange = fn stream_priority_range(&self)
+            -> Result<PriorityRange, HipError> => on_stream_priority_range;
+        StreamCreate = fn stream_create(&self, flags: StreamFlags)
+            -> Result<Stream, HipError> => on_stream_create;
+        StreamCreateWithPriority = fn stream_create_with_priority(&self, flags: StreamFlags, priority: i32)
+            -> Result<Stream, HipError> => on_stream_create_with_priority;
+        StreamQuery = fn stream_query(&self, stream: Stream)
+            -> Result<(), HipError> => on_stream_query;
+        StreamSynchronize = fn stream_synchronize(&self, stream: Stream)
+            -> Result<(), HipError> => on_stream_synchronize;
+        StreamDestroy = fn stream_destroy(&self, stream: Stream)
+            -> Result<(), HipError> => on_stream_destroy else stream_stuck;
+
+        MemoryInfo = fn memory_info(&self) -> Result<(usize, usize), HipError> => on_memory_info;
+        Malloc = fn malloc(&self, bytes: usize) -> Result<DevicePtr, HipError> => on_malloc;
+        MallocWithFlags = fn malloc_with_flags(&self, bytes: usize, kind: MallocKind)
+            -> Result<DevicePtr, HipError> => on_malloc_with_flags;
+        Free = fn free(&self, block: DevicePtr) -> Result<(), HipError> => on_free else block_stuck;
+        HostMalloc = fn host_malloc(&self, bytes: usize, flags: HostFlags)
+            -> Result<Option<HostPtr>, HipError> => on_host_malloc;
+        HostFree = unsafe fn host_free(&self, block: HostPtr)
+            -> Result<(), HipError> => on_host_free else pinned_stuck;
+        GetPointerAttribute = fn pointer_attribute(&self, attribute: PointerAttribute, pointer: AnyPtr)
+            -> Result<i32, HipError> => on_pointer_attribute;
+        AddressRange = fn address_range(&self, address: DevicePtr)
+            -> Result<(DevicePtr, usize), HipError> => on_address_range;
+
+        Memset = unsafe fn memset(&self, start: DevicePtr, value: u8, bytes: usize)
+            -> Result<(), HipError> => on_memset;
+        MemsetAsync = unsafe fn memset_async(&self, start: DevicePtr, value: u8, bytes: usize, stream: Stream)
+            -> Result<(), HipError> => on_memset_async;
+        Memcpy = unsafe fn memcpy(&self, to: AnyPtr, from: AnyPtr, bytes: usize, kind: CopyKind)
+            -> Result<(), HipError> => on_memcpy;
+        MemcpyAsync = unsafe fn memcpy_async(&self, to: AnyPtr, from: AnyPtr, bytes: usize, kind: CopyKind, stream: Stream)
+            -> Result<(), HipError> => on_memcpy_async;
+
+        PoolCreate = fn pool_create(&self, properties: PoolProperties)
+            -> Result<Pool, HipError> => on_pool_create;
+        PoolDestroy = fn pool_destroy(&self, pool: Pool)
+            -> Result<(), HipError> => on_pool_destroy else pool_stuck;
+        MallocFromPoolAsync = fn malloc_from_pool_async(&self, bytes: usize, pool: Pool, stream: Stream)
+            -> Result<DevicePtr, HipError> => on_malloc_from_pool_async;
+        FreeAsync = fn free_async(&self, block: DevicePtr, stream: Stream)
+            -> Result<(), HipError> => on_free_async else async_block_stuck;
+
+        GetGranularity = fn granularity(&self, properties: AllocationProperties, which: Granularity)
+            -> Result<usize, HipError> => on_granularity;
+        MemCreate = fn mem_create(&self, bytes: usize, properties: AllocationProperties)
+            -> Result<Handle, HipError> => on_mem_create;
+        MemRetain = fn mem_retain(&self, address: DevicePtr)
+            -> Result<Handle, HipError> => on_mem_retain;
+        MemRelease = fn mem_release(&self, handle: Handle)
+            -> Result<(), HipError> => on_mem_release else reference_stuck;
+        MemProperties = fn mem_properties(&self, handle: Handle)
+            -> Result<AllocationProperties, HipError> => on_mem_properties;
+        AddressReserve = fn address_reserve(&self, bytes: usize, alignment: usize)
+            -> Result<DevicePtr, HipError> => on_address_reserve;
+        AddressFree = fn address_free(&self, start: DevicePtr, bytes: usize)
+            -> Result<(), HipError> => on_address_free else reservation_stuck;
+        MemMap = fn mem_map(&self, start: DevicePtr, bytes: usize, handle: Handle)
+            -> Result<(), HipError> => on_mem_map;
+        MemSetAccess = fn mem_set_access(&self, start: DevicePtr, bytes: usize, grants: &[Grant] as Grants)
+            -> Result<(), HipError> => on_mem_set_access;
+        MemUnmap = unsafe fn mem_unmap(&self, start: DevicePtr, bytes: usize)
+            -> Result<(), HipError> => on_mem_unmap else mapping_stuck;
+
+        MemExport = fn mem_export(&self, handle: Handle, handle_type: HandleType)
+            -> Result<Shareable, HipError> => on_mem_export;
+        MemImport = fn mem_import(&self, shareable: Shareable)
+            -> Result<Handle, HipError> => on_mem_import;
         ExportDmaBuf = fn export_dmabuf(&self, start: DevicePtr, bytes: usize, mapping: DmaBufMapping)
             -> Result<Fd, HipError> => on_export_dmabuf;
     }
 }
 
+/// The grants of a [`MemSetAccess`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grants(pub Vec<Grant>);
+
+impl From<&[Grant]> for Grants {
+    fn from(grants: &[Grant]) -> Self {
+        Self(grants.to_vec())
+    }
+}
+
 impl FakeHip {
-    /// Changes what the runtime is and can do.
-    pub fn configure(&self, change: impl FnOnce(&mut Runtime)) {
-        change(&mut self.runtime.lock());
+    fn ledger(&self) -> &Ledger {
+        self.world.ledger()
     }
 
-    fn on_runtime(&self, _: GetRuntime) -> Runtime {
-        *self.runtime.lock()
-    }
-
-    fn on_export_dmabuf(&self, call: ExportDmaBuf) -> Result<Fd, HipError> {
-        let runtime = *self.runtime.lock();
-        if !runtime.dmabuf_export || (runtime.vendor == Vendor::Hip && runtime.version < 70_000_000)
-        {
-            self.world
-                .ledger()
-                .report(Finding::misuse("this runtime has no DMA-BUF export"));
-            return Err(HipError::NOT_SUPPORTED);
-        }
-        if call.mapping == DmaBufMapping::Pcie && runtime.vendor != Vendor::Cuda {
-            return Err(HipError::INVALID_VALUE);
-        }
-        let whole_pages = call.bytes > 0 && call.bytes.is_multiple_of(self.os.current_page_size());
-        if !whole_pages || self.memory.device_view(call.start, 1).is_none() {
-            return Err(HipError::INVALID_VALUE);
-        }
-        self.os.open().ok_or(HipError::OUT_OF_MEMORY)
+    /// Holds `complaint` against the test, and gives the error to fail the call with.
+    fn misuse(&self, complaint: String) -> HipError {
+        self.ledger().report(Finding::misuse(complaint));
+        HipError::INVALID_VALUE
     }
 }
 
-show_by_debug!(HipError);
-
-impl Reply for Runtime {}
-
-impl Show for Runtime {
-    fn show(&self, _: &Ledger) -> String {
-        format!("{:?} {}", self.vendor, self.version)
-    }
+/// `Ok` if the arguments are `valid`.
+fn require(valid: bool) -> Result<(), HipError> {
+    valid.then_some(()).ok_or(HipError::INVALID_VALUE)
 }
 
-impl Show for DmaBufMapping {
-    fn show(&self, _: &Ledger) -> String {
-        match self {
-            Self::Default => String::new(),
-            Self::Pcie => "pcie".to_owned(),
-        }
-    }
+/// An opaque value that no rig has used, so that one rank's handle means nothing to another.
+fn new_handle() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0x4849_5000_0000_0000);
+    NEXT.fetch_add(16, Relaxed)
 }

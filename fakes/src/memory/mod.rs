@@ -1,17 +1,25 @@
 //! The memory behind the fakes: real, guarded, and poisoned once it is freed.
 
+mod arena;
 mod buffer;
+mod extent;
 mod pages;
+mod physical;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use ginproof_seams::alloc::Mapped;
 use ginproof_seams::{DevicePtr, HostPtr};
 use parking_lot::Mutex;
 
+pub(crate) use arena::Arena;
 pub use buffer::Buffer;
+pub(crate) use extent::Extent;
 use pages::Pages;
 pub use pages::View;
+pub(crate) use pages::unalias;
+pub(crate) use physical::Physical;
 
 use crate::{Fake, Finding, FindingKind, Kind, Ledger, Rig, World};
 
@@ -20,6 +28,9 @@ pub const ADDRESS: Kind = Kind::new("addr");
 
 /// The largest block that a fake hands out; above it, memory is "exhausted".
 pub const MAX_BLOCK: usize = 1 << 30;
+
+/// What new memory from the GPU runtime is filled with, so that a missing zeroing shows.
+pub const FRESH: u8 = 0xA5;
 
 /// What freed memory and the guard after each block are filled with.
 const POISON: u8 = 0xDD;
@@ -71,6 +82,8 @@ struct State {
     blocks: BTreeMap<u64, Block>,
     /// What a GPU can reach, by its address.
     device_map: BTreeMap<u64, View>,
+    /// The same for the GPU runtime's memory, with the length that is mapped.
+    mappings: BTreeMap<u64, (Arc<Physical>, usize)>,
 }
 
 impl Fake for Memory {
@@ -147,7 +160,9 @@ impl Memory {
         if !self.world.ledger().release(kind.id(address)) {
             return false;
         }
-        let State { blocks, device_map } = &mut *self.state.lock();
+        let State {
+            blocks, device_map, ..
+        } = &mut *self.state.lock();
         if let Some(block) = blocks.get_mut(&address) {
             block.freed = true;
             block.bytes.fill(POISON);
@@ -156,11 +171,63 @@ impl Memory {
         true
     }
 
-    /// `len` bytes at `start`, if a GPU could reach them all in one block.
+    /// `len` bytes at `start`, if a GPU could reach them all: in one block, or in VMM
+    /// mappings that lie side by side and that some device has access to.
     pub fn device_view(&self, start: DevicePtr, len: usize) -> Option<View> {
+        self.extent(start.0, len)?.view()
+    }
+
+    /// As [`Memory::device_view`], without making the bytes real yet.
+    pub(crate) fn extent(&self, start: u64, len: usize) -> Option<Extent> {
         let state = self.state.lock();
-        let (base, view) = state.device_map.range(..=start.0).next_back()?;
-        view.part((start.0 - base) as usize, len)
+        if let Some((base, block)) = state.device_map.range(..=start).next_back()
+            && let Some(view) = block.part((start - base) as usize, len)
+        {
+            return Some(Extent::Block(view));
+        }
+        let end = start.checked_add(len as u64)?;
+        let (&first, _) = state.mappings.range(..=start).next_back()?;
+        let (mut parts, mut at) = (Vec::new(), start);
+        for (&base, (physical, bytes)) in state.mappings.range(first..) {
+            let stop = end.min(base + *bytes as u64);
+            if !(base..=stop).contains(&at) {
+                break;
+            }
+            parts.push((
+                physical.clone(),
+                (at - base) as usize..(stop - base) as usize,
+            ));
+            if stop == end {
+                return Some(Extent::Mapped(parts));
+            }
+            at = stop;
+        }
+        None
+    }
+
+    /// Lets GPUs reach the first `bytes` of `physical` at `start`.
+    pub(crate) fn expose(&self, start: u64, physical: Arc<Physical>, bytes: usize) {
+        self.state.lock().mappings.insert(start, (physical, bytes));
+    }
+
+    /// Undoes [`Memory::expose`].
+    pub(crate) fn hide(&self, start: u64) {
+        self.state.lock().mappings.remove(&start);
+    }
+
+    /// The start and size of the live block that a GPU has at `address`.
+    pub(crate) fn block_at(&self, address: u64) -> Option<(u64, usize)> {
+        let state = self.state.lock();
+        let (&start, block) = state.device_map.range(..=address).next_back()?;
+        (address - start < block.len() as u64).then_some((start, block.len()))
+    }
+
+    /// Whether `address` is in a block that has been freed.
+    pub(crate) fn is_freed(&self, address: u64) -> bool {
+        let state = self.state.lock();
+        let block = state.blocks.range(..=address).next_back();
+        block
+            .is_some_and(|(start, block)| block.freed && address - start < block.bytes.len() as u64)
     }
 
     /// The live block that the CPU has at `start`.

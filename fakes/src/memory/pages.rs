@@ -1,12 +1,17 @@
 //! Real pages behind fake memory, and views of them that any thread may hold.
 
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use ginproof_seams::HostPtr;
 
-/// A private mapping, unmapped on drop.
+const READ_WRITE: i32 = libc::PROT_READ + libc::PROT_WRITE;
+const ANONYMOUS: i32 = libc::MAP_PRIVATE + libc::MAP_ANONYMOUS + libc::MAP_NORESERVE;
+
+/// A mapping, unmapped on drop.
 pub(crate) struct Pages {
     start: HostPtr,
     len: usize,
@@ -15,7 +20,7 @@ pub(crate) struct Pages {
 impl Pages {
     /// Zeroed memory.
     pub fn map(len: usize) -> Option<Self> {
-        Self::with_protection(len, libc::PROT_READ + libc::PROT_WRITE)
+        Self::with_protection(len, READ_WRITE)
     }
 
     /// Addresses that nothing else will get, and that fault if the CPU follows them.
@@ -24,9 +29,8 @@ impl Pages {
     }
 
     fn with_protection(len: usize, protection: i32) -> Option<Self> {
-        let flags = libc::MAP_PRIVATE + libc::MAP_ANONYMOUS + libc::MAP_NORESERVE;
         // SAFETY: an anonymous mapping at an address of the kernel's choice replaces nothing.
-        let start = unsafe { libc::mmap(ptr::null_mut(), len, protection, flags, -1, 0) };
+        let start = unsafe { libc::mmap(ptr::null_mut(), len, protection, ANONYMOUS, -1, 0) };
         let start = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED)?;
         Some(Self {
             start: HostPtr(start),
@@ -37,6 +41,21 @@ impl Pages {
     pub fn start(&self) -> HostPtr {
         self.start
     }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+}
+
+/// Undoes [`View::alias_at`]: the CPU faults on the range again.
+///
+/// # Safety
+///
+/// As for [`View::alias_at`].
+pub(crate) unsafe fn unalias(address: u64, len: usize) {
+    let (start, flags) = (address as *mut _, ANONYMOUS + libc::MAP_FIXED);
+    // SAFETY: the caller owns the range, and nothing uses what was there.
+    unsafe { libc::mmap(start, len, libc::PROT_NONE, flags, -1, 0) };
 }
 
 impl Drop for Pages {
@@ -58,7 +77,7 @@ pub struct View {
 }
 
 impl View {
-    /// All of `pages`, which must come from [`Pages::map`].
+    /// All of `pages`, which must be writable before the view is used.
     pub(crate) fn of(pages: Pages) -> Self {
         Self {
             offset: 0,
@@ -110,6 +129,32 @@ impl View {
         unsafe { ptr::copy(bytes.as_ptr(), self.as_ptr(), bytes.len()) };
     }
 
+    /// Overwrites the first bytes with those of `source`, which may overlap them.
+    pub(crate) fn copy_from(&self, source: &Self) {
+        // SAFETY: both views lie in live mappings, and neither is shorter than the copy.
+        unsafe { ptr::copy(source.as_ptr(), self.as_ptr(), self.len.min(source.len)) };
+    }
+
+    /// Replaces the pages under a whole view by those of `file`, which must be as long.
+    pub(crate) fn share(&self, file: &File) -> Option<()> {
+        let (start, flags) = (self.as_ptr().cast(), libc::MAP_SHARED + libc::MAP_FIXED);
+        // SAFETY: the range is our own mapping, and stays readable and writable.
+        let mapped = unsafe { libc::mmap(start, self.len, READ_WRITE, flags, file.as_raw_fd(), 0) };
+        (mapped == start).then_some(())
+    }
+
+    /// Maps shared pages a second time, at `address`.
+    ///
+    /// # Safety
+    ///
+    /// The caller must own the range at `address`, and nothing may use what was there.
+    pub(crate) unsafe fn alias_at(&self, address: u64) -> Option<()> {
+        let (to, flags) = (address as *mut _, libc::MREMAP_MAYMOVE + libc::MREMAP_FIXED);
+        // SAFETY: an old size of 0 leaves our mapping as it is; the caller vouches for `to`.
+        let mapped = unsafe { libc::mremap(self.as_ptr().cast(), 0, self.len, flags, to) };
+        (mapped == to).then_some(())
+    }
+
     /// Sets every byte.
     pub fn fill(&self, byte: u8) {
         // SAFETY: the view lies in a live, writable mapping.
@@ -150,7 +195,7 @@ impl View {
         unsafe { std::slice::from_raw_parts(start, self.len / size_of::<T>()) }
     }
 
-    fn as_ptr(&self) -> *mut u8 {
+    pub(crate) fn as_ptr(&self) -> *mut u8 {
         self.pages.start.0.as_ptr().wrapping_add(self.offset)
     }
 }

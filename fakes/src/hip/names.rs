@@ -1,0 +1,94 @@
+//! What the runtime's resources are called in the ledger, and its values in the journal.
+
+use ginproof_seams::hip::{
+    Access, AllocationProperties, AnyPtr, Attribute, CaptureMode, CopyKind, DeviceProperties,
+    DmaBufMapping, Grant, Granularity, Handle, HandleType, HipError, HostFlags, Location,
+    MallocKind, PointerAttribute, Pool, PoolProperties, PriorityRange, Runtime, Shareable, Stream,
+    StreamFlags,
+};
+
+use super::Grants;
+use crate::memory::{ADDRESS, name_of};
+use crate::{Kind, Ledger, Reply, Show, show_by_debug};
+
+pub(super) const DEVICE: Kind = ADDRESS.sibling("dev");
+pub(super) const PINNED: Kind = ADDRESS.sibling("pin");
+pub(super) const RESERVATION: Kind = ADDRESS.sibling("va");
+pub(super) const MAPPING: Kind = Kind::new("map");
+/// Physical memory, and the reference that it is made with.
+pub(super) const MEMORY: Kind = Kind::new("mem");
+/// A later reference, which takes the name of its memory.
+pub(super) const REFERENCE: Kind = MEMORY.sibling("ref");
+pub(super) const STREAM: Kind = Kind::new("stream");
+pub(super) const POOL: Kind = Kind::new("pool");
+
+show_by_debug!(
+    Attribute,
+    CaptureMode,
+    CopyKind,
+    Granularity,
+    HandleType,
+    Location,
+    MallocKind,
+    PointerAttribute,
+    StreamFlags,
+);
+
+impl Reply for Runtime {}
+
+macro_rules! show {
+    ($($type:ty => |$value:pat_param, $ledger:pat_param| $text:expr;)*) => {
+        $(impl Show for $type {
+            fn show(&self, $ledger: &Ledger) -> String {
+                let $value = self;
+                $text
+            }
+        })*
+    };
+}
+
+show! {
+    HipError => |error, _| error.describe().map_or_else(|| format!("{error:?}"), |(name, _)| name.into());
+    Runtime => |runtime, _| format!("{:?} {}", runtime.vendor, runtime.version);
+    DeviceProperties => |properties, _| properties.architecture.clone();
+    PriorityRange => |range, _| format!("{} to {}", range.least, range.greatest);
+    HostFlags => |flags, _| format!("{:#x}", flags.0);
+    Handle => |handle, ledger| name_or_null(ledger, MEMORY, handle.0);
+    Stream => |stream, ledger| name_or_null(ledger, STREAM, stream.0);
+    Pool => |pool, ledger| name_or_null(ledger, POOL, pool.0);
+    AnyPtr => |pointer, ledger| name_of(ledger, pointer.0);
+    PoolProperties => |pool, _| {
+        format!("Device({}), {:?}, {}", pool.device, pool.handle_type, pool.max_bytes)
+    };
+    AllocationProperties => |properties, _| {
+        let uncached = if properties.uncached { " uncached" } else { "" };
+        let rdma = if properties.rdma_capable { " rdma" } else { "" };
+        format!("{:?} {:?}{uncached}{rdma}", properties.location, properties.handle_type)
+    };
+    Grants => |grants, _| grants.0.iter().map(show_grant).collect::<Vec<_>>().join(", ");
+    Shareable => |shareable, ledger| match shareable {
+        Shareable::Fd(fd) => fd.show(ledger),
+        Shareable::Fabric(_) => "fabric".to_owned(),
+    };
+    DmaBufMapping => |mapping, _| match mapping {
+        DmaBufMapping::Default => String::new(),
+        DmaBufMapping::Pcie => "pcie".to_owned(),
+    };
+}
+
+fn name_or_null(ledger: &Ledger, kind: Kind, key: u64) -> String {
+    if key == 0 {
+        "null".to_owned()
+    } else {
+        ledger.name(kind.id(key))
+    }
+}
+
+fn show_grant(grant: &Grant) -> String {
+    let access = match grant.access {
+        Access::None => "none",
+        Access::Read => "r",
+        Access::ReadWrite => "rw",
+    };
+    format!("{:?} {access}", grant.location)
+}

@@ -1,0 +1,159 @@
+//! Physical GPU memory, which costs nothing until somebody looks at it.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::ops::Range;
+use std::os::fd::FromRawFd;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use parking_lot::Mutex;
+
+use super::FRESH;
+use super::pages::{Pages, View};
+
+/// Sharing writes out the poison, so beyond this offset shared memory starts as zeros.
+const SHARED_POISON_BYTES: usize = 16 << 20;
+
+/// One allocation, which may be mapped at many addresses, and in many processes.
+pub(crate) struct Physical {
+    bytes: usize,
+    state: Mutex<State>,
+}
+
+struct State {
+    pages: Option<View>,
+    /// Runs of one value that are not written yet, by start: their end and the value.
+    /// The pages under them are still zero.
+    unwritten: BTreeMap<usize, (usize, u8)>,
+    is_shared: bool,
+    /// What the pages are shared through, unless they were imported.
+    file: Option<File>,
+}
+
+impl Physical {
+    /// Memory that reads as [`FRESH`].
+    pub fn new(bytes: usize) -> Self {
+        let state = Mutex::new(State {
+            pages: None,
+            unwritten: BTreeMap::from([(0, (bytes, FRESH))]),
+            is_shared: false,
+            file: None,
+        });
+        Self { bytes, state }
+    }
+
+    /// The memory behind a file from [`Physical::export`], of this process or another.
+    pub fn import(file: &File) -> Option<Self> {
+        let bytes = usize::try_from(file.metadata().ok()?.len()).ok()?;
+        let pages = View::of(Pages::reserve(bytes)?);
+        pages.share(file)?;
+        let state = Mutex::new(State {
+            pages: Some(pages),
+            unwritten: BTreeMap::new(),
+            is_shared: true,
+            file: None,
+        });
+        Some(Self { bytes, state })
+    }
+
+    /// Whether a link in `/proc/PID/fd` with this target is to a file of ours.
+    pub fn is_file(target: &Path) -> bool {
+        target == Path::new("/memfd:ginproof-gpu (deleted)")
+    }
+
+    pub fn len(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn view(&self, range: Range<usize>) -> Option<View> {
+        let mut state = self.state.lock();
+        let pages = state.pages(self.bytes)?;
+        for (run, value) in state.take_unwritten(range.clone()) {
+            if value != 0 {
+                pages.part(run.start, run.len())?.fill(value);
+            }
+        }
+        pages.part(range.start, range.len())
+    }
+
+    pub fn fill(&self, range: Range<usize>, value: u8) {
+        let mut state = self.state.lock();
+        state.take_unwritten(range.clone());
+        if let Some(pages) = &state.pages {
+            pages
+                .part(range.start, range.len())
+                .inspect(|part| part.fill(value));
+        } else {
+            state.unwritten.insert(range.start, (range.end, value));
+        }
+    }
+
+    /// All of the memory, in pages that can be mapped a second time.
+    pub fn shared(&self) -> Option<View> {
+        let mut state = self.state.lock();
+        let pages = state.pages(self.bytes)?;
+        if !state.is_shared {
+            let file = new_file(self.bytes)?;
+            let mut written = 0;
+            let runs = state.unwritten.iter().map(|(&start, &run)| (start, run));
+            for (start, (end, value)) in runs.chain([(self.bytes, (self.bytes, 0))]) {
+                let bytes = pages.part(written, start - written)?.read();
+                file.write_all_at(&bytes, written as u64).ok()?;
+                let filled = match value {
+                    0 => 0,
+                    FRESH => end.min(SHARED_POISON_BYTES).saturating_sub(start),
+                    _ => end - start,
+                };
+                file.write_all_at(&vec![value; filled], start as u64).ok()?;
+                written = end;
+            }
+            pages.share(&file)?;
+            state.unwritten.clear();
+            (state.is_shared, state.file) = (true, Some(file));
+        }
+        Some(pages)
+    }
+
+    /// Shows `with` the file that holds the memory. Imported memory has none.
+    pub fn export<T>(&self, with: impl FnOnce(&File) -> Option<T>) -> Option<T> {
+        self.shared()?;
+        with(self.state.lock().file.as_ref()?)
+    }
+}
+
+impl State {
+    fn pages(&mut self, bytes: usize) -> Option<View> {
+        if self.pages.is_none() {
+            self.pages = Some(View::of(Pages::map(bytes)?));
+        }
+        self.pages.clone()
+    }
+
+    /// Cuts `range` out of the unwritten runs, and returns what was cut.
+    fn take_unwritten(&mut self, range: Range<usize>) -> Vec<(Range<usize>, u8)> {
+        let before_end = self.unwritten.range(..range.end).rev();
+        let overlapping: Vec<_> = before_end
+            .map(|(&start, &(end, value))| (start..end, value))
+            .take_while(|(run, _)| run.end > range.start)
+            .collect();
+        let cut = |(run, value): (Range<usize>, u8)| {
+            self.unwritten.remove(&run.start);
+            for rest in [run.start..range.start, range.end..run.end] {
+                if !rest.is_empty() {
+                    self.unwritten.insert(rest.start, (rest.end, value));
+                }
+            }
+            (run.start.max(range.start)..run.end.min(range.end), value)
+        };
+        overlapping.into_iter().map(cut).collect()
+    }
+}
+
+fn new_file(bytes: usize) -> Option<File> {
+    // SAFETY: the name ends with a NUL.
+    let fd = unsafe { libc::memfd_create(c"ginproof-gpu".as_ptr(), libc::MFD_CLOEXEC) };
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    let file = (fd >= 0).then(|| unsafe { File::from_raw_fd(fd) })?;
+    file.set_len(bytes as u64).ok().map(|()| file)
+}
