@@ -16,7 +16,6 @@ mod files;
 pub mod gate;
 mod lines;
 pub mod mutants;
-#[allow(dead_code, unused_imports)]
 mod process;
 mod report;
 mod step;

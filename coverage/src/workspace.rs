@@ -38,11 +38,15 @@ pub(crate) struct Target {
     pub name: String,
     pub kind: Vec<String>,
     pub src_path: PathBuf,
+    #[serde(default, rename = "required-features")]
+    pub required_features: Vec<String>,
 }
 
 #[derive(Debug, Deserialize)]
 pub(crate) struct Dependency {
     pub path: Option<PathBuf>,
+    /// `dev`, `build`, or none for an ordinary one.
+    pub kind: Option<String>,
 }
 
 impl Workspace {

@@ -24,9 +24,7 @@ pub struct Sweep {
     pub unmatched_exclusions: Vec<String>,
     /// Tests that fail or flake without any mutant. They are never counted as a kill.
     pub unreliable_tests: Vec<UnreliableTest>,
-    /// Tests that were the killer of no mutant in this sweep. Empty with the stock engine.
-    ///
-    /// A mutant's run ends at its first kill, so such a test may be redundant rather than weak.
+    /// Tests that notice none of this sweep's mutants. Empty with the stock engine.
     pub idle_tests: Vec<String>,
     /// How many mutants cargo-mutants judged again.
     pub verified: usize,
@@ -122,7 +120,7 @@ pub struct Position {
 }
 
 /// cargo-mutants' kinds of change.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Genre {
     /// A function's body becomes a value.

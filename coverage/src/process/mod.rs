@@ -14,9 +14,14 @@ pub(crate) use tree::{Process, Tree};
 
 /// Like [`Command::output`], under a supervisor. A death by signal N shows as status 128 + N.
 pub(crate) fn output(command: &mut Command) -> io::Result<Output> {
+    Ok(run(command)?.output)
+}
+
+/// Like [`output`], with what the program used.
+pub(crate) fn run(command: &mut Command) -> io::Result<Finished> {
     let mut child = Supervised::spawn(command, usize::MAX)?;
     while !child.run_for(Duration::from_secs(3600))? {}
-    Ok(child.finish()?.output)
+    child.finish()
 }
 
 /// A program with all that it starts. They end when it ends, when this is dropped, and when the

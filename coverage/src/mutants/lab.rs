@@ -1,0 +1,286 @@
+//! What both engines work with: the copy, the configuration, and Cargo set up alike for each.
+
+use std::collections::{BTreeSet, HashSet};
+use std::env;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use super::config::Config;
+use super::copy::TreeCopy;
+use super::{Mutant, Options};
+use crate::error::At;
+use crate::workspace::{self, Package, Workspace};
+use crate::{Error, files};
+
+const SCRATCH_PREFIX: &str = "ginproof-";
+
+pub(super) struct Lab<'a> {
+    pub options: &'a Options,
+    pub config: Config,
+    /// The user's, not the copy.
+    pub workspace: Workspace,
+    /// `TMPDIR` for tests, since one that is killed leaves its files behind. It is outside the
+    /// copy to keep the paths of sockets short.
+    scratch: TempDir,
+    pub copy: TreeCopy,
+}
+
+/// Mutants that the same tests judge.
+pub(super) struct Scope {
+    /// Cargo's flags that select those tests' packages.
+    pub packages: Vec<String>,
+    /// Places in the list.
+    pub mutants: Vec<usize>,
+}
+
+impl Scope {
+    /// The same tests, for other mutants.
+    pub fn with(&self, mutants: Vec<usize>) -> Self {
+        Self {
+            packages: self.packages.clone(),
+            mutants,
+        }
+    }
+}
+
+impl<'a> Lab<'a> {
+    pub fn open(options: &'a Options) -> Result<Self, Error> {
+        let workspace = Workspace::load(&options.dir)?;
+        let config = Config::load(&workspace.root, options)?;
+        for (origin, names) in [
+            ("--package", &options.packages),
+            ("test_package", &config.test_package),
+        ] {
+            for name in names {
+                workspace.member(name, origin)?;
+            }
+        }
+        let copy = TreeCopy::claim(&workspace, &options.out, config.copy_vcs)?;
+        let scratch = fresh_scratch(&copy)?;
+        Ok(Self {
+            options,
+            config,
+            workspace,
+            scratch,
+            copy,
+        })
+    }
+
+    /// A file of this run's, outside the copied tree.
+    pub fn write(&self, name: &str, text: &str) -> Result<PathBuf, Error> {
+        let path = self.copy.home.join(name);
+        if let Some(dir) = path.parent() {
+            fs::create_dir_all(dir).at(dir)?;
+        }
+        fs::write(&path, text).at(&path)?;
+        Ok(path)
+    }
+
+    /// Removes what tests have left in the copy and in their temporary directory, and undoes
+    /// every change to the copy's files except those in `keep`.
+    pub fn clean(&self, keep: &HashSet<PathBuf>) -> Result<(), Error> {
+        for dir in [self.scratch.path(), &self.copy.target().join("tmp")] {
+            for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+                files::remove(&entry.path())?;
+            }
+        }
+        self.copy.restore(keep)
+    }
+
+    /// Cargo in the copy.
+    pub fn cargo(&self) -> Command {
+        let mut cargo = workspace::cargo(&self.copy.root);
+        // Under nextest ourselves, its variables describe that run and must not steer this one.
+        let nested = env::var_os("NEXTEST_RUN_ID").is_some();
+        for (name, _) in env::vars_os() {
+            let text = name.to_string_lossy();
+            if text.starts_with("CARGO_MUTANTS_") || nested && text.starts_with("NEXTEST") {
+                cargo.env_remove(name);
+            }
+        }
+        cargo
+            .env("CARGO_TARGET_DIR", self.copy.target())
+            .env("CARGO_BUILD_BUILD_DIR", self.copy.target())
+            .env("TMPDIR", self.scratch.path())
+            // The copy may lie inside the user's repository, which no test's `git` may find.
+            .env("GIT_CEILING_DIRECTORIES", &self.copy.home)
+            // Saves every snapshot test a run of `cargo metadata`.
+            .env("INSTA_WORKSPACE_ROOT", &self.copy.root)
+            .envs([
+                ("INSTA_UPDATE", "no"),
+                ("INSTA_FORCE_PASS", "0"),
+                ("RUST_BACKTRACE", "0"),
+                ("CARGO_TERM_COLOR", "never"),
+                ("NEXTEST_DOUBLE_SPAWN", "0"),
+                // Otherwise a package without tests would catch every mutant.
+                ("NEXTEST_NO_TESTS", "pass"),
+                ("NEXTEST_RETRIES", "0"),
+                ("NEXTEST_FINAL_STATUS_LEVEL", "fail"),
+            ]);
+        if self.caps_lints() {
+            cargo.env("CARGO_ENCODED_RUSTFLAGS", capped_rustflags());
+        }
+        cargo
+    }
+
+    pub fn caps_lints(&self) -> bool {
+        self.options.cap_lints.unwrap_or(self.config.cap_lints)
+    }
+
+    /// `cargo nextest run` on the packages that cargo-mutants would build for `scope`.
+    pub fn nextest(&self, scope: &Scope) -> Command {
+        let mut cargo = self.cargo();
+        cargo
+            .args(["nextest", "run"])
+            .args(&scope.packages)
+            .args(self.feature_flags());
+        cargo.args(
+            self.config
+                .profile
+                .iter()
+                .map(|name| format!("--cargo-profile={name}")),
+        );
+        cargo.args(&self.config.additional_cargo_args);
+        cargo
+    }
+
+    pub fn feature_flags(&self) -> Vec<String> {
+        let (options, config) = (self.options, &self.config);
+        let switches = [
+            (
+                "--all-features",
+                options.all_features || config.all_features,
+            ),
+            (
+                "--no-default-features",
+                options.no_default_features || config.no_default_features,
+            ),
+        ];
+        let features = options.features.iter().chain(&config.features);
+        let switches = switches
+            .into_iter()
+            .filter(|(_, on)| *on)
+            .map(|(flag, _)| flag.to_owned());
+        switches
+            .chain(features.map(|name| format!("--features={name}")))
+            .collect()
+    }
+
+    /// Splits `chosen` by the tests that judge them: the configured ones, or else their own
+    /// package's.
+    pub fn scopes(&self, list: &[Mutant], chosen: &[usize]) -> Vec<Scope> {
+        let flag = |package: &Package| format!("--package={}", package.spec());
+        let members = self.workspace.packages.iter();
+        let named = members
+            .clone()
+            .filter(|package| self.config.test_package.contains(&package.name));
+        let mut scopes = if self.config.test_workspace {
+            vec![Scope {
+                packages: vec!["--workspace".into()],
+                mutants: chosen.into(),
+            }]
+        } else if !self.config.test_package.is_empty() {
+            vec![Scope {
+                packages: named.map(flag).collect(),
+                mutants: chosen.into(),
+            }]
+        } else {
+            let mut members: Vec<_> = members.collect();
+            // Dependents first, so that no package is built again once its own mutants are done.
+            members.sort_by_cached_key(|package| {
+                std::cmp::Reverse(self.with_dependencies([*package]).len())
+            });
+            let own = |package: &Package| {
+                chosen
+                    .iter()
+                    .copied()
+                    .filter(|&i| list[i].package == package.name)
+                    .collect()
+            };
+            members
+                .into_iter()
+                .map(|package| Scope {
+                    packages: vec![flag(package)],
+                    mutants: own(package),
+                })
+                .collect()
+        };
+        scopes.retain(|scope| !scope.mutants.is_empty());
+        scopes
+    }
+
+    /// The members whose code runs inside the compiler or a build script.
+    pub fn build_time_packages(&self) -> BTreeSet<&str> {
+        let members = &self.workspace.packages;
+        let macros = members
+            .iter()
+            .filter(|package| package.targets.iter().any(|target| target.is("proc-macro")));
+        let tools = members
+            .iter()
+            .flat_map(|package| self.dependencies(package, Some("build")));
+        self.with_dependencies(macros.chain(tools))
+    }
+
+    fn with_dependencies<'s>(
+        &'s self,
+        packages: impl IntoIterator<Item = &'s Package>,
+    ) -> BTreeSet<&'s str> {
+        let mut pending: Vec<_> = packages.into_iter().collect();
+        let mut found = BTreeSet::new();
+        while let Some(package) = pending.pop() {
+            if found.insert(&*package.name) {
+                pending.extend(self.dependencies(package, None));
+            }
+        }
+        found
+    }
+
+    fn dependencies<'s>(
+        &'s self,
+        of: &'s Package,
+        kind: Option<&'s str>,
+    ) -> impl Iterator<Item = &'s Package> {
+        let wanted = of
+            .dependencies
+            .iter()
+            .filter(move |dependency| dependency.kind.as_deref() == kind);
+        wanted.filter_map(|dependency| {
+            self.workspace
+                .packages
+                .iter()
+                .find(|package| dependency.path.as_deref() == Some(package.dir()))
+        })
+    }
+}
+
+/// Also removes the directory of an earlier run that was killed.
+fn fresh_scratch(copy: &TreeCopy) -> Result<TempDir, Error> {
+    let link = copy.home.join("tmp");
+    if let Ok(old) = fs::read_link(&link)
+        && old
+            .file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with(SCRATCH_PREFIX))
+    {
+        let _ = fs::remove_dir_all(old);
+    }
+    files::remove(&link)?;
+    let scratch = TempDir::with_prefix(SCRATCH_PREFIX).at(env::temp_dir())?;
+    symlink(scratch.path(), &link).at(&link)?;
+    Ok(scratch)
+}
+
+/// The flags that `cargo mutants --cap-lints true` builds with.
+fn capped_rustflags() -> String {
+    let flags = env::var("CARGO_ENCODED_RUSTFLAGS")
+        .or_else(|_| env::var("RUSTFLAGS").map(|flags| flags.replace(' ', "\x1f")))
+        .unwrap_or_default();
+    let flags = flags.split('\x1f').filter(|flag| !flag.is_empty());
+    flags
+        .chain(["--cap-lints=warn"])
+        .collect::<Vec<_>>()
+        .join("\x1f")
+}

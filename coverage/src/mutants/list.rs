@@ -1,0 +1,215 @@
+//! The mutants, as cargo-mutants lists them.
+
+use std::collections::HashMap;
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::process::Command;
+
+use globset::GlobBuilder;
+use regex::Regex;
+
+use super::lab::Lab;
+use super::{Mutant, Position, Shard};
+use crate::{Error, files, step};
+
+/// `cargo mutants` with the user's filters, and `config` in place of theirs.
+pub(super) fn cargo_mutants(lab: &Lab, config: &toml::Table) -> Result<Command, Error> {
+    let options = lab.options;
+    let mut command = configured(lab, config)?;
+    if options.packages.is_empty() {
+        command.arg("--workspace");
+    }
+    for (flag, values) in [
+        ("package", &options.packages),
+        ("file", &options.files),
+        ("exclude", &options.exclude_files),
+        ("re", &options.examine_re),
+        ("exclude-re", &options.exclude_re),
+    ] {
+        command.args(values.iter().map(|value| format!("--{flag}={value}")));
+    }
+    if let Some(path) = &options.in_diff {
+        let bad =
+            |why: &dyn std::fmt::Display| Error::BadInput(format!("{}: {why}", path.display()));
+        let diff = files::read_text(path).map_err(|error| bad(&error))?;
+        // cargo-mutants takes any other text for an empty diff.
+        if !diff.trim().is_empty()
+            && !diff
+                .lines()
+                .any(|line| line.starts_with("diff ") || line.starts_with("@@ "))
+        {
+            return Err(bad(&"this is not a unified diff"));
+        }
+        command
+            .arg("--in-diff")
+            .arg(lab.write("changes.diff", &diff)?);
+    }
+    Ok(command)
+}
+
+fn configured(lab: &Lab, config: &toml::Table) -> Result<Command, Error> {
+    let mut command = lab.cargo();
+    command.args(["mutants", "--colors=never", "--no-shuffle", "--config"]);
+    command.arg(lab.write("mutants.toml", &config.to_string())?);
+    Ok(command)
+}
+
+/// The whole list, before sharding.
+pub(super) fn mutants(lab: &Lab) -> Result<Vec<Mutant>, Error> {
+    let json = listing(lab, cargo_mutants(lab, &lab.config.table)?.arg("--json"))?;
+    if json.trim().is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut list: Vec<Mutant> = serde_json::from_str(&json)
+        .map_err(|error| Error::CannotRun(format!("cannot read the list of mutants: {error}")))?;
+    // A library and a binary that share a module list its mutants twice.
+    let mut seen = std::collections::HashSet::new();
+    list.retain(|mutant| {
+        seen.insert((
+            mutant.package.clone(),
+            mutant.name.clone(),
+            mutant.span.end.line,
+            mutant.span.end.column,
+        ))
+    });
+    Ok(list)
+}
+
+fn listing(lab: &Lab, command: &mut Command) -> Result<String, Error> {
+    let output = step::attempt(command.arg("--list"))?;
+    let said = String::from_utf8_lossy(&output.stderr);
+    let said = said
+        .trim()
+        .trim_start_matches("Error: ")
+        .trim_start_matches("ERROR ");
+    match output.status.code() {
+        Some(0) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        Some(1) if said.starts_with("failed to ") => Err(Error::CannotRun(format!(
+            "the workspace does not build: {said}"
+        ))),
+        Some(1 | 5 | 6) => {
+            let ours = lab.copy.home.join("mutants.toml");
+            let theirs = lab.config.path.as_ref().unwrap_or(&ours);
+            Err(Error::BadInput(said.replace(
+                &*ours.to_string_lossy(),
+                &theirs.to_string_lossy(),
+            )))
+        }
+        _ => Err(step::failed(command, &output)),
+    }
+}
+
+/// The places in a list of `length` that belong to this run, split as cargo-mutants splits them.
+pub(super) fn chosen(lab: &Lab, length: usize) -> Result<Vec<usize>, Error> {
+    let shard @ Shard { index, count } = lab.options.shard.unwrap_or(Shard { index: 0, count: 1 });
+    if index >= count {
+        return Err(Error::BadInput(format!(
+            "there is no shard {shard}: shards count from 0"
+        )));
+    }
+    let round_robin = lab.config.sharding.as_deref() == Some("round-robin");
+    let owner = |place: usize| {
+        if round_robin {
+            place % count
+        } else {
+            place / length.div_ceil(count)
+        }
+    };
+    Ok((0..length).filter(|&place| owner(place) == index).collect())
+}
+
+/// Equal for the shards of one sweep, wherever each was checked out.
+pub(super) fn fingerprint(lab: &Lab, list: &[Mutant]) -> String {
+    let mut hasher = DefaultHasher::new();
+    (
+        lab.config.table.to_string(),
+        lab.feature_flags(),
+        lab.caps_lints(),
+    )
+        .hash(&mut hasher);
+    for mutant in list {
+        (&mutant.package, &mutant.name).hash(&mut hasher);
+    }
+    // Tests decide verdicts as much as the mutated files do.
+    for file in lab.copy.sources() {
+        let text = files::read_text(&file).ok();
+        (file.strip_prefix(&lab.copy.root).ok(), text).hash(&mut hasher);
+    }
+    format!("{:016x}", hasher.finish())
+}
+
+/// The exclusions that match no file or no mutant of the whole workspace.
+pub(super) fn unmatched_exclusions(lab: &Lab) -> Result<Vec<String>, Error> {
+    let mut unmatched = Vec::new();
+    let sources = lab.copy.sources();
+    for glob in lab
+        .options
+        .exclude_files
+        .iter()
+        .chain(&lab.config.exclude_globs)
+    {
+        // Without a slash, a glob names a file or a directory at any depth.
+        let whole = if glob.contains('/') {
+            vec![glob.clone()]
+        } else {
+            vec![format!("**/{glob}"), format!("**/{glob}/**")]
+        };
+        let globs = whole
+            .iter()
+            .flat_map(|glob| GlobBuilder::new(glob).literal_separator(true).build());
+        let matches_some = globs.map(|glob| glob.compile_matcher()).any(|glob| {
+            sources
+                .iter()
+                .flat_map(|file| file.strip_prefix(&lab.copy.root))
+                .any(|file| glob.is_match(file))
+        });
+        unmatched.extend((!matches_some).then(|| glob.clone()));
+    }
+    let patterns: Vec<_> = lab
+        .options
+        .exclude_re
+        .iter()
+        .chain(&lab.config.exclude_re)
+        .collect();
+    if !patterns.is_empty() {
+        let names = listing(
+            lab,
+            configured(lab, &lab.config.unfiltered())?.arg("--workspace"),
+        )?;
+        for pattern in patterns {
+            let regex = Regex::new(pattern).map_err(|error| Error::BadInput(error.to_string()))?;
+            unmatched
+                .extend((!names.lines().any(|name| regex.is_match(name))).then(|| pattern.clone()));
+        }
+    }
+    Ok(unmatched)
+}
+
+/// cargo-mutants counts a byte order mark as a column. Editors, and our results, don't.
+pub(super) fn ignore_byte_order_marks<'m>(
+    lab: &Lab,
+    mutants: impl Iterator<Item = &'m mut Mutant>,
+) {
+    let mut marked = HashMap::new();
+    for mutant in mutants {
+        let has_mark = marked.entry(mutant.file.clone()).or_insert_with(|| {
+            fs::read(lab.copy.root.join(&mutant.file))
+                .is_ok_and(|bytes| bytes.starts_with("\u{feff}".as_bytes()))
+        });
+        if !*has_mark {
+            continue;
+        }
+        let place = |start: Position| format!(":{}:{}: ", start.line, start.column);
+        let before = place(mutant.span.start);
+        let spans = mutant
+            .function
+            .iter_mut()
+            .map(|function| &mut function.span)
+            .chain([&mut mutant.span]);
+        for position in spans.flat_map(|span| [&mut span.start, &mut span.end]) {
+            position.column -= usize::from(position.line == 1);
+        }
+        mutant.name = mutant.name.replacen(&before, &place(mutant.span.start), 1);
+        mutant.diff = mutant.diff.replace('\u{feff}', "");
+    }
+}

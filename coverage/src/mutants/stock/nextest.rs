@@ -1,0 +1,162 @@
+//! nextest's command line, and what its report says.
+
+use crate::mutants::lab::Lab;
+
+/// The configured arguments for the test phase, with `when_to_stop` in place of any flag like it,
+/// and without the `skipped` tests.
+pub(in crate::mutants) fn arguments<'a>(
+    lab: &Lab,
+    when_to_stop: &str,
+    skipped: impl IntoIterator<Item = &'a String>,
+) -> Vec<String> {
+    rewrite(
+        &lab.config.additional_cargo_test_args,
+        when_to_stop,
+        skipped,
+    )
+}
+
+fn rewrite<'a>(
+    configured: &[String],
+    when_to_stop: &str,
+    skipped: impl IntoIterator<Item = &'a String>,
+) -> Vec<String> {
+    let mut kept = Vec::new();
+    let mut filters = Vec::new();
+    let mut configured = configured.iter();
+    while let Some(argument) = configured.next() {
+        let (flag, attached) = match (argument.strip_prefix("-E"), argument.split_once('=')) {
+            (Some(value), _) if !value.is_empty() => ("-E", Some(value.trim_start_matches('='))),
+            (_, Some((flag, value))) => (flag, Some(value)),
+            _ => (&**argument, None),
+        };
+        let mut value = || attached.or_else(|| configured.next().map(|value| &**value));
+        match flag {
+            "--" => kept.extend([argument].into_iter().chain(configured.by_ref()).cloned()),
+            "--fail-fast" | "--no-fail-fast" | "--ff" | "--nff" => {}
+            "--max-fail" | "--retries" => drop(value()),
+            "-E" | "--filterset" | "--filter-expr" => {
+                filters.extend(value().map(|set| format!("({set})")))
+            }
+            _ => kept.push(argument.clone()),
+        }
+    }
+    // Several filtersets add up, so ours has to be part of the only one.
+    let mut terms: Vec<_> = skipped
+        .into_iter()
+        .filter_map(|name| name.split_once(' '))
+        .map(|(binary, test)| {
+            format!(
+                "not (binary_id(={}) and test(={}))",
+                escaped(binary),
+                escaped(test)
+            )
+        })
+        .collect();
+    terms.extend((!filters.is_empty()).then(|| format!("({})", filters.join(" or "))));
+    let filter = (!terms.is_empty()).then(|| format!("--filterset={}", terms.join(" and ")));
+    [when_to_stop.to_owned()]
+        .into_iter()
+        .chain(filter)
+        .chain(kept)
+        .collect()
+}
+
+fn escaped(name: &str) -> String {
+    let escape = |c: char| {
+        if c.is_alphanumeric() || "_-:".contains(c) {
+            c.into()
+        } else {
+            c.escape_unicode().to_string()
+        }
+    };
+    name.chars().map(escape).collect()
+}
+
+/// The tests that the last report in `said` lists as failed, except those that nextest ended
+/// because another had failed.
+pub(super) fn failed_tests(said: &str) -> Vec<String> {
+    let Some((_, summary)) = said.rsplit_once("  Summary [") else {
+        return Vec::new();
+    };
+    let mut failed: Vec<_> = summary.lines().skip(1).filter_map(status_line).collect();
+    if failed.iter().any(|(status, _)| *status != "SIGTERM") {
+        failed.retain(|(status, _)| *status != "SIGTERM");
+    }
+    failed
+        .into_iter()
+        .map(|(_, name)| name.to_owned())
+        .collect()
+}
+
+/// What nextest printed below the first line on `test`.
+pub(super) fn output_of(said: &str, test: &str) -> String {
+    let lines = said
+        .lines()
+        .skip_while(|line| status_line(line).is_none_or(|(_, name)| name != test))
+        .skip(1);
+    let own = lines.take_while(|line| status_line(line).is_none() && !line.starts_with('─'));
+    own.collect::<Vec<_>>().join("\n")
+}
+
+/// `FAIL [   0.004s] (1/3) BINARY-ID TEST`
+fn status_line(line: &str) -> Option<(&str, &str)> {
+    let (status, rest) = line.trim_start().split_once(" [")?;
+    let (time, rest) = rest.split_once("s] ")?;
+    let name = rest
+        .strip_prefix('(')
+        .and_then(|rest| rest.split_once(") "))
+        .map_or(rest, |(_, name)| name);
+    (time.contains('.') && status.starts_with(char::is_uppercase)).then_some((status, name.trim()))
+}
+
+/// A test binary failed before any test: a custom harness or a setup script runs mutated code.
+pub(super) fn listing_failed(said: &str) -> bool {
+    said.contains("error: creating test list failed") || said.contains("error: setup script failed")
+}
+
+/// Whether a build failed on the code, and not because the machine failed it.
+pub(super) fn code_was_rejected(said: &str) -> bool {
+    let rejected = [
+        "error: could not compile",
+        "error: failed to run custom build command",
+    ];
+    let machine = ["No space left on device", "SIGKILL"];
+    rejected.iter().any(|text| said.contains(text))
+        && !machine.iter().any(|text| said.contains(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn skipped_tests_narrow_the_users_filtersets() {
+        let configured = [
+            "-E",
+            "test(a)",
+            "--no-fail-fast",
+            "-Etest(=b)",
+            "--lib",
+            "--max-fail",
+            "3",
+            "--",
+            "--skip",
+            "-E",
+        ]
+        .map(String::from);
+        let filter = r"--filterset=not (binary_id(=p::t) and test(=m::x\u{29})) and ((test(a)) or (test(=b)))";
+        assert_eq!(
+            rewrite(&configured, "--stop", [&"p::t m::x)".to_owned()]),
+            ["--stop", filter, "--lib", "--", "--skip", "-E"]
+        );
+    }
+
+    #[test]
+    fn the_killer_is_read_from_the_summary_alone() {
+        let said = "        FAIL [   0.004s] (1/3) p real\n    FAIL [ 1.0s] printed by_a_test\n\
+            ────\n     Summary [   0.006s] 2 tests run\n     SIGTERM [   0.003s] (2/3) p bystander\n\
+                    FAIL [   0.004s] (1/3) p real\nerror: test run failed\n";
+        assert_eq!(failed_tests(said), ["p real"]);
+    }
+}

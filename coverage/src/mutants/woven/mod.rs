@@ -1,0 +1,277 @@
+//! The woven engine: one build for all the mutants of a scope.
+
+mod built;
+mod compiler;
+mod lints;
+mod suite;
+mod trial;
+mod weave;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs;
+use std::path::PathBuf;
+
+use super::lab::{Lab, Scope};
+use super::limits::Usage;
+use super::stock::{self, Cost};
+use super::verdicts::{Judgement, Verdicts};
+use super::{Fallback, Mutant, Unreliability, Verdict};
+use crate::Error;
+use crate::error::At;
+use crate::process::Finished;
+use built::Built;
+use compiler::{Compiler, Messages};
+use suite::Suite;
+use trial::{Target, Trial};
+use weave::{Form, Strand, Weave};
+
+/// Each layer of packages takes a few. More than this means that the errors are not about mutants.
+const MOST_ROUNDS: usize = 200;
+
+/// What the woven engine leaves to cargo-mutants. The copy is unmutated again.
+#[derive(Default)]
+pub(super) struct Leftovers {
+    /// By place in the list.
+    pub mutants: BTreeMap<usize, Fallback>,
+    /// Known if the tests ran.
+    pub cost: Option<Cost>,
+    /// Whether the unwoven tree has been tested too.
+    pub baseline_checked: bool,
+}
+
+impl Leftovers {
+    fn everything(lab: &Lab, scope: &Scope, why: Fallback) -> Result<Self, Error> {
+        lab.clean(&HashSet::new())?;
+        Ok(Self {
+            mutants: scope.mutants.iter().map(|&place| (place, why)).collect(),
+            ..Self::default()
+        })
+    }
+}
+
+pub(super) fn judge(
+    lab: &Lab,
+    list: &[Mutant],
+    scope: &Scope,
+    verdicts: &mut Verdicts,
+) -> Result<Leftovers, Error> {
+    if suite::has_scripts(lab) {
+        return Leftovers::everything(lab, scope, Fallback::Runner);
+    }
+    verdicts.stage(format!("building {} mutants as one", scope.mutants.len()));
+    let compiler = Compiler::prepare(lab)?;
+    let mut weave = Weave::plan(lab, list, scope)?;
+    // The file system's clock, which is coarser than ours.
+    let stamp = lab.write("weave-began", "")?;
+    let began = fs::metadata(&stamp)
+        .and_then(|file| file.modified())
+        .at(&stamp)?;
+    let Some((run, messages, build_cost)) = build(lab, &compiler, scope, &mut weave)? else {
+        return Leftovers::everything(lab, scope, Fallback::Disturbed);
+    };
+    let suite = Suite::read(lab, &run.output);
+    let (Some(suite), false) = (suite, suite::has_runner(lab, &compiler, scope)?) else {
+        return Leftovers::everything(lab, scope, Fallback::Runner);
+    };
+
+    let built = Built::read(lab, began, &messages.roots);
+    let mut leftovers = Leftovers::default();
+    let mut runnable = Vec::new();
+    for strand in weave.strands() {
+        match sort_out(strand, &built) {
+            Fate::Judged(judgement) => verdicts.record(strand.place, judgement),
+            Fate::Left(why) => drop(leftovers.mutants.insert(strand.place, why)),
+            Fate::Runs => runnable.push(strand),
+        }
+    }
+    let mut failing = Vec::new();
+    if !runnable.is_empty() {
+        verdicts.stage(format!(
+            "running {} tests against {} mutants",
+            suite.tests.len(),
+            runnable.len()
+        ));
+        let mut trial = Trial::begin(lab, &suite, &compiler.reach_dir, scope.mutants.len())?;
+        failing = try_mutants(lab, &suite, &mut trial, &weave, &runnable, verdicts)?;
+        leftovers.cost = Some(Cost {
+            build: build_cost,
+            test: trial.dearest(),
+        });
+    }
+    lab.clean(&HashSet::new())?;
+
+    if !failing.is_empty() {
+        leftovers.cost = Some(stock::baseline(lab, list, scope, verdicts)?);
+        leftovers.baseline_checked = true;
+        // A test that only the weave breaks might have caught any survivor.
+        if failing
+            .iter()
+            .any(|test| !verdicts.unreliable.contains_key(test))
+        {
+            for &place in &scope.mutants {
+                if verdicts
+                    .judged
+                    .get(&place)
+                    .is_some_and(|judged| judged.verdict == Verdict::Missed)
+                {
+                    verdicts.judged.remove(&place);
+                    leftovers.mutants.insert(place, Fallback::Disturbed);
+                }
+            }
+        }
+    }
+    apply_denied_lints(lab, list, scope, &weave, verdicts)?;
+    Ok(leftovers)
+}
+
+/// Builds, and amends the weave, until it compiles. `None` if it never will.
+fn build(
+    lab: &Lab,
+    compiler: &Compiler,
+    scope: &Scope,
+    weave: &mut Weave,
+) -> Result<Option<(Finished, Messages, Usage)>, Error> {
+    let mut cost = Usage::default();
+    for _ in 0..MOST_ROUNDS {
+        weave.write()?;
+        let run = crate::process::run(&mut suite::build(lab, compiler, scope)?)
+            .map_err(|error| Error::CannotRun(format!("cannot run cargo: {error}")))?;
+        cost = cost.max(Usage {
+            cpu: run.cpu,
+            memory: run.peak_memory,
+            ..cost
+        });
+        let messages = Messages::of(&run.output);
+        if messages.succeeded {
+            weave.settle(&lab.copy.root, &messages);
+            return Ok(Some((run, messages, cost)));
+        }
+        if !weave.amend(&lab.copy.root, &messages) && !weave.retreat() {
+            let errors: String = messages
+                .errors()
+                .map(|error| error.rendered.clone().unwrap_or_default())
+                .collect();
+            lab.write(
+                "woven-errors.txt",
+                &(errors + &String::from_utf8_lossy(&run.output.stderr)),
+            )?;
+            break;
+        }
+    }
+    Ok(None)
+}
+
+enum Fate {
+    Judged(Judgement),
+    Left(Fallback),
+    Runs,
+}
+
+fn sort_out(strand: &Strand, built: &Built) -> Fate {
+    let judged = |verdict, why: &str| Fate::Judged(Judgement::because(verdict, why));
+    match &strand.form {
+        Form::Unviable(error) => judged(Verdict::Unviable, error),
+        // The parser reads what a `cfg` removes, too.
+        Form::Malformed if built.has_file_of(strand) => {
+            judged(Verdict::Unviable, "error: it doesn't parse")
+        }
+        _ if built.is_configured_out(strand) => Fate::Judged(Judgement::plain(Verdict::NotBuilt)),
+        _ if !built.has_file_of(strand) => Fate::Judged(Judgement {
+            reached_by: Some(Vec::new()),
+            ..Judgement::because(Verdict::Missed, "the tests don't build this file")
+        }),
+        _ if built.runs_in_build_script(strand) => Fate::Left(Fallback::BuildTime),
+        Form::Equivalent => judged(Verdict::Missed, "the constant keeps its value"),
+        Form::Out(why) => Fate::Left(*why),
+        _ => Fate::Runs,
+    }
+}
+
+/// Returns the tests that always fail in the woven tree.
+fn try_mutants(
+    lab: &Lab,
+    suite: &Suite,
+    trial: &mut Trial,
+    weave: &Weave,
+    strands: &[&Strand],
+    verdicts: &mut Verdicts,
+) -> Result<Vec<String>, Error> {
+    let mut functions = HashMap::new();
+    let target = |strand: &&Strand| {
+        let (site, arm) = strand.switch?;
+        let start = strand
+            .mutant
+            .function
+            .as_ref()
+            .map(|function| function.span.start.line);
+        let function = *functions
+            .entry((strand.mutant.file.clone(), start))
+            .or_insert(strand.place);
+        Some(Target {
+            site,
+            arm,
+            function,
+        })
+    };
+    let targets: Vec<_> = strands
+        .iter()
+        .map(target)
+        .collect::<Option<_>>()
+        .ok_or_else(|| Error::CannotRun("a woven mutant has no switch".into()))?;
+    let mut findings = trial.try_all(&targets, &|done| verdicts.advance(done))?;
+    let woven: HashSet<PathBuf> = weave.paths().cloned().collect();
+    trial.audit(&targets, &mut findings, &|| lab.clean(&woven))?;
+    let idle = trial.idle_tests(&targets, &findings)?;
+
+    for ((strand, target), finding) in strands.iter().zip(&targets).zip(&findings) {
+        verdicts.record(strand.place, trial.judgement(target, finding));
+    }
+    verdicts
+        .idle_tests
+        .extend(idle.into_iter().map(|test| suite.tests[test].name.clone()));
+    let mut failing = Vec::new();
+    for (&test, (kind, output)) in &trial.unreliable {
+        match kind {
+            Unreliability::Fails => failing.push(suite.tests[test].name.clone()),
+            Unreliability::Flakes => verdicts.distrust(&suite.tests[test].name, *kind, output),
+        }
+    }
+    Ok(failing)
+}
+
+fn apply_denied_lints(
+    lab: &Lab,
+    list: &[Mutant],
+    scope: &Scope,
+    weave: &Weave,
+    verdicts: &mut Verdicts,
+) -> Result<(), Error> {
+    let strands = weave
+        .files
+        .iter()
+        .filter(|file| file.denies_unused)
+        .flat_map(|file| &file.strands);
+    let viable = |place| {
+        verdicts
+            .judged
+            .get(&place)
+            .is_some_and(|judged| !matches!(judged.verdict, Verdict::Unviable | Verdict::NotBuilt))
+    };
+    let mutants: Vec<_> = strands
+        .filter(|strand| lints::deletes_code(strand.mutant) && viable(strand.place))
+        .map(|strand| strand.place)
+        .collect();
+    if mutants.is_empty() {
+        return Ok(());
+    }
+    verdicts.stage(format!(
+        "checking {} mutants against denied lints (--cap-lints true skips this)",
+        mutants.len()
+    ));
+    // Otherwise an error of the original's own would refuse them all.
+    stock::build(lab, scope)?;
+    for (place, error) in lints::refused(lab, list, &scope.with(mutants))? {
+        verdicts.record(place, Judgement::because(Verdict::Unviable, error));
+    }
+    Ok(())
+}

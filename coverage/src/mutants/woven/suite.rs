@@ -1,0 +1,226 @@
+//! The tests, exactly as nextest would start them.
+//!
+//! nextest runs them once through a target runner that only writes down each command. So its
+//! filters, groups and variables hold, without our imitating any of them.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::sync::Arc;
+use std::{env, fs};
+
+use super::compiler::Compiler;
+use crate::error::At;
+use crate::mutants::lab::{Lab, Scope};
+use crate::mutants::stock;
+use crate::{Error, files, step};
+
+/// `/proc` has the variables whose names the shell drops. An empty field ends the record.
+const RECORDER: &str = r#"records=$1; shift
+[ -n "$NEXTEST_TEST_NAME" ] || exec "$@"
+{ printf '%s\0' "$PWD" "$#" "$@"; cat /proc/$$/environ; printf '\0'; } >>"$records/$$"
+"#;
+
+pub(super) struct Suite {
+    pub tests: Vec<Test>,
+    /// How many may run at once.
+    pub jobs: usize,
+}
+
+pub(super) struct Test {
+    /// `BINARY-ID TEST`
+    pub name: String,
+    /// Tests with the same number never run at once: a test group, or else the test alone, whose
+    /// files and ports two mutants would fight over.
+    pub lock: usize,
+    dir: Arc<OsStr>,
+    arguments: Vec<Arc<OsStr>>,
+    variables: Vec<(Arc<OsStr>, Arc<OsStr>)>,
+}
+
+impl Test {
+    pub fn command(&self) -> Command {
+        let mut command = Command::new(&self.arguments[0]);
+        command.args(&self.arguments[1..]).current_dir(&*self.dir);
+        command.env_clear().envs(self.variables.iter().cloned());
+        command
+    }
+
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables
+            .iter()
+            .find(|(own, _)| **own == *name)?
+            .1
+            .to_str()
+    }
+}
+
+/// Builds the woven tree and, if that succeeds, records its tests for [`Suite::read`].
+pub(super) fn build(lab: &Lab, compiler: &Compiler, scope: &Scope) -> Result<Command, Error> {
+    let records = records(lab);
+    files::remove(&records)?;
+    fs::create_dir(&records).at(&records)?;
+    let runner = [
+        Path::new("sh"),
+        &lab.write("record.sh", RECORDER)?,
+        &records,
+    ]
+    .map(|word| word.to_string_lossy().into_owned());
+    let mut command = lab.nextest(scope);
+    command
+        .env("RUSTC_WORKSPACE_WRAPPER", &compiler.wrapper)
+        .arg("--cargo-message-format=json");
+    command.arg(format!(
+        "--config=target.{}.runner={}",
+        compiler.host,
+        toml::Value::from(runner.to_vec())
+    ));
+    command.args(stock::test_arguments(lab, "--no-fail-fast", []));
+    Ok(command)
+}
+
+fn records(lab: &Lab) -> PathBuf {
+    lab.copy.home.join("tests")
+}
+
+impl Suite {
+    /// `None` unless every test that nextest says it ran was recorded.
+    pub fn read(lab: &Lab, output: &Output) -> Option<Self> {
+        let mut strings = HashSet::new();
+        let mut tests = Vec::new();
+        for entry in fs::read_dir(records(lab)).ok()? {
+            let bytes = fs::read(entry.ok()?.path()).ok()?;
+            let mut fields = bytes
+                .strip_suffix(b"\0")?
+                .split(|&byte| byte == 0)
+                .peekable();
+            while fields.peek().is_some() {
+                tests.push(parse(&mut fields, &mut strings)?);
+            }
+        }
+        let said = String::from_utf8_lossy(&output.stderr);
+        let (_, summary) = said.rsplit_once("  Summary [")?.1.split_once("] ")?;
+        if !output.status.success() || summary.split(' ').next()?.parse() != Ok(tests.len()) {
+            return None;
+        }
+        tests.sort_by(|a, b| a.name.cmp(&b.name));
+        let mut groups = HashMap::new();
+        for (index, test) in tests.iter_mut().enumerate() {
+            let group = test
+                .variable("NEXTEST_TEST_GROUP")
+                .filter(|group| *group != "@global")
+                .map(str::to_owned);
+            test.lock = group.map_or(index, |group| *groups.entry(group).or_insert(index));
+        }
+        let threads = tests
+            .first()
+            .and_then(|test| test.variable("NEXTEST_TEST_THREADS")?.parse().ok())
+            .unwrap_or(1);
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let jobs = match lab.options.jobs {
+            _ if nextest_config(lab).to_string().contains("threads-required") => 1,
+            // A number other than the default is the suite's own limit.
+            Some(jobs) if threads == cores => jobs.get(),
+            Some(jobs) => jobs.get().min(threads),
+            None => threads,
+        };
+        Some(Self { tests, jobs })
+    }
+}
+
+fn parse<'a>(
+    fields: &mut impl Iterator<Item = &'a [u8]>,
+    strings: &mut HashSet<Arc<OsStr>>,
+) -> Option<Test> {
+    // Thousands of tests have nearly the same variables.
+    let mut shared = |bytes: &[u8]| {
+        let text = OsStr::from_bytes(bytes);
+        strings.get(text).cloned().unwrap_or_else(|| {
+            let text = Arc::<OsStr>::from(text);
+            strings.insert(text.clone());
+            text
+        })
+    };
+    let dir = shared(fields.next()?);
+    let count: usize = str::from_utf8(fields.next()?)
+        .ok()?
+        .parse()
+        .ok()
+        .filter(|&count| count > 0)?;
+    let arguments = fields.take(count).map(&mut shared).collect();
+    let variables = fields
+        .take_while(|field| !field.is_empty())
+        .filter_map(|field| {
+            let equals = field.iter().position(|&byte| byte == b'=')?;
+            Some((shared(&field[..equals]), shared(&field[equals + 1..])))
+        });
+    let mut test = Test {
+        name: String::new(),
+        lock: 0,
+        dir,
+        arguments,
+        variables: variables.collect(),
+    };
+    test.name = format!(
+        "{} {}",
+        test.variable("NEXTEST_BINARY_ID")?,
+        test.variable("NEXTEST_TEST_NAME")?
+    );
+    Some(test)
+}
+
+fn nextest_config(lab: &Lab) -> toml::Table {
+    let arguments = lab
+        .config
+        .additional_cargo_args
+        .iter()
+        .chain(&lab.config.additional_cargo_test_args);
+    let mut words = arguments.flat_map(|argument| argument.splitn(2, '='));
+    let path = words
+        .by_ref()
+        .find(|word| *word == "--config-file")
+        .and(words.next())
+        .unwrap_or(".config/nextest.toml");
+    files::read_text(&lab.copy.root.join(path))
+        .ok()
+        .and_then(|text| text.parse().ok())
+        .unwrap_or_default()
+}
+
+/// Whether nextest runs setup or wrapper scripts, whose effects a recorded command would lack.
+pub(super) fn has_scripts(lab: &Lab) -> bool {
+    let config = nextest_config(lab);
+    config.contains_key("scripts") || config.contains_key("script")
+}
+
+/// Whether the user has a target runner, which ours has displaced.
+pub(super) fn has_runner(lab: &Lab, compiler: &Compiler, scope: &Scope) -> Result<bool, Error> {
+    let home = env::var_os("CARGO_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cargo")));
+    let dirs = lab
+        .copy
+        .root
+        .ancestors()
+        .map(|dir| dir.join(".cargo"))
+        .chain(home);
+    let mut configs = dirs
+        .flat_map(|dir| ["config.toml", "config"].map(|name| dir.join(name)))
+        .flat_map(|path| files::read_text(&path));
+    let mut variables = env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
+    if !configs.any(|text| text.contains("runner"))
+        && !variables.any(|name| name.starts_with("CARGO_TARGET_") && name.ends_with("_RUNNER"))
+    {
+        return Ok(false);
+    }
+    // It may well be for another target, and nextest knows.
+    let mut command = lab.nextest(scope);
+    let output = step::attempt(
+        command
+            .env("RUSTC_WORKSPACE_WRAPPER", &compiler.wrapper)
+            .arg("--filterset=none()"),
+    )?;
+    Ok(String::from_utf8_lossy(&output.stderr).contains("using target runner"))
+}

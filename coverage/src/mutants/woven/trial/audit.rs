@@ -1,0 +1,138 @@
+//! Second looks at the tests, once every mutant has been tried.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use super::run::{self, Ending, Orders, in_parallel};
+use super::{Finding, Target, Trial};
+use crate::Error;
+use crate::mutants::Unreliability;
+
+/// Runs without a mutant for a test that killed, and for one that has given cause for doubt.
+const CONTROLS: usize = 2;
+const CONTROLS_IN_DOUBT: usize = 12;
+
+impl Trial<'_> {
+    /// Takes back each kill by a test that turns out to fail without a mutant too, because it is
+    /// flaky or because an earlier mutant left a mess, which `clean` removes.
+    pub fn audit(
+        &mut self,
+        targets: &[Target],
+        findings: &mut [Finding],
+        clean: &dyn Fn() -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut cleared = HashSet::new();
+        loop {
+            let mut controls = BTreeMap::new();
+            controls.extend(
+                findings
+                    .iter()
+                    .filter_map(|finding| Some((finding.kill.as_ref()?.0, CONTROLS))),
+            );
+            controls.extend(
+                findings
+                    .iter()
+                    .flat_map(|finding| &finding.erratic)
+                    .map(|&test| (test, CONTROLS_IN_DOUBT)),
+            );
+            let tests: Vec<_> = controls
+                .keys()
+                .copied()
+                .filter(|&test| cleared.insert(test))
+                .collect();
+            let mut failed = BTreeSet::new();
+            let control = |worker, test| self.failure(worker, test, controls[&test]);
+            in_parallel(self.suite.jobs, &tests, control, |test, failure| {
+                failed.extend(failure.map(|_| test))
+            })?;
+            if failed.is_empty() {
+                return Ok(());
+            }
+            for &test in &failed {
+                clean()?;
+                if let Some(output) = self.failure(0, test, CONTROLS_IN_DOUBT)? {
+                    self.unreliable
+                        .insert(test, (Unreliability::Flakes, output));
+                }
+            }
+            for (target, finding) in targets.iter().zip(&mut *findings) {
+                if finding
+                    .kill
+                    .as_ref()
+                    .is_some_and(|(test, _)| failed.contains(test))
+                {
+                    *finding = self.try_one(0, target, clean)?;
+                }
+            }
+        }
+    }
+
+    /// The output of the first of `runs` runs without a mutant that doesn't pass.
+    fn failure(&self, worker: usize, test: usize, runs: usize) -> Result<Option<String>, Error> {
+        let _alone = self.lock(test);
+        for _ in 0..runs {
+            let run = run::run(
+                &self.suite.tests[test],
+                worker,
+                Orders::Original,
+                &self.usual[test].budget(self.lab),
+            )?;
+            if run.ending != Ending::Passed {
+                return Ok(Some(run.output));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The tests that notice no mutant. One that was merely never the first to try gets its turn.
+    pub fn idle_tests(
+        &self,
+        targets: &[Target],
+        findings: &[Finding],
+    ) -> Result<Vec<usize>, Error> {
+        let killers: HashSet<_> = findings
+            .iter()
+            .filter_map(|finding| Some(finding.kill.as_ref()?.0))
+            .collect();
+        let killed = targets
+            .iter()
+            .zip(findings)
+            .filter(|(_, finding)| finding.kill.is_some());
+        let mut killed: Vec<_> = killed.map(|(target, _)| target).collect();
+        // What few tests reach is what each of them is about.
+        killed.sort_by_key(|target| self.reaching[target.site as usize].len());
+        let notices_nothing = |worker, test: usize| {
+            let reaches = |target: &&&Target| {
+                self.reaching[target.site as usize]
+                    .binary_search(&(test as u32))
+                    .is_ok()
+            };
+            let _alone = self.lock(test);
+            for &&Target { site, arm, .. } in killed.iter().filter(reaches) {
+                let budget = self.usual[test].first_look(self.lab);
+                if run::run(
+                    &self.suite.tests[test],
+                    worker,
+                    Orders::Mutate { site, arm },
+                    &budget,
+                )?
+                .ending
+                    != Ending::Passed
+                {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        };
+        let others: Vec<_> = (0..self.usual.len())
+            .filter(|test| !killers.contains(test) && !self.unreliable.contains_key(test))
+            .collect();
+        let mut idle = Vec::new();
+        in_parallel(
+            self.suite.jobs,
+            &others,
+            notices_nothing,
+            |test, nothing| idle.extend(nothing.then_some(test)),
+        )?;
+        Ok(idle)
+    }
+}

@@ -1,0 +1,199 @@
+//! Lets a `const fn` hold a switch, by taking its `const` away.
+//!
+//! That is sound while nothing calls it at compile time. The compiler names each function of
+//! which that turns out to be false, and it is then pinned: it keeps its `const`, with all that
+//! it calls. Calls are matched by name, which errs towards pinning.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use proc_macro2::{Delimiter, TokenStream, TokenTree};
+use syn::visit::{self, Visit};
+
+use super::items::bytes;
+
+#[derive(Default)]
+pub(super) struct ConstFns(Vec<ConstFn>);
+
+struct ConstFn {
+    file: PathBuf,
+    keyword: Range<usize>,
+    body: Range<usize>,
+    name: String,
+    /// The last name in the type of its `impl`.
+    owner: Option<String>,
+    calls: HashSet<String>,
+    pinned: bool,
+}
+
+impl ConstFns {
+    /// Adds the `const fn`s of one file.
+    pub fn scan(&mut self, file: &Path, text: &str) {
+        if let Ok(syntax) = syn::parse_str(text) {
+            Scanner {
+                found: &mut self.0,
+                file,
+                text,
+                owner: None,
+            }
+            .visit_file(&syntax);
+        }
+    }
+
+    /// Whether the function whose body begins at `start` must stay `const`.
+    pub fn is_pinned(&self, file: &Path, start: usize) -> bool {
+        self.at(file, start)
+            .is_none_or(|index| self.0[index].pinned)
+    }
+
+    fn at(&self, file: &Path, offset: usize) -> Option<usize> {
+        self.0
+            .iter()
+            .rposition(|function| function.body.contains(&offset) && function.file == file)
+    }
+
+    /// The `const` keywords that have to go, by file, for there to be switches at `places`.
+    pub fn keywords<'a>(
+        &self,
+        places: impl Iterator<Item = (&'a Path, usize)>,
+    ) -> HashMap<PathBuf, Vec<Range<usize>>> {
+        let seeds = places.filter_map(|(file, offset)| self.at(file, offset));
+        let mut keywords = HashMap::<_, Vec<_>>::new();
+        for index in self.closure(seeds, |callee, caller| caller.calls.contains(&callee.name)) {
+            keywords
+                .entry(self.0[index].file.clone())
+                .or_default()
+                .push(self.0[index].keyword.clone());
+        }
+        keywords
+    }
+
+    /// The functions that a complaint about a call of a non-const function may mean, among those
+    /// that `keywords` were taken from.
+    pub fn named_in(
+        &self,
+        message: &str,
+        keywords: &HashMap<PathBuf, Vec<Range<usize>>>,
+    ) -> Vec<usize> {
+        let path = message.split('`').nth(1).unwrap_or_default();
+        let words: Vec<_> = path
+            .split(|c: char| !c.is_alphanumeric() && c != '_')
+            .collect();
+        let named = |function: &ConstFn| {
+            keywords
+                .get(&function.file)
+                .is_some_and(|taken| taken.contains(&function.keyword))
+                && [Some(&function.name), function.owner.as_ref()]
+                    .into_iter()
+                    .flatten()
+                    .all(|name| words.contains(&&**name))
+        };
+        (0..self.0.len())
+            .filter(|&index| named(&self.0[index]))
+            .collect()
+    }
+
+    pub fn pin(&mut self, functions: impl Iterator<Item = usize>) {
+        for index in self.closure(functions, |caller, callee| {
+            caller.calls.contains(&callee.name)
+        }) {
+            self.0[index].pinned = true;
+        }
+    }
+
+    pub fn pin_all(&mut self) {
+        self.pin(0..self.0.len());
+    }
+
+    /// The functions, not yet pinned, that `leads` connects `seeds` to.
+    fn closure(
+        &self,
+        seeds: impl Iterator<Item = usize>,
+        leads: impl Fn(&ConstFn, &ConstFn) -> bool,
+    ) -> HashSet<usize> {
+        let mut pending: Vec<_> = seeds.collect();
+        let mut found = HashSet::new();
+        while let Some(index) = pending.pop() {
+            if !self.0[index].pinned && found.insert(index) {
+                pending
+                    .extend((0..self.0.len()).filter(|&next| leads(&self.0[index], &self.0[next])));
+            }
+        }
+        found
+    }
+}
+
+struct Scanner<'a> {
+    found: &'a mut Vec<ConstFn>,
+    file: &'a Path,
+    text: &'a str,
+    owner: Option<String>,
+}
+
+impl Scanner<'_> {
+    fn function(&mut self, signature: &syn::Signature, block: &syn::Block, owner: Option<String>) {
+        if let Some(keyword) = &signature.constness {
+            let body = block.brace_token.span.join().byte_range();
+            let mut calls = HashSet::new();
+            find_calls(
+                self.text[body.clone()].parse().unwrap_or_default(),
+                &mut calls,
+            );
+            let (file, name) = (self.file.into(), signature.ident.to_string());
+            self.found.push(ConstFn {
+                file,
+                keyword: bytes(keyword),
+                body,
+                name,
+                owner,
+                calls,
+                pinned: false,
+            });
+        }
+        self.visit_block(block);
+    }
+}
+
+impl Visit<'_> for Scanner<'_> {
+    fn visit_item_fn(&mut self, node: &syn::ItemFn) {
+        self.function(&node.sig, &node.block, None);
+    }
+
+    fn visit_impl_item_fn(&mut self, node: &syn::ImplItemFn) {
+        self.function(&node.sig, &node.block, self.owner.clone());
+    }
+
+    fn visit_item_impl(&mut self, node: &syn::ItemImpl) {
+        let owner = match &*node.self_ty {
+            syn::Type::Path(named) => named
+                .path
+                .segments
+                .last()
+                .map(|last| last.ident.to_string()),
+            _ => None,
+        };
+        let outer = std::mem::replace(&mut self.owner, owner);
+        visit::visit_item_impl(self, node);
+        self.owner = outer;
+    }
+}
+
+/// The names before `(` or `::`. Tokens, unlike syntax, show the calls inside macros too.
+fn find_calls(tokens: TokenStream, calls: &mut HashSet<String>) {
+    let mut last_name = None;
+    for token in tokens {
+        let name = last_name.take();
+        match token {
+            TokenTree::Ident(ident) => last_name = Some(ident.to_string()),
+            TokenTree::Punct(punct) => calls.extend(name.filter(|_| {
+                punct.as_char() == ':' && punct.spacing() == proc_macro2::Spacing::Joint
+            })),
+            TokenTree::Group(group) => {
+                calls.extend(name.filter(|_| group.delimiter() == Delimiter::Parenthesis));
+                find_calls(group.stream(), calls);
+            }
+            TokenTree::Literal(_) => {}
+        }
+    }
+}

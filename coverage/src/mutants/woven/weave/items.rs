@@ -1,0 +1,169 @@
+//! The functions and constants that mutants lie in.
+
+use std::ops::Range;
+
+use syn::spanned::Spanned;
+use syn::visit::{self, Visit};
+use syn::{Attribute, Block, ItemConst, ReturnType, Signature, Stmt, Type};
+
+pub(super) fn bytes(node: &impl Spanned) -> Range<usize> {
+    node.span().byte_range()
+}
+
+pub(super) struct Function {
+    /// With its attributes.
+    pub whole: Range<usize>,
+    /// From the first statement to the closing brace, without it.
+    pub body: Range<usize>,
+    /// Set for a `const fn`.
+    pub constant: Option<Declaration>,
+    pub returns: Returns,
+    /// Whether a second copy of the body can stand beside the first.
+    pub copyable: bool,
+    /// Whether the body declares names, which a mutant's value must not see.
+    pub has_items: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Returns {
+    Named,
+    /// `impl Iterator`, from the body's last expression only.
+    Iterator,
+    /// Any other type with an `impl` in it.
+    Opaque,
+}
+
+/// An item that can be declared a second time under another name.
+#[derive(Clone)]
+pub(super) struct Declaration {
+    /// From `const` to the end.
+    pub text: Range<usize>,
+    pub name: Range<usize>,
+    /// Those that a twin needs too.
+    pub attributes: Vec<Range<usize>>,
+    /// Whether it is a constant whose value `!=` compares at compile time.
+    pub comparable: bool,
+}
+
+impl Function {
+    pub fn of(attributes: &[Attribute], signature: &Signature, block: &Block) -> Self {
+        let close = block.brace_token.span.close().byte_range();
+        let start = bytes(signature).start;
+        let (inside, output) = (
+            Contents::of(|it| it.visit_block(block)),
+            Contents::of(|it| it.visit_return_type(&signature.output)),
+        );
+        let returns = match &signature.output {
+            _ if !output.opaque_type => Returns::Named,
+            ReturnType::Type(_, returned)
+                if matches!(**returned, Type::ImplTrait(_)) && !inside.early_return =>
+            {
+                Returns::Iterator
+            }
+            _ => Returns::Opaque,
+        };
+        Self {
+            whole: attributes
+                .first()
+                .map_or(start, |first| bytes(first).start.min(start))..close.end,
+            body: block
+                .stmts
+                .first()
+                .map_or(close.start, |first| bytes(first).start)..close.start,
+            constant: signature
+                .constness
+                .as_ref()
+                .filter(|_| !inside.global_item)
+                .map(|_| Declaration {
+                    text: start..close.end,
+                    name: bytes(&signature.ident),
+                    attributes: inherited(attributes),
+                    comparable: false,
+                }),
+            copyable: returns == Returns::Named && !inside.global_item,
+            returns,
+            has_items: block
+                .stmts
+                .iter()
+                .any(|statement| matches!(statement, Stmt::Item(_))),
+        }
+    }
+}
+
+impl Declaration {
+    pub fn of(item: &ItemConst) -> Option<Self> {
+        const PRIMITIVES: [&str; 14] = [
+            "u8", "u16", "u32", "u64", "u128", "usize", "i8", "i16", "i32", "i64", "i128", "isize",
+            "bool", "char",
+        ];
+        let comparable = matches!(&*item.ty, Type::Path(named) if PRIMITIVES.iter().any(|name| named.path.is_ident(name)));
+        (!Contents::of(|it| it.visit_expr(&item.expr)).global_item).then(|| Self {
+            text: bytes(&item.const_token).start..bytes(&item.semi_token).end,
+            name: bytes(&item.ident),
+            attributes: inherited(&item.attrs),
+            comparable,
+        })
+    }
+}
+
+fn inherited(attributes: &[Attribute]) -> Vec<Range<usize>> {
+    let outer = attributes
+        .iter()
+        .filter(|attribute| matches!(attribute.style, syn::AttrStyle::Outer));
+    outer
+        .filter(|attribute| {
+            ["cfg", "allow"]
+                .iter()
+                .any(|name| attribute.path().is_ident(name))
+        })
+        .map(bytes)
+        .collect()
+}
+
+#[derive(Default)]
+struct Contents {
+    /// An `impl` or an exported symbol, which is visible wherever it is declared.
+    global_item: bool,
+    opaque_type: bool,
+    early_return: bool,
+}
+
+impl Contents {
+    fn of(visit: impl FnOnce(&mut Self)) -> Self {
+        let mut contents = Self::default();
+        visit(&mut contents);
+        contents
+    }
+}
+
+impl Visit<'_> for Contents {
+    fn visit_item_impl(&mut self, _: &syn::ItemImpl) {
+        self.global_item = true;
+    }
+
+    fn visit_attribute(&mut self, attribute: &Attribute) {
+        let exports = [
+            "no_mangle",
+            "export_name",
+            "link_section",
+            "macro_export",
+            "unsafe",
+        ];
+        self.global_item |= exports.iter().any(|name| attribute.path().is_ident(name));
+    }
+
+    fn visit_type_impl_trait(&mut self, _: &syn::TypeImplTrait) {
+        self.opaque_type = true;
+    }
+
+    fn visit_expr_return(&mut self, node: &syn::ExprReturn) {
+        self.early_return = true;
+        visit::visit_expr_return(self, node);
+    }
+
+    fn visit_expr_closure(&mut self, node: &syn::ExprClosure) {
+        let before = self.early_return;
+        visit::visit_expr_closure(self, node);
+        self.early_return = before;
+    }
+}
