@@ -1,6 +1,6 @@
 //! A set of contexts: its creation (P4, P5), its ticks (P12, P13) and its end (P8).
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ginproof_seams::gin::{Config, DeviceHandle};
 use ginproof_seams::rma::{ContextConfig, ContextSet, DEVICE_TYPE_GIN_PROXY, Rma};
@@ -24,7 +24,8 @@ pub struct Context<R: Rma + ?Sized + 'static> {
     link: Arc<Link<R>>,
     set: ContextSet,
     gpu_contexts: DevicePtr,
-    failure: Option<Error>,
+    /// Shared with the error watches. Reading it takes no lock.
+    failure: Arc<OnceLock<Error>>,
 }
 
 impl<R: Rma + ?Sized + 'static> Context<R> {
@@ -59,7 +60,7 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
             link: Arc::clone(link),
             set,
             gpu_contexts,
-            failure: None,
+            failure: Arc::default(),
         })
     }
 
@@ -79,7 +80,7 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
     /// The first failure is logged and final: later ticks return it and do nothing,
     /// since a signal sent after a lost put would announce data that never came.
     pub fn progress(&mut self) -> Result<(), Error> {
-        if let Some(failure) = self.failure {
+        if let Some(&failure) = self.failure.get() {
             return Err(failure);
         }
         let backend = &*self.link.backend;
@@ -93,8 +94,7 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
         for channel in &mut self.channels {
             if let Err(failure) = channel.tick(&plugin, backend.settings.poll_batch) {
                 tracing::warn!("{failure}");
-                self.failure = Some(failure);
-                return Err(failure);
+                return Err(*self.failure.get_or_init(|| failure));
             }
         }
         if optional_calls.progress {
@@ -106,14 +106,22 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
 
     /// Whether a tick has failed, or else whether the plugin knows of a failure.
     pub fn last_error(&self) -> Result<bool, Error> {
-        let backend = &self.link.backend;
-        if self.failure.is_some() || !backend.optional_calls.last_error {
-            return Ok(self.failure.is_some());
+        self.error_watch()()
+    }
+
+    /// [`Context::last_error`] for another thread, which may ask during a tick. Drop it
+    /// before the contexts are destroyed.
+    pub fn error_watch(&self) -> impl Fn() -> Result<bool, Error> + Send + Sync + use<R> {
+        let (backend, set) = (Arc::clone(&self.link.backend), self.set);
+        let failure = Arc::clone(&self.failure);
+        move || {
+            let failed = failure.get().is_some();
+            if failed || !backend.optional_calls.last_error {
+                return Ok(failed);
+            }
+            let asked = backend.rma.last_error(set);
+            Ok(asked.map_err(Failed::to("ask the plugin for errors"))?)
         }
-        Ok(backend
-            .rma
-            .last_error(self.set)
-            .map_err(Failed::to("ask the plugin for errors"))?)
     }
 
     /// Ends the plugin's context, and then releases the rest. If the plugin fails

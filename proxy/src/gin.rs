@@ -87,6 +87,11 @@ impl<R: Rma + ?Sized + 'static> gin::Context for Context<R> {
         Context::last_error(self).map_err(logged)
     }
 
+    fn error_watch(&self) -> gin::ErrorWatch {
+        let watch = Context::error_watch(self);
+        Box::new(move || watch().map_err(logged))
+    }
+
     fn close(self: Box<Self>) -> Result<(), Status> {
         Context::close(*self).map_err(logged)
     }

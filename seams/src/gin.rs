@@ -171,6 +171,9 @@ pub trait Window: Send + Sync {
     fn close(self: Box<Self>) -> Result<(), Status>;
 }
 
+/// Says whether anything has failed on a [`Context`].
+pub type ErrorWatch = Box<dyn Fn() -> Result<bool, Status> + Send + Sync>;
+
 /// A set of contexts and the rings that feed them.
 pub trait Context: Send {
     /// What a kernel is given.
@@ -181,6 +184,10 @@ pub trait Context: Send {
 
     /// Whether anything has failed.
     fn last_error(&self) -> Result<bool, Status>;
+
+    /// [`Context::last_error`] for another thread, which may ask during a tick. Drop
+    /// it before the contexts are destroyed.
+    fn error_watch(&self) -> ErrorWatch;
 
     /// Destroys the contexts.
     fn close(self: Box<Self>) -> Result<(), Status>;

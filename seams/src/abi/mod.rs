@@ -1,9 +1,11 @@
 //! NCCL's RMA plugin interface in C, in both directions.
 //!
 //! [`export`] puts an [`Rma`](crate::rma::Rma) behind a C table of version 14 to 17.
-//! [`load`] puts a library's table of version 13 to 17 behind `Rma`.
+//! [`load`] puts a library's table of version 13 to 17 behind `Rma`. [`gin`] does both
+//! for the table of a GIN back end.
 
 pub mod export;
+pub mod gin;
 pub mod load;
 pub mod log;
 pub mod records;

@@ -19,6 +19,7 @@ macro_rules! slot {
         Option<unsafe extern "C" fn($($name: $type),*) -> Code>
     };
 }
+pub(super) use slot;
 
 /// The table of version `V`.
 #[repr(C)]

@@ -92,6 +92,29 @@ pub enum Peers {
     List(Vec<i32>),
 }
 
+impl Peers {
+    /// The peers of `rank` among `ranks`, in the ascending order that plugins search
+    /// them in. `None` for a stride that doesn't divide the ranks.
+    ///
+    /// ```
+    /// # use ginproof_seams::rma::Peers;
+    /// assert_eq!(Peers::Stride(2).listed(3, 4), Some(vec![1, 3]));
+    /// assert_eq!(Peers::Stride(3).listed(3, 4), None);
+    /// ```
+    pub fn listed(&self, rank: i32, ranks: i32) -> Option<Vec<i32>> {
+        let mut peers = match *self {
+            Self::List(ref peers) => peers.clone(),
+            Self::Stride(stride) if stride > 0 && ranks % stride == 0 => {
+                let is_peer = |peer: &i32| (peer - rank) % stride == 0;
+                (0..ranks).filter(is_peer).collect()
+            }
+            Self::Stride(_) => return None,
+        };
+        peers.sort_unstable();
+        Some(peers)
+    }
+}
+
 /// What [`Rma::create_context`](super::Rma::create_context) is to make.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ContextConfig {

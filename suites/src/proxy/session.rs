@@ -8,7 +8,7 @@ use ginproof_fakes::gpu::{Gfd, Gpu};
 use ginproof_fakes::memory::Buffer;
 use ginproof_fakes::rma::Op;
 use ginproof_seams::Status;
-use ginproof_seams::gin::{Comm, Config, Context, DeviceHandle, Gin, Window};
+use ginproof_seams::gin::{Comm, Config, Context, DeviceHandle, ErrorWatch, Gin, Window};
 use ginproof_seams::rma::{Address, MrFlags, Peers, Request};
 
 use super::subject::{Chosen, Feature, Subject};
@@ -231,6 +231,11 @@ impl<'rig> Session<'rig> {
     /// Whether anything has failed.
     pub fn last_error(&self) -> Result<bool, Status> {
         self.open().last_error()
+    }
+
+    /// [`Session::last_error`], for another thread.
+    pub fn error_watch(&self) -> ErrorWatch {
+        self.open().error_watch()
     }
 
     /// One tick that must succeed, and the operations that it submitted.

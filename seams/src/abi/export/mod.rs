@@ -17,6 +17,7 @@ use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 pub use lent::Lent;
+pub(super) use setup::{array, listener_addresses};
 
 use super::Code;
 use super::tables::{Table, V14, V15, V16, V17};
@@ -133,7 +134,7 @@ pub const fn v17<P: Plugin>(calls: OptionalCalls) -> Table<V17> {
 }
 
 /// Runs the body of a C entry point, which a panic must not leave.
-fn guarded(body: impl FnOnce() -> Result<(), Status>) -> Code {
+pub(super) fn guarded(body: impl FnOnce() -> Result<(), Status>) -> Code {
     Status::code(catch_unwind(AssertUnwindSafe(body)).unwrap_or(Err(Status::Internal)))
 }
 
@@ -143,7 +144,7 @@ fn guarded(body: impl FnOnce() -> Result<(), Status>) -> Code {
 /// # Safety
 ///
 /// `out` must be null or writable.
-unsafe fn answer<T>(out: *mut T, body: impl FnOnce() -> Result<T, Status>) -> Code {
+pub(super) unsafe fn answer<T>(out: *mut T, body: impl FnOnce() -> Result<T, Status>) -> Code {
     guarded(|| {
         if out.is_null() {
             return Err(Status::InvalidArgument);
@@ -156,6 +157,6 @@ unsafe fn answer<T>(out: *mut T, body: impl FnOnce() -> Result<T, Status>) -> Co
 }
 
 /// A C `int` that counts or numbers something.
-fn natural(number: i32) -> Result<u32, Status> {
+pub(super) fn natural(number: i32) -> Result<u32, Status> {
     number.try_into().map_err(|_| Status::InvalidArgument)
 }

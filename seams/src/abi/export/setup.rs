@@ -132,12 +132,8 @@ pub unsafe extern "C" fn connect<P: Plugin>(
     abort: *mut u32,
 ) -> Code {
     let join = || {
-        // SAFETY: there is a pointer for each rank.
-        let pointers = unsafe { array(addresses, ranks) }?;
-        // SAFETY: each is null or points to what a listener wrote.
-        let read = |bytes: &Opaque| unsafe { bytes.cast::<[u8; 128]>().as_ref().copied() };
-        let addresses: Option<Vec<_>> = pointers.iter().map(|p| read(p).map(Address)).collect();
-        let addresses = addresses.ok_or(Status::InvalidArgument)?;
+        // SAFETY: see the module's comment.
+        let addresses = unsafe { listener_addresses(addresses, ranks) }?;
         // SAFETY: the flag is the communicator's, which outlives its connections.
         let abort = unsafe { abort.cast::<AtomicU32>().as_ref() };
         let listener = Listener(to_handle(listener));
@@ -162,8 +158,20 @@ pub unsafe extern "C" fn connect_v14<P: Plugin>(
 
 /// # Safety
 ///
+/// `first` must be null or point to `ranks` pointers, each null or to 128 bytes.
+pub unsafe fn listener_addresses(first: *const Opaque, ranks: i32) -> Result<Vec<Address>, Status> {
+    // SAFETY: this function's contract.
+    let pointers = unsafe { array(first, ranks) }?;
+    // SAFETY: as above.
+    let read = |bytes: &Opaque| unsafe { bytes.cast::<[u8; 128]>().as_ref().copied() };
+    let addresses: Option<_> = pointers.iter().map(|p| read(p).map(Address)).collect();
+    addresses.ok_or(Status::InvalidArgument)
+}
+
+/// # Safety
+///
 /// `first` must be null or point to `count` items that outlast `'a`.
-unsafe fn array<'a, T>(first: *const T, count: i32) -> Result<&'a [T], Status> {
+pub unsafe fn array<'a, T>(first: *const T, count: i32) -> Result<&'a [T], Status> {
     match natural(count)? {
         0 => Ok(&[]),
         _ if first.is_null() => Err(Status::InvalidArgument),

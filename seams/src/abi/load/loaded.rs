@@ -14,8 +14,7 @@ use crate::abi::{Code, Opaque, to_handle, to_pointer};
 use crate::os::Fd;
 use crate::rma::{
     AbortFlag, Address, Coll, CollProperties, ContextConfig, ContextSet, DEVICE_TYPE_GIN_PROXY,
-    Lane, Listener, Mr, MrFlags, NetProperties, OptionalCalls, Peers, Request, Rma, Signal,
-    Transfer,
+    Lane, Listener, Mr, MrFlags, NetProperties, OptionalCalls, Request, Rma, Signal, Transfer,
 };
 use crate::{PointerType, Region, Status};
 
@@ -236,16 +235,12 @@ impl Rma for Loaded {
         let (rank, ranks) = *lock(&self.places)
             .get(&coll)
             .ok_or(Status::InvalidArgument)?;
-        let mut listed = match &config.peers {
-            Peers::List(peers) => peers.clone(),
-            Peers::Stride(stride) if *stride > 0 && ranks % stride == 0 => (0..ranks)
-                .filter(|peer| (peer - rank) % stride == 0)
-                .collect(),
+        let listed = match config.peers.listed(rank, ranks) {
+            Some(listed) => listed,
             // No list says this, so the answer is the one that NCCL's own plugins give.
-            Peers::Stride(_) if self.table.version() >= 17 => return Err(Status::Internal),
-            Peers::Stride(_) => Vec::new(),
+            None if self.table.version() >= 17 => return Err(Status::Internal),
+            None => Vec::new(),
         };
-        listed.sort_unstable(); // Plugins search it.
         let set = self
             .table
             .create_context(to_pointer(coll.0), &config, &listed)?;

@@ -79,6 +79,17 @@ cases!(
     }
 
     #[rules(P13)]
+    fn another_thread_sees_the_error(rig: &Rig) {
+        let mut ctx = rig.context(rig.config());
+        let watch = ctx.error_watch();
+        let ask = || std::thread::scope(|scope| scope.spawn(&watch).join().unwrap());
+        assert_eq!(ask(), Ok(false));
+        let _fails = rig.on::<Put>().fail(Status::Remote);
+        ctx.gpu().post(PEER, put(8));
+        assert_eq!((ctx.progress(), ask()), (Err(Status::Remote), Ok(true)));
+    }
+
+    #[rules(P13)]
     fn a_plugin_need_not_report_errors(rig: &Rig) {
         rig.nic()
             .configure(|nic| nic.optional_calls.last_error = false);
