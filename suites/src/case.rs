@@ -183,8 +183,7 @@ macro_rules! cases {
             }
         )*
 
-        /// The cases of this file.
-        #[allow(dead_code)]
+        /// The cases of this file. A file that no list names gets a dead-code warning.
         pub fn cases() -> Vec<$crate::Case> {
             [$($name::cases()),*].into_iter().flatten().collect()
         }

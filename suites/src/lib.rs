@@ -11,4 +11,6 @@ pub mod trace;
 
 mod case;
 
+pub use ginproof_fakes as fakes;
+
 pub use case::{Body, Case, NotRun, Outcome, Swept};

@@ -6,6 +6,7 @@ mod doctor;
 mod gate;
 mod merge;
 mod mutants;
+mod replay;
 
 use crate::output::Outcome;
 
@@ -15,6 +16,7 @@ pub enum Command {
     Coverage(coverage::Args),
     Mutants(mutants::Args),
     Merge(merge::Args),
+    Replay(replay::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
 }
@@ -26,6 +28,7 @@ impl Command {
             Self::Coverage(args) => coverage::run(args),
             Self::Mutants(args) => mutants::run(args),
             Self::Merge(args) => merge::run(args),
+            Self::Replay(args) => replay::run(args),
             Self::Doctor(args) => doctor::run(args),
             Self::Completions(args) => completions::run(args),
         }

@@ -4,6 +4,14 @@
 #[path = "../../src/proxy/cases/mod.rs"]
 mod cases;
 
+mod documented;
+mod failures;
+mod journals;
+mod limits;
+mod logs;
+mod ring_loom;
+mod ring_model;
+mod threads;
 mod traces;
 
 use ginproof_fakes::Rig;

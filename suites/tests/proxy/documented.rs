@@ -1,0 +1,79 @@
+//! The microtests that the README and the guide show.
+
+use ginproof_fakes::rma::RegisterDmaBuf;
+use ginproof_fakes::{FaultMode, FindingKind, sweep};
+use ginproof_suites::proxy::prelude::*;
+use insta::assert_snapshot;
+use rstest::rstest;
+
+use crate::rig;
+
+#[rstest]
+fn credit_waits_for_the_oldest_request(rig: Rig) {
+    let mut ctx = rig.context(Config::default());
+    let [older, newer] = ctx.issue(PEER, [put(8), put(16)]);
+    rig.nic().complete(newer);
+    ctx.tick();
+    assert_eq!(ctx.gpu().consumed(PEER), 0);
+    rig.nic().complete(older);
+    ctx.tick();
+    assert_eq!(ctx.gpu().consumed(PEER), 2);
+}
+
+#[rstest]
+fn a_refused_dmabuf_is_retried_with_a_fresh_export(rig: Rig) {
+    let (comm, buf) = (rig.connect(), rig.device_buffer("buf", 4096));
+    let _refuse = rig.on::<RegisterDmaBuf>().once().fail(Status::System);
+    let (_window, calls) = rig.record(|| comm.register(&buf).unwrap());
+    assert_snapshot!(calls, @r"
+    hip.runtime() -> Hip 71260540
+    os.page_size() -> 4096
+    hip.export_dmabuf(buf, 4096) -> fd#0
+    rma.register_dmabuf(coll#0, buf, 4096, fd#0, 0) -> System (injected)
+    os.close(fd#0)
+    hip.export_dmabuf(buf, 4096) -> fd#1
+    rma.register_dmabuf(coll#0, buf, 4096, fd#1, 0) -> mr#0
+    os.close(fd#1)
+    ");
+}
+
+#[test]
+fn a_failed_create_leaves_nothing_behind() {
+    let report = sweep(|rig| {
+        let comm = rig.connect();
+        rig.armed(|| comm.create(Config::default())).map(drop)
+    });
+    report.assert_clean();
+    assert!(report.absorbed(FaultMode::Once).is_empty());
+}
+
+#[rstest]
+fn destroy_deregisters_before_it_frees(rig: Rig) {
+    let finding = Finding::new(FindingKind::FreedInUse, "heap#0");
+    rig.known_bug("my fork", "G11", finding);
+    rig.context(Config::default()).close().unwrap();
+}
+
+#[rstest]
+fn every_example_in_the_docs_is_a_test(#[values("README.md", "docs/microtests.md")] page: &str) {
+    let squeezed = |text: &str| text.split_whitespace().collect::<String>();
+    let tests = [
+        include_str!("documented.rs"),
+        include_str!("../../src/proxy/cases/settings.rs"),
+    ];
+    let tests = squeezed(&tests.concat());
+    let page =
+        std::fs::read_to_string(format!("{}/../{page}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+    let examples: Vec<&str> = page
+        .split("```rust")
+        .skip(1)
+        .filter_map(|rest| rest.split("```").next())
+        .collect();
+    assert!(!examples.is_empty());
+    for example in examples {
+        assert!(
+            tests.contains(&squeezed(example)),
+            "no test reads:{example}"
+        );
+    }
+}

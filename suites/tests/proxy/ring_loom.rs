@@ -1,0 +1,117 @@
+//! The hand-over of slots and credits, on the real ring code, under loom's memory model.
+
+use std::convert::Infallible;
+use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
+
+use ginproof_fakes::gpu::put;
+use ginproof_proxy::ring::{QueueSize, Ring, RingMemory};
+use loom::cell::UnsafeCell;
+use loom::sync::Arc;
+use loom::sync::atomic::{AtomicU32, AtomicU64};
+
+/// The second descriptor wraps the index.
+const FIRST: u32 = u32::MAX;
+
+/// A ring of one slot, and the buffer that its puts send.
+struct Shared {
+    slot: [AtomicU64; 8],
+    consumed: AtomicU32,
+    /// Not atomic, so loom fails unless the ring orders every access to it.
+    source: UnsafeCell<u64>,
+}
+
+struct Memory(Arc<Shared>);
+
+impl RingMemory for Memory {
+    fn load(&self, _: usize, word: usize, order: Ordering) -> u64 {
+        self.0.slot[word].load(order)
+    }
+
+    fn clear(&self, _: usize, word: usize, order: Ordering) {
+        self.0.slot[word].store(0, order);
+    }
+
+    fn publish(&self, consumed: u32, order: Ordering) {
+        self.0.consumed.store(consumed, order);
+    }
+}
+
+fn words(number: u64) -> Vec<u64> {
+    put(number).version(3).noise(number).words()
+}
+
+/// The kernel: fills the buffer and posts it, if the slot is its own.
+fn try_post(shared: &Shared, number: u64) -> bool {
+    if shared.consumed.load(Acquire) != FIRST.wrapping_add(number as u32) {
+        return false;
+    }
+    assert!(
+        shared.slot.iter().all(|word| word.load(Relaxed) == 0),
+        "a credit for a dirty slot"
+    );
+    // SAFETY: loom checks that no other access races with this one.
+    shared.source.with_mut(|source| unsafe { *source = number });
+    shared
+        .slot
+        .iter()
+        .zip(words(number))
+        .for_each(|(word, value)| word.store(value, Release));
+    true
+}
+
+/// The proxy: takes a descriptor if there is one, sends its buffer, and gives credit.
+fn try_send(ring: &mut Ring<Memory, ()>, shared: &Shared, number: u64) -> bool {
+    let Some(taken) = ring.take() else {
+        return false;
+    };
+    assert_eq!(taken.words[..], words(number), "a torn descriptor");
+    // SAFETY: loom checks that no other access races with this one.
+    assert_eq!(shared.source.with(|source| unsafe { *source }), number);
+    ring.hold(taken.slot, ());
+    let Ok(()) = ring.reap(|()| Ok::<_, Infallible>(true));
+    true
+}
+
+/// P9, P10, G10.
+#[test]
+fn no_interleaving_tears_loses_or_repeats_a_descriptor() {
+    static OVERLAPS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+    let mut model = loom::model::Builder::new();
+    model.preemption_bound = Some(2);
+    model.check(|| {
+        let shared = Arc::new(Shared {
+            slot: std::array::from_fn(|_| AtomicU64::new(0)),
+            consumed: AtomicU32::new(FIRST),
+            source: UnsafeCell::new(0),
+        });
+        let size = QueueSize::checked(1).unwrap();
+        let mut ring = Ring::starting_at(FIRST, size, Memory(shared.clone()));
+        let kernel = loom::thread::spawn({
+            let shared = shared.clone();
+            move || {
+                (0..2)
+                    .take_while(|&number| try_post(&shared, number))
+                    .count() as u64
+            }
+        });
+        loom::thread::yield_now();
+        let mut sent = u64::from(try_send(&mut ring, &shared, 0));
+        let posted = kernel.join().unwrap();
+        if posted == 2 {
+            OVERLAPS.fetch_add(1, Relaxed);
+        }
+        if sent < posted {
+            sent += u64::from(try_send(&mut ring, &shared, sent));
+        }
+        assert_eq!(sent, posted);
+        assert!(ring.take().is_none());
+        assert_eq!(
+            shared.consumed.load(Relaxed),
+            FIRST.wrapping_add(posted as u32)
+        );
+    });
+    assert!(
+        OVERLAPS.load(Relaxed) > 0,
+        "no run used the slot again while the proxy was at work"
+    );
+}
