@@ -8,13 +8,13 @@ use ginproof_seams::gin::Config;
 use crate::Error;
 use crate::ring::QueueSize;
 
-const CONTEXTS: RangeInclusive<i32> = 1..=1 << 16;
+const CONTEXTS: RangeInclusive<i32> = 1..=65_536;
 /// As many as a descriptor's 24 bits can name.
-const SIGNALS: RangeInclusive<i32> = 0..=1 << 24;
+const SIGNALS: RangeInclusive<i32> = 0..=0x100_0000;
 /// As many as a descriptor's 23 bits can name.
-const COUNTERS: RangeInclusive<i32> = 0..=1 << 23;
+const COUNTERS: RangeInclusive<i32> = 0..=0x80_0000;
 /// 64 GiB of rings.
-const MAX_SLOTS: u128 = 1 << 29;
+const MAX_SLOTS: u128 = 0x2000_0000;
 
 /// Within these limits no product of the counts overflows, even in bytes.
 #[derive(Clone, Copy)]

@@ -1,0 +1,36 @@
+# Each target sets up what it needs. `gate` and `test` need only Rust, a C compiler and make.
+
+GINPROOF := cargo run --quiet --package ginproof --
+# Where `ginproof doctor --install` puts the tools that the machine lacks.
+export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ginproof/tools/bin
+
+.PHONY: all tools gate test test-real bench lint
+
+# The program and the loadable libraries, in target/release.
+all:
+	cargo build --release --workspace
+
+tools:
+	@$(GINPROOF) doctor --install >/dev/null
+
+gate: tools
+	$(GINPROOF) gate
+
+test: tools
+	cargo nextest run --workspace
+	cargo test --workspace --doc
+
+# What needs big downloads or system packages. ONLY=NAME runs scripts/real/NAME*.sh alone.
+test-real: tools
+	@scripts/each.sh scripts/real/$(ONLY)*.sh
+
+bench: tools
+	@scripts/each.sh scripts/bench/$(ONLY)*.sh
+
+lint:
+	cargo fmt --all --check
+	cargo check --workspace --all-targets --locked
+	cargo clippy --workspace --all-targets -- -D warnings
+	cargo clippy --workspace --all-targets --all-features -- -D warnings
+	RUSTDOCFLAGS='-D warnings' cargo doc --workspace --all-features --no-deps
+	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR
