@@ -1,0 +1,1 @@
+//! ginproof's fakes under compiled code.
