@@ -6,6 +6,7 @@
 // The files of cases are compiled here and into the test binaries, under one name.
 extern crate self as ginproof_suites;
 
+pub mod hip;
 pub mod proxy;
 pub mod trace;
 

@@ -1,0 +1,12 @@
+//! Every case of the GPU seam. The test binary `hip` compiles this module too.
+
+mod blocks;
+mod devices;
+mod streams;
+mod vmm;
+
+/// Every case that holds for any GPU runtime.
+pub fn all() -> Vec<ginproof_suites::Case> {
+    let files = [devices::cases, blocks::cases, streams::cases, vmm::cases];
+    files.into_iter().flat_map(|cases| cases()).collect()
+}

@@ -1,0 +1,218 @@
+//! Virtual memory management, export and import.
+
+use ginproof_suites::hip::prelude::*;
+
+const ON_DEVICE: AllocationProperties =
+    AllocationProperties::new(Location::Device(0), HandleType::PosixFd);
+
+cases!(
+    #[rules(Vmm)]
+    fn the_recommended_granularity_is_a_multiple_of_the_minimum(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let minimum = gpu.granule();
+        let recommended = gpu.granularity(ON_DEVICE, Granularity::Recommended);
+        assert!(minimum.is_power_of_two() && minimum >= 4096, "{minimum}");
+        assert!(recommended.unwrap().is_multiple_of(minimum) && recommended != Ok(0));
+    }
+
+    #[rules(Vmm)]
+    fn sizes_are_whole_granules(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let refused = Some(HipError::INVALID_VALUE);
+        for bytes in [0, gpu.granule() - 1, gpu.granule() + 1] {
+            assert_eq!(gpu.mem_create(bytes, ON_DEVICE).err(), refused, "{bytes}");
+            assert_eq!(gpu.address_reserve(bytes, 0).err(), refused, "{bytes}");
+        }
+    }
+
+    #[rules(Vmm)]
+    fn more_physical_memory_than_the_device_has_is_refused(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let bytes = (2 * gpu.memory_info().unwrap().1).next_multiple_of(gpu.granule());
+        let created = gpu.mem_create(bytes, ON_DEVICE);
+        assert_eq!(created, Err(HipError::OUT_OF_MEMORY));
+    }
+
+    #[rules(Vmm)]
+    fn a_reservation_is_aligned_as_asked(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let (bytes, alignment) = (gpu.granule(), 8 * gpu.granule());
+        let start = gpu.address_reserve(bytes, alignment).unwrap();
+        gpu.address_free(start, bytes).unwrap();
+        assert!(start.0.is_multiple_of(alignment as u64));
+        let odd = gpu.address_reserve(bytes, 3 * bytes);
+        assert_eq!(odd, Err(HipError::INVALID_VALUE));
+    }
+
+    #[rules(Vmm)]
+    fn a_handle_remembers_its_properties(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let memory = gpu.physical(gpu.granule());
+        assert_eq!(gpu.mem_properties(*memory), Ok(ON_DEVICE));
+    }
+
+    #[rules(Vmm)]
+    fn two_mappings_of_one_handle_are_the_same_bytes(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let size = gpu.granule();
+        let (memory, range) = (gpu.physical(size), gpu.reserve(2 * size));
+        let first = gpu.map(*range, size, *memory);
+        let second = gpu.map(range.offset(size), size, *memory);
+        gpu.write(first.offset(100), b"alias");
+        assert_eq!(gpu.read(second.offset(100), 5), b"alias");
+    }
+
+    #[rules(Vmm)]
+    fn bytes_belong_to_the_handle_and_not_to_the_address(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let size = gpu.granule();
+        let (old, new, range) = (gpu.physical(size), gpu.physical(size), gpu.reserve(size));
+        gpu.write(*gpu.map(*range, size, *old), b"old");
+        gpu.write(*gpu.map(*range, size, *new), b"new");
+        assert_eq!(gpu.read(*gpu.map(*range, size, *old), 3), b"old");
+    }
+
+    #[rules(Vmm)]
+    fn a_copy_crosses_from_one_mapping_into_the_next(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let size = gpu.granule();
+        let (a, b) = (gpu.physical(size), gpu.physical(size));
+        let range = gpu.reserve(2 * size);
+        let first = gpu.map(*range, size, *a);
+        let second = gpu.map(range.offset(size), size, *b);
+        gpu.write(first.offset(size - 2), b"abcde");
+        assert_eq!(gpu.read(first.offset(size - 2), 2), b"ab");
+        assert_eq!(gpu.read(*second, 3), b"cde");
+    }
+
+    #[rules(Vmm)]
+    fn a_range_query_finds_the_mapping_and_not_the_reservation(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let size = gpu.granule();
+        let (memory, range) = (gpu.physical(size), gpu.reserve(3 * size));
+        let middle = gpu.map(range.offset(size), size, *memory);
+        assert_eq!(gpu.address_range(middle.offset(9)), Ok((*middle, size)));
+    }
+
+    #[rules(Vmm)]
+    fn a_mapping_keeps_released_memory_alive(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let size = gpu.granule();
+        let (memory, range) = (gpu.physical(size), gpu.reserve(size));
+        let mapping = gpu.map(*range, size, *memory);
+        drop(memory);
+        gpu.write(*mapping, b"alive");
+        assert_eq!(gpu.read(*mapping, 5), b"alive");
+    }
+
+    #[rules(Vmm)]
+    fn a_retained_reference_outlives_the_first_and_the_mapping(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let size = gpu.granule();
+        let (memory, range) = (gpu.physical(size), gpu.reserve(size));
+        let mapping = gpu.map(*range, size, *memory);
+        gpu.write(*mapping, b"kept");
+        let retained = gpu.reference(gpu.mem_retain(mapping.offset(1)).unwrap());
+        assert_eq!(*retained, *memory);
+        drop((memory, mapping));
+        assert_eq!(gpu.read(*gpu.map(*range, size, *retained), 4), b"kept");
+    }
+
+    #[rules(Vmm)]
+    fn only_a_mapping_can_be_retained(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let (block, range) = (gpu.block(64), gpu.reserve(gpu.granule()));
+        for address in [*block, *range] {
+            assert_eq!(gpu.mem_retain(address), Err(HipError::INVALID_VALUE));
+        }
+    }
+
+    #[rules(Vmm)]
+    fn access_is_granted_only_to_what_is_mapped(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let size = gpu.granule();
+        let (memory, range) = (gpu.physical(size), gpu.reserve(2 * size));
+        let _mapping = gpu.map(*range, size, *memory);
+        let grant = [Grant::read_write(Location::Device(0))];
+        let refused = Err(HipError::INVALID_VALUE);
+        assert_eq!(
+            gpu.mem_set_access(range.offset(size), size, &grant),
+            refused
+        );
+        assert_eq!(gpu.mem_set_access(*range, 2 * size, &grant), refused);
+    }
+
+    #[rules(Vmm)]
+    fn read_access_lets_a_copy_out(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let size = gpu.granule();
+        let (memory, range) = (gpu.physical(size), gpu.reserve(size));
+        let mapping = gpu.map(*range, size, *memory);
+        gpu.write(*mapping, b"read");
+        let grant = Grant {
+            location: Location::Device(0),
+            access: Access::Read,
+        };
+        gpu.mem_set_access(*mapping, size, &[grant]).unwrap();
+        assert_eq!(gpu.read(*mapping, 4), b"read");
+    }
+
+    #[rules(Vmm)]
+    fn the_cpu_reaches_host_memory_that_it_was_granted(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        gpu.need(!gpu.runtime().is_hip_before(7, 12), "VMM on the host");
+        let host = match gpu.is_cuda() {
+            true => Location::HostNuma(0),
+            false => Location::Host,
+        };
+        let size = gpu.granule();
+        let memory = gpu.mem_create(size, AllocationProperties::new(host, HandleType::None));
+        let (memory, range) = (gpu.reference(memory.unwrap()), gpu.reserve(size));
+        let mapping = gpu.map(*range, size, *memory);
+        let grants = [host, Location::Device(0)].map(Grant::read_write);
+        gpu.mem_set_access(*mapping, size, &grants).unwrap();
+        gpu.write(*mapping, b"host");
+        let word = std::ptr::with_exposed_provenance::<[u8; 4]>(mapping.0 as usize);
+        // SAFETY: the host has access to the mapping, and the copy is done.
+        assert_eq!(unsafe { word.read_volatile() }, *b"host");
+    }
+
+    #[rules(Sharing)]
+    fn an_import_is_the_same_memory_and_outlives_the_export(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let size = gpu.granule();
+        let (memory, range) = (gpu.physical(size), gpu.reserve(2 * size));
+        let here = gpu.map(*range, size, *memory);
+        gpu.write(*here, b"before");
+        let Ok(Shareable::Fd(fd)) = gpu.mem_export(*memory, HandleType::PosixFd) else {
+            panic!("the export is no descriptor");
+        };
+        let descriptor = gpu.own(fd);
+        let imported = gpu.reference(gpu.mem_import(Shareable::Fd(fd)).unwrap());
+        let there = gpu.map(range.offset(size), size, *imported);
+        gpu.write(here.offset(6), b", after");
+        drop((descriptor, here, memory));
+        assert_eq!(gpu.read(*there, 13), b"before, after");
+    }
+
+    #[rules(Sharing)]
+    fn memory_is_exported_only_as_the_type_that_it_was_made_for(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let private = AllocationProperties::new(Location::Device(0), HandleType::None);
+        let memory = gpu.reference(gpu.mem_create(gpu.granule(), private).unwrap());
+        let exported = gpu.mem_export(*memory, HandleType::PosixFd);
+        assert_eq!(exported, Err(HipError::INVALID_VALUE));
+    }
+
+    #[rules(Sharing)]
+    fn whole_pages_of_a_block_export_as_a_dma_buf(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let runtime = gpu.runtime();
+        let has_export = runtime.dmabuf_export && !runtime.is_hip_before(7, 0);
+        gpu.need(has_export && gpu.has(Attribute::DmaBuf), "DMA-BUF export");
+        let block = gpu.block(2 << 20);
+        let export = |bytes| gpu.export_dmabuf(*block, bytes, DmaBufMapping::Default);
+        assert!(gpu.own(export(2 << 20).unwrap()).try_clone().is_ok());
+        assert_eq!(export(100), Err(HipError::INVALID_VALUE));
+    }
+);

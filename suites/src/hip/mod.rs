@@ -1,0 +1,32 @@
+//! The contract of the GPU seam: cases that hold for the fake runtime and for a real one.
+//!
+//! No case does what a real runtime leaves undefined. Where HIP and CUDA differ, the
+//! case states both.
+//!
+//! ```
+//! use ginproof_suites::fakes::Rig;
+//! use ginproof_suites::{Outcome, hip};
+//!
+//! let runtime = Rig::new().hip(); // or a binding of a real one
+//! let case = &hip::cases()[0];
+//! match case.run(None, || hip::rig_on(runtime.clone())) {
+//!     Outcome::Plain(verdict) => verdict.assert_clean(),
+//!     other => panic!("{} did not run: {other:?}", case.name),
+//! }
+//! ```
+
+mod cases;
+mod subject;
+
+pub use cases::all as cases;
+pub use subject::{Gpu, Held, rig_on};
+
+/// What a case of the GPU seam uses.
+pub mod prelude {
+    pub use ginproof_fakes::Rig;
+    pub use ginproof_seams::DevicePtr;
+    pub use ginproof_seams::hip::*;
+
+    pub use super::Gpu;
+    pub use crate::cases;
+}

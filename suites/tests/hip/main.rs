@@ -1,0 +1,36 @@
+//! The contract of the GPU seam, on each runtime that the fake can play.
+
+#[path = "../../src/hip/cases/mod.rs"]
+mod cases;
+
+use ginproof_fakes::Rig;
+use ginproof_seams::hip::{Runtime, Vendor};
+use ginproof_suites::{Outcome, hip};
+
+const HOST_VMM: &str = "the runtime lacks VMM on the host";
+
+#[rstest::rstest]
+#[case::rocm_6_4(Vendor::Hip, 60_443_482, &[HOST_VMM, "the runtime lacks DMA-BUF export"])]
+#[case::rocm_7_0(Vendor::Hip, 70_051_831, &[HOST_VMM])]
+#[case::cuda_12_8(Vendor::Cuda, 12_080, &[])]
+fn the_contract_holds_on_two_devices_with_large_granules(
+    #[case] vendor: Vendor,
+    #[case] version: u32,
+    #[case] not_run: &[&str],
+) {
+    let host = Rig::new();
+    let runtime = host.hip();
+    runtime.configure(|runtime| *runtime = Runtime::new(vendor, version));
+    runtime.set_device_count(2);
+    runtime.configure_devices(|device| device.granularity = 2 << 20);
+
+    let mut reasons = Vec::new();
+    for case in cases::all() {
+        match case.run(None, || hip::rig_on(runtime.clone())) {
+            Outcome::Plain(verdict) => assert_eq!(verdict.to_string(), "", "{}", case.name),
+            Outcome::NotRun(reason) => reasons.push(reason),
+            other => panic!("{other:?}"),
+        }
+    }
+    assert_eq!(reasons, not_run);
+}
