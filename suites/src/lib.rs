@@ -7,6 +7,7 @@
 extern crate self as ginproof_suites;
 
 pub mod hip;
+pub mod child;
 pub mod proxy;
 pub mod trace;
 

@@ -1,0 +1,92 @@
+//! The child process and its watchdog.
+
+use std::time::Duration;
+
+use ginproof_suites::child::{Child, Lost, Patience, isolated};
+
+const PATIENT: Patience = Patience::DEFAULT;
+const SOON: Duration = Duration::from_millis(50);
+
+fn block() {
+    loop {
+        std::thread::park();
+    }
+}
+
+#[test]
+fn messages_go_both_ways_and_outlast_the_child() {
+    let mut child = Child::fork(|parent| {
+        let size: usize = parent.receive().unwrap();
+        parent.send(&"two\nlines".repeat(size));
+        parent.send(&size);
+    })
+    .unwrap();
+    child.send(&50_000);
+    assert_eq!(child.receive(PATIENT), Ok("two\nlines".repeat(50_000)));
+    assert_eq!(child.receive(PATIENT), Ok(50_000));
+    assert_eq!(child.receive::<u32>(PATIENT), Err(Lost::Exited(0)));
+}
+
+#[test]
+fn a_crash_names_its_signal() {
+    let lost = isolated::<()>(PATIENT, || std::process::abort()).unwrap_err();
+    assert_eq!(lost.to_string(), "crashed with SIGABRT");
+}
+
+#[test]
+fn a_panic_does_not_unwind_into_the_parents_code() {
+    let lost = isolated::<()>(PATIENT, || std::panic::resume_unwind(Box::new(())));
+    assert_eq!(lost, Err(Lost::Exited(101)));
+}
+
+#[test]
+fn a_spin_ends_by_processor_time_and_a_block_by_the_clock() {
+    let (cpu, wall) = (Duration::MAX, Duration::MAX);
+    let spin = || std::iter::repeat(()).for_each(std::hint::black_box);
+    assert_eq!(
+        isolated(Patience { cpu: SOON, wall }, spin),
+        Err(Lost::Hung)
+    );
+    assert_eq!(
+        isolated(Patience { cpu, wall: SOON }, block),
+        Err(Lost::Hung)
+    );
+}
+
+#[test]
+fn a_message_of_another_type_ends_the_child() {
+    let mut child = Child::fork(|parent| {
+        parent.send(&"seven");
+        parent.send(&7);
+        block();
+    })
+    .unwrap();
+    let lost = child.receive::<u32>(PATIENT).unwrap_err();
+    assert!(matches!(lost, Lost::Garbled(_)), "{lost}");
+    assert_eq!(child.receive::<u32>(PATIENT), Err(lost));
+}
+
+#[test]
+fn output_is_kept_up_to_a_limit() {
+    let mut child = Child::fork(|parent| {
+        let line = [b'x'; 4096];
+        // SAFETY: the pointer and the count describe `line`.
+        let write = |_: &u32| unsafe { libc::write(2, line.as_ptr().cast(), line.len()) } > 0;
+        parent.send(&(0..1000).filter(write).count());
+    })
+    .unwrap();
+    assert_eq!(child.receive(PATIENT), Ok(256));
+    assert_eq!(child.output(), "x".repeat(1 << 20));
+}
+
+#[test]
+fn a_dropped_child_is_gone() {
+    let mut child = Child::fork(|parent| {
+        parent.send(&std::process::id());
+        block();
+    })
+    .unwrap();
+    let pid: u32 = child.receive(PATIENT).unwrap();
+    drop(child);
+    assert!(!std::path::Path::new(&format!("/proc/{pid}")).exists());
+}
