@@ -129,9 +129,25 @@ impl Plugin for Shm {
     const NAME: &'static CStr = c"Shm";
 
     fn rma() -> Result<impl Deref<Target: Rma>, Status> {
-        static EXPORTED: LazyLock<Shm> = LazyLock::new(|| Shm::from_params(&Env));
+        static EXPORTED: LazyLock<Shm> = LazyLock::new(|| Shm {
+            gpu: real_gpu(),
+            ..Shm::from_params(&Env)
+        });
         Ok(&*EXPORTED)
     }
+}
+
+#[cfg(feature = "hw")]
+fn real_gpu() -> Option<Arc<dyn Hip>> {
+    let found = ginproof_seams::hip::RealHip::find();
+    let found = found.inspect_err(|why| tracing::info!("shm moves only host memory: {why}"));
+    Some(Arc::new(found.ok()?))
+}
+
+#[cfg(not(feature = "hw"))]
+fn real_gpu() -> Option<Arc<dyn Hip>> {
+    tracing::info!("shm moves only host memory: it was built without the hw feature");
+    None
 }
 
 impl Rma for Shm {

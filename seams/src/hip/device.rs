@@ -1,5 +1,7 @@
 //! What a runtime and its devices are, and the handles of their queues.
 
+use std::fmt;
+
 /// Whose runtime it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Vendor {
@@ -7,6 +9,15 @@ pub enum Vendor {
     Hip,
     /// NVIDIA's CUDA.
     Cuda,
+}
+
+impl fmt::Display for Vendor {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(match self {
+            Self::Hip => "HIP",
+            Self::Cuda => "CUDA",
+        })
+    }
 }
 
 /// What a runtime is and can do. These are values, so one build tests them all.
@@ -37,9 +48,31 @@ impl Runtime {
         }
     }
 
+    /// The major and the minor version.
+    pub fn release(self) -> (u32, u32) {
+        match self.vendor {
+            Vendor::Hip => (self.version / 10_000_000, self.version / 100_000 % 100),
+            Vendor::Cuda => (self.version / 1000, self.version / 10 % 100),
+        }
+    }
+
     /// Whether this is HIP, and older than `major.minor`.
     pub fn is_hip_before(self, major: u32, minor: u32) -> bool {
         self.vendor == Vendor::Hip && self.version < major * 10_000_000 + minor * 100_000
+    }
+}
+
+/// The vendor and the release.
+///
+/// ```
+/// # use ginproof_seams::hip::{Runtime, Vendor};
+/// assert_eq!(Runtime::new(Vendor::Hip, 71_260_540).to_string(), "HIP 7.12");
+/// assert_eq!(Runtime::new(Vendor::Cuda, 12_080).to_string(), "CUDA 12.8");
+/// ```
+impl fmt::Display for Runtime {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let (major, minor) = self.release();
+        write!(f, "{} {major}.{minor}", self.vendor)
     }
 }
 

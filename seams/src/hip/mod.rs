@@ -7,6 +7,8 @@
 mod device;
 mod error;
 mod memory;
+#[cfg(feature = "hw")]
+mod real;
 
 pub use device::{
     Attribute, CaptureMode, DeviceProperties, PriorityRange, Runtime, Stream, StreamFlags, Vendor,
@@ -17,6 +19,8 @@ pub use memory::{
     Granularity, Handle, HandleType, HostFlags, Location, MallocKind, PointerAttribute, Pool,
     PoolProperties, Shareable,
 };
+#[cfg(feature = "hw")]
+pub use real::{OpenError, RealHip};
 
 use crate::os::Fd;
 use crate::{DevicePtr, HostPtr};

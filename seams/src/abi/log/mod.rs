@@ -82,7 +82,7 @@ impl Levels {
 }
 
 /// The program or library that `address` lies in.
-pub(super) fn file_of(address: *const c_void) -> Option<PathBuf> {
+pub(crate) fn file_of(address: *const c_void) -> Option<PathBuf> {
     // SAFETY: `Dl_info` is four pointers, and `dladdr` only compares the address.
     // The name that it gives lasts while the file is loaded.
     unsafe {

@@ -1,0 +1,97 @@
+//! The real runtimes, loaded when they are asked for.
+//!
+//! HIP was modelled on CUDA, so most calls differ only in name and share their code here.
+
+mod convert;
+mod cuda;
+mod open;
+mod records;
+mod seam;
+mod symbols;
+
+use std::path::{Path, PathBuf};
+
+pub use open::OpenError;
+
+use self::cuda::{Cuda, LAST_ERROR};
+use self::symbols::{Code, DmaBufCalls, HipCalls, Shared, output};
+use super::{HipError, Runtime};
+
+/// The [`Hip`](super::Hip) seam on `libamdhip64` 6.0 or later, or on the driver of CUDA
+/// 12.2 or later. Nothing is linked, so a program that has this starts without either.
+///
+/// Streams, pools and handles go to the runtime unchecked: pass only live ones.
+///
+/// ```
+/// use ginproof_seams::hip::{Hip, RealHip};
+///
+/// match RealHip::find() {
+///     Ok(gpu) => println!("{}: {}", gpu.runtime(), gpu.device_properties(0)?.name),
+///     Err(why) => println!("not run: {why}"),
+/// }
+/// # Ok::<(), ginproof_seams::hip::HipError>(())
+/// ```
+pub struct RealHip {
+    runtime: Runtime,
+    file: PathBuf,
+    calls: Shared,
+    dmabuf: Option<DmaBufCalls>,
+    dialect: Dialect,
+}
+
+enum Dialect {
+    Hip(HipCalls),
+    Cuda(Cuda),
+}
+
+impl RealHip {
+    /// The library that was loaded.
+    pub fn file(&self) -> &Path {
+        &self.file
+    }
+
+    /// Makes a call that needs no current device. HIP starts itself and keeps its own last
+    /// error; for CUDA's driver we do both.
+    fn started<T>(&self, call: impl FnOnce() -> Result<T, HipError>) -> Result<T, HipError> {
+        let Dialect::Cuda(cuda) = &self.dialect else {
+            return call();
+        };
+        let reply = cuda.init(&self.calls).and_then(|()| call());
+        reply.inspect_err(|&error| {
+            if error != HipError::NOT_READY {
+                LAST_ERROR.set(Some(error));
+            }
+        })
+    }
+
+    /// Makes a call on this thread's current device.
+    fn on_device<T>(&self, call: impl FnOnce() -> Result<T, HipError>) -> Result<T, HipError> {
+        self.started(|| {
+            if let Dialect::Cuda(cuda) = &self.dialect {
+                cuda.enter_context()?;
+            }
+            call()
+        })
+    }
+
+    /// [`Self::on_device`] for one entry point with no output.
+    fn run(&self, call: impl FnOnce(&Shared) -> Code) -> Result<(), HipError> {
+        self.on_device(|| call(&self.calls).check())
+    }
+
+    /// [`Self::on_device`] for one entry point with an output.
+    fn ask<T: Default>(&self, call: impl FnOnce(&Shared, &mut T) -> Code) -> Result<T, HipError> {
+        self.on_device(|| output(|value| call(&self.calls, value)))
+    }
+
+    /// HIP takes a request for nothing, which CUDA's driver refuses.
+    fn is_refused_as_empty(&self, amount: u64) -> bool {
+        amount == 0 && matches!(self.dialect, Dialect::Cuda(_))
+    }
+}
+
+/// The C string in a buffer, or the whole buffer if it has no end.
+fn text(buffer: &[u8]) -> String {
+    let end = buffer.iter().position(|&byte| byte == 0);
+    String::from_utf8_lossy(&buffer[..end.unwrap_or(buffer.len())]).into_owned()
+}
