@@ -30,11 +30,16 @@
 //! of your own all of the above.
 
 pub mod allocator;
+pub mod bootstrap;
+pub mod exit;
 pub mod gpu;
+pub mod group;
+pub mod heap;
 pub mod hip;
 pub mod memory;
 pub mod os;
 pub mod params;
+pub mod registry;
 pub mod rma;
 
 mod call;

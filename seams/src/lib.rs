@@ -5,10 +5,15 @@
 
 pub mod abi;
 pub mod alloc;
+pub mod bootstrap;
+pub mod exit;
 pub mod gin;
+pub mod group;
+pub mod heap;
 pub mod hip;
 pub mod os;
 pub mod params;
+pub mod registry;
 pub mod rma;
 
 mod address;
