@@ -36,6 +36,18 @@ pub(crate) fn failed(command: &Command, output: &Output) -> Error {
     ))
 }
 
+/// Keeps the tests that `command` runs from inheriting what a developer sets to look at one
+/// failure: a single fault in place of a sweep, or snapshots that are accepted or skipped.
+pub(crate) fn without_test_overrides(command: &mut Command) -> &mut Command {
+    for (name, _) in std::env::vars_os() {
+        if name == "GINPROOF_FAULT" || name.as_encoded_bytes().starts_with(b"INSTA_") {
+            command.env_remove(name);
+        }
+    }
+    // These also outrank insta's own settings file.
+    command.envs([("INSTA_UPDATE", "no"), ("INSTA_FORCE_PASS", "0")])
+}
+
 fn name(command: &Command) -> String {
     let program = Path::new(command.get_program());
     program

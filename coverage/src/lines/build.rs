@@ -160,10 +160,7 @@ impl<'a> Build<'a> {
         ]);
         // Processes add their counts to a pool of files, so the disk doesn't fill with one each.
         run.env("LLVM_PROFILE_FILE", profiles.join("%4m.profraw"));
-        // insta must neither accept a changed snapshot nor write one into the tree.
-        run.env("INSTA_UPDATE", "no")
-            .env_remove("INSTA_FORCE_PASS")
-            .env("RUST_BACKTRACE", "0");
+        step::without_test_overrides(&mut run).env("RUST_BACKTRACE", "0");
         let output = step::attempt(&mut run)?;
         if !matches!(output.status.code(), Some(0 | TESTS_FAILED)) {
             return Err(step::failed(&run, &output));

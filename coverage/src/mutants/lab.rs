@@ -14,7 +14,7 @@ use super::copy::TreeCopy;
 use super::{Mutant, Options};
 use crate::error::At;
 use crate::workspace::{self, Package, Workspace};
-use crate::{Error, files};
+use crate::{Error, files, step};
 
 const SCRATCH_PREFIX: &str = "ginproof-";
 
@@ -102,7 +102,7 @@ impl<'a> Lab<'a> {
                 cargo.env_remove(name);
             }
         }
-        cargo
+        step::without_test_overrides(&mut cargo)
             .env("CARGO_TARGET_DIR", self.copy.target())
             .env("CARGO_BUILD_BUILD_DIR", self.copy.target())
             .env("TMPDIR", self.scratch.path())
@@ -111,8 +111,6 @@ impl<'a> Lab<'a> {
             // Saves every snapshot test a run of `cargo metadata`.
             .env("INSTA_WORKSPACE_ROOT", &self.copy.root)
             .envs([
-                ("INSTA_UPDATE", "no"),
-                ("INSTA_FORCE_PASS", "0"),
                 ("RUST_BACKTRACE", "0"),
                 ("CARGO_TERM_COLOR", "never"),
                 ("NEXTEST_DOUBLE_SPAWN", "0"),
