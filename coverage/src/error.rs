@@ -24,17 +24,6 @@ pub enum Error {
     },
 }
 
-impl Error {
-    /// The exit status for this error: 1 findings, 2 bad input, 3 could not run.
-    pub fn exit_code(&self) -> u8 {
-        match self {
-            Self::BaselineFailed(_) => 1,
-            Self::BadInput(_) => 2,
-            Self::CannotRun(_) | Self::Io { .. } => 3,
-        }
-    }
-}
-
 /// Names the path in an I/O error.
 pub(crate) trait At<T> {
     fn at(self, path: impl AsRef<Path>) -> Result<T, Error>;

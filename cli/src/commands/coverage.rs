@@ -9,6 +9,7 @@ const EXAMPLES: &str = "\
 Examples:
   ginproof coverage
   ginproof coverage -f ring.rs
+  ginproof coverage --profile framework
   ginproof coverage --base origin/main";
 
 /// Run the tests and hold each file to its floor: the gate without mutants

@@ -29,6 +29,8 @@ pub(super) struct Config {
     /// For a unit, the test binaries that count as its own.
     pub tests: BTreeMap<String, Vec<String>>,
     floors: BTreeMap<String, Value>,
+    /// Tables like this one, each of which takes its place when a run names it.
+    profiles: BTreeMap<String, Config>,
 }
 
 /// The share of its lines that each file under a path must have covered.
@@ -40,15 +42,29 @@ pub(super) struct Floor {
 }
 
 impl Config {
-    pub fn of(workspace: &Workspace) -> Result<Self, Error> {
+    pub fn of(workspace: &Workspace, profile: Option<&str>) -> Result<Self, Error> {
         refuse_stray_tables(workspace)?;
-        let config = match workspace.metadata.get("ginproof") {
+        let mut config = match workspace.metadata.get("ginproof") {
             Some(table) => Self::parse(table)?,
             None => Self::default(),
         };
+        if let Some(name) = profile {
+            let missing = || invalid(format!("there is no table `profiles.{name}`"));
+            config = config.profiles.remove(name).ok_or_else(missing)?;
+            if !config.profiles.is_empty() {
+                return Err(invalid(format!(
+                    "`profiles.{name}` has profiles of its own"
+                )));
+            }
+        }
+        config.check_names(workspace)?;
+        Ok(config)
+    }
+
+    fn check_names(&self, workspace: &Workspace) -> Result<(), Error> {
         let lists = [
-            ("units", &config.units),
-            ("test-packages", &config.test_packages),
+            ("units", &self.units),
+            ("test-packages", &self.test_packages),
         ];
         for (key, names) in lists {
             if names.as_ref().is_some_and(Vec::is_empty) {
@@ -60,7 +76,7 @@ impl Config {
                 workspace.member(name, &format!("{TABLE}: `{key}`"))?;
             }
         }
-        for (unit, binaries) in &config.tests {
+        for (unit, binaries) in &self.tests {
             workspace.member(unit, &format!("{TABLE}: `tests`"))?;
             let targets = || {
                 workspace
@@ -77,7 +93,7 @@ impl Config {
                 )));
             }
         }
-        Ok(config)
+        Ok(())
     }
 
     fn parse(table: &Value) -> Result<Self, Error> {

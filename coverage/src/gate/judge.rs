@@ -212,7 +212,9 @@ impl Results {
     }
 
     fn replay(&self, command: &str, flags: &[String], only: &[&str]) -> String {
+        let profile = self.profile.iter().flat_map(|name| ["--profile", name]);
         let flags = self.workspace_flags.iter().chain(flags).map(String::as_str);
+        let flags = profile.chain(flags);
         shell_line(
             ["ginproof", command]
                 .into_iter()

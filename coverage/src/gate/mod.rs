@@ -47,6 +47,8 @@ pub struct Options {
     /// The workspace, the directory for reports and the filters. Packages, files, features and
     /// the diff narrow the lines as well as the mutants.
     pub scope: mutants::Options,
+    /// The table under `profiles` that takes the place of `[workspace.metadata.ginproof]`.
+    pub profile: Option<String>,
     /// Judge only what changed since this Git revision, in place of `scope.in_diff`.
     pub base: Option<String>,
     /// The other shards were launched with this one and share its `scope.out`, so each writes
@@ -60,6 +62,7 @@ impl Options {
         Self {
             stages,
             scope,
+            profile: None,
             base: None,
             launched: false,
         }
@@ -108,7 +111,7 @@ fn measure(
     progress: &dyn Fn(Progress),
 ) -> Result<Results, Error> {
     let scope = &options.scope;
-    let plan = Plan::new(workspace, scope)?;
+    let plan = Plan::new(workspace, options)?;
     let changes = match (&options.base, &scope.in_diff) {
         (Some(base), _) => Some(Changes::since(workspace, base)?),
         (None, Some(file)) => Some(Changes::in_diff(workspace, file)?),

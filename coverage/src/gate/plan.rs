@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use globset::GlobSet;
 
+use super::Options;
 use super::config::{self, Config, Floor, glob_set};
 use crate::changes::Changes;
 use crate::lines::{self, Measurement, Source, Test};
@@ -22,8 +23,9 @@ pub(super) struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(workspace: &'a Workspace, scope: &'a mutants::Options) -> Result<Self, Error> {
-        let config = Config::of(workspace)?;
+    pub fn new(workspace: &'a Workspace, options: &'a Options) -> Result<Self, Error> {
+        let scope = &options.scope;
+        let config = Config::of(workspace, options.profile.as_deref())?;
         let mut chosen = BTreeSet::new();
         for spec in &scope.packages {
             let name = spec.split('@').next().unwrap_or(spec);

@@ -26,6 +26,7 @@ pub struct Results {
     pub(crate) units: Vec<String>,
     /// The flags that find the same workspace and build it the same way.
     pub(crate) workspace_flags: Vec<String>,
+    pub(crate) profile: Option<String>,
     /// The flags that sweep it the same way.
     pub(crate) sweep_flags: Vec<String>,
     /// The flags that select the same change; empty if the whole tree is judged.
@@ -75,6 +76,7 @@ impl Results {
             fingerprint: String::new(),
             units: plan.units.iter().map(|unit| unit.name.clone()).collect(),
             workspace_flags,
+            profile: options.profile.clone(),
             sweep_flags,
             change_flags,
             root_in_repository: root_in_repository.map(Into::into).unwrap_or_default(),

@@ -22,6 +22,7 @@ pub(super) fn fingerprint(
     (
         env!("CARGO_PKG_VERSION"),
         options.stages,
+        &options.profile,
         changes,
         scope.cap_lints,
     )

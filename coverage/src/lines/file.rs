@@ -42,6 +42,7 @@ impl FileLines {
 
 /// How many of some lines ran.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
 pub struct Share {
     /// The lines that ran.
     pub covered: usize,

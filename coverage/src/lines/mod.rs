@@ -125,7 +125,7 @@ fn parse_lcov(workspace: &Workspace, lcov: &str) -> Counts {
         for (line, hits) in field("DA:").filter_map(|pair| pair.split_once(',')) {
             // LLVM derives some counts by subtraction. A thread that is still running at exit
             // can take one below zero, where it wraps and would look covered.
-            let hits = hits.parse::<i64>().map_or(0, i64::unsigned_abs);
+            let hits = hits.parse::<i64>().map_or(0, |n| n.max(0).cast_unsigned());
             if let Ok(line) = line.parse() {
                 let all = file.entry(line).or_default();
                 *all = all.saturating_add(hits);

@@ -7,8 +7,6 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::{env, fmt};
 
-use serde::Serialize;
-
 use crate::Error;
 use crate::mutants::CARGO_MUTANTS_VERSION;
 pub use install::install;
@@ -30,7 +28,7 @@ pub enum Tool {
 }
 
 /// A usable copy of a tool.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Found {
     /// Where it is.
@@ -204,7 +202,7 @@ impl Toolchain {
 }
 
 /// The per-user directory that [`install`] fills: `ginproof/tools` in the XDG cache.
-pub fn cache_dir() -> Option<PathBuf> {
+fn cache_dir() -> Option<PathBuf> {
     let cache = user_dir("XDG_CACHE_HOME", ".cache")?;
     Some(cache.join("ginproof/tools"))
 }
@@ -213,7 +211,7 @@ pub fn cache_dir() -> Option<PathBuf> {
 ///
 /// Cargo looks for a subcommand in its own `bin` first unless that is on `PATH`, so listing it
 /// last lets a pinned tool win over another release.
-pub fn search_path() -> OsString {
+pub(crate) fn search_path() -> OsString {
     let inherited = env::var_os("PATH").unwrap_or_default();
     let dirs = (cache_dir().map(|cache| cache.join("bin")).into_iter())
         .chain(env::split_paths(&inherited))
@@ -221,7 +219,7 @@ pub fn search_path() -> OsString {
     env::join_paths(dirs).unwrap_or_else(|_| inherited.clone())
 }
 
-/// Every file called `name` on the [`search_path`], in its order.
+/// Every file called `name` among the installed tools, on `PATH` and in Cargo's `bin`, in order.
 pub fn on_path(name: &str) -> Vec<PathBuf> {
     let path = search_path();
     let files = env::split_paths(&path).map(|dir| dir.join(name));

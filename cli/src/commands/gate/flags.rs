@@ -21,6 +21,10 @@ pub struct Scope {
     #[arg(short, long, alias = "output", value_name = "DIR")]
     out: Option<PathBuf>,
 
+    /// Take units and floors from this profile of the configuration
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
+
     /// Judge only this package
     #[arg(short, long, value_name = "NAME", help_heading = "Filters")]
     package: Vec<String>,
@@ -116,6 +120,7 @@ impl Scope {
         scope.all_features = self.all_features;
         scope.no_default_features = self.no_default_features;
         let mut options = gate::Options::new(stages, scope);
+        options.profile = self.profile;
         options.base = self.base;
         options
     }
