@@ -10,6 +10,11 @@ use std::process::ExitCode;
 use clap::Parser;
 
 const AFTER_HELP: &str = "\
+Examples:
+  ginproof doctor --install     # fetch the tools that the gate needs
+  ginproof gate                 # judge the Cargo workspace in this directory
+  ginproof help gate            # the flags and examples of one command
+
 Exit status:
   0  passed
   1  findings
@@ -18,7 +23,7 @@ Exit status:
 
 /// Microtests and mutation testing for the GIN host proxy of NCCL and RCCL
 #[derive(Parser)]
-#[command(name = "ginproof", version, after_help = AFTER_HELP)]
+#[command(name = "ginproof", version, after_help = AFTER_HELP, max_term_width = output::WIDTH)]
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,
@@ -30,7 +35,10 @@ struct Cli {
 
 fn main() -> ExitCode {
     match Cli::try_parse() {
-        Ok(cli) => output::finish(cli.command.run(), cli.json),
+        Ok(cli) => {
+            output::announce_interruption();
+            output::finish(cli.command.run(), cli.json)
+        }
         Err(error) if error.use_stderr() && asks_for_json() => {
             output::finish(Err(output::Failure::bad_input(error.render())), true)
         }

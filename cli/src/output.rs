@@ -1,8 +1,7 @@
 //! What every command prints, as text or as JSON, and the exit status that goes with it.
-#![allow(dead_code)] // Until the commands that use all of it are here.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 
 use serde::Serialize;
@@ -10,6 +9,9 @@ use serde_json::{Map, Value, json};
 
 /// The version of the object that `--json` prints.
 const JSON_VERSION: u32 = 1;
+
+/// The columns that help and sentences on a terminal fit in.
+pub const WIDTH: usize = 80;
 
 /// How a command ends.
 pub type Outcome = Result<Report, Failure>;
@@ -88,14 +90,15 @@ impl Report {
         }
     }
 
-    fn text(&self) -> String {
+    fn text(&self, width: usize) -> String {
         let verdict = match self.status() {
             Status::Passed => "PASS",
             _ => "FAIL",
         };
+        let last = self.summary.iter().map(|all| format!("{verdict}: {all}"));
         let blocks: Vec<String> = std::iter::once(self.body.trim_end().to_owned())
-            .chain(self.findings.iter().map(Finding::text))
-            .chain(self.summary.iter().map(|all| format!("{verdict}: {all}")))
+            .chain(self.findings.iter().map(|finding| finding.text(width)))
+            .chain(last.map(|line| folded(&line, width)))
             .filter(|block| !block.is_empty())
             .collect();
         printable(&blocks.join("\n\n"))
@@ -112,14 +115,15 @@ impl Report {
 }
 
 impl Finding {
-    fn text(&self) -> String {
+    fn text(&self, width: usize) -> String {
         let label = match (self.known, self.excused) {
             (true, true) => " (known, excused)",
             (true, false) => " (known)",
             (false, true) => " (excused)",
             (false, false) => "",
         };
-        let mut lines = vec![format!("{}{label}: {}", self.id, self.message)];
+        let headline = format!("{}{label}: {}", self.id, self.message);
+        let mut lines = vec![folded(&headline, width)];
         lines.extend(self.location.iter().map(|place| format!("  at: {place}")));
         let detail = self.detail.iter().flat_map(|detail| detail.lines());
         lines.extend(detail.map(|line| format!("    {line}").trim_end().to_owned()));
@@ -175,10 +179,10 @@ enum Status {
 pub fn finish(outcome: Outcome, as_json: bool) -> ExitCode {
     let (status, text) = match outcome {
         Ok(report) if as_json => (report.status(), Some(report.json())),
-        Ok(report) => (report.status(), Some(report.text())),
+        Ok(report) => (report.status(), Some(report.text(width(&io::stdout())))),
         Err(Failure { status, message }) => {
             let message = message.trim_start_matches("error: ").trim_end();
-            note(format_args!("error: {message}"));
+            note(folded(&format!("error: {message}"), width(&io::stderr())));
             let object = json!({
                 "version": JSON_VERSION, "status": status, "error": message, "findings": [],
             });
@@ -201,9 +205,52 @@ pub fn note(line: impl Display) {
     let _ = io::stderr().write_all(line.as_bytes());
 }
 
+/// Makes Ctrl-C and SIGTERM say that there is no verdict before they end the process.
+pub fn announce_interruption() {
+    extern "C" fn announce(signal: libc::c_int) {
+        let text = "\nerror: interrupted, so there is no verdict\n";
+        // SAFETY: all three calls are async-signal-safe, and `text` is static.
+        unsafe {
+            libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len());
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
+    }
+    for signal in [libc::SIGINT, libc::SIGTERM] {
+        // SAFETY: `announce` has the type of a handler, and touches no state of the program.
+        unsafe { libc::signal(signal, announce as *const () as libc::sighandler_t) };
+    }
+}
+
 /// Joins `words` into a line that a POSIX shell splits into the same words.
 pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     shell_words::join(words)
+}
+
+/// In a pipe or a log a sentence stays on one line, where `grep` finds it.
+fn width(stream: &impl IsTerminal) -> usize {
+    if stream.is_terminal() {
+        WIDTH
+    } else {
+        usize::MAX
+    }
+}
+
+/// Breaks the first line of `text` at spaces. The rest is evidence, and stays as it is.
+fn folded(text: &str, width: usize) -> String {
+    const INDENT: &str = "      ";
+    let (sentence, evidence) = text.split_at(text.find('\n').unwrap_or(text.len()));
+    let mut lines: Vec<String> = Vec::new();
+    for word in sentence.split(' ') {
+        match lines.last_mut() {
+            Some(line) if line.chars().count() + word.chars().count() < width => {
+                line.extend([" ", word]);
+            }
+            Some(_) => lines.push(format!("{INDENT}{word}")),
+            None => lines.push(word.into()),
+        }
+    }
+    lines.join("\n") + evidence
 }
 
 /// Spells out control characters, so that a subject's text cannot drive the terminal.
@@ -240,10 +287,17 @@ mod tests {
         let report = Report::new("table\n").findings([leak(false)]);
         assert_eq!(report.status(), Status::Findings);
         assert_eq!(
-            report.summary("1 case").text(),
+            report.summary("1 case").text(WIDTH),
             "table\n\nG1 (known): a buffer leaks\n  at: src/lib.rs:3\n    dev#2\n    \\u{1b}[2J\n  \
              replay: ginproof check 'my lib.so'\n\nFAIL: 1 case"
         );
+    }
+
+    #[test]
+    fn a_long_sentence_is_folded_but_its_evidence_is_not() {
+        let text = "ab cd éf gh\nij kl mn op";
+        assert_eq!(folded(text, 8), "ab cd éf\n      gh\nij kl mn op");
+        assert_eq!(folded(text, usize::MAX), text);
     }
 
     #[test]

@@ -20,7 +20,6 @@ pub struct Meter {
 
 impl Meter {
     pub fn start() -> Self {
-        announce_interruption();
         let bar = ProgressBar::new_spinner().with_style(style("{spinner} {elapsed:>3} {wide_msg}"));
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(200));
@@ -69,21 +68,4 @@ impl Drop for Meter {
 fn style(template: &str) -> ProgressStyle {
     let style = ProgressStyle::with_template(template).expect("the template is well formed");
     style.progress_chars("=> ").tick_chars("-\\|/ ")
-}
-
-/// Makes Ctrl-C and SIGTERM say that there is no verdict before they end the process.
-fn announce_interruption() {
-    extern "C" fn announce(signal: libc::c_int) {
-        let text = "\nerror: interrupted, so there is no verdict\n";
-        // SAFETY: all three calls are async-signal-safe, and `text` is static.
-        unsafe {
-            libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len());
-            libc::signal(signal, libc::SIG_DFL);
-            libc::raise(signal);
-        }
-    }
-    for signal in [libc::SIGINT, libc::SIGTERM] {
-        // SAFETY: `announce` has the type of a handler, and touches no state of the program.
-        unsafe { libc::signal(signal, announce as *const () as libc::sighandler_t) };
-    }
 }

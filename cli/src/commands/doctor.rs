@@ -10,7 +10,7 @@ use crate::output::{self, Finding, Outcome, Report};
 const EXAMPLES: &str = "\
 Examples:
   ginproof doctor
-  ginproof doctor --install     # into ~/.cache/ginproof/tools; quick if all is there
+  ginproof doctor --install     # into ~/.cache/ginproof/tools
 
 The exit status is 3 while a tool that the gate needs is missing.";
 

@@ -9,7 +9,7 @@ const EXAMPLES: &str = "\
 Examples:
   ginproof mutants
   ginproof mutants -F 'in Ring::poll'   # the mutants of one function
-  ginproof mutants --verify 20          # check 20 verdicts against cargo-mutants";
+  ginproof mutants --verify 20          # check 20 verdicts with cargo-mutants";
 
 /// Try every mutant: the gate without line coverage
 #[derive(clap::Args)]
