@@ -1,0 +1,172 @@
+//! `--base` and `--in-diff`
+
+use rstest::rstest;
+use serde_json::json;
+
+use crate::tree::{DOUBLE, TEST, Tree, UNTESTED, manifest};
+
+const ADDED: &str = "pub fn yes() -> bool { true }\n";
+/// Adds [`ADDED`] after [`DOUBLE`].
+const DIFF: &str =
+    "--- a/src/lib.rs\n+++ b/src/lib.rs\n@@ -3 +3,2 @@\n }\n+pub fn yes() -> bool { true }\n";
+const OF_ADDED: [&str; 2] = ["floor-missed", "mutant-survived"];
+
+/// A repository whose branch `old` has untested code, which no change is to be blamed for.
+fn repository() -> Tree {
+    let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
+    tree.configure("floors.src = 100");
+    commit_as_old(&tree);
+    tree
+}
+
+fn commit_as_old(tree: &Tree) {
+    for step in ["init -q -b new", "add .", "commit -qm old", "branch old"] {
+        tree.git(step);
+    }
+}
+
+#[test]
+fn only_changed_lines_and_their_mutants_are_judged() {
+    let tree = repository();
+    tree.write("src/lib.rs", [DOUBLE, ADDED, UNTESTED, TEST].concat());
+    let report = tree.json("gate --base old").finds(&OF_ADDED);
+    assert_eq!(report["uncovered"], json!({"src/lib.rs": [4]}));
+    assert_eq!(
+        report["findings"][1]["message"],
+        "replace yes -> bool with false"
+    );
+
+    tree.write(
+        "src/lib.rs",
+        [
+            DOUBLE,
+            ADDED,
+            UNTESTED,
+            TEST,
+            "#[test] fn t() { assert!(yes()) }",
+        ]
+        .concat(),
+    );
+    tree.git("commit -qam tested");
+    let summary =
+        "the change only: 2 of 2 tests passed, 1 of 1 changed line covered, 1 of 1 mutant caught";
+    assert_eq!(tree.json("gate --base old").passes()["summary"], summary);
+}
+
+#[test]
+fn a_file_that_git_does_not_track_yet_is_all_new() {
+    let tree = repository();
+    tree.write(
+        "src/lib.rs",
+        [DOUBLE, UNTESTED, TEST, "pub mod fresh;"].concat(),
+    )
+    .write("src/fresh.rs", ADDED);
+    tree.json("gate --base old").finds(&OF_ADDED);
+}
+
+#[test]
+fn a_change_to_no_code_passes_on_its_tests_but_no_change_is_no_pass() {
+    let tree = repository();
+    tree.text("gate --base old")
+        .refuses(3, "no change since old");
+    tree.write("README.md", "words").git("add README.md");
+    let summary =
+        "the change only: 1 of 1 test passed, 0 of 0 changed lines covered, 0 of 0 mutants caught";
+    assert_eq!(tree.json("gate --base old").passes()["summary"], summary);
+}
+
+#[test]
+fn a_deletion_selects_the_mutants_around_it() {
+    let tree = Tree::package(&[
+        DOUBLE,
+        TEST,
+        "pub fn yes() -> bool {\n    double(1);\n    true\n}\n",
+    ]);
+    commit_as_old(&tree);
+    tree.write(
+        "src/lib.rs",
+        tree.read("src/lib.rs").replace("    double(1);\n", ""),
+    );
+    tree.json("mutants --base old").finds(&["mutant-survived"]);
+}
+
+#[test]
+fn a_workspace_below_the_top_of_its_repository_has_odd_names_and_windows_files() {
+    let tree = Tree::empty();
+    let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    tree.write(
+        "rust/Cargo.toml",
+        manifest("tiny") + "[workspace.metadata.ginproof]\nfloors.src = 100",
+    );
+    tree.write(
+        "rust/src/lib.rs",
+        [DOUBLE, TEST, "#[path = \"my café.rs\"] pub mod odd;"].concat(),
+    );
+    tree.write(
+        "rust/src/my café.rs",
+        saved(&format!("// größe\n{UNTESTED}")),
+    )
+    .write("tool.rs", "");
+    commit_as_old(&tree);
+    tree.write(
+        "rust/src/my café.rs",
+        saved(&format!("// größe\n{ADDED}{UNTESTED}")),
+    )
+    .write("tool.rs", ADDED);
+    tree.git("config diff.noprefix true");
+    tree.write("change.diff", tree.git("diff old"));
+    for change in ["--base old", "--in-diff change.diff"] {
+        let report = tree
+            .json(&format!("gate --dir rust {change}"))
+            .finds(&OF_ADDED);
+        assert_eq!(report["findings"][1]["location"], "src/my café.rs:2");
+    }
+}
+
+#[test]
+fn a_diff_gives_the_same_verdict_however_it_was_saved() {
+    let tree = Tree::package(&[DOUBLE, ADDED, UNTESTED, TEST]);
+    let wide = format!("\u{feff}{DIFF}")
+        .encode_utf16()
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    let texts = [
+        DIFF.into(),
+        format!("\u{feff}{}", DIFF.replace('\n', "\r\n")),
+        format!("\n{}", DIFF.trim_end()),
+        format!("{DIFF}\n\n"),
+    ];
+    for bytes in texts.map(String::into_bytes).into_iter().chain([wide]) {
+        let report = tree
+            .write("change.diff", bytes)
+            .json("coverage --in-diff change.diff")
+            .passes();
+        assert_eq!(report["uncovered"], json!({"src/lib.rs": [4]}));
+    }
+}
+
+#[rstest]
+#[case::out_of_date(DIFF, 2, "does not apply to this tree: src/lib.rs:4 is")]
+#[case::other_tree("+++ b/gone.rs\n@@ -0,0 +1 @@\n+x\n", 2, "there is no file gone.rs")]
+#[case::cut_short(
+    "+++ b/src/lib.rs\n@@ -3 +3,2 @@\n }\n",
+    2,
+    "line 2: the diff ends inside"
+)]
+#[case::not_a_diff("fatal: bad revision\n", 2, "not a unified diff")]
+#[case::empty("\n", 3, "change.diff is empty")]
+fn a_useless_diff_is_refused(#[case] diff: &str, #[case] status: i32, #[case] cause: &str) {
+    let tree = Tree::package(&[DOUBLE, TEST]);
+    tree.write("change.diff", diff)
+        .text("gate --in-diff change.diff")
+        .refuses(status, cause);
+}
+
+#[test]
+fn a_base_or_a_diff_that_is_not_there_is_refused() {
+    let tree = repository();
+    tree.text("gate --base nowhere")
+        .refuses(2, "--base nowhere is no revision");
+    tree.text("gate --in-diff lost.diff")
+        .refuses(2, "lost.diff: No such file");
+}

@@ -1,0 +1,98 @@
+//! `ginproof doctor`. Its real downloads are tried by `scripts/real/install-tools.sh`.
+
+use std::fs;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::process::Command;
+
+use crate::tree::{DOUBLE, Run, TEST, Tree};
+
+/// A machine whose only programs are in the tree's `bin`, and whose `rustc` has LLVM 99.
+fn bare(tree: &Tree, args: &str) -> Command {
+    let mut command = tree.command(args);
+    for variable in ["HOME", "XDG_CACHE_HOME", "CARGO_HOME"] {
+        command.env(variable, tree.root.join("home"));
+    }
+    command
+        .env("PATH", tree.root.join("bin"))
+        .env_remove("RUSTC");
+    command
+}
+
+fn script(tree: &Tree, name: &str, body: &str) {
+    // Another thread's child could inherit a file that we have open for writing, and then the
+    // script could not be run. A copy that `cp` wrote is safe from that.
+    tree.write("draft", format!("#!/bin/sh\nPATH=/usr/bin:/bin\n{body}\n"));
+    fs::set_permissions(tree.root.join("draft"), fs::Permissions::from_mode(0o755)).unwrap();
+    fs::create_dir_all(tree.root.join("bin")).unwrap();
+    let _ = Run::of(tree.program("cp").args(["draft", &format!("bin/{name}")])).exits(0);
+}
+
+fn machine_without_llvm() -> Tree {
+    let tree = Tree::empty();
+    script(
+        &tree,
+        "rustc",
+        "printf 'host: h\\nrelease: 9.9.9\\nLLVM version: 99.1.0\\n'",
+    );
+    script(&tree, "cargo-nextest", "echo cargo-nextest 0.9.200");
+    script(&tree, "cargo-llvm-cov", "echo cargo-llvm-cov 0.9.0");
+    script(&tree, "cargo-mutants", "echo cargo-mutants 27.1.0");
+    script(&tree, "llvm-cov", "echo Debian LLVM version 14.0.6");
+    tree
+}
+
+#[test]
+fn this_machine_has_every_tool() {
+    let report = Tree::empty().json("doctor").passes();
+    assert_eq!(report["summary"], "5 of the gate's 5 tools are there");
+}
+
+#[test]
+fn a_tool_of_the_wrong_release_is_missing() {
+    let tree = machine_without_llvm();
+    let report = Run::of(&mut bare(&tree, "doctor --json")).exits(3).object();
+    let message = report["findings"][0]["message"].as_str().unwrap();
+    assert!(
+        message.starts_with("llvm-cov 99 (rustc's LLVM) is missing")
+            && message.contains("is 14.0.6")
+    );
+}
+
+#[test]
+fn the_next_source_is_tried_and_a_second_install_does_nothing() {
+    let tree = machine_without_llvm();
+    script(&tree, "rustup", "echo no network >&2; exit 1");
+    let run = Run::of(&mut bare(&tree, "doctor --install")).exits(3);
+    assert!(run.stdout.contains("no network") && run.stdout.contains("micromamba is not on PATH"));
+
+    script(&tree, "llvm-99", "echo LLVM version 99.1.0");
+    let creates = r#"[ "$8" = llvm-tools=99 ] && mkdir -p "$7/bin" &&
+        for tool in cov profdata; do cp "$(dirname "$0")/llvm-99" "$7/bin/llvm-$tool"; done"#;
+    script(&tree, "micromamba", creates);
+    let first = Run::of(&mut bare(&tree, "doctor --install")).exits(0);
+    assert_eq!(
+        first.stderr,
+        "installing llvm-cov from rustup\ninstalling llvm-cov from conda-forge\n"
+    );
+    assert!(
+        first
+            .stdout
+            .contains("home/ginproof/tools/bin/llvm-profdata-99")
+    );
+    assert_eq!(
+        Run::of(&mut bare(&tree, "doctor --install"))
+            .exits(0)
+            .stderr,
+        ""
+    );
+}
+
+#[test]
+fn the_gate_says_how_to_get_a_missing_tool() {
+    let tree = Tree::package(&[DOUBLE, TEST]);
+    let sysroot = Run::of(tree.program("rustc").args(["--print", "sysroot"]))
+        .exits(0)
+        .stdout;
+    symlink(format!("{}/bin", sysroot.trim_end()), tree.root.join("bin")).unwrap();
+    Run::of(&mut bare(&tree, "gate")).refuses(3, "is missing: run `ginproof doctor --install`");
+}

@@ -1,0 +1,123 @@
+//! A run that cannot finish leaves no report, least of all an older run's pass.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::os::unix::net::UnixListener;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+
+use rstest::rstest;
+
+use crate::tree::{DOUBLE, REPORTS, Run, TEST, Tree, UNTESTED};
+
+const OUT: &str = "target/ginproof";
+
+fn with_an_old_pass(source: &[&str]) -> Tree {
+    let tree = Tree::package(source);
+    for report in REPORTS {
+        tree.write(&format!("{OUT}/{report}"), "PASS");
+    }
+    tree
+}
+
+#[rstest]
+#[case::broken_build("src/lib.rs", "nonsense", 3)]
+#[case::broken_manifest("Cargo.toml", "nonsense", 2)]
+fn an_error_removes_the_old_reports_and_nothing_else(
+    #[case] file: &str,
+    #[case] text: &str,
+    #[case] status: i32,
+) {
+    let tree = with_an_old_pass(&[DOUBLE, TEST]);
+    tree.write("target/ginproof/notes.txt", "mine");
+    tree.write(file, text)
+        .text("gate")
+        .refuses(status, "nonsense");
+    assert_eq!(tree.reports_in(OUT), [""; 0]);
+    assert_eq!(tree.read("target/ginproof/notes.txt"), "mine");
+}
+
+#[rstest]
+fn a_signal_ends_the_tests_too_and_the_next_run_works(
+    #[values(libc::SIGINT, libc::SIGKILL)] signal: i32,
+) {
+    // The test calls us, then waits for an answer that never comes.
+    let waits = "#[test] fn waits() {
+        if let Ok(mut line) = std::os::unix::net::UnixStream::connect(\"socket\") {
+            std::io::Read::read_exact(&mut line, &mut [0]).unwrap();
+        }
+    }";
+    let tree = with_an_old_pass(&[DOUBLE, TEST, waits]);
+    let listener = UnixListener::bind(tree.root.join("socket")).unwrap();
+    let mut gate = tree
+        .command("coverage")
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    // If the gate ends early, nobody calls; this call then ends the wait, and the test fails.
+    let (said, socket) = (gate.stderr.take().unwrap(), tree.root.join("socket"));
+    let said = std::thread::spawn(|| {
+        let said = std::io::read_to_string(said).unwrap();
+        drop(std::os::unix::net::UnixStream::connect(socket));
+        said
+    });
+    let (test, _) = listener.accept().unwrap();
+
+    // SAFETY: the child is not yet reaped, so its id is still its own.
+    unsafe { libc::kill(gate.id().cast_signed(), signal) };
+    let (status, said) = (gate.wait().unwrap(), said.join().unwrap());
+    assert_eq!(status.signal(), Some(signal), "{said}");
+    assert_eq!(
+        said.contains("interrupted, so there is no verdict"),
+        signal == libc::SIGINT
+    );
+    test.set_read_timeout(Some(std::time::Duration::from_secs(120)))
+        .unwrap();
+    assert_eq!(
+        BufReader::new(test).fill_buf().unwrap(),
+        b"",
+        "the test's process has ended"
+    );
+    assert_eq!(tree.reports_in(OUT), [""; 0]);
+
+    drop(listener);
+    tree.json("coverage").passes();
+}
+
+#[test]
+fn a_full_disk_under_the_reports_is_no_pass() {
+    let tree = with_an_old_pass(&[DOUBLE, TEST]);
+    std::os::unix::fs::symlink("/dev/full", tree.root.join(OUT).join(".ginproof.partial")).unwrap();
+    tree.text("coverage").refuses(3, "No space left on device");
+    assert_eq!(tree.reports_in(OUT), [""; 0]);
+}
+
+#[test]
+fn an_output_directory_that_cannot_be_made_is_named() {
+    Tree::package(&[DOUBLE, TEST])
+        .text("gate --out Cargo.toml/out")
+        .refuses(3, "Cargo.toml/out: Not a directory");
+}
+
+#[test]
+fn a_closed_pipe_keeps_the_verdict_but_a_full_disk_does_not() {
+    let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
+    let closed = || Stdio::from(std::io::pipe().unwrap().1);
+    let _ = Run::of(tree.command("coverage").stdout(closed()).stderr(closed())).exits(0);
+    let full = File::options().write(true).open("/dev/full").unwrap();
+    Run::of(tree.command("coverage").stdout(full)).refuses(3, "cannot print the report");
+    tree.configure("floors.src = 100");
+    let _ = Run::of(tree.command("coverage").stdout(closed()).stderr(closed())).exits(1);
+}
+
+#[test]
+fn two_runs_at_once_each_get_their_own_verdict() {
+    let tree = Tree::package(&[DOUBLE, TEST, "pub mod bare;"]);
+    tree.configure("floors.src = 100")
+        .write("src/bare.rs", UNTESTED);
+    std::thread::scope(|threads| {
+        threads.spawn(|| tree.json("coverage -f lib.rs").passes());
+        tree.json("coverage").finds(&["floor-missed"]);
+    });
+}

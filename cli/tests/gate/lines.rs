@@ -1,0 +1,219 @@
+//! Which lines and tests count, and for whom.
+
+use serde_json::{Value, json};
+
+use crate::tree::{DOUBLE, TEST, Tree, UNTESTED, manifest};
+
+/// Units `x-one`, `x-two` and `x-idle`, and a package with the tests of the first two.
+fn workspace(table: &str) -> Tree {
+    let tree = Tree::empty();
+    let root = "[workspace]\nresolver = '2'\nmembers = ['one', 'two', 'idle', 'suites']";
+    tree.write(
+        "Cargo.toml",
+        format!("{root}\n[workspace.metadata.ginproof]\n{table}"),
+    );
+    for unit in ["one", "two", "idle"] {
+        tree.write(
+            &format!("{unit}/Cargo.toml"),
+            manifest(&format!("x-{unit}")),
+        );
+        tree.write(&format!("{unit}/src/lib.rs"), DOUBLE);
+    }
+    let uses = "[dependencies]\nx-one.path = '../one'\nx-two.path = '../two'";
+    tree.write("suites/Cargo.toml", manifest("x-suites") + uses);
+    tree.write(
+        "suites/tests/one/main.rs",
+        format!("use x_one::double;\n{TEST}"),
+    );
+    tree.write(
+        "suites/tests/other.rs",
+        format!("use x_two::double;\n{TEST}"),
+    );
+    tree
+}
+
+/// `name: tests passed, lines covered/lines` for each row.
+fn rows(report: &Value) -> Vec<String> {
+    let row = |unit: &Value| {
+        let (name, lines) = (unit["name"].as_str().unwrap(), &unit["lines"]);
+        format!(
+            "{name}: {}, {}/{}",
+            unit["tests"]["passed"], lines["covered"], lines["total"]
+        )
+    };
+    report["units"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(row)
+        .collect()
+}
+
+#[test]
+fn tests_count_for_the_unit_that_their_binary_is_named_after() {
+    let tree = workspace("");
+    let all = [
+        "x-idle: 0, 0/3",
+        "x-one: 1, 3/3",
+        "x-suites: 1, 0/0",
+        "x-two: 0, 3/3",
+    ];
+    assert_eq!(rows(&tree.json("coverage").passes()), all);
+    assert_eq!(
+        rows(&tree.json("coverage -p x-one").passes())[0],
+        "x-one: 1, 3/3"
+    );
+}
+
+#[test]
+fn the_configuration_picks_units_and_tests() {
+    let tree = workspace(
+        "version = 1\nunits = ['x-one', 'x-two']\ntest-packages = ['x-suites']\ntests.x-two = ['other']",
+    );
+    tree.write(
+        "one/tests/slow.rs",
+        "#[test] fn must_not_run() { panic!() }",
+    );
+    tree.write("mutants.toml", "test_package = ['x-suites']");
+    let report = tree.json("gate").passes();
+    assert_eq!(rows(&report), ["x-one: 1, 3/3", "x-two: 1, 3/3"]);
+    assert_eq!(report["total"]["mutants"]["caught"], 8);
+}
+
+#[test]
+fn a_profile_takes_the_place_of_the_main_table() {
+    let tree = workspace(
+        "units = ['x-one']\nfloors.one = 100\nprofiles.rest = { units = ['x-idle', 'x-two'], floors.idle = 90 }",
+    );
+    let report = tree
+        .json("coverage --profile rest")
+        .finds(&["floor-missed"]);
+    assert_eq!(
+        report["findings"][0]["replay"],
+        "ginproof coverage --profile rest -p x-idle -f idle/src/lib.rs"
+    );
+    tree.text("coverage --profile best")
+        .refuses(2, "no table `profiles.best`");
+}
+
+#[test]
+fn a_crate_that_no_test_links_is_uncovered() {
+    let tree = workspace("test-packages = ['x-suites']\nfloors.'.' = 100");
+    let report = tree.json("coverage").finds(&["floor-missed"]);
+    assert_eq!(report["uncovered"], json!({"idle/src/lib.rs": [1, 2, 3]}));
+}
+
+#[test]
+fn generic_code_that_nothing_instantiates_is_uncovered() {
+    let tree = workspace("test-packages = ['x-suites']\nunits = ['x-one']");
+    tree.write("one/src/lib.rs", format!("{DOUBLE}pub mod generic;"));
+    tree.write(
+        "one/src/generic.rs",
+        "pub fn same<T>(x: T) -> T {\n    x\n}\n",
+    );
+    assert_eq!(
+        tree.json("coverage").passes()["uncovered"],
+        json!({"one/src/generic.rs": [1, 2, 3]})
+    );
+}
+
+#[test]
+fn test_code_does_not_count_wherever_it_lives() {
+    let inline =
+        format!("#[cfg(test)]\nmod inline {{\n use super::*;\n fn unused() {{}}\n{TEST}}}\n");
+    let tree = Tree::package(&[DOUBLE, &inline, "#[cfg(all(test, unix))]\nmod checks;"]);
+    tree.write(
+        "src/checks.rs",
+        format!("use super::*;\nmod helper;\n{TEST}"),
+    );
+    tree.write("src/checks/helper.rs", UNTESTED);
+    tree.write("tests/outer.rs", format!("use tiny::*;\n{UNTESTED}{TEST}"));
+    tree.write("examples/demo.rs", "fn main() {}")
+        .write("build.rs", "fn main() {}");
+    assert_eq!(rows(&tree.json("coverage").passes()), ["tiny: 3, 3/3"]);
+}
+
+#[test]
+fn product_code_counts_whatever_it_is_called_or_declared_by() {
+    let by_macro = "macro_rules! all { ($($i:item)*) => { $($i)* } }\nall! { pub mod hidden; }\n";
+    let tree = Tree::package(&[
+        DOUBLE,
+        TEST,
+        "pub mod examples;\npub mod tests;\n",
+        by_macro,
+    ]);
+    let files = ["src/examples/mod.rs", "src/hidden.rs", "src/tests.rs"];
+    for file in files {
+        tree.write(file, UNTESTED);
+    }
+    let report = tree.json("coverage").passes();
+    assert!(
+        report["uncovered"].as_object().unwrap().keys().eq(files),
+        "{report:#}"
+    );
+}
+
+#[test]
+fn code_behind_a_feature_is_not_built_and_cannot_meet_a_floor() {
+    let tree = Tree::package(&[DOUBLE, TEST, "#[cfg(feature = \"hw\")]\npub mod hw;"]);
+    tree.write("src/hw.rs", UNTESTED)
+        .configure("floors.src = 100\n[features]\nhw = []");
+    let run = tree.text("coverage").exits(0);
+    assert!(
+        run.stdout.contains("not counted:\n  src/hw.rs: 1-3"),
+        "{}",
+        run.stdout
+    );
+
+    tree.configure("floors.'src/hw.rs' = 100\n[features]\nhw = []");
+    tree.json("coverage").finds(&["floor-unmeasured"]);
+    tree.json("coverage --features hw").finds(&["floor-missed"]);
+}
+
+#[test]
+fn counts_and_binaries_of_an_earlier_run_are_forgotten() {
+    let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
+    tree.configure("floors.src = 100")
+        .write("tests/gone.rs", "#[test] fn t() { tiny::answer(); }");
+    tree.json("coverage").passes();
+    std::fs::remove_file(tree.root.join("tests/gone.rs")).unwrap();
+    let report = tree.json("coverage").finds(&["floor-missed"]);
+    assert_eq!(report["uncovered"], json!({"src/lib.rs": [4, 5, 6]}));
+}
+
+#[test]
+fn a_binary_that_a_test_starts_is_measured() {
+    let tree = Tree::package(&[DOUBLE]);
+    tree.write("src/main.rs", "fn main() {\n    tiny::double(1);\n}\n");
+    let starts = "#[test] fn t() { std::process::Command::new(env!(\"CARGO_BIN_EXE_tiny\")).status().unwrap(); }";
+    assert_eq!(
+        rows(&tree.write("tests/run.rs", starts).json("coverage").passes()),
+        ["tiny: 1, 6/6"]
+    );
+}
+
+#[test]
+fn the_tests_run_once() {
+    let tree = Tree::package(&[
+        DOUBLE,
+        "#[test] fn once() { std::fs::create_dir(\"ran\").unwrap() }",
+    ]);
+    assert_eq!(
+        tree.json("coverage").passes()["total"]["tests"]["passed"],
+        1
+    );
+}
+
+#[test]
+fn file_filters_narrow_the_lines() {
+    let tree = Tree::package(&[DOUBLE, TEST, "pub mod bare;"]);
+    tree.configure("floors.src = 100")
+        .write("src/bare.rs", UNTESTED);
+    tree.json("coverage -e bare.rs").passes();
+    assert_eq!(
+        rows(&tree.json("coverage -f 'src/b*'").finds(&["floor-missed"])),
+        ["tiny: 1, 0/3"]
+    );
+    tree.text("coverage -f nowhere.rs")
+        .refuses(3, "no line of code to measure");
+}

@@ -1,0 +1,13 @@
+//! The gate's commands end to end: the real binary and the real tools, on tiny workspaces.
+//! They need what `ginproof doctor --install` installs, and fail without it.
+
+mod bad_input;
+mod changes;
+mod doctor;
+mod help;
+mod interruption;
+mod lines;
+mod reports;
+mod shards;
+mod tree;
+mod verdicts;

@@ -1,0 +1,120 @@
+//! What each report says, and that the user's text stays text in it.
+
+use serde_json::{Value, json};
+
+use crate::tree::{DOUBLE, Run, TEST, Tree};
+
+const HOSTILE: &str = "pub fn markup() -> usize { \"</td><script>{{ 7*7 }}]]>```%0A\".len() }\n";
+
+#[test]
+fn every_report_carries_the_verdict_and_escapes_the_source() {
+    let tree = Tree::package(&[DOUBLE, HOSTILE, TEST]);
+    let mut gate = tree
+        .configure("floors.src = 100")
+        .command("gate --json --out out");
+    let run = Run::of(
+        gate.env("GITHUB_ACTIONS", "true")
+            .env("GITHUB_STEP_SUMMARY", "step.md"),
+    );
+    let annotations: Vec<_> = run
+        .stderr
+        .lines()
+        .filter(|line| line.starts_with("::"))
+        .map(String::from)
+        .collect();
+    run.finds(&["floor-missed", "mutant-survived", "mutant-survived"]);
+
+    assert_eq!(annotations.len(), 3);
+    assert!(
+        annotations[0].starts_with("::error file=src/lib.rs,line=4,title=floor-missed::3 of 4")
+    );
+    assert!(annotations[0].contains("```%250A"));
+
+    let page = tree.read("out/report.html");
+    assert!(page.contains("<title>ginproof: FAIL</title>"));
+    assert!(page.contains("&lt;script&gt;{{ 7*7 }}") && !page.contains("<script"));
+    assert!(
+        page.contains("<tr id=\"f0-4\" class=\"uncovered\">") && page.contains("href=\"#f0-4\"")
+    );
+    assert_eq!(page.matches("<tr class=\"survivor\">").count(), 2);
+    assert!(!page.contains("http://") && !page.contains("https://") && !page.contains("src="));
+
+    let summary = tree.read("out/summary.md");
+    assert!(
+        summary.starts_with("## ginproof: FAIL")
+            && summary.contains("| tiny | 1/1 | 3/4  75.0% | 4/6 |")
+    );
+    assert!(
+        summary.contains(&format!("````diff\n   4 | {HOSTILE}````\n")),
+        "{summary}"
+    );
+    assert_eq!(tree.read("step.md"), summary);
+
+    let lcov = "SF:src/lib.rs\nDA:1,1\nDA:2,1\nDA:3,1\nDA:4,0\nLF:4\nLH:3\nend_of_record\n";
+    assert_eq!(tree.read("out/lcov.info"), lcov);
+
+    let junit = tree.read("out/junit.xml");
+    let junit = roxmltree::Document::parse(&junit).unwrap();
+    let failures: Vec<_> = junit
+        .descendants()
+        .filter(|node| node.has_tag_name("failure"))
+        .collect();
+    assert_eq!(
+        (failures.len(), junit.root_element().attribute("tests")),
+        (3, Some("8"))
+    );
+    assert!(failures[0].text().unwrap().contains(HOSTILE));
+
+    let elements: Value = serde_json::from_str(&tree.read("out/mutation.json")).unwrap();
+    let file = &elements["files"]["src/lib.rs"];
+    assert_eq!(file["source"], tree.read("src/lib.rs"));
+    let statuses: Vec<_> = file["mutants"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|it| &it["status"])
+        .collect();
+    assert_eq!(
+        statuses,
+        [
+            "Killed",
+            "Killed",
+            "Killed",
+            "Killed",
+            "NoCoverage",
+            "NoCoverage"
+        ]
+    );
+    let operator = json!({"start": {"line": 2, "column": 7}, "end": {"line": 2, "column": 8}});
+    assert_eq!(file["mutants"][2]["location"], operator);
+}
+
+#[test]
+fn a_tests_name_and_output_stay_text() {
+    let tree = Tree::package(&[DOUBLE]);
+    let harness = r#"fn main() {
+        let args: Vec<String> = std::env::args().collect();
+        if args.iter().any(|arg| arg == "--ignored") { return; }
+        if args.iter().any(|arg| arg == "--list") { return println!("<img>&\"*x*: test"); }
+        panic!("<script>\x07");
+    }"#;
+    tree.write("tests/odd.rs", harness)
+        .configure("[[test]]\nname = 'odd'\nharness = false");
+    let report = tree.json("coverage --out out").finds(&["test-failed"]);
+    assert_eq!(
+        report["findings"][0]["message"],
+        "tiny::odd <img>&\"*x* fails"
+    );
+    for file in ["report.html", "junit.xml"] {
+        let text = tree.read(&format!("out/{file}"));
+        assert!(
+            text.contains("&lt;img&gt;&amp;&quot;") && text.contains("&lt;script&gt;"),
+            "{text}"
+        );
+        assert!(!text.contains("<img") && !text.contains("<script") && !text.contains('\x07'));
+    }
+    assert!(
+        tree.read("out/summary.md")
+            .contains(r#"&lt;img&gt;&amp;"\*x\* fails"#)
+    );
+}

@@ -1,0 +1,122 @@
+//! `--shard`, the launcher's rank, and `ginproof merge`
+
+use std::process::Stdio;
+
+use crate::tree::{DOUBLE, Run, TEST, Tree, UNTESTED};
+
+#[test]
+fn merged_shards_give_the_verdict_of_a_whole_run() {
+    let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
+    let ids = ["floor-missed", "mutant-survived", "mutant-survived"];
+    let whole = tree
+        .configure("floors.src = 100")
+        .json("gate --out whole")
+        .finds(&ids);
+    for shard in 0..2 {
+        let report = tree
+            .json(&format!("gate --shard {shard}/2 --out s{shard}"))
+            .object();
+        assert!(
+            report["summary"]
+                .as_str()
+                .unwrap()
+                .starts_with(&format!("shard {shard}/2 only: "))
+        );
+    }
+    let merged = tree.json("merge s1 s0 --out merged").finds(&ids);
+    for key in ["findings", "units", "summary", "uncovered"] {
+        assert_eq!(merged[key], whole[key]);
+    }
+    for file in [
+        "lcov.info",
+        "mutants.out/caught.txt",
+        "mutants.out/missed.txt",
+    ] {
+        assert_eq!(
+            tree.read(&format!("merged/{file}")),
+            tree.read(&format!("whole/{file}"))
+        );
+    }
+}
+
+#[test]
+fn a_merge_takes_each_shard_of_one_run_exactly_once() {
+    // One mutant, so one of the shards is empty.
+    let tree =
+        Tree::package(&["pub fn yes() -> bool { true }\n#[test] fn t() { assert!(yes()) }\n"]);
+    let shard = |args: &str| tree.json(&format!("mutants {args}")).passes();
+    shard("--shard 0/2 --out s0");
+    shard("--shard 1/2 --out s1");
+    assert_eq!(
+        tree.json("merge s0 s1").passes()["summary"],
+        "1 of 1 mutant caught"
+    );
+
+    tree.text("merge s0 target/ginproof --out x")
+        .refuses(2, "is not a shard");
+    tree.text("merge s0").refuses(2, "missing shard 1/2");
+    assert_eq!(tree.reports_in("target/ginproof"), [""; 0]);
+    tree.text("merge s0 s1 s1").refuses(2, "repeated shard 1/2");
+    tree.text("merge s0 s1 s2")
+        .refuses(2, "s2 holds no results.json");
+    tree.text("merge s0 s1 --out s0")
+        .refuses(2, "would replace");
+
+    let results = tree.read("s1/results.json");
+    tree.write("cut/results.json", &results[..results.len() / 2])
+        .text("merge s0 cut")
+        .refuses(2, "damaged");
+    tree.write("new/results.json", r#"{"version": 9}"#)
+        .text("merge s0 new")
+        .refuses(2, "format version 9");
+
+    shard("--shard 1/3 --out third");
+    tree.text("merge s0 third")
+        .refuses(2, "one is among 3 shards, one among 2");
+    shard("--shard 1/2 --all-features --out other");
+    tree.text("merge s0 other").refuses(2, "mismatched shards");
+    tree.write("tests/more.rs", "#[test] fn t() {}");
+    shard("--shard 1/2 --out other");
+    tree.text("merge s0 other").refuses(2, "mismatched shards");
+}
+
+#[test]
+fn a_failing_test_fails_the_merge() {
+    let tree = Tree::package(&[DOUBLE, "#[test] fn broken() { panic!() }"]);
+    for shard in 0..2 {
+        let _ = tree
+            .text(&format!("gate --shard {shard}/2 --out all/{shard}"))
+            .exits(1);
+    }
+    let report = tree.json("merge all").finds(&["test-failed"]);
+    assert!(report["total"]["mutants"].is_null());
+}
+
+#[test]
+fn launched_ranks_take_a_shard_each_in_one_directory() {
+    let tree = Tree::package(&[DOUBLE, TEST]);
+    tree.write(
+        "target/ginproof/shard-2-of-3/results.json",
+        "left by a launch of three",
+    );
+    let ranks = ["0", "1"].map(|rank| {
+        let mut command = tree.command("gate");
+        command
+            .env("SLURM_PROCID", rank)
+            .env("SLURM_STEP_NUM_TASKS", "2");
+        command
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
+    });
+    for rank in ranks {
+        let _ = Run::from(rank.wait_with_output().unwrap()).exits(0);
+    }
+    for _again in 0..2 {
+        assert_eq!(
+            tree.json("merge target/ginproof").passes()["total"]["mutants"]["caught"],
+            4
+        );
+    }
+}

@@ -1,0 +1,211 @@
+//! A throw-away Cargo workspace, and runs of `ginproof` in it.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::{Command, Output};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Two functions, of which the test pins down the first.
+pub const DOUBLE: &str = "pub fn double(x: u32) -> u32 {\n    x * 2\n}\n";
+pub const UNTESTED: &str = "pub fn answer() -> u32 {\n    42\n}\n";
+pub const TEST: &str = "#[test]\nfn doubles() {\n    assert_eq!(double(3), 6);\n}\n";
+
+pub const REPORTS: [&str; 7] = [
+    "results.json",
+    "report.html",
+    "summary.md",
+    "junit.xml",
+    "lcov.info",
+    "mutation.json",
+    "mutants.out",
+];
+
+pub struct Tree {
+    pub root: PathBuf,
+    _dir: TempDir,
+}
+
+pub fn manifest(name: &str) -> String {
+    format!("[package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2021\"\n")
+}
+
+impl Tree {
+    pub fn empty() -> Self {
+        let dir = TempDir::new().unwrap();
+        // Every test thus also shows that such a path does no harm.
+        let root = dir.path().canonicalize().unwrap().join("my trée");
+        fs::create_dir(&root).unwrap();
+        Self { root, _dir: dir }
+    }
+
+    /// One package, `tiny`, whose library is `parts` joined.
+    pub fn package(parts: &[&str]) -> Self {
+        let tree = Self::empty();
+        tree.configure("").write("src/lib.rs", parts.concat());
+        tree
+    }
+
+    /// Sets the body of `[workspace.metadata.ginproof]` of a [`Tree::package`].
+    pub fn configure(&self, table: &str) -> &Self {
+        let heading = if table.is_empty() {
+            "[workspace]"
+        } else {
+            "[workspace.metadata.ginproof]"
+        };
+        self.write(
+            "Cargo.toml",
+            format!("{}{heading}\n{table}\n", manifest("tiny")),
+        )
+    }
+
+    pub fn write(&self, path: &str, text: impl AsRef<[u8]>) -> &Self {
+        let path = self.root.join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, text).unwrap();
+        self
+    }
+
+    pub fn read(&self, path: &str) -> String {
+        fs::read_to_string(self.root.join(path)).unwrap_or_else(|error| panic!("{path}: {error}"))
+    }
+
+    /// The reports that lie in `dir`.
+    pub fn reports_in(&self, dir: &str) -> Vec<&'static str> {
+        REPORTS
+            .into_iter()
+            .filter(|name| self.root.join(dir).join(name).exists())
+            .collect()
+    }
+
+    /// `program` in this tree, without the settings of whatever runs these tests.
+    pub fn program(&self, program: &str) -> Command {
+        let outer = [
+            "NEXTEST",
+            "GITHUB_",
+            "GIT_",
+            "OMPI_",
+            "PMI",
+            "MV2_",
+            "SLURM_",
+            "CARGO_TARGET_DIR",
+            "CARGO_BUILD_",
+            "RUSTFLAGS",
+            "RUSTC_W",
+            "CARGO_LLVM_COV",
+            "__CARGO_LLVM_COV",
+        ];
+        let mut command = Command::new(program);
+        for (name, _) in std::env::vars_os() {
+            if outer
+                .iter()
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
+            {
+                command.env_remove(name);
+            }
+        }
+        command
+            .current_dir(&self.root)
+            .env("CARGO_PROFILE_DEV_DEBUG", "false");
+        command.env("GIT_CONFIG_GLOBAL", "/dev/null");
+        command
+    }
+
+    /// `ginproof` with the shell words of `args`.
+    pub fn command(&self, args: &str) -> Command {
+        let mut command = self.program(env!("CARGO_BIN_EXE_ginproof"));
+        command.args(shell_words::split(args).unwrap());
+        command
+    }
+
+    pub fn text(&self, args: &str) -> Run {
+        Run::of(&mut self.command(args))
+    }
+
+    pub fn json(&self, args: &str) -> Run {
+        Run::of(self.command(args).arg("--json"))
+    }
+
+    pub fn git(&self, args: &str) -> String {
+        let mut git = self.program("git");
+        git.args([
+            "-c",
+            "user.name=test",
+            "-c",
+            "user.email=test@example.invalid",
+        ]);
+        Run::of(git.args(args.split(' '))).exits(0).stdout
+    }
+}
+
+#[must_use]
+pub struct Run {
+    status: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Run {
+    pub fn of(command: &mut Command) -> Self {
+        command.output().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(
+            self.status,
+            Some(status),
+            "\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
+        self
+    }
+
+    #[track_caller]
+    pub fn passes(self) -> Value {
+        self.finds(&[])
+    }
+
+    /// The JSON object, after checking that its findings have exactly these ids.
+    #[track_caller]
+    pub fn finds(self, ids: &[&str]) -> Value {
+        let object = self.exits(i32::from(!ids.is_empty())).object();
+        let found: Vec<_> = object["findings"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| &it["id"])
+            .collect();
+        assert_eq!(found, ids, "{object:#}");
+        object
+    }
+
+    /// Checks that there is no verdict, and that the message names the `cause`.
+    #[track_caller]
+    pub fn refuses(self, status: i32, cause: &str) {
+        let run = self.exits(status);
+        assert!(
+            run.stderr.contains(cause),
+            "no {cause:?} in:\n{}",
+            run.stderr
+        );
+        assert!(!run.stdout.contains("PASS"), "{}", run.stdout);
+    }
+
+    pub fn object(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap()
+    }
+}
+
+impl From<Output> for Run {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Self {
+            status: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+}

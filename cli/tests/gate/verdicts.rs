@@ -1,0 +1,188 @@
+//! A pass, and each way to fail.
+
+use rstest::rstest;
+use serde_json::json;
+
+use crate::tree::{DOUBLE, REPORTS, Run, TEST, Tree, UNTESTED};
+
+#[test]
+fn a_tested_crate_passes_with_no_configuration() {
+    let tree = Tree::package(&[DOUBLE, TEST]);
+    let run = tree.text("gate").exits(0);
+    let expected = "\
+unit   tests passed   lines covered   mutants caught
+tiny            1/1      3/3 100.0%              4/4
+
+Report: target/ginproof/report.html
+
+PASS: 1 of 1 test passed, 3 of 3 lines covered, 4 of 4 mutants caught
+";
+    assert_eq!(run.stdout, expected);
+    assert_eq!(tree.reports_in("target/ginproof"), REPORTS);
+    assert_eq!(
+        tree.read("target/ginproof/mutants.out/caught.txt")
+            .lines()
+            .count(),
+        4
+    );
+}
+
+#[test]
+fn a_survivor_is_shown_with_its_diff_and_can_be_replayed_alone() {
+    let weak = "#[test]\nfn doubles() {\n    assert_eq!(double(2), 4);\n}\n";
+    let tree = Tree::package(&[DOUBLE, weak]);
+    let finding = &tree.json("gate").finds(&["mutant-survived"])["findings"][0];
+    assert_eq!(finding["message"], "replace * with + in double");
+    assert_eq!(finding["location"], "src/lib.rs:2");
+    assert!(
+        finding["detail"]
+            .as_str()
+            .unwrap()
+            .contains("-    x * 2\n+    x + "),
+        "{finding}"
+    );
+
+    let replay = finding["replay"]
+        .as_str()
+        .unwrap()
+        .strip_prefix("ginproof ")
+        .unwrap();
+    let again = tree.json(replay).finds(&["mutant-survived"]);
+    assert_eq!(again["summary"], "1 of 2 mutants caught");
+}
+
+#[test]
+fn a_failing_test_is_named_and_no_mutant_counts_as_caught() {
+    let tree = Tree::package(&[
+        DOUBLE,
+        TEST,
+        "#[test] fn broken() { panic!(\"on purpose\") }",
+    ]);
+    let report = tree.json("gate").finds(&["test-failed"]);
+    let finding = &report["findings"][0];
+    assert_eq!(finding["message"], "tiny broken fails");
+    assert!(finding["detail"].as_str().unwrap().contains("on purpose"));
+    assert_eq!(report["total"]["mutants"], json!(null));
+
+    let replay = Run::of(
+        tree.program("sh")
+            .args(["-c", finding["replay"].as_str().unwrap()]),
+    );
+    assert!(
+        replay
+            .exits(100)
+            .stderr
+            .contains("1 test run: 0 passed, 1 failed")
+    );
+}
+
+#[rstest]
+fn the_mutants_alone_fail_on_a_failing_test(#[values("woven", "stock")] engine: &str) {
+    let tree = Tree::package(&[DOUBLE, TEST, "#[test] fn broken() { panic!() }"]);
+    tree.json(&format!("mutants --engine {engine}"))
+        .finds(&["test-failed"]);
+}
+
+#[test]
+fn a_crash_before_any_count_is_written_is_a_failed_test() {
+    let tree = Tree::package(&[DOUBLE, "#[test] fn dies() { std::process::abort() }"]);
+    tree.json("coverage").finds(&["test-failed"]);
+}
+
+#[test]
+fn configured_retries_do_not_hide_a_flaky_test() {
+    let flaky = "#[test] fn second_time_lucky() { std::fs::create_dir(\"ran\").unwrap_err(); }";
+    let tree = Tree::package(&[DOUBLE, TEST, flaky]);
+    tree.write(".config/nextest.toml", "[profile.default]\nretries = 3\n");
+    tree.json("coverage").finds(&["test-failed"]);
+}
+
+#[rstest]
+fn the_callers_variables_cannot_excuse_a_test(
+    #[values("coverage", "mutants", "mutants --engine stock")] command: &str,
+) {
+    let excusable = r#"#[test] fn sweeps() {
+        let value = |name| std::env::var(name).unwrap_or_default();
+        let set = value("GINPROOF_FAULT") + &value("INSTA_GLOB_FILTER") + &value("INSTA_FORCE_UPDATE");
+        assert!(set != "" || value("INSTA_UPDATE") != "no" || value("INSTA_FORCE_PASS") != "0");
+    }"#;
+    let tree = Tree::package(&["pub fn yes() -> bool { true }\n", excusable]);
+    let mut gate = tree.command(command);
+    gate.arg("--json").envs([
+        ("GINPROOF_FAULT", "once:1"),
+        ("INSTA_GLOB_FILTER", "one"),
+        ("INSTA_FORCE_UPDATE", "1"),
+        ("INSTA_FORCE_PASS", "1"),
+        ("INSTA_UPDATE", "always"),
+    ]);
+    let report = Run::of(&mut gate).exits(1).object();
+    assert_eq!(report["findings"][0]["id"], "test-failed");
+}
+
+#[test]
+fn a_missed_floor_shows_each_uncovered_line() {
+    let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
+    let run = tree
+        .configure("floors.src = 50.1")
+        .text("coverage")
+        .exits(1);
+    let expected = "
+floor-missed: 3 of 6 lines covered (50.0%), below the floor of 50.1%
+  at: src/lib.rs:4
+       4 | pub fn answer() -> u32 {
+       5 |     42
+       6 | }
+  replay: ginproof coverage -p tiny -f src/lib.rs
+";
+    assert!(run.stdout.contains(expected), "{}", run.stdout);
+
+    let run = tree.configure("floors.src = 50").text("coverage").exits(0);
+    assert!(run.stdout.contains("src/lib.rs: 4-6"), "{}", run.stdout);
+}
+
+#[test]
+fn a_floor_holds_for_each_file_and_not_for_their_sum() {
+    let tree = Tree::package(&[DOUBLE, TEST, "pub mod small;"]);
+    tree.configure("floors.src = 70")
+        .write("src/small.rs", "pub fn one() {}");
+    let report = tree.json("coverage").finds(&["floor-missed"]);
+    assert_eq!(report["total"]["lines"], json!({"covered": 3, "total": 4}));
+}
+
+#[test]
+fn an_exclusion_that_matches_nothing_is_a_finding() {
+    let tree = Tree::package(&[DOUBLE, TEST]);
+    tree.write("mutants.toml", "exclude_re = ['in triple']")
+        .json("mutants")
+        .finds(&["exclusion-unmatched"]);
+}
+
+#[rstest]
+#[case::no_tests(&[DOUBLE], "have no tests")]
+#[case::all_ignored(&[DOUBLE, "#[ignore]\n", TEST], "all 1 tests are ignored or filtered out")]
+#[case::broken_build(&[DOUBLE, "fn f() -> u8 { nonsense }"], "cannot find value `nonsense`")]
+#[case::syntax_error(&[DOUBLE, "fn f( {"], "unclosed delimiter")]
+#[case::no_code(&["#[test] fn t() {}"], "no line of code to measure")]
+#[case::no_mutants(&["pub fn f() {}\n#[test] fn t() { f() }"], "there is no mutant")]
+fn with_nothing_to_judge_there_is_no_verdict(#[case] source: &[&str], #[case] cause: &str) {
+    let tree = Tree::package(source);
+    tree.text("gate").refuses(3, cause);
+    assert_eq!(tree.reports_in("target/ginproof"), [""; 0]);
+}
+
+#[test]
+fn a_default_filter_that_leaves_no_test_is_no_pass() {
+    let tree = Tree::package(&[DOUBLE, TEST]);
+    tree.write(
+        ".config/nextest.toml",
+        "[profile.default]\ndefault-filter = 'none()'\n",
+    );
+    tree.text("coverage").refuses(3, "filtered out");
+}
+
+#[test]
+fn mutants_that_all_fail_to_compile_are_no_pass() {
+    let tree = Tree::package(&["pub struct S;\npub fn f() -> S { S }\n#[test] fn t() { f(); }"]);
+    tree.text("mutants")
+        .refuses(3, "every mutant is unviable or not built");
+}
