@@ -18,6 +18,8 @@ mod lines;
 pub mod mutants;
 mod process;
 mod report;
+#[cfg(test)]
+mod sample;
 mod step;
 pub mod tools;
 mod workspace;

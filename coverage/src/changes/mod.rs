@@ -1,6 +1,8 @@
 //! The lines of Rust that a change touches.
 
 mod diff;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;

@@ -6,6 +6,8 @@ mod merge;
 mod plan;
 mod results;
 mod shards;
+#[cfg(test)]
+mod tests;
 mod units;
 
 use std::path::{Path, PathBuf};

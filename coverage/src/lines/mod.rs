@@ -6,6 +6,8 @@ mod file;
 mod nextest;
 mod outline;
 mod source;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 use std::path::Path;

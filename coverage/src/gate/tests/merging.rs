@@ -1,0 +1,170 @@
+//! Shards: what they must agree on, and what their merge keeps.
+
+use std::fs;
+
+use rstest::rstest;
+use tempfile::TempDir;
+
+use super::*;
+use crate::Error;
+use crate::gate::{merge, shards};
+use crate::mutants::{Difference, Shard, Unreliability, UnreliableTest};
+
+/// Two shards with a caught mutant each.
+fn halves() -> Vec<Results> {
+    let half = |index| {
+        let mut options = options(Stages::All);
+        options.scope.shard = Some(Shard { index, count: 2 });
+        let mut results = passing(&options);
+        let sweep = part(&mut results);
+        (sweep.listed, sweep.outcomes[0].index) = (2, 1 - index);
+        results
+    };
+    vec![half(0), half(1)]
+}
+
+fn part(results: &mut Results) -> &mut Sweep {
+    results.sweep.as_mut().unwrap()
+}
+
+/// Writes each to a directory of its own in a new one.
+fn stored(shards: &[Results]) -> TempDir {
+    let all = TempDir::new().unwrap();
+    for (index, shard) in shards.iter().enumerate() {
+        let dir = all.path().join(index.to_string());
+        fs::create_dir(&dir).unwrap();
+        fs::write(dir.join(Results::FILE), json!(shard).to_string()).unwrap();
+    }
+    all
+}
+
+fn merged(shards: &[Results]) -> Result<Results, Error> {
+    let all = stored(shards);
+    merge(&[all.path().into()], all.path())
+}
+
+#[test]
+fn whatever_one_shard_found_fails_the_merge() {
+    let mut shards = halves();
+    assert_eq!(ids(&merged(&shards).unwrap()), [""; 0]);
+    let sweep = part(&mut shards[1]);
+    sweep.outcomes[0].verdict = Verdict::Missed;
+    sweep.unmatched_exclusions.push("gone".into());
+    sweep.unreliable_tests = ["p a", "p b", "p a"]
+        .map(|name| UnreliableTest {
+            name: name.into(),
+            kind: Unreliability::Flakes,
+            output: String::new(),
+        })
+        .into();
+    sweep.differences.push(Difference {
+        name: "m".into(),
+        woven: Verdict::Caught,
+        stock: Verdict::Missed,
+    });
+    let expected = [
+        "test-flaky",
+        "test-flaky",
+        "mutant-survived",
+        "exclusion-unmatched",
+        "engines-differ",
+    ];
+    assert_eq!(ids(&merged(&shards).unwrap()), expected);
+
+    (shards[1].sweep, shards[1].baseline_failure) = (None, Some("said".into()));
+    let all = merged(&shards).unwrap();
+    assert_eq!((ids(&all), all.sweep), (vec!["test-failed"], None));
+}
+
+#[test]
+fn a_test_is_idle_only_if_it_is_in_every_shard_that_had_mutants() {
+    let mut shards = halves();
+    for (shard, idle) in shards.iter_mut().zip([["a", "b"], ["b", "c"]]) {
+        part(shard).idle_tests = idle.map(String::from).into();
+        part(shard).verified = 3;
+    }
+    let all = merged(&shards).unwrap().sweep.unwrap();
+    assert_eq!((all.idle_tests, all.verified), (vec!["b".into()], 6));
+
+    let moved = part(&mut shards[1]).outcomes.remove(0);
+    part(&mut shards[0]).outcomes.push(moved);
+    assert_eq!(
+        merged(&shards).unwrap().sweep.unwrap().idle_tests,
+        ["a", "b"]
+    );
+}
+
+type Spoil = fn(&mut Vec<Results>);
+
+#[rstest]
+#[case((|all| all.clear()) as Spoil, "holds no results.json")]
+#[case((|all| drop(all.remove(0))) as Spoil, "missing shard 0/2: found 1 of 2")]
+#[case((|all| all.push(all[1].clone())) as Spoil, "repeated shard 1/2")]
+#[case((|all| all[1].shard = None) as Spoil, "is not a shard")]
+#[case((|all| all[1].shard = Some(Shard { index: 2, count: 2 })) as Spoil, "is not a shard")]
+#[case((|all| all[1].shard = "1/3".parse().ok()) as Spoil, "one is among 3 shards, one among 2")]
+#[case((|all| all[1].fingerprint.push('x')) as Spoil, "source, command or filters differ")]
+#[case((|all| part(&mut all[1]).fingerprint.push('x')) as Spoil, "lists of mutants")]
+#[case((|all| part(&mut all[1]).outcomes.clear()) as Spoil, "1 verdicts, not one for each of 2")]
+#[case((|all| part(&mut all[1]).outcomes[0].index = 1) as Spoil, "not one for each of 2")]
+#[case((|all| all[1].sweep = None) as Spoil, "the mutants were not run")]
+fn shards_that_are_not_one_whole_run_are_refused(#[case] spoil: Spoil, #[case] cause: &str) {
+    let mut shards = halves();
+    spoil(&mut shards);
+    let error = merged(&shards).unwrap_err().to_string();
+    assert!(error.contains(cause), "{error}");
+}
+
+#[test]
+fn a_merge_passes_over_its_earlier_result_and_never_replaces_a_shard() {
+    let all = stored(&halves());
+    let (top, dirs) = (all.path(), ["0", "1"].map(|name| all.path().join(name)));
+    merge(&dirs, top).unwrap();
+    assert_eq!(merge(&[top.into()], top).unwrap().shard(), None);
+    let error = merge(&dirs, &dirs[0]).unwrap_err().to_string();
+    assert!(error.contains("would replace"), "{error}");
+
+    fs::rename(top.join(Results::FILE), dirs[1].join(Results::FILE)).unwrap();
+    let error = merge(&dirs, top);
+    assert!(error.unwrap_err().to_string().contains("is not a shard"));
+}
+
+#[test]
+fn results_of_another_format_are_refused() {
+    let all = TempDir::new().unwrap();
+    let file = all.path().join(Results::FILE);
+    fs::write(&file, r#"{"version": 9}"#).unwrap();
+    let error = Results::read(&file).unwrap_err().to_string();
+    assert!(error.contains("format version 9"), "{error}");
+}
+
+#[test]
+fn the_fingerprint_follows_code_and_settings_but_not_the_place_or_a_log() {
+    let of = |file: &str, stages| {
+        let sample = Sample::with_packages(&["p"]);
+        sample.write(file, "text");
+        shards::fingerprint(&options(stages), &sample.workspace, None)
+    };
+    let plain = of("job.log", Stages::All);
+    assert_eq!(of("target/generated.rs", Stages::All), plain);
+    assert_ne!(of("job.log", Stages::Mutants), plain);
+    for file in ["p/tests/more.rs", "mutants.toml", "p/x.snap"] {
+        assert_ne!(of(file, Stages::All), plain, "{file}");
+    }
+}
+
+#[test]
+fn a_launch_removes_only_the_results_of_launches_of_another_size() {
+    let sample = Sample::with_packages(&[]);
+    let (shared, dirs) = (
+        &sample.workspace.root,
+        ["shard-0-of-3", "shard-0-of-2", "shard-x", "best-of-3"],
+    );
+    for dir in dirs {
+        sample.write(&format!("{dir}/results.json"), "");
+    }
+    let own = shards::own_dir(shared, Shard { index: 1, count: 2 }).unwrap();
+    assert_eq!(own, shared.join("shard-1-of-2"));
+    let kept = dirs.map(|dir| shared.join(dir).join(Results::FILE).exists());
+    assert_eq!(kept, [false, true, true, true]);
+}

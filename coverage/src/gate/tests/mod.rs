@@ -1,0 +1,84 @@
+//! The verdict on made-up results, with no tool run. The `ginproof` package tests it end to end.
+
+mod findings;
+mod merging;
+mod planning;
+mod publishing;
+
+use serde_json::json;
+
+use super::plan::Plan;
+use super::{Options, Results, Stages};
+use crate::lines::{FileLines, Measurement, Status, Test};
+use crate::mutants::{self, Outcome, Sweep, Verdict};
+use crate::sample::Sample;
+
+fn options(stages: Stages) -> Options {
+    Options::new(stages, mutants::Options::new(".", "out"))
+}
+
+/// A run in the one package `p` that has measured nothing yet.
+fn begun(options: &Options) -> Results {
+    let sample = Sample::with_packages(&["p"]);
+    let plan = Plan::new(&sample.workspace, options).unwrap();
+    Results::begin(options, &sample.workspace, &plan)
+}
+
+/// One test, two lines and one mutant, with nothing wrong.
+fn passing(options: &Options) -> Results {
+    let mut results = begun(options);
+    results.measured = results.owes_lines().then(|| Measurement {
+        tests: vec![test("good", Status::Passed)],
+        files: vec![file(&[1, 1], Some(100.0))],
+    });
+    results.sweep = (options.stages != Stages::Coverage).then(|| sweep(&[Verdict::Caught]));
+    results
+}
+
+fn test(name: &str, status: Status) -> Test {
+    Test {
+        unit: "p".into(),
+        package: "p".into(),
+        binary_id: "p::suite".into(),
+        target: "suite".into(),
+        name: name.into(),
+        status,
+        seconds: 0.0,
+    }
+}
+
+/// `p/src/lib.rs`, whose lines ran this often.
+fn file(hits: &[u64], floor: Option<f64>) -> FileLines {
+    FileLines {
+        path: "p/src/lib.rs".into(),
+        unit: "p".into(),
+        hits: (1..).zip(hits.iter().copied()).collect(),
+        floor,
+        ..FileLines::default()
+    }
+}
+
+fn sweep(verdicts: &[Verdict]) -> Sweep {
+    let outcomes = verdicts.iter().enumerate();
+    Sweep {
+        version: Sweep::VERSION,
+        listed: verdicts.len(),
+        outcomes: outcomes.map(|(index, &it)| outcome(index, it)).collect(),
+        ..Sweep::default()
+    }
+}
+
+fn outcome(index: usize, verdict: Verdict) -> Outcome {
+    let place = json!({"line": 2, "column": 7});
+    let mutant = json!({
+        "name": "p/src/lib.rs:2:7: replace * with + in f",
+        "package": "p", "file": "p/src/lib.rs", "span": {"start": place, "end": place},
+        "replacement": "+", "genre": "BinaryOperator",
+        "diff": "--- a\n+++ b\n@@ -1,7 +1,7 @@\n 1\n 2\n 3\n-x * 2\n+x + 2\n 5\n 6\n 7\n",
+    });
+    serde_json::from_value(json!({"index": index, "mutant": mutant, "verdict": verdict})).unwrap()
+}
+
+fn ids(results: &Results) -> Vec<&'static str> {
+    results.findings().iter().map(|it| it.id).collect()
+}

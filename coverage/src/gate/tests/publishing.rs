@@ -1,0 +1,102 @@
+//! A pass has to rest on something.
+
+use rstest::rstest;
+use tempfile::TempDir;
+
+use super::*;
+
+fn refusal(mut results: Results) -> Option<String> {
+    let out = TempDir::new().unwrap();
+    let error = results.publish(out.path()).err();
+    assert_eq!(out.path().join(Results::FILE).exists(), error.is_none());
+    error.map(|error| error.to_string().replace("nothing to judge: ", ""))
+}
+
+fn measured(results: &mut Results) -> &mut Measurement {
+    results.measured.as_mut().unwrap()
+}
+
+fn no_test(results: &mut Results) {
+    measured(results).tests[0].status = Status::NotRun("ignored".into());
+}
+
+fn no_line(results: &mut Results) {
+    measured(results).files[0].hits.clear();
+}
+
+fn no_sweep(results: &mut Results) {
+    results.sweep = None;
+}
+
+fn no_mutant(results: &mut Results) {
+    results.sweep = Some(sweep(&[]));
+}
+
+fn none_tried(results: &mut Results) {
+    results.sweep = Some(sweep(&[Verdict::Unviable, Verdict::NotBuilt]));
+}
+
+#[rstest]
+#[case(no_test, "no test ran", [true, true, true])]
+#[case(no_line, "no line of code", [true, false, true])]
+#[case(no_sweep, "the mutants were not run", [true, true, true])]
+#[case(no_mutant, "there is no mutant", [true, false, true])]
+#[case(none_tried, "unviable or not built", [true, false, false])]
+fn an_empty_stage_is_refused_unless_a_change_or_a_shard_explains_it(
+    #[case] empty: fn(&mut Results),
+    #[case] cause: &str,
+    #[case] refused: [bool; 3],
+) {
+    let [whole, mut change, mut shard] = [Stages::All; 3].map(options);
+    change.base = Some("main".into());
+    shard.scope.shard = "0/2".parse().ok();
+    for (options, refused) in [whole, change, shard].iter().zip(refused) {
+        let mut results = passing(options);
+        empty(&mut results);
+        let named = refusal(results).map(|why| why.contains(cause));
+        assert_eq!(named, refused.then_some(true), "{options:?}");
+    }
+}
+
+#[rstest]
+#[case(Stages::All, "", true)]
+#[case(Stages::All, "0/2", true)]
+#[case(Stages::All, "1/2", false)]
+#[case(Stages::Coverage, "", true)]
+#[case(Stages::Mutants, "", false)]
+fn a_run_owes_only_its_own_stages(
+    #[case] stages: Stages,
+    #[case] shard: &str,
+    #[case] lines: bool,
+) {
+    let mut options = options(stages);
+    options.scope.shard = shard.parse().ok();
+    let results = passing(&options);
+    assert_eq!(
+        (results.owes_lines(), results.shard()),
+        (lines, options.scope.shard)
+    );
+    assert_eq!(refusal(results), None);
+}
+
+#[test]
+fn a_failure_is_reported_although_the_mutants_did_not_run() {
+    let mut results = passing(&options(Stages::All));
+    measured(&mut results).tests[0].status = Status::Failed("said".into());
+    no_sweep(&mut results);
+    assert_eq!(refusal(results), None);
+}
+
+#[test]
+fn results_carry_their_sources_and_read_back_the_same() {
+    let sample = Sample::with_packages(&["p"]);
+    let (root, mut results) = (&sample.workspace.root, passing(&options(Stages::All)));
+    results.keep_sources(root);
+    assert_eq!(results.sources["p/src/lib.rs"], Sample::SOURCE);
+    let before = results.clone();
+    results.publish(root).unwrap();
+    assert_eq!(
+        Results::read(&results.out().join(Results::FILE)).unwrap(),
+        before
+    );
+}
