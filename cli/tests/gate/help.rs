@@ -32,7 +32,7 @@ fn help_has_examples_and_fits_80_columns() {
 fn bash_completes_commands_and_flags() {
     let tree = Tree::empty();
     tree.write("script", tree.text("completions bash").exits(0).stdout);
-    let complete = r#"source script; COMP_WORDS=(ginproof "$@"); COMP_CWORD=$#
+    let complete = r#"source ./script; COMP_WORDS=(ginproof "$@"); COMP_CWORD=$#
         _ginproof ginproof "${COMP_WORDS[-1]}" "${COMP_WORDS[-2]}"; echo "${COMPREPLY[*]}""#;
     for (typed, offered) in [("mut", "mutants\n"), ("gate --in", "--in-diff\n")] {
         let mut bash = tree.program("bash");
