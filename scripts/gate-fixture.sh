@@ -2,12 +2,12 @@
 # Sourced by the scripts that try the gate with real tools. Builds ginproof and enters a scratch
 # directory that holds the crate `tiny`: 6 mutants, of which 2 survive, and 3 of 6 lines covered.
 
-# shellcheck source-path=SCRIPTDIR source=lib.sh
+# shellcheck source=scripts/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-build_ginproof
+build_ginproof --bins
 "$ginproof" doctor --install >/dev/null
 unset CARGO_TARGET_DIR GITHUB_ACTIONS
 
