@@ -6,10 +6,11 @@
 // The files of cases are compiled here and into the test binaries, under one name.
 extern crate self as ginproof_suites;
 
-pub mod hip;
 pub mod child;
+pub mod hip;
 pub mod proxy;
 pub mod trace;
+pub mod worker;
 
 mod case;
 

@@ -15,8 +15,8 @@
 mod port;
 
 use std::fs::File;
-use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::io::{self, Seek};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::panic::{self, AssertUnwindSafe};
@@ -172,7 +172,9 @@ impl Child {
 
     /// What it has written to its standard output and error so far.
     pub fn output(&self) -> String {
-        let mut bytes = vec![0; OUTPUT_BYTES];
+        // The child shares our position in the file.
+        let written = (&self.output).stream_position().unwrap_or(0) as usize;
+        let mut bytes = vec![0; written.min(OUTPUT_BYTES)];
         let read = self.output.read_at(&mut bytes, 0).unwrap_or(0);
         let text = String::from_utf8_lossy(&bytes[..read]);
         text.trim_end_matches('\0').to_owned()
@@ -187,6 +189,32 @@ impl Child {
                 libc::clock_gettime(clock, &mut time);
             }
             Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
+        }
+    }
+
+    /// Stops it for good, and says how it ended if it had, or was about to.
+    pub(crate) fn freeze(&mut self) -> Option<Lost> {
+        if self.end.is_none() {
+            // SAFETY: it is our child and not yet reaped, so the id is still its own.
+            unsafe { libc::kill(self.pid, libc::SIGSTOP) };
+        }
+        // A thread that is deep in a driver may never stop.
+        for _ in 0..5000 {
+            if self.has_ended() || self.is_stopped() {
+                break;
+            }
+            std::thread::sleep(Duration::from_micros(200));
+        }
+        self.end.clone()
+    }
+
+    fn is_stopped(&self) -> bool {
+        let options = libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT;
+        // SAFETY: zeroes are a valid `siginfo_t`, and the pointer is to a local.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            libc::waitid(libc::P_PID, self.pid.cast_unsigned(), &mut info, options);
+            info.si_pid() != 0
         }
     }
 
@@ -216,6 +244,13 @@ impl Child {
                 _ => Some(Lost::Exited(libc::WEXITSTATUS(status))),
             };
         }
+    }
+}
+
+/// Readable when a message is on its way, or the child has gone.
+impl AsFd for Child {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.port.as_fd()
     }
 }
 
@@ -252,7 +287,10 @@ fn settle_in(parent: u32, output: &File) {
         libc::setrlimit(libc::RLIMIT_CORE, &std::mem::zeroed());
         // Only the first process answers Ctrl-C.
         libc::signal(libc::SIGINT, libc::SIG_IGN);
-        libc::signal(libc::SIGTERM, libc::SIG_DFL);
+        // Rust's handler for stack overflows would swallow a fault that is raised or sent.
+        for signal in [libc::SIGTERM, libc::SIGSEGV, libc::SIGBUS] {
+            libc::signal(signal, libc::SIG_DFL);
+        }
         libc::dup2(output.as_raw_fd(), libc::STDOUT_FILENO);
         libc::dup2(output.as_raw_fd(), libc::STDERR_FILENO);
     }

@@ -2,7 +2,7 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -11,6 +11,9 @@ use serde::de::DeserializeOwned;
 
 /// The longest message. Foreign code shares the sender's process, and may write anything.
 pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+
+/// How long a reader may take no bytes, as when it is stopped, before a message is cut short.
+const SEND_LIMIT: Duration = Duration::from_secs(60);
 
 /// One end of the connection between a parent and its child.
 pub struct Port {
@@ -22,8 +25,11 @@ pub struct Port {
 }
 
 impl Port {
-    /// A port on one end of a socket pair.
-    pub fn over(socket: UnixStream) -> Self {
+    /// A port on a connected stream socket of any family.
+    pub fn over(socket: impl Into<OwnedFd>) -> Self {
+        let socket = UnixStream::from(socket.into());
+        // It fails only for what is no socket, and then so does every send.
+        let _ = socket.set_write_timeout(Some(SEND_LIMIT));
         Self {
             socket,
             unread: Vec::new(),
@@ -55,7 +61,7 @@ impl Port {
     }
 
     /// Reads at most once, and waits at most `time` for that.
-    pub(super) fn poll<T: DeserializeOwned>(
+    pub(crate) fn poll<T: DeserializeOwned>(
         &mut self,
         time: Duration,
     ) -> Result<Option<T>, String> {
@@ -76,13 +82,24 @@ impl Port {
         }
     }
 
+    /// As [`Port::poll`], where the other end must not go.
+    pub(crate) fn poll_open<T: DeserializeOwned>(
+        &mut self,
+        time: Duration,
+    ) -> Result<Option<T>, String> {
+        match self.poll(time)? {
+            None if self.closed => Err("the connection has closed".to_owned()),
+            message => Ok(message),
+        }
+    }
+
     /// Whether there are bytes to read now.
     pub(super) fn has_more(&self) -> bool {
         !self.closed && self.wait(Duration::ZERO)
     }
 
     /// Forgets what was sent, and takes no more.
-    pub(super) fn close(&mut self) {
+    pub(crate) fn close(&mut self) {
         // It fails only if the other end has gone already.
         let _ = self.socket.shutdown(Shutdown::Both);
         (self.unread, self.scanned, self.closed) = (Vec::new(), 0, true);
@@ -119,5 +136,11 @@ impl Port {
         let millis = i32::try_from(time.as_millis()).unwrap_or(i32::MAX);
         // SAFETY: the pointer and the count describe `watched`.
         unsafe { libc::poll(&mut watched, 1, millis) > 0 }
+    }
+}
+
+impl AsFd for Port {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.socket.as_fd()
     }
 }

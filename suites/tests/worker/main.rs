@@ -1,0 +1,22 @@
+//! Teams of worker processes, local and launched.
+
+mod fuzz;
+mod launched;
+mod local;
+
+use std::time::Duration;
+
+/// For jobs that are not meant to hang.
+const PATIENT: Duration = Duration::from_secs(60);
+
+fn block() -> ! {
+    loop {
+        std::thread::park();
+    }
+}
+
+/// Whether `pid` runs. An orphan stays a zombie until some other process reaps it.
+fn is_running(pid: u32) -> bool {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"));
+    stat.is_ok_and(|stat| !stat.contains(") Z "))
+}
