@@ -15,6 +15,7 @@ pub mod os;
 pub mod params;
 pub mod registry;
 pub mod rma;
+pub mod verbs;
 
 mod address;
 mod owner;
