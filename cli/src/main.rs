@@ -2,6 +2,7 @@
 
 mod commands;
 mod launcher;
+mod library;
 mod output;
 mod progress;
 

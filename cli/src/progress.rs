@@ -34,27 +34,29 @@ impl Meter {
         match progress {
             Progress::Stage(stage) if self.bar.is_hidden() => output::note(stage),
             Progress::Stage(stage) => self.bar.set_message(stage),
-            Progress::Judged { done, total } => self.count(done as u64, total as u64),
+            Progress::Judged { done, total } => self.count("mutants", done as u64, total as u64),
             _ => {}
         }
     }
 
-    fn count(&self, done: u64, total: u64) {
-        let first = self.bar.length().is_none();
+    /// Shows that `done` of `total` are done. A new `unit` starts a new stage.
+    pub fn count(&self, unit: &str, done: u64, total: u64) {
+        let first = self.bar.prefix() != unit;
         self.bar.set_length(total);
         self.bar.set_position(done);
         if first {
             // The builds before the first verdict say nothing of the pace after it.
             self.bar.reset_eta();
+            self.bar.set_prefix(unit.to_owned());
             self.logged.set(Instant::now());
             self.bar.set_style(style(
-                "[{bar:24}] {pos}/{len} mutants, about {eta} left  {wide_msg}",
+                "[{bar:24}] {pos}/{len} {prefix}, about {eta} left  {wide_msg}",
             ));
         }
         if self.bar.is_hidden() && done < total && self.logged.get().elapsed() >= LOG_INTERVAL {
             self.logged.set(Instant::now());
             let left = HumanDuration(self.bar.eta());
-            output::note(format_args!("{done}/{total} mutants, about {left} left"));
+            output::note(format_args!("{done}/{total} {unit}, about {left} left"));
         }
     }
 }

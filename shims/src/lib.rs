@@ -1,1 +1,3 @@
 //! ginproof's fakes under compiled code.
+
+pub mod library;

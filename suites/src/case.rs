@@ -28,6 +28,19 @@ pub enum Body {
     Sweep(Box<dyn Fn(&Rig) -> Swept + Send + Sync>),
 }
 
+impl Body {
+    /// Runs it once. A plain case that returns has succeeded.
+    pub(crate) fn run(&self, rig: &Rig) -> Swept {
+        match self {
+            Self::Plain(body) => {
+                body(rig);
+                Ok(())
+            }
+            Self::Sweep(body) => body(rig),
+        }
+    }
+}
+
 /// What came of a case.
 #[derive(Clone, Debug)]
 pub enum Outcome {
@@ -100,13 +113,7 @@ impl Case {
         let mut run = |fault| {
             let rig = fresh_rig();
             let not_run = rig.fake::<NotRun>();
-            let run = Run::of(rig, fault, |rig| match &self.body {
-                Body::Plain(body) => {
-                    body(rig);
-                    Ok(())
-                }
-                Body::Sweep(body) => body(rig),
-            });
+            let run = Run::of(rig, fault, |rig| self.body.run(rig));
             reason = reason.take().or(not_run.reason());
             run
         };

@@ -6,6 +6,7 @@
 // The files of cases are compiled here and into the test binaries, under one name.
 extern crate self as ginproof_suites;
 
+pub mod check;
 pub mod child;
 pub mod hip;
 pub mod proxy;
@@ -13,6 +14,7 @@ pub mod trace;
 pub mod worker;
 
 mod case;
+mod library;
 
 pub use ginproof_fakes as fakes;
 

@@ -1,5 +1,6 @@
 //! One file per command, each with its `Args` and a `run` that returns what to print.
 
+mod check;
 mod completions;
 mod coverage;
 mod doctor;
@@ -16,6 +17,7 @@ pub enum Command {
     Coverage(coverage::Args),
     Mutants(mutants::Args),
     Merge(merge::Args),
+    Check(check::Args),
     Replay(replay::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
@@ -28,6 +30,7 @@ impl Command {
             Self::Coverage(args) => coverage::run(args),
             Self::Mutants(args) => mutants::run(args),
             Self::Merge(args) => merge::run(args),
+            Self::Check(args) => check::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Doctor(args) => doctor::run(args),
             Self::Completions(args) => completions::run(args),

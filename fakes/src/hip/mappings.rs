@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::{Access, Grant, Handle, HipError, Location};
 
-use super::names::{MAPPING, RESERVATION};
+use super::names::{MAPPING, MEMORY, RESERVATION};
 use super::{AddressFree, AddressReserve, FakeHip, MemMap, MemSetAccess, MemUnmap, State, require};
 use crate::memory::{name_of, unalias};
 use crate::{Finding, FindingKind};
@@ -97,6 +97,15 @@ impl FakeHip {
     pub fn access(&self, address: DevicePtr, location: Location) -> Option<Access> {
         let state = self.state.lock();
         Some(state.mappings.holding(address.0)?.1.access_of(location))
+    }
+
+    /// Calls the memory at `start` by `name`, and its mapping and handle too, if it has them.
+    pub fn rename(&self, start: DevicePtr, name: &str) {
+        self.ledger().rename(RESERVATION.id(start.0), name);
+        if let Some(mapping) = self.state.lock().mappings.mapped.get(&start.0) {
+            self.ledger().rename(MAPPING.id(start.0), name);
+            self.ledger().rename(MEMORY.id(mapping.handle.0), name);
+        }
     }
 
     pub(super) fn on_address_reserve(&self, call: AddressReserve) -> Result<DevicePtr, HipError> {

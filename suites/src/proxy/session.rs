@@ -46,7 +46,7 @@ pub trait Drive {
     /// Starts the proxy and connects it as rank 0 of [`RANKS`].
     #[track_caller]
     fn connect(&self) -> Connection<'_> {
-        self.try_connect(RANKS).expect("the proxy connects")
+        self.try_connect(RANKS).expect("the proxy did not connect")
     }
 
     /// Connects, and creates contexts.
@@ -54,7 +54,7 @@ pub trait Drive {
     fn context(&self, config: Config) -> Session<'_> {
         self.connect()
             .create(config)
-            .expect("the proxy creates the contexts")
+            .expect("the proxy did not create the contexts")
     }
 }
 
@@ -158,6 +158,7 @@ impl<'rig> Connection<'rig> {
         if config.first_index != 0 {
             gpus.iter().for_each(|gpu| gpu.start_at(config.first_index));
         }
+        rig.fake::<Chosen>().0.lock().created(rig, &gpus);
         Ok(Session {
             context: Some(context),
             gpus,
@@ -241,7 +242,7 @@ impl<'rig> Session<'rig> {
     /// One tick that must succeed, and the operations that it submitted.
     #[track_caller]
     pub fn tick(&mut self) -> Vec<Op> {
-        self.progress().expect("the tick succeeds");
+        self.progress().expect("the tick failed");
         self.connection.rig.nic().take_ops()
     }
 

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use ginproof_fakes::gpu::Gpu;
 use ginproof_fakes::{Fake, Rig};
 use ginproof_proxy::Proxy;
 use ginproof_seams::gin::Gin;
@@ -49,6 +50,9 @@ pub trait Subject: Send + Sync {
 
     /// Starts it on the rig's fakes, as they and the parameters are configured now.
     fn start(&self, rig: &Rig) -> Box<dyn Gin>;
+
+    /// Told of each new set of contexts, by the kernel's side of each.
+    fn created(&self, _rig: &Rig, _gpus: &[Gpu]) {}
 }
 
 /// Our own proxy: the subject of a rig that was given no other.

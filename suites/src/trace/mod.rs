@@ -5,7 +5,9 @@
 mod format;
 mod play;
 mod read;
+mod script;
 
 pub use format::{Call, Hex, Line, Place, Post, Setup, SignalOp, Tick, Window};
 pub use play::{Difference, Player, ReplayError, replay};
 pub use read::{FORMAT, MAX_BYTES, Trace, TraceError};
+pub use script::Script;

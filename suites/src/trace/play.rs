@@ -6,6 +6,7 @@ use ginproof_fakes::Rig;
 use ginproof_fakes::rma::{Action, Op};
 use ginproof_seams::rma::{self, Mr, Request};
 use ginproof_seams::{PointerType, Status};
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::format::{Call, Hex, Line, Place, Post, Setup, SignalOp, Tick, Window};
@@ -13,7 +14,7 @@ use super::read::Trace;
 use crate::proxy::{Drive, Feature, Session};
 
 /// Where a proxy first departs from a trace.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Difference {
     /// The line of the file, from 1.

@@ -8,10 +8,25 @@ use ginproof_suites::proxy::prelude::*;
 fn refusal(rig: &Rig, gfd: Gfd) -> Status {
     let mut ctx = rig.context(rig.config().contexts(2).signals(5).counters(7));
     ctx.gpu().post(PEER, gfd);
-    let status = ctx.progress().expect_err("the descriptor is refused");
+    let Err(status) = ctx.progress() else {
+        panic!("{}", carried_out(rig, ctx));
+    };
     assert_eq!(rig.nic().take_ops(), []);
     assert_eq!((ctx.last_error(), ctx.gpu().consumed(PEER)), (Ok(true), 0));
     status
+}
+
+/// What came of a descriptor that should have been refused.
+fn carried_out(rig: &Rig, mut ctx: Session) -> String {
+    let ops = rig.nic().take_ops();
+    ctx.settle().expect("a later tick failed");
+    let sizes = Vec::from_iter(ops.iter().filter_map(Op::transfer).map(|it| it.size));
+    let signals = Vec::from_iter(ops.iter().filter_map(Op::signal).map(|it| it.op));
+    match (ctx.gpus()[1].counter(0), ctx.gpus()[1].signal(0)) {
+        (0, 0) => format!("it was sent, with sizes {sizes:?} and signals {signals:?}"),
+        (_, 0) => "it was sent, and changed the next context's counter".to_owned(),
+        _ => "it was sent, and changed the next context's signal".to_owned(),
+    }
 }
 
 cases!(

@@ -1,0 +1,181 @@
+//! The rig that a loaded library is attached to, and its parameters and log.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::{CStr, CString, c_char, c_int, c_ulong, c_void};
+use std::ptr;
+use std::sync::Arc;
+
+use ginproof_fakes::heap::FakeHeap;
+use ginproof_fakes::hip::FakeHip;
+use ginproof_fakes::params::FakeParams;
+use ginproof_fakes::{Finding, Rig, World};
+use ginproof_seams::hip::{HipError, Vendor};
+use ginproof_seams::params::Params;
+use parking_lot::{Mutex, RwLock};
+
+/// How the subject of a finding ends when the library made a call that we don't fake.
+pub const UNFAKED: &str = "is not faked";
+
+/// CUDA 13.0.
+pub(super) const CUDA_VERSION: u32 = 13_000;
+
+/// What a whole start of NCCL would have found out from the driver.
+const DETECTED: [(&str, &str); 2] = [("NCCL_CUMEM_ENABLE", "1"), ("NCCL_CUMEM_HOST_ENABLE", "0")];
+
+static ATTACHED: RwLock<Option<Arc<Bridge>>> = RwLock::new(None);
+
+/// The fakes that the library's calls go to.
+pub(super) struct Bridge {
+    pub world: World,
+    pub hip: Arc<FakeHip>,
+    pub heap: Arc<FakeHeap>,
+    /// Each block that came from `heap`, freed or not, with its size.
+    pub blocks: Mutex<HashMap<u64, usize>>,
+    params: Arc<FakeParams>,
+    /// The library keeps pointers into these.
+    texts: Mutex<HashSet<CString>>,
+}
+
+/// Keeps a rig attached to a [`Library`](super::Library).
+#[must_use = "the rig is detached when this is dropped"]
+pub struct Attachment(Arc<Bridge>);
+
+impl Attachment {
+    /// Attaches `rig`, whose runtime becomes CUDA.
+    ///
+    /// # Panics
+    ///
+    /// If a rig is attached already.
+    pub(super) fn of(rig: &Rig) -> Self {
+        rig.hip().configure(|runtime| {
+            (runtime.vendor, runtime.version) = (Vendor::Cuda, CUDA_VERSION);
+        });
+        let bridge = Arc::new(Bridge {
+            world: rig.world().clone(),
+            hip: rig.hip(),
+            heap: rig.fake(),
+            blocks: Mutex::default(),
+            params: rig.fake(),
+            texts: Mutex::default(),
+        });
+        let mut attached = ATTACHED.write();
+        assert!(attached.is_none(), "a library has one user at a time");
+        Self(Arc::clone(attached.insert(bridge)))
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        ATTACHED
+            .write()
+            .take_if(|bridge| Arc::ptr_eq(bridge, &self.0));
+    }
+}
+
+pub(super) fn attached() -> Option<Arc<Bridge>> {
+    ATTACHED.read().clone()
+}
+
+impl Bridge {
+    /// Holds it against the run that the library needs `what`, and gives CUDA's answer.
+    pub fn unfaked(&self, what: &str) -> HipError {
+        let finding = Finding::misuse(format!("{what} {UNFAKED}"));
+        let detail = "(the call failed, and reached no driver)";
+        self.world.ledger().report(finding.detail(detail));
+        HipError::NOT_SUPPORTED
+    }
+
+    /// `text` as a C string that lasts as long as the attachment.
+    pub fn keep(&self, text: &str) -> *const c_char {
+        let text = CString::new(text).unwrap_or_default();
+        let mut texts = self.texts.lock();
+        if !texts.contains(&text) {
+            texts.insert(text.clone());
+        }
+        texts.get(&text).map_or(ptr::null(), |kept| kept.as_ptr())
+    }
+}
+
+/// Our stand-in for one of NCCL's own functions, or for one that would find a driver.
+pub(super) fn stand_in(name: &str) -> Option<usize> {
+    let function = match name {
+        // It would read configuration files, and load a plugin.
+        "_Z11ncclInitEnvv" | "ncclParamIsCacheDisabled" => zero as *const (),
+        "_Z19ncclEnvPluginGetEnvPKc" => parameter as _,
+        "_ZL13ncclDebugLogV17ncclDebugLogLevelmPKcS1_iS1_P13__va_list_tag" => log as _,
+        "dlopen" => open_library as _,
+        "dlmopen" => open_library_in as _,
+        _ => return None,
+    };
+    Some(function.expose_provenance())
+}
+
+pub(super) extern "C" fn unfaked(name: &String) -> u32 {
+    attached()
+        .map_or(HipError::NOT_SUPPORTED, |bridge| bridge.unfaked(name))
+        .0
+}
+
+extern "C" fn zero() -> u32 {
+    0
+}
+
+/// # Safety
+///
+/// `text` must be null or end with a NUL.
+unsafe fn read(text: *const c_char) -> String {
+    // SAFETY: this function's contract.
+    let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) });
+    text.unwrap_or_default().to_string_lossy().into_owned()
+}
+
+unsafe extern "C" fn open_library(file: *const c_char) -> *mut c_void {
+    // SAFETY: `dlopen` takes a C string or null.
+    unfaked(&format!("dlopen({})", unsafe { read(file) }));
+    ptr::null_mut()
+}
+
+unsafe extern "C" fn open_library_in(_namespace: isize, file: *const c_char) -> *mut c_void {
+    // SAFETY: the same contract.
+    unsafe { open_library(file) }
+}
+
+unsafe extern "C" fn parameter(name: *const c_char) -> *const c_char {
+    // SAFETY: NCCL passes a C string.
+    let name = unsafe { read(name) };
+    let detected = DETECTED.iter().find(|(known, _)| *known == name);
+    let answer = |bridge: Arc<Bridge>| {
+        let set = bridge.params.get(&name);
+        Some(bridge.keep(set.as_deref().or(detected.map(|(_, value)| *value))?))
+    };
+    attached().and_then(answer).unwrap_or(ptr::null())
+}
+
+unsafe extern "C" {
+    /// On x86-64 a `va_list` is passed as a pointer.
+    fn vsnprintf(to: *mut c_char, room: usize, format: *const c_char, values: *mut c_void)
+    -> c_int;
+}
+
+unsafe extern "C" fn log(
+    level: c_int,
+    _subsystems: c_ulong,
+    _file: *const c_char,
+    _function: *const c_char,
+    _line: c_int,
+    format: *const c_char,
+    values: *mut c_void,
+) {
+    const WARN: c_int = 2;
+    const ATTENTION: c_int = 6;
+    let mut text = [0; 1024];
+    // SAFETY: the values are those of the format, and the text ends with a NUL.
+    let text = unsafe {
+        vsnprintf(text.as_mut_ptr(), text.len(), format, values);
+        read(text.as_ptr())
+    };
+    match level {
+        WARN | ATTENTION => tracing::warn!(target: "library", "{text}"),
+        _ => tracing::info!(target: "library", "{text}"),
+    }
+}

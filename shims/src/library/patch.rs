@@ -1,0 +1,138 @@
+//! Rewrites this process's copy of a loaded library.
+
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::ptr;
+
+use memmap2::MmapMut;
+
+use super::elf::Symbol;
+use super::{Image, Refusal};
+
+const PAGE: usize = 4096;
+const JUMP_BYTES: usize = 12;
+
+/// `movabs rax, target; jmp rax`. No argument is in `rax`, unless the call is variadic.
+fn jump(target: usize) -> [u8; JUMP_BYTES] {
+    let mut code = [0x48, 0xB8, 0, 0, 0, 0, 0, 0, 0, 0, 0xFF, 0xE0];
+    code[2..10].copy_from_slice(&target.to_le_bytes());
+    code
+}
+
+/// A library in memory. It is never unloaded, since it has exit handlers.
+pub(super) struct Module {
+    pub image: Image,
+    base: usize,
+}
+
+impl Module {
+    /// # Safety
+    ///
+    /// This runs the library's constructors.
+    pub unsafe fn load(image: &Image) -> Result<Self, Refusal> {
+        if !cfg!(target_arch = "x86_64") {
+            return Err(Refusal::Machine);
+        }
+        let path = CString::new(image.path.as_os_str().as_bytes()).map_err(io::Error::from)?;
+        // The loader knows a library by its path, so that must never come to mean another.
+        std::mem::forget(image.clone());
+        let mut link_map: *const usize = ptr::null();
+        // SAFETY: the caller trusts the library. A `link_map` starts with the load address,
+        // and after a failure `dlerror` has a message.
+        unsafe {
+            // Bound at once, or the loader would fill a slot again after we have.
+            let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
+            let out = (&raw mut link_map).cast();
+            if handle.is_null() || libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, out) != 0 {
+                let why = CStr::from_ptr(libc::dlerror()).to_string_lossy();
+                return Err(Refusal::Load(why.into_owned()));
+            }
+            Ok(Self {
+                image: image.clone(),
+                base: *link_map,
+            })
+        }
+    }
+
+    pub fn address_of(&self, symbol: &Symbol) -> *mut c_void {
+        self.at(symbol.offset)
+    }
+
+    pub fn find(&self, name: &str) -> Option<*mut c_void> {
+        Some(self.address_of(self.image.symbols.find(name)?))
+    }
+
+    fn at(&self, offset: u64) -> *mut c_void {
+        ptr::with_exposed_provenance_mut(self.base + offset as usize)
+    }
+
+    /// Sends calls elsewhere: `target` is asked about each function that the library
+    /// defines or imports, and each of its `pfn_` pointers, by the function's name.
+    ///
+    /// # Safety
+    ///
+    /// A target must be a function that can stand in for that one, and no thread may be
+    /// inside the library.
+    pub unsafe fn redirect(&self, target: impl Fn(&str) -> Option<usize>) -> Result<(), Refusal> {
+        let symbols = &self.image.symbols;
+        let slot = |offset, to: usize| {
+            // SAFETY: it is a pointer to a function of that name.
+            unsafe { self.write(offset, &to.to_le_bytes(), libc::PROT_WRITE) }
+        };
+        for symbol in &symbols.defined {
+            if !symbol.is_function {
+                let to = symbol.name.strip_prefix("pfn_").and_then(&target);
+                to.map_or(Ok(()), |to| slot(symbol.offset, to))?;
+            } else if let Some(to) = target(&symbol.name) {
+                if symbol.room < JUMP_BYTES as u64 {
+                    let why = format!("{} is too short to be replaced", symbol.name);
+                    return Err(Refusal::Unsupported(why));
+                }
+                // SAFETY: there is room for the jump at the function's start.
+                unsafe { self.write(symbol.offset, &jump(to), libc::PROT_EXEC) }?;
+            }
+        }
+        for import in &symbols.imports {
+            target(&import.name).map_or(Ok(()), |to| slot(import.offset, to))?;
+        }
+        Ok(())
+    }
+
+    /// Leaves the pages readable, and as `then` says.
+    unsafe fn write(&self, offset: u64, bytes: &[u8], then: c_int) -> Result<(), Refusal> {
+        let start = self.at(offset);
+        let lead = start.addr() % PAGE;
+        let protect = |also: c_int| {
+            let (first, length) = (start.wrapping_byte_sub(lead), lead + bytes.len());
+            // SAFETY: the pages are the library's, and none of its code is running.
+            match unsafe { libc::mprotect(first, length, libc::PROT_READ | also) } {
+                0 => Ok(()),
+                _ => Err(Refusal::Load(io::Error::last_os_error().to_string())),
+            }
+        };
+        protect(libc::PROT_WRITE)?;
+        // SAFETY: the range was just made writable. The mapping is private.
+        unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), start.cast(), bytes.len()) };
+        protect(then)
+    }
+}
+
+/// Makes a function for each of `names`, which ignores its arguments and calls `handler`
+/// with the name. They last for ever.
+pub(super) fn named_stubs(
+    names: &[&str],
+    handler: extern "C" fn(&String) -> u32,
+) -> Result<Vec<usize>, Refusal> {
+    const STUB_BYTES: usize = 32;
+    let mut code = MmapMut::map_anon(names.len().max(1) * STUB_BYTES)?;
+    for (stub, name) in code.chunks_mut(STUB_BYTES).zip(names) {
+        let name: *const String = Box::leak(Box::new((*name).to_owned()));
+        // `movabs rdi, name`
+        stub[..2].copy_from_slice(&[0x48, 0xBF]);
+        stub[2..10].copy_from_slice(&name.expose_provenance().to_le_bytes());
+        stub[10..][..JUMP_BYTES].copy_from_slice(&jump(handler as usize));
+    }
+    let first = Box::leak(Box::new(code.make_exec()?)).as_ptr().addr();
+    Ok((0..names.len()).map(|n| first + n * STUB_BYTES).collect())
+}

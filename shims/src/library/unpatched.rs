@@ -1,0 +1,71 @@
+//! A library that is loaded as it is.
+
+use std::any::Any;
+use std::ffi::c_void;
+
+use ginproof_seams::abi::gin::Imported;
+
+use super::image::{GIN_TABLE, RMA_POINTER};
+use super::patch::Module;
+use super::{Image, Interface, Refusal};
+
+/// A released library with no fakes: it calls the real CUDA, and reads the real environment.
+pub struct Unpatched {
+    pub(super) module: Module,
+    version: u32,
+}
+
+impl Unpatched {
+    /// Loads the library, for good.
+    ///
+    /// # Safety
+    ///
+    /// This runs the library's code, and trusts its symbols to be what NCCL's are.
+    pub unsafe fn load(image: &Image) -> Result<Self, Refusal> {
+        // SAFETY: the same contract.
+        let module = unsafe { Module::load(image) }?;
+        let get_version = module.find("ncclGetVersion").ok_or(Refusal::NotNccl)?;
+        let mut version = 0;
+        // SAFETY: that is the signature of NCCL's function.
+        unsafe {
+            let get_version: extern "C" fn(&mut u32) -> u32 = std::mem::transmute(get_version);
+            get_version(&mut version);
+        }
+        Ok(Self { module, version })
+    }
+
+    /// What `ncclGetVersion` says: 23203 is 2.32.3.
+    pub fn version(&self) -> u32 {
+        self.version
+    }
+
+    /// What its symbols say of its proxy.
+    pub fn interface(&self) -> Interface {
+        self.module.image.interface()
+    }
+
+    /// The address of any of its symbols, local ones too, by the name that `nm` prints.
+    pub fn symbol(&self, name: &str) -> Option<*mut c_void> {
+        self.module.find(name)
+    }
+
+    /// The library's proxy on the RMA table at `rma`. `backing` is kept until the proxy and
+    /// all that was made through it have gone.
+    ///
+    /// On a GPU, first call `_Z19ncclCudaLibraryInitv`, which finds the driver.
+    ///
+    /// # Safety
+    ///
+    /// The table must be of the version that [`Unpatched::interface`] names, need no
+    /// context from its `init`, and last as long as `backing`. The library has one pointer
+    /// to it, so no other proxy of this library may be in use.
+    pub unsafe fn gin(&self, rma: *const c_void, backing: impl Any + Send + Sync) -> Imported {
+        let find = |name| self.symbol(name).expect("an image has this symbol");
+        // SAFETY: the symbols are NCCL's, and the caller is their only user.
+        let imported = unsafe {
+            find(RMA_POINTER).cast::<*const c_void>().write(rma);
+            Imported::at(find(GIN_TABLE), self.interface().gin, backing)
+        };
+        imported.expect("an image has a version that we know")
+    }
+}
