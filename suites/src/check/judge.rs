@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::symptom::Symptom;
 use super::target::{Identity, Target};
 use super::trial::Trial;
-use crate::library::pins::{PINS, Pin, title};
+use crate::library::pins::{PINS, Pin};
 
 /// The result of [`check`](super::check).
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -149,7 +149,7 @@ impl Judge {
         let known = pin.is_some_and(|pin| self.applies(pin));
         let is_home = pin.is_some_and(|pin| pin.case == trial.name);
         let (id, message) = match pin {
-            Some(pin) => (pin.bug, title(pin.bug)),
+            Some(pin) => (pin.bug.0, pin.bug.1),
             None if symptom.kind == Symptom::UNFAKED => (Symptom::UNFAKED, &*symptom.text),
             None => (trial.rules[0], &*symptom.text),
         };
@@ -176,7 +176,7 @@ impl Judge {
         for pin in self.pins.iter().filter(|pin| pin.case == trial.name) {
             let showed = trial.symptoms.iter().any(|it| it.text == pin.symptom);
             if self.applies(pin) && !showed && !self.one_fault {
-                let message = format!("{} is pinned on this release, and did not show", pin.bug);
+                let message = format!("{} is pinned on this release, and did not show", pin.bug.0);
                 self.problem("stale-pin", &message, false).push(Sighting {
                     case: trial.name.clone(),
                     symptom: format!("pinned: {}", pin.symptom),

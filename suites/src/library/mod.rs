@@ -9,7 +9,7 @@ use ginproof_fakes::hip::MemMap;
 use ginproof_fakes::memory::ADDRESS;
 use ginproof_fakes::rma::Register;
 use ginproof_seams::gin::Gin;
-use ginproof_seams::{DevicePtr, PointerType};
+use ginproof_seams::{DevicePtr, PointerType, Status};
 use ginproof_shims::library::Library;
 
 use crate::proxy::{Feature, Subject};
@@ -41,6 +41,10 @@ impl Subject for Released {
 
     fn start(&self, rig: &Rig) -> Box<dyn Gin> {
         Box::new(self.library.gin(rig))
+    }
+
+    fn destroy_null_context(&self, rig: &Rig) -> Result<(), Status> {
+        self.library.gin(rig).destroy_null_context()
     }
 
     /// Names two resources by their roles, since a bug with either shows in every case.

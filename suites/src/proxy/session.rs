@@ -40,6 +40,9 @@ pub trait Drive {
     /// Starts the proxy. Set parameters and capabilities first.
     fn start(&self) -> Box<dyn Gin>;
 
+    /// Has the proxy's C table destroy a null context.
+    fn destroy_null_context(&self) -> Result<(), Status>;
+
     /// Starts the proxy and connects it as rank 0 of `ranks`.
     fn try_connect(&self, ranks: u32) -> Result<Connection<'_>, Status>;
 
@@ -81,6 +84,11 @@ impl Drive for Rig {
     fn start(&self) -> Box<dyn Gin> {
         let subject = Arc::clone(&self.fake::<Chosen>().0.lock());
         subject.start(self)
+    }
+
+    fn destroy_null_context(&self) -> Result<(), Status> {
+        let subject = Arc::clone(&self.fake::<Chosen>().0.lock());
+        subject.destroy_null_context(self)
     }
 
     fn try_connect(&self, ranks: u32) -> Result<Connection<'_>, Status> {

@@ -6,6 +6,8 @@ use std::sync::Arc;
 use ginproof_fakes::gpu::Gpu;
 use ginproof_fakes::{Fake, Rig};
 use ginproof_proxy::Proxy;
+use ginproof_seams::Status;
+use ginproof_seams::abi::gin::Lent;
 use ginproof_seams::gin::Gin;
 use parking_lot::Mutex;
 
@@ -50,6 +52,12 @@ pub trait Subject: Send + Sync {
 
     /// Starts it on the rig's fakes, as they and the parameters are configured now.
     fn start(&self, rig: &Rig) -> Box<dyn Gin>;
+
+    /// Has its C table destroy a null context, which nothing in [`Gin`] stands for. By
+    /// default that is the table which we export it through.
+    fn destroy_null_context(&self, rig: &Rig) -> Result<(), Status> {
+        Lent::new(self.start(rig).into())?.imported(15).ok_or(Status::Internal)?.destroy_null_context()
+    }
 
     /// Told of each new set of contexts, by the kernel's side of each.
     fn created(&self, _rig: &Rig, _gpus: &[Gpu]) {}

@@ -52,7 +52,8 @@ impl Script {
                 let most = if rng.u32(..16) == 0 { 40 } else { 5 };
                 for _ in 0..rng.u32(1..=most) {
                     let gfd = descriptor(rng, &setup).version(rng.u8(1..=newest));
-                    let words = gfd.noise(rng.u64(..)).words();
+                    let gfd = if rng.bool() { gfd.weak() } else { gfd };
+let words = gfd.noise(rng.u64(..)).words();
                     steps.push(Step::Post(Post {
                         context,
                         peer,
@@ -109,33 +110,27 @@ impl Script {
     }
 }
 
+/// Any descriptor that device code writes. Only a put has a counter.
 fn descriptor(rng: &mut Rng, setup: &Setup) -> Gfd {
     // Every width is as likely as any other.
     let mut up_to = |bits: u32| rng.u64(..) >> (64 - rng.u32(1..=bits));
-    let (size, value, from, to) = (up_to(57), up_to(64), up_to(63), up_to(63));
+    let (size, value, operand) = (up_to(57), up_to(64), up_to(64));
+    let (from, to) = (up_to(63), up_to(63));
     let [source, destination] = [(); 2].map(|()| Mr(rng.u64(1..1 << 63)));
-    let mut gfd = match rng.u32(..10) {
-        0 => va_signal_inc(source, from),
-        1 => va_signal_add(source, from, value),
-        2 => get(size).from(source, from).to(destination, to),
+    let put = match rng.u32(..10) {
+        0 => return va_signal_inc(source, from),
+        1 => return va_signal_add(source, from, operand),
+        2 => return get(size).from(source, from).to(destination, to),
         // With no signals to name, releases show G9.
-        3 if setup.signals > 0 => flush(),
-        kind => {
-            let gfd = match kind {
-                4..=6 => put_inline(rng.u64(1..=8), value),
-                _ => put(size).from(source, from),
-            };
-            match (gfd.to(destination, to), rng.u32(..4)) {
-                (gfd, 0) if setup.signals > 0 => gfd.signal_inc(rng.u32(..setup.signals)),
-                (gfd, 1) if setup.signals > 0 => {
-                    gfd.signal_add(rng.u32(..setup.signals), rng.u64(..))
-                }
-                (gfd, _) => gfd,
-            }
-        }
+        3 if setup.signals > 0 => return flush(),
+        4..=6 => put_inline(rng.u64(1..=8), value).to(destination, to),
+        _ => put(size).from(source, from).to(destination, to),
     };
-    if setup.counters > 0 && rng.u32(..3) == 0 {
-        gfd = gfd.counter(rng.u32(..setup.counters));
-    }
-    if rng.bool() { gfd.weak() } else { gfd }
+    let put = match (rng.u32(..4), rng.choice(0..setup.signals)) {
+        (0, Some(id)) => put.signal_inc(id),
+        (1, Some(id)) => put.signal_add(id, operand),
+        _ => put,
+    };
+    let counter = rng.choice(0..setup.counters).filter(|_| rng.bool());
+    counter.map_or(put, |id| put.counter(id))
 }

@@ -10,6 +10,7 @@ use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, PoisonError, RwLock};
 
+use super::Imported;
 use super::table::{
     ConfigV14, ConfigV15, Counts, DeviceHandle, PropertiesV14, PropertiesV15, Table, TableV14,
     TableV15,
@@ -50,6 +51,13 @@ impl Lent {
             15 => Some(ptr::from_ref(&V15).cast()),
             _ => None,
         }
+    }
+
+    /// The table of `version` behind [`Gin`] again, as a library's would be. The loan lasts
+    /// until that and all that was made through it have gone.
+    pub fn imported(self, version: u32) -> Option<Imported> {
+        // SAFETY: the table is ours, and works for as long as `self` lives.
+        unsafe { Imported::at(self.table(version)?, version, self) }
     }
 }
 

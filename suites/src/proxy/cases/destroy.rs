@@ -12,6 +12,12 @@ cases!(
         assert_eq!(calls.names()[0], "rma.destroy_context");
     }
 
+    #[rules(P8)]
+    fn destroying_a_null_context_succeeds(rig: &Rig) {
+        let _never = rig.on::<DestroyContext>().never();
+        assert_eq!(rig.destroy_null_context(), Ok(()));
+    }
+
     /// The ledger is the judge: of leaks, and of memory freed while it is registered.
     #[rules(P8, G3, G11)]
     fn destroy_releases_everything_and_deregisters_first(rig: &Rig) {
