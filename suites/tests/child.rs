@@ -42,7 +42,7 @@ fn a_panic_does_not_unwind_into_the_parents_code() {
 #[test]
 fn a_spin_ends_by_processor_time_and_a_block_by_the_clock() {
     let (cpu, wall) = (Duration::MAX, Duration::MAX);
-    let spin = || std::iter::repeat(()).for_each(std::hint::black_box);
+    let spin = || (0..u128::MAX).for_each(|turn| _ = std::hint::black_box(turn));
     assert_eq!(
         isolated(Patience { cpu: SOON, wall }, spin),
         Err(Lost::Hung)

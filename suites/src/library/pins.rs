@@ -14,19 +14,34 @@ pub(crate) struct Pin {
     pub everywhere: bool,
 }
 
-const G1: Bug = Bug("G1", "a DMA-BUF descriptor leaks when the plugin refuses twice");
-const G2: Bug = Bug("G2", "backend version 0 fails late, and leaks what was made");
+const G1: Bug = Bug(
+    "G1",
+    "a DMA-BUF descriptor leaks when the plugin refuses twice",
+);
+const G2: Bug = Bug(
+    "G2",
+    "backend version 0 fails late, and leaks what was made",
+);
 const G3: Bug = Bug("G3", "destroying contexts leaks their signal offsets");
-const G4: Bug = Bug("G4", "the queue size is no power of two when maxRecvs is none");
+const G4: Bug = Bug(
+    "G4",
+    "the queue size is no power of two when maxRecvs is none",
+);
 const G5: Bug = Bug("G5", "a poll batch of 2^31 stops all submission");
 const G6: Bug = Bug("G6", "a counter id is cut to 16 bits");
 const G7: Bug = Bug("G7", "a ring stalls at its 2^32nd descriptor");
 const G8: Bug = Bug("G8", "a failure while creating contexts leaks");
-const G9: Bug = Bug("G9", "a flush on a context with no signals has a null handle");
+const G9: Bug = Bug(
+    "G9",
+    "a flush on a context with no signals has a null handle",
+);
 const G10: Bug = Bug("G10", "a half-written descriptor makes the tick spin");
 const G11: Bug = Bug("G11", "inline staging is freed before it is deregistered");
 const G12: Bug = Bug("G12", "a descriptor that is out of range is carried out");
-const G13: Bug = Bug("G13", "when the plugin fails to close something, the rest leaks");
+const G13: Bug = Bug(
+    "G13",
+    "when the plugin fails to close something, the rest leaks",
+);
 const G14: Bug = Bug("G14", "a descriptor with no operation aborts the process");
 
 const ALL: &[u32] = &[23007, 23102, 23203, 23207];
@@ -37,12 +52,21 @@ const HANG: &str = "hang: the process hung, and was killed";
 const ABORT: &str = "crash: the process crashed with SIGABRT";
 
 const fn pin(bug: Bug, releases: &'static [u32], case: &'static str, symptom: &'static str) -> Pin {
-    Pin { bug, releases, case, symptom, everywhere: false }
+    Pin {
+        bug,
+        releases,
+        case,
+        symptom,
+        everywhere: false,
+    }
 }
 
 impl Pin {
     const fn everywhere(self) -> Self {
-        Self { everywhere: true, ..self }
+        Self {
+            everywhere: true,
+            ..self
+        }
     }
 }
 

@@ -56,7 +56,10 @@ pub trait Subject: Send + Sync {
     /// Has its C table destroy a null context, which nothing in [`Gin`] stands for. By
     /// default that is the table which we export it through.
     fn destroy_null_context(&self, rig: &Rig) -> Result<(), Status> {
-        Lent::new(self.start(rig).into())?.imported(15).ok_or(Status::Internal)?.destroy_null_context()
+        Lent::new(self.start(rig).into())?
+            .imported(15)
+            .ok_or(Status::Internal)?
+            .destroy_null_context()
     }
 
     /// Told of each new set of contexts, by the kernel's side of each.

@@ -53,7 +53,7 @@ impl Script {
                 for _ in 0..rng.u32(1..=most) {
                     let gfd = descriptor(rng, &setup).version(rng.u8(1..=newest));
                     let gfd = if rng.bool() { gfd.weak() } else { gfd };
-let words = gfd.noise(rng.u64(..)).words();
+                    let words = gfd.noise(rng.u64(..)).words();
                     steps.push(Step::Post(Post {
                         context,
                         peer,
