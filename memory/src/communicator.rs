@@ -94,7 +94,10 @@ impl Communicator {
         bootstrap: Option<Arc<dyn Bootstrap>>,
     ) -> Result<Self> {
         let is_listed = (rank as usize) < peers.len();
-        require(is_listed, Error::Argument("the rank is not one of the peers"))?;
+        require(
+            is_listed,
+            Error::Argument("the rank is not one of the peers"),
+        )?;
         let can_meet = bootstrap.is_some() || peers.len() == 1;
         require(can_meet, Error::Argument("several ranks need a bootstrap"))?;
         Ok(Self {

@@ -34,7 +34,9 @@ impl Discovery {
     /// The ranks that can map our memory, ourselves included, ascending.
     pub fn clique(&self) -> Vec<u32> {
         let members = (0..).zip(self.members.as_deref().unwrap_or_default());
-        members.filter_map(|(rank, &member)| (member == 1).then_some(rank)).collect()
+        members
+            .filter_map(|(rank, &member)| (member == 1).then_some(rank))
+            .collect()
     }
 
     /// Our index in [`Discovery::clique`].

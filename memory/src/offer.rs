@@ -91,9 +91,15 @@ impl Communicator {
             return process.import_handle(Shareable::Fabric(FabricHandle(offer.payload)));
         }
         let is_fd = offer.handle_type == HandleType::PosixFd as u64;
-        require(is_fd, Error::Unshareable(rank, "has no handle that can be imported"))?;
+        require(
+            is_fd,
+            Error::Unshareable(rank, "has no handle that can be imported"),
+        )?;
         let host = self.peers.get(rank as usize).map(|owner| owner.host);
-        let nearby = self.bootstrap.as_ref().filter(|_| host == Some(self.own().host));
+        let nearby = self
+            .bootstrap
+            .as_ref()
+            .filter(|_| host == Some(self.own().host));
         let problem = "is on another host, which a descriptor can't leave";
         let bootstrap = nearby.ok_or(Error::Unshareable(rank, problem))?;
         let fd = bootstrap.fetch_fd(rank, Handle(to_words(&offer.payload)[0]));

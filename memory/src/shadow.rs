@@ -143,7 +143,8 @@ impl ShadowPool {
         }
         self.open.clear();
         let process = &self.process;
-        result = result.and(process.freeing("wait for a stream", |hip| hip.stream_synchronize(stream)));
+        result =
+            result.and(process.freeing("wait for a stream", |hip| hip.stream_synchronize(stream)));
         if let Some(Source::Pool(pool)) = self.source.take() {
             result = result.and(pool.close());
         }
@@ -159,7 +160,8 @@ impl ShadowPool {
         stream: Stream,
     ) -> Result<()> {
         self.twin(object)?[offset..][..bytes.len()].copy_from_slice(bytes);
-        self.process.start_upload(object.offset(offset), bytes, stream)
+        self.process
+            .start_upload(object.offset(offset), bytes, stream)
     }
 
     fn choose_source(&self) -> Result<Source> {

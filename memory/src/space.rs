@@ -28,7 +28,7 @@ impl Space {
     /// only the gap after the last used range. Padding stays free (B9).
     pub fn alloc(&mut self, limit: u64, size: u64, alignment: u64) -> Result<u64> {
         let starts = std::iter::once(&0).chain(self.used.values());
-        let ends = self.used.keys().chain([&limit]);
+        let ends = self.used.keys().chain(std::iter::once(&limit));
         // With offset 0 in use there is no gap before the first range, not even an empty one.
         let mut gaps = starts.zip(ends).skip(self.used.contains_key(&0).into());
         let fit = gaps.find_map(|(start, &end)| {

@@ -9,6 +9,7 @@ extern crate self as ginproof_suites;
 pub mod check;
 pub mod child;
 pub mod hip;
+pub mod memory;
 pub mod proxy;
 pub mod trace;
 pub mod worker;

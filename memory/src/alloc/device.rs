@@ -23,7 +23,12 @@ pub enum Fill {
 impl Allocators {
     /// Memory on the current device. A block of 0 bytes is at null. Only VMM memory can be
     /// suspended, so `tracking` counts only with cuMem on.
-    pub fn device(&self, bytes: usize, fill: Fill, tracking: Option<Tracking<'_>>) -> Result<Block> {
+    pub fn device(
+        &self,
+        bytes: usize,
+        fill: Fill,
+        tracking: Option<Tracking<'_>>,
+    ) -> Result<Block> {
         if bytes == 0 {
             return Ok(Block::empty(self));
         }

@@ -29,7 +29,8 @@ pub(super) fn cumem(seams: &Seams, runtime: Runtime) -> bool {
 
 /// HIP's VMM was mended in 7.12, and the fixes went back into late builds of 7.0.
 fn has_working_vmm(runtime: Runtime) -> bool {
-    runtime.vendor == Vendor::Cuda || matches!(runtime.version, 70_051_831..70_060_000 | 71_260_540..)
+    runtime.vendor == Vendor::Cuda
+        || matches!(runtime.version, 70_051_831..70_060_000 | 71_260_540..)
 }
 
 fn device_has_vmm(Seams { hip, .. }: &Seams) -> bool {

@@ -95,7 +95,8 @@ impl DerefMut for HeapBlock {
 impl Drop for HeapBlock {
     fn drop(&mut self) {
         // SAFETY: the block is ours, and nothing borrows it any more.
-        self.start.inspect(|&start| unsafe { self.heap.free(start) });
+        self.start
+            .inspect(|&start| unsafe { self.heap.free(start) });
     }
 }
 

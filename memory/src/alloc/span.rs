@@ -74,7 +74,11 @@ impl Allocators {
         let range = self.hip().address_range(address);
         let (base, bytes) = range.trying_to("find the range of an address")?;
         // Some runtimes leave the base out.
-        let start = if base == DevicePtr::NULL { address } else { base };
+        let start = if base == DevicePtr::NULL {
+            address
+        } else {
+            base
+        };
         let holds = (start..start.offset(bytes)).contains(&address);
         require(holds, Error::StrayRange(address))?;
         Ok(Segment { start, bytes })

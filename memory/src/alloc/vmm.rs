@@ -173,7 +173,9 @@ impl Allocators {
     }
 
     pub(crate) fn map(&self, at: DevicePtr, bytes: usize, handle: Handle) -> Result<()> {
-        self.hip().mem_map(at, bytes, handle).trying_to("map memory")
+        self.hip()
+            .mem_map(at, bytes, handle)
+            .trying_to("map memory")
     }
 
     pub(crate) fn grant(&self, at: DevicePtr, bytes: usize, to: Location) -> Result<()> {

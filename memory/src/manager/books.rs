@@ -35,7 +35,11 @@ pub struct Totals {
 
 impl Totals {
     pub(super) fn of(&mut self, kind: Kind, imported: bool) -> &mut usize {
-        let side = if imported { &mut self.imported } else { &mut self.local };
+        let side = if imported {
+            &mut self.imported
+        } else {
+            &mut self.local
+        };
         match kind {
             Kind::Persist => &mut side.persist,
             Kind::Scratch => &mut side.scratch,
@@ -179,7 +183,8 @@ pub(super) fn address_error(address: DevicePtr, problem: &'static str) -> Error 
 
 impl Drop for Books {
     fn drop(&mut self) {
-        self.orphans.extend(std::mem::take(&mut self.entries).into_values());
+        self.orphans
+            .extend(std::mem::take(&mut self.entries).into_values());
         self.abandon_orphans();
     }
 }

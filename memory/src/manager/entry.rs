@@ -105,7 +105,13 @@ impl Role {
 
 impl Entry {
     pub fn backup_bytes(&self) -> usize {
-        let has_backup = matches!(self.role, Role::Local(Local { backup: Some(_), .. }));
+        let has_backup = matches!(
+            self.role,
+            Role::Local(Local {
+                backup: Some(_),
+                ..
+            })
+        );
         if has_backup { self.at.bytes } else { 0 }
     }
 
@@ -144,7 +150,10 @@ impl Entry {
     pub fn abandon(&mut self, process: &Allocators) {
         if self.state == State::Released {
             let reservation = Reservation(self.at.address, self.at.bytes);
-            or_warn(self.unmap(process).and_then(|()| reservation.release(process)));
+            or_warn(
+                self.unmap(process)
+                    .and_then(|()| reservation.release(process)),
+            );
         }
     }
 }

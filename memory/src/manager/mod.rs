@@ -67,7 +67,12 @@ pub enum Stat {
 impl Stat {
     /// The statistic that NCCL gives this number.
     pub fn from_code(code: usize) -> Result<Self> {
-        let all = [Self::Suspendable, Self::Suspended, Self::Persistent, Self::Total];
+        let all = [
+            Self::Suspendable,
+            Self::Suspended,
+            Self::Persistent,
+            Self::Total,
+        ];
         let found = all.get(code).copied();
         found.ok_or(Error::Argument("there is no such memory statistic"))
     }
@@ -172,7 +177,10 @@ impl Manager {
     fn work(&self, direction: Direction) -> Result<impl FnOnce() -> Result<()> + use<>> {
         let books = Arc::clone(self.enabled()?);
         let is_alone = Arc::strong_count(&self.owners) == 1;
-        require(is_alone, Error::Usage("split communicators share this memory"))?;
+        require(
+            is_alone,
+            Error::Usage("split communicators share this memory"),
+        )?;
         if Arc::strong_count(&self.queued[direction.opposite() as usize]) == 1 {
             direction.require_state(books.lock().suspended)?;
         }

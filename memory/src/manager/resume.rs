@@ -110,9 +110,15 @@ impl Entry {
 impl Local {
     fn refill(&self, comm: &Communicator, at: Allocation) -> Result<()> {
         // Ranks in this process use our own address, and import nothing.
-        let peers = self.peers.iter().filter_map(|&rank| comm.peers.get(rank as usize));
+        let peers = self
+            .peers
+            .iter()
+            .filter_map(|&rank| comm.peers.get(rank as usize));
         for peer in peers.filter(|peer| comm.shares_process_with(peer)) {
-            or_warn(comm.process.grant(at.address, at.bytes, Location::Device(peer.device)));
+            or_warn(
+                comm.process
+                    .grant(at.address, at.bytes, Location::Device(peer.device)),
+            );
         }
         let Some(backup) = self.backup.as_ref().and_then(PinnedBlock::start) else {
             return Ok(());

@@ -6,9 +6,9 @@ use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::{Handle, HandleType, Shareable};
 use parking_lot::Mutex;
 
+use super::Manager;
 use super::books::{Books, Totals, Untracked, address_error};
 use super::entry::{Allocation, Import, Kind, Origin, Role, State};
-use super::Manager;
 use crate::error::{Result, require};
 use crate::held::Held;
 use crate::{Block, Error};
@@ -123,7 +123,10 @@ impl Manager {
     pub fn mark_exported(&self, address: DevicePtr, peer: u32) -> Result<()> {
         self.with_books(Ok(()), |books| {
             let is_new = books.local(address)?.peers.insert(peer);
-            require(is_new, address_error(address, "is exported to that rank already"))
+            require(
+                is_new,
+                address_error(address, "is exported to that rank already"),
+            )
         })
     }
 

@@ -52,7 +52,11 @@ impl Layout {
 
         let stride = match process.param(STRIDE) {
             asked @ 1.. => asked as usize,
-            _ => comm.peers.iter().map(|peer| peer.total_memory).fold(1, usize::max),
+            _ => comm
+                .peers
+                .iter()
+                .map(|peer| peer.total_memory)
+                .fold(1, usize::max),
         };
         let stride = round_up(stride, STRIDE_UNIT)?;
         let reaches_all = is_one_team || options.gin.is_some();

@@ -70,7 +70,11 @@ impl Listings {
             self.add_block(stream)?;
         }
         listing.entry = self.free_entries.pop_first();
-        let words = [range.start.0, range.end.0 - range.start.0, listing.descriptor.0];
+        let words = [
+            range.start.0,
+            range.end.0 - range.start.0,
+            listing.descriptor.0,
+        ];
         self.write_entry(listing, words, stream)
     }
 
@@ -103,7 +107,10 @@ impl Listings {
         descriptor.extend(small.iter().flat_map(|&field| (field as u32).to_le_bytes()));
         descriptor.extend(to_bytes(&handles(memory.gin.first())));
         // Until GIN is active, the memory counts as one segment (W6).
-        descriptor.extend(to_bytes(&[listing.segments.0, memory.gin.len().max(1) as u64]));
+        descriptor.extend(to_bytes(&[
+            listing.segments.0,
+            memory.gin.len().max(1) as u64,
+        ]));
         self.pool.write(listing.descriptor, 0, &descriptor, stream)
     }
 
@@ -125,7 +132,8 @@ impl Listings {
     fn write_entry(&mut self, listing: &Listing, words: [u64; 3], stream: Stream) -> Result<()> {
         listing.entry.map_or(Ok(()), |entry| {
             let (block, at) = (entry / BLOCK_ENTRIES, entry % BLOCK_ENTRIES * ENTRY_BYTES);
-            self.pool.write(self.blocks[block], at, &to_bytes(&words), stream)
+            self.pool
+                .write(self.blocks[block], at, &to_bytes(&words), stream)
         })
     }
 
@@ -133,11 +141,13 @@ impl Listings {
     fn add_block(&mut self, stream: Stream) -> Result<()> {
         let (pool, process) = (&mut self.pool, &self.comm.process);
         let block = pool.alloc(BLOCK_BYTES, stream)?;
-        let chained = pool.write(block, 0, &[0; BLOCK_BYTES], stream).and_then(|()| {
-            process.wait_for(stream)?;
-            let link = |&last| pool.write(last, LINK_AT, &block.0.to_le_bytes(), stream);
-            self.blocks.last().map_or(Ok(()), link)
-        });
+        let chained = pool
+            .write(block, 0, &[0; BLOCK_BYTES], stream)
+            .and_then(|()| {
+                process.wait_for(stream)?;
+                let link = |&last| pool.write(last, LINK_AT, &block.0.to_le_bytes(), stream);
+                self.blocks.last().map_or(Ok(()), link)
+            });
         chained.inspect_err(|_| {
             or_warn(pool.free(block, stream));
         })?;
@@ -150,7 +160,10 @@ impl Listings {
 
 fn handles(slots: Option<&Slots>) -> Vec<u64> {
     let handles = slots.map(Slots::handles).unwrap_or_default();
-    let padded = handles.iter().map(|handle| handle.0).chain(std::iter::repeat(0));
+    let padded = handles
+        .iter()
+        .map(|handle| handle.0)
+        .chain(std::iter::repeat(0));
     padded.take(MAX_CONNECTIONS).collect()
 }
 

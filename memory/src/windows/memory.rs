@@ -87,11 +87,20 @@ impl Memory {
 
     /// This has to come before any registration, for a plugin may look the memory up (W5).
     pub fn link(&mut self, directory: &Directory, serial: u64) {
-        let parts = self.record.parts.iter().map(|part| (part.offset, part.bytes));
+        let parts = self
+            .record
+            .parts
+            .iter()
+            .map(|part| (part.offset, part.bytes));
         self.link = Some(directory.link(serial, self.primary(), self.own_slice(), parts));
     }
 
-    pub fn register_gin(&mut self, comm: &Communicator, layout: &Layout, gin: &Network) -> Result<()> {
+    pub fn register_gin(
+        &mut self,
+        comm: &Communicator,
+        layout: &Layout,
+        gin: &Network,
+    ) -> Result<()> {
         self.check_gin(comm, layout, gin)?;
         let vendor = comm.process.runtime().vendor;
         for part in &self.record.parts {
@@ -112,7 +121,12 @@ impl Memory {
         }
         let unlike = Error::Usage("with host segments, GIN needs the same segments on every rank");
         require(shapes.fewest_parts == shapes.most_parts, unlike)?;
-        let sizes: Vec<_> = self.record.parts.iter().map(|part| part.bytes as u64).collect();
+        let sizes: Vec<_> = self
+            .record
+            .parts
+            .iter()
+            .map(|part| part.bytes as u64)
+            .collect();
         let all = comm.gather_words(comm.world(), &sizes)?;
         require(all.iter().all(|theirs| *theirs == sizes), unlike)?;
         let disabled = Error::Usage("host segments need DMA-BUF, and NCCL_DMABUF_ENABLE is 0");
@@ -207,7 +221,12 @@ fn map_slice(
                 &imported
             }
         };
-        slices.map(team_rank, offer.address.0 as usize, offer.bytes, handle.get())?;
+        slices.map(
+            team_rank,
+            offer.address.0 as usize,
+            offer.bytes,
+            handle.get(),
+        )?;
     }
     Ok(())
 }

@@ -153,7 +153,10 @@ impl Windows {
     pub fn register(&self, buffer: Region, flags: Flags) -> Result<Pending> {
         let (start, bytes) = (DevicePtr(buffer.address()), buffer.size());
         let is_buffer = start != DevicePtr::NULL && bytes != 0;
-        require(is_buffer, Error::Argument("a window can't be null or empty"))?;
+        require(
+            is_buffer,
+            Error::Argument("a window can't be null or empty"),
+        )?;
         if !self.is_supported() {
             return Ok(Pending(Arc::new(Ok(Window::NULL).into())));
         }

@@ -67,7 +67,10 @@ impl Record {
                 handle,
             };
             let complaint = "a segment is in host memory, and NCCL_ELASTIC_BUFFER_REGISTER is 0";
-            require(layout.host_segments || !part.on_host(), Error::Argument(complaint))?;
+            require(
+                layout.host_segments || !part.on_host(),
+                Error::Argument(complaint),
+            )?;
             parts.push(part);
         }
         let (base, bytes) = (Some(base), span.bytes());

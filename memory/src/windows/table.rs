@@ -87,19 +87,29 @@ impl Table {
         });
         let (record, local, flat) = self.comm.agree(prepared)?;
         let (serial, memory) = self.share(&flat, record, flags)?;
-        self.list(serial, Registered {
-            memory,
-            listing: Listing::default(),
-            range: start..start.offset(bytes),
-            flags,
-            local: Some(local),
-        })
+        self.list(
+            serial,
+            Registered {
+                memory,
+                listing: Listing::default(),
+                range: start..start.offset(bytes),
+                flags,
+                local: Some(local),
+            },
+        )
     }
 
     /// The resources come first, so that whichever step fails, the other can be undone.
-    pub fn create_device_comm(&mut self, ready: Result<()>, bytes: usize, gin: bool) -> Result<Window> {
+    pub fn create_device_comm(
+        &mut self,
+        ready: Result<()>,
+        bytes: usize,
+        gin: bool,
+    ) -> Result<Window> {
         self.comm.agree(ready)?;
-        let resources = (bytes != 0).then(|| self.create_resources(bytes)).transpose()?;
+        let resources = (bytes != 0)
+            .then(|| self.create_resources(bytes))
+            .transpose()?;
         if gin && !self.gin.is_connected() {
             self.activate_gin().inspect_err(|_| {
                 or_warn(resources.map_or(Ok(()), |window| self.remove(window, Stream::NULL)));
@@ -131,7 +141,10 @@ impl Table {
 
     pub fn find(&self, address: DevicePtr) -> Option<Window> {
         let (&(_, serial), &window) = self.by_address.range(..=(address, u64::MAX)).next_back()?;
-        self.windows[&serial].range.contains(&address).then_some(window)
+        self.windows[&serial]
+            .range
+            .contains(&address)
+            .then_some(window)
     }
 
     pub fn offsets(&self) -> Vec<u64> {
@@ -184,22 +197,33 @@ impl Table {
     }
 
     fn create_resources(&mut self, bytes: usize) -> Result<Window> {
-        let prepared = self.flat().and_then(|flat| Ok((Record::create(&self.comm, bytes)?, flat)));
+        let prepared = self
+            .flat()
+            .and_then(|flat| Ok((Record::create(&self.comm, bytes)?, flat)));
         let (record, flat) = self.comm.agree(prepared)?;
         let (serial, memory) = self.share(&flat, record, Flags::default())?;
         let start = memory.primary();
-        self.comm.agree(self.comm.process.zero(start, memory.record.bytes))?;
-        self.list(serial, Registered {
-            memory,
-            listing: Listing::default(),
-            range: start..start.offset(bytes),
-            flags: Flags::default(),
-            local: None,
-        })
+        self.comm
+            .agree(self.comm.process.zero(start, memory.record.bytes))?;
+        self.list(
+            serial,
+            Registered {
+                memory,
+                listing: Listing::default(),
+                range: start..start.offset(bytes),
+                flags: Flags::default(),
+                local: None,
+            },
+        )
     }
 
     /// Stages 3 to 9.
-    fn share(&mut self, flat: &Arc<Flat>, record: Boxed<Record>, flags: Flags) -> Result<(u64, Memory)> {
+    fn share(
+        &mut self,
+        flat: &Arc<Flat>,
+        record: Boxed<Record>,
+        flags: Flags,
+    ) -> Result<(u64, Memory)> {
         let (comm, layout) = (&self.comm, &self.layout);
         let flags = MrFlags {
             force_strong_order: flags.strict_ordering,
@@ -226,14 +250,19 @@ impl Table {
         let comm = &self.comm;
         let private = comm.agree(comm.process.private_stream())?;
         let stream = private.get();
-        let added = self.listings.add(&mut new.listing, &new.memory, &new.range, stream);
+        let added = self
+            .listings
+            .add(&mut new.listing, &new.memory, &new.range, stream);
         comm.agree(added.and_then(|()| comm.process.wait_for(stream)))
             .and_then(|()| comm.barrier(comm.world(), LISTED))
             .inspect_err(|_| {
                 or_warn(self.listings.remove(&new.listing, stream));
             })?;
         let window = Window(new.listing.descriptor);
-        comm.process.windows().lock().insert(window, new.range.clone());
+        comm.process
+            .windows()
+            .lock()
+            .insert(window, new.range.clone());
         self.by_handle.insert(window, serial);
         self.by_address.insert((new.range.start, serial), window);
         self.windows.insert(serial, new);
@@ -263,7 +292,8 @@ impl Table {
 
     fn describe_all(&mut self, stream: Stream) -> Result<()> {
         for each in self.windows.values() {
-            self.listings.describe(&each.listing, &each.memory, &each.range, stream)?;
+            self.listings
+                .describe(&each.listing, &each.memory, &each.range, stream)?;
         }
         self.comm.process.wait_for(stream)
     }

@@ -1,0 +1,135 @@
+//! The memory units on a rig's fakes.
+
+use std::sync::Arc;
+
+use ginproof_fakes::Rig;
+use ginproof_fakes::bootstrap::Ranks;
+use ginproof_fakes::exit::FakeExit;
+use ginproof_fakes::group::FakeGroup;
+use ginproof_fakes::heap::FakeHeap;
+use ginproof_memory::{Allocators, Communicator, Peer, Seams};
+use ginproof_seams::DevicePtr;
+use ginproof_seams::hip::Hip;
+
+use super::subject::{Chosen, Offsets, Shadows, Subject};
+
+/// Builds the memory units on a [`Rig`]. Set parameters and capabilities first.
+pub trait OnRig {
+    /// Makes `subject` the offset allocator and shadow pool under test, in place of ours.
+    fn set_memory_subject(&self, subject: Arc<dyn Subject>);
+
+    /// An empty offset allocator of the subject.
+    fn space(&self) -> Box<dyn Offsets>;
+
+    /// An empty shadow pool of the subject.
+    fn shadow_pool(&self) -> Box<dyn Shadows>;
+
+    /// The allocators of a new process.
+    fn allocators(&self) -> Allocators;
+
+    /// As [`OnRig::allocators`], with cuMem on.
+    fn vmm_allocators(&self) -> Allocators;
+
+    /// A communicator of one rank on device 0, in the rig's groups.
+    fn alone(&self, allocators: &Allocators) -> Communicator;
+
+    /// One of `ranks`, in the rig's groups. Its device becomes this thread's.
+    fn join(
+        &self,
+        allocators: &Allocators,
+        ranks: &Ranks,
+        rank: u32,
+        peers: &[Peer],
+    ) -> Communicator;
+
+    /// What a kernel would read.
+    ///
+    /// # Panics
+    ///
+    /// If no GPU can reach all of those bytes.
+    fn read_device(&self, start: DevicePtr, bytes: usize) -> Vec<u8>;
+
+    /// Writes as a kernel would.
+    ///
+    /// # Panics
+    ///
+    /// If no GPU can reach all of those bytes.
+    fn write_device(&self, start: DevicePtr, bytes: &[u8]);
+}
+
+/// Ranks on one machine, each with a process and a GPU of its own.
+pub fn one_host(ranks: u32) -> Vec<Peer> {
+    let peer = |rank: u32| Peer::new(0, rank.into(), rank as i32);
+    (0..ranks).map(peer).collect()
+}
+
+impl OnRig for Rig {
+    fn set_memory_subject(&self, subject: Arc<dyn Subject>) {
+        *self.fake::<Chosen>().0.lock() = subject;
+    }
+
+    fn space(&self) -> Box<dyn Offsets> {
+        subject_of(self).space(self)
+    }
+
+    fn shadow_pool(&self) -> Box<dyn Shadows> {
+        subject_of(self).shadow_pool(self)
+    }
+
+    fn allocators(&self) -> Allocators {
+        let host = self.host();
+        Allocators::start(Seams {
+            hip: host.hip,
+            heap: self.fake::<FakeHeap>(),
+            params: host.params,
+            os: host.os,
+            exit: self.fake::<FakeExit>(),
+        })
+    }
+
+    fn vmm_allocators(&self) -> Allocators {
+        self.set_param("NCCL_CUMEM_ENABLE", 1);
+        self.allocators()
+    }
+
+    fn alone(&self, allocators: &Allocators) -> Communicator {
+        let comm = Communicator::join(allocators, 0, one_host(1), None);
+        comm.expect("one rank needs no bootstrap")
+            .with_group(self.fake::<FakeGroup>())
+    }
+
+    fn join(
+        &self,
+        allocators: &Allocators,
+        ranks: &Ranks,
+        rank: u32,
+        peers: &[Peer],
+    ) -> Communicator {
+        let switched = self.hip().set_device(peers[rank as usize].device);
+        switched.expect("the rig has the rank's device");
+        let comm = Communicator::join(
+            allocators,
+            rank,
+            peers.to_vec(),
+            Some(ranks.bootstrap(rank)),
+        );
+        comm.expect("the rank is a peer")
+            .with_group(self.fake::<FakeGroup>())
+    }
+
+    #[track_caller]
+    fn read_device(&self, start: DevicePtr, bytes: usize) -> Vec<u8> {
+        let view = self.memory().device_view(start, bytes);
+        view.expect("a GPU can reach the bytes").read()
+    }
+
+    #[track_caller]
+    fn write_device(&self, start: DevicePtr, bytes: &[u8]) {
+        let view = self.memory().device_view(start, bytes.len());
+        view.expect("a GPU can reach the bytes").write(bytes);
+    }
+}
+
+fn subject_of(rig: &Rig) -> Arc<dyn Subject> {
+    Arc::clone(&rig.fake::<Chosen>().0.lock())
+}

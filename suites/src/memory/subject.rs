@@ -1,0 +1,104 @@
+//! Whose offset allocator and shadow pool a rig tests.
+
+use std::ptr::NonNull;
+use std::sync::Arc;
+
+use ginproof_fakes::{Fake, Rig};
+use ginproof_memory::{ShadowPool, Space};
+use ginproof_seams::hip::Stream;
+use ginproof_seams::{DevicePtr, HostPtr, Status};
+use parking_lot::Mutex;
+
+use super::OnRig;
+
+/// An implementation that the memory cases can run on.
+pub trait Subject: Send + Sync {
+    /// `ncclSpaceConstruct`.
+    fn space(&self, rig: &Rig) -> Box<dyn Offsets>;
+
+    /// `ncclShadowPoolConstruct`, on the rig's GPU runtime.
+    fn shadow_pool(&self, rig: &Rig) -> Box<dyn Shadows>;
+}
+
+/// An offset allocator, which is destroyed when it is dropped.
+pub trait Offsets {
+    /// `ncclSpaceAlloc`.
+    fn alloc(&mut self, limit: u64, size: u64, alignment: u64) -> Result<u64, Status>;
+
+    /// `ncclSpaceFree`.
+    fn free(&mut self, offset: u64, size: u64) -> Result<(), Status>;
+
+    /// Where used ranges start and end, ascending, without 0.
+    fn boundaries(&self) -> Vec<u64>;
+}
+
+/// A shadow pool. Dropping it destroys it, unless it has been closed.
+pub trait Shadows {
+    /// `ncclShadowPoolAlloc`: the object and its twin.
+    fn alloc(&mut self, size: usize, on: Stream) -> Result<(DevicePtr, Option<HostPtr>), Status>;
+
+    /// `ncclShadowPoolToHost`.
+    fn twin(&mut self, object: DevicePtr) -> Result<Option<HostPtr>, Status>;
+
+    /// `ncclShadowPoolFree`.
+    fn free(&mut self, object: DevicePtr, on: Stream) -> Result<(), Status>;
+
+    /// `ncclShadowPoolDestruct`, on the default stream or on one of its own.
+    fn close(self: Box<Self>) -> Result<(), Status>;
+}
+
+/// Our own units: the subject of a rig that was given no other.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Own;
+
+impl Subject for Own {
+    fn space(&self, _: &Rig) -> Box<dyn Offsets> {
+        Box::new(Space::default())
+    }
+
+    fn shadow_pool(&self, rig: &Rig) -> Box<dyn Shadows> {
+        Box::new(ShadowPool::new(&rig.allocators()))
+    }
+}
+
+impl Offsets for Space {
+    fn alloc(&mut self, limit: u64, size: u64, alignment: u64) -> Result<u64, Status> {
+        Ok(Space::alloc(self, limit, size, alignment)?)
+    }
+
+    fn free(&mut self, offset: u64, size: u64) -> Result<(), Status> {
+        Ok(Space::free(self, offset, size)?)
+    }
+
+    fn boundaries(&self) -> Vec<u64> {
+        Space::boundaries(self)
+    }
+}
+
+impl Shadows for ShadowPool {
+    fn alloc(&mut self, size: usize, on: Stream) -> Result<(DevicePtr, Option<HostPtr>), Status> {
+        let object = ShadowPool::alloc(self, size, on)?;
+        Ok((object, Shadows::twin(self, object)?))
+    }
+
+    fn twin(&mut self, object: DevicePtr) -> Result<Option<HostPtr>, Status> {
+        let twin = ShadowPool::twin(self, object)?;
+        Ok((!twin.is_empty()).then(|| HostPtr(NonNull::from(twin).cast())))
+    }
+
+    fn free(&mut self, object: DevicePtr, on: Stream) -> Result<(), Status> {
+        Ok(ShadowPool::free(self, object, on)?)
+    }
+
+    fn close(mut self: Box<Self>) -> Result<(), Status> {
+        Ok(self.clear(Stream::NULL)?)
+    }
+}
+
+pub(super) struct Chosen(pub Mutex<Arc<dyn Subject>>);
+
+impl Fake for Chosen {
+    fn attach(_: &Rig) -> Self {
+        Self(Mutex::new(Arc::new(Own)))
+    }
+}
