@@ -2,10 +2,11 @@
 //!
 //! It is kept between runs so that its `target` stays warm. Nothing in it is trusted: each run
 //! compares every file with the original, so a run that was killed leaves no trace in the next.
+//! The original is read only once, into a snapshot, so the user may go on editing it.
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File, FileType, TryLockError};
 use std::io::ErrorKind;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
@@ -25,21 +26,11 @@ pub(super) struct TreeCopy {
     pub home: PathBuf,
     /// The copied workspace.
     pub root: PathBuf,
-    original: PathBuf,
-    /// Directories of the original that hold only what tools wrote.
-    generated: [PathBuf; 3],
-    with_version_control: bool,
+    /// What `root` holds without a mutant.
+    snapshot: PathBuf,
     /// From the root.
     build_scripts: Vec<String>,
     _lock: File,
-}
-
-/// The state of one [`TreeCopy::restore`].
-struct Pass<'a> {
-    keep: &'a HashSet<PathBuf>,
-    /// The links to outside directories that led to the present one.
-    followed: Vec<PathBuf>,
-    removed: bool,
 }
 
 impl TreeCopy {
@@ -55,8 +46,6 @@ impl TreeCopy {
         let tag = work.join(CACHE_TAG);
         fs::write(&tag, "Signature: 8a477f597d28d172789f06886806bc55\n").at(&tag)?;
         let (home, lock) = first_free(&work)?;
-        let original = workspace.root.canonicalize().at(&workspace.root)?;
-        let target = &workspace.target_directory;
         let scripts = workspace
             .packages
             .iter()
@@ -67,16 +56,24 @@ impl TreeCopy {
                 .filter_map(|script| workspace.relative(&script.src_path))
                 .collect(),
             root: home.join("tree"),
+            snapshot: home.join("snapshot"),
             home,
+            _lock: lock,
+        };
+        let original = workspace.root.canonicalize().at(&workspace.root)?;
+        let target = &workspace.target_directory;
+        let mut snapshot = Snapshot {
             generated: [
                 original.join("target"),
                 target.canonicalize().unwrap_or_else(|_| target.clone()),
                 out.canonicalize().at(out)?,
             ],
-            original,
+            original: &original,
+            copy: &copy,
             with_version_control,
-            _lock: lock,
+            followed: Vec::new(),
         };
+        snapshot.take(&original, &copy.snapshot)?;
         copy.restore(&HashSet::new())?;
         Ok(copy)
     }
@@ -95,27 +92,40 @@ impl TreeCopy {
 
     /// Undoes every change, except to the build directory and the files in `keep`.
     pub fn restore(&self, keep: &HashSet<PathBuf>) -> Result<(), Error> {
-        let mut pass = Pass {
-            keep,
-            followed: Vec::new(),
-            removed: false,
-        };
-        self.mirror(&self.original, &self.root, &mut pass)?;
-        // A build script may have made what was removed, and has to make it again.
-        if pass.removed {
-            self.build_scripts
-                .iter()
-                .try_for_each(|script| self.touch(script))?;
+        let mut removed = false;
+        let mut pending = vec![(self.snapshot.clone(), self.root.clone())];
+        while let Some((from, to)) = pending.pop() {
+            let spared: &[&str] = if to == self.root {
+                &["target", "Cargo.lock"]
+            } else {
+                &[]
+            };
+            removed |= mirror(&from, &to, spared, |source, kind, copied| {
+                if keep.contains(copied) {
+                    return Ok(true);
+                }
+                if kind.is_dir() {
+                    pending.push((source.into(), copied.into()));
+                } else if kind.is_file() {
+                    put_file(source, &fs::read(source).at(source)?, copied)?;
+                } else {
+                    let target = fs::read_link(source).at(source)?;
+                    // Cargo sees only the time of what a link leads to.
+                    if put_link(&target, copied)? && target.starts_with(&self.root) {
+                        let _ = set_modified(&target);
+                    }
+                }
+                Ok(true)
+            })?;
         }
-        Ok(())
+        // A build script may have made what was removed, and has to make it again.
+        let mut scripts = self.build_scripts.iter().filter(|_| removed);
+        scripts.try_for_each(|script| self.touch(script))
     }
 
     /// Makes Cargo build `file` again.
     pub fn touch(&self, file: &str) -> Result<(), Error> {
-        let path = self.resolve(file)?;
-        File::open(&path)
-            .and_then(|file| file.set_modified(SystemTime::now()))
-            .at(&path)
+        set_modified(&self.resolve(file)?)
     }
 
     /// Where `file`, given from the root, really is. Writing there can't reach the original.
@@ -133,109 +143,140 @@ impl TreeCopy {
             path.display()
         )))
     }
+}
 
-    fn mirror(&self, from: &Path, to: &Path, pass: &mut Pass) -> Result<(), Error> {
-        if !to.symlink_metadata().is_ok_and(|entry| entry.is_dir()) {
-            files::remove(to)?;
-            fs::create_dir(to).at(to)?;
-        }
-        let mut kept = HashSet::<OsString>::new();
-        if to == self.root {
-            kept.extend(["target", "Cargo.lock"].map(Into::into));
-        }
-        for entry in fs::read_dir(from).at(from)? {
-            let entry = entry.at(from)?;
-            let (name, source) = (entry.file_name(), entry.path());
-            if self.leaves_out(&name, &source) {
-                continue;
-            }
-            let (kind, copied) = (entry.file_type().at(&source)?, to.join(&name));
-            let done = if pass.keep.contains(&copied) {
-                Ok(())
-            } else if kind.is_dir() {
-                self.mirror(&source, &copied, pass)
-            } else if kind.is_symlink() {
-                self.mirror_link(&source, &copied, pass)
-            } else if kind.is_file() {
-                self.mirror_file(&source, &copied)
-            } else {
-                continue;
+/// Reads the original, and writes what the copy needs in order to mean the same.
+struct Snapshot<'a> {
+    original: &'a Path,
+    copy: &'a TreeCopy,
+    /// Directories of the original that hold only what tools wrote.
+    generated: [PathBuf; 3],
+    with_version_control: bool,
+    /// The links to outside directories that led to the present one.
+    followed: Vec<PathBuf>,
+}
+
+impl Snapshot<'_> {
+    fn take(&mut self, from: &Path, to: &Path) -> Result<(), Error> {
+        let each = |source: &Path, kind: FileType, copied: &Path| {
+            let done = match kind {
+                _ if self.leaves_out(source) => return Ok(false),
+                _ if kind.is_dir() => self.take(source, copied),
+                _ if kind.is_symlink() => self.take_link(source, copied),
+                _ if kind.is_file() => self.take_file(source, copied),
+                _ => return Ok(false),
             };
             match done {
                 // An editor's temporary file may vanish at any moment.
-                Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => {}
-                other => kept.extend(other.map(|()| Some(name))?),
+                Err(Error::Io { source, .. }) if source.kind() == ErrorKind::NotFound => Ok(false),
+                done => done.map(|()| true),
             }
-        }
-        for entry in fs::read_dir(to).at(to)? {
-            let entry = entry.at(to)?;
-            if !kept.contains(&entry.file_name()) {
-                files::remove(&entry.path())?;
-                pass.removed = true;
-            }
-        }
-        Ok(())
+        };
+        mirror(from, to, &[], each).map(drop)
     }
 
-    fn leaves_out(&self, name: &OsStr, path: &Path) -> bool {
-        RESULTS.iter().any(|own| name == *own)
-            || !self.with_version_control && VERSION_CONTROL.iter().any(|own| name == *own)
+    fn leaves_out(&self, path: &Path) -> bool {
+        let is_one_of = |names: &[&str]| names.iter().any(|name| path.ends_with(name));
+        is_one_of(&RESULTS)
+            || !self.with_version_control && is_one_of(&VERSION_CONTROL)
             || self.generated.iter().any(|dir| dir == path)
             || path.join(CACHE_TAG).exists()
     }
 
-    fn mirror_file(&self, from: &Path, to: &Path) -> Result<(), Error> {
-        let mut bytes = fs::read(from).at(from)?;
-        let place = to.strip_prefix(&self.root).unwrap_or(to);
-        if let Some(text) = manifest::relocated(&bytes, place, &self.original, &self.root) {
-            bytes = text.into_bytes();
-        }
-        // Mutants have to be written into sources that the user keeps read-only.
-        let mode = fs::metadata(from).at(from)?.permissions().mode() | 0o600;
-        let same_kind = to
-            .symlink_metadata()
-            .is_ok_and(|old| old.permissions().mode() == mode);
-        // A changed file gets the present time, never the original's: Cargo goes by time alone.
-        if !same_kind || fs::read(to).at(to)? != bytes {
-            files::remove(to)?;
-            fs::write(to, bytes).at(to)?;
-            fs::set_permissions(to, fs::Permissions::from_mode(mode)).at(to)?;
-        }
-        Ok(())
+    fn take_file(&self, from: &Path, to: &Path) -> Result<(), Error> {
+        let bytes = fs::read(from).at(from)?;
+        let place = to.strip_prefix(&self.copy.snapshot).unwrap_or(to);
+        let relocated = manifest::relocated(&bytes, place, self.original, &self.copy.root);
+        put_file(from, &relocated.map_or(bytes, String::into_bytes), to)
     }
 
     /// No link may lead from the copy to a source file of the user's.
-    fn mirror_link(&self, from: &Path, to: &Path, pass: &mut Pass) -> Result<(), Error> {
+    fn take_link(&mut self, from: &Path, to: &Path) -> Result<(), Error> {
         let target = match from.canonicalize() {
             Err(_) => fs::read_link(from).at(from)?,
-            Ok(real) => match real.strip_prefix(&self.original) {
-                Ok(inside) => self.root.join(inside),
-                Err(_) if real.is_file() => return self.mirror_file(&real, to),
+            Ok(real) => match real.strip_prefix(self.original) {
+                Ok(inside) => self.copy.root.join(inside),
+                Err(_) if real.is_file() => return self.take_file(&real, to),
                 Err(_)
                     if self.original.starts_with(&real)
-                        || pass.followed.contains(&real)
+                        || self.followed.contains(&real)
                         || !holds_rust(&real) =>
                 {
                     real
                 }
                 Err(_) => {
-                    pass.followed.push(real.clone());
-                    let done = self.mirror(&real, to, pass);
-                    pass.followed.pop();
+                    self.followed.push(real.clone());
+                    let done = self.take(&real, to);
+                    self.followed.pop();
                     return done;
                 }
             },
         };
-        if fs::read_link(to).ok().as_ref() != Some(&target) {
-            files::remove(to)?;
-            symlink(&target, to).at(to)?;
-            // Cargo sees only the time of what a link leads to.
-            if target.starts_with(&self.root) {
-                let _ = File::open(&target).and_then(|file| file.set_modified(SystemTime::now()));
-            }
-        }
-        Ok(())
+        put_link(&target, to).map(drop)
     }
+}
+
+/// Makes `to` a directory that holds only what is `spared` and the entries of `from` for which
+/// `each` returns true. Says whether it removed anything.
+fn mirror(
+    from: &Path,
+    to: &Path,
+    spared: &[&str],
+    mut each: impl FnMut(&Path, FileType, &Path) -> Result<bool, Error>,
+) -> Result<bool, Error> {
+    if !to.symlink_metadata().is_ok_and(|entry| entry.is_dir()) {
+        files::remove(to)?;
+        fs::create_dir(to).at(to)?;
+    }
+    let mut kept: HashSet<OsString> = spared.iter().map(Into::into).collect();
+    for entry in fs::read_dir(from).at(from)? {
+        let entry = entry.at(from)?;
+        let (name, source) = (entry.file_name(), entry.path());
+        if each(&source, entry.file_type().at(&source)?, &to.join(&name))? {
+            kept.insert(name);
+        }
+    }
+    let mut removed = false;
+    for entry in fs::read_dir(to).at(to)? {
+        let entry = entry.at(to)?;
+        if !kept.contains(&entry.file_name()) {
+            files::remove(&entry.path())?;
+            removed = true;
+        }
+    }
+    Ok(removed)
+}
+
+/// Gives `to` these `bytes` and the mode of `like`, unless it has them.
+fn put_file(like: &Path, bytes: &[u8], to: &Path) -> Result<(), Error> {
+    // Mutants have to be written into sources that the user keeps read-only.
+    let mode = fs::metadata(like).at(like)?.permissions().mode() | 0o600;
+    let same_kind = to
+        .symlink_metadata()
+        .is_ok_and(|old| old.permissions().mode() == mode);
+    // A changed file gets the present time, never the original's: Cargo goes by time alone.
+    if !same_kind || fs::read(to).at(to)? != bytes {
+        files::remove(to)?;
+        fs::write(to, bytes).at(to)?;
+        fs::set_permissions(to, fs::Permissions::from_mode(mode)).at(to)?;
+    }
+    Ok(())
+}
+
+/// Says whether the link is new.
+fn put_link(target: &Path, to: &Path) -> Result<bool, Error> {
+    if fs::read_link(to).is_ok_and(|old| old == target) {
+        return Ok(false);
+    }
+    files::remove(to)?;
+    symlink(target, to).at(to)?;
+    Ok(true)
+}
+
+fn set_modified(path: &Path) -> Result<(), Error> {
+    File::open(path)
+        .and_then(|file| file.set_modified(SystemTime::now()))
+        .at(path)
 }
 
 fn first_free(work: &Path) -> Result<(PathBuf, File), Error> {
@@ -257,5 +298,5 @@ fn holds_rust(dir: &Path) -> bool {
 }
 
 fn is_rust(file: &Path) -> bool {
-    file.extension().is_some_and(|extension| extension == "rs")
+    file.extension() == Some(OsStr::new("rs"))
 }
