@@ -4,13 +4,15 @@ use std::collections::{BTreeSet, HashSet};
 use std::env;
 use std::fs;
 use std::os::unix::fs::symlink;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use tempfile::TempDir;
 
 use super::config::Config;
 use super::copy::TreeCopy;
+use super::limits::Rules;
 use super::{Mutant, Options};
 use crate::error::At;
 use crate::workspace::{self, Package, Workspace};
@@ -125,6 +127,13 @@ impl<'a> Lab<'a> {
         cargo
     }
 
+    pub fn rules(&self) -> Rules {
+        Rules {
+            limits: self.options.limits,
+            least_time: Duration::from_secs_f64(self.config.minimum_test_timeout.unwrap_or(0.0)),
+        }
+    }
+
     pub fn caps_lints(&self) -> bool {
         self.options.cap_lints.unwrap_or(self.config.cap_lints)
     }
@@ -221,6 +230,30 @@ impl<'a> Lab<'a> {
             .iter()
             .flat_map(|package| self.dependencies(package, Some("build")));
         self.with_dependencies(macros.chain(tools))
+    }
+
+    /// The members that use `name`, at any remove and be it only in their tests, and itself.
+    pub fn with_dependents(&self, name: &str) -> BTreeSet<&str> {
+        let members = self.workspace.packages.iter();
+        let mut pending: Vec<_> = members.clone().filter(|it| it.name == name).collect();
+        let mut found = BTreeSet::new();
+        while let Some(package) = pending.pop() {
+            if found.insert(&*package.name) {
+                pending.extend(members.clone().filter(|it| it.depends_on(package)));
+            }
+        }
+        found
+    }
+
+    /// The member in whose directory a file of the copy lies.
+    pub fn package_of(&self, file: &Path) -> Option<&str> {
+        let file = self
+            .workspace
+            .root
+            .join(file.strip_prefix(&self.copy.root).ok()?);
+        let around = self.workspace.packages.iter();
+        let around = around.filter(|package| file.starts_with(package.dir()));
+        Some(&around.max_by_key(|package| package.dir())?.name)
     }
 
     fn with_dependencies<'s>(

@@ -6,24 +6,45 @@
 
 use std::time::{Duration, Instant};
 
-use super::lab::Lab;
+use super::Limits;
 use crate::process::Process;
 
 const UNMUTATED_TIME: Duration = Duration::from_secs(600);
 const LEAST_CPU: Duration = Duration::from_secs(1);
-/// Threads that spin on each other burn more CPU time when they share a core.
 const LEAST_CPU_OF_THREADS: Duration = Duration::from_secs(5);
 const LEAST_SLEEP: Duration = Duration::from_secs(10);
 const SLOWDOWN: u32 = 20;
+/// A longer gap between two samples means that we were held up ourselves.
+const LONGEST_GAP: Duration = Duration::from_millis(250);
 
-/// What a test has used, or may use, with all its children.
-#[derive(Clone, Copy, Debug, Default)]
+/// What a test has used, with all its children.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Usage {
     pub cpu: Duration,
     pub asleep: Duration,
     pub memory: u64,
     pub processes: usize,
-    pub threads: u64,
+    /// The most that wanted a core at once.
+    pub busy_threads: usize,
+}
+
+/// What a test may use, with all its children.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Budget {
+    pub cpu: Duration,
+    /// Threads that spin on each other burn more CPU time when they have to share a core.
+    pub cpu_of_threads: Duration,
+    pub asleep: Duration,
+    pub memory: u64,
+    pub processes: usize,
+}
+
+/// The user's settings, from which each budget follows.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Rules {
+    pub limits: Limits,
+    /// `minimum_test_timeout`
+    pub least_time: Duration,
 }
 
 impl Usage {
@@ -34,72 +55,73 @@ impl Usage {
             asleep: self.asleep.max(other.asleep),
             memory: self.memory.max(other.memory),
             processes: self.processes.max(other.processes),
-            threads: self.threads.max(other.threads),
+            busy_threads: self.busy_threads.max(other.busy_threads),
         }
     }
 
+    /// How long it takes on a core of its own.
+    pub fn time(&self) -> Duration {
+        self.cpu + self.asleep
+    }
+
     /// The limit of `budget` that this is over, in words.
-    pub fn excess(&self, budget: &Self) -> Option<String> {
+    pub fn excess(&self, budget: &Budget) -> Option<String> {
+        let cpu = match self.busy_threads {
+            0 | 1 => budget.cpu,
+            _ => budget.cpu_of_threads,
+        };
         if self.processes > budget.processes {
             Some(format!("stopped at over {} processes", budget.processes))
         } else if self.memory > budget.memory {
-            Some(format!(
-                "stopped at over {} MiB of memory",
-                budget.memory >> 20
-            ))
-        } else if self.cpu > budget.cpu {
-            Some(format!("stopped after {:.1?} of CPU time", budget.cpu))
+            let mebibytes = budget.memory >> 20;
+            Some(format!("stopped at over {mebibytes} MiB of memory"))
+        } else if self.cpu > cpu {
+            Some(format!("stopped after {cpu:.1?} of CPU time"))
         } else if self.asleep > budget.asleep {
             Some(format!("stopped after {:.1?} asleep", budget.asleep))
         } else {
             None
         }
     }
+}
 
+impl Rules {
     /// What a test may use without a mutant.
-    pub fn unmutated(lab: &Lab) -> Self {
-        let time = lab.options.limits.timeout.unwrap_or(UNMUTATED_TIME);
-        Self {
+    pub fn unmutated(&self) -> Budget {
+        let time = self.limits.timeout.unwrap_or(UNMUTATED_TIME);
+        Budget {
             cpu: time,
+            cpu_of_threads: time,
             asleep: time,
             memory: u64::MAX,
             processes: usize::MAX,
-            threads: 0,
         }
     }
 
-    /// What a test that normally uses `self` may use before a mutant is said to hang it.
-    pub fn budget(&self, lab: &Lab) -> Self {
-        let limits = &lab.options.limits;
-        let configured = Duration::from_secs_f64(lab.config.minimum_test_timeout.unwrap_or(0.0));
+    /// What a test with this `usual` usage may use before a mutant is said to hang it.
+    pub fn budget(&self, usual: &Usage) -> Budget {
         let time = |usual: Duration, least: Duration| {
-            limits
-                .timeout
-                .unwrap_or_else(|| (usual * SLOWDOWN).max(least).max(configured))
+            let derived = (usual * SLOWDOWN).max(least).max(self.least_time);
+            self.limits.timeout.unwrap_or(derived)
         };
-        // libtest runs a test on a second thread.
-        let least_cpu = if self.threads > 2 {
-            LEAST_CPU_OF_THREADS
-        } else {
-            LEAST_CPU
-        };
-        Self {
-            cpu: time(self.cpu, least_cpu),
-            asleep: time(self.asleep, LEAST_SLEEP),
-            memory: limits.memory.saturating_add(2 * self.memory),
-            processes: limits.processes.saturating_add(2 * self.processes),
-            threads: 0,
+        Budget {
+            cpu: time(usual.cpu, LEAST_CPU),
+            cpu_of_threads: time(usual.cpu, LEAST_CPU_OF_THREADS),
+            asleep: time(usual.asleep, LEAST_SLEEP),
+            memory: self.limits.memory.saturating_add(2 * usual.memory),
+            processes: self.limits.processes.saturating_add(2 * usual.processes),
         }
     }
 
     /// Enough to suspect a hang, and to try the other tests before waiting this one out.
-    pub fn first_look(&self, lab: &Lab) -> Self {
-        let budget = self.budget(lab);
-        Self {
-            cpu: budget.cpu.min(self.cpu * 3 + Duration::from_millis(15)),
-            asleep: budget
-                .asleep
-                .min(self.asleep * 3 + Duration::from_millis(100)),
+    pub fn first_look(&self, usual: &Usage) -> Budget {
+        let budget = self.budget(usual);
+        let cpu = budget.cpu.min(usual.cpu * 3 + Duration::from_millis(15));
+        let asleep = usual.asleep * 3 + Duration::from_millis(100);
+        Budget {
+            cpu,
+            cpu_of_threads: cpu,
+            asleep: budget.asleep.min(asleep),
             ..budget
         }
     }
@@ -108,34 +130,104 @@ impl Usage {
 /// Adds up samples of one test's processes.
 pub(super) struct Meter {
     pub usage: Usage,
-    sampled: Instant,
-    was_busy: bool,
+    /// When the last sample was taken, if it found every thread asleep.
+    asleep_at: Option<Instant>,
 }
 
 impl Meter {
     pub fn start() -> Self {
         Self {
             usage: Usage::default(),
-            sampled: Instant::now(),
-            was_busy: true,
+            asleep_at: None,
         }
     }
 
     pub fn sample(&mut self, processes: &[Process]) {
-        let now = Instant::now();
-        let busy = processes.is_empty() || processes.iter().any(Process::is_busy);
-        // A long gap means that we were held up ourselves, and says nothing about the test.
-        let gap = (now - self.sampled).min(Duration::from_millis(250));
-        if !busy && !self.was_busy {
-            self.usage.asleep += gap;
-        }
-        (self.sampled, self.was_busy) = (now, busy);
-        self.usage = self.usage.max(Usage {
+        let sample = Usage {
             cpu: processes.iter().map(|process| process.cpu).sum(),
             asleep: Duration::ZERO,
             memory: processes.iter().map(|process| process.memory).sum(),
             processes: processes.len(),
-            threads: processes.iter().map(|process| process.threads).sum(),
-        });
+            busy_threads: processes.iter().map(Process::busy_threads).sum(),
+        };
+        self.add(sample, Instant::now());
+    }
+
+    fn add(&mut self, sample: Usage, now: Instant) {
+        // With no process, the test is still waiting to be started.
+        let asleep_at = (sample.processes > 0 && sample.busy_threads == 0).then_some(now);
+        if let (Some(before), Some(now)) = (self.asleep_at, asleep_at) {
+            self.usage.asleep += (now - before).min(LONGEST_GAP);
+        }
+        (self.usage, self.asleep_at) = (self.usage.max(sample), asleep_at);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    fn usage(cpu: u64, asleep: u64, mebibytes: u64, processes: usize, busy: usize) -> Usage {
+        Usage {
+            cpu: Duration::from_millis(cpu),
+            asleep: Duration::from_millis(asleep),
+            memory: mebibytes << 20,
+            processes,
+            busy_threads: busy,
+        }
+    }
+
+    #[rstest]
+    #[case::at_every_limit(usage(1000, 10_000, 1030, 134, 1), "")]
+    #[case::cpu(usage(1001, 0, 0, 1, 1), "stopped after 1.0s of CPU time")]
+    #[case::spinning_threads(usage(5000, 0, 0, 1, 2), "")]
+    #[case::cpu_of_threads(usage(5001, 0, 0, 1, 2), "stopped after 5.0s of CPU time")]
+    #[case::sleep(usage(0, 10_001, 0, 1, 0), "stopped after 10.0s asleep")]
+    #[case::memory(usage(0, 0, 1031, 1, 1), "stopped at over 1030 MiB of memory")]
+    #[case::processes(usage(0, 0, 0, 135, 1), "stopped at over 134 processes")]
+    fn a_quick_test_gets_the_least_limits(#[case] used: Usage, #[case] why: &str) {
+        let budget = Rules::default().budget(&usage(2, 0, 3, 3, 1));
+        assert_eq!(used.excess(&budget).unwrap_or_default(), why);
+    }
+
+    #[test]
+    fn time_follows_the_test_unless_the_user_has_set_it() {
+        let slow = usage(2000, 3000, 0, 1, 1);
+        let seconds = |it: Budget| [it.cpu, it.cpu_of_threads, it.asleep].map(|t| t.as_secs());
+        let mut rules = Rules::default();
+        assert_eq!(seconds(rules.budget(&slow)), [40, 40, 60]);
+        assert_eq!(seconds(rules.first_look(&slow)), [6, 6, 9]);
+        rules.least_time = Duration::from_secs(50);
+        assert_eq!(seconds(rules.budget(&slow)), [50, 50, 60]);
+        rules.limits.timeout = Some(Duration::from_secs(4));
+        for budget in [
+            rules.budget(&slow),
+            rules.first_look(&slow),
+            rules.unmutated(),
+        ] {
+            assert_eq!(seconds(budget), [4; 3]);
+        }
+    }
+
+    #[rstest]
+    #[case::asleep(1, [0, 0, 0], 100, 200)]
+    #[case::waiting_for_a_core(1, [1, 1, 1], 100, 0)]
+    #[case::busy_in_between(1, [0, 1, 0], 100, 0)]
+    #[case::not_started(0, [0, 0, 0], 100, 0)]
+    #[case::we_were_held_up(1, [0, 0, 0], 60_000, 500)]
+    fn only_sleep_that_was_seen_is_charged(
+        #[case] processes: usize,
+        #[case] busy: [usize; 3],
+        #[case] gap: u64,
+        #[case] asleep: u128,
+    ) {
+        let (mut meter, mut now) = (Meter::start(), Instant::now());
+        for busy in busy {
+            now += Duration::from_millis(gap);
+            meter.add(usage(0, 0, 0, processes, busy), now);
+        }
+        assert_eq!(meter.usage.time().as_millis(), asleep);
     }
 }

@@ -1,16 +1,18 @@
 //! Runs programs so that none of their processes outlives them, or us.
 
+mod launcher;
 mod supervisor;
 mod tree;
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus, Output, Stdio};
 use std::time::{Duration, Instant};
 
-pub(crate) use tree::{Process, Tree};
+pub(crate) use launcher::{Launcher, Program};
+pub(crate) use tree::Process;
 
 /// Like [`Command::output`], under a supervisor. A death by signal N shows as status 128 + N.
 pub(crate) fn output(command: &mut Command) -> io::Result<Output> {
@@ -57,17 +59,13 @@ impl Supervised {
         ];
         Ok(Self {
             supervisor: Some(child.id().cast_signed()),
-            streams: pipes.map(|pipe| Stream {
-                pipe: pipe.map(File::from),
-                bytes: Vec::new(),
-                keep,
-            }),
+            streams: pipes.map(|pipe| Stream::of(pipe, keep)),
         })
     }
 
-    /// A view of the program's processes.
-    pub fn tree(&self) -> Tree {
-        Tree::below(self.supervisor.unwrap_or_default())
+    /// The program and all that it has started, parents before their children.
+    pub fn processes(&self) -> Vec<Process> {
+        self.supervisor.map(tree::below).unwrap_or_default()
     }
 
     /// Collects output for at most `time`, and says whether the program has ended.
@@ -78,16 +76,9 @@ impl Supervised {
             let Some(left) = deadline.checked_duration_since(Instant::now()) else {
                 return Ok(false);
             };
-            let mut polled = self.streams.each_ref().map(|stream| libc::pollfd {
-                fd: stream.pipe.as_ref().map_or(-1, File::as_raw_fd),
-                events: libc::POLLIN,
-                revents: 0,
-            });
-            let millis = i32::try_from(left.as_millis() + 1).unwrap_or(i32::MAX);
-            // SAFETY: the pointer and the count describe `polled`.
-            retry(|| unsafe { libc::poll(polled.as_mut_ptr(), 2, millis) })?;
-            for (stream, polled) in self.streams.iter_mut().zip(polled) {
-                if polled.revents != 0 {
+            let ready = readable(self.streams.each_ref().map(Stream::descriptor), left)?;
+            for (stream, ready) in self.streams.iter_mut().zip(ready) {
+                if ready {
                     stream.read()?;
                 }
             }
@@ -102,17 +93,13 @@ impl Supervised {
             .streams
             .each_mut()
             .map(|s| std::mem::take(&mut s.bytes));
-        let time = |t: libc::timeval| {
-            Duration::from_secs(t.tv_sec.unsigned_abs())
-                + Duration::from_micros(t.tv_usec.unsigned_abs())
-        };
         Ok(Finished {
             output: Output {
                 status,
                 stdout,
                 stderr,
             },
-            cpu: time(usage.ru_utime) + time(usage.ru_stime),
+            cpu: cpu_time(&usage),
             peak_memory: usage.ru_maxrss.unsigned_abs() * 1024,
         })
     }
@@ -144,6 +131,19 @@ struct Stream {
 }
 
 impl Stream {
+    fn of(pipe: Option<OwnedFd>, keep: usize) -> Self {
+        Self {
+            pipe: pipe.map(File::from),
+            bytes: Vec::new(),
+            keep,
+        }
+    }
+
+    /// -1 once it has ended, which `poll` ignores.
+    fn descriptor(&self) -> RawFd {
+        self.pipe.as_ref().map_or(-1, File::as_raw_fd)
+    }
+
     fn read(&mut self) -> io::Result<()> {
         let Some(pipe) = &mut self.pipe else {
             return Ok(());
@@ -158,6 +158,27 @@ impl Stream {
         }
         Ok(())
     }
+}
+
+/// Waits for at most `time` until one of the files can be read, and says which can.
+fn readable<const N: usize>(files: [RawFd; N], time: Duration) -> io::Result<[bool; N]> {
+    let mut polled = files.map(|fd| libc::pollfd {
+        fd,
+        events: libc::POLLIN,
+        revents: 0,
+    });
+    let millis = i32::try_from(time.as_micros().div_ceil(1000)).unwrap_or(i32::MAX);
+    // SAFETY: the pointer and the count describe `polled`.
+    retry(|| unsafe { libc::poll(polled.as_mut_ptr(), N as _, millis) })?;
+    Ok(polled.map(|file| file.revents != 0))
+}
+
+fn cpu_time(usage: &libc::rusage) -> Duration {
+    let time = |t: libc::timeval| {
+        Duration::from_secs(t.tv_sec.unsigned_abs())
+            + Duration::from_micros(t.tv_usec.unsigned_abs())
+    };
+    time(usage.ru_utime) + time(usage.ru_stime)
 }
 
 fn retry(mut call: impl FnMut() -> libc::c_int) -> io::Result<()> {
@@ -221,10 +242,9 @@ mod tests {
     fn dropping_ends_a_running_program_and_its_children() {
         let mut child =
             Supervised::spawn(&mut shell("setsid sleep 600 & sleep 600 & wait"), 0).unwrap();
-        let mut tree = child.tree();
         let processes = loop {
             assert!(!child.run_for(Duration::from_millis(5)).unwrap());
-            let processes = tree.processes();
+            let processes = child.processes();
             if processes.len() == 3 {
                 break processes;
             }

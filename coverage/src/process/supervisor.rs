@@ -24,15 +24,43 @@ pub(super) fn interpose(command: &mut Command) {
 
 /// Forks, and returns only in the process that goes on to run the program.
 fn split(parent: pid_t) -> io::Result<()> {
-    // SAFETY: plain system calls on locals, in a process that has one thread.
-    unsafe {
-        let mut signals = mem::zeroed();
-        let mut before = mem::zeroed();
-        libc::sigemptyset(&raw mut signals);
-        for signal in [libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
-            libc::sigaddset(&raw mut signals, signal);
+    let signals = take_office(parent);
+    // SAFETY: this process has one thread.
+    match unsafe { libc::fork() } {
+        -1 => return Err(io::Error::last_os_error()),
+        0 => become_program(&signals.before),
+        program => {
+            close_inherited_files();
+            let code = wait_for(program, &signals);
+            kill_descendants();
+            // SAFETY: it ends the process without running the parent's exit handlers.
+            unsafe { libc::_exit(code.unwrap_or(128 + libc::SIGKILL)) }
         }
-        libc::sigprocmask(libc::SIG_BLOCK, &raw const signals, &raw mut before);
+    }
+    Ok(())
+}
+
+pub(super) struct Signals {
+    /// Those that a supervisor blocks and waits for.
+    awaited: libc::sigset_t,
+    /// The mask that it found.
+    pub before: libc::sigset_t,
+}
+
+/// Makes this process, a fresh child of `parent`, a supervisor.
+pub(super) fn take_office(parent: pid_t) -> Signals {
+    // SAFETY: plain system calls on locals, and zeroes are a valid set of signals.
+    unsafe {
+        let mut signals: Signals = mem::zeroed();
+        libc::sigemptyset(&raw mut signals.awaited);
+        for signal in [libc::SIGCHLD, libc::SIGTERM, libc::SIGINT, libc::SIGHUP] {
+            libc::sigaddset(&raw mut signals.awaited, signal);
+        }
+        libc::sigprocmask(
+            libc::SIG_BLOCK,
+            &raw const signals.awaited,
+            &raw mut signals.before,
+        );
         // A signal to our parent's group must leave the supervisor alive to clean up.
         libc::setpgid(0, 0);
         libc::prctl(libc::PR_SET_NAME, c"supervisor".as_ptr());
@@ -41,26 +69,22 @@ fn split(parent: pid_t) -> io::Result<()> {
         if libc::getppid() != parent {
             libc::_exit(1);
         }
-        match libc::fork() {
-            -1 => Err(io::Error::last_os_error()),
-            0 => {
-                libc::setpgid(0, 0);
-                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-                libc::sigprocmask(libc::SIG_SETMASK, &raw const before, ptr::null_mut());
-                Ok(())
-            }
-            program => {
-                close_inherited_files();
-                let code = wait_for(program, &signals);
-                kill_descendants();
-                libc::_exit(code)
-            }
-        }
+        signals
+    }
+}
+
+/// Readies a supervisor's fresh child to run the program, with this `mask` of signals.
+pub(super) fn become_program(mask: &libc::sigset_t) {
+    // SAFETY: plain system calls.
+    unsafe {
+        libc::setpgid(0, 0);
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+        libc::sigprocmask(libc::SIG_SETMASK, mask, ptr::null_mut());
     }
 }
 
 /// `Command::spawn` waits for a pipe that `exec` would have closed.
-fn close_inherited_files() {
+pub(super) fn close_inherited_files() {
     // SAFETY: nothing in this process uses a descriptor above 2 again.
     unsafe {
         if libc::syscall(libc::SYS_close_range, 3, c_int::MAX, 0) != 0 {
@@ -71,23 +95,24 @@ fn close_inherited_files() {
     }
 }
 
-/// The program's exit code, once it has ended or we have been told to end it.
-fn wait_for(program: pid_t, signals: &libc::sigset_t) -> c_int {
+/// The program's exit code, or `None` if we were told to end it first.
+pub(super) fn wait_for(program: pid_t, signals: &Signals) -> Option<c_int> {
     // SAFETY: plain system calls on locals. `program` is not reaped when its group is signalled.
     unsafe {
         loop {
-            if ![libc::SIGCHLD, -1].contains(&libc::sigwaitinfo(signals, ptr::null_mut())) {
+            if ![libc::SIGCHLD, -1].contains(&libc::sigwaitinfo(&signals.awaited, ptr::null_mut()))
+            {
                 // One signal to the whole group outruns a fork bomb.
                 libc::kill(-program, libc::SIGKILL);
-                return 128 + libc::SIGKILL;
+                return None;
             }
             let mut status = 0;
             loop {
                 match libc::waitpid(-1, &raw mut status, libc::WNOHANG) {
                     pid if pid == program && libc::WIFEXITED(status) => {
-                        return libc::WEXITSTATUS(status);
+                        return Some(libc::WEXITSTATUS(status));
                     }
-                    pid if pid == program => return 128 + libc::WTERMSIG(status),
+                    pid if pid == program => return Some(128 + libc::WTERMSIG(status)),
                     ..=0 => break,
                     _ => {}
                 }
@@ -97,7 +122,7 @@ fn wait_for(program: pid_t, signals: &libc::sigset_t) -> c_int {
 }
 
 /// Kills children until there are none: each death makes that child's children ours.
-fn kill_descendants() {
+pub(super) fn kill_descendants() {
     // SAFETY: plain system calls. A child's id, and the group that it is in, stay taken until we
     // reap it.
     unsafe {

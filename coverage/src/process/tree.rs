@@ -1,17 +1,10 @@
 //! What `/proc` says about the processes below a supervisor.
 
-use std::collections::{HashMap, HashSet};
 use std::fs;
+use std::path::Path;
 use std::time::Duration;
 
 use libc::pid_t;
-
-/// The descendants of one process.
-pub(crate) struct Tree {
-    root: pid_t,
-    /// Processes known to be outside it, which need not be read again.
-    foreign: HashSet<pid_t>,
-}
 
 /// One process at one moment.
 #[derive(Clone, Debug)]
@@ -25,57 +18,57 @@ pub(crate) struct Process {
     pub cpu: Duration,
     /// Resident bytes.
     pub memory: u64,
-    pub threads: u64,
     state: char,
 }
 
-impl Tree {
-    pub(super) fn below(root: pid_t) -> Self {
-        Self {
-            root,
-            foreign: HashSet::new(),
-        }
+/// The descendants of `root` right now, parents before their children.
+pub(super) fn below(root: pid_t) -> Vec<Process> {
+    // Not every kernel is built to list children.
+    if Path::new("/proc/thread-self/children").exists() {
+        return descendants(root, listed_children);
     }
+    descendants(root, children_by_search())
+}
 
-    /// The descendants right now, parents before their children.
-    pub fn processes(&mut self) -> Vec<Process> {
-        let present: HashSet<pid_t> = numbered_entries("/proc").collect();
-        self.foreign.retain(|pid| present.contains(pid));
-        let mut children = HashMap::<pid_t, Vec<Process>>::new();
-        for pid in present.difference(&self.foreign) {
-            if let Some(process) = Process::read(&format!("/proc/{pid}/stat")) {
-                children.entry(process.parent).or_default().push(process);
-            }
-        }
-        let mut found = children.remove(&self.root).unwrap_or_default();
-        let mut next = 0;
-        while let Some(parent) = found.get(next) {
-            found.extend(children.remove(&parent.pid).unwrap_or_default());
-            next += 1;
-        }
-        // A process whose parent died during the scan may still be ours, so only a known
-        // outsider's children are outsiders.
-        let mut outsiders: Vec<pid_t> = self.foreign.iter().copied().chain([0]).collect();
-        while let Some(pid) = outsiders.pop() {
-            for child in children.remove(&pid).unwrap_or_default() {
-                self.foreign.insert(child.pid);
-                outsiders.push(child.pid);
-            }
-        }
-        found
+fn descendants(root: pid_t, children: impl Fn(pid_t) -> Vec<Process>) -> Vec<Process> {
+    let mut found = children(root);
+    let mut next = 0;
+    while let Some(parent) = found.get(next) {
+        found.extend(children(parent.pid));
+        next += 1;
+    }
+    found
+}
+
+fn listed_children(parent: pid_t) -> Vec<Process> {
+    let tasks = format!("/proc/{parent}/task");
+    let lists: String = numbered_entries(&tasks)
+        .flat_map(|task| fs::read_to_string(format!("{tasks}/{task}/children")))
+        .collect();
+    let pids = lists.split_whitespace().flat_map(str::parse);
+    pids.filter_map(Process::of).collect()
+}
+
+fn children_by_search() -> impl Fn(pid_t) -> Vec<Process> {
+    let all: Vec<_> = numbered_entries("/proc").filter_map(Process::of).collect();
+    move |parent| {
+        let children = all.iter().filter(|process| process.parent == parent);
+        children.cloned().collect()
     }
 }
 
 impl Process {
-    /// Whether a thread runs, or waits for a core or the disk rather than for an event.
-    pub fn is_busy(&self) -> bool {
-        let busy = |process: &Self| matches!(process.state, 'R' | 'D');
+    fn of(pid: pid_t) -> Option<Self> {
+        Self::read(&format!("/proc/{pid}/stat"))
+    }
+
+    /// The threads that run, or wait for a core or the disk rather than for an event.
+    pub fn busy_threads(&self) -> usize {
         let tasks = format!("/proc/{}/task", self.pid);
-        busy(self)
-            || self.threads > 1
-                && numbered_entries(&tasks)
-                    .filter_map(|task| Self::read(&format!("{tasks}/{task}/stat")))
-                    .any(|thread| busy(&thread))
+        numbered_entries(&tasks)
+            .filter_map(|task| Self::read(&format!("{tasks}/{task}/stat")))
+            .filter(|thread| matches!(thread.state, 'R' | 'D'))
+            .count()
     }
 
     /// Kills it, and its group if it leads one.
@@ -107,7 +100,6 @@ impl Process {
             name: name.into(),
             cpu: Duration::from_millis((14..=17).map(field).sum::<Option<u64>>()? * 1000 / ticks),
             memory: field(24)? * page,
-            threads: field(20)?,
             state: tail.chars().next()?,
         })
     }
@@ -116,4 +108,26 @@ impl Process {
 fn numbered_entries(dir: &str) -> impl Iterator<Item = pid_t> + use<> {
     let entries = fs::read_dir(dir).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+    use crate::process::Supervised;
+
+    #[test]
+    fn searching_finds_the_family_that_the_kernel_lists() {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", "sh -c 'sleep 600 & wait' & wait"]);
+        let mut child = Supervised::spawn(&mut shell, 0).unwrap();
+        while child.processes().len() < 3 {
+            assert!(!child.run_for(Duration::from_millis(5)).unwrap());
+        }
+        let pids = |family: Vec<Process>| Vec::from_iter(family.iter().map(|it| it.pid));
+        let listed = child.processes();
+        let searched = descendants(listed[0].parent, children_by_search());
+        assert_eq!(pids(searched), pids(listed));
+    }
 }

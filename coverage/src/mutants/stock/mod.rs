@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::lab::{Lab, Scope};
-use super::limits::Usage;
+use super::limits::{Budget, Usage};
 use super::verdicts::{Judgement, Verdicts};
 use super::{Mutant, Unreliability, Verdict, list};
 use crate::error::At;
@@ -37,7 +37,7 @@ pub(super) fn build(lab: &Lab, scope: &Scope) -> Result<Usage, Error> {
     let mut command = lab.nextest(scope);
     let run = watch(
         command.arg("--no-run"),
-        &Budgets::for_tests(Usage::unmutated(lab)),
+        &Budgets::for_tests(lab.rules().unmutated()),
         &mut |_| {},
     )?;
     if !run.output.status.success() {
@@ -82,7 +82,7 @@ pub(super) fn baseline(
         let mut dearest = Usage::default();
         let run = watch(
             &mut command,
-            &Budgets::for_tests(Usage::unmutated(lab)),
+            &Budgets::for_tests(lab.rules().unmutated()),
             &mut |seen| dearest = dearest.max(seen.dearest_test),
         )?;
         cost.test = cost.test.max(dearest);
@@ -169,18 +169,20 @@ pub(super) fn judge(
 }
 
 fn budgets(lab: &Lab, cost: Cost) -> Budgets {
-    // Samples this coarse can't tell whether a test has threads.
-    let test = Usage {
-        threads: u64::MAX,
-        ..cost.test
-    }
-    .budget(lab);
+    let test = lab.rules().budget(&cost.test);
+    // Samples this coarse may have missed the dearest test altogether.
+    let test = Budget {
+        cpu: test.cpu_of_threads,
+        ..test
+    };
     let limits = &lab.options.limits;
-    let compiler = Usage {
-        cpu: limits
-            .timeout
-            .unwrap_or(LEAST_BUILD_CPU)
-            .max(cost.build.cpu * 10),
+    let cpu = limits
+        .timeout
+        .unwrap_or(LEAST_BUILD_CPU)
+        .max(cost.build.cpu * 10);
+    let compiler = Budget {
+        cpu,
+        cpu_of_threads: cpu,
         asleep: Duration::MAX,
         memory: limits
             .memory

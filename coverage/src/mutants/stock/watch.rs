@@ -5,19 +5,19 @@ use std::process::Command;
 use std::time::Duration;
 
 use crate::Error;
-use crate::mutants::limits::{Meter, Usage};
+use crate::mutants::limits::{Budget, Meter, Usage};
 use crate::process::{Finished, Process, Supervised};
 
 const INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) struct Budgets {
-    pub test: Usage,
+    pub test: Budget,
     /// For one compiler or build script, which a mutant in a macro can hang.
-    pub compiler: Option<Usage>,
+    pub compiler: Option<Budget>,
 }
 
 impl Budgets {
-    pub fn for_tests(test: Usage) -> Self {
+    pub fn for_tests(test: Budget) -> Self {
         Self {
             test,
             compiler: None,
@@ -41,11 +41,10 @@ pub(super) fn watch(
 ) -> Result<Finished, Error> {
     let cannot_run = |error| Error::CannotRun(format!("cannot run cargo: {error}"));
     let mut child = Supervised::spawn(command, 16 << 20).map_err(cannot_run)?;
-    let mut tree = child.tree();
     let mut test_groups = HashSet::new();
     let mut meters = HashMap::new();
     while !child.run_for(INTERVAL).map_err(cannot_run)? {
-        let processes = tree.processes();
+        let processes = child.processes();
         let mut seen = Seen::default();
         // What an ended test left in its group would otherwise run on until the last mutant.
         let ended = |group| !processes.iter().any(|process| process.pid == group);

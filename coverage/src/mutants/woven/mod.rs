@@ -22,7 +22,7 @@ use crate::process::Finished;
 use built::Built;
 use compiler::{Compiler, Messages};
 use suite::Suite;
-use trial::{Target, Trial};
+use trial::{Processes, Target, Trial};
 use weave::{Form, Strand, Weave};
 
 /// Each layer of packages takes a few. More than this means that the errors are not about mutants.
@@ -91,7 +91,9 @@ pub(super) fn judge(
             suite.tests.len(),
             runnable.len()
         ));
-        let mut trial = Trial::begin(lab, &suite, &compiler.reach_dir, scope.mutants.len())?;
+        let sites = scope.mutants.len();
+        let runner = Processes::start(&suite, &compiler.reach_dir, sites)?;
+        let mut trial = Trial::begin(lab.rules(), &suite, &runner, sites)?;
         failing = try_mutants(lab, &suite, &mut trial, &weave, &runnable, verdicts)?;
         leftovers.cost = Some(Cost {
             build: build_cost,

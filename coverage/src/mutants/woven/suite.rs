@@ -15,6 +15,7 @@ use super::compiler::Compiler;
 use crate::error::At;
 use crate::mutants::lab::{Lab, Scope};
 use crate::mutants::stock;
+use crate::process::Program;
 use crate::{Error, files, step};
 
 /// `/proc` has the variables whose names the shell drops. An empty field ends the record.
@@ -29,32 +30,40 @@ pub(super) struct Suite {
     pub jobs: usize,
 }
 
+#[derive(Default)]
 pub(super) struct Test {
     /// `BINARY-ID TEST`
     pub name: String,
     /// Tests with the same number never run at once: a test group, or else the test alone, whose
     /// files and ports two mutants would fight over.
     pub lock: usize,
-    dir: Arc<OsStr>,
-    arguments: Vec<Arc<OsStr>>,
-    variables: Vec<(Arc<OsStr>, Arc<OsStr>)>,
+    /// `RUST_MIN_STACK`
+    pub stack: Option<u64>,
+    /// The directory, then the arguments.
+    command: Vec<Arc<OsStr>>,
+    /// As `NAME=VALUE`, without those that differ from run to run.
+    variables: Vec<Arc<OsStr>>,
 }
 
 impl Test {
-    pub fn command(&self) -> Command {
-        let mut command = Command::new(&self.arguments[0]);
-        command.args(&self.arguments[1..]).current_dir(&*self.dir);
-        command.env_clear().envs(self.variables.iter().cloned());
-        command
+    pub fn program(&self, locks: u64) -> Program<'_> {
+        Program {
+            dir: &self.command[0],
+            arguments: self.command[1..].iter().map(Arc::as_ref).collect(),
+            variables: self.variables.iter().map(Arc::as_ref).collect(),
+            locks,
+        }
     }
 
-    pub fn variable(&self, name: &str) -> Option<&str> {
-        self.variables
-            .iter()
-            .find(|(own, _)| **own == *name)?
-            .1
-            .to_str()
+    fn variable(&self, name: &str) -> Option<&str> {
+        let mut variables = self.variables.iter();
+        str::from_utf8(variables.find_map(|variable| value_of(variable, name))?).ok()
     }
+}
+
+fn value_of<'a>(variable: &'a OsStr, name: &str) -> Option<&'a [u8]> {
+    let rest = variable.as_bytes().strip_prefix(name.as_bytes())?;
+    rest.strip_prefix(b"=")
 }
 
 /// Builds the woven tree and, if that succeeds, records its tests for [`Suite::read`].
@@ -126,6 +135,7 @@ impl Suite {
             Some(jobs) => jobs.get().min(threads),
             None => threads,
         };
+        let jobs = jobs.min(tests.len()).max(1);
         Some(Self { tests, jobs })
     }
 }
@@ -149,20 +159,24 @@ fn parse<'a>(
         .parse()
         .ok()
         .filter(|&count| count > 0)?;
-    let arguments = fields.take(count).map(&mut shared).collect();
-    let variables = fields
-        .take_while(|field| !field.is_empty())
-        .filter_map(|field| {
-            let equals = field.iter().position(|&byte| byte == b'=')?;
-            Some((shared(&field[..equals]), shared(&field[equals + 1..])))
-        });
     let mut test = Test {
-        name: String::new(),
-        lock: 0,
-        dir,
-        arguments,
-        variables: variables.collect(),
+        command: [dir]
+            .into_iter()
+            .chain(fields.take(count).map(&mut shared))
+            .collect(),
+        variables: fields
+            .take_while(|field| !field.is_empty())
+            .map(shared)
+            .collect(),
+        ..Test::default()
     };
+    test.stack = test
+        .variable("RUST_MIN_STACK")
+        .and_then(|size| size.parse().ok());
+    for name in ["RUST_MIN_STACK", "NEXTEST_TEST_GLOBAL_SLOT"] {
+        test.variables
+            .retain(|variable| value_of(variable, name).is_none());
+    }
     test.name = format!(
         "{} {}",
         test.variable("NEXTEST_BINARY_ID")?,

@@ -1,9 +1,12 @@
 //! Second looks at the tests, once every mutant has been tried.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Mutex;
 
-use super::run::{self, Ending, Orders, in_parallel};
-use super::{Finding, Target, Trial};
+use super::odds::{PRIOR, Tally};
+use super::pool::in_parallel;
+use super::run::{Ending, Orders};
+use super::{Finding, Target, Trial, unpoisoned};
 use crate::Error;
 use crate::mutants::Unreliability;
 
@@ -69,13 +72,9 @@ impl Trial<'_> {
     /// The output of the first of `runs` runs without a mutant that doesn't pass.
     fn failure(&self, worker: usize, test: usize, runs: usize) -> Result<Option<String>, Error> {
         let _alone = self.lock(test);
+        let budget = self.rules.budget(&self.usual(test));
         for _ in 0..runs {
-            let run = run::run(
-                &self.suite.tests[test],
-                worker,
-                Orders::Original,
-                &self.usual[test].budget(self.lab),
-            )?;
+            let run = self.runner.run(worker, test, Orders::Original, &budget)?;
             if run.ending != Ending::Passed {
                 return Ok(Some(run.output));
             }
@@ -100,24 +99,21 @@ impl Trial<'_> {
         let mut killed: Vec<_> = killed.map(|(target, _)| target).collect();
         // What few tests reach is what each of them is about.
         killed.sort_by_key(|target| self.reaching[target.site as usize].len());
+        let tallies = Mutex::new(vec![Tally::default(); killed.len()]);
         let notices_nothing = |worker, test: usize| {
-            let reaches = |target: &&&Target| {
-                self.reaching[target.site as usize]
-                    .binary_search(&(test as u32))
-                    .is_ok()
-            };
+            let mut reached = Vec::from_iter(0..killed.len());
+            reached.retain(|&index| self.reaches(test, killed[index]));
+            // A mutant that other tests have noticed is likely to break this one too.
+            let known = unpoisoned(tallies.lock()).clone();
+            reached.sort_by(|&a, &b| known[b].rate(PRIOR).total_cmp(&known[a].rate(PRIOR)));
+            let budget = self.rules.first_look(&self.usual(test));
             let _alone = self.lock(test);
-            for &&Target { site, arm, .. } in killed.iter().filter(reaches) {
-                let budget = self.usual[test].first_look(self.lab);
-                if run::run(
-                    &self.suite.tests[test],
-                    worker,
-                    Orders::Mutate { site, arm },
-                    &budget,
-                )?
-                .ending
-                    != Ending::Passed
-                {
+            for index in reached {
+                let orders = killed[index].orders();
+                let ending = self.runner.run(worker, test, orders, &budget)?.ending;
+                // A hang is the dearest way to be noticed.
+                unpoisoned(tallies.lock())[index].count(ending == Ending::Failed);
+                if ending != Ending::Passed {
                     return Ok(false);
                 }
             }

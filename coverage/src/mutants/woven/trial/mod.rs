@@ -3,27 +3,31 @@
 
 mod audit;
 mod odds;
+mod pool;
 mod run;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs;
-use std::path::Path;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use super::suite::Suite;
 use crate::Error;
-use crate::error::At;
-use crate::mutants::lab::Lab;
-use crate::mutants::limits::Usage;
+use crate::mutants::limits::{Budget, Rules, Usage};
 use crate::mutants::verdicts::Judgement;
 use crate::mutants::{Unreliability, Verdict};
 use odds::Odds;
-use run::{Ending, Orders, Run, in_parallel};
+use pool::in_parallel;
+pub(super) use run::Processes;
+use run::{Ending, Orders, Run, Runner};
 
 /// How many tests may seem to hang before one of them is waited out.
 const SUSPECTS: usize = 6;
 /// How many more runs a failure gets to show itself again.
 const REPEATS: usize = 3;
+/// A test that takes longer, and reaches no mutant, is not run a second time.
+const SLOW: Duration = Duration::from_millis(50);
 
 /// A mutant that the woven build can run.
 pub(super) struct Target {
@@ -31,6 +35,15 @@ pub(super) struct Target {
     pub arm: u32,
     /// The same for the mutants of one function.
     pub function: usize,
+}
+
+impl Target {
+    fn orders(&self) -> Orders {
+        Orders::Mutate {
+            site: self.site,
+            arm: self.arm,
+        }
+    }
 }
 
 /// What the tests made of one target.
@@ -43,14 +56,13 @@ pub(super) struct Finding {
 }
 
 pub(super) struct Trial<'a> {
-    lab: &'a Lab<'a>,
+    rules: Rules,
     suite: &'a Suite,
-    reach_dir: &'a Path,
-    sites: usize,
-    /// What each test uses without a mutant.
-    usual: Vec<Usage>,
-    /// The tests that reach each site.
-    reaching: Vec<Vec<u32>>,
+    runner: &'a dyn Runner,
+    /// The most that each test has used without a mutant.
+    usual: Vec<Mutex<Usage>>,
+    /// The tests that reach each site, in order.
+    reaching: Vec<Vec<usize>>,
     /// Tests whose two runs reached different sites, and so might reach any.
     wandering: Vec<usize>,
     /// Tests that fail without a mutant, with their output.
@@ -62,69 +74,77 @@ pub(super) struct Trial<'a> {
 impl<'a> Trial<'a> {
     /// Runs every test twice without a mutant. Sites are numbered below `sites`.
     pub fn begin(
-        lab: &'a Lab<'a>,
+        rules: Rules,
         suite: &'a Suite,
-        reach_dir: &'a Path,
+        runner: &'a dyn Runner,
         sites: usize,
     ) -> Result<Self, Error> {
-        let count = suite.tests.len();
+        let tests = Vec::from_iter(0..suite.tests.len());
         let mut trial = Self {
-            lab,
+            rules,
             suite,
-            reach_dir,
-            sites,
-            usual: vec![Usage::default(); count],
+            runner,
+            usual: tests.iter().map(|_| Mutex::default()).collect(),
             reaching: vec![Vec::new(); sites],
             wandering: Vec::new(),
             unreliable: HashMap::new(),
-            locks: (0..count).map(|_| Mutex::default()).collect(),
+            locks: tests.iter().map(|_| Mutex::default()).collect(),
             odds: Mutex::default(),
         };
-        let mut runs = Vec::new();
-        let twice = |worker, test| {
-            let _alone = trial.lock(test);
-            Ok([trial.record(worker, test)?, trial.record(worker, test)?])
-        };
-        in_parallel(
-            suite.jobs,
-            &Vec::from_iter(0..count),
-            twice,
-            |test, both| runs.push((test, both)),
-        )?;
-        runs.sort_by_key(|(test, _)| *test);
-        for (test, [(first, reached), (second, reached_again)]) in runs {
-            trial.usual[test] = first.usage.max(second.usage);
-            let failures: Vec<_> = [first, second]
-                .into_iter()
-                .filter(|run| run.ending != Ending::Passed)
-                .collect();
-            if let Some(failure) = failures.first() {
-                let kind = if failures.len() == 2 {
-                    Unreliability::Fails
-                } else {
-                    Unreliability::Flakes
+        let mut recorded = Vec::new();
+        let record = |worker, test| trial.record(worker, test);
+        in_parallel(suite.jobs, &tests, record, |test, runs| {
+            recorded.push((test, runs));
+        })?;
+        recorded.sort_by_key(|(test, _)| *test);
+        for (test, runs) in recorded {
+            let failed = |run: &&Run| run.ending != Ending::Passed;
+            if let Some(failure) = runs.iter().find(failed) {
+                let kind = match runs.iter().all(|run| failed(&run)) {
+                    true => Unreliability::Fails,
+                    false => Unreliability::Flakes,
                 };
-                trial
-                    .unreliable
-                    .insert(test, (kind, failure.output.clone()));
+                let output = failure.output.clone();
+                trial.unreliable.insert(test, (kind, output));
                 continue;
             }
-            trial
-                .wandering
-                .extend((reached != reached_again).then_some(test));
-            for site in BTreeSet::from_iter(reached.into_iter().chain(reached_again)) {
-                trial.reaching[site as usize].push(test as u32);
+            if runs.iter().any(|run| run.reached != runs[0].reached) {
+                trial.wandering.push(test);
+            }
+            for &site in BTreeSet::from_iter(runs.iter().flat_map(|run| &run.reached)) {
+                trial.reaching[site as usize].push(test);
             }
         }
         Ok(trial)
     }
 
+    fn record(&self, worker: usize, test: usize) -> Result<Vec<Run>, Error> {
+        let _alone = self.lock(test);
+        let run = || self.unmutated(worker, test, Orders::Record);
+        let first = run()?;
+        if first.ending == Ending::Passed && first.reached.is_empty() && first.usage.time() > SLOW {
+            return Ok(vec![first]);
+        }
+        Ok(vec![first, run()?])
+    }
+
+    /// One run that counts towards what is usual for the test.
+    fn unmutated(&self, worker: usize, test: usize, orders: Orders) -> Result<Run, Error> {
+        let budget = self.rules.unmutated();
+        let run = self.runner.run(worker, test, orders, &budget)?;
+        let mut usual = unpoisoned(self.usual[test].lock());
+        *usual = usual.max(run.usage);
+        Ok(run)
+    }
+
+    fn usual(&self, test: usize) -> Usage {
+        *unpoisoned(self.usual[test].lock())
+    }
+
     /// What the dearest test uses.
     pub fn dearest(&self) -> Usage {
-        self.usual
-            .iter()
-            .copied()
-            .fold(Usage::default(), Usage::max)
+        let all = (0..self.usual.len()).map(|test| self.usual(test));
+        all.fold(Usage::default(), Usage::max)
     }
 
     /// Calls `done` with the number of targets tried so far.
@@ -164,51 +184,46 @@ impl<'a> Trial<'a> {
     }
 
     fn reaching(&self, target: &Target) -> impl Iterator<Item = usize> {
-        let tests = self.reaching[target.site as usize]
-            .iter()
-            .map(|&test| test as usize);
+        let tests = self.reaching[target.site as usize].iter().copied();
         tests.filter(|test| !self.unreliable.contains_key(test))
     }
 
-    /// `tidy` is called after each run that did not pass.
+    fn reaches(&self, test: usize, target: &Target) -> bool {
+        let tests = &self.reaching[target.site as usize];
+        tests.binary_search(&test).is_ok()
+    }
+
+    /// A kill takes two runs of one test that don't pass, since one may be chance or another
+    /// mutant's mess. `tidy` is called after each such run.
     fn try_one(
         &self,
         worker: usize,
         target: &Target,
         tidy: &dyn Fn() -> Result<(), Error>,
     ) -> Result<Finding, Error> {
-        let orders = Orders::Mutate {
-            site: target.site,
-            arm: target.arm,
-        };
-        let attempt = |test: usize, budget: Usage| {
-            let ending = run::run(&self.suite.tests[test], worker, orders, &budget)?.ending;
-            if ending != Ending::Passed {
+        let attempt = |test: usize, budget: Budget| {
+            let run = self.runner.run(worker, test, target.orders(), &budget)?;
+            if run.ending != Ending::Passed {
                 tidy()?;
             }
-            Ok::<_, Error>(ending)
+            Ok::<_, Error>(run.ending)
         };
         let mut finding = Finding::default();
-        let (mut untried, mut suspects, mut passed) =
-            (self.likeliest_first(target), Vec::new(), Vec::new());
-        // Waiting out a hang is dear, and often another test fails at once.
-        let mut patient = false;
+        let (mut untried, mut suspects) = (self.likeliest_first(target), Vec::new());
+        let mut passed = Vec::new();
         while !(untried.is_empty() && suspects.is_empty()) {
-            patient |= untried.is_empty() || suspects.len() == SUSPECTS;
-            let (test, _alone) = self.take_free(if patient && !suspects.is_empty() {
-                &mut suspects
-            } else {
-                &mut untried
-            });
-            let (first_look, budget) = (
-                self.usual[test].first_look(self.lab),
-                self.usual[test].budget(self.lab),
-            );
+            // Waiting out a hang is dear, and often another test fails at once.
+            let patient = untried.is_empty() || suspects.len() == SUSPECTS;
+            let (test, _alone) = self.take_free(if patient { &mut suspects } else { &mut untried });
+            let usual = self.usual(test);
+            let budget = self.rules.budget(&usual);
+            let first_look = self.rules.first_look(&usual);
             match attempt(test, if patient { budget } else { first_look })? {
                 Ending::Passed => passed.push(test),
-                Ending::Stopped(_) if !patient => suspects.push(test),
+                Ending::Stopped(_) if !patient || self.has_slowed(worker, test, &budget)? => {
+                    suspects.push(test);
+                }
                 Ending::Stopped(why) => finding.kill = Some((test, Ending::Stopped(why))),
-                // One failure may be chance, or another mutant's mess.
                 Ending::Failed => {
                     for _ in 0..REPEATS {
                         if attempt(test, budget)? != Ending::Passed {
@@ -227,27 +242,28 @@ impl<'a> Trial<'a> {
         Ok(finding)
     }
 
+    /// Whether the machine has become so busy that the test, run without a mutant now, deserves
+    /// far more time than it was `given`.
+    fn has_slowed(&self, worker: usize, test: usize, given: &Budget) -> Result<bool, Error> {
+        self.unmutated(worker, test, Orders::Original)?;
+        let due = self.rules.budget(&self.usual(test));
+        Ok(due.cpu > given.cpu * 2 || due.asleep > given.asleep * 2)
+    }
+
     /// By the time that a test takes for each kill that it can be expected to make.
     fn likeliest_first(&self, target: &Target) -> Vec<usize> {
         let odds = unpoisoned(self.odds.lock());
-        let price = |test: usize| {
-            (self.usual[test].cpu + self.usual[test].asleep).as_secs_f64()
-                / odds.of(test, target.function)
-        };
+        let price = |test| self.usual(test).time().as_secs_f64() / odds.of(test, target.function);
         let mut priced: Vec<_> = self
             .reaching(target)
             .map(|test| (price(test), test))
             .collect();
         priced.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let sure = &self.reaching[target.site as usize];
-        let maybe = self.wandering.iter().filter(|&&test| {
-            sure.binary_search(&(test as u32)).is_err() && !self.unreliable.contains_key(&test)
-        });
-        priced
-            .into_iter()
-            .map(|(_, test)| test)
-            .chain(maybe.copied())
-            .collect()
+        let maybe = self.wandering.iter().copied();
+        let maybe = maybe
+            .filter(|test| !self.reaches(*test, target) && !self.unreliable.contains_key(test));
+        let sure = priced.into_iter().map(|(_, test)| test);
+        sure.chain(maybe).collect()
     }
 
     /// Takes the first of `tests` that no other worker holds, or else waits for the first.
@@ -264,34 +280,6 @@ impl<'a> Trial<'a> {
 
     fn lock(&self, test: usize) -> MutexGuard<'_, ()> {
         unpoisoned(self.locks[self.suite.tests[test].lock].lock())
-    }
-
-    /// One run without a mutant, and the sites that it reached.
-    fn record(&self, worker: usize, test: usize) -> Result<(Run, Vec<u32>), Error> {
-        let path = self.reach_dir.join(worker.to_string());
-        // Written in place: emptying a file that has been mapped makes ext4 flush it.
-        let file = fs::File::options()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(&path)
-            .at(&path)?;
-        std::io::Write::write_all(&mut &file, &vec![0; self.sites]).at(&path)?;
-        let run = run::run(
-            &self.suite.tests[test],
-            worker,
-            Orders::Record,
-            &Usage::unmutated(self.lab),
-        )?;
-        let flags = fs::read(&path).at(&path)?.into_iter().take(self.sites);
-        Ok((
-            run,
-            (0..)
-                .zip(flags)
-                .filter(|(_, flag)| *flag != 0)
-                .map(|(site, _)| site)
-                .collect(),
-        ))
     }
 }
 

@@ -2,15 +2,23 @@
 
 use std::collections::HashMap;
 
+/// The chance of a kill, before anything is known.
+pub(super) const PRIOR: f64 = 0.3;
+
 #[derive(Clone, Copy, Default)]
-struct Tally {
+pub(super) struct Tally {
     kills: f64,
     tries: f64,
 }
 
 impl Tally {
+    pub fn count(&mut self, killed: bool) {
+        self.tries += 1.0;
+        self.kills += f64::from(killed);
+    }
+
     /// The share of kills, pulled towards `prior` while there are few tries.
-    fn rate(self, prior: f64) -> f64 {
+    pub fn rate(self, prior: f64) -> f64 {
         (self.kills + prior) / (self.tries + 1.0)
     }
 }
@@ -27,8 +35,7 @@ impl Odds {
         for &test in passed.iter().chain([&killer]) {
             for key in [None, Some(function)] {
                 let tally = self.tallies.entry((test, key)).or_default();
-                tally.tries += 1.0;
-                tally.kills += f64::from(test == killer);
+                tally.count(test == killer);
             }
         }
     }
@@ -36,7 +43,7 @@ impl Odds {
     /// The chance that `test` kills a mutant in `function`.
     pub fn of(&self, test: usize, function: usize) -> f64 {
         let tally = |key| self.tallies.get(&(test, key)).copied().unwrap_or_default();
-        tally(Some(function)).rate(tally(None).rate(0.3))
+        tally(Some(function)).rate(tally(None).rate(PRIOR))
     }
 }
 

@@ -1,16 +1,18 @@
-//! Runs one woven test in a process of its own, and many things at once.
+//! Runs one woven test in a process of its own.
 
-use std::io;
-use std::os::unix::process::CommandExt;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc;
-use std::thread;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Mutex;
 use std::time::Duration;
+use std::{ffi::OsStr, io};
 
+use super::unpoisoned;
 use crate::Error;
-use crate::mutants::limits::{Meter, Usage};
-use crate::mutants::woven::suite::Test;
-use crate::process::Supervised;
+use crate::error::At;
+use crate::mutants::limits::{Budget, Meter, Usage};
+use crate::mutants::woven::suite::{Suite, Test};
+use crate::process::{Launcher, Process};
 
 /// See `RECORD` in `switch.rs`.
 const RECORD: u32 = 1 << 30;
@@ -18,12 +20,14 @@ const RECORD: u32 = 1 << 30;
 const STACK_FACTOR: u64 = 4;
 const DEFAULT_STACK: u64 = 2 << 20;
 const KEPT_OUTPUT: usize = 4096;
+const FIRST_SAMPLE: Duration = Duration::from_millis(12);
+const LONGEST_INTERVAL: Duration = Duration::from_millis(50);
 
 /// What the woven code is told to do.
-#[derive(Clone, Copy)]
-pub(super) enum Orders {
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(in crate::mutants::woven) enum Orders {
     Original,
-    /// Run the original, and note its sites in the worker's file.
+    /// Run the original, and note the sites that it reaches.
     Record,
     Mutate {
         site: u32,
@@ -32,127 +36,132 @@ pub(super) enum Orders {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Ending {
+pub(in crate::mutants::woven) enum Ending {
     Passed,
     Failed,
     /// With the limit that it passed.
     Stopped(String),
 }
 
-pub(super) struct Run {
+pub(in crate::mutants::woven) struct Run {
     pub ending: Ending,
     pub usage: Usage,
     pub output: String,
+    /// In order, after [`Orders::Record`].
+    pub reached: Vec<u32>,
 }
 
-pub(super) fn run(
-    test: &Test,
-    worker: usize,
-    orders: Orders,
-    budget: &Usage,
-) -> Result<Run, Error> {
-    let cannot_run =
-        |error| Error::CannotRun(format!("cannot run the test {}: {error}", test.name));
-    let (site, arm) = match orders {
-        Orders::Original => (RECORD + 1, 0),
-        Orders::Record => (RECORD, worker as u32),
-        Orders::Mutate { site, arm } => (site, arm),
-    };
-    let stack = test
-        .variable("RUST_MIN_STACK")
-        .and_then(|size| size.parse().ok())
-        .unwrap_or(DEFAULT_STACK);
-    let mut command = test.command();
-    command.env(
-        "RUST_MIN_STACK",
-        stack.saturating_mul(STACK_FACTOR).to_string(),
-    );
-    command.env("NEXTEST_TEST_GLOBAL_SLOT", worker.to_string());
-    // SAFETY: the closure makes only system calls.
-    unsafe {
-        command.pre_exec(move || {
-            set_soft_limit(libc::RLIMIT_CORE as _, 0)?;
-            set_soft_limit(
-                libc::RLIMIT_LOCKS as _,
-                u64::from(site) << 32 | u64::from(arm),
-            )
+/// Runs the tests of a suite, one at a time for each worker.
+pub(in crate::mutants::woven) trait Runner: Sync {
+    fn run(
+        &self,
+        worker: usize,
+        test: usize,
+        orders: Orders,
+        budget: &Budget,
+    ) -> Result<Run, Error>;
+}
+
+/// The real thing.
+pub(in crate::mutants::woven) struct Processes<'a> {
+    suite: &'a Suite,
+    sites: usize,
+    workers: Vec<Mutex<Worker>>,
+}
+
+struct Worker {
+    launcher: Launcher,
+    /// A byte for each site, which woven code sets.
+    reached: File,
+}
+
+impl<'a> Processes<'a> {
+    /// Sites are numbered below `sites`.
+    pub fn start(suite: &'a Suite, reach_dir: &Path, sites: usize) -> Result<Self, Error> {
+        let worker = |number: usize| {
+            let path = reach_dir.join(number.to_string());
+            let launcher = Launcher::start(KEPT_OUTPUT)
+                .map_err(|error| Error::CannotRun(format!("cannot start a worker: {error}")))?;
+            crate::files::remove(&path)?;
+            let reached = File::create_new(&path).at(&path)?;
+            Ok(Mutex::new(Worker { launcher, reached }))
+        };
+        Ok(Self {
+            suite,
+            sites,
+            workers: (0..suite.jobs).map(worker).collect::<Result<_, Error>>()?,
         })
-    };
-    let mut child = Supervised::spawn(&mut command, KEPT_OUTPUT).map_err(cannot_run)?;
-    let (mut tree, mut meter, mut stopped) = (child.tree(), Meter::start(), None);
-    let mut interval = Duration::from_millis(12);
-    while stopped.is_none() && !child.run_for(interval).map_err(cannot_run)? {
-        meter.sample(&tree.processes());
-        stopped = meter.usage.excess(budget);
-        interval = interval.mul_f32(1.2).min(Duration::from_millis(50));
     }
-    let finished = child.finish().map_err(cannot_run)?;
-    let output = finished.output;
-    Ok(Run {
-        ending: stopped.map_or(
-            if output.status.success() {
-                Ending::Passed
-            } else {
-                Ending::Failed
+
+    fn try_run(
+        &self,
+        number: usize,
+        test: &Test,
+        orders: Orders,
+        budget: &Budget,
+    ) -> io::Result<Run> {
+        let Worker { launcher, reached } = &mut *unpoisoned(self.workers[number].lock());
+        let (site, arm, recorded) = match orders {
+            Orders::Original => (RECORD + 1, 0, 0),
+            Orders::Record => (RECORD, number as u32, self.sites),
+            Orders::Mutate { site, arm } => (site, arm, 0),
+        };
+        let mut flags = vec![0; recorded];
+        reached.write_all_at(&flags, 0)?;
+        let stack = test.stack.unwrap_or(DEFAULT_STACK);
+        let own = [
+            format!("RUST_MIN_STACK={}", stack.saturating_mul(STACK_FACTOR)),
+            format!("NEXTEST_TEST_GLOBAL_SLOT={number}"),
+        ];
+        let mut program = test.program((u64::from(site) << 32) + u64::from(arm));
+        program.variables.extend(own.iter().map(OsStr::new));
+        launcher.launch(&program)?;
+
+        let (mut meter, mut stopped, mut interval) = (Meter::start(), None, FIRST_SAMPLE);
+        let ended = loop {
+            if let Some(ended) = launcher.run_for(interval)? {
+                break ended;
+            }
+            let processes = launcher.processes();
+            meter.sample(&processes);
+            stopped = stopped.or_else(|| meter.usage.excess(budget));
+            if stopped.is_some() {
+                processes.iter().for_each(Process::kill);
+            }
+            interval = interval.mul_f32(1.2).min(LONGEST_INTERVAL);
+        };
+        reached.read_exact_at(&mut flags, 0)?;
+        Ok(Run {
+            ending: match stopped {
+                // It got there before the signal did.
+                _ if ended.code == 0 => Ending::Passed,
+                Some(why) => Ending::Stopped(why),
+                None => Ending::Failed,
             },
-            Ending::Stopped,
-        ),
-        usage: meter.usage.max(Usage {
-            cpu: finished.cpu,
-            ..Usage::default()
-        }),
-        output: String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned(),
-    })
-}
-
-fn set_soft_limit(resource: u32, value: u64) -> io::Result<()> {
-    let mut limit = libc::rlimit64 {
-        rlim_cur: 0,
-        rlim_max: 0,
-    };
-    // SAFETY: both calls get a pointer to a live local.
-    let failed = unsafe {
-        libc::getrlimit64(resource as _, &raw mut limit) != 0 || {
-            limit.rlim_cur = value;
-            libc::setrlimit64(resource as _, &raw const limit) != 0
-        }
-    };
-    if failed {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(())
+            usage: Usage {
+                cpu: ended.cpu,
+                ..meter.usage
+            },
+            output: String::from_utf8_lossy(&ended.output).into_owned(),
+            reached: (0..)
+                .zip(flags)
+                .filter_map(|(site, flag)| (flag != 0).then_some(site))
+                .collect(),
+        })
     }
 }
 
-/// Calls `work` with a worker's number and each of `items`, on `jobs` threads, and `done` with
-/// each result on this one. Neighbours in `items` tend to run one after another.
-pub(super) fn in_parallel<T: Send>(
-    jobs: usize,
-    items: &[usize],
-    work: impl Fn(usize, usize) -> Result<T, Error> + Sync,
-    mut done: impl FnMut(usize, T),
-) -> Result<(), Error> {
-    let jobs = jobs.clamp(1, items.len().max(1));
-    let stride = items.len().div_ceil(jobs);
-    let turn = AtomicUsize::new(0);
-    let (sender, results) = mpsc::channel();
-    thread::scope(|scope| {
-        for worker in 0..jobs {
-            let (sender, turn, work) = (sender.clone(), &turn, &work);
-            scope.spawn(move || {
-                let turns = std::iter::repeat_with(|| turn.fetch_add(1, Ordering::Relaxed))
-                    .take_while(|&turn| turn < jobs * stride);
-                for &item in turns.filter_map(|turn| items.get(turn % jobs * stride + turn / jobs))
-                {
-                    if sender.send((item, work(worker, item))).is_err() {
-                        break;
-                    }
-                }
-            });
-        }
-        drop(sender);
-        results
-            .into_iter()
-            .try_for_each(|(item, result)| result.map(|value| done(item, value)))
-    })
+impl Runner for Processes<'_> {
+    fn run(
+        &self,
+        worker: usize,
+        test: usize,
+        orders: Orders,
+        budget: &Budget,
+    ) -> Result<Run, Error> {
+        let test = &self.suite.tests[test];
+        self.try_run(worker, test, orders, budget).map_err(|error| {
+            Error::CannotRun(format!("cannot run the test {}: {error}", test.name))
+        })
+    }
 }

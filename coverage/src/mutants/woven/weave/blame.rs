@@ -18,6 +18,13 @@ use crate::mutants::woven::compiler::{Diagnostic, Location, Messages};
 const NO_SUCH_OPERATOR: [&str; 4] = ["E0277", "E0368", "E0369", "E0600"];
 /// An item that exists twice because a macro in a copied body declares it.
 const DUPLICATE: [&str; 4] = ["E0119", "E0201", "E0428", "E0592"];
+/// What the compiler says when it has worked out a value and found it impossible.
+const IMPOSSIBLE_VALUE: [&str; 4] = [
+    "E0080",
+    "arithmetic_overflow",
+    "overflowing_literals",
+    "unconditional_panic",
+];
 const MISMATCHED_TYPES: &str = "E0308";
 const NON_CONST_CALL: &str = "E0015";
 
@@ -75,6 +82,15 @@ impl Weave<'_> {
             );
             match (self.owner(&primary), self.owner(&secondary)) {
                 (Some((file, Owner::Canary, _)), _) => strict.push(file),
+                (Some((_, Owner::Guest(site), _)), _)
+                    if IMPOSSIBLE_VALUE.contains(&error.code()) =>
+                {
+                    unviable.extend(self.host(site).map(|host| (host, error.headline())));
+                }
+                (Some((_, Owner::Guest(site), _)), _)
+                | (None, Some((_, Owner::Guest(site), _))) => {
+                    doubted.extend(self.host(site));
+                }
                 (Some((file, Owner::Mutant(index), whole)), _)
                     if self.files[file].is_own_fault(index, error, whole) =>
                 {
@@ -122,6 +138,9 @@ impl Weave<'_> {
         self.const_fns.pin_all();
         self.apply_pins();
         for file in &mut self.files {
+            for strand in &mut file.strands {
+                changed |= strand.gather();
+            }
             for strand in file
                 .strands
                 .iter_mut()
@@ -203,12 +222,7 @@ impl File<'_> {
                     || code == MISMATCHED_TYPES && !whole
             }
             // Twins lack most attributes, and nothing calls them.
-            Form::Twin if error.is_lint() => [
-                "arithmetic_overflow",
-                "unconditional_panic",
-                "overflowing_literals",
-            ]
-            .contains(&code),
+            Form::Twin | Form::Spread if error.is_lint() => IMPOSSIBLE_VALUE.contains(&code),
             _ => !code.is_empty() && !DUPLICATE.contains(&code),
         }
     }
@@ -249,6 +263,9 @@ impl File<'_> {
     }
 
     fn demote(&mut self, index: usize) {
+        if self.strands[index].gather() {
+            return;
+        }
         self.strands[index].form = match self.strands[index].form {
             Form::Switch => self
                 .copy(index, COPIES_AT_MOST)

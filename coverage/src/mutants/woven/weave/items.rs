@@ -4,7 +4,12 @@ use std::ops::Range;
 
 use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
-use syn::{Attribute, Block, ItemConst, ReturnType, Signature, Stmt, Type};
+use syn::{Attribute, Block, Expr, ItemConst, ReturnType, Signature, Stmt, Type};
+
+pub(super) const PRIMITIVES: [&str; 14] = [
+    "u8", "u16", "u32", "u64", "u128", "usize", "i8", "i16", "i32", "i64", "i128", "isize", "bool",
+    "char",
+];
 
 pub(super) fn bytes(node: &impl Spanned) -> Range<usize> {
     node.span().byte_range()
@@ -92,12 +97,8 @@ impl Function {
 
 impl Declaration {
     pub fn of(item: &ItemConst) -> Option<Self> {
-        const PRIMITIVES: [&str; 14] = [
-            "u8", "u16", "u32", "u64", "u128", "usize", "i8", "i16", "i32", "i64", "i128", "isize",
-            "bool", "char",
-        ];
         let comparable = matches!(&*item.ty, Type::Path(named) if PRIMITIVES.iter().any(|name| named.path.is_ident(name)));
-        (!Contents::of(|it| it.visit_expr(&item.expr)).global_item).then(|| Self {
+        (!declares_global_item(&item.expr)).then(|| Self {
             text: bytes(&item.const_token).start..bytes(&item.semi_token).end,
             name: bytes(&item.ident),
             attributes: inherited(&item.attrs),
@@ -106,7 +107,11 @@ impl Declaration {
     }
 }
 
-fn inherited(attributes: &[Attribute]) -> Vec<Range<usize>> {
+pub(super) fn declares_global_item(value: &Expr) -> bool {
+    Contents::of(|it| it.visit_expr(value)).global_item
+}
+
+pub(super) fn inherited(attributes: &[Attribute]) -> Vec<Range<usize>> {
     let outer = attributes
         .iter()
         .filter(|attribute| matches!(attribute.style, syn::AttrStyle::Outer));

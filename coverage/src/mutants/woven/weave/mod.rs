@@ -6,8 +6,10 @@
 mod blame;
 mod constness;
 mod items;
+mod mentions;
 mod render;
 mod source;
+mod spread;
 mod survey;
 
 use std::collections::{BTreeMap, HashMap};
@@ -21,9 +23,11 @@ use crate::mutants::{Fallback, Genre, Mutant};
 use crate::{Error, files};
 use constness::ConstFns;
 use items::{Function, Returns};
+use mentions::Mentions;
 pub(super) use render::MARKER;
 use render::Rendered;
 pub(super) use source::Source;
+use spread::Guest;
 use survey::{Spot, Switch};
 
 /// How many bytes of copies of its body a function takes where a switch would nearly do, and
@@ -41,6 +45,8 @@ pub(super) enum Form {
     Copy,
     /// A mutated twin of its constant or `const fn`, which only shows whether it compiles.
     Twin,
+    /// A mutated twin of its constant, and twins of all that names it: see `spread`.
+    Spread,
     /// A constant that keeps its value, or that nothing can name.
     Equivalent,
     /// The parser would refuse it.
@@ -76,6 +82,10 @@ pub(super) struct File<'a> {
     functions: Vec<Function>,
     /// Bytes of copies, by function.
     copied: HashMap<usize, usize>,
+    /// Read only if a mutated constant needs them.
+    mentions: Mentions,
+    has_mentions: bool,
+    guests: Vec<Guest>,
     rendered: Rendered,
 }
 
@@ -119,14 +129,12 @@ impl<'a> Weave<'a> {
             first += places.len();
             weave.files.push(file);
         }
-        if weave.strands().any(|strand| strand.spot.in_const_fn) {
-            for path in lab
-                .copy
-                .sources()
-                .into_iter()
-                .filter(|path| !path.is_symlink())
-            {
-                let text = files::read_text(&path).at(&path)?;
+        weave.spread_constants(lab)?;
+        let has_guests = |file: &File| file.guests_in_const_fns().next().is_some();
+        if weave.strands().any(|strand| strand.spot.in_const_fn)
+            || weave.files.iter().any(has_guests)
+        {
+            for (path, text) in spread::read_sources(lab)? {
                 if ["const fn", "const unsafe", "const extern"]
                     .iter()
                     .any(|words| text.contains(words))
@@ -153,12 +161,15 @@ impl<'a> Weave<'a> {
 
     /// Writes the files whose woven text has changed since the last call.
     pub fn write(&mut self) -> Result<(), Error> {
+        self.dismiss_guests();
         let switched = self.files.iter().flat_map(|file| {
             let strands = file
                 .strands
                 .iter()
                 .filter(|strand| strand.spot.in_const_fn && strand.runs());
-            strands.map(|strand| (&*file.path, strand.edit.start))
+            let guests = file.guests_in_const_fns().map(|(start, _)| start);
+            let starts = strands.map(|strand| strand.edit.start).chain(guests);
+            starts.map(|start| (&*file.path, start))
         });
         let keywords = self.const_fns.keywords(switched);
         let before = std::mem::replace(&mut self.blanked, keywords);
@@ -189,6 +200,13 @@ impl<'a> Weave<'a> {
     }
 
     fn apply_pins(&mut self) {
+        let refused = self.files.iter().flat_map(|file| {
+            let guests = file.guests_in_const_fns();
+            guests.filter(|&(start, _)| self.const_fns.is_pinned(&file.path, start))
+        });
+        for (file, index) in Vec::from_iter(refused.filter_map(|(_, site)| self.host(site))) {
+            self.files[file].strands[index].gather();
+        }
         for file in &mut self.files {
             for strand in file
                 .strands
@@ -215,6 +233,17 @@ impl Strand<'_> {
     /// Whether the woven build can run it.
     pub fn runs(&self) -> bool {
         matches!(self.form, Form::Switch | Form::Value | Form::Copy)
+    }
+
+    /// Takes back [`Form::Spread`], and says whether it had that form.
+    fn gather(&mut self) -> bool {
+        let spread = self.form == Form::Spread;
+        match self.spot.constant {
+            Some(_) if spread => self.form = Form::Twin,
+            None if spread => self.form = Form::Out(Fallback::Constant),
+            _ => {}
+        }
+        spread
     }
 }
 
@@ -260,6 +289,9 @@ impl<'a> File<'a> {
             source,
             functions: survey.functions,
             copied: HashMap::new(),
+            mentions: Mentions::default(),
+            has_mentions: false,
+            guests: Vec::new(),
             rendered: Rendered::default(),
         })
     }
@@ -307,12 +339,17 @@ impl<'a> File<'a> {
 
     /// [`Form::Copy`], if the strand's function can take another copy within `limit`.
     fn copy(&mut self, index: usize, limit: usize) -> Option<Form> {
-        let number = self.strands[index].spot.function?;
+        let function = self.strands[index].spot.function?;
+        self.reserve_copy(function, limit).then_some(Form::Copy)
+    }
+
+    fn reserve_copy(&mut self, number: usize, limit: usize) -> bool {
         let function = &self.functions[number];
         let copied = self.copied.entry(number).or_default();
-        (function.copyable && *copied + function.body.len() <= limit).then(|| {
+        let fits = function.copyable && *copied + function.body.len() <= limit;
+        if fits {
             *copied += function.body.len();
-            Form::Copy
-        })
+        }
+        fits
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use super::items::{Declaration, Function, Returns};
+use super::spread::{Guest, Seat};
 use super::survey::Switch;
 use super::{File, Form, Strand};
 
@@ -32,6 +33,8 @@ pub(super) enum Owner {
     Mutant(usize),
     /// Code that draws a warning if the strand's constant keeps its value.
     Comparison(usize),
+    /// A twin for the constant that has this site.
+    Guest(u32),
     Canary,
 }
 
@@ -99,19 +102,23 @@ impl File<'_> {
         switches.sort_by_key(|(_, arms)| arms[0]);
 
         // Of two wraps round the same stretch, the earlier is the outer.
-        let mut wraps: Vec<_> = entries
-            .iter()
-            .map(|(&function, arms)| self.entry(&self.functions[function], arms))
-            .collect();
+        let mut wraps: Vec<_> = self.guests.iter().map(|guest| self.guest(guest)).collect();
+        wraps.extend(
+            entries
+                .iter()
+                .map(|(&function, arms)| self.entry(&self.functions[function], arms)),
+        );
         wraps.extend(
             switches
                 .iter()
                 .map(|(switch, arms)| self.switch(switch, arms)),
         );
         wraps.extend((0..self.strands.len()).filter_map(|index| self.twin(index)));
-        wraps.push(self.appendix());
+        wraps.extend((!self.strands.is_empty()).then(|| self.appendix()));
 
-        let mut numbers = vec![None; self.strands.len()];
+        let spread = |index: usize| self.strands[index].form == Form::Spread;
+        let number = |index| spread(index).then(|| (self.site(&[index]), 1));
+        let mut numbers: Vec<_> = (0..self.strands.len()).map(number).collect();
         for arms in entries
             .values()
             .chain(switches.iter().map(|(_, arms)| arms))
@@ -132,7 +139,7 @@ impl File<'_> {
         assemble(&original, &wraps)
     }
 
-    fn site(&self, arms: &[usize]) -> u32 {
+    pub(super) fn site(&self, arms: &[usize]) -> u32 {
         (self.first + arms[0]) as u32
     }
 
@@ -223,7 +230,7 @@ impl File<'_> {
             .map(|function| &self.functions[function]);
         let declaration = match (&strand.form, function) {
             (Form::Twin | Form::Value, Some(function)) => function.constant.as_ref()?,
-            (Form::Twin, None) => strand.spot.constant.as_ref()?,
+            (Form::Twin | Form::Spread, None) => strand.spot.constant.as_ref()?,
             _ => return None,
         };
         let Declaration {
@@ -259,6 +266,42 @@ impl File<'_> {
         }
         wrap.after.add(" };");
         Some(wrap)
+    }
+
+    fn guest(&self, Guest { site, seat, edits }: &Guest) -> Wrap {
+        let twin = |range| self.source.edited(range, edits);
+        let owner = Owner::Guest(*site);
+        match *seat {
+            Seat::Import(start) => {
+                let name = start..edits[0].0.end;
+                let mut wrap = Wrap::round(name.clone());
+                wrap.before.add("{");
+                wrap.after.owned(owner, format!(", {}}}", twin(&name)));
+                wrap
+            }
+            Seat::Constant(index) => {
+                let constant = &self.mentions.constants[index];
+                let attributes = constant.attributes.iter().cloned();
+                let attributes: String = attributes.map(|it| self.source.one_line(it)).collect();
+                let text = format!(
+                    " #[doc(hidden)] #[allow(dead_code)] {attributes} {}",
+                    twin(&constant.text)
+                );
+                let mut wrap = Wrap::round(constant.text.end..constant.text.end);
+                wrap.after.owned(owner, text);
+                wrap
+            }
+            Seat::Body(index) => {
+                let body = &self.functions[index].body;
+                let text = format!(
+                    "if __ginproof::pick({site}) != 0 {{ return {{ {} }}; }} ",
+                    twin(body)
+                );
+                let mut wrap = Wrap::round(body.clone());
+                wrap.before.owned(owner, text);
+                wrap
+            }
+        }
     }
 
     fn appendix(&self) -> Wrap {

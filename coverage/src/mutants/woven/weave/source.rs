@@ -93,6 +93,17 @@ impl Source {
         format!("{before}{replacement} {after}").trim().into()
     }
 
+    /// `range` on one line, with each of `edits` made.
+    pub fn edited(&self, range: &Range<usize>, edits: &[(Range<usize>, String)]) -> String {
+        let (mut line, mut at) = (String::new(), range.start);
+        for (edit, replacement) in edits {
+            line += &self.one_line(at..edit.start);
+            line += replacement;
+            at = edit.end;
+        }
+        line + &self.one_line(at..range.end)
+    }
+
     /// `end` is where the last token ended.
     fn find_breaks(&mut self, tokens: TokenStream, end: &mut usize) {
         for token in tokens {

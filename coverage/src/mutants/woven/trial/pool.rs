@@ -1,0 +1,36 @@
+//! Many things at once.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::mpsc;
+use std::thread;
+
+use crate::Error;
+
+/// Calls `work` with a worker's number and each of `items`, on `jobs` threads, and `done` with
+/// each result on this one. Neighbours in `items` tend to run one after another.
+pub(super) fn in_parallel<T: Send>(
+    jobs: usize,
+    items: &[usize],
+    work: impl Fn(usize, usize) -> Result<T, Error> + Sync,
+    mut done: impl FnMut(usize, T),
+) -> Result<(), Error> {
+    let stride = items.len().div_ceil(jobs);
+    let order = (0..stride).flat_map(|first| items.iter().skip(first).step_by(stride));
+    let order: Vec<_> = order.copied().collect();
+    let turn = AtomicUsize::new(0);
+    let (sender, results) = mpsc::channel();
+    thread::scope(|scope| {
+        for worker in 0..jobs.min(items.len()) {
+            let (sender, turn, order, work) = (sender.clone(), &turn, &order, &work);
+            scope.spawn(move || {
+                while let Some(&item) = order.get(turn.fetch_add(1, Ordering::Relaxed))
+                    && sender.send((item, work(worker, item))).is_ok()
+                {}
+            });
+        }
+        drop(sender);
+        results
+            .into_iter()
+            .try_for_each(|(item, result)| result.map(|value| done(item, value)))
+    })
+}

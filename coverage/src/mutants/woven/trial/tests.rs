@@ -1,0 +1,291 @@
+//! The trial's decisions, on tests whose every run is scripted.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+
+use rstest::rstest;
+
+use super::*;
+use crate::mutants::woven::suite::Test;
+
+/// What a scripted run would do if nothing stopped it.
+#[derive(Clone)]
+struct Act {
+    passes: bool,
+    usage: Usage,
+    reached: Vec<u32>,
+}
+
+fn passes(passes: bool) -> Act {
+    Act {
+        passes,
+        usage: Usage::default(),
+        reached: vec![0],
+    }
+}
+
+fn computes(millis: u64) -> Act {
+    let mut act = passes(true);
+    act.usage.cpu = Duration::from_millis(millis);
+    act
+}
+
+fn sleeps(millis: u64) -> Act {
+    let mut act = passes(true);
+    act.usage.asleep = Duration::from_millis(millis);
+    act
+}
+
+fn hangs() -> Act {
+    computes(1 << 40)
+}
+
+/// One run, as a script sees it.
+#[derive(Clone, Copy)]
+struct Cue {
+    test: usize,
+    /// The site of the mutant that is on.
+    mutant: Option<u32>,
+    /// How often this test has run with this mutant, or without any, before.
+    turn: usize,
+}
+
+struct Script<F> {
+    act: F,
+    played: Mutex<Vec<(Cue, Budget)>>,
+}
+
+impl<F: Fn(Cue) -> Act + Sync> Runner for Script<F> {
+    fn run(&self, _: usize, test: usize, orders: Orders, budget: &Budget) -> Result<Run, Error> {
+        let mutant = match orders {
+            Orders::Mutate { site, .. } => Some(site),
+            _ => None,
+        };
+        let mut played = self.played.lock().unwrap();
+        assert!(played.len() < 1000, "the trial never ends");
+        let same = |(cue, _): &&(Cue, _)| (cue.test, cue.mutant) == (test, mutant);
+        let turn = played.iter().filter(same).count();
+        let cue = Cue { test, mutant, turn };
+        played.push((cue, *budget));
+        let act = (self.act)(cue);
+        Ok(Run {
+            ending: match act.usage.excess(budget) {
+                Some(why) => Ending::Stopped(why),
+                None if act.passes => Ending::Passed,
+                None => Ending::Failed,
+            },
+            usage: act.usage,
+            output: format!("turn {turn}"),
+            reached: act.reached,
+        })
+    }
+}
+
+struct Played {
+    /// `caught by t0`, `missed by t0 t1`, ... for each mutant.
+    verdicts: Vec<String>,
+    unreliable: Vec<(usize, Unreliability)>,
+    idle: Vec<usize>,
+    runs: Vec<(Cue, Budget)>,
+    dearest: Usage,
+}
+
+impl Played {
+    /// The tests that ran with `mutant`, in order.
+    fn tests_of(&self, mutant: Option<u32>) -> Vec<usize> {
+        let runs = self.runs.iter().filter(|(cue, _)| cue.mutant == mutant);
+        runs.map(|(cue, _)| cue.test).collect()
+    }
+}
+
+fn play(tests: usize, sites: u32, act: impl Fn(Cue) -> Act + Sync) -> Played {
+    play_and_clean(tests, sites, act, &|| ())
+}
+
+/// Each site has one mutant, and all are in one function.
+fn play_and_clean(
+    tests: usize,
+    sites: u32,
+    act: impl Fn(Cue) -> Act + Sync,
+    clean: &dyn Fn(),
+) -> Played {
+    let test = |number| {
+        let mut test = Test::default();
+        (test.name, test.lock) = (format!("t{number}"), number);
+        test
+    };
+    let tests = (0..tests).map(test).collect();
+    let (suite, played) = (Suite { tests, jobs: 1 }, Mutex::default());
+    let script = Script { act, played };
+    let target = |site| Target {
+        site,
+        arm: 1,
+        function: 0,
+    };
+    let targets: Vec<_> = (0..sites).map(target).collect();
+    let mut trial = Trial::begin(Rules::default(), &suite, &script, targets.len()).unwrap();
+    let done = AtomicUsize::new(0);
+    let mut findings = trial
+        .try_all(&targets, &|count| done.store(count, SeqCst))
+        .unwrap();
+    assert_eq!(done.into_inner(), targets.len());
+    let clean = || {
+        clean();
+        Ok(())
+    };
+    trial.audit(&targets, &mut findings, &clean).unwrap();
+    let verdict = |(target, finding)| {
+        let judged = trial.judgement(target, finding);
+        let tests = judged
+            .killed_by
+            .into_iter()
+            .chain(judged.reached_by.into_iter().flatten());
+        format!("{} by {}", judged.verdict, Vec::from_iter(tests).join(" "))
+    };
+    let mut unreliable = Vec::from_iter(trial.unreliable.iter().map(|(&test, it)| (test, it.0)));
+    unreliable.sort();
+    Played {
+        verdicts: targets.iter().zip(&findings).map(verdict).collect(),
+        unreliable,
+        idle: trial.idle_tests(&targets, &findings).unwrap(),
+        dearest: trial.dearest(),
+        runs: script.played.lock().unwrap().clone(),
+    }
+}
+
+#[test]
+fn a_mutant_meets_only_the_tests_that_reach_it() {
+    let played = play(3, 3, |cue| Act {
+        reached: [&[0][..], &[0, 1], &[]][cue.test].into(),
+        ..passes(cue.mutant != Some(1))
+    });
+    assert_eq!(
+        played.verdicts,
+        ["missed by t0 t1", "caught by t1", "missed by "]
+    );
+    assert_eq!(played.tests_of(Some(0)), [0, 1]);
+    assert_eq!(played.tests_of(Some(1)), [1, 1]);
+    assert_eq!(played.tests_of(Some(2)), [0_usize; 0]);
+    assert_eq!(played.idle, [0, 2]);
+}
+
+#[test]
+fn quick_tests_go_first_until_a_slower_one_proves_to_be_the_killer() {
+    let played = play(3, 2, |cue| Act {
+        passes: cue.mutant.is_none() || cue.test != 0,
+        reached: vec![0, 1],
+        ..computes([6, 4, 900][cue.test])
+    });
+    assert_eq!(played.tests_of(Some(0))[..2], [1, 0]);
+    assert_eq!(played.tests_of(Some(1))[..2], [0, 0]);
+    assert_eq!(played.dearest.cpu.as_millis(), 900);
+}
+
+#[rstest]
+#[case::always(&[0, 1], Unreliability::Fails)]
+#[case::first_time(&[0], Unreliability::Flakes)]
+#[case::second_time(&[1], Unreliability::Flakes)]
+#[case::only_in_the_audit(&[3, 15], Unreliability::Flakes)]
+fn a_test_that_fails_without_a_mutant_kills_nothing(
+    #[case] failing: &[usize],
+    #[case] kind: Unreliability,
+) {
+    let played = play(2, 1, |cue| {
+        passes(cue.test == 1 || cue.mutant.is_none() && !failing.contains(&cue.turn))
+    });
+    assert_eq!(played.verdicts, ["missed by t1"]);
+    assert_eq!((played.unreliable, played.idle), (vec![(0, kind)], vec![1]));
+}
+
+#[rstest]
+#[case::by_chance(&[0], "missed by t0")]
+#[case::now_and_then(&[0, 3], "caught by t0")]
+fn a_failure_has_to_come_again(#[case] failing: &[usize], #[case] verdict: &str) {
+    let played = play(1, 1, |cue| {
+        passes(cue.mutant.is_none() || !failing.contains(&cue.turn))
+    });
+    assert_eq!(played.verdicts, [verdict]);
+    assert_eq!(played.tests_of(None).len(), 2 + 12);
+}
+
+#[test]
+fn a_mess_left_by_one_mutant_kills_no_other() {
+    let mess = AtomicBool::new(false);
+    let act = |cue: Cue| Act {
+        reached: vec![0, 1],
+        ..passes(!mess.fetch_or(cue.mutant == Some(0), SeqCst) && cue.mutant != Some(0))
+    };
+    let played = play_and_clean(1, 2, act, &|| mess.store(false, SeqCst));
+    assert_eq!(played.verdicts, ["caught by t0", "missed by t0"]);
+    assert_eq!(played.unreliable, []);
+}
+
+#[test]
+fn a_hang_is_waited_out_only_if_no_other_test_fails() {
+    let played = play(2, 2, |cue| Act {
+        reached: vec![0, 1],
+        ..match (cue.mutant, cue.test) {
+            (Some(_), 0) => hangs(),
+            (mutant, _) => passes(mutant != Some(0)),
+        }
+    });
+    assert_eq!(played.verdicts, ["caught by t1", "timeout by t0"]);
+    let waits = played.runs.iter().filter(|(cue, budget)| {
+        cue.test == 0 && cue.mutant.is_some() && budget.cpu >= Duration::from_secs(1)
+    });
+    assert_eq!(waits.count(), 1);
+}
+
+#[test]
+fn a_mutant_that_hangs_every_test_does_not_get_to_try_them_all() {
+    let played = play(20, 1, |cue| cue.mutant.map_or(passes(true), |_| hangs()));
+    assert_eq!(played.verdicts, ["timeout by t0"]);
+    assert_eq!(played.tests_of(Some(0))[..7], [0, 1, 2, 3, 4, 5, 0]);
+    assert_eq!(played.idle, [0_usize; 0]);
+}
+
+#[test]
+fn a_mutant_that_is_merely_slow_survives() {
+    let played = play(8, 1, |cue| computes(cue.mutant.map_or(1, |_| 999)));
+    assert_eq!(played.verdicts, ["missed by t0 t1 t2 t3 t4 t5 t6 t7"]);
+}
+
+#[rstest]
+#[case::spinning(computes)]
+#[case::waiting_for_a_lock(sleeps)]
+fn load_that_begins_after_the_first_runs_makes_no_timeout(#[case] takes: fn(u64) -> Act) {
+    let quiet = |cue: Cue| cue.mutant.is_none() && cue.turn < 2;
+    let played = play(1, 1, |cue| takes(if quiet(cue) { 1 } else { 30_000 }));
+    assert_eq!(played.verdicts, ["missed by t0"]);
+}
+
+#[test]
+fn noise_in_a_tests_time_earns_a_hang_no_second_wait() {
+    let played = play(1, 1, |cue| match cue.mutant {
+        Some(_) => hangs(),
+        None => computes(100 + 40 * cue.turn as u64),
+    });
+    assert_eq!(played.tests_of(Some(0)), [0, 0]);
+}
+
+#[test]
+fn a_test_whose_path_varies_meets_every_mutant_once() {
+    let played = play(1, 3, |cue| Act {
+        reached: vec![cue.turn as u32],
+        ..passes(cue.mutant != Some(2))
+    });
+    assert_eq!(
+        played.verdicts,
+        ["missed by t0", "missed by t0", "caught by t0"]
+    );
+    assert_eq!(played.tests_of(Some(1)), [0]);
+}
+
+#[test]
+fn a_slow_test_of_something_else_runs_once() {
+    let played = play(4, 1, |cue| Act {
+        reached: Vec::from_iter((cue.test == 2).then_some(0)),
+        passes: cue.test != 3,
+        ..computes(if cue.test == 0 { 50 } else { 51 })
+    });
+    assert_eq!(played.tests_of(None), [0, 0, 1, 2, 2, 3, 3]);
+}

@@ -1,0 +1,181 @@
+//! A file's constants, and every place where it may name one.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use proc_macro2::{TokenStream, TokenTree};
+use syn::visit::{self, Visit};
+use syn::{Attribute, Expr, Ident, Visibility};
+
+use super::items::{self, PRIMITIVES, bytes};
+
+#[derive(Default)]
+pub(super) struct Mentions {
+    /// Outside functions and traits, where a second one can stand beside each.
+    pub constants: Vec<Constant>,
+    /// The `use` items outside functions.
+    pub imports: Vec<Range<usize>>,
+    /// Taken from tokens, which unlike syntax show the inside of macros too.
+    words: HashMap<String, Vec<Mention>>,
+}
+
+pub(super) struct Constant {
+    pub name: String,
+    /// From its visibility to its end.
+    pub text: Range<usize>,
+    /// Those that a twin needs too.
+    pub attributes: Vec<Range<usize>>,
+    pub private: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Mention {
+    pub range: Range<usize>,
+    /// Before `as`: in an import, the constant goes on under another name.
+    pub before_as: bool,
+    /// In a string of several lines, which a copy holds in another spelling.
+    pub in_long_string: bool,
+}
+
+impl Mentions {
+    pub fn of(text: &str) -> Option<Self> {
+        let tokens: TokenStream = text.parse().ok()?;
+        let mut found = Self::default();
+        found.read(text, tokens.clone());
+        found.visit_file(&syn::parse2(tokens).ok()?);
+        Some(found)
+    }
+
+    pub fn named(&self, name: &str) -> &[Mention] {
+        self.words.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    fn read(&mut self, text: &str, tokens: TokenStream) {
+        for token in tokens {
+            let range = token.span().byte_range();
+            let (before, own) = (&text[..range.start], &text[range.clone()]);
+            match token {
+                // A doc comment arrives as an attribute whose tokens all span the comment.
+                _ if own.starts_with('/') => {}
+                TokenTree::Group(group) => self.read(text, group.stream()),
+                TokenTree::Ident(_) if !ends_with_primitive(before) => {
+                    let mut after = text[range.end..].split_whitespace();
+                    self.add(text, range, after.next() == Some("as"), false);
+                }
+                TokenTree::Literal(_) => {
+                    for name in format_arguments(own) {
+                        let name = range.start + name.start..range.start + name.end;
+                        self.add(text, name, false, own.contains('\n'));
+                    }
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn add(&mut self, text: &str, range: Range<usize>, before_as: bool, in_long_string: bool) {
+        let word = text[range.clone()].to_owned();
+        self.words.entry(word).or_default().push(Mention {
+            range,
+            before_as,
+            in_long_string,
+        });
+    }
+
+    fn constant(
+        &mut self,
+        head: (&[Attribute], &Visibility),
+        name: &Ident,
+        value: &Expr,
+        text: Range<usize>,
+    ) {
+        let (attributes, visibility) = head;
+        let private = matches!(visibility, Visibility::Inherited);
+        let start = if private {
+            text.start
+        } else {
+            bytes(visibility).start
+        };
+        if !items::declares_global_item(value) {
+            self.constants.push(Constant {
+                name: name.to_string(),
+                text: start..text.end,
+                attributes: items::inherited(attributes),
+                private,
+            });
+        }
+    }
+}
+
+impl Visit<'_> for Mentions {
+    fn visit_block(&mut self, _: &syn::Block) {}
+
+    fn visit_item_use(&mut self, node: &syn::ItemUse) {
+        self.imports.push(bytes(&node.tree));
+    }
+
+    fn visit_item_const(&mut self, node: &syn::ItemConst) {
+        let text = bytes(&node.const_token).start..bytes(&node.semi_token).end;
+        self.constant((&node.attrs, &node.vis), &node.ident, &node.expr, text);
+    }
+
+    fn visit_impl_item_const(&mut self, node: &syn::ImplItemConst) {
+        let text = bytes(&node.const_token).start..bytes(&node.semi_token).end;
+        self.constant((&node.attrs, &node.vis), &node.ident, &node.expr, text);
+    }
+
+    fn visit_item_impl(&mut self, node: &syn::ItemImpl) {
+        if node.trait_.is_none() {
+            visit::visit_item_impl(self, node);
+        }
+    }
+}
+
+fn is_in_name(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+/// `u8::MAX` is nobody's own `MAX`.
+fn ends_with_primitive(text: &str) -> bool {
+    let qualifier = text.strip_suffix("::");
+    let qualifier = qualifier.and_then(|text| text.rsplit(|c| !is_in_name(c)).next());
+    qualifier.is_some_and(|name| PRIMITIVES.contains(&name))
+}
+
+/// The names that `literal` captures if it is a format string: `{NAME}` and `{:WIDTH$}`.
+fn format_arguments(literal: &str) -> Vec<Range<usize>> {
+    let mut start = 0;
+    let mut found = Vec::new();
+    for (end, next) in literal.match_indices(|c| !is_in_name(c)) {
+        let before = &literal[..start];
+        let braces = before.len() - before.trim_end_matches('{').len();
+        if braces % 2 == 1 && ["}", ":"].contains(&next) || next == "$" {
+            found.push(start..end);
+        }
+        start = end + next.len();
+    }
+    found
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case::code_and_macros("fn f() { m!([a::N]); N }", 2)]
+    #[case::longer_names("fn f() { N1 + _N }", 0)]
+    #[case::comments("/// {N}\n/** N */ fn f() {} // N", 0)]
+    #[case::primitives("fn f() { u8::N + au8::N }", 1)]
+    #[case::format_strings(r#"fn f() { "é{N} {N:?} {:>N$} {{{N}}}" }"#, 4)]
+    #[case::other_strings(r#"fn f() { "N {{N}} {N N}" }"#, 0)]
+    fn a_name_is_found_where_the_compiler_would_look_it_up(
+        #[case] text: &str,
+        #[case] count: usize,
+    ) {
+        let mentions = Mentions::of(text).unwrap();
+        let found = mentions.named("N").iter().map(|it| &text[it.range.clone()]);
+        assert_eq!(Vec::from_iter(found), vec!["N"; count]);
+    }
+}
