@@ -1,6 +1,6 @@
 //! The flags that `gate`, `coverage` and `mutants` share.
 
-use std::num::NonZeroUsize;
+use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -106,6 +106,14 @@ pub struct Sweep {
     /// Stop a mutant's test after this long [default: by its own time]
     #[arg(short, long, value_name = "SECONDS", value_parser = seconds)]
     timeout: Option<Duration>,
+
+    /// Stop it this far above twice its usual memory [default: 1024]
+    #[arg(long, value_name = "MIB")]
+    max_memory: Option<NonZeroU32>,
+
+    /// Stop it this far above twice its usual processes [default: 128]
+    #[arg(long, value_name = "N")]
+    max_processes: Option<NonZeroUsize>,
 }
 
 impl Scope {
@@ -141,6 +149,12 @@ impl Sweep {
         scope.config = self.config;
         scope.jobs = self.jobs;
         scope.limits.timeout = self.timeout;
+        if let Some(mebibytes) = self.max_memory {
+            scope.limits.memory = u64::from(mebibytes.get()) << 20;
+        }
+        if let Some(processes) = self.max_processes {
+            scope.limits.processes = processes.get();
+        }
         scope.shard = self.shard;
         if scope.shard.is_none()
             && let Some(rank) = launcher::rank()?.filter(|rank| rank.size > 1)
