@@ -10,6 +10,8 @@ mod options;
 mod output;
 mod results;
 mod stock;
+#[cfg(test)]
+mod tests;
 mod verdicts;
 mod woven;
 

@@ -1,0 +1,101 @@
+//! The user's tree is only read, and the copy never goes stale.
+
+use std::os::unix::fs::symlink;
+use std::time::SystemTime;
+
+use super::*;
+use crate::mutants::Progress;
+
+fn contents(dir: &Path) -> Vec<(Vec<u8>, SystemTime, PathBuf)> {
+    let files = files::walk(dir, &|dir| !dir.ends_with("target")).into_iter();
+    let read = |file: PathBuf| {
+        let changed = fs::symlink_metadata(&file).unwrap().modified().unwrap();
+        (fs::read(&file).unwrap_or_default(), changed, file)
+    };
+    files.map(read).collect()
+}
+
+#[test]
+fn nothing_is_written_to_the_tree_or_through_its_links() {
+    let library = r#"pub mod file; pub mod folder; pub mod inside;
+        #[test] fn litters() {
+            std::fs::write("litter", "").unwrap();
+            std::fs::write("data", "changed").unwrap();
+            assert!(file::yes() && folder::yes() && inside::yes());
+        }"#;
+    let bench = Bench::package(library);
+    bench.write("data", "kept");
+    for (link, target, file) in [
+        ("file.rs", "../../file.rs", "../file.rs"),
+        ("folder", "../../folder", "../folder/mod.rs"),
+        ("inside.rs", "../spare.rs", "spare.rs"),
+    ] {
+        bench.write(file, "pub fn yes() -> bool { true }");
+        symlink(target, bench.root.join("src").join(link)).unwrap();
+    }
+    symlink("nowhere", bench.root.join("dangling")).unwrap();
+    symlink("..", bench.root.join("around")).unwrap();
+    let before = contents(bench.dir.path());
+    assert_eq!(verdicts(&bench.sweep()), ["caught"; 3]);
+    assert_eq!(contents(bench.dir.path()), before);
+}
+
+#[test]
+fn a_second_run_sees_every_edit_and_builds_no_dependency_again() {
+    let bench = Bench::package(CAUGHT);
+    let dependency = "[dependencies]\nouter.path = '../outer'\n";
+    bench.write("Cargo.toml", manifest("tiny") + dependency);
+    bench.write("../outer/Cargo.toml", manifest("outer"));
+    bench.write("../outer/src/lib.rs", "");
+    let built = || {
+        let deps = bench
+            .options
+            .out
+            .join("mutants.work/0/tree/target/debug/deps");
+        let mut files = contents(&deps);
+        files.retain(|(_, _, path)| path.to_string_lossy().contains("libouter"));
+        files
+    };
+    let weakened = CAUGHT.replace("assert!(yes())", "yes();");
+    // An edit during a run belongs to the next one.
+    let edit = |progress| match progress {
+        Progress::Stage(stage) if stage.starts_with("running") => {
+            bench.write("src/lib.rs", &weakened)
+        }
+        _ => {}
+    };
+    let mut verified = bench.options.clone();
+    verified.verify = 1;
+    let first = sweep(&verified, &edit).unwrap();
+    assert_eq!(
+        (verdicts(&first), first.differences),
+        (vec!["caught".into()], vec![])
+    );
+
+    let before = built();
+    let second = bench.sweep();
+    assert_eq!(verdicts(&second), ["missed"]);
+    assert_ne!(second.fingerprint, first.fingerprint);
+    assert!(!before.is_empty() && built() == before);
+}
+
+#[test]
+fn two_runs_at_once_do_not_see_each_others_mutants() {
+    let bench = Bench::package(&format!("{CAUGHT}pub fn no() -> bool {{ false }}"));
+    // Each has taken its copy before either builds.
+    let (waits, goes) = std::sync::mpsc::sync_channel(0);
+    let only = |name: &str, meet: &dyn Fn()| {
+        let mut options = bench.options.clone();
+        options.examine_re = vec![format!("replace {name} ")];
+        let progress = |progress| match progress {
+            Progress::Stage(stage) if stage.starts_with("building") => meet(),
+            _ => {}
+        };
+        verdicts(&sweep(&options, &progress).unwrap())
+    };
+    std::thread::scope(|threads| {
+        threads.spawn(move || assert_eq!(only("yes", &|| waits.send(()).unwrap()), ["caught"]));
+        let goes = goes;
+        assert_eq!(only("no", &|| goes.recv().unwrap()), ["missed"]);
+    });
+}
