@@ -42,6 +42,8 @@ pub(super) fn parse(text: &str) -> Result<Vec<FileDiff>, String> {
             continue;
         } else if after_hunk && line.starts_with('+') {
             return Err(at("the hunk is longer than its `@@` line says"));
+        } else if announces_more(line) && lines.peek().is_none_or(|(_, next)| next.is_empty()) {
+            return Err(at("the diff is cut short after this line"));
         } else if line.starts_with("Binary files ") && line.ends_with(".rs differ") {
             return Err(at(
                 "a Rust file's changes are left out: make the diff with --text",
@@ -53,6 +55,14 @@ pub(super) fn parse(text: &str) -> Result<Vec<FileDiff>, String> {
     is_diff
         .then_some(files)
         .ok_or_else(|| "it is not a unified diff, as `git diff --no-color` writes".into())
+}
+
+/// Whether `line` is a header that is never a file's last. Only the `index` line of an empty file
+/// that is new or deleted is, and that one has no mode.
+fn announces_more(line: &str) -> bool {
+    line.starts_with("diff --git ")
+        || line.starts_with("--- a/")
+        || line.starts_with("index ") && line.ends_with(" 100644")
 }
 
 fn read_hunk<'a>(
@@ -148,6 +158,12 @@ mod tests {
         assert_eq!(parse(text), Ok(vec![expected]));
     }
 
+    #[test]
+    fn a_new_empty_file_changes_no_line() {
+        let text = "diff --git a/x.rs b/x.rs\nnew file mode 100644\nindex 0000000..e69de29\n";
+        assert_eq!(parse(text), Ok(vec![]));
+    }
+
     #[rstest]
     #[case("b/my dir/x.rs\t", "b/my dir/x.rs")]
     #[case("x.rs\t2026-01-01 00:00:00", "x.rs")]
@@ -163,6 +179,18 @@ mod tests {
     #[case(
         "diff --git a/x.rs b/x.rs\nBinary files a/x.rs and b/x.rs differ\n",
         "--text"
+    )]
+    #[case(
+        "diff --git a/x.rs b/x.rs\r--- a/x.rs\r",
+        "line 1: the diff is cut short"
+    )]
+    #[case(
+        "diff --git a/x.rs b/x.rs\nindex 1..2 100644\n\n",
+        "line 2: the diff is cut short"
+    )]
+    #[case(
+        "diff --git a/x.rs b/x.rs\n--- a/x.rs",
+        "line 2: the diff is cut short"
     )]
     #[case("@@ -1 +1 @@\n-a\n+b\n", "line 1: a hunk comes before")]
     #[case("+++ x\n@@ -1,2 +1,2 @@\n a\n", "line 2: the diff ends inside")]
