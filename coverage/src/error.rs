@@ -11,9 +11,6 @@ pub enum Error {
     /// A tool is missing or broke down, or the unmutated tree doesn't build.
     #[error("{0}")]
     CannotRun(String),
-    /// cargo-mutants refuses to judge mutants while tests fail without any.
-    #[error("tests fail without any mutant:\n{0}")]
-    BaselineFailed(String),
     /// A file could not be read or written.
     #[error("{}: {source}", path.display())]
     Io {

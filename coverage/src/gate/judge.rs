@@ -80,10 +80,6 @@ impl Results {
             .iter()
             .filter_map(|test| self.failed_test(test))
             .collect();
-        findings.extend(self.baseline_failure.iter().map(|output| {
-            let message = "tests fail without any mutant".into();
-            Finding::new(Rule::TEST_FAILED, message, self.replay_sweep(&[])).showing(output)
-        }));
         findings.extend(
             self.files()
                 .iter()

@@ -66,7 +66,6 @@ fn join(shards: Vec<(Results, PathBuf)>) -> Result<Results, String> {
     let mut all = shards.next().ok_or("there is no shard to merge")?;
     for shard in shards {
         all.sources.extend(shard.sources);
-        all.baseline_failure = all.baseline_failure.or(shard.baseline_failure);
         // A shard has no sweep only where tests fail, and then the others' kills mean nothing.
         all.sweep = match (all.sweep, shard.sweep) {
             (Some(ours), Some(theirs)) => Some(join_sweeps(ours, theirs)?),

@@ -144,10 +144,7 @@ fn measure(
             files::write_atomic(&diff, &changes.for_cargo_mutants(&workspace.root))?;
             scope.in_diff = Some(diff);
         }
-        match mutants::sweep(&scope, progress) {
-            Err(Error::BaselineFailed(output)) => results.baseline_failure = Some(output),
-            sweep => results.sweep = Some(sweep?),
-        }
+        results.sweep = Some(mutants::sweep(&scope, progress)?);
     }
     results.keep_sources(&workspace.root);
     Ok(results)

@@ -36,8 +36,6 @@ pub struct Results {
     pub(crate) measured: Option<Measurement>,
     pub(crate) idle_floors: Vec<String>,
     pub(crate) sweep: Option<Sweep>,
-    /// What the tests said, if the sweep found them failing and refused to start.
-    pub(crate) baseline_failure: Option<String>,
     /// The text of each file named above, so that a merge needs no checkout.
     pub(crate) sources: BTreeMap<String, String>,
     #[serde(skip)]
@@ -83,7 +81,6 @@ impl Results {
             measured: None,
             idle_floors: Vec::new(),
             sweep: None,
-            baseline_failure: None,
             sources: BTreeMap::new(),
             out: PathBuf::new(),
         }
@@ -161,11 +158,9 @@ impl Results {
     }
 
     pub(crate) fn tests_fail(&self) -> bool {
-        self.baseline_failure.is_some()
-            || self
-                .tests()
-                .iter()
-                .any(|test| matches!(test.status, Status::Failed(_)))
+        self.tests()
+            .iter()
+            .any(|test| matches!(test.status, Status::Failed(_)))
     }
 
     pub(crate) fn tests(&self) -> &[Test] {

@@ -110,13 +110,11 @@ fn a_sweep_without_survivors_fails_if_it_cannot_be_trusted() {
 }
 
 #[test]
-fn a_failed_baseline_and_an_idle_floor_are_findings() {
+fn an_idle_floor_is_a_finding_but_no_failed_test() {
     let mut results = passing(&options(Stages::All));
-    assert!(!results.tests_fail() && failing(&options(Stages::All)).tests_fail());
-    results.baseline_failure = Some("said".into());
     results.idle_floors = vec!["hw".into()];
-    assert!(results.tests_fail());
-    assert_eq!(ids(&results), ["test-failed", "floor-unmeasured"]);
+    assert_eq!(ids(&results), ["floor-unmeasured"]);
+    assert!(!results.tests_fail() && failing(&options(Stages::All)).tests_fail());
 }
 
 #[rstest]

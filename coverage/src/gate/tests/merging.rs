@@ -71,7 +71,8 @@ fn whatever_one_shard_found_fails_the_merge() {
     ];
     assert_eq!(ids(&merged(&shards).unwrap()), expected);
 
-    (shards[1].sweep, shards[1].baseline_failure) = (None, Some("said".into()));
+    shards[0].measured.as_mut().unwrap().tests[0].status = Status::Failed("said".into());
+    shards[0].sweep = None;
     let all = merged(&shards).unwrap();
     assert_eq!((ids(&all), all.sweep), (vec!["test-failed"], None));
 }
