@@ -4,7 +4,7 @@ GINPROOF := cargo run --quiet --package ginproof --
 # Where `ginproof doctor --install` puts the tools that the machine lacks.
 export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ginproof/tools/bin
 
-.PHONY: all tools gate test test-real bench lint
+.PHONY: all tools gate gate-framework test test-real bench lint
 
 # The program and the loadable libraries, in target/release.
 all:
@@ -19,6 +19,10 @@ tools:
 
 gate: tools
 	$(GINPROOF) gate
+
+# The line floors of the crates that the gate itself rests on.
+gate-framework: tools
+	$(GINPROOF) coverage --profile framework --out $(or $(CARGO_TARGET_DIR),target)/ginproof-framework
 
 test: tools
 	cargo nextest run --workspace
