@@ -99,8 +99,13 @@ fn a_profile_takes_the_place_of_the_main_table() {
 #[test]
 fn a_crate_that_no_test_links_is_uncovered() {
     let tree = workspace("test-packages = ['x-suites']\nfloors.'.' = 100");
+    let targets = "#[cfg(unix)] fn here() {}\n#[cfg(windows)] fn elsewhere() {}\n";
+    tree.write("idle/src/lib.rs", [DOUBLE, targets].concat());
     let report = tree.json("coverage").finds(&["floor-missed"]);
-    assert_eq!(report["uncovered"], json!({"idle/src/lib.rs": [1, 2, 3]}));
+    assert_eq!(
+        report["uncovered"],
+        json!({"idle/src/lib.rs": [1, 2, 3, 4]})
+    );
 }
 
 #[test]
@@ -190,6 +195,22 @@ fn a_binary_that_a_test_starts_is_measured() {
         rows(&tree.write("tests/run.rs", starts).json("coverage").passes()),
         ["tiny: 1, 6/6"]
     );
+}
+
+#[test]
+fn a_library_that_a_test_loads_is_measured() {
+    let tree = Tree::package(&["#[no_mangle]\npub extern \"C\" fn entry() {}\n"]);
+    let loads = r#"extern "C" {
+        fn dlopen(file: *const u8, flags: i32) -> usize;
+        fn dlsym(library: usize, name: *const u8) -> extern "C" fn();
+    }
+    #[test] fn t() {
+        let file = std::env::current_exe().unwrap().with_file_name("libtiny.so\0");
+        unsafe { dlsym(dlopen(file.to_str().unwrap().as_ptr(), 1), "entry\0".as_ptr())() }
+    }"#;
+    tree.write("tests/loads.rs", loads)
+        .configure("[lib]\ncrate-type = ['cdylib', 'rlib']\ntest = false");
+    assert_eq!(rows(&tree.json("coverage").passes()), ["tiny: 1, 1/1"]);
 }
 
 #[test]

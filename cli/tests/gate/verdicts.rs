@@ -147,6 +147,9 @@ fn a_floor_holds_for_each_file_and_not_for_their_sum() {
         .write("src/small.rs", "pub fn one() {}");
     let report = tree.json("coverage").finds(&["floor-missed"]);
     assert_eq!(report["total"]["lines"], json!({"covered": 3, "total": 4}));
+    tree.configure("unit-floors.tiny = 76")
+        .json("coverage")
+        .finds(&["floor-missed"]);
 }
 
 #[test]

@@ -159,6 +159,13 @@ mod tests {
     }
 
     #[test]
+    fn notes_on_pictures_and_final_newlines_are_passed_over() {
+        let text = "Binary files a/x.png and b/x.png differ\n\
+                    +++ x\n@@ -1 +1 @@\n-a\n\\ No newline at end of file\n+a\n";
+        assert_eq!(parse(text).unwrap()[0].added, [1]);
+    }
+
+    #[test]
     fn a_new_empty_file_changes_no_line() {
         let text = "diff --git a/x.rs b/x.rs\nnew file mode 100644\nindex 0000000..e69de29\n";
         assert_eq!(parse(text), Ok(vec![]));
@@ -195,6 +202,10 @@ mod tests {
     #[case("@@ -1 +1 @@\n-a\n+b\n", "line 1: a hunk comes before")]
     #[case("+++ x\n@@ -1,2 +1,2 @@\n a\n", "line 2: the diff ends inside")]
     #[case("+++ x\n@@ -1 +1 @@\n-a\n+b\n+c\n", "line 5: the hunk is longer")]
+    #[case("+++ x\n@@ -1 +1 @@\n-a\n-b\n", "do not match")]
+    #[case("+++ x\n@@ -1 +1 @@\n+a\n+b\n", "do not match")]
+    #[case("+++ x\n@@ -1 +1 @@\n-a\n b\n", "do not match")]
+    #[case("+++ x\n@@ -1 +1 @@\n+a\n b\n", "do not match")]
     #[case("+++ x\n@@ -1 +1 @@\né\n", "do not match")]
     #[case("+++ x\n@@@ -1 -1 +1 @@@\n", "this is not")]
     #[case("+++ x\n@@ -1 +18446744073709551615,0 @@\n", "this is not")]

@@ -29,6 +29,8 @@ pub(super) struct Config {
     /// For a unit, the test binaries that count as its own.
     pub tests: BTreeMap<String, Vec<String>>,
     floors: BTreeMap<String, Value>,
+    /// For a unit, the share of all its lines together.
+    unit_floors: BTreeMap<String, Value>,
     /// Tables like this one, each of which takes its place when a run names it.
     profiles: BTreeMap<String, Config>,
 }
@@ -76,6 +78,9 @@ impl Config {
                 workspace.member(name, &format!("{TABLE}: `{key}`"))?;
             }
         }
+        for unit in self.unit_floors.keys() {
+            workspace.member(unit, &format!("{TABLE}: `unit-floors`"))?;
+        }
         for (unit, binaries) in &self.tests {
             workspace.member(unit, &format!("{TABLE}: `tests`"))?;
             let targets = || {
@@ -115,6 +120,16 @@ impl Config {
             .is_none_or(|units| units.iter().any(|unit| unit == name))
     }
 
+    pub fn unit_floors(&self) -> Result<BTreeMap<String, f64>, Error> {
+        let floor = |(unit, value): (&String, _)| match self.has_unit(unit) {
+            true => Ok((unit.clone(), percentage(unit, value)?)),
+            false => Err(invalid(format!(
+                "`unit-floors` names `{unit}`, which `units` does not"
+            ))),
+        };
+        self.unit_floors.iter().map(floor).collect()
+    }
+
     /// The floors, the one that wins an overlap first: the longest path, then the highest.
     pub fn floors(&self) -> Result<Vec<Floor>, Error> {
         let floors = self
@@ -132,20 +147,7 @@ impl Config {
 
 impl Floor {
     fn parse(path: &str, percent: &Value) -> Result<Self, Error> {
-        // Cargo hands on TOML's nan and inf as null.
-        let Some(percent) = percent
-            .as_f64()
-            .filter(|percent| (0.0..=100.0).contains(percent))
-        else {
-            let hint = if percent.is_object() {
-                " (put a path with a dot in quotes)"
-            } else {
-                ""
-            };
-            return Err(invalid(format!(
-                "the floor of `{path}` must be a number from 0 to 100{hint}"
-            )));
-        };
+        let percent = percentage(path, percent)?;
         let path = path.trim_start_matches("./").trim_end_matches('/');
         let patterns = match path {
             "" | "." => vec!["**".to_owned()],
@@ -161,6 +163,20 @@ impl Floor {
     pub fn matches(&self, file: &str) -> bool {
         self.glob.is_match(file)
     }
+}
+
+fn percentage(of: &str, value: &Value) -> Result<f64, Error> {
+    // Cargo hands on TOML's nan and inf as null.
+    let percent = value.as_f64().filter(|it| (0.0..=100.0).contains(it));
+    percent.ok_or_else(|| {
+        let hint = match value {
+            Value::Object(_) => " (put a path with a dot in quotes)",
+            _ => "",
+        };
+        invalid(format!(
+            "the floor of `{of}` must be a number from 0 to 100{hint}"
+        ))
+    })
 }
 
 /// Globs in which `*` stops at a slash.

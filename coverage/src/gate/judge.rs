@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::{Results, count};
+use super::{Results, Share, Unit};
 use crate::lines::{FileLines, Status, Test};
 use crate::mutants::{Mutant, Outcome, Sweep, Unreliability, Verdict};
 
@@ -85,6 +85,11 @@ impl Results {
                 .iter()
                 .filter_map(|file| self.missed_floor(file)),
         );
+        findings.extend(
+            self.units()
+                .iter()
+                .filter_map(|unit| self.missed_unit_floor(unit)),
+        );
         findings.extend(self.idle_floors.iter().map(|path| {
             let message =
                 format!("the floor `{path}` holds no line: its files have no code in this build");
@@ -111,18 +116,29 @@ impl Results {
         Some(Finding::new(Rule::TEST_FAILED, message, replay).showing(output))
     }
 
+    fn shortfall(&self, share: Share, floor: f64) -> String {
+        format!(
+            "{} ({share}), below the floor of {floor}%",
+            self.lines_covered(share)
+        )
+    }
+
+    fn missed_unit_floor(&self, unit: &Unit) -> Option<Finding> {
+        let (name, share, floor) = (&unit.name, unit.lines?, *self.unit_floors.get(&unit.name)?);
+        let replay = self.replay("coverage", &self.change_flags, &["-p", name]);
+        if share.total == 0 && self.change_flags.is_empty() {
+            let message =
+                format!("the floor of {name} holds no line: it has no code in this build");
+            return Some(Finding::new(Rule::FLOOR_UNMEASURED, message, replay));
+        }
+        let message = format!("{name} has {}", self.shortfall(share, floor));
+        share
+            .is_below(floor)
+            .then(|| Finding::new(Rule::FLOOR_MISSED, message, replay))
+    }
+
     fn missed_floor(&self, file: &FileLines) -> Option<Finding> {
-        let (floor, share) = (file.missed_floor()?, file.share());
-        let noun = if self.change_flags.is_empty() {
-            "line"
-        } else {
-            "changed line"
-        };
-        let message = format!(
-            "{} of {} covered ({share}), below the floor of {floor}%",
-            share.covered,
-            count(share.total, noun)
-        );
+        let message = self.shortfall(file.share(), file.missed_floor()?);
         let source: Vec<_> = self
             .sources
             .get(&file.path)

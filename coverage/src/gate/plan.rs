@@ -1,6 +1,6 @@
 //! What a run will test and measure, settled before anything is built.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use globset::GlobSet;
 
@@ -20,6 +20,8 @@ pub(super) struct Plan<'a> {
     pub units: Vec<&'a Package>,
     /// Their files, as far as `-f` and `-e` let them through.
     pub sources: Vec<Source>,
+    /// The floors of those units that this run measures whole.
+    pub unit_floors: BTreeMap<String, f64>,
 }
 
 impl<'a> Plan<'a> {
@@ -70,6 +72,10 @@ impl<'a> Plan<'a> {
                 && !except.is_match(&source.path)
                 && seen.insert(source.path.clone())
         });
+        let mut unit_floors = config.unit_floors()?;
+        unit_floors.retain(|name, _| {
+            only.is_empty() && except.is_empty() && units.iter().any(|unit| unit.name == *name)
+        });
         Ok(Self {
             workspace,
             scope,
@@ -77,6 +83,7 @@ impl<'a> Plan<'a> {
             floors,
             units,
             sources,
+            unit_floors,
         })
     }
 

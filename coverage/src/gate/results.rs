@@ -34,6 +34,7 @@ pub struct Results {
     /// The workspace's place in its repository.
     pub(crate) root_in_repository: PathBuf,
     pub(crate) measured: Option<Measurement>,
+    pub(crate) unit_floors: BTreeMap<String, f64>,
     pub(crate) idle_floors: Vec<String>,
     pub(crate) sweep: Option<Sweep>,
     /// The text of each file named above, so that a merge needs no checkout.
@@ -79,6 +80,7 @@ impl Results {
             change_flags,
             root_in_repository: root_in_repository.map(Into::into).unwrap_or_default(),
             measured: None,
+            unit_floors: plan.unit_floors.clone(),
             idle_floors: Vec::new(),
             sweep: None,
             sources: BTreeMap::new(),

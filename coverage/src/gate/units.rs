@@ -113,6 +113,14 @@ impl Results {
         }
     }
 
+    pub(super) fn lines_covered(&self, lines: Share) -> String {
+        let noun = match self.change_flags.is_empty() {
+            true => "line",
+            false => "changed line",
+        };
+        format!("{} of {} covered", lines.covered, count(lines.total, noun))
+    }
+
     /// The totals in one line, which also says if only a part was judged.
     pub fn summary(&self) -> String {
         let total = self.total();
@@ -123,18 +131,7 @@ impl Results {
                 count(passed + failed, "test")
             ));
         }
-        let changed = if self.change_flags.is_empty() {
-            "line"
-        } else {
-            "changed line"
-        };
-        parts.extend(total.lines.map(|lines| {
-            format!(
-                "{} of {} covered",
-                lines.covered,
-                count(lines.total, changed)
-            )
-        }));
+        parts.extend(total.lines.map(|lines| self.lines_covered(lines)));
         match total.mutants {
             Some(all) => parts.push(format!(
                 "{} of {} caught",

@@ -51,7 +51,7 @@ pub struct Share {
 }
 
 impl Share {
-    fn is_below(self, percent: f64) -> bool {
+    pub(crate) fn is_below(self, percent: f64) -> bool {
         // In whole millionths, so that 999 of 1000 meets 99.9 although no float is 99.9.
         let floor = (percent * 1e4).round() as u128;
         (self.covered as u128) * 1_000_000 < floor * self.total as u128

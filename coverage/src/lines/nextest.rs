@@ -153,6 +153,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_failure_shows_the_end_of_what_the_test_itself_said() {
+        let stdout = "\nrunning 1 test\ntest this\ntest t ... FAILED\n\nfailures:\n    t\n";
+        let stderr = "x\n".repeat(OUTPUT_LINES + 2) + "note: run with `RUST_BACKTRACE=1`\n";
+        let end = "x\n".repeat(OUTPUT_LINES);
+        assert_eq!(
+            explain("abort", stdout, &stderr),
+            format!("test this\n(2 earlier lines)\n{end}(abort)")
+        );
+    }
+
+    #[test]
     fn only_a_reported_success_is_a_pass() {
         let mut tests = listed(
             r#"{"rust-suites": {"p::t": {"package-name": "p", "binary-name": "t", "status": "listed",

@@ -47,6 +47,21 @@ fn every_file_is_the_products_unless_only_tests_bring_it_in() {
 }
 
 #[test]
+fn the_files_of_other_targets_are_not_the_products() {
+    let mut sample = Sample::with_packages(&["p"]);
+    let src_path = sample.write("p/src/check.rs", "");
+    let target = serde_json::json!({"name": "check", "kind": ["test"], "src_path": src_path});
+    let targets = &mut sample.workspace.packages[0].targets;
+    targets.push(serde_json::from_value(target).unwrap());
+    sample.write("p/src/built/CACHEDIR.TAG", "");
+    sample.write("p/src/built/out.rs", "");
+    assert_eq!(
+        sources(&sample.workspace, &sample.workspace.packages[0]).len(),
+        1
+    );
+}
+
+#[test]
 fn a_function_without_counts_is_uncovered_unless_it_was_not_built() {
     let text = "fn ran() {}
         #[cfg(unix)] fn unlinked() {

@@ -90,7 +90,7 @@ pub(super) fn notes(results: &Results) -> Vec<Note> {
         .iter()
         .filter(|file| file.missed_floor().is_none());
     note(
-        "Uncovered lines that no floor forbids",
+        "Uncovered lines that no file's floor forbids",
         allowed
             .filter_map(|file| listed(file, file.uncovered()))
             .collect(),

@@ -109,6 +109,29 @@ fn a_sweep_without_survivors_fails_if_it_cannot_be_trusted() {
     );
 }
 
+#[rstest]
+#[case(&[1, 0], None, None)]
+#[case(&[0, 0], None, Some("floor-missed: p has 1 of 4 lines covered (25.0%), below the floor of 50%"))]
+#[case(&[], None, Some("floor-unmeasured: the floor of p holds no line: it has no code in this build"))]
+#[case(&[], Some("main"), None)]
+fn a_units_floor_holds_for_the_sum_of_its_files(
+    #[case] hits: &[u64],
+    #[case] base: Option<&str>,
+    #[case] finding: Option<&str>,
+) {
+    let mut options = options(Stages::Coverage);
+    options.base = base.map(Into::into);
+    let mut results = passing(&options);
+    results.unit_floors = [("p".into(), 50.0)].into();
+    let half = file(&[1, 0][..hits.len()], None);
+    results.measured.as_mut().unwrap().files = vec![half, file(hits, None)];
+    let found = results
+        .findings()
+        .pop()
+        .map(|it| format!("{}: {}", it.id, it.message));
+    assert_eq!(found.as_deref(), finding);
+}
+
 #[test]
 fn an_idle_floor_is_a_finding_but_no_failed_test() {
     let mut results = passing(&options(Stages::All));

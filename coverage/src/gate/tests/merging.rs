@@ -50,7 +50,7 @@ fn whatever_one_shard_found_fails_the_merge() {
     let sweep = part(&mut shards[1]);
     sweep.outcomes[0].verdict = Verdict::Missed;
     sweep.unmatched_exclusions.push("gone".into());
-    sweep.unreliable_tests = ["p a", "p b", "p a"]
+    sweep.unreliable_tests = ["p a", "p b", "p a", "p c"]
         .map(|name| UnreliableTest {
             name: name.into(),
             kind: Unreliability::Flakes,
@@ -63,6 +63,7 @@ fn whatever_one_shard_found_fails_the_merge() {
         stock: Verdict::Missed,
     });
     let expected = [
+        "test-flaky",
         "test-flaky",
         "test-flaky",
         "mutant-survived",
@@ -152,6 +153,16 @@ fn the_fingerprint_follows_code_and_settings_but_not_the_place_or_a_log() {
     for file in ["p/tests/more.rs", "mutants.toml", "p/x.snap"] {
         assert_ne!(of(file, Stages::All), plain, "{file}");
     }
+}
+
+#[test]
+fn a_rank_waits_until_the_others_have_left_their_directories() {
+    let shared = TempDir::new().unwrap();
+    let [own, other] = [0, 1].map(|index| Shard { index, count: 2 });
+    let dir = shards::own_dir(shared.path(), other).unwrap();
+    let working = std::cell::Cell::new(Some(crate::files::lock(&dir, drop).unwrap()));
+    shards::wait_for_the_others(shared.path(), own, &|_| drop(working.take())).unwrap();
+    assert!(working.take().is_none(), "it never had to wait");
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod findings;
 mod merging;
 mod planning;
 mod publishing;
+mod reporting;
 
 use serde_json::json;
 

@@ -55,6 +55,9 @@ fn the_table_and_the_flags_pick_files_and_tests(
 
 #[rstest]
 #[case(json!({"units": ["x-one"], "floors": {"two": 1}}), "", "the floor `two` matches no source")]
+#[case(json!({"units": ["x-one"], "unit-floors": {"x-two": 1}}), "", "which `units` does not")]
+#[case(json!({"unit-floors": {"two": 1}}), "", "`unit-floors` names `two`")]
+#[case(json!({"unit-floors": {"x-two": 101}}), "", "from 0 to 100")]
 #[case(json!({"units": []}), "", "`units` is empty")]
 #[case(json!({"test-packages": ["suite"]}), "", "`test-packages` names `suite`")]
 #[case(json!({"tests": {"x-one": ["ring"]}}), "", "`ring`, which is no test binary")]
@@ -106,6 +109,25 @@ fn a_test_counts_for_the_unit_that_its_binary_stands_for(#[case] binary: &str, #
         .unwrap()
         .settle(&mut measured, None);
     assert_eq!(measured.tests[0].unit, unit);
+}
+
+#[rstest]
+#[case("", Some(90.0))]
+#[case("-p x-one", Some(90.0))]
+#[case("-p x-two", None)]
+#[case("-f lib.rs", None)]
+#[case("-e lib.rs", None)]
+fn a_units_floor_applies_when_all_its_files_are_measured(
+    #[case] flags: &str,
+    #[case] floor: Option<f64>,
+) {
+    let (sample, options) = (
+        sample(json!({"unit-floors": {"x-one": 90}})),
+        narrowed(flags),
+    );
+    let plan = Plan::new(&sample.workspace, &options).unwrap();
+    let results = Results::begin(&options, &sample.workspace, &plan);
+    assert_eq!(results.unit_floors.get("x-one").copied(), floor);
 }
 
 fn measurement(files: &[(&str, &[u64])]) -> Measurement {

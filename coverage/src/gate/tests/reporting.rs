@@ -1,0 +1,122 @@
+//! Each report of one run that has something of everything.
+
+use std::fs;
+
+use insta::assert_snapshot;
+use rstest::rstest;
+use tempfile::TempDir;
+
+use super::*;
+use crate::mutants::Fallback;
+
+fn eventful() -> Results {
+    use Verdict::*;
+    let mut results = begun(&options(Stages::All));
+    let mut tests = vec![
+        test("good", Status::Passed),
+        test("bad", Status::Failed("<said> & done".into())),
+        test("off", Status::NotRun("ignored".into())),
+    ];
+    (tests[0].unit, tests[0].seconds) = ("q".into(), 0.25);
+    let named = |name: &str, hits, floor| FileLines {
+        path: format!("p/src/{name}.rs"),
+        ..file(hits, floor)
+    };
+    let mut files = vec![
+        named("low", &[2, 0], Some(90.0)),
+        named("held", &[1, 0, 0], Some(30.0)),
+        named("hw", &[], Some(90.0)),
+        named("lib", &[1, 0], None),
+    ];
+    files[2].not_built = [2].into();
+    let sources = files
+        .iter()
+        .map(|it| (it.path.clone(), Sample::SOURCE.into()));
+    results.sources = sources.collect();
+    results.measured = Some(Measurement { tests, files });
+
+    let mut sweep = sweep(&[Caught, Timeout, Caught, Missed, Missed, Unviable, NotBuilt]);
+    sweep.outcomes[0].killed_by = Some("p::suite good".into());
+    sweep.outcomes[1].fallback = Some(Fallback::Constant);
+    sweep.outcomes[2].mutant.file = "p/src/held.rs".into();
+    sweep.outcomes[3].reached_by = Some(Vec::new());
+    sweep.idle_tests = (0..12).map(|n| format!("idle{n}")).collect();
+    results.sweep = Some(sweep);
+    results
+}
+
+fn report(mut results: Results, name: &str) -> String {
+    let out = TempDir::new().unwrap();
+    results.publish(out.path()).unwrap();
+    let text = fs::read_to_string(out.path().join(name)).unwrap();
+    text.replace(env!("CARGO_PKG_VERSION"), "VERSION")
+}
+
+#[test]
+fn the_text_reports() {
+    assert_snapshot!("table", eventful().table());
+    assert_snapshot!("annotations", eventful().github_annotations().join("\n"));
+    for name in ["summary.md", "junit.xml", "lcov.info"] {
+        assert_snapshot!(name, report(eventful(), name));
+    }
+    let page = report(eventful(), "report.html");
+    assert_snapshot!("page", page.split_once("<body>").unwrap().1);
+}
+
+#[test]
+fn each_verdict_has_its_status_in_the_schema() {
+    let text = report(eventful(), "mutation.json");
+    let elements: serde_json::Value = serde_json::from_str(&text).unwrap();
+    let mutants = elements["files"]["p/src/lib.rs"]["mutants"]
+        .as_array()
+        .unwrap();
+    let statuses: Vec<_> = mutants.iter().map(|it| &it["status"]).collect();
+    let expected = [
+        "Killed",
+        "Timeout",
+        "NoCoverage",
+        "Survived",
+        "CompileError",
+        "Ignored",
+    ];
+    assert_eq!(statuses, expected);
+    assert!(!text.contains("null"));
+}
+
+#[rstest]
+#[case(
+    Stages::Coverage,
+    "unit   tests passed   lines covered\np               1/1      2/2 100.0%\n"
+)]
+#[case(Stages::Mutants, "unit   mutants caught\np                 1/1\n")]
+fn a_stage_that_did_not_run_has_no_column(#[case] stages: Stages, #[case] table: &str) {
+    let results = passing(&options(stages));
+    assert_eq!(results.table(), table);
+    assert!(results.markdown().starts_with("## ginproof: PASS"));
+}
+
+#[test]
+fn a_part_of_the_mutants_shows_no_test_as_idle() {
+    let mut results = eventful();
+    results.shard = "0/2".parse().ok();
+    assert!(!results.table().contains("idle"));
+}
+
+#[test]
+fn a_long_list_of_lines_fits_a_terminal() {
+    let mut results = passing(&options(Stages::Coverage));
+    results.measured.as_mut().unwrap().files = vec![file(&[0, 1].repeat(30), None)];
+    let table = results.table();
+    let widths: Vec<_> = table.lines().skip(4).map(str::len).collect();
+    assert_eq!(widths, [78, 54], "{table}");
+}
+
+#[test]
+fn a_long_summary_fits_a_comment_and_says_what_it_left_out() {
+    let mut results = passing(&options(Stages::Mutants));
+    results.sweep = Some(sweep(&[Verdict::Missed; 1000]));
+    let text = results.markdown();
+    let left_out = 1000 - text.matches("**mutant-survived**").count();
+    assert!((40_000..65_536).contains(&text.len()));
+    assert!(text.contains(&format!("Left out for length: {left_out} sections")));
+}
