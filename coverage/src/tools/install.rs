@@ -224,13 +224,19 @@ impl Job<'_> {
 }
 
 fn launcher_script(program: &Path, libraries: &[PathBuf]) -> String {
-    let mut words = vec!["exec".to_owned()];
+    let mut script = "#!/bin/sh\n".to_owned();
     if !libraries.is_empty() {
         let dirs: Vec<_> = libraries.iter().map(|dir| dir.to_string_lossy()).collect();
-        words.extend(["env".into(), format!("LD_LIBRARY_PATH={}", dirs.join(":"))]);
+        script += &format!(
+            "export LD_LIBRARY_PATH={}\n",
+            shell_words::quote(&dirs.join(":"))
+        );
     }
-    words.push(program.to_string_lossy().into_owned());
-    format!("#!/bin/sh\n{} \"$@\"\n", shell_words::join(words))
+    script
+        + &format!(
+            "exec {} \"$@\"\n",
+            shell_words::quote(&program.to_string_lossy())
+        )
 }
 
 fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> {
