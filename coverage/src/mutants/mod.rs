@@ -20,23 +20,23 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use crate::error;
-pub use error::Error;
+use error::Error;
 use lab::{Lab, Scope};
 pub use options::{Engine, Limits, Options, Progress, Shard};
-pub use results::{
-    Difference, Fallback, Function, Genre, Mutant, Outcome, Position, Span, Sweep, Unreliability,
+pub(crate) use results::{
+    Difference, Fallback, Genre, Mutant, Outcome, Position, Span, Sweep, Unreliability,
     UnreliableTest, Verdict,
 };
 use verdicts::{Judgement, Verdicts};
 use woven::Leftovers;
 
 /// The release of cargo-mutants whose list and verdicts the sweep is checked against.
-pub const CARGO_MUTANTS_VERSION: &str = "27.1.0";
+pub(crate) const CARGO_MUTANTS_VERSION: &str = "27.1.0";
 
 /// Judges every mutant that `options` selects, without writing to the workspace.
 ///
 /// `progress` is called on the calling thread only.
-pub fn sweep(options: &Options, progress: &dyn Fn(Progress)) -> Result<Sweep, Error> {
+pub(crate) fn sweep(options: &Options, progress: &dyn Fn(Progress)) -> Result<Sweep, Error> {
     let (clock, started) = (Instant::now(), SystemTime::now());
     progress(Progress::Stage("listing the mutants".into()));
     let lab = Lab::open(options)?;

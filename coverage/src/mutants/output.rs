@@ -44,22 +44,6 @@ impl Sweep {
         Ok(())
     }
 
-    /// Reads back what [`Sweep::write`] left under `out`.
-    pub fn read(out: &Path) -> Result<Self, Error> {
-        let path = out.join(DIRECTORY).join(OWN_FILE);
-        let bad =
-            |why: &dyn std::fmt::Display| Error::BadInput(format!("{}: {why}", path.display()));
-        let value: Value =
-            serde_json::from_slice(&fs::read(&path).map_err(|e| bad(&e))?).map_err(|e| bad(&e))?;
-        if value["version"] != Self::VERSION {
-            let (found, known) = (&value["version"], Self::VERSION);
-            return Err(bad(&format!(
-                "format version {found}, but this release reads {known}"
-            )));
-        }
-        serde_json::from_value(value).map_err(|e| bad(&e))
-    }
-
     fn write_files(&self, dir: &Path) -> Result<(), Error> {
         let put = |name: &str, text: &str| fs::write(dir.join(name), text).at(dir.join(name));
         for sub in ["diff", "log"] {
