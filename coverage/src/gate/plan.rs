@@ -190,6 +190,17 @@ impl<'a> Plan<'a> {
     }
 }
 
+/// The values of `-p`, `-f`, `-e`, `-F` and `-E`.
+pub(super) fn filters(scope: &mutants::Options) -> [&[String]; 5] {
+    [
+        &scope.packages,
+        &scope.files,
+        &scope.exclude_files,
+        &scope.examine_re,
+        &scope.exclude_re,
+    ]
+}
+
 /// The feature flags as Cargo and this program spell them.
 pub(super) fn feature_flags(scope: &mutants::Options) -> impl Iterator<Item = String> {
     let features = scope

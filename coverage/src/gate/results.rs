@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::plan::{Plan, feature_flags};
+use super::plan::{Plan, feature_flags, filters};
 use super::{Options, Stages};
 use crate::lines::{FileLines, Measurement, Status, Test};
 use crate::mutants::{Engine, Outcome, Shard, Sweep, Verdict};
@@ -31,6 +31,8 @@ pub struct Results {
     pub(crate) sweep_flags: Vec<String>,
     /// The flags that select the same change; empty if the whole tree is judged.
     pub(crate) change_flags: Vec<String>,
+    /// Whether a flag left packages, files or mutants out.
+    pub(crate) filtered: bool,
     /// The workspace's place in its repository.
     pub(crate) root_in_repository: PathBuf,
     pub(crate) measured: Option<Measurement>,
@@ -78,6 +80,7 @@ impl Results {
             profile: options.profile.clone(),
             sweep_flags,
             change_flags,
+            filtered: filters(scope).iter().any(|filter| !filter.is_empty()),
             root_in_repository: root_in_repository.map(Into::into).unwrap_or_default(),
             measured: None,
             unit_floors: plan.unit_floors.clone(),

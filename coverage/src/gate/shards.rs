@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 
 use super::Options;
-use super::plan::feature_flags;
+use super::plan::{feature_flags, filters};
 use crate::changes::Changes;
 use crate::mutants::Shard;
 use crate::workspace::Workspace;
@@ -27,14 +27,7 @@ pub(super) fn fingerprint(
         scope.cap_lints,
     )
         .hash(&mut digest);
-    [
-        &scope.packages,
-        &scope.files,
-        &scope.exclude_files,
-        &scope.examine_re,
-        &scope.exclude_re,
-    ]
-    .hash(&mut digest);
+    filters(scope).hash(&mut digest);
     feature_flags(scope).collect::<Vec<_>>().hash(&mut digest);
     // Not every file: a job's log may land in the tree, and a first build writes Cargo.lock.
     let decides = |file: &&PathBuf| {

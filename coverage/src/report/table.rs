@@ -106,9 +106,9 @@ pub(super) fn notes(results: &Results) -> Vec<Note> {
     if let Some(sweep) = &results.sweep {
         note("Mutants", sweep_items(results, sweep));
         // In a part of the mutants, most tests have nothing to kill.
-        if results.shard.is_none() && results.change_flags.is_empty() {
+        if results.shard.is_none() && results.change_flags.is_empty() && !results.filtered {
             note(
-                "Tests that were first to kill no mutant",
+                "Tests that notice no mutant",
                 first_few(sweep.idle_tests.clone()),
             );
         }

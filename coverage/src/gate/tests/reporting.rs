@@ -100,6 +100,12 @@ fn a_part_of_the_mutants_shows_no_test_as_idle() {
     let mut results = eventful();
     results.shard = "0/2".parse().ok();
     assert!(!results.table().contains("idle"));
+
+    let mut options = options(Stages::All);
+    options.scope.examine_re.push("poll".into());
+    let mut results = begun(&options);
+    results.sweep = eventful().sweep;
+    assert!(!results.table().contains("idle"));
 }
 
 #[test]
