@@ -41,6 +41,7 @@ pub mod os;
 pub mod params;
 pub mod registry;
 pub mod rma;
+pub mod verbs;
 
 mod call;
 mod fault;

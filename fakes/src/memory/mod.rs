@@ -2,6 +2,7 @@
 
 mod arena;
 mod buffer;
+mod dma;
 mod extent;
 mod pages;
 mod physical;

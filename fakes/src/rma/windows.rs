@@ -1,7 +1,5 @@
 //! The fake NIC's access to registered memory.
 
-use std::ptr;
-
 use ginproof_seams::rma::{Coll, Mr, MrFlags, Place};
 use ginproof_seams::{DevicePtr, PointerType, Region, Status};
 
@@ -60,38 +58,18 @@ impl FakeRma {
 
     /// The bytes at `place`; `None` if it is not in a live registration of ours.
     pub(super) fn read(&self, place: Place, size: usize) -> Option<Vec<u8>> {
-        match self.resolve(place, size)? {
-            (PointerType::HOST, address) => {
-                let mut bytes = vec![0; size];
-                let source = ptr::with_exposed_provenance(address as usize);
-                // SAFETY: `Region` promises that the range is readable while it is registered.
-                unsafe { ptr::copy_nonoverlapping(source, bytes.as_mut_ptr(), size) };
-                Some(bytes)
-            }
-            (_, address) => Some(self.memory.device_view(DevicePtr(address), size)?.read()),
-        }
+        self.memory
+            .dma_read(self.live_region(place.mr)?, place.offset, size)
     }
 
     /// Writes the bytes at `place`, if it is in a live registration of ours.
     pub(super) fn write(&self, place: Place, bytes: &[u8]) -> Option<()> {
-        match self.resolve(place, bytes.len())? {
-            (PointerType::HOST, address) => {
-                let destination = ptr::with_exposed_provenance_mut(address as usize);
-                // SAFETY: `Region` promises that the range is writable while it is registered.
-                unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), destination, bytes.len()) };
-            }
-            (_, address) => self
-                .memory
-                .device_view(DevicePtr(address), bytes.len())?
-                .write(bytes),
-        }
-        Some(())
+        self.memory
+            .dma_write(self.live_region(place.mr)?, place.offset, bytes)
     }
 
-    fn resolve(&self, place: Place, size: usize) -> Option<(PointerType, u64)> {
-        let region = self.registration(place.mr)?.region;
-        let inside = place.offset.checked_add(size as u64)? <= region.size() as u64;
-        (inside && self.world.ledger().is_live(place.mr.id()))
-            .then(|| (region.pointer_type(), region.address() + place.offset))
+    fn live_region(&self, mr: Mr) -> Option<Region> {
+        let region = self.registration(mr)?.region;
+        self.world.ledger().is_live(mr.id()).then_some(region)
     }
 }

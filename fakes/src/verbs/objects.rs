@@ -1,0 +1,207 @@
+//! The fake's queries, and the lives of its objects.
+
+use ginproof_seams::os::Fd;
+use ginproof_seams::verbs::{
+    Access, Context, Cq, DeviceInfo, Errno, Gid, Interface, MemoryRegion, Pd, PortInfo, Qp,
+};
+use ginproof_seams::{PointerType, Region};
+
+use super::fabric::{CompletionQueue, Pair};
+use super::names::Handle;
+use super::*;
+use crate::memory::ADDRESS;
+
+/// Added to a region's handle to give its keys, so that one can't pass for the other.
+pub(super) const LOCAL_KEYS: u32 = 0x1000_0000;
+pub(super) const REMOTE_KEYS: u32 = 0x2000_0000;
+
+pub(super) struct Registered {
+    pub pd: Pd,
+    pub region: Region,
+    pub access: Access,
+}
+
+impl FakeIbv {
+    pub(super) fn on_devices(&self, _: Devices) -> Result<Vec<String>, Errno> {
+        let cards = &self.state.lock().machine.cards;
+        Ok(cards.iter().map(|card| card.name.clone()).collect())
+    }
+
+    pub(super) fn on_interfaces(&self, _: Interfaces) -> Result<Vec<Interface>, Errno> {
+        Ok(self.state.lock().machine.interfaces.clone())
+    }
+
+    pub(super) fn on_open(&self, Open { name }: Open) -> Result<Context, Errno> {
+        let named = |card: &Card| card.name == name;
+        let card = self.state.lock().machine.cards.iter().position(named);
+        let card = card.ok_or(Errno::NO_DEVICE)?;
+        let context = self.acquire(Context);
+        self.state.lock().cards.insert(context.0, card);
+        Ok(context)
+    }
+
+    pub(super) fn on_close(&self, Close { context }: Close) -> Result<(), Errno> {
+        self.release(context)
+    }
+
+    pub(super) fn on_query_device(&self, call: QueryDevice) -> Result<DeviceInfo, Errno> {
+        let mut card = self.card(call.context, call.context.0)?;
+        card.info.ports = card.ports.len() as u8;
+        Ok(card.info)
+    }
+
+    pub(super) fn on_query_port(&self, call: QueryPort) -> Result<PortInfo, Errno> {
+        let card = self.card(call.context, call.context.0)?;
+        Ok(card.port(call.port).ok_or(Errno::INVALID)?.info)
+    }
+
+    pub(super) fn on_query_gids(&self, call: QueryGids) -> Result<Vec<Gid>, Errno> {
+        let card = self.card(call.context, call.context.0)?;
+        Ok(card.port(call.port).ok_or(Errno::INVALID)?.gids.clone())
+    }
+
+    pub(super) fn on_alloc_pd(&self, AllocPd { context }: AllocPd) -> Result<Pd, Errno> {
+        self.require_live(context)?;
+        let pd = self.acquire(Pd);
+        self.world.ledger().depend(pd.id(), context.id());
+        let cards = &mut self.state.lock().cards;
+        cards.insert(pd.0, cards[&context.0]);
+        Ok(pd)
+    }
+
+    pub(super) fn on_dealloc_pd(&self, DeallocPd { pd }: DeallocPd) -> Result<(), Errno> {
+        self.release(pd)
+    }
+
+    pub(super) fn on_reg_mr(&self, call: RegMr) -> Result<MemoryRegion, Errno> {
+        let RegMr { pd, region, access } = call;
+        let peer_memory = self.card(pd, pd.0)?.info.peer_memory;
+        if region.pointer_type() != PointerType::HOST && !peer_memory {
+            return Err(Errno::FAULT);
+        }
+        self.register(Registered { pd, region, access })
+    }
+
+    pub(super) fn on_reg_dmabuf_mr(&self, call: RegDmaBufMr) -> Result<MemoryRegion, Errno> {
+        let (pd, region, access) = (call.pd, call.region, call.access);
+        if !self.card(pd, pd.0)?.dmabuf {
+            return Err(Errno::UNSUPPORTED);
+        }
+        // With no descriptor at all, a caller only asks whether the verb is there.
+        if call.fd == Fd(-1) || !self.os.require_open(call.fd) {
+            return Err(Errno::BAD_FD);
+        }
+        self.register(Registered { pd, region, access })
+    }
+
+    fn register(&self, registered: Registered) -> Result<MemoryRegion, Errno> {
+        let Registered { pd, region, .. } = registered;
+        if region.size() == 0 {
+            return Err(Errno::INVALID);
+        }
+        let mr = self.acquire(|handle| MemoryRegion {
+            handle,
+            local_key: LOCAL_KEYS + handle as u32,
+            remote_key: REMOTE_KEYS + handle as u32,
+        });
+        for used in [pd.id(), ADDRESS.id(region.address())] {
+            self.world.ledger().depend(mr.id(), used);
+        }
+        self.state.lock().regions.insert(mr.handle, registered);
+        Ok(mr)
+    }
+
+    pub(super) fn on_dereg_mr(&self, DeregMr { mr }: DeregMr) -> Result<(), Errno> {
+        self.state.lock().regions.remove(&mr.handle);
+        self.release(mr)
+    }
+
+    pub(super) fn on_create_cq(&self, call: CreateCq) -> Result<Cq, Errno> {
+        let CreateCq { context, entries } = call;
+        if !(1..=self.card(context, context.0)?.info.max_completions).contains(&entries) {
+            return Err(Errno::INVALID);
+        }
+        let cq = self.acquire(Cq);
+        self.world.ledger().depend(cq.id(), context.id());
+        (self.state.lock().queues).insert(cq, CompletionQueue::of(entries));
+        Ok(cq)
+    }
+
+    pub(super) fn on_destroy_cq(&self, DestroyCq { cq }: DestroyCq) -> Result<(), Errno> {
+        self.release(cq)
+    }
+
+    pub(super) fn on_create_qp(&self, CreateQp { pd, cq, depth }: CreateQp) -> Result<Qp, Errno> {
+        self.require_live(cq)?;
+        if depth > self.card(pd, pd.0)?.info.max_work_requests {
+            return Err(Errno::INVALID);
+        }
+        let qp = self.acquire(|handle| Qp {
+            handle,
+            number: 0x80_0000 + handle as u32,
+        });
+        for used in [pd.id(), cq.id()] {
+            self.world.ledger().depend(qp.id(), used);
+        }
+        let mut state = self.state.lock();
+        let pair = Pair::of(state.cards[&pd.0], pd, cq, depth);
+        state.pairs.insert(qp.number, pair);
+        Ok(qp)
+    }
+
+    pub(super) fn on_destroy_qp(&self, DestroyQp { qp }: DestroyQp) -> Result<(), Errno> {
+        self.state.lock().pairs.remove(&qp.number);
+        self.release(qp)
+    }
+
+    pub(super) fn context_stuck(&self, call: Close) {
+        self.world.ledger().excuse(call.context.id());
+    }
+
+    pub(super) fn pd_stuck(&self, call: DeallocPd) {
+        self.world.ledger().excuse(call.pd.id());
+    }
+
+    pub(super) fn mr_stuck(&self, call: DeregMr) {
+        self.world.ledger().excuse(call.mr.id());
+    }
+
+    pub(super) fn cq_stuck(&self, call: DestroyCq) {
+        self.world.ledger().excuse(call.cq.id());
+    }
+
+    pub(super) fn qp_stuck(&self, call: DestroyQp) {
+        self.world.ledger().excuse(call.qp.id());
+    }
+
+    /// The card of a context or a protection domain, whose number is `key`.
+    fn card(&self, handle: impl Handle, key: u64) -> Result<Card, Errno> {
+        self.require_live(handle)?;
+        let state = self.state.lock();
+        Ok(state.machine.cards[state.cards[&key]].clone())
+    }
+
+    pub(super) fn require_live(&self, handle: impl Handle) -> Result<(), Errno> {
+        let live = self.world.ledger().require_live(handle.id());
+        live.then_some(()).ok_or(Errno::INVALID)
+    }
+
+    fn acquire<H: Handle>(&self, wrap: impl FnOnce(u64) -> H) -> H {
+        let mut state = self.state.lock();
+        state.handles += 1;
+        let handle = wrap(state.handles);
+        self.world.ledger().acquire(handle.id());
+        handle
+    }
+
+    /// What is in use by something that the unit was not let release is only busy.
+    /// Any other release of something in use is the unit's mistake, and a finding.
+    fn release(&self, handle: impl Handle) -> Result<(), Errno> {
+        let (ledger, id) = (self.world.ledger(), handle.id());
+        if ledger.is_stuck(id) {
+            ledger.excuse(id);
+            return Err(Errno::BUSY);
+        }
+        ledger.release(id).then_some(()).ok_or(Errno::INVALID)
+    }
+}
