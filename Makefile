@@ -8,7 +8,7 @@ export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ginproof/tools/bin
 
 # The program and the loadable libraries, in target/release.
 all:
-	cargo build --release --workspace
+	cargo build --release --workspace --features ginproof-rma-verbs/hw
 	@# Cargo allows no hyphen in a library's name, and NCCL looks for libnccl-rma-NAME.so.
 	@cd $(or $(CARGO_TARGET_DIR),target)/release && for file in libginproof_rma_*.so; do \
 		for host in nccl rccl; do ln -sf $$file lib$$host-rma-$${file#libginproof_rma_}; done; \

@@ -4,6 +4,8 @@
 mod example;
 mod handles;
 mod shm;
+mod verbs;
 
 pub use example::{Counts, Example};
 pub use shm::Shm;
+pub use verbs::{Verbs, VerbsPort};

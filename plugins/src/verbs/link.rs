@@ -1,0 +1,260 @@
+//! One rank's connection to all the others, and the collective calls on it.
+
+use std::collections::BTreeMap;
+use std::net::Ipv6Addr;
+use std::sync::Arc;
+
+use ginproof_seams::rma::{ContextConfig, MrFlags, Peers};
+use ginproof_seams::verbs::{
+    Access, Cq, Ibv, LinkLayer, MemoryRegion, Path, Qp, Route, Transition,
+};
+use ginproof_seams::{Owner, Region};
+use parking_lot::Mutex;
+
+use super::mesh::{Mesh, Step, Words};
+use super::nic::{DmaBuf, Nic};
+use super::queue::Queue;
+use super::set::Set;
+use super::settings::{MAX_SERVICE_LEVEL, Settings};
+use super::window::{Span, Window};
+use super::{Error, Port};
+
+/// Room for the 256 requests of a lane (R24), each a write and an addition.
+const DEPTH: u32 = 512;
+
+pub struct Link<I> {
+    nic: Nic<I>,
+    port: Port,
+    settings: Arc<Settings>,
+    rank: u32,
+    /// Each rank's port.
+    ends: Vec<End>,
+    mesh: Mutex<Mesh>,
+}
+
+/// What a rank has to know of another's port.
+struct End {
+    ethernet: bool,
+    lid: u16,
+    needs_route: bool,
+    gid: Ipv6Addr,
+    mtu: u32,
+    reads_served: u8,
+}
+
+impl End {
+    fn words(port: &Port) -> Words {
+        [
+            (port.info.link_layer == LinkLayer::Ethernet).into(),
+            port.info.lid.into(),
+            port.info.needs_route.into(),
+            port.gid.address.into(),
+            port.info.mtu.into(),
+            port.card.max_reads_served.into(),
+        ]
+    }
+
+    fn from_words([ethernet, lid, needs_route, gid, mtu, reads_served]: Words) -> Self {
+        Self {
+            ethernet: ethernet != 0,
+            lid: lid as u16,
+            needs_route: needs_route != 0,
+            gid: gid.into(),
+            mtu: mtu as u32,
+            reads_served: reads_served as u8,
+        }
+    }
+}
+
+/// The queue pairs of one context by their peers, before they are connected.
+type Pairs = BTreeMap<u32, (Qp, Cq, Owner)>;
+
+impl<I: Ibv + 'static> Link<I> {
+    pub fn open(
+        ibv: &Arc<I>,
+        port: &Port,
+        settings: &Arc<Settings>,
+        mut mesh: Mesh,
+    ) -> Result<(Self, Owner), Error> {
+        let opened = Nic::open(ibv, &port.device);
+        let ((nic, owner), ends) = mesh.agree(Step::Ports, opened, |_, _| End::words(port))?;
+        let ends: Vec<End> = ends.into_iter().map(End::from_words).collect();
+        let ethernet = ends[mesh.rank as usize].ethernet;
+        if let Some(peer) = ends.iter().position(|end| end.ethernet != ethernet) {
+            return Err(Error::OtherNetwork(peer as u32));
+        }
+        let link = Self {
+            nic,
+            port: port.clone(),
+            settings: Arc::clone(settings),
+            rank: mesh.rank,
+            ends,
+            mesh: Mutex::new(mesh),
+        };
+        Ok((link, owner))
+    }
+
+    pub fn register(
+        &self,
+        region: Region,
+        dmabuf: Option<DmaBuf>,
+        flags: MrFlags,
+    ) -> Result<(Window, Option<Owner>), Error> {
+        let access = Access {
+            remote: true,
+            relaxed_ordering: self.settings.relaxed_ordering && !flags.force_strong_order,
+        };
+        // A rank's share of a window may be empty, and devices refuse an empty region.
+        let registered = (region.size() != 0).then(|| self.nic.register(region, dmabuf, access));
+        let tell = |registered: &Option<(MemoryRegion, Owner)>, _| {
+            let key = registered.as_ref().map_or(0, |(mr, _)| mr.remote_key);
+            [
+                region.address().into(),
+                region.size() as u128,
+                key.into(),
+                0,
+                0,
+                0,
+            ]
+        };
+        let (registered, spans) =
+            (self.mesh.lock()).agree(Step::Region, registered.transpose(), tell)?;
+        let (mr, owner) = registered.unzip();
+        let span = |[address, size, key, ..]: Words| Span {
+            address: address as u64,
+            size: size as u64,
+            key: key as u32,
+        };
+        let remote: Vec<Span> = spans.into_iter().map(span).collect();
+        let mut local = remote[self.rank as usize];
+        local.key = mr.map_or(0, |mr| mr.local_key);
+        Ok((Window { local, remote }, owner))
+    }
+
+    /// Gives each context a queue pair to each peer, and one to itself for flushes.
+    pub fn create_set(&self, config: &ContextConfig) -> Result<(Set, Vec<Owner>), Error> {
+        let mut mesh = self.mesh.lock();
+        let peers = self.agree_on_peers(&mut mesh, config)?;
+        let (mut queues, mut owners) = (BTreeMap::new(), Vec::new());
+        let mut connected = Ok(());
+        for context in 0..config.contexts {
+            let made = connected.and_then(|()| self.make_pairs(&peers));
+            let tell = |pairs: &Pairs, peer| {
+                let number = pairs.get(&peer).map_or(0, |(qp, ..)| qp.number);
+                [number.into(), 0, 0, 0, 0, 0]
+            };
+            let (pairs, numbers) = mesh.agree(Step::Numbers, made, tell)?;
+            connected = pairs.into_iter().try_for_each(|(peer, (qp, cq, owner))| {
+                owners.push(owner);
+                let queue = Queue::of(qp, cq, peer, self.depth(), self.settings.batch);
+                queues.insert((context, peer), Arc::new(Mutex::new(queue)));
+                let [number, ..] = numbers[peer as usize];
+                self.connect(qp, peer, number as u32, config.traffic_class)
+            });
+        }
+        // Nobody may send before everybody can receive.
+        let ready = connected.and_then(|()| self.nic.sink());
+        let ((sink, owner), _) = mesh.agree(Step::Ready, ready, |_, _| Words::default())?;
+        owners.push(owner);
+        let set = Set::of(self.rank, queues, sink, self.port.info.max_message);
+        Ok((set, owners))
+    }
+
+    /// A queue pair has two ends, so two ranks get one if either asks for it.
+    fn agree_on_peers(&self, mesh: &mut Mesh, config: &ContextConfig) -> Result<Vec<u32>, Error> {
+        let contexts = config.contexts.into();
+        let tell =
+            |wanted: &Vec<bool>, peer: u32| [contexts, wanted[peer as usize].into(), 0, 0, 0, 0];
+        let (wanted, wishes) = mesh.agree(Step::Wishes, self.wanted(&config.peers), tell)?;
+        let mut peers = Vec::new();
+        for (peer, [its_contexts, wants_us, ..]) in (0..).zip(wishes) {
+            if its_contexts != contexts {
+                return Err(Error::OutOfStep(peer));
+            }
+            if wanted[peer as usize] || wants_us != 0 {
+                peers.push(peer);
+            }
+        }
+        Ok(peers)
+    }
+
+    /// For each rank, whether we need to reach it.
+    fn wanted(&self, peers: &Peers) -> Result<Vec<bool>, Error> {
+        let (rank, ranks) = (self.rank as i32, self.ends.len() as i32);
+        let bad = || Error::Peers(ranks as u32);
+        let mut wanted = vec![false; self.ends.len()];
+        for peer in peers
+            .listed(rank, ranks)
+            .ok_or_else(bad)?
+            .into_iter()
+            .chain([rank])
+        {
+            *wanted.get_mut(peer as usize).ok_or_else(bad)? = true;
+        }
+        Ok(wanted)
+    }
+
+    fn depth(&self) -> u32 {
+        let card = &self.port.card;
+        DEPTH.min(card.max_work_requests).min(card.max_completions)
+    }
+
+    fn make_pairs(&self, peers: &[u32]) -> Result<Pairs, Error> {
+        let make = |peer: &u32| Ok((*peer, self.nic.queue_pair(self.depth())?));
+        peers.iter().map(make).collect()
+    }
+
+    fn connect(&self, qp: Qp, peer: u32, number: u32, class: i32) -> Result<(), Error> {
+        let (settings, card, theirs) = (&self.settings, &self.port.card, &self.ends[peer as usize]);
+        let transitions = [
+            Transition::Init {
+                port: self.port.number,
+                pkey_index: settings.pkey_index.into(),
+            },
+            Transition::ReadyToReceive {
+                peer: number,
+                path: self.path(theirs, class)?,
+                reads: card.max_reads_served,
+            },
+            Transition::ReadyToSend {
+                timeout: settings.timeout,
+                retries: settings.retries,
+                reads: card.max_reads_sent.min(theirs.reads_served),
+            },
+        ];
+        let modify = |transition| self.nic.ibv.modify_qp(qp, transition);
+        (transitions.into_iter().try_for_each(modify)).map_err(Error::to("connect a queue pair"))
+    }
+
+    /// The host's traffic class is a type of service on Ethernet, and a service level on
+    /// InfiniBand. A negative one is unset, and the variables override it.
+    fn path(&self, theirs: &End, class: i32) -> Result<Path, Error> {
+        let ours = &self.ends[self.rank as usize];
+        let highest = if ours.ethernet {
+            u8::MAX
+        } else {
+            MAX_SERVICE_LEVEL
+        };
+        let asked = u8::try_from(class.max(0))
+            .ok()
+            .filter(|asked| *asked <= highest);
+        let asked = asked.ok_or(Error::TrafficClass(class))?;
+        let (service_level, traffic_class) = if ours.ethernet {
+            (0, asked)
+        } else {
+            (asked, 0)
+        };
+        let route = Route {
+            source: self.port.gid.index,
+            destination: theirs.gid,
+            traffic_class: self.settings.traffic_class.unwrap_or(traffic_class),
+        };
+        Ok(Path {
+            port: self.port.number,
+            lid: theirs.lid,
+            mtu: ours.mtu.min(theirs.mtu),
+            service_level: self.settings.service_level.unwrap_or(service_level),
+            route: (ours.ethernet || ours.needs_route || theirs.needs_route).then_some(route),
+        })
+    }
+}

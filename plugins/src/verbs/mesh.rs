@@ -1,0 +1,93 @@
+//! What ranks say to each other during a collective call.
+
+use std::io::Write;
+use std::net::{Shutdown, TcpStream};
+
+use ginproof_seams::rma::AbortFlag;
+use rustix::event::{PollFd, PollFlags};
+
+use super::Error;
+use super::door::{read_up_to, wait_for};
+
+/// What one rank tells another in one step. A word is wide enough for a GID.
+pub type Words = [u128; 6];
+
+/// The step, whether it went well, and the words.
+const FRAME_BYTES: usize = 128;
+
+/// Names each exchange, so that ranks in different calls notice.
+#[derive(Clone, Copy)]
+pub enum Step {
+    Ports = 1,
+    Region,
+    Wishes,
+    Numbers,
+    Ready,
+}
+
+/// A socket to every other rank.
+pub struct Mesh {
+    pub rank: u32,
+    /// In the order of the ranks.
+    pub sockets: Vec<(u32, TcpStream)>,
+    pub abort: AbortFlag,
+}
+
+impl Mesh {
+    /// Tells each rank, this one too, how our part of `step` went, and returns what
+    /// each told us. If any failed then all do, so all can try again together (R8).
+    pub fn agree<T>(
+        &mut self,
+        step: Step,
+        ours: Result<T, Error>,
+        tell: impl Fn(&T, u32) -> Words,
+    ) -> Result<(T, Vec<Words>), Error> {
+        let heard = self.exchange(step, |peer| ours.as_ref().ok().map(|ours| tell(ours, peer)));
+        if heard.is_err() {
+            // No later frame could be trusted, and nobody is to wait for one.
+            for (_, socket) in &self.sockets {
+                let _ = socket.shutdown(Shutdown::Both);
+            }
+        }
+        let (ours, mut heard) = (ours?, heard?);
+        heard.insert(self.rank as usize, Some(tell(&ours, self.rank)));
+        let all = (0..)
+            .zip(heard)
+            .map(|(peer, words)| words.ok_or(Error::Refused(peer)));
+        Ok((ours, all.collect::<Result<_, _>>()?))
+    }
+
+    /// A rank is at most one frame ahead of another, so no write has to wait.
+    fn exchange(
+        &self,
+        step: Step,
+        tell: impl Fn(u32) -> Option<Words>,
+    ) -> Result<Vec<Option<Words>>, Error> {
+        for (peer, socket) in &self.sockets {
+            let words = tell(*peer);
+            let head = [step as u128, words.is_some().into()];
+            let frame = head.into_iter().chain(words.unwrap_or_default());
+            let frame: Vec<u8> = frame.flat_map(u128::to_le_bytes).collect();
+            // If the peer has gone, listening to it says so.
+            let _ = { socket }.write_all(&frame);
+        }
+        let hear = |(peer, socket): &(u32, TcpStream)| self.hear(step, *peer, socket);
+        self.sockets.iter().map(hear).collect()
+    }
+
+    fn hear(&self, step: Step, peer: u32, socket: &TcpStream) -> Result<Option<Words>, Error> {
+        let (mut frame, mut complete) = (Vec::new(), false);
+        while !complete {
+            wait_for(&mut [PollFd::new(socket, PollFlags::IN)], self.abort)?;
+            complete = read_up_to(socket, &mut frame, FRAME_BYTES)
+                .map_err(|error| Error::Unreachable(peer, error))?;
+        }
+        let (words, _) = frame.as_chunks();
+        let [its_step, went_well, words @ ..]: [u128; 8] =
+            std::array::from_fn(|index| u128::from_le_bytes(words[index]));
+        if its_step != step as u128 {
+            return Err(Error::OutOfStep(peer));
+        }
+        Ok((went_well != 0).then_some(words))
+    }
+}

@@ -1,0 +1,159 @@
+//! The choice of ports, of their GIDs, and of the interface for the set-up.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use ginproof_seams::PointerType;
+use ginproof_seams::verbs::{DeviceInfo, Gid, Ibv, Interface, PortInfo};
+
+use super::Error;
+use super::nic::Nic;
+use super::settings::{Family, Settings};
+
+/// A port that the plugin can use, which the host knows as a device.
+#[derive(Clone)]
+pub struct Port {
+    pub device: String,
+    pub number: u8,
+    pub card: DeviceInfo,
+    pub info: PortInfo,
+    pub gid: Gid,
+    pub pointer_support: PointerType,
+}
+
+/// A port, or why it can't be used.
+pub struct Surveyed {
+    name: String,
+    pub port: Result<Port, String>,
+}
+
+/// What the verbs plugin makes of one port.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct VerbsPort {
+    /// Such as `mlx5_0:1`; only the card's name if that could not be examined.
+    pub name: String,
+    /// Whether the plugin offers it as a device.
+    pub usable: bool,
+    /// Its network, speed and address, or why it is not used.
+    pub detail: String,
+}
+
+impl Surveyed {
+    pub fn report(&self) -> VerbsPort {
+        let detail = match &self.port {
+            Ok(Port { info, gid, .. }) => {
+                let (link, gigabits) = (info.link_layer, f64::from(info.speed) / 1000.0);
+                let (index, address) = (gid.index, gid.address.to_canonical());
+                format!("{link}, {gigabits} Gb/s, GID {index} ({address})")
+            }
+            Err(reason) => format!("not used: {reason}"),
+        };
+        VerbsPort {
+            name: self.name.clone(),
+            usable: self.port.is_ok(),
+            detail,
+        }
+    }
+}
+
+pub fn ports<I: Ibv + 'static>(ibv: &Arc<I>, settings: &Settings) -> Result<Vec<Surveyed>, Error> {
+    let devices = ibv.devices().map_err(Error::to("list the devices"))?;
+    // One broken card must not hide the others.
+    let examined = devices.into_iter().flat_map(|name| {
+        examine(ibv, settings, &name).unwrap_or_else(|error| {
+            let port = Err(error.to_string());
+            vec![Surveyed { name, port }]
+        })
+    });
+    Ok(examined.collect())
+}
+
+fn examine<I: Ibv + 'static>(
+    ibv: &Arc<I>,
+    settings: &Settings,
+    device: &str,
+) -> Result<Vec<Surveyed>, Error> {
+    let (nic, _owner) = Nic::open(ibv, device)?;
+    let card = (ibv.query_device(nic.context)).map_err(Error::to("query the device"))?;
+    let kinds = [
+        (true, PointerType::HOST),
+        (card.peer_memory, PointerType::DEVICE),
+        (nic.takes_dmabuf(), PointerType::DMABUF),
+    ];
+    let kinds = kinds.iter().filter(|(supported, _)| *supported);
+    let pointer_support = PointerType(kinds.map(|(_, kind)| kind.0).sum());
+
+    let judge = |number| {
+        let require = |holds: bool, reason: &str| holds.then_some(()).ok_or(reason.to_owned());
+        require(
+            settings.ports.admits(device, Some(number)),
+            "NCCL_IB_HCA leaves it out",
+        )?;
+        require(card.atomics, "it has no atomics, which signals need")?;
+        let failed = |errno| Error::Verb("query the port", errno).to_string();
+        let info = ibv.query_port(nic.context, number).map_err(failed)?;
+        require(info.active, "it is down")?;
+        let gids = ibv.query_gids(nic.context, number).map_err(failed)?;
+        Ok(Port {
+            device: device.to_owned(),
+            number,
+            card: card.clone(),
+            info,
+            gid: gid(gids, settings)?,
+            pointer_support,
+        })
+    };
+    let surveyed = (1..=card.ports).map(|number| Surveyed {
+        name: format!("{device}:{number}"),
+        port: judge(number),
+    });
+    Ok(surveyed.collect())
+}
+
+/// Unless one is named, the first of those that reach furthest.
+fn gid(gids: Vec<Gid>, settings: &Settings) -> Result<Gid, String> {
+    let (mut gids, family) = (
+        gids.into_iter(),
+        settings.gid_family.unwrap_or(Family::Ipv4),
+    );
+    let drawbacks = |gid: &Gid| {
+        let other_family = Family::of(gid.address.into()) != family;
+        (
+            !gid.roce_v2,
+            gid.address.is_unicast_link_local(),
+            other_family,
+        )
+    };
+    match settings.gid_index {
+        Some(index) => (gids.find(|gid| gid.index == index)).ok_or(format!(
+            "it has no GID {index}, which NCCL_IB_GID_INDEX names"
+        )),
+        None => gids.min_by_key(drawbacks).ok_or("it has no GID".into()),
+    }
+}
+
+/// In NCCL's order: InfiniBand's interfaces, the machine's other ones, and only then
+/// those that other machines can't reach.
+pub fn interface(ibv: &impl Ibv, settings: &Settings) -> Result<Interface, Error> {
+    let interfaces = ibv.interfaces().map_err(Error::to("list the interfaces"))?;
+    let fits = |Interface { name, address }: &Interface| {
+        // Such an address means nothing without a scope, and a scope nothing to a peer.
+        let scoped = matches!(address, IpAddr::V6(address) if address.is_unicast_link_local());
+        let family = settings.socket_family;
+        !scoped
+            && family.is_none_or(|family| family == Family::of(*address))
+            && settings.interfaces.admits(name, None)
+    };
+    let drawbacks = |Interface { name, address }: &Interface| {
+        let bridge = name.starts_with("docker") || name.starts_with("virbr");
+        (
+            name == "lo",
+            bridge,
+            !name.starts_with("ib"),
+            address.is_ipv6(),
+        )
+    };
+    let best = interfaces.into_iter().filter(fits).min_by_key(drawbacks);
+    best.ok_or(Error::NoInterface)
+}

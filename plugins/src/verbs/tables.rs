@@ -1,0 +1,139 @@
+//! What the plugin's handles stand for.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use ginproof_seams::rma::{Coll, ContextSet, Mr, Request};
+use ginproof_seams::{Owner, Status};
+use parking_lot::Mutex;
+
+use super::Error;
+use super::door::Door;
+use super::link::Link;
+use super::queue::{Queue, Ticket};
+use super::set::Set;
+use super::window::Window;
+
+pub struct Tables<I> {
+    /// Each with the number of its port.
+    pub doors: BTreeMap<u64, (Arc<Door>, u32)>,
+    pub connections: BTreeMap<u64, Connection<I>>,
+    /// The connection of each set.
+    pub homes: BTreeMap<u64, Coll>,
+}
+
+/// The fields are in the order in which they have to be dropped.
+pub struct Connection<I> {
+    sets: BTreeMap<u64, (Set, Vec<Owner>)>,
+    pub windows: BTreeMap<u64, (Window, Option<Owner>)>,
+    /// Those of every set, by the number of their queue pair.
+    queues: BTreeMap<u32, Arc<Mutex<Queue>>>,
+    pub link: Arc<Link<I>>,
+    owner: Owner,
+}
+
+impl<I> Tables<I> {
+    pub const EMPTY: Self = Self {
+        doors: BTreeMap::new(),
+        connections: BTreeMap::new(),
+        homes: BTreeMap::new(),
+    };
+
+    pub fn connection(&self, coll: Coll) -> Result<&Connection<I>, Error> {
+        (self.connections.get(&coll.0)).ok_or(Error::Unknown("connection"))
+    }
+
+    pub fn connection_mut(&mut self, coll: Coll) -> Result<&mut Connection<I>, Error> {
+        (self.connections.get_mut(&coll.0)).ok_or(Error::Unknown("connection"))
+    }
+
+    pub fn set(&self, set: ContextSet) -> Result<(&Connection<I>, &Set), Error> {
+        let home = self.homes.get(&set.0).ok_or(Error::Unknown("context"))?;
+        let connection = self.connection(*home)?;
+        Ok((connection, &connection.sets[&set.0].0))
+    }
+
+    pub fn add_set(
+        &mut self,
+        coll: Coll,
+        handle: u64,
+        set: (Set, Vec<Owner>),
+    ) -> Result<(), Error> {
+        let connection = self.connection_mut(coll)?;
+        let numbered = |queue: &Arc<Mutex<Queue>>| (queue.lock().qp.number, Arc::clone(queue));
+        connection
+            .queues
+            .extend(set.0.queues.values().map(numbered));
+        connection.sets.insert(handle, set);
+        self.homes.insert(handle, coll);
+        Ok(())
+    }
+
+    /// Returns the owners, so that the slow part happens outside the lock.
+    pub fn remove_set(&mut self, set: ContextSet) -> Result<Vec<Owner>, Error> {
+        let home = self.homes.remove(&set.0).ok_or(Error::Unknown("context"))?;
+        let connection = self.connection_mut(home)?;
+        let (set, owners) = connection.sets.remove(&set.0).unzip();
+        for queue in set.iter().flat_map(|set| set.queues.values()) {
+            connection.queues.remove(&queue.lock().qp.number);
+        }
+        Ok(owners.unwrap_or_default())
+    }
+
+    /// The same for a connection, with whatever is left on it (R30).
+    pub fn remove_connection(&mut self, coll: Coll) -> Result<Vec<Owner>, Error> {
+        let connection = self.connections.remove(&coll.0);
+        let connection = connection.ok_or(Error::Unknown("connection"))?;
+        self.homes.retain(|_, home| *home != coll);
+        let sets = connection.sets.into_values().flat_map(|(_, owners)| owners);
+        let windows = connection
+            .windows
+            .into_values()
+            .flat_map(|(_, owner)| owner);
+        Ok(sets.chain(windows).chain([connection.owner]).collect())
+    }
+}
+
+impl<I> Connection<I> {
+    pub fn of(link: Link<I>, owner: Owner) -> Self {
+        Self {
+            sets: BTreeMap::new(),
+            windows: BTreeMap::new(),
+            queues: BTreeMap::new(),
+            link: Arc::new(link),
+            owner,
+        }
+    }
+
+    pub fn window(&self, mr: Mr) -> Result<&Window, Error> {
+        let (window, _) = self
+            .windows
+            .get(&mr.0)
+            .ok_or(Error::Unknown("registration"))?;
+        Ok(window)
+    }
+
+    /// The queue that `request` is on, and the number of its last work request.
+    pub fn find(&self, request: Request) -> Result<(&Mutex<Queue>, u32), Error> {
+        let packed = request.0.get() - 1;
+        let queue = self.queues.get(&((packed >> 32) as u32));
+        Ok((queue.ok_or(Error::Unknown("request"))?, packed as u32))
+    }
+}
+
+/// A request is its ticket, so it takes no memory. A queue pair's number has 24 bits.
+impl From<Ticket> for Request {
+    fn from(Ticket { queue, work }: Ticket) -> Self {
+        Self(NonZeroU64::MIN.saturating_add((u64::from(queue) << 32) + u64::from(work)))
+    }
+}
+
+/// Releases all that it can, and reports the first failure.
+pub fn release(owners: impl IntoIterator<Item = Owner>) -> Result<(), Status> {
+    let outcome = owners
+        .into_iter()
+        .map(Owner::close)
+        .fold(Ok(()), Result::and);
+    outcome.map_err(|failed| failed.status)
+}

@@ -1,0 +1,255 @@
+//! Ranks of the plugin on the fake verbs. Only their collective calls take threads.
+
+use std::panic::resume_unwind;
+use std::sync::atomic::{AtomicU32, Ordering::Release};
+use std::sync::{Arc, mpsc};
+use std::thread;
+use std::time::Duration;
+
+use ginproof_fakes::Rig;
+use ginproof_fakes::memory::Buffer;
+use ginproof_fakes::verbs::{Card, FakeIbv, Machine};
+use ginproof_plugins::Verbs;
+use ginproof_seams::Status;
+use ginproof_seams::rma::*;
+
+/// After this, a collective call that hangs is aborted.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+pub fn configure(rig: &Rig, change: impl FnOnce(&mut Machine)) {
+    rig.fake::<FakeIbv>().configure(change);
+}
+
+pub fn cards(rig: &Rig, cards: impl Into<Vec<Card>>) {
+    configure(rig, |machine| machine.cards = cards.into());
+}
+
+pub fn start(rig: &Rig) -> Result<Verbs<FakeIbv>, Status> {
+    Verbs::start(rig.fake(), &*rig.host().params)
+}
+
+/// The warnings since the last time, sorted, since ranks log at once.
+pub fn warnings(rig: &Rig) -> Vec<String> {
+    let logs = rig.take_logs();
+    let bare = |line: &str| line.strip_prefix("RMA/Verbs: ").unwrap_or(line).to_owned();
+    let mut warnings: Vec<_> = logs.warnings().into_iter().map(bare).collect();
+    warnings.sort();
+    warnings
+}
+
+pub fn abort_flag() -> &'static AtomicU32 {
+    static FLAGS: [AtomicU32; 4096] = [const { AtomicU32::new(0) }; _];
+    static USED: AtomicU32 = AtomicU32::new(0);
+    &FLAGS[USED.fetch_add(1, Release) as usize]
+}
+
+/// Runs `body` for all ranks at once. One that panics or hangs raises `abort`.
+pub fn together<T: Send>(
+    rig: &Rig,
+    ranks: usize,
+    abort: &AtomicU32,
+    body: impl Fn(usize) -> T + Sync,
+) -> Vec<T> {
+    thread::scope(|scope| {
+        let start = |rank| {
+            let (body, (done, finished)) = (&body, mpsc::channel());
+            let run = move || (rig.capturing(|| body(rank)), done.send(())).0;
+            (scope.spawn(run), finished)
+        };
+        let threads: Vec<_> = (0..ranks).map(start).collect();
+        let in_time = (threads.iter()).all(|(_, finished)| finished.recv_timeout(PATIENCE).is_ok());
+        if !in_time {
+            abort.store(1, Release);
+        }
+        let results = threads.into_iter().map(|(thread, _)| thread.join());
+        let results = results.map(|result| result.unwrap_or_else(|panic| resume_unwind(panic)));
+        let results = results.collect();
+        assert!(in_time, "a rank hung");
+        results
+    })
+}
+
+pub fn config(contexts: u32) -> ContextConfig {
+    ContextConfig {
+        contexts,
+        traffic_class: UNSET_TRAFFIC_CLASS,
+        peers: Peers::Stride(1),
+    }
+}
+
+/// Connected ranks, which take the devices in turn.
+pub struct Cluster<'rig> {
+    pub verbs: Verbs<FakeIbv>,
+    pub colls: Vec<Coll>,
+    pub abort: &'static AtomicU32,
+    rig: &'rig Rig,
+}
+
+impl<'rig> Cluster<'rig> {
+    pub fn of(rig: &'rig Rig, ranks: usize) -> Self {
+        Self::try_of(rig, ranks).unwrap()
+    }
+
+    /// The error has each rank's.
+    pub fn try_of(rig: &'rig Rig, ranks: usize) -> Result<Self, Vec<Result<Coll, Status>>> {
+        let mut cluster = Self {
+            verbs: start(rig).unwrap(),
+            colls: vec![Coll(0); ranks],
+            abort: abort_flag(),
+            rig,
+        };
+        let colls = cluster.connect();
+        cluster.colls = (colls.iter().copied().collect::<Result<_, _>>()).map_err(|_| colls)?;
+        rig.take_logs();
+        Ok(cluster)
+    }
+
+    pub fn connect(&self) -> Vec<Result<Coll, Status>> {
+        let devices = self.verbs.devices().unwrap();
+        let listen = |rank| self.verbs.listen(rank % devices).unwrap();
+        let (listeners, addresses): (Vec<_>, Vec<_>) =
+            (0..self.colls.len() as u32).map(listen).unzip();
+        self.each(|verbs, rank, _| {
+            let coll = verbs.connect(listeners[rank], &addresses, rank as u32, Some(self.abort));
+            verbs.close_listener(listeners[rank]).unwrap();
+            coll
+        })
+    }
+
+    pub fn each<T: Send>(&self, body: impl Fn(&Verbs<FakeIbv>, usize, Coll) -> T + Sync) -> Vec<T> {
+        let body = |rank| body(&self.verbs, rank, self.colls[rank]);
+        together(self.rig, self.colls.len(), self.abort, body)
+    }
+
+    pub fn create(&self, config: ContextConfig) -> Vec<Result<ContextSet, Status>> {
+        self.each(|verbs, _, coll| verbs.create_context(coll, config.clone()))
+    }
+
+    pub fn register(&self, buffers: &[Buffer], flags: MrFlags) -> Vec<Result<Mr, Status>> {
+        self.each(|verbs, rank, coll| verbs.register(coll, buffers[rank].region(), flags))
+    }
+}
+
+pub const BYTES: usize = 64;
+
+/// A cluster with two contexts and a window, as rank 0 uses it. Byte `n` of rank `r`
+/// starts as `64 r + n`.
+pub struct Bench<'rig> {
+    pub cluster: Cluster<'rig>,
+    pub sets: Vec<ContextSet>,
+    pub windows: Vec<Mr>,
+    pub buffers: Vec<Buffer>,
+    pub ibv: Arc<FakeIbv>,
+}
+
+impl<'rig> Bench<'rig> {
+    pub fn of(rig: &'rig Rig, ranks: usize) -> Self {
+        Self::configured(rig, ranks, |_| config(2))
+    }
+
+    pub fn configured(
+        rig: &'rig Rig,
+        ranks: usize,
+        config: impl Fn(usize) -> ContextConfig + Sync,
+    ) -> Self {
+        let buffer = |rank| {
+            let buffer = rig.device_buffer(&format!("buf{rank}"), BYTES);
+            buffer.write(&initial(rank));
+            buffer
+        };
+        let buffers: Vec<_> = (0..ranks).map(buffer).collect();
+        let cluster = Cluster::of(rig, ranks);
+        let windows = cluster.register(&buffers, MrFlags::default());
+        Self {
+            sets: cluster
+                .each(|verbs, rank, coll| verbs.create_context(coll, config(rank)).unwrap()),
+            windows: windows.into_iter().map(Result::unwrap).collect(),
+            cluster,
+            buffers,
+            ibv: rig.fake(),
+        }
+    }
+
+    pub fn verbs(&self) -> &Verbs<FakeIbv> {
+        &self.cluster.verbs
+    }
+
+    pub fn lane(&self, peer: u32) -> Lane {
+        Lane {
+            set: self.sets[0],
+            context: 1,
+            peer,
+        }
+    }
+
+    pub fn at(&self, offset: u64) -> Place {
+        let mr = self.windows[0];
+        Place { mr, offset }
+    }
+
+    pub fn transfer(&self, from: u64, to: u64, size: u64) -> Transfer {
+        Transfer {
+            source: self.at(from),
+            destination: self.at(to),
+            size,
+            more_follows: false,
+        }
+    }
+
+    pub fn hinted(&self, size: u64) -> Transfer {
+        Transfer {
+            more_follows: true,
+            ..self.transfer(0, 0, size)
+        }
+    }
+
+    pub fn signal(&self, offset: u64, op: SignalOp, value: u64) -> Signal {
+        Signal {
+            place: self.at(offset),
+            op,
+            value,
+            strong: true,
+        }
+    }
+
+    /// Puts to rank 1.
+    pub fn put(&self, transfer: Transfer) -> Request {
+        self.verbs().put(self.lane(1), transfer).unwrap()
+    }
+
+    pub fn test(&self, request: Request) -> Result<bool, Status> {
+        self.verbs().test(self.cluster.colls[0], request)
+    }
+
+    #[track_caller]
+    pub fn finish(&self, request: Result<Request, Status>) {
+        assert_eq!(self.test(request.unwrap()), Ok(true));
+    }
+
+    /// The fabric carries this many more work requests, and then waits.
+    pub fn allow(&self, requests: usize) {
+        self.ibv
+            .configure(|machine| machine.allowance = Some(requests));
+    }
+
+    /// What was posted since the last time.
+    pub fn chains(&self) -> Vec<String> {
+        self.ibv
+            .take_chains()
+            .iter()
+            .map(ToString::to_string)
+            .collect()
+    }
+
+    pub fn chain_lengths(&self) -> Vec<usize> {
+        self.ibv
+            .take_chains()
+            .iter()
+            .map(|chain| chain.len())
+            .collect()
+    }
+}
+
+pub fn initial(rank: usize) -> Vec<u8> {
+    (0..BYTES).map(|byte| (rank * BYTES + byte) as u8).collect()
+}

@@ -1,0 +1,17 @@
+//! The verbs plugin's microtests, and the contract that holds its fake to a real device.
+
+mod choice;
+mod cluster;
+mod contexts;
+mod contract;
+mod data;
+mod failures;
+mod meeting;
+mod registration;
+
+use ginproof_fakes::Rig;
+
+#[rstest::fixture]
+fn rig() -> Rig {
+    Rig::new()
+}

@@ -1,0 +1,241 @@
+//! How ranks find each other, on real sockets that never leave loopback.
+
+use std::io::{Read, Write};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::sync::atomic::Ordering::Release;
+
+use ginproof_fakes::Rig;
+use ginproof_fakes::verbs::Card;
+use ginproof_seams::Status;
+use ginproof_seams::rma::{Address, Coll, CollProperties, Listener, MrFlags, Rma};
+use rstest::rstest;
+use rustix::net::{AddressFamily, SocketType};
+
+use crate::cluster::*;
+use crate::rig;
+
+fn interface(rig: &Rig, address: &str) {
+    configure(rig, |machine| {
+        machine.interfaces[0].address = address.parse().unwrap()
+    });
+}
+
+/// The token and the listener that an address names.
+fn read(address: &Address) -> (u128, SocketAddr) {
+    let text = str::from_utf8(&address.0).unwrap().trim_end_matches('\0');
+    let ["ginproof-verbs-1", token, door] = text.split(' ').collect::<Vec<_>>()[..] else {
+        panic!("{text:?} is not an address");
+    };
+    (
+        u128::from_str_radix(token, 16).unwrap(),
+        door.parse().unwrap(),
+    )
+}
+
+fn written(text: &str) -> Address {
+    let mut address = Address([0; 128]);
+    address.0[..text.len()].copy_from_slice(text.as_bytes());
+    address
+}
+
+fn greeting(token: u128, rank: u32) -> Vec<u8> {
+    [&token.to_le_bytes()[..], &rank.to_le_bytes()].concat()
+}
+
+fn call(door: SocketAddr, words: &[u8]) -> TcpStream {
+    let mut socket = TcpStream::connect(door).unwrap();
+    socket.set_read_timeout(Some(PATIENCE)).unwrap();
+    socket.write_all(words).unwrap();
+    socket
+}
+
+/// Once this returns, the listener has also heard whatever earlier callers said.
+fn be_turned_away(door: SocketAddr, words: &[u8]) {
+    assert_eq!(
+        call(door, words).read(&mut [0]).unwrap(),
+        0,
+        "it was answered"
+    );
+}
+
+#[rstest]
+fn ranks_connect_over_either_family(
+    rig: Rig,
+    #[values("127.0.0.1", "::ffff:127.0.0.1")] address: &str,
+) {
+    interface(&rig, address);
+    let cluster = Cluster::of(&rig, 4);
+    let promises = cluster.verbs.coll_properties(cluster.colls[3]);
+    assert_eq!(promises, Ok(CollProperties::default()));
+    assert_eq!(rig.ledger().live().len(), 4 * ["hca", "pd"].len());
+}
+
+#[rstest]
+fn a_listener_is_only_on_the_chosen_interface_and_has_a_token_of_its_own(rig: Rig) {
+    interface(&rig, "127.0.0.2");
+    let verbs = start(&rig).unwrap();
+    let [(token, door), (other_token, _)] =
+        [0, 0].map(|device| read(&verbs.listen(device).unwrap().1));
+    assert_eq!(door.ip(), Ipv4Addr::new(127, 0, 0, 2));
+    // A listener on every interface would hold the port on this address too.
+    TcpListener::bind(("127.0.0.3", door.port())).unwrap();
+    assert!((token ^ other_token).count_ones() > 16);
+}
+
+#[rstest]
+fn callers_without_the_token_are_turned_away_and_hold_nobody_up(rig: Rig) {
+    let (verbs, abort) = (start(&rig).unwrap(), abort_flag());
+    let [(first, ours), (second, theirs)] = [0, 0].map(|device| verbs.listen(device).unwrap());
+    let (token, door) = read(&ours);
+    let _silent = call(door, b"");
+    let colls = together(&rig, 2, abort, |rank| {
+        if rank == 1 {
+            drop(call(door, b"half a word"));
+            be_turned_away(door, &greeting(token ^ (1 << 127), 1));
+            be_turned_away(door, &greeting(token, 0));
+            be_turned_away(door, &greeting(token, 2));
+        }
+        verbs.connect(
+            [first, second][rank],
+            &[ours, theirs],
+            rank as u32,
+            Some(abort),
+        )
+    });
+    assert!(colls.iter().all(Result::is_ok), "{colls:?}");
+    assert_eq!(
+        warnings(&rig),
+        ["hung up on a caller that is not a peer"; 4]
+    );
+}
+
+#[rstest]
+fn a_greeting_may_come_in_pieces_and_is_not_read_past_its_end(rig: Rig) {
+    let (verbs, abort) = (start(&rig).unwrap(), abort_flag());
+    let [(listener, ours), (_, theirs)] = [0, 0].map(|device| verbs.listen(device).unwrap());
+    let (token, door) = read(&ours);
+    let words = [greeting(token, 1), vec![0xff; 128]].concat();
+    let peer = call(door, &words[..7]);
+    let answers = together(&rig, 2, abort, |rank| match rank {
+        0 => verbs
+            .connect(listener, &[ours, theirs], 0, Some(abort))
+            .err(),
+        _ => {
+            be_turned_away(door, &[0; 20]);
+            (&peer).write_all(&words[7..]).map(|()| None).unwrap()
+        }
+    });
+    assert_eq!(answers[0], Some(Status::InvalidUsage));
+    assert_eq!(warnings(&rig)[1], "rank 1 is making a different call");
+}
+
+#[rstest]
+fn the_abort_flag_ends_the_wait_for_a_rank(rig: Rig) {
+    let (verbs, abort) = (start(&rig).unwrap(), abort_flag());
+    let [(listener, ours), (_, theirs)] = [0, 0].map(|device| verbs.listen(device).unwrap());
+    let answers = together(&rig, 2, abort, |rank| match rank {
+        0 => verbs
+            .connect(listener, &[ours, theirs], 0, Some(abort))
+            .err(),
+        _ => {
+            be_turned_away(read(&ours).1, &[0; 20]);
+            abort.store(1, Release);
+            None
+        }
+    });
+    assert_eq!(answers[0], Some(Status::Internal));
+    assert_eq!(warnings(&rig)[1], "the communicator was aborted");
+}
+
+#[rstest]
+fn a_call_that_was_aborted_ends_the_connection_for_every_rank(rig: Rig) {
+    let buffers = [0, 1].map(|_| rig.host_buffer("buf", 8));
+    let cluster = Cluster::of(&rig, 2);
+    cluster.abort.store(1, Release);
+    let aborted =
+        (cluster.verbs).register(cluster.colls[0], buffers[0].region(), MrFlags::default());
+    assert_eq!(aborted, Err(Status::Internal));
+    cluster.abort.store(0, Release);
+    // Rank 1 still hears the frame that rank 0 sent, but nothing after it.
+    assert_eq!(
+        cluster.register(&buffers, MrFlags::default())[0],
+        Err(Status::Remote)
+    );
+    assert_eq!(cluster.create(config(1)), [Err(Status::Remote); 2]);
+}
+
+#[rstest]
+fn a_rank_that_has_left_fails_the_next_collective_call(rig: Rig) {
+    let cluster = Cluster::of(&rig, 3);
+    cluster.verbs.close_coll(cluster.colls[2]).unwrap();
+    let (remote, unknown) = (Err(Status::Remote), Err(Status::InvalidArgument));
+    assert_eq!(cluster.create(config(1)), [remote, remote, unknown]);
+    assert!(warnings(&rig)[0].starts_with("cannot reach rank 2: "));
+}
+
+#[rstest]
+fn a_rank_that_is_not_listening_is_unreachable(rig: Rig) {
+    // Bound, so that the port is nobody else's.
+    let deaf = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();
+    rustix::net::bind(&deaf, &SocketAddr::from((Ipv4Addr::LOCALHOST, 0))).unwrap();
+    let door = SocketAddr::try_from(rustix::net::getsockname(&deaf).unwrap()).unwrap();
+    let verbs = start(&rig).unwrap();
+    let (listener, ours) = verbs.listen(0).unwrap();
+    let addresses = [written(&format!("ginproof-verbs-1 0 {door}")), ours];
+    assert_eq!(
+        verbs.connect(listener, &addresses, 1, None),
+        Err(Status::Remote)
+    );
+    assert!(warnings(&rig)[0].starts_with("cannot reach rank 0: Connection refused"));
+}
+
+#[rstest]
+fn an_address_of_another_plugin_or_version_is_refused(rig: Rig) {
+    let verbs = start(&rig).unwrap();
+    let (listener, ours) = verbs.listen(0).unwrap();
+    let newer = written(&format!("ginproof-verbs-12 0 {}", read(&ours).1));
+    for foreign in [newer, Address([0xff; 128]), Address([0; 128])] {
+        let answer = verbs.connect(listener, &[ours, foreign], 0, None);
+        assert_eq!(answer, Err(Status::InvalidArgument));
+        let why = "the address of rank 1 is not from this version of the plugin";
+        assert_eq!(warnings(&rig), [why]);
+    }
+}
+
+#[rstest]
+fn a_rank_must_find_its_own_address_at_its_number(rig: Rig, #[values(0, 2)] rank: u32) {
+    let verbs = start(&rig).unwrap();
+    let [(_, theirs), (listener, ours)] = [0, 0].map(|device| verbs.listen(device).unwrap());
+    let answer = verbs.connect(listener, &[theirs, ours], rank, None);
+    assert_eq!(answer, Err(Status::InvalidArgument));
+    let why = format!("the address of rank {rank} is not this listener's");
+    assert_eq!(warnings(&rig), [why]);
+}
+
+#[rstest]
+fn infiniband_and_ethernet_do_not_connect(rig: Rig) {
+    cards(&rig, [Card::roce("roce0", 1), Card::infiniband("ib0", 2)]);
+    assert_eq!(
+        Cluster::try_of(&rig, 2).err().unwrap(),
+        [Err(Status::InvalidUsage); 2]
+    );
+    assert_eq!(
+        warnings(&rig)[1],
+        "the port of rank 1 is on another kind of network"
+    );
+}
+
+#[rstest]
+fn handles_that_are_not_live_are_refused(rig: Rig) {
+    let verbs = start(&rig).unwrap();
+    let (listener, address) = verbs.listen(0).unwrap();
+    verbs.close_listener(listener).unwrap();
+    let refused = Some(Status::InvalidArgument);
+    assert_eq!(verbs.close_listener(listener).err(), refused);
+    assert_eq!(
+        verbs.connect(Listener(9), &[address], 0, None).err(),
+        refused
+    );
+    assert_eq!(verbs.coll_properties(Coll(9)).err(), refused);
+    assert_eq!(verbs.close_coll(Coll(9)).err(), refused);
+}

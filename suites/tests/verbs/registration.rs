@@ -1,0 +1,170 @@
+//! Registration: its ordering, DMA-BUFs, and ranks that differ.
+
+use ginproof_fakes::Rig;
+use ginproof_fakes::os::FakeOs;
+use ginproof_fakes::verbs::{RegDmaBufMr, RegMr};
+use ginproof_seams::rma::{Mr, MrFlags, Place, Rma, Transfer};
+use ginproof_seams::verbs::Errno;
+use ginproof_seams::{PointerType, Region, Status};
+use insta::assert_snapshot;
+use rstest::rstest;
+
+use crate::cluster::*;
+use crate::rig;
+
+fn into(bench: &Bench, mr: Mr, size: u64) -> Transfer {
+    Transfer {
+        destination: Place { mr, offset: 0 },
+        ..bench.transfer(0, 0, size)
+    }
+}
+
+/// R17: a signal that overtook its put would announce data that is not there yet.
+#[rstest]
+#[case::by_default(false, "", true)]
+#[case::forced_strong(true, "1", false)]
+#[case::turned_off(false, "0", false)]
+fn ordering_is_relaxed_unless_it_is_forced(
+    rig: Rig,
+    #[case] force_strong_order: bool,
+    #[case] variable: &str,
+    #[case] relaxed: bool,
+) {
+    rig.set_param("NCCL_IB_PCI_RELAXED_ORDERING", variable);
+    let buffers = [rig.host_buffer("buf", 8)];
+    let cluster = Cluster::of(&rig, 1);
+    let flags = MrFlags {
+        force_strong_order,
+        signal_never_reset: false,
+    };
+    let (_, calls) = rig.record(|| cluster.register(&buffers, flags));
+    let access = format!("Access {{ remote: true, relaxed_ordering: {relaxed} }}");
+    assert_eq!(
+        calls.to_string(),
+        format!("ibv.reg_mr(pd#1, buf, 8, {access}) -> key#0\n")
+    );
+}
+
+/// R8.
+#[rstest]
+fn a_dmabuf_is_registered_at_its_offset_and_stays_the_callers(rig: Rig) {
+    let (buffer, fd) = (
+        rig.device_buffer("buf", 8),
+        rig.fake::<FakeOs>().open().unwrap(),
+    );
+    let bench = Bench::of(&rig, 1);
+    let (verbs, coll) = (bench.verbs(), bench.cluster.colls[0]);
+    let (mr, calls) =
+        rig.record(|| verbs.register_dmabuf(coll, buffer.region(), fd, 4096, MrFlags::default()));
+    assert_snapshot!(calls, @"ibv.reg_dmabuf_mr(pd#1, buf, 8, fd#0, 4096, Access { remote: true, relaxed_ordering: true }) -> key#2");
+    // SAFETY: the test opened it.
+    unsafe { rig.host().os.close(fd) }.unwrap();
+    bench.finish(verbs.put(bench.lane(0), into(&bench, mr.unwrap(), 8)));
+    assert_eq!(buffer.read(), initial(0)[..8]);
+}
+
+/// R8.
+#[rstest]
+fn a_refusal_on_one_rank_fails_all_so_that_all_retry_together(rig: Rig) {
+    let (buffer, fd) = (
+        rig.device_buffer("buf", 8),
+        rig.fake::<FakeOs>().open().unwrap(),
+    );
+    let cluster = Cluster::of(&rig, 3);
+    let _refuse =
+        (rig.on::<RegDmaBufMr>().when(|call| call.offset == 1).once()).fail(Errno::INVALID);
+    let register = || {
+        cluster.each(|verbs, rank, coll| {
+            (verbs.register_dmabuf(coll, buffer.region(), fd, rank as u64, MrFlags::default()))
+                .err()
+        })
+    };
+    let before = rig.ledger().live();
+    assert_eq!(
+        register(),
+        [Status::Remote, Status::System, Status::Remote].map(Some)
+    );
+    assert_eq!(rig.ledger().live(), before);
+    let why = "could not register a DMA-BUF: Invalid argument (os error 22)";
+    assert_eq!(warnings(&rig)[..2], [why, "the call failed on rank 1"]);
+    assert_eq!(register(), [None; 3]);
+    // SAFETY: the test opened it.
+    unsafe { rig.host().os.close(fd) }.unwrap();
+}
+
+#[rstest]
+fn gpu_memory_that_the_card_cannot_reach_is_refused(rig: Rig) {
+    configure(&rig, |machine| machine.cards[0].info.peer_memory = false);
+    let refused = Cluster::of(&rig, 1).register(&[rig.device_buffer("buf", 8)], MrFlags::default());
+    assert_eq!(refused, [Err(Status::System)]);
+    assert_eq!(
+        warnings(&rig),
+        ["could not register memory: Bad address (os error 14)"]
+    );
+}
+
+#[rstest]
+fn each_ranks_share_has_its_own_size_and_may_be_empty(rig: Rig) {
+    let buffer = rig.host_buffer("buf", 16);
+    let bench = Bench::of(&rig, 2);
+    // SAFETY: the range is empty.
+    let shares = [
+        unsafe { Region::new(0, 0, PointerType::HOST) },
+        buffer.region(),
+    ];
+    let once = rig.on::<RegMr>().with(|call, next| next(call));
+    let mrs = (bench.cluster)
+        .each(|verbs, rank, coll| verbs.register(coll, shares[rank], MrFlags::default()));
+    assert_eq!(once.fired(), 1);
+    let put =
+        |peer, size| (bench.verbs()).put(bench.lane(peer), into(&bench, mrs[0].unwrap(), size));
+    bench.finish(put(1, 16));
+    assert_eq!(buffer.read(), initial(0)[..16]);
+    assert_eq!([put(1, 17), put(0, 1)], [Err(Status::InvalidArgument); 2]);
+    assert_eq!(
+        bench.verbs().flush(bench.lane(0), mrs[0].unwrap()),
+        Ok(None)
+    );
+    assert_eq!(
+        bench
+            .verbs()
+            .deregister(bench.cluster.colls[0], mrs[0].unwrap()),
+        Ok(())
+    );
+}
+
+#[rstest]
+fn a_buffer_registered_twice_outlives_the_first_deregistration(rig: Rig) {
+    let bench = Bench::of(&rig, 2);
+    let (verbs, coll, first) = (bench.verbs(), bench.cluster.colls[0], bench.windows[0]);
+    let mr = bench.cluster.register(&bench.buffers, MrFlags::default())[0].unwrap();
+    let (_, calls) = rig.record(|| verbs.deregister(coll, first).unwrap());
+    assert!(
+        calls.to_string().starts_with("ibv.dereg_mr(key#"),
+        "{calls}"
+    );
+    assert_eq!(verbs.deregister(coll, first), Err(Status::InvalidArgument));
+    assert_eq!(
+        verbs.put(bench.lane(1), bench.hinted(8)),
+        Err(Status::InvalidArgument)
+    );
+    let source = Place { mr, offset: 0 };
+    bench.finish(verbs.put(
+        bench.lane(1),
+        Transfer {
+            source,
+            ..into(&bench, mr, 64)
+        },
+    ));
+    assert_eq!(bench.buffers[1].read(), initial(0));
+}
+
+#[rstest]
+fn a_window_belongs_to_its_connection(rig: Rig) {
+    let bench = Bench::of(&rig, 2);
+    let foreign = bench
+        .verbs()
+        .put(bench.lane(1), into(&bench, bench.windows[1], 8));
+    assert_eq!(foreign, Err(Status::InvalidArgument));
+    assert_eq!(warnings(&rig), ["there is no such registration"]);
+}
