@@ -109,7 +109,19 @@ pub(crate) struct FaultState {
 }
 
 impl FaultPlan {
-    pub fn open_scope(&self) {
+    pub fn armed<T>(&self, action: impl FnOnce() -> T) -> T {
+        struct Scope<'a>(&'a FaultPlan);
+        impl Drop for Scope<'_> {
+            fn drop(&mut self) {
+                self.0.close_scope();
+            }
+        }
+        self.open_scope();
+        let _scope = Scope(self);
+        action()
+    }
+
+    fn open_scope(&self) {
         let mut state = self.0.lock();
         if state.open_scopes.is_none() {
             state.candidates.clear();
@@ -117,7 +129,7 @@ impl FaultPlan {
         *state.open_scopes.get_or_insert(0) += 1;
     }
 
-    pub fn close_scope(&self) {
+    fn close_scope(&self) {
         let mut state = self.0.lock();
         state.open_scopes = state.open_scopes.map(|open| open - 1);
     }

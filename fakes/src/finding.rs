@@ -18,6 +18,8 @@ pub enum FindingKind {
     UseAfterFree,
     /// Any other breach of a seam's contract.
     Misuse,
+    /// Compiled code made a call that no fake stands for.
+    NotFaked,
     /// A hook that never fired.
     IdleHook,
     /// A pin whose finding has gone away.
@@ -35,6 +37,7 @@ impl fmt::Display for FindingKind {
             Self::FreedInUse => "freed in use",
             Self::UseAfterFree => "use after free",
             Self::Misuse => "misuse",
+            Self::NotFaked => "not faked",
             Self::IdleHook => "idle hook",
             Self::StalePin => "stale pin",
             Self::Failure => "failure",

@@ -91,7 +91,7 @@ struct Kept {
 
 impl Journal {
     /// Enters a call as it begins, while what it releases still has its name.
-    pub fn begin<C: Call>(&self, call: &C, ledger: &Ledger) -> usize {
+    pub fn begin<C: Call>(&self, name: &'static str, call: &C, ledger: &Ledger) -> usize {
         let mut arguments = call.show_arguments(ledger);
         arguments.retain(|argument| !argument.is_empty());
         let mut kept = self.0.lock();
@@ -102,7 +102,7 @@ impl Journal {
         let number = kept.forgotten + kept.entries.len() + 1;
         kept.entries.push_back(Entry {
             number,
-            name: C::NAME,
+            name,
             arguments: arguments.join(", "),
             reply: None,
             injected: false,

@@ -190,6 +190,12 @@ impl Ledger {
         self.0.lock().complain(finding);
     }
 
+    /// What was reported after the first `skipped` findings.
+    pub(crate) fn reported_after(&self, skipped: usize) -> Vec<Finding> {
+        let books = self.0.lock();
+        books.complaints.iter().skip(skipped).cloned().collect()
+    }
+
     /// All that was reported, and then the leaks.
     pub(crate) fn findings(&self) -> Vec<Finding> {
         let books = self.0.lock();

@@ -32,6 +32,8 @@
 pub mod allocator;
 pub mod bootstrap;
 pub mod exit;
+#[doc(hidden)]
+pub mod front;
 pub mod gpu;
 pub mod group;
 pub mod heap;

@@ -175,15 +175,7 @@ impl Rig {
     /// Runs `action` as the part of a scenario that a [`sweep`](crate::sweep) fails.
     /// A scenario that never calls this is swept whole.
     pub fn armed<T>(&self, action: impl FnOnce() -> T) -> T {
-        struct Scope<'a>(&'a World);
-        impl Drop for Scope<'_> {
-            fn drop(&mut self) {
-                self.0.faults().close_scope();
-            }
-        }
-        self.world.faults().open_scope();
-        let _scope = Scope(&self.world);
-        action()
+        self.world.faults().armed(action)
     }
 
     /// Pins the bug `id` on `implementation`: when that is what this rig tests, one

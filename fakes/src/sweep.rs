@@ -70,8 +70,8 @@ pub struct SweepReport {
     pub baseline: Run,
     /// A run for each fault.
     pub runs: Vec<FaultRun>,
-    /// libtest names a test's thread after it.
-    test: String,
+    /// The command that runs the sweep again.
+    command: String,
 }
 
 /// Fails each [armed](Rig::armed) call of `scenario` in turn, on a fresh rig each
@@ -135,15 +135,21 @@ pub fn sweep_with(only: Option<Fault>, mut run: impl FnMut(Option<Fault>) -> Run
         FaultRun { fault, call, run }
     };
     let runs = points.into_iter().map(run_point).collect();
-    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    // libtest names a test's thread after it.
+    let test = std::thread::current();
     SweepReport {
         baseline,
         runs,
-        test,
+        command: format!("cargo nextest run {}", test.name().unwrap_or_default()),
     }
 }
 
 impl SweepReport {
+    /// Names the command that runs the sweep again, where that is not `cargo nextest`.
+    pub fn replayed_by(self, command: String) -> Self {
+        Self { command, ..self }
+    }
+
     /// Whether no run had a finding.
     pub fn is_clean(&self) -> bool {
         let mut runs = self
@@ -200,12 +206,7 @@ impl fmt::Display for SweepReport {
                 "{}fault: call {}, {call}, {mode}",
                 run.verdict, fault.call
             )?;
-            writeln!(
-                f,
-                "replay: {}={fault} cargo nextest run {}\n",
-                Fault::VARIABLE,
-                self.test
-            )?;
+            writeln!(f, "replay: {}={fault} {}\n", Fault::VARIABLE, self.command)?;
         }
         writeln!(
             f,

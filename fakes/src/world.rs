@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::fault::FaultPlan;
 use crate::hooks::Hooks;
 use crate::journal::Journal;
-use crate::{Call, Ledger, Reply, Show};
+use crate::{Call, Ledger, Reply, Show, front};
 
 /// What the fakes of one [`Rig`](crate::Rig) share. Clones are the same world.
 #[derive(Clone, Default)]
@@ -63,8 +63,18 @@ impl World {
             journal,
             ledger,
         } = &*self.0;
-        let site = (journal.begin(&call, ledger), C::NAME);
+        let behalf = front::take_behalf();
+        let name = behalf.map_or(C::NAME, |behalf| behalf.name);
+        let site = (journal.begin(name, &call, ledger), name);
         let _inside = Inside(CURRENT.replace(Some(site)));
+
+        if let Some(answer) = behalf.and_then(|behalf| behalf.answer) {
+            if answer.is_failure {
+                failed(call.clone());
+            }
+            journal.end(site.0, answer.text.to_owned(), true);
+            return C::Reply::fault().unwrap_or_else(|| behaviour(call));
+        }
 
         let behaved = Cell::new(false);
         let reply = match C::Reply::fault() {
@@ -79,6 +89,9 @@ impl World {
             failed(call);
         }
         journal.end(site.0, reply.show(ledger), injected);
+        if behalf.is_some() && C::Reply::fault().is_some() {
+            front::note_fallible(site.0, injected);
+        }
         reply
     }
 

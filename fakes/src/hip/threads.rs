@@ -110,9 +110,11 @@ impl FakeHip {
         self.ledger().excuse(CAPTURE_MODE.id(this_thread()));
     }
 
-    /// Sets this thread's last error, for a wrapper that rejects a call by itself.
-    pub fn set_last_error(&self, error: HipError) {
-        self.world.thread(|thread| thread.last_error = Some(error));
+    /// Exchanges this thread's last error, for a wrapper that answers a call by itself.
+    #[doc(hidden)]
+    pub fn replace_last_error(&self, error: Option<HipError>) -> Option<HipError> {
+        self.world
+            .thread(|thread| std::mem::replace(&mut thread.last_error, error))
     }
 
     pub(super) fn current_runtime(&self) -> Runtime {

@@ -9,6 +9,10 @@ mod error;
 mod memory;
 #[cfg(feature = "hw")]
 mod real;
+// The fake HIP library reads the same records that the binding writes.
+#[doc(hidden)]
+#[path = "real/records.rs"]
+pub mod records;
 
 pub use device::{
     Attribute, CaptureMode, DeviceProperties, PriorityRange, Runtime, Stream, StreamFlags, Vendor,

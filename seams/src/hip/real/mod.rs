@@ -5,7 +5,6 @@
 mod convert;
 mod cuda;
 mod open;
-mod records;
 mod seam;
 mod symbols;
 
@@ -15,7 +14,7 @@ pub use open::OpenError;
 
 use self::cuda::{Cuda, LAST_ERROR};
 use self::symbols::{Code, DmaBufCalls, HipCalls, Shared, output};
-use super::{HipError, Runtime};
+use super::{HipError, Runtime, records};
 
 /// The [`Hip`](super::Hip) seam on `libamdhip64` 6.0 or later, or on the driver of CUDA
 /// 12.2 or later. Nothing is linked, so a program that has this starts without either.
