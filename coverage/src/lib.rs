@@ -25,3 +25,5 @@ pub mod tools;
 mod workspace;
 
 pub use error::Error;
+#[doc(hidden)]
+pub use process::run_at_most;

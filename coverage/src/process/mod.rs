@@ -26,6 +26,16 @@ pub(crate) fn run(command: &mut Command) -> io::Result<Finished> {
     child.finish()
 }
 
+/// Like [`output`], with the end of what was printed. There is no status if `limit` ran out.
+pub fn run_at_most(command: &mut Command, limit: Duration) -> io::Result<(Option<i32>, String)> {
+    let mut child = Supervised::spawn(command, 1 << 16)?;
+    let ended = child.run_for(limit)?;
+    let output = child.finish()?.output;
+    let text = [output.stdout, output.stderr].concat();
+    let status = output.status.code().filter(|_| ended);
+    Ok((status, String::from_utf8_lossy(&text).into_owned()))
+}
+
 /// A program with all that it starts. They end when it ends, when this is dropped, and when the
 /// spawning thread dies, be it by Ctrl-C or `kill -9`.
 pub(crate) struct Supervised {
