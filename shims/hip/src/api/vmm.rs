@@ -1,0 +1,181 @@
+//! Virtual memory management, export and import.
+
+use ginproof_fakes::hip::FakeHip;
+use ginproof_seams::DevicePtr;
+use ginproof_seams::hip::records::{self, AccessDesc, AllocationProp, MemLocation};
+use ginproof_seams::hip::{
+    Access, AllocationProperties, DmaBufMapping, FabricHandle, Grant, Granularity, Handle,
+    HandleType, Hip, HipError, Location, Shareable,
+};
+use ginproof_seams::os::Fd;
+
+use super::arguments::{INVALID, In, Out, require, variant};
+use crate::entry::entry_points;
+
+entry_points!(
+    fn hipMemGetAllocationGranularity(
+        hip: &FakeHip,
+        bytes: Out<usize>,
+        record: In<AllocationProp>,
+        which: u32,
+    ) {
+        let which = variant!(which, Granularity: Minimum | Recommended)?;
+        bytes.set(|| hip.granularity(properties(record)?, which))
+    }
+
+    fn hipMemCreate(
+        hip: &FakeHip,
+        handle: Out<u64>,
+        bytes: usize,
+        record: In<AllocationProp>,
+        flags: u64,
+    ) {
+        require(flags == 0)?;
+        handle.set(|| Ok(hip.mem_create(bytes, properties(record)?)?.0))
+    }
+
+    fn hipMemRetainAllocationHandle(hip: &FakeHip, handle: Out<u64>, address: u64) {
+        handle.set(|| Ok(hip.mem_retain(DevicePtr(address))?.0))
+    }
+
+    fn hipMemRelease(hip: &FakeHip, handle: u64) {
+        Ok(hip.mem_release(Handle(handle))?)
+    }
+
+    fn hipMemGetAllocationPropertiesFromHandle(
+        hip: &FakeHip,
+        record: Out<AllocationProp>,
+        handle: u64,
+    ) {
+        record.set(|| hip.mem_properties(Handle(handle)).map(record_of))
+    }
+
+    /// The address that is asked for is a hint, which a runtime may ignore.
+    fn hipMemAddressReserve(
+        hip: &FakeHip,
+        start: Out<u64>,
+        bytes: usize,
+        alignment: usize,
+        hint: u64,
+        flags: u64,
+    ) {
+        require(flags == 0)?;
+        start.set(|| Ok(hip.address_reserve(bytes, alignment)?.0))
+    }
+
+    fn hipMemAddressFree(hip: &FakeHip, start: u64, bytes: usize) {
+        Ok(hip.address_free(DevicePtr(start), bytes)?)
+    }
+
+    fn hipMemMap(hip: &FakeHip, start: u64, bytes: usize, offset: usize, handle: u64, flags: u64) {
+        require(offset == 0 && flags == 0)?;
+        Ok(hip.mem_map(DevicePtr(start), bytes, Handle(handle))?)
+    }
+
+    fn hipMemSetAccess(
+        hip: &FakeHip,
+        start: u64,
+        bytes: usize,
+        records: In<AccessDesc>,
+        count: usize,
+    ) {
+        let grants = (0..count).map(|index| grant(records.at(index)));
+        let grants: Vec<Grant> = grants.collect::<Result<_, _>>()?;
+        Ok(hip.mem_set_access(DevicePtr(start), bytes, &grants)?)
+    }
+
+    fn hipMemUnmap(hip: &FakeHip, start: u64, bytes: usize) {
+        // SAFETY: the program has no Rust reference to its memory.
+        Ok(unsafe { hip.mem_unmap(DevicePtr(start), bytes) }?)
+    }
+
+    fn hipMemExportToShareableHandle(
+        hip: &FakeHip,
+        shareable: Out<u8>,
+        handle: u64,
+        kind: u32,
+        flags: u64,
+    ) {
+        require(flags == 0 && shareable.input().address() != 0)?;
+        match hip.mem_export(Handle(handle), handle_type(kind)?)? {
+            Shareable::Fd(Fd(fd)) => shareable.cast().set(|| Ok(fd)),
+            Shareable::Fabric(FabricHandle(bytes)) => shareable.cast().set(|| Ok(bytes)),
+        }
+    }
+
+    fn hipMemImportFromShareableHandle(hip: &FakeHip, handle: Out<u64>, from: In<u8>, kind: u32) {
+        let shareable = match handle_type(kind)? {
+            HandleType::PosixFd => Shareable::Fd(descriptor(hip, from)?),
+            HandleType::Fabric => Shareable::Fabric(FabricHandle(from.cast().get()?)),
+            HandleType::None => return Err(INVALID.into()),
+        };
+        handle.set(|| Ok(hip.mem_import(shareable)?.0))
+    }
+
+    fn hipMemGetHandleForAddressRange(
+        hip: &FakeHip,
+        fd: Out<i32>,
+        start: u64,
+        bytes: usize,
+        kind: u32,
+        flags: u64,
+    ) {
+        require(kind == records::DMABUF_FD)?;
+        let mapping = variant!(flags, DmaBufMapping: Default | Pcie)?;
+        fd.set(|| Ok(hip.export_dmabuf(DevicePtr(start), bytes, mapping)?.0))
+    }
+);
+
+pub fn handle_type(number: u32) -> Result<HandleType, HipError> {
+    variant!(number, HandleType: None | PosixFd | Fabric)
+}
+
+/// HIP took the descriptor's address until 7.1, and takes its value since.
+fn descriptor(hip: &FakeHip, from: In<u8>) -> Result<Fd, HipError> {
+    let mut by_address = false;
+    hip.configure(|runtime| by_address = runtime.is_hip_before(7, 1));
+    if by_address {
+        return from.cast().get().map(Fd);
+    }
+    from.address().try_into().map(Fd).map_err(|_| INVALID)
+}
+
+fn location(record: MemLocation) -> Result<Location, HipError> {
+    match record.kind {
+        records::ON_DEVICE => Ok(Location::Device(record.id)),
+        records::ON_HOST => Ok(Location::Host),
+        records::ON_HOST_NUMA => Ok(Location::HostNuma(record.id)),
+        _ => Err(INVALID),
+    }
+}
+
+fn grant(record: In<AccessDesc>) -> Result<Grant, HipError> {
+    let record = record.get()?;
+    Ok(Grant {
+        location: location(record.location)?,
+        access: variant!(record.flags, Access: None | Read | ReadWrite)?,
+    })
+}
+
+fn properties(record: In<AllocationProp>) -> Result<AllocationProperties, HipError> {
+    let record = record.get()?;
+    require(matches!(record.kind, records::PINNED | records::UNCACHED))?;
+    Ok(AllocationProperties {
+        location: location(record.location)?,
+        handle_type: handle_type(record.handle_types)?,
+        uncached: record.kind == records::UNCACHED,
+        rdma_capable: record.rdma_capable != 0,
+    })
+}
+
+fn record_of(properties: AllocationProperties) -> AllocationProp {
+    let mut record = AllocationProp::default();
+    (record.location.kind, record.location.id) = match properties.location {
+        Location::Device(device) => (records::ON_DEVICE, device),
+        Location::Host | Location::HostNuma(_) => (records::ON_HOST, 0),
+    };
+    record.kind = [records::PINNED, records::UNCACHED][usize::from(properties.uncached)];
+    record.handle_types = properties.handle_type as u32;
+    record.rdma_capable = properties.rdma_capable.into();
+    record
+}

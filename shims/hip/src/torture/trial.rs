@@ -1,0 +1,139 @@
+//! One run of the command, and what went wrong in it.
+
+use ginproof_fakes::{FaultMode, Finding};
+
+use super::{Aim, Ended};
+use crate::log::{Call, Record};
+use crate::stack::Frame;
+
+/// The signals that a program gets for its own mistakes.
+const FATAL: [(i32, &str); 8] = [
+    (libc::SIGABRT, "SIGABRT"),
+    (libc::SIGBUS, "SIGBUS"),
+    (libc::SIGFPE, "SIGFPE"),
+    (libc::SIGILL, "SIGILL"),
+    (libc::SIGKILL, "SIGKILL"),
+    (libc::SIGSEGV, "SIGSEGV"),
+    (libc::SIGSYS, "SIGSYS"),
+    (libc::SIGTRAP, "SIGTRAP"),
+];
+
+pub struct Trial {
+    pub ended: Ended,
+    /// The records of each process.
+    pub logs: Vec<Vec<Record>>,
+}
+
+/// One thing that went wrong.
+#[derive(Clone)]
+pub struct Symptom {
+    pub id: String,
+    pub text: String,
+    /// The call that the text names, such as the one that made what leaked.
+    pub stack: Vec<Frame>,
+}
+
+impl Symptom {
+    fn plain(id: &str, text: impl Into<String>) -> Self {
+        Self {
+            id: id.to_owned(),
+            text: text.into(),
+            stack: Vec::new(),
+        }
+    }
+
+    /// A fault shifts the names and numbers of what follows it, so the place decides.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let same_text = self.text.split(" in call ").next() == other.text.split(" in call ").next();
+        self.id == other.id && self.stack == other.stack && (same_text || !self.stack.is_empty())
+    }
+}
+
+impl Trial {
+    /// The calls of one process, counted from 1, that can fail.
+    pub fn calls(&self, process: usize) -> impl Iterator<Item = &Call> + Clone {
+        let log = self.logs.get(process - 1).into_iter().flatten();
+        log.filter_map(|record| match record {
+            Record::Call(call) => Some(call),
+            _ => None,
+        })
+    }
+
+    /// How many processes logged `mark`.
+    pub fn count(&self, mark: &Record) -> usize {
+        self.logs.iter().filter(|log| log.contains(mark)).count()
+    }
+
+    /// Whether `mode` would fail more than this run did, which failed `struck` once.
+    pub fn would_differ(&self, process: usize, struck: &Call, mode: FaultMode) -> bool {
+        let mut later = self.calls(process).filter(|it| it.number > struck.number);
+        later.any(|call| mode == FaultMode::From || call.name == struck.name)
+            || self.count(&Record::Full) > 0
+    }
+
+    /// A run that did not fail the call that it was aimed at proves nothing about it.
+    pub fn missed(&self, aim: Aim, target: &Call) -> Option<Symptom> {
+        let struck = self.calls(aim.process).find(|call| call.struck);
+        let hit = struck.is_some_and(|call| call.name == target.name);
+        let text = "the command made other calls this time, so this one was not tried";
+        (!hit).then(|| Symptom::plain("unsteady", text))
+    }
+
+    /// The crash or the hang, if the command ended in one.
+    pub fn death(&self) -> Option<Symptom> {
+        let Some(status) = self.ended.status else {
+            return Some(Symptom::plain("hang", "the command did not end in time"));
+        };
+        let (signal, name) = FATAL.into_iter().find(|it| status == 128 + it.0)?;
+        // An abort is often a program's own way to handle an error, so it can be allowed alone.
+        let id = if signal == libc::SIGABRT {
+            "abort"
+        } else {
+            "crash"
+        };
+        Some(Symptom::plain(id, format!("the command died of {name}")))
+    }
+
+    pub fn symptoms(&self) -> Vec<Symptom> {
+        let mut symptoms = Vec::new();
+        for (process, log) in (1..).zip(&self.logs) {
+            symptoms.extend(log.iter().filter_map(|record| match record {
+                Record::Finding(finding) => Some(self.symptom(process, finding)),
+                _ => None,
+            }));
+        }
+        let unjudged = (self.count(&Record::Judged) < self.logs.len()).then(|| {
+            let text = "a process ended with no exit handlers, so its leaks are unknown";
+            Symptom::plain("unchecked", text)
+        });
+        symptoms.extend(self.death().or(unjudged));
+        symptoms
+    }
+
+    fn symptom(&self, process: usize, finding: &Finding) -> Symptom {
+        let named = finding.detail.rsplit_once("call ");
+        let number = named.and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
+        let call = self.calls(process).find(|call| Some(call.number) == number);
+        Symptom {
+            id: finding.kind.to_string().replace(' ', "-"),
+            text: format!("{} {}", finding.subject, finding.detail)
+                .trim_end()
+                .to_owned(),
+            stack: call.map(|call| call.stack.clone()).unwrap_or_default(),
+        }
+    }
+
+    /// The last lines that the command printed.
+    pub fn last_words(&self) -> Vec<String> {
+        const KEPT: usize = 10;
+        let lines: Vec<_> = self.output().collect();
+        let last = &lines[lines.len().saturating_sub(KEPT)..];
+        last.iter().map(|line| format!("| {line}")).collect()
+    }
+
+    /// Without the loader's remark that our symbols have no versions, which does no harm.
+    pub fn output(&self) -> impl Iterator<Item = &str> {
+        let is_remark = |line: &str| line.contains("libamdhip64") && line.contains("no version");
+        self.ended.output.lines().filter(move |it| !is_remark(it))
+    }
+}
