@@ -8,6 +8,7 @@ mod gate;
 mod merge;
 mod mutants;
 mod replay;
+mod torture;
 
 use crate::output::Outcome;
 
@@ -19,6 +20,7 @@ pub enum Command {
     Merge(merge::Args),
     Check(check::Args),
     Replay(replay::Args),
+    Torture(torture::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
 }
@@ -32,6 +34,7 @@ impl Command {
             Self::Merge(args) => merge::run(args),
             Self::Check(args) => check::run(args),
             Self::Replay(args) => replay::run(args),
+            Self::Torture(args) => torture::run(args),
             Self::Doctor(args) => doctor::run(args),
             Self::Completions(args) => completions::run(args),
         }

@@ -1,0 +1,161 @@
+//! `ginproof torture`
+
+use std::ffi::OsString;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use clap::builder::PossibleValuesParser;
+use ginproof_hip::torture::{self, Aim, Ended, Problem, Torture};
+use ginproof_hip::{BadSettings, Settings};
+
+use crate::output::{Failure, Finding, Outcome, Report, shell_line};
+use crate::progress::Meter;
+
+static LIBRARY: &[u8] = ginproof_embed::include_cdylib!(ginproof_hip);
+
+const EXAMPLES: &str = "\
+Examples:
+  ginproof torture -- ./my_program --size 64
+  ginproof torture --fault once:9 -- ./my_program   # one fault, with its output
+  ginproof torture --hip devices=8 --allow abort -- ./my_tests
+  ginproof torture --export fake-hip                # the library and its headers";
+
+/// Fail each HIP call of a program in turn, on a fake HIP library
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Run one fault: once:N, from:N or kind:N, and @P for a later process
+    #[arg(long, value_name = "FAULT")]
+    fault: Option<Aim>,
+
+    /// The fake machine, as in devices=2,version=6.4,memory=64M
+    #[arg(long, value_name = "SETTINGS", value_parser = settings)]
+    hip: Option<String>,
+
+    /// Print findings with these ids, but pass
+    #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = PossibleValuesParser::new(Problem::IDS))]
+    allow: Vec<String>,
+
+    /// Fail only the first N calls from each call site, to shorten loops
+    #[arg(long, value_name = "N")]
+    per_site: Option<NonZero<usize>>,
+
+    /// When a run is a hang [default: 10 s and ten times a run with no fault]
+    #[arg(long, value_name = "SECONDS")]
+    timeout: Option<NonZero<u32>>,
+
+    /// Write lib/libamdhip64.so and include/ginproof/ under DIR, and run nothing
+    #[arg(long, value_name = "DIR", conflicts_with_all = ["command", "fault", "allow"])]
+    export: Option<PathBuf>,
+
+    /// The program and its arguments
+    #[arg(
+        last = true,
+        required_unless_present = "export",
+        value_name = "COMMAND"
+    )]
+    command: Vec<OsString>,
+}
+
+fn settings(text: &str) -> Result<String, BadSettings> {
+    text.parse::<Settings>().map(|_| text.to_owned())
+}
+
+pub fn run(args: Args) -> Outcome {
+    if LIBRARY.is_empty() {
+        let cause = "this ginproof was built without its fake HIP library; build it with Cargo";
+        return Err(Failure::could_not_run(cause));
+    }
+    match &args.export {
+        Some(prefix) => export(prefix),
+        None => sweep(&args),
+    }
+}
+
+fn export(prefix: &Path) -> Outcome {
+    let shown = prefix.display();
+    let library = ginproof_hip::export(LIBRARY, prefix)
+        .map_err(|error| Failure::could_not_run(format!("cannot export to {shown}: {error}")))?;
+    let headers = prefix.join("include/ginproof");
+    let body = format!(
+        "library: {}\nheaders: {}",
+        library.display(),
+        headers.display()
+    );
+    Ok(Report::new(body)
+        .with("library", library)
+        .with("headers", headers))
+}
+
+fn sweep(args: &Args) -> Outcome {
+    let mut plan = Torture::default();
+    plan.arguments.clone_from(&args.command);
+    plan.program = plan.arguments.remove(0);
+    plan.settings.clone_from(&args.hip);
+    plan.only = args.fault;
+    plan.per_site = args.per_site.map(NonZero::get);
+    plan.timeout = args.timeout.map(|it| Duration::from_secs(it.get().into()));
+
+    let meter = Meter::start();
+    let progress = |done, all| meter.count("calls", done as u64, all as u64);
+    let supervised = |command: &mut Command, limit| {
+        let (status, output) = ginproof_coverage::run_at_most(command, limit)?;
+        Ok(Ended { status, output })
+    };
+    let report = plan.run(LIBRARY, &supervised, &progress);
+    let report = report.map_err(|error| match error {
+        torture::Error::Start { .. } | torture::Error::NoSuchCall(_) => Failure::bad_input(error),
+        _ => Failure::could_not_run(error),
+    })?;
+
+    let lists = [
+        ("the command printed:", &report.output),
+        (
+            "the command succeeded although these failed:",
+            &report.absorbed,
+        ),
+        ("not run:", &report.not_run),
+    ];
+    let lists = lists.iter().filter(|(_, lines)| !lines.is_empty());
+    let body = lists.map(|(title, lines)| format!("{title}\n  {}", lines.join("\n  ")));
+    let (calls, runs, found) = (report.calls, report.runs, report.problems.len());
+    Ok(Report::new(body.collect::<Vec<_>>().join("\n\n"))
+        .findings(report.problems.iter().map(|it| finding(it, args)))
+        .summary(format!(
+            "calls failed {calls}, runs {runs}, findings {found}"
+        ))
+        .with("calls", calls)
+        .with("runs", runs)
+        .with("absorbed", &report.absorbed)
+        .with("not_run", &report.not_run)
+        .with("output", &report.output))
+}
+
+fn finding(problem: &Problem, args: &Args) -> Finding {
+    let flags = [
+        ("--fault", problem.aim.map(|aim| aim.to_string())),
+        ("--hip", args.hip.clone()),
+        ("--timeout", args.timeout.map(|limit| limit.to_string())),
+    ];
+    let mut replay = vec!["ginproof".to_owned(), "torture".to_owned()];
+    for (flag, value) in flags {
+        replay.extend(value.into_iter().flat_map(|it| [flag.to_owned(), it]));
+    }
+    replay.push("--".to_owned());
+    replay.extend(
+        args.command
+            .iter()
+            .map(|word| word.to_string_lossy().into()),
+    );
+    Finding {
+        id: problem.id.clone(),
+        message: problem.circumstance.clone(),
+        location: problem.place.clone(),
+        detail: Some(problem.evidence.join("\n")),
+        excused: args.allow.contains(&problem.id),
+        replay: shell_line(replay),
+        ..Finding::default()
+    }
+}
