@@ -37,6 +37,8 @@ compile upload.o staging.o -lamdhip64 -o upload
 compile upload.o fixed.o -lamdhip64 -o fixed_upload
 expect 1 "$leak" "$ginproof" torture -- ./upload
 expect 1 "at: staging.cpp:10, from upload.cpp:8" "$ginproof" torture --fault once:4 -- ./upload
+compile -fsanitize=address upload.o staging.o -lamdhip64 -o sanitized
+expect 1 "  at: staging.cpp:10, from upload.cpp:8" "$ginproof" torture -- ./sanitized
 expect 0 "calls failed 9" "$ginproof" torture -- ./fixed_upload
 expect 0 "" env LD_LIBRARY_PATH=fake-hip/lib ./upload
 expect 0 "" env LD_PRELOAD="$PWD/fake-hip/lib/libamdhip64.so" ./upload

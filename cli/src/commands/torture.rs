@@ -20,7 +20,7 @@ Examples:
   ginproof torture -- ./my_program --size 64
   ginproof torture --fault once:9 -- ./my_program   # one fault, with its output
   ginproof torture --hip devices=8 --allow abort -- ./my_tests
-  ginproof torture --export fake-hip                # the library and its headers";
+  ginproof torture --export fake-hip                # the library and headers";
 
 /// Fail each HIP call of a program in turn, on a fake HIP library
 #[derive(clap::Args)]

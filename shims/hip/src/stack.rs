@@ -26,8 +26,11 @@ pub fn callers() -> Vec<Frame> {
     // SAFETY: `stack` has the room that is stated.
     let depth = unsafe { libc::backtrace(stack.as_mut_ptr(), stack.len() as c_int) };
     let ours = loaded_at(callers as *const c_void).map(ptr::from_ref);
-    let frames = stack[..depth as usize].iter().filter_map(|&returns_to| {
-        let loaded = loaded_at(returns_to).filter(|&loaded| Some(ptr::from_ref(loaded)) != ours)?;
+    let is_ours = |address: &&*mut c_void| loaded_at(**address).map(ptr::from_ref) == ours;
+    // A sanitizer puts a frame of its own around `backtrace`.
+    let from_us = stack[..depth as usize].iter().skip_while(|it| !is_ours(it));
+    let frames = from_us.filter(|it| !is_ours(it)).filter_map(|&returns_to| {
+        let loaded = loaded_at(returns_to)?;
         Some(Frame {
             file: loaded.path()?,
             // The call itself, which may be on an earlier line than what follows it.
