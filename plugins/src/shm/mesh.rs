@@ -4,7 +4,7 @@
 //! hang up when a rank dies, which shared memory can't show. Anyone can dial an
 //! abstract socket, so both ends ask the kernel whose the other is.
 
-use std::hash::{BuildHasher, RandomState};
+use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
@@ -79,9 +79,12 @@ pub struct Door {
 
 impl Door {
     pub fn open() -> Result<Self, Error> {
-        let [high, low] = [0, 1].map(|half| RandomState::new().hash_one(half));
+        // From the kernel, since ranks that are forks of one process share any seed.
+        let mut random = [0; 16];
+        File::open("/dev/urandom")?.read_exact(&mut random)?;
+        let name = format!("{TAG}{:032x}", u128::from_ne_bytes(random));
         let mut address = Address([0; 128]);
-        address.0[..NAME_BYTES].copy_from_slice(format!("{TAG}{high:016x}{low:016x}").as_bytes());
+        address.0[..NAME_BYTES].copy_from_slice(name.as_bytes());
         Ok(Self {
             socket: UnixListener::bind_addr(&socket_at(&address)?)?,
             address,
