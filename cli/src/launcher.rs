@@ -47,7 +47,6 @@ pub fn rank() -> Result<Option<Rank>, Failure> {
 
 /// The ranks that a launcher started, once all have met. `None` without a launcher, or if
 /// it started only this process. `asked` is the user's `--ranks`.
-#[allow(dead_code)] // Until the commands that use it are here.
 pub fn team(asked: Option<u32>) -> Result<Option<Team>, Failure> {
     let Some(place) = rank()?.filter(|place| place.size > 1) else {
         return Ok(None);
@@ -67,6 +66,14 @@ pub fn team(asked: Option<u32>) -> Result<Option<Team>, Failure> {
         ))
     })?;
     Ok(Some(team))
+}
+
+/// Leaves the report and the exit status to rank 0. A launcher ends the job at the first
+/// process that fails, and would cut the report short.
+pub fn exit_unless_leading(team: &Team) {
+    if !team.leads() {
+        std::process::exit(0);
+    }
 }
 
 fn meeting(place: Rank, variable: impl Fn(&str) -> Option<String>) -> Meeting {

@@ -4,6 +4,7 @@ mod commands;
 mod launcher;
 mod library;
 mod output;
+mod plugin;
 mod progress;
 
 use std::process::ExitCode;

@@ -31,6 +31,9 @@ pub struct Finding {
     pub known: bool,
     /// Whether the user has excused it, so that it is printed but does not fail the run.
     pub excused: bool,
+    /// Whether it is only a warning, which does not fail the run either.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub warning: bool,
     /// The command that shows it again; [`shell_line`] quotes one.
     pub replay: String,
 }
@@ -81,7 +84,7 @@ impl Report {
     }
 
     fn status(&self) -> Status {
-        if self.findings.iter().all(|finding| finding.excused) {
+        if self.findings.iter().all(|it| it.excused || it.warning) {
             Status::Passed
         } else if self.findings_prevent_a_run {
             Status::CouldNotRun
@@ -120,6 +123,7 @@ impl Finding {
             (true, true) => " (known, excused)",
             (true, false) => " (known)",
             (false, true) => " (excused)",
+            (false, false) if self.warning => " (warning)",
             (false, false) => "",
         };
         let headline = format!("{}{label}: {}", self.id, self.message);
@@ -278,6 +282,7 @@ mod tests {
             detail: Some("dev#2\r\n\x1b[2J".into()),
             known: true,
             excused,
+            warning: false,
             replay: shell_line(["ginproof", "check", "my lib.so"]),
         }
     }

@@ -20,10 +20,16 @@ pub struct Meter {
 
 impl Meter {
     pub fn start() -> Self {
-        let bar = ProgressBar::new_spinner().with_style(style("{spinner} {elapsed:>3} {wide_msg}"));
-        if !bar.is_hidden() {
-            bar.enable_steady_tick(Duration::from_millis(200));
+        let meter = Self::without_thread();
+        if !meter.bar.is_hidden() {
+            meter.bar.enable_steady_tick(Duration::from_millis(200));
         }
+        meter
+    }
+
+    /// Draws only when it is told something, for a command that keeps forking.
+    pub fn without_thread() -> Self {
+        let bar = ProgressBar::new_spinner().with_style(style("{spinner} {elapsed:>3} {wide_msg}"));
         Self {
             bar,
             logged: Cell::new(Instant::now()),

@@ -10,6 +10,7 @@ pub mod check;
 pub mod child;
 pub mod hip;
 pub mod memory;
+pub mod plugin;
 pub mod proxy;
 pub mod trace;
 pub mod worker;

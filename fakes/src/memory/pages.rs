@@ -195,7 +195,8 @@ impl View {
         unsafe { std::slice::from_raw_parts(start, self.len / size_of::<T>()) }
     }
 
-    pub(crate) fn as_ptr(&self) -> *mut u8 {
+    /// Where the CPU has the first byte, for as long as the view lives.
+    pub fn as_ptr(&self) -> *mut u8 {
         self.pages.start.0.as_ptr().wrapping_add(self.offset)
     }
 }

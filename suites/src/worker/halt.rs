@@ -47,6 +47,18 @@ impl<E> Halt<E> {
         self.scenes.get(self.rank as usize)
     }
 
+    /// What it displays as, when its cause is `lost`.
+    pub(crate) fn describe(&self, lost: &Lost) -> String {
+        let call = self.scene().and_then(|scene| scene.call.as_ref());
+        let call = call.map(|call| format!(" in {}", call.name));
+        let (rank, call) = (self.rank, call.unwrap_or_default());
+        match lost {
+            Lost::NotStarted(why) => format!("could not run a worker: {why}"),
+            Lost::Hung => format!("rank {rank} hung{call}"),
+            lost => format!("rank {rank} {lost}{call}"),
+        }
+    }
+
     pub(super) fn bare(rank: u32, lost: Lost) -> Self {
         let (cause, scenes) = (Cause::Lost(lost), Vec::new());
         Self {
@@ -74,18 +86,9 @@ impl Halt<Value> {
 
 impl<E: fmt::Display> fmt::Display for Halt<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let rank = self.rank;
         match &self.cause {
-            Cause::Failed(failure) => return write!(f, "rank {rank}: {failure}"),
-            Cause::Lost(Lost::NotStarted(why)) => {
-                return write!(f, "could not run a worker: {why}");
-            }
-            Cause::Lost(Lost::Hung) => write!(f, "rank {rank} hung")?,
-            Cause::Lost(lost) => write!(f, "rank {rank} {lost}")?,
-        }
-        match self.scene().and_then(|scene| scene.call.as_ref()) {
-            Some(call) => write!(f, " in {}", call.name),
-            None => Ok(()),
+            Cause::Failed(failure) => write!(f, "rank {}: {failure}", self.rank),
+            Cause::Lost(lost) => f.write_str(&self.describe(lost)),
         }
     }
 }

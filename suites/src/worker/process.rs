@@ -18,14 +18,14 @@ const OUTPUT_LINES: usize = 12;
 const LINE_CHARS: usize = 300;
 
 /// A rank's view of its job. One of its threads at a time may be in an all-gather.
-pub struct Worker<'a> {
+pub struct Worker {
     rank: u32,
     size: u32,
     trail: Trail,
-    port: Mutex<&'a mut Port>,
+    port: Mutex<Port>,
 }
 
-impl Worker<'_> {
+impl Worker {
     /// This rank, from 0.
     pub fn rank(&self) -> u32 {
         self.rank
@@ -101,7 +101,9 @@ impl Process {
         let trail = Trail::blank().map_err(|error| Lost::NotStarted(error.to_string()));
         Self(trail.and_then(|trail| {
             let child = Child::fork(|port| {
-                let (size, trail, port) = (job.size, trail.clone(), Mutex::new(port));
+                let port = port.as_fd().try_clone_to_owned().map(Port::over);
+                let port = Mutex::new(port.expect("the fork has freed a descriptor"));
+                let (size, trail) = (job.size, trail.clone());
                 let worker = Worker {
                     rank,
                     size,

@@ -53,14 +53,18 @@ fn noise(rng: &mut Rng) -> Vec<u8> {
 fn survives(seed: u64) {
     let bytes = noise(&mut Rng::with_seed(seed));
     let body = |_: &Worker| {
-        for fd in 3..16 {
-            // SAFETY: at worst it is not open, and the caller has closed all that it inherited.
-            let _ = send(
-                unsafe { BorrowedFd::borrow_raw(fd) },
-                &bytes,
-                SendFlags::NOSIGNAL,
-            );
-        }
+        (3..16)
+            .any(|fd| {
+                // SAFETY: at worst it is not open, and the caller has closed all that it inherited.
+                send(
+                    unsafe { BorrowedFd::borrow_raw(fd) },
+                    &bytes,
+                    SendFlags::NOSIGNAL,
+                )
+                .is_ok()
+            })
+            .then_some(())
+            .expect("the port is open");
         Ok::<u32, String>(42)
     };
     match Team::local(1).run_with(PATIENT, body, |_, _: u32| {}) {

@@ -1,5 +1,6 @@
 //! `ginproof check`
 
+mod plugin;
 mod proxy;
 
 use crate::output::Outcome;
@@ -10,9 +11,11 @@ Examples:
   ginproof check --library /usr/lib/x86_64-linux-gnu/libnccl.so.2
   ginproof check --library nvidia_nccl_cu13-*.whl --allow-known
   ginproof check --library libnccl.so.2 --case G8 --json
-  ginproof check --library libnccl.so.2 --runs 10000 --soak";
+  ginproof check --library libnccl.so.2 --runs 10000 --soak
+  ginproof check --plugin ./libnccl-rma-mine.so --ranks 4
+  mpirun -np 16 ginproof check --plugin ./libnccl-net-mine.so --init-net";
 
-/// Run the cases on our proxy, or on that of a released library
+/// Run the cases on our proxy, a released library's, or an RMA plugin
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -31,8 +34,14 @@ pub struct Args {
 
     #[command(flatten)]
     proxy: proxy::Flags,
+
+    #[command(flatten)]
+    plugin: plugin::Flags,
 }
 
 pub fn run(args: Args) -> Outcome {
-    proxy::run(&args)
+    match &args.plugin.plugin {
+        Some(entry) => plugin::run(&args, entry),
+        None => proxy::run(&args),
+    }
 }

@@ -142,6 +142,7 @@ fn finding(args: &Args, problem: &Problem) -> Finding {
         known: problem.known,
         excused: problem.known && args.allow_known,
         replay: shell_line(again),
+        ..Finding::default()
     }
 }
 

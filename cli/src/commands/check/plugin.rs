@@ -1,0 +1,241 @@
+//! `ginproof check` on an RMA plugin.
+
+use std::collections::BTreeMap;
+use std::fmt::Write as _;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use clap::value_parser;
+use ginproof_suites::plugin::{Checked, Error, FindGpu, Options, Problem, Standing, check};
+use ginproof_suites::worker::Team;
+
+use super::Args;
+use crate::output::{Failure, Finding, Outcome, Report, shell_line};
+use crate::progress::Meter;
+use crate::{launcher, plugin};
+
+/// The most ranks that one machine is asked to fork.
+const MAX_RANKS: u32 = 64;
+
+/// How many of the other cases that show a problem are named.
+const CASES_SHOWN: usize = 3;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Plugins")]
+#[group(skip)]
+pub struct Flags {
+    /// Check this RMA plugin: a file, or a name as in NCCL_RMA_PLUGIN. Alone, the built-in shm
+    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = plugin::EMBEDDED)]
+    #[arg(conflicts_with_all = ["library", "fault", "runs", "seed", "soak", "out", "allow_known"])]
+    pub plugin: Option<PathBuf>,
+
+    /// Processes to run, up to 64 [default: 2, or those of mpirun or srun]
+    #[arg(long, value_name = "N", requires = "plugin", value_parser = value_parser!(u32).range(1..))]
+    ranks: Option<u32>,
+
+    /// Use the table of this version, 13 to 17 [default: the newest]
+    #[arg(long, value_name = "VERSION", requires = "plugin", value_parser = value_parser!(u32).range(13..=17))]
+    table: Option<u32>,
+
+    /// Initialise the library's NET plugin first, as NCCL does
+    #[arg(long, requires = "plugin")]
+    init_net: bool,
+
+    /// The plugin's device to use [default: 0]
+    #[arg(long, value_name = "N", requires = "plugin")]
+    device: Option<u32>,
+
+    /// Put the buffers in GPU memory (needs the hw feature)
+    #[arg(long, requires = "plugin")]
+    gpu: bool,
+
+    /// How long a call may take before it has hung [default: 10]
+    #[arg(long, value_name = "SECONDS", requires = "plugin", value_parser = seconds)]
+    timeout: Option<Duration>,
+
+    /// Fail on a broken inferred rule too
+    #[arg(long, requires = "plugin")]
+    strict: bool,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    match text.parse() {
+        Ok(seconds @ 0.1..=86_400.0) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err("expected a number from 0.1 to 86400"),
+    }
+}
+
+pub fn run(args: &Args, entry: &Path) -> Outcome {
+    let flags = &args.plugin;
+    let mut options = Options::default();
+    (options.case, options.version, options.net) = (args.case.clone(), flags.table, flags.init_net);
+    options.device = flags.device.unwrap_or(options.device);
+    options.timeout = flags.timeout.unwrap_or(options.timeout);
+    options.gpu = flags.gpu.then(gpu_finder).transpose()?;
+    let source = plugin::source(entry)?;
+    let mut team = match (launcher::team(flags.ranks)?, flags.ranks.unwrap_or(2)) {
+        (Some(team), _) => team,
+        (None, ranks) if ranks <= MAX_RANKS => Team::local(ranks),
+        (None, _) => {
+            return Err(Failure::bad_input(format!(
+                "more than {MAX_RANKS} ranks need mpirun or srun"
+            )));
+        }
+    };
+
+    let meter = team.leads().then(Meter::without_thread);
+    let checked = check(&mut team, &source, &options, |done, total| {
+        meter
+            .iter()
+            .for_each(|meter| meter.count("cases", done as u64, total as u64));
+    });
+    drop(meter);
+    if let Err(Error::CouldNotRun(why)) = checked {
+        return Err(Failure::could_not_run(why));
+    }
+    launcher::exit_unless_leading(&team);
+    Ok(report(args, entry, &checked.map_err(Failure::bad_input)?))
+}
+
+#[cfg(feature = "hw")]
+fn gpu_finder() -> Result<FindGpu, Failure> {
+    Ok(ginproof_suites::plugin::real_gpu)
+}
+
+#[cfg(not(feature = "hw"))]
+fn gpu_finder() -> Result<FindGpu, Failure> {
+    Err(Failure::could_not_run(
+        "--gpu needs a ginproof that was built with --features hw",
+    ))
+}
+
+fn report(args: &Args, entry: &Path, checked: &Checked) -> Report {
+    let replay = |case: &str| replay(&args.plugin, entry, checked.ranks, case);
+    let finding = |problem: &Problem| Finding {
+        id: problem.id.clone(),
+        message: problem.message.clone(),
+        location: Some(problem.cases[0].to_owned()),
+        detail: detail(problem),
+        warning: !problem.fails && !args.plugin.strict,
+        replay: replay(problem.cases[0]),
+        ..Finding::default()
+    };
+    let findings: Vec<_> = checked.problems.iter().map(finding).collect();
+    let only_warns = findings.iter().all(|finding| finding.warning);
+
+    let not_run = checked.count(Standing::NotRun) + checked.count(Standing::Blocked);
+    let summary = format!(
+        "{} passed, {} warned, {} failed, {not_run} not run",
+        checked.count(Standing::Passed),
+        checked.count(Standing::Warned),
+        checked.count(Standing::Failed),
+    );
+    let report = Report::new(body(checked, args.verbose))
+        .findings(findings)
+        .summary(summary)
+        .with("plugin", &checked.plugin)
+        .with("ranks", checked.ranks)
+        .with("cases", &checked.cases);
+
+    let nothing_ran = not_run == checked.cases.len();
+    let obstacle = checked
+        .cases
+        .iter()
+        .find(|case| nothing_ran || case.result == Standing::Blocked);
+    match obstacle.filter(|_| only_warns) {
+        None => report,
+        Some(case) => report.findings_prevent_a_run().findings([Finding {
+            id: "not-run".to_owned(),
+            message: case.reason.clone().unwrap_or_default(),
+            location: Some(case.name.to_owned()),
+            replay: replay(case.name),
+            ..Finding::default()
+        }]),
+    }
+}
+
+fn body(checked: &Checked, verbose: bool) -> String {
+    let mut text = String::new();
+    if let Some(plugin) = &checked.plugin {
+        let (name, version, ranks) = (&plugin.name, plugin.version, checked.ranks);
+        let _ = writeln!(
+            text,
+            "{name}: RMA v{version}, ranks: {ranks}, cases: {}",
+            checked.cases.len()
+        );
+    }
+    let mut reasons = BTreeMap::new();
+    for case in &checked.cases {
+        let result = match case.result {
+            Standing::Passed => "passed",
+            Standing::Warned => "warned",
+            Standing::NotRun | Standing::Blocked => "not run",
+            _ => "FAILED",
+        };
+        if verbose {
+            let _ = writeln!(text, "{result:<7} {:<5} {}", case.rule, case.name);
+        }
+        if let Some(reason) = &case.reason {
+            *reasons.entry(reason).or_insert(0) += 1;
+        }
+    }
+    for (reason, cases) in reasons {
+        let _ = writeln!(text, "not run ({cases}): {reason}");
+    }
+    text
+}
+
+fn detail(problem: &Problem) -> Option<String> {
+    let others = &problem.cases[1..];
+    let mut lines: Vec<_> = problem
+        .output
+        .lines()
+        .map(|line| format!("| {}", line.trim()))
+        .collect();
+    lines.extend(
+        others
+            .iter()
+            .take(CASES_SHOWN)
+            .map(|case| format!("also at: {case}")),
+    );
+    let unnamed = others.len().saturating_sub(CASES_SHOWN);
+    lines.extend((unnamed > 0).then(|| format!("and at {unnamed} more")));
+    (!lines.is_empty()).then(|| lines.join("\n"))
+}
+
+fn replay(flags: &Flags, entry: &Path, ranks: u32, case: &str) -> String {
+    let entry = entry.to_string_lossy();
+    let mut words = vec!["ginproof".to_owned(), "check".to_owned()];
+    match entry.starts_with('-') {
+        true => words.push(format!("--plugin={entry}")),
+        false => words.extend(["--plugin".to_owned(), entry.into_owned()]),
+    }
+    let values = [
+        ("--ranks", Some(ranks.to_string())),
+        ("--table", flags.table.map(|it| it.to_string())),
+        ("--device", flags.device.map(|it| it.to_string())),
+        (
+            "--timeout",
+            flags.timeout.map(|it| it.as_secs_f64().to_string()),
+        ),
+        ("--case", Some(case.to_owned())),
+    ];
+    words.extend(
+        values
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
+            .flatten(),
+    );
+    let switches = [
+        ("--init-net", flags.init_net),
+        ("--gpu", flags.gpu),
+        ("--strict", flags.strict),
+    ];
+    words.extend(
+        switches
+            .into_iter()
+            .filter(|(_, on)| *on)
+            .map(|(flag, _)| flag.to_owned()),
+    );
+    shell_line(words)
+}

@@ -1,0 +1,296 @@
+//! Puts, gets and signals: what arrives, and in what order.
+
+use ginproof_seams::Status;
+use ginproof_seams::abi::load::RawSignal;
+use ginproof_seams::rma::{Signal, Transfer};
+
+use super::prelude::*;
+use crate::plugin::plan::{Op, Pair};
+
+/// Around the sizes at which a plugin may change its method, or split a transfer.
+const SIZES: [usize; 14] = [
+    1,
+    2,
+    3,
+    7,
+    8,
+    63,
+    64,
+    255,
+    1000,
+    4096,
+    4097,
+    65535,
+    65537,
+    4 * MIB + 1,
+];
+
+cases! {
+    Documented(12) => a_put_arrives_though_its_source_is_reused_once_done,
+    Documented(14) => a_signal_shows_its_own_put,
+    Documented(15) => a_strong_signal_shows_earlier_puts,
+    Documented(15) => a_strong_signal_shows_earlier_signals,
+    Documented(20) => a_flush_shows_finished_gets,
+    Documented(11) => data_calls_do_not_wait_for_the_peer,
+    Inferred(11) => a_put_changes_exactly_its_range,
+    Inferred(11) => a_get_changes_exactly_its_range,
+    Inferred(13) => the_newest_request_finishes_with_no_test_of_the_older,
+    Inferred(16) => inc_adds_one_and_add_adds_its_value,
+    Inferred(16) => senders_to_one_signal_lose_no_update,
+    Inferred(16) => signal_ids_go_above_65535,
+    Inferred(16) => an_unknown_signal_op_is_refused(provokes),
+    Documented(17) => signals_that_are_never_reset_count_from_zero,
+    Inferred(17) => the_owner_may_reset_other_signals,
+    Inferred(18) => a_signal_needs_no_data_handles,
+    Inferred(18) => a_zero_byte_put_finishes_before_a_flush,
+    Inferred(18) => a_zero_byte_put_signals_before_a_flush,
+    Inferred(19) => a_rank_is_its_own_peer,
+    Inferred(20) => a_flush_after_a_get_needs_no_signals,
+}
+
+/// An exchange overwrites every source as soon as its put is done.
+fn a_put_arrives_though_its_source_is_reused_once_done(rank: &Rank) -> Step {
+    rank.exchange(
+        rank.around(|pair| [8, 4 * KIB, 2 * MIB, 64, 256 * KIB].map(|size| put(pair, size))),
+    )
+}
+
+fn a_signal_shows_its_own_put(rank: &Rank) -> Step {
+    rank.exchange_often(rank.around(|pair| {
+        let puts = [MIB, 8, 64 * KIB].map(|size| put(pair, size));
+        puts.into_iter().flat_map(|put| [put.weak(), put.strong()])
+    }))
+}
+
+/// The signal's own put is small, so that it would win a race.
+fn a_strong_signal_shows_earlier_puts(rank: &Rank) -> Step {
+    rank.exchange_often(rank.around(|pair| {
+        let run = [
+            put(pair, MIB),
+            put(pair, 8),
+            put(pair, 128 * KIB),
+            put(pair, 8).strong(),
+        ];
+        (0..2).flat_map(move |context| run.map(|op| op.on(context)))
+    }))
+}
+
+fn a_strong_signal_shows_earlier_signals(rank: &Rank) -> Step {
+    rank.exchange_often(rank.around(|pair| {
+        [
+            put(pair, MIB).weak(),
+            put(pair, 64).weak(),
+            put(pair, 8).strong(),
+        ]
+    }))
+}
+
+fn a_flush_shows_finished_gets(rank: &Rank) -> Step {
+    rank.needs_flush()?;
+    rank.exchange_often(rank.around(|pair| {
+        [8, MIB, 4 * KIB]
+            .into_iter()
+            .flat_map(move |size| [get(pair, size), get(pair, 64), flush(pair.0, true)])
+    }))
+}
+
+/// Rank 1 makes no call meanwhile, and there is more data than a socket would buffer.
+fn data_calls_do_not_wait_for_the_peer(rank: &Rank) -> Step {
+    rank.needs_a_peer()?;
+    let pair = (0, 1);
+    let ops = [
+        put(pair, 8 * MIB),
+        put(pair, 8),
+        put(pair, MIB).strong(),
+        get(pair, MIB),
+    ];
+    let flushes = rank.plugin.optional_calls().flush.then_some(flush(0, true));
+    let plan = rank.plan().with(
+        ops[..3]
+            .iter()
+            .copied()
+            .chain(flushes)
+            .chain([ops[3]])
+            .chain(flushes),
+    );
+    rank.exchange_with(plan, |exchange| {
+        for _ in (0..10).filter(|_| rank.me == 0) {
+            exchange.step()?;
+        }
+        rank.worker.barrier();
+        Ok(())
+    })
+}
+
+/// The first range starts its window, and the last ends it.
+fn a_put_changes_exactly_its_range(rank: &Rank) -> Step {
+    let mut plan = rank.plan();
+    plan.unaligned = true;
+    rank.exchange(
+        plan.with(
+            rank.ring()
+                .flat_map(|pair| SIZES.map(|size| put(pair, size))),
+        ),
+    )
+}
+
+fn a_get_changes_exactly_its_range(rank: &Rank) -> Step {
+    let mut plan = rank.plan();
+    plan.unaligned = true;
+    rank.exchange(
+        plan.with(
+            rank.ring()
+                .flat_map(|pair| SIZES.map(|size| get(pair, size))),
+        ),
+    )
+}
+
+fn the_newest_request_finishes_with_no_test_of_the_older(rank: &Rank) -> Step {
+    let plan = rank.around(|pair| {
+        [
+            put(pair, 256 * KIB),
+            get(pair, KIB),
+            put(pair, 8).weak(),
+            put(pair, 8),
+        ]
+    });
+    rank.exchange_with(plan, |exchange| {
+        exchange.testing = Testing::Newest;
+        Ok(())
+    })
+}
+
+fn inc_adds_one_and_add_adds_its_value(rank: &Rank) -> Step {
+    rank.exchange(rank.around(|pair| {
+        let by = move |op, value, word| put(pair, 8).by(op, value).at_word(word);
+        [
+            by(SignalOp::Inc, 0, 0),
+            by(SignalOp::Inc, 77, 1),
+            by(SignalOp::Add, 5, 2),
+            by(SignalOp::Add, 0, 2),
+            by(SignalOp::Add, 65_537, 3),
+            by(SignalOp::Add, u32::MAX.into(), 4),
+            by(SignalOp::Inc, 1, 4),
+            by(SignalOp::Add, 0xFEDC_BA98_7654_3210, 5),
+        ]
+    }))
+}
+
+fn senders_to_one_signal_lose_no_update(rank: &Rank) -> Step {
+    let senders = (rank.ranks > 1) as u32..rank.ranks;
+    let adds = senders.flat_map(|from| {
+        (0..200).map(move |nth| {
+            put((from, 0), 8)
+                .by(SignalOp::Add, 1 + u64::from(from))
+                .at_word(0)
+                .on(nth % 2)
+        })
+    });
+    rank.exchange(rank.plan().with(adds))
+}
+
+/// Cut to 16 bits, the ids or their offsets would name other words.
+fn signal_ids_go_above_65535(rank: &Rank) -> Step {
+    let words = [1, 8_193, 65_535, 65_536, 65_537, 200_000];
+    rank.exchange(rank.around(|pair| words.map(|word| put(pair, 8).at_word(word))))
+}
+
+fn an_unknown_signal_op_is_refused(rank: &Rank) -> Step {
+    rank.exchange_with(rank.around(|pair| [put(pair, 8).weak()]), |exchange| {
+        let (link, place) = (exchange.link, exchange.signals.at(0));
+        let (source, destination) = (exchange.source.at(0), exchange.destination.at(0));
+        let transfer = Transfer {
+            source,
+            destination,
+            size: 8,
+            more_follows: false,
+        };
+        let (lane, signal) = (
+            link.lane((rank.me + 1) % rank.ranks),
+            Signal {
+                place,
+                op: SignalOp::Add,
+                value: 1,
+                strong: true,
+            },
+        );
+        let answer = link.plugin.call("iputSignal", |plugin| {
+            plugin.put_raw_signal(lane, transfer, RawSignal { signal, op: 3 })
+        });
+        rank.rule
+            .require(answer == Err(Status::InvalidArgument), || {
+                format!(
+                    "iputSignal returned {} for op 3, not 4 (invalid argument)",
+                    Status::code(answer.map(drop))
+                )
+            })
+    })
+}
+
+fn signals_that_are_never_reset_count_from_zero(rank: &Rank) -> Step {
+    let mut plan = rank.around(|pair| (0..40).map(move |nth| put(pair, 8).at_word(nth % 3)));
+    plan.signal_flags.signal_never_reset = true;
+    rank.exchange(plan)
+}
+
+fn the_owner_may_reset_other_signals(rank: &Rank) -> Step {
+    rank.exchange_with(
+        rank.around(|pair| [put(pair, 8).at_word(0); 3]),
+        |exchange| {
+            rank.finish(exchange)?;
+            exchange.rewind(rank)
+        },
+    )
+}
+
+fn a_signal_needs_no_data_handles(rank: &Rank) -> Step {
+    rank.exchange(rank.around(|pair| {
+        [
+            bare_signal(pair),
+            put(pair, 64 * KIB),
+            bare_signal(pair).strong(),
+        ]
+    }))
+}
+
+fn a_zero_byte_put_finishes_before_a_flush(rank: &Rank) -> Step {
+    before_a_flush(rank, |pair| put(pair, 0))
+}
+
+fn a_zero_byte_put_signals_before_a_flush(rank: &Rank) -> Step {
+    before_a_flush(rank, |pair| put(pair, 0).strong())
+}
+
+/// The put at the end shows that the lane still works.
+fn before_a_flush(rank: &Rank, op: fn(Pair) -> Op) -> Step {
+    let can_flush = rank.plugin.optional_calls().flush;
+    rank.exchange(rank.around(|pair| {
+        let flushes = can_flush.then_some(flush(pair.0, true));
+        [
+            Some(op(pair)),
+            flushes,
+            Some(put(pair, 8)),
+            Some(op(pair)),
+            flushes,
+        ]
+        .into_iter()
+        .flatten()
+    }))
+}
+
+fn a_rank_is_its_own_peer(rank: &Rank) -> Step {
+    let ops = |me| {
+        [
+            put((me, me), 100 * KIB),
+            get((me, me), 100),
+            put((me, me), 8).at_word(0),
+        ]
+    };
+    rank.exchange(rank.plan().with((0..rank.ranks).flat_map(ops)))
+}
+
+/// With no signals, the proxy has no handle to give.
+fn a_flush_after_a_get_needs_no_signals(rank: &Rank) -> Step {
+    rank.needs_flush()?;
+    rank.exchange(rank.around(|pair| [get(pair, 4 * KIB), flush(pair.0, false)]))
+}

@@ -1,0 +1,177 @@
+//! Requests: how many there may be, what moves them, and how they fail.
+
+use ginproof_seams::rma::MAX_REQUESTS;
+
+use super::prelude::*;
+use crate::plugin::plan::Plan;
+
+/// The most requests on a lane that a case issues, whatever the device advertises.
+const DEEPEST: usize = 4096;
+
+cases! {
+    Inferred(22) => every_data_call_yields_a_request,
+    Inferred(23) => request_ids_go_above_65535,
+    Inferred(24) => a_full_pool_loses_no_put,
+    Inferred(24) => five_contexts_hold_32_signals_each_to_one_peer,
+    Documented(25) => a_hint_changes_neither_data_nor_order,
+    Documented(25) => a_flush_may_end_a_hinted_run,
+    Inferred(26) => hinted_work_is_released_by_test_and_progress,
+    Inferred(27) => a_burst_of_increments_arrives_by_progress_alone,
+    Inferred(28) => a_failure_is_reported(provokes),
+}
+
+fn full_depth(rank: &Rank) -> Step<usize> {
+    let max_recvs = rank.properties()?.max_recvs.max(1) as usize;
+    Ok(DEEPEST.min(max_recvs * MAX_REQUESTS as usize))
+}
+
+/// Issues `depth` requests on each lane before any rank tests or progresses. To refuse one
+/// breaks an inferred rule, but to accept one and lose it is never allowed.
+fn all_at_once(rank: &Rank, mut plan: Plan, depth: usize) -> Step {
+    plan.depth = depth;
+    rank.exchange_with(plan, |exchange| {
+        exchange.loss = rank.rule.binding();
+        exchange.issue()?;
+        rank.worker.barrier();
+        Ok(())
+    })
+}
+
+fn every_data_call_yields_a_request(rank: &Rank) -> Step {
+    let ops = |pair| {
+        [
+            put(pair, 8),
+            put(pair, 64 * KIB),
+            put(pair, 8).weak(),
+            get(pair, 8),
+        ]
+        .repeat(8)
+    };
+    all_at_once(rank, rank.around(ops), 32)
+}
+
+/// A pool that doesn't take its requests back runs dry, and a short counter wraps.
+fn request_ids_go_above_65535(rank: &Rank) -> Step {
+    let pair = (0, 1 % rank.ranks);
+    let mut plan = rank.plan().with(
+        (0..66_000)
+            .map(|_| put(pair, 4))
+            .chain([put(pair, 8).at_word(0)]),
+    );
+    // Short of the limit, which has its own case.
+    plan.depth = full_depth(rank)? / 2;
+    rank.exchange_with(plan, |exchange| {
+        exchange.loss = rank.rule.binding();
+        Ok(())
+    })
+}
+
+fn a_full_pool_loses_no_put(rank: &Rank) -> Step {
+    let depth = full_depth(rank)?;
+    let puts = |pair| (0..2 * depth as u32).map(move |nth| put(pair, 40).on(nth % 2));
+    all_at_once(rank, rank.plan().with(rank.pairs(7).flat_map(puts)), depth)
+}
+
+fn five_contexts_hold_32_signals_each_to_one_peer(rank: &Rank) -> Step {
+    let signals = |pair| {
+        (0..5 * 32).map(move |nth| put(pair, 8).strong().at_word(nth % 5).on(nth as u32 % 5))
+    };
+    all_at_once(rank, rank.around(signals), 32)
+}
+
+/// Runs to different peers and on different contexts follow each other.
+fn a_hint_changes_neither_data_nor_order(rank: &Rank) -> Step {
+    rank.needs_version(15)?;
+    let run = |pair| {
+        let hinted = [
+            put(pair, 256 * KIB),
+            put(pair, 8).weak(),
+            get(pair, 64),
+            put(pair, 8),
+            put(pair, 8).strong(),
+        ];
+        let run = hinted
+            .map(|op| op.hinted())
+            .into_iter()
+            .chain([put(pair, 8).strong()]);
+        (0..2).flat_map(move |context| run.clone().map(move |op| op.on(context)))
+    };
+    rank.exchange_often(rank.plan().with(rank.pairs(2).flat_map(run)))
+}
+
+fn a_flush_may_end_a_hinted_run(rank: &Rank) -> Step {
+    rank.needs_version(15)?;
+    rank.needs_flush()?;
+    rank.exchange(rank.around(|pair| {
+        [
+            put(pair, KIB).hinted(),
+            put(pair, 8).strong().hinted(),
+            flush(pair.0, true),
+        ]
+    }))
+}
+
+fn hinted_work_is_released_by_test_and_progress(rank: &Rank) -> Step {
+    rank.needs_version(15)?;
+    rank.exchange(
+        rank.around(|pair| {
+            [put(pair, KIB), get(pair, 8), put(pair, 8).weak()].map(|op| op.hinted())
+        }),
+    )
+}
+
+/// A kernel that waits for a signal makes the proxy issue nothing more, so a plugin that
+/// merges increments must not hold the last back.
+fn a_burst_of_increments_arrives_by_progress_alone(rank: &Rank) -> Step {
+    let mut plan = rank.around(|pair| [bare_signal(pair).at_word(0); 32]);
+    plan.depth = 32;
+    rank.exchange_with(plan, |exchange| {
+        // Without that slot, a plugin has only `test` to work in.
+        if rank.plugin.optional_calls().progress {
+            exchange.testing = Testing::None;
+            rank.await_arrivals(exchange)?;
+            exchange.testing = Testing::All;
+        }
+        Ok(())
+    })
+}
+
+/// Rank 1 ends a registration, and rank 0 then reads from it. Either of them may report
+/// that. A plugin that still reads the right bytes has not failed.
+fn a_failure_is_reported(rank: &Rank) -> Step {
+    rank.needs_a_peer()?;
+    rank.skip_finalize();
+    let link = rank.link(1)?;
+    let mut exchange = Exchange::prepare(rank, link, rank.plan().with([get((0, 1), 4 * KIB)]))?;
+    if rank.me == 1 {
+        link.deregister(exchange.source.mr)?;
+    }
+    rank.worker.barrier();
+
+    let timeout = rank.options.timeout;
+    let unless_failed =
+        |stop: Option<Stop>| Ok(stop.filter(|_| matches!(link.has_failed(), Ok(false))));
+    let outcome = rank.wait(&mut exchange, timeout / 2, |it| {
+        unless_failed(it.unfinished()?)
+    });
+    let outcome = outcome.and_then(|()| {
+        rank.wait(&mut exchange, timeout / 10, |it| {
+            unless_failed(it.missing()?)
+        })
+    });
+    rank.meet(|| {
+        link.progress();
+        Ok(false)
+    })?;
+    let reported = rank
+        .worker
+        .all_gather(&!matches!(link.has_failed(), Ok(false)))
+        .contains(&true);
+    match outcome {
+        Err(Stop::TimedOut(rule, what)) if !reported => Err(Stop::TimedOut(
+            rule,
+            format!("its peer had deregistered, no error was reported, and {what}"),
+        )),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,172 @@
+//! What has to arrive on a rank, and in what order.
+
+use std::collections::BTreeMap;
+
+use super::Exchange;
+use crate::plugin::buffer::{BLANK, REUSED, difference};
+use crate::plugin::flaw::{Rule, Step, Stop};
+use crate::plugin::plan::{Plan, Verb};
+
+/// The lists hold indices into the plan, in its order.
+#[derive(Default)]
+pub struct Landing {
+    /// Operations whose bytes have not been seen here.
+    bytes: Vec<usize>,
+    /// Operations whose signal has a word of its own here, and has not been seen.
+    signals: Vec<usize>,
+    /// What each word must come to.
+    totals: BTreeMap<usize, u64>,
+}
+
+impl Landing {
+    pub fn of(plan: &Plan) -> Self {
+        let mut landing = Self::default();
+        for (index, op) in plan
+            .ops
+            .iter()
+            .enumerate()
+            .filter(|(_, op)| op.ends().1 == plan.me)
+        {
+            landing.bytes.extend((op.size > 0).then_some(index));
+            if let Some(signal) = op.signal {
+                landing.signals.extend((!signal.shared).then_some(index));
+                let total = landing.totals.entry(signal.word).or_default();
+                *total = total.wrapping_add(signal.amount());
+            }
+        }
+        landing
+    }
+
+    pub fn expects_a_signal(&self) -> bool {
+        !self.signals.is_empty()
+    }
+
+    pub fn totals(&self) -> impl Iterator<Item = (usize, u64)> {
+        self.totals.iter().map(|(word, total)| (*word, *total))
+    }
+}
+
+impl Exchange<'_> {
+    /// Holds each signal that has just shown to its promises, and says whether one had.
+    pub(super) fn watch(&mut self) -> Step<bool> {
+        let before = self.landing.signals.len();
+        let mut at = 0;
+        while let Some(&index) = self.landing.signals.get(at) {
+            if self.has_signalled(index)? {
+                self.check_promises_of(index)?;
+                self.landing.signals.remove(at);
+            } else {
+                at += 1;
+            }
+        }
+        Ok(self.landing.signals.len() < before)
+    }
+
+    fn has_signalled(&self, index: usize) -> Step<bool> {
+        let word = self.plan.ops[index]
+            .signal
+            .map(|signal| self.signals.buffer.word(signal.word));
+        Ok(word.transpose()? != Some(0))
+    }
+
+    fn check_promises_of(&mut self, index: usize) -> Step {
+        let op = self.plan.ops[index];
+        self.require_bytes(
+            Rule::Documented(14),
+            "a signal showed before its own put",
+            |other| other == index,
+        )?;
+        if !op.signal.is_some_and(|signal| signal.strong) {
+            return Ok(());
+        }
+        let is_on_lane = |other: &usize| {
+            let other = &self.plan.ops[*other];
+            other.verb != Verb::Get && (other.from, other.context) == (op.from, op.context)
+        };
+        let earlier = |list: &[usize]| -> Vec<usize> {
+            list.iter()
+                .copied()
+                .take_while(|other| *other < index)
+                .filter(is_on_lane)
+                .collect()
+        };
+        let (puts, signals) = (earlier(&self.landing.bytes), earlier(&self.landing.signals));
+        for other in signals {
+            Rule::Documented(15).require(self.has_signalled(other)?, || {
+                format!(
+                    "a strong signal showed before an earlier one: {}",
+                    self.plan.ops[other]
+                )
+            })?;
+        }
+        let what = "a strong signal showed before an earlier put";
+        self.require_bytes(Rule::Documented(15), what, |other| puts.contains(&other))
+    }
+
+    /// Called as soon as the flush at `index` is done.
+    pub(super) fn check_gets_before(&mut self, index: usize) -> Step {
+        let is_get = |other: &usize| *other < index && self.plan.ops[*other].verb == Verb::Get;
+        let gets: Vec<usize> = self.landing.bytes.iter().copied().filter(is_get).collect();
+        let what = "a flush was done before a get showed";
+        self.require_bytes(Rule::Documented(20), what, |other| gets.contains(&other))
+    }
+
+    /// Newest first, since those are the likeliest to be still on their way.
+    fn require_bytes(&mut self, rule: Rule, what: &str, is_due: impl Fn(usize) -> bool) -> Step {
+        for &index in self
+            .landing
+            .bytes
+            .iter()
+            .rev()
+            .filter(|index| is_due(**index))
+        {
+            if let Some(fault) = self.fault_in(index)? {
+                return Err(rule.broken(format!("{what}: {fault}")));
+            }
+        }
+        self.landing.bytes.retain(|index| !is_due(*index));
+        Ok(())
+    }
+
+    pub(super) fn first_missing(&mut self) -> Step<Option<Stop>> {
+        while let Some(&index) = self.landing.bytes.last() {
+            if let Some(fault) = self.fault_in(index)? {
+                return Ok(Some(Stop::TimedOut(self.loss, fault)));
+            }
+            self.landing.bytes.pop();
+        }
+        for (word, total) in self.landing.totals() {
+            let found = self.signals.buffer.word(word)?;
+            if found != total {
+                let fault = format!("signal {word} came to {found}, not {total}");
+                return Ok(Some(Stop::TimedOut(self.loss, fault)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What is wrong with the bytes of one operation.
+    fn fault_in(&self, index: usize) -> Step<Option<String>> {
+        let op = &self.plan.ops[index];
+        // The end is read first: it comes last, and to read the rest gives it time.
+        let split = op.size.saturating_sub(64);
+        let end = self
+            .destination
+            .buffer
+            .read(op.destination + split, op.size - split)?;
+        let found = [self.destination.buffer.read(op.destination, split)?, end].concat();
+        let expected = self.bytes_of(op);
+        let Some(at) = difference(&found, &expected) else {
+            return Ok(None);
+        };
+        match found[at] {
+            REUSED => Err(Rule::Documented(12)
+                .broken(format!("the source of {op} was read after it was done"))),
+            BLANK => Ok(Some(format!("byte {at} of {op} is missing"))),
+            wrong => Ok(Some(format!(
+                "byte {at} of {op} is {wrong:#04x}, not {:#04x}",
+                expected[at]
+            ))),
+        }
+    }
+}

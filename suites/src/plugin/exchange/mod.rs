@@ -1,0 +1,280 @@
+//! A plan being carried out on one rank, with every byte checked.
+
+mod landing;
+
+use std::collections::HashMap;
+
+use ginproof_seams::rma::{self, Lane, Mr, MrFlags, Place, Request, Rma, Transfer};
+
+use self::landing::Landing;
+use super::buffer::{BLANK, Buffer, REUSED, difference, pattern};
+use super::flaw::{Rule, Step, Stop};
+use super::plan::{Op, Plan, Verb};
+use super::rank::{Link, Rank};
+use super::traffic::Traffic;
+
+/// How many idle steps a rank spins for while it expects a signal. On a real network,
+/// a signal is ahead of its data for only microseconds.
+const VIGIL: u32 = 100;
+
+/// Registered memory.
+pub struct Window {
+    pub buffer: Buffer,
+    pub mr: Mr,
+}
+
+impl Window {
+    pub fn at(&self, offset: usize) -> Place {
+        let (mr, offset) = (self.mr, offset as u64);
+        Place { mr, offset }
+    }
+}
+
+/// Which of its requests a rank tests.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Testing {
+    All,
+    Newest,
+    None,
+}
+
+pub struct Exchange<'a> {
+    pub link: Link<'a>,
+    pub source: Window,
+    pub destination: Window,
+    pub signals: Window,
+    pub testing: Testing,
+    /// What is broken if an operation is done, and its bytes or signal never show.
+    pub loss: Rule,
+    rule: Rule,
+    plan: Plan,
+    /// Tells this exchange's bytes from any other's.
+    seed: u32,
+    /// The index of the next operation to consider for issue.
+    next: usize,
+    in_flight: Vec<(usize, Request)>,
+    /// How many of those each context and peer has.
+    depths: HashMap<(u32, u32), usize>,
+    landing: Landing,
+    idle_steps: u32,
+}
+
+impl<'a> Exchange<'a> {
+    /// Registers and fills the windows, on every rank.
+    pub fn prepare(rank: &Rank, link: Link<'a>, plan: Plan) -> Step<Self> {
+        let extent = plan.extent();
+        let mut exchange = Self {
+            link,
+            source: rank.window(link, extent.source, MrFlags::default())?,
+            destination: rank.window(link, extent.destination, MrFlags::default())?,
+            signals: rank.window(link, 8 * extent.words, plan.signal_flags)?,
+            testing: Testing::All,
+            loss: rank.rule,
+            rule: rank.rule,
+            plan,
+            seed: 0,
+            next: 0,
+            in_flight: Vec::new(),
+            depths: HashMap::new(),
+            landing: Landing::default(),
+            idle_steps: 0,
+        };
+        exchange.fill(rank)?;
+        Ok(exchange)
+    }
+
+    /// Makes a finished exchange ready to run again, with other bytes. This resets its signals.
+    pub fn rewind(&mut self, rank: &Rank) -> Step {
+        self.signals
+            .buffer
+            .write(0, &vec![0; self.signals.buffer.size()])?;
+        self.fill(rank)
+    }
+
+    fn fill(&mut self, rank: &Rank) -> Step {
+        (self.seed, self.next, self.landing) = (rank.fresh_seed(), 0, Landing::of(&self.plan));
+        let (source, destination) = (&self.source.buffer, &self.destination.buffer);
+        source.write(0, &pattern(self.seed + self.plan.me, 0, source.size()))?;
+        destination.write(0, &vec![BLANK; destination.size()])?;
+        rank.worker.barrier();
+        Ok(())
+    }
+
+    pub fn deregister(&self) -> Step {
+        let windows = [&self.signals, &self.destination, &self.source];
+        windows
+            .into_iter()
+            .try_for_each(|window| self.link.deregister(window.mr))
+    }
+
+    /// Issues as much as the plan's depth allows, and says whether that was anything.
+    pub fn issue(&mut self) -> Step<bool> {
+        let mut issued = false;
+        while let Some(&op) = self.plan.ops.get(self.next) {
+            if op.from == self.plan.me {
+                if !self.is_ready_for(&op) {
+                    break;
+                }
+                match self.call(&op)? {
+                    Some(request) => {
+                        self.in_flight.push((self.next, request));
+                        *self.depths.entry((op.context, op.to)).or_default() += 1;
+                    }
+                    None => self.on_done(self.next)?,
+                }
+                issued = true;
+            }
+            self.next += 1;
+        }
+        Ok(issued)
+    }
+
+    fn is_ready_for(&self, op: &Op) -> bool {
+        let is_get = |(index, _): &(usize, Request)| self.plan.ops[*index].verb == Verb::Get;
+        let awaits_gets =
+            matches!(op.verb, Verb::Flush { .. }) && self.in_flight.iter().any(is_get);
+        !awaits_gets && self.depths.get(&(op.context, op.to)) != Some(&self.plan.depth)
+    }
+
+    fn call(&self, op: &Op) -> Step<Option<Request>> {
+        let (plugin, lane) = (
+            self.link.plugin,
+            Lane {
+                context: op.context,
+                ..self.link.lane(op.to)
+            },
+        );
+        let mut transfer = Transfer {
+            more_follows: op.hinted,
+            ..Transfer::default()
+        };
+        if op.verb != Verb::BareSignal {
+            transfer.source = self.source.at(op.source);
+            transfer.destination = self.destination.at(op.destination);
+            transfer.size = op.size as u64;
+        }
+        Ok(match (op.verb, op.signal) {
+            (Verb::Flush { with_handle: true }, _) => plugin.flush(lane, self.signals.mr)?,
+            (Verb::Flush { .. }, _) => plugin.flush(lane, Mr::NULL)?,
+            (Verb::Get, _) => Some(plugin.get(lane, transfer)?),
+            (_, None) => Some(plugin.put(lane, transfer)?),
+            (_, Some(signal)) => {
+                let (place, op) = (self.signals.at(8 * signal.word), signal.op);
+                let signal = rma::Signal {
+                    place,
+                    op,
+                    value: signal.value,
+                    strong: signal.strong,
+                };
+                Some(plugin.put_signal(lane, transfer, signal)?)
+            }
+        })
+    }
+
+    fn test(&mut self) -> Step<bool> {
+        let first = match self.testing {
+            Testing::All => 0,
+            Testing::Newest => self.in_flight.len().saturating_sub(1),
+            Testing::None => self.in_flight.len(),
+        };
+        let before = self.in_flight.len();
+        for (index, request) in self.in_flight.split_off(first) {
+            if self.link.plugin.test(self.link.coll, request)? {
+                let op = &self.plan.ops[index];
+                self.depths
+                    .entry((op.context, op.to))
+                    .and_modify(|depth| *depth -= 1);
+                self.on_done(index)?;
+            } else {
+                self.in_flight.push((index, request));
+            }
+        }
+        Ok(self.in_flight.len() < before)
+    }
+
+    fn on_done(&mut self, index: usize) -> Step {
+        let op = self.plan.ops[index];
+        match op.verb {
+            Verb::Put => self.source.buffer.write(op.source, &vec![REUSED; op.size]),
+            Verb::Flush { .. } => self.check_gets_before(index),
+            Verb::BareSignal | Verb::Get => Ok(()),
+        }
+    }
+
+    /// The bytes that `op` is to move.
+    fn bytes_of(&self, op: &Op) -> Vec<u8> {
+        pattern(self.seed + op.ends().0, op.source, op.size)
+    }
+
+    /// Checks that nothing but the plan's ranges and words has changed.
+    fn check_the_rest(&self) -> Step {
+        let me = self.plan.me;
+        let mut source = pattern(self.seed + me, 0, self.source.buffer.size());
+        let mut destination = vec![BLANK; self.destination.buffer.size()];
+        let mut signals = vec![0; self.signals.buffer.size()];
+        for op in &self.plan.ops {
+            if op.verb == Verb::Put && op.from == me {
+                source[op.source..][..op.size].fill(REUSED);
+            }
+            if op.ends().1 == me {
+                destination[op.destination..][..op.size].copy_from_slice(&self.bytes_of(op));
+            }
+        }
+        for (word, total) in self.landing.totals() {
+            signals[8 * word..][..8].copy_from_slice(&total.to_ne_bytes());
+        }
+        let windows = [
+            ("source", &self.source, source, Rule::Inferred(11)),
+            (
+                "destination",
+                &self.destination,
+                destination,
+                Rule::Inferred(11),
+            ),
+            ("signal", &self.signals, signals, Rule::Inferred(16)),
+        ];
+        for (name, window, expected, rule) in windows {
+            let found = window.buffer.read(0, expected.len())?;
+            if let Some(at) = difference(&found, &expected) {
+                let (found, expected) = (found[at], expected[at]);
+                return Err(rule.broken(format!(
+                    "a stray write changed byte {at} of the {name} window from {expected:#04x} to {found:#04x}"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Traffic for Exchange<'_> {
+    fn step(&mut self) -> Step<bool> {
+        // Any call may deliver, so the signals are looked at after each kind.
+        let mut advanced = self.issue()? | self.watch()?;
+        advanced |= self.test()? | self.watch()?;
+        self.link.progress();
+        advanced |= self.watch()?;
+        self.idle_steps = if advanced {
+            0
+        } else {
+            self.idle_steps.saturating_add(1)
+        };
+        Ok(advanced || self.landing.expects_a_signal() && self.idle_steps < VIGIL)
+    }
+
+    fn unfinished(&mut self) -> Step<Option<Stop>> {
+        let oldest = self.in_flight.first().map(|(index, _)| index);
+        let op = self.plan.ops.get(*oldest.unwrap_or(&self.next));
+        Ok(op.map(|op| Stop::TimedOut(self.rule, format!("{op} was never done"))))
+    }
+
+    fn missing(&mut self) -> Step<Option<Stop>> {
+        self.first_missing()
+    }
+
+    fn conclude(&mut self) -> Step {
+        self.check_the_rest()?;
+        Rule::Inferred(28).require(!self.link.has_failed()?, || {
+            "queryLastError reports an error, though all went well".to_owned()
+        })
+    }
+}

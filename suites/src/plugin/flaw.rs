@@ -1,0 +1,97 @@
+//! How a case ends early on one rank.
+
+use ginproof_seams::Status;
+use ginproof_seams::hip::HipError;
+use serde::{Deserialize, Serialize};
+
+use super::probe::Failure;
+
+/// A rule of the contract, or the part of one that a check rests on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Rule {
+    /// To break it fails the plugin.
+    Documented(u8),
+    /// To break it is a warning.
+    Inferred(u8),
+    /// No one rule: our proxy has to work over the plugin.
+    Proxy,
+}
+
+impl Rule {
+    pub fn id(self) -> String {
+        match self {
+            Self::Documented(number) | Self::Inferred(number) => format!("R{number}"),
+            Self::Proxy => "proxy".to_owned(),
+        }
+    }
+
+    pub fn fails(self) -> bool {
+        !matches!(self, Self::Inferred(_))
+    }
+
+    /// For a loss that no reading of the contract allows.
+    pub fn binding(self) -> Self {
+        match self {
+            Self::Inferred(number) => Self::Documented(number),
+            binding => binding,
+        }
+    }
+
+    pub fn broken(self, message: impl Into<String>) -> Stop {
+        Stop::Broken(self, message.into())
+    }
+
+    pub fn require(self, holds: bool, message: impl FnOnce() -> String) -> Step {
+        if holds {
+            Ok(())
+        } else {
+            Err(self.broken(message()))
+        }
+    }
+}
+
+pub type Step<T = ()> = Result<T, Stop>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Stop {
+    /// The plugin did not start, so no other case can run.
+    Unusable(String),
+    /// A check failed.
+    Broken(Rule, String),
+    /// What was waited for did not come.
+    TimedOut(Rule, String),
+    /// A call failed, by breaking this rule if that is known.
+    Refused(Option<Rule>, String),
+    /// The case doesn't apply to this plugin.
+    NotRun(String),
+    /// The case applies and can't run, so the plugin can't pass.
+    Blocked(String),
+}
+
+impl From<Status> for Stop {
+    fn from(status: Status) -> Self {
+        match Failure::behind(status) {
+            Some(Failure {
+                breach: Some(breach),
+                ..
+            }) => {
+                let rule = match breach.rule() {
+                    4 => Rule::Documented(4),
+                    number => Rule::Inferred(number),
+                };
+                Self::Refused(Some(rule), breach.to_string())
+            }
+            Some(Failure { call, .. }) => Self::Refused(
+                None,
+                format!("{call} returned {} ({status})", status as u32),
+            ),
+            None => Self::Refused(None, format!("our proxy failed: {status}")),
+        }
+    }
+}
+
+impl From<HipError> for Stop {
+    fn from(error: HipError) -> Self {
+        Self::Blocked(format!("the GPU runtime failed: {error}"))
+    }
+}

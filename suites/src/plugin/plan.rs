@@ -1,0 +1,253 @@
+//! The operations of a case. Every rank writes the same plan, so each knows what it must
+//! issue and what must arrive.
+
+use std::fmt;
+
+use ginproof_seams::rma::{MrFlags, SignalOp};
+
+/// From one rank, to another.
+pub type Pair = (u32, u32);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Verb {
+    Put,
+    /// A put of no bytes, whose data handles are null.
+    BareSignal,
+    Get,
+    /// Waits for the rank's earlier gets. Its handle is the signals', or null.
+    Flush {
+        with_handle: bool,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub struct Signal {
+    pub op: SignalOp,
+    pub value: u64,
+    pub strong: bool,
+    /// The index of its word on the target.
+    pub word: usize,
+    /// Whether the case chose the word. Otherwise it is this signal's alone.
+    pub shared: bool,
+}
+
+impl Signal {
+    pub fn amount(self) -> u64 {
+        match self.op {
+            SignalOp::Inc => 1,
+            SignalOp::Add => self.value,
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+#[must_use]
+pub struct Op {
+    pub verb: Verb,
+    /// The rank that issues it.
+    pub from: u32,
+    pub to: u32,
+    pub context: u32,
+    pub size: usize,
+    pub hinted: bool,
+    pub signal: Option<Signal>,
+    /// The offsets, which the plan chooses.
+    pub source: usize,
+    pub destination: usize,
+}
+
+pub fn put((from, to): Pair, size: usize) -> Op {
+    Op {
+        verb: Verb::Put,
+        from,
+        to,
+        context: 0,
+        size,
+        hinted: false,
+        signal: None,
+        source: 0,
+        destination: 0,
+    }
+}
+
+pub fn get(pair: Pair, size: usize) -> Op {
+    Op {
+        verb: Verb::Get,
+        ..put(pair, size)
+    }
+}
+
+pub fn bare_signal(pair: Pair) -> Op {
+    Op {
+        verb: Verb::BareSignal,
+        ..put(pair, 0).weak()
+    }
+}
+
+/// With the arguments that NCCL's proxy gives (R20).
+pub fn flush(rank: u32, with_handle: bool) -> Op {
+    Op {
+        verb: Verb::Flush { with_handle },
+        ..put((rank, rank), 0)
+    }
+}
+
+impl Op {
+    /// With a weak signal, which adds 1 to a word of its own.
+    pub fn weak(self) -> Self {
+        let signal = Signal {
+            op: SignalOp::Inc,
+            value: 1,
+            strong: false,
+            word: 0,
+            shared: false,
+        };
+        Self {
+            signal: Some(signal),
+            ..self
+        }
+    }
+
+    pub fn strong(self) -> Self {
+        self.with_signal(|signal| signal.strong = true)
+    }
+
+    pub fn by(self, op: SignalOp, value: u64) -> Self {
+        self.with_signal(|signal| (signal.op, signal.value) = (op, value))
+    }
+
+    /// A plan has to choose all of its words, or none.
+    pub fn at_word(self, word: usize) -> Self {
+        self.with_signal(|signal| (signal.word, signal.shared) = (word, true))
+    }
+
+    pub fn hinted(self) -> Self {
+        Self {
+            hinted: true,
+            ..self
+        }
+    }
+
+    pub fn on(self, context: u32) -> Self {
+        Self { context, ..self }
+    }
+
+    /// The ranks whose memory it reads and writes.
+    pub fn ends(&self) -> Pair {
+        if self.verb == Verb::Get {
+            (self.to, self.from)
+        } else {
+            (self.from, self.to)
+        }
+    }
+
+    fn with_signal(self, change: impl FnOnce(&mut Signal)) -> Self {
+        let mut signal = self.signal.or(self.weak().signal);
+        signal.as_mut().map(change);
+        Self { signal, ..self }
+    }
+}
+
+impl fmt::Display for Op {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { from, to, size, .. } = self;
+        let hinted = if self.hinted { "hinted " } else { "" };
+        match (self.verb, self.signal) {
+            (Verb::Flush { .. }, _) => return write!(f, "a flush"),
+            (Verb::Get, _) => write!(f, "a {hinted}{size}-byte get from rank {to}")?,
+            (Verb::BareSignal, _) => write!(f, "a {hinted}signal from rank {from} to {to}")?,
+            (Verb::Put, None) => write!(f, "a {hinted}{size}-byte put from rank {from} to {to}")?,
+            (Verb::Put, Some(_)) => write!(
+                f,
+                "a {hinted}{size}-byte put with signal from rank {from} to {to}"
+            )?,
+        }
+        match self.context {
+            0 => Ok(()),
+            context => write!(f, " on context {context}"),
+        }
+    }
+}
+
+/// How much of a rank's three windows the plan has taken.
+#[derive(Clone, Copy, Default)]
+pub struct Extent {
+    pub source: usize,
+    pub destination: usize,
+    pub words: usize,
+}
+
+#[derive(Clone)]
+pub struct Plan {
+    pub me: u32,
+    /// Those that this rank is an end of.
+    pub ops: Vec<Op>,
+    /// The most requests in flight on a lane. At first it is well within what R24 promises.
+    pub depth: usize,
+    /// Whether ranges lie at odd offsets, a byte or so apart.
+    pub unaligned: bool,
+    pub signal_flags: MrFlags,
+    /// How many contexts the operations of all ranks use.
+    pub contexts: u32,
+    extents: Vec<Extent>,
+}
+
+impl Plan {
+    pub fn empty(me: u32, ranks: u32) -> Self {
+        Self {
+            me,
+            ops: Vec::new(),
+            depth: 16,
+            unaligned: false,
+            signal_flags: MrFlags {
+                force_strong_order: true,
+                signal_never_reset: false,
+            },
+            contexts: 1,
+            extents: vec![Extent::default(); ranks as usize],
+        }
+    }
+
+    /// Gives each operation ranges of its own, with untouched bytes between them.
+    #[must_use]
+    pub fn with(mut self, ops: impl IntoIterator<Item = Op>) -> Self {
+        let unaligned = self.unaligned;
+        let take = |end: &mut usize, size: usize, gap: usize| {
+            let start = match (*end, unaligned) {
+                (0, _) => 0,
+                (end, true) => end + gap,
+                (end, false) => (end + gap).next_multiple_of(8),
+            };
+            *end = start + size;
+            start
+        };
+        for mut op in ops {
+            self.contexts = self.contexts.max(op.context + 1);
+            let (reader, writer) = op.ends();
+            // The gaps differ, so that to confuse the two offsets shows.
+            op.source = take(&mut self.extents[reader as usize].source, op.size, 9);
+            op.destination = take(&mut self.extents[writer as usize].destination, op.size, 2);
+            if let Some(signal) = &mut op.signal {
+                let words = &mut self.extents[op.to as usize].words;
+                if !signal.shared {
+                    signal.word = *words;
+                }
+                *words = (signal.word + 1).max(*words);
+            }
+            if op.from == self.me || op.to == self.me {
+                self.ops.push(op);
+            }
+        }
+        self
+    }
+
+    /// The size of the windows, which is the same on every rank and never 0.
+    pub fn extent(&self) -> Extent {
+        let most = |part: fn(&Extent) -> usize| self.extents.iter().map(part).fold(1, usize::max);
+        Extent {
+            source: most(|extent| extent.source),
+            destination: most(|extent| extent.destination),
+            words: most(|extent| extent.words),
+        }
+    }
+}

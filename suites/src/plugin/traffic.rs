@@ -1,0 +1,185 @@
+//! Keeping operations moving until they have all arrived, or time is up.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::{FairMutex, Mutex};
+
+use super::flaw::{Step, Stop};
+use super::rank::Rank;
+
+/// An idle rank sleeps, since there may be more ranks than processors.
+const NAP: Duration = Duration::from_micros(100);
+
+/// A wait isn't over until it has had a step for each of these. So a machine that is
+/// too busy to run us gets more time.
+const TIME_A_STEP: Duration = Duration::from_millis(2);
+
+/// Operations on their way, from one rank's point of view.
+pub trait Traffic {
+    /// Gives the plugin time, and says whether to come straight back.
+    fn step(&mut self) -> Step<bool>;
+
+    /// What to report if time is up now, unless all of our own requests are done.
+    fn unfinished(&mut self) -> Step<Option<Stop>>;
+
+    /// The same, unless all has arrived here.
+    fn missing(&mut self) -> Step<Option<Stop>> {
+        Ok(None)
+    }
+
+    /// The last checks, once all has arrived everywhere.
+    fn conclude(&mut self) -> Step {
+        Ok(())
+    }
+}
+
+impl Rank<'_> {
+    /// Takes `traffic` to its end on every rank.
+    pub fn finish(&self, traffic: &mut impl Traffic) -> Step {
+        self.await_requests(traffic)?;
+        self.await_arrivals(traffic)?;
+        traffic.conclude()?;
+        self.worker.barrier();
+        Ok(())
+    }
+
+    pub fn await_requests<T: Traffic>(&self, traffic: &mut T) -> Step {
+        self.wait(traffic, self.options.timeout / 2, T::unfinished)
+    }
+
+    /// Its time starts once every rank is here, and it returns once all have everything.
+    pub fn await_arrivals<T: Traffic>(&self, traffic: &mut T) -> Step {
+        self.meet(|| traffic.step())?;
+        self.wait(traffic, self.options.timeout / 10, T::missing)?;
+        self.meet(|| traffic.step())
+    }
+
+    /// A barrier, in which `step` goes on (R27).
+    pub fn meet(&self, mut step: impl FnMut() -> Step<bool>) -> Step {
+        self.worker.barrier_while(|| step().map(nap_unless))
+    }
+
+    /// Steps until `pending` is content, or nothing has happened for `limit`.
+    pub fn wait<T: Traffic>(
+        &self,
+        traffic: &mut T,
+        limit: Duration,
+        pending: impl Fn(&mut T) -> Step<Option<Stop>>,
+    ) -> Step {
+        let (mut advanced_at, mut pulsed_at, mut idle_steps) = (Instant::now(), Instant::now(), 0);
+        while let Some(stop) = pending(traffic)? {
+            if advanced_at.elapsed().min(TIME_A_STEP * idle_steps) > limit {
+                return Err(stop);
+            }
+            let advanced = traffic.step()?;
+            idle_steps += 1;
+            if advanced {
+                (advanced_at, idle_steps) = (Instant::now(), 0);
+                if pulsed_at.elapsed() > self.options.timeout / 10 {
+                    self.worker.pulse();
+                    pulsed_at = advanced_at;
+                }
+            }
+            nap_unless(advanced);
+        }
+        Ok(())
+    }
+
+    /// Steps each of `traffic` on a thread of its own. Meanwhile this thread runs
+    /// `meanwhile`, and then waits for their end.
+    pub fn finish_on_threads<T: Traffic + Send>(
+        &self,
+        traffic: &mut [T],
+        meanwhile: impl FnOnce() -> Step,
+    ) -> Step {
+        let shared: Vec<_> = traffic.iter_mut().map(FairMutex::new).collect();
+        let (news, stop) = (Mutex::new(Ok(false)), AtomicBool::new(false));
+        thread::scope(|scope| {
+            for traffic in &shared {
+                scope.spawn(|| {
+                    while !stop.load(Relaxed) {
+                        let stepped = traffic.lock().step();
+                        let mut news = news.lock();
+                        *news = news
+                            .clone()
+                            .and_then(|before| Ok(before | stepped.clone()?));
+                        drop(news);
+                        nap_unless(stepped.unwrap_or(false));
+                    }
+                });
+            }
+            let mut threaded = Threaded {
+                traffic: &shared,
+                news: &news,
+            };
+            let outcome = meanwhile().and_then(|()| self.finish(&mut threaded));
+            stop.store(true, Relaxed);
+            outcome
+        })
+    }
+}
+
+fn nap_unless(busy: bool) {
+    if !busy {
+        thread::sleep(NAP);
+    }
+}
+
+impl<T: Traffic> Traffic for Vec<T> {
+    fn step(&mut self) -> Step<bool> {
+        self.iter_mut()
+            .try_fold(false, |any, one| Ok(any | one.step()?))
+    }
+
+    fn unfinished(&mut self) -> Step<Option<Stop>> {
+        self.iter_mut()
+            .find_map(|one| one.unfinished().transpose())
+            .transpose()
+    }
+
+    fn missing(&mut self) -> Step<Option<Stop>> {
+        self.iter_mut()
+            .find_map(|one| one.missing().transpose())
+            .transpose()
+    }
+
+    fn conclude(&mut self) -> Step {
+        self.iter_mut().try_for_each(T::conclude)
+    }
+}
+
+/// Traffic that other threads step.
+struct Threaded<'a, 'traffic, T> {
+    traffic: &'a [FairMutex<&'traffic mut T>],
+    /// What their steps have returned since we last looked.
+    news: &'a Mutex<Step<bool>>,
+}
+
+impl<T: Traffic> Traffic for Threaded<'_, '_, T> {
+    fn step(&mut self) -> Step<bool> {
+        std::mem::replace(&mut self.news.lock(), Ok(false))
+    }
+
+    fn unfinished(&mut self) -> Step<Option<Stop>> {
+        self.traffic
+            .iter()
+            .find_map(|one| one.lock().unfinished().transpose())
+            .transpose()
+    }
+
+    fn missing(&mut self) -> Step<Option<Stop>> {
+        self.traffic
+            .iter()
+            .find_map(|one| one.lock().missing().transpose())
+            .transpose()
+    }
+
+    fn conclude(&mut self) -> Step {
+        self.step()?;
+        self.traffic
+            .iter()
+            .try_for_each(|one| one.lock().conclude())
+    }
+}
