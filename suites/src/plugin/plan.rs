@@ -150,21 +150,19 @@ impl Op {
 
 impl fmt::Display for Op {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { from, to, size, .. } = self;
-        let hinted = if self.hinted { "hinted " } else { "" };
-        match (self.verb, self.signal) {
+        let ((reader, writer), size) = (self.ends(), self.size);
+        let name = match (self.verb, self.signal) {
             (Verb::Flush { .. }, _) => return write!(f, "a flush"),
-            (Verb::Get, _) => write!(f, "a {hinted}{size}-byte get from rank {to}")?,
-            (Verb::BareSignal, _) => write!(f, "a {hinted}signal from rank {from} to {to}")?,
-            (Verb::Put, None) => write!(f, "a {hinted}{size}-byte put from rank {from} to {to}")?,
-            (Verb::Put, Some(_)) => write!(
-                f,
-                "a {hinted}{size}-byte put with signal from rank {from} to {to}"
-            )?,
-        }
+            (Verb::Get, _) => "get",
+            (Verb::BareSignal, _) => "bare signal",
+            (Verb::Put, None) => "put",
+            (Verb::Put, Some(_)) => "put with signal",
+        };
+        let hinted = if self.hinted { "hinted " } else { "" };
+        write!(f, "a {hinted}{name} ({size} B, rank {reader} to {writer}")?;
         match self.context {
-            0 => Ok(()),
-            context => write!(f, " on context {context}"),
+            0 => write!(f, ")"),
+            context => write!(f, ", context {context})"),
         }
     }
 }

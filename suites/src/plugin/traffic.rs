@@ -13,8 +13,9 @@ use super::rank::Rank;
 const NAP: Duration = Duration::from_micros(100);
 
 /// A wait isn't over until it has had a step for each of these. So a machine that is
-/// too busy to run us gets more time.
+/// too busy to run us gets more time, up to [`MOST_LIMITS`] times as much.
 const TIME_A_STEP: Duration = Duration::from_millis(2);
+const MOST_LIMITS: u32 = 4;
 
 /// Operations on their way, from one rank's point of view.
 pub trait Traffic {
@@ -70,17 +71,19 @@ impl Rank<'_> {
     ) -> Step {
         let (mut advanced_at, mut pulsed_at, mut idle_steps) = (Instant::now(), Instant::now(), 0);
         while let Some(stop) = pending(traffic)? {
-            if advanced_at.elapsed().min(TIME_A_STEP * idle_steps) > limit {
+            let idle = advanced_at.elapsed();
+            if idle.min(TIME_A_STEP * idle_steps) > limit || idle > MOST_LIMITS * limit {
                 return Err(stop);
             }
             let advanced = traffic.step()?;
             idle_steps += 1;
             if advanced {
                 (advanced_at, idle_steps) = (Instant::now(), 0);
-                if pulsed_at.elapsed() > self.options.timeout / 10 {
-                    self.worker.pulse();
-                    pulsed_at = advanced_at;
-                }
+            }
+            // This wait has a limit of its own, which can say more than the watchdog could.
+            if pulsed_at.elapsed() > self.options.timeout / 10 {
+                self.worker.pulse();
+                pulsed_at = Instant::now();
             }
             nap_unless(advanced);
         }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Exchange;
-use crate::plugin::buffer::{BLANK, REUSED, difference};
+use crate::plugin::buffer::{BLANK, REUSED, difference, pattern};
 use crate::plugin::flaw::{Rule, Step, Stop};
 use crate::plugin::plan::{Plan, Verb};
 
@@ -148,25 +148,24 @@ impl Exchange<'_> {
     /// What is wrong with the bytes of one operation.
     fn fault_in(&self, index: usize) -> Step<Option<String>> {
         let op = &self.plan.ops[index];
-        // The end is read first: it comes last, and to read the rest gives it time.
+        // The end is read first: it comes last, and to read the rest would give it time.
         let split = op.size.saturating_sub(64);
-        let end = self
-            .destination
-            .buffer
-            .read(op.destination + split, op.size - split)?;
-        let found = [self.destination.buffer.read(op.destination, split)?, end].concat();
-        let expected = self.bytes_of(op);
-        let Some(at) = difference(&found, &expected) else {
-            return Ok(None);
-        };
-        match found[at] {
-            REUSED => Err(Rule::Documented(12)
-                .broken(format!("the source of {op} was read after it was done"))),
-            BLANK => Ok(Some(format!("byte {at} of {op} is missing"))),
-            wrong => Ok(Some(format!(
-                "byte {at} of {op} is {wrong:#04x}, not {:#04x}",
-                expected[at]
-            ))),
+        for (start, size) in [(split, op.size - split), (0, split)] {
+            let found = self.destination.buffer.read(op.destination + start, size)?;
+            let expected = pattern(self.seed + op.ends().0, op.source + start, size);
+            let Some(at) = difference(&found, &expected) else {
+                continue;
+            };
+            let (byte, expected) = (start + at, expected[at]);
+            return match found[at] {
+                REUSED => Err(Rule::Documented(12)
+                    .broken(format!("the source of {op} was read after it was done"))),
+                BLANK => Ok(Some(format!("byte {byte} of {op} is missing"))),
+                wrong => Ok(Some(format!(
+                    "byte {byte} of {op} is {wrong:#04x}, not {expected:#04x}"
+                ))),
+            };
         }
+        Ok(None)
     }
 }

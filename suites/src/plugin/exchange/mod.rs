@@ -201,11 +201,6 @@ impl<'a> Exchange<'a> {
         }
     }
 
-    /// The bytes that `op` is to move.
-    fn bytes_of(&self, op: &Op) -> Vec<u8> {
-        pattern(self.seed + op.ends().0, op.source, op.size)
-    }
-
     /// Checks that nothing but the plan's ranges and words has changed.
     fn check_the_rest(&self) -> Step {
         let me = self.plan.me;
@@ -217,7 +212,8 @@ impl<'a> Exchange<'a> {
                 source[op.source..][..op.size].fill(REUSED);
             }
             if op.ends().1 == me {
-                destination[op.destination..][..op.size].copy_from_slice(&self.bytes_of(op));
+                let bytes = pattern(self.seed + op.ends().0, op.source, op.size);
+                destination[op.destination..][..op.size].copy_from_slice(&bytes);
             }
         }
         for (word, total) in self.landing.totals() {
