@@ -1,0 +1,379 @@
+//! What the fake GPU runtime rejects of virtual memory, export and import.
+
+use ginproof_fakes::hip::{self, FakeHip};
+use ginproof_fakes::memory::FRESH;
+use ginproof_fakes::os::FakeOs;
+use ginproof_fakes::{Rig, sweep};
+use ginproof_seams::DevicePtr;
+use ginproof_seams::hip::*;
+use ginproof_seams::os::{Fd, Os};
+
+use crate::NONE;
+use crate::hip_blocks::{INVALID, complaints, fill, peek};
+use crate::memory::cpu_reaches;
+
+const PAGE: usize = 4096;
+const GPU: Location = Location::Device(0);
+
+fn create(hip: &FakeHip, location: Location, kind: HandleType) -> Result<Handle, HipError> {
+    hip.mem_create(2 * PAGE, AllocationProperties::new(location, kind))
+}
+
+fn grant(
+    hip: &FakeHip,
+    start: DevicePtr,
+    location: Location,
+    access: Access,
+) -> Result<(), HipError> {
+    hip.mem_set_access(start, 2 * PAGE, &[Grant { location, access }])
+}
+
+fn unmap(hip: &FakeHip, start: DevicePtr, bytes: usize) -> Result<(), HipError> {
+    // SAFETY: no test keeps a reference into a mapping.
+    unsafe { hip.mem_unmap(start, bytes) }
+}
+
+/// Two pages of `memory` at the start of four, with no access yet. Undone on drop.
+struct Mapped<'a> {
+    hip: &'a FakeHip,
+    start: DevicePtr,
+    memory: Handle,
+}
+
+impl<'a> Mapped<'a> {
+    fn of(hip: &'a FakeHip, memory: Handle) -> Self {
+        let start = hip.address_reserve(4 * PAGE, 0).unwrap();
+        hip.mem_map(start, 2 * PAGE, memory).unwrap();
+        Self { hip, start, memory }
+    }
+
+    fn at(hip: &'a FakeHip, location: Location) -> Self {
+        Self::of(hip, create(hip, location, HandleType::PosixFd).unwrap())
+    }
+
+    fn writable(self) -> Self {
+        grant(self.hip, self.start, GPU, Access::ReadWrite).unwrap();
+        self
+    }
+}
+
+impl Drop for Mapped<'_> {
+    fn drop(&mut self) {
+        if unmap(self.hip, self.start, 2 * PAGE).is_ok() {
+            let _ = self.hip.address_free(self.start, 4 * PAGE);
+            let _ = self.hip.mem_release(self.memory);
+        }
+    }
+}
+
+#[test]
+fn each_part_that_is_left_is_a_leak_from_its_own_call() {
+    let found = complaints(|_, hip| {
+        let mapped = Mapped::at(hip, GPU);
+        hip.mem_retain(mapped.start).unwrap();
+        std::mem::forget(mapped);
+    });
+    let expected = [
+        "leak: mem#0 from call 1, hip.mem_create, is still live",
+        "leak: va#0 (16384 B) from call 2, hip.address_reserve, is still live",
+        "leak: map#0 (8192 B) from call 3, hip.mem_map, is still live",
+        "leak: mem#0 from call 4, hip.mem_retain, is still live",
+    ];
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn memory_lasts_until_its_last_reference_and_its_last_mapping_have_gone() {
+    let found = complaints(|_, hip| {
+        let Mapped { start, memory, .. } = *std::mem::ManuallyDrop::new(Mapped::at(hip, GPU));
+        hip.mem_retain(start).unwrap();
+        assert_eq!(
+            [memory; 3].map(|it| hip.mem_release(it)),
+            [Ok(()), Ok(()), INVALID]
+        );
+        assert_eq!(hip.used_memory(0), 2 * PAGE);
+        unmap(hip, start, 2 * PAGE).unwrap();
+        assert_eq!(hip.used_memory(0), 0);
+        assert_eq!(hip.mem_map(start, PAGE, memory), INVALID);
+        assert_eq!(
+            [
+                hip.mem_release(Handle(0)),
+                hip.mem_properties(Handle(0)).map(drop)
+            ],
+            [INVALID; 2]
+        );
+        hip.address_free(start, 4 * PAGE).unwrap();
+    });
+    assert_eq!(found, ["double free: mem#0", "use after free: mem#0"]);
+}
+
+#[test]
+fn a_mapping_must_fit_its_memory_and_a_free_part_of_its_reservation() {
+    let found = complaints(|_, hip| {
+        let Mapped { start, memory, .. } = &Mapped::at(hip, GPU);
+        let larger = hip.address_reserve(3 * PAGE, 0).unwrap();
+        for (at, bytes) in [
+            (start.offset(2 * PAGE + 1), PAGE),
+            (start.offset(2 * PAGE), 1),
+            (start.offset(3 * PAGE), 2 * PAGE),
+            (larger, 3 * PAGE),
+            (start.offset(PAGE), 2 * PAGE),
+            (larger, 0),
+            (DevicePtr::NULL, PAGE),
+        ] {
+            assert_eq!(hip.mem_map(at, bytes, *memory), INVALID);
+        }
+        hip.address_free(larger, 3 * PAGE).unwrap();
+    });
+    let expected = [
+        "misuse: 4096 bytes of mem#0 can't be mapped at va#0+8193",
+        "misuse: 1 bytes of mem#0 can't be mapped at va#0+8192",
+        "misuse: 8192 bytes of mem#0 can't be mapped at va#0+12288",
+        "misuse: 12288 bytes of mem#0 can't be mapped at va#1",
+        "misuse: va#0+4096 was mapped over map#0",
+    ];
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn a_reservation_is_freed_whole_and_empty() {
+    let found = complaints(|_, hip| {
+        let mapped = Mapped::at(hip, GPU);
+        let start = mapped.start;
+        assert_eq!(hip.address_free(start, 2 * PAGE), INVALID);
+        assert_eq!(hip.address_free(start, 4 * PAGE), INVALID);
+        assert_eq!(hip.free(start), INVALID);
+        drop(mapped);
+        assert_eq!(
+            [start, DevicePtr::NULL].map(|it| hip.address_free(it, 4 * PAGE)),
+            [INVALID; 2]
+        );
+    });
+    let expected = [
+        "misuse: va#0 has 16384 bytes, and was freed as 8192",
+        "freed in use: va#0 was still used by map#0",
+        "wrong free: va#0 can't be released this way",
+        "double free: va#0",
+    ];
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn only_whole_mappings_are_unmapped_and_only_once() {
+    let found = complaints(|_, hip| {
+        let mapped = Mapped::at(hip, GPU);
+        let start = mapped.start;
+        for (at, bytes) in [
+            (start, 0),
+            (start, PAGE),
+            (start, 3 * PAGE),
+            (start.offset(PAGE), PAGE),
+        ] {
+            assert_eq!(unmap(hip, at, bytes), INVALID);
+        }
+        drop(mapped);
+        assert_eq!(
+            [start, DevicePtr::NULL].map(|it| unmap(hip, it, 2 * PAGE)),
+            [INVALID; 2]
+        );
+    });
+    assert_eq!(found, ["double free: map#0"]);
+}
+
+#[test]
+fn a_device_needs_access_and_something_mapped() {
+    let found = complaints(|rig, hip| {
+        let Mapped { start, .. } = &Mapped::at(hip, GPU);
+        hip.rename(*start, "buf");
+        assert_eq!(fill(hip, *start, 0, 1), INVALID);
+        grant(hip, *start, GPU, Access::Read).unwrap();
+        assert_eq!(
+            (fill(hip, *start, 0, 1), peek(rig, *start, 1)),
+            (INVALID, vec![FRESH])
+        );
+        assert_eq!(fill(hip, start.offset(2 * PAGE), 0, 1), INVALID);
+        let access = [0, 2 * PAGE].map(|offset| hip.access(start.offset(offset), GPU));
+        assert_eq!(access, [Some(Access::Read), None]);
+        grant(hip, *start, GPU, Access::None).unwrap();
+        assert!(rig.memory().device_view(*start, 1).is_none());
+    });
+    let forbidden = "misuse: no device has ReadWrite access to buf";
+    assert_eq!(
+        found,
+        [
+            forbidden,
+            forbidden,
+            "misuse: nothing is mapped at buf+8192"
+        ]
+    );
+}
+
+#[test]
+fn access_goes_only_to_those_who_can_reach_the_memory() {
+    let found = complaints(|_, hip| {
+        hip.set_device_count(3);
+        hip.configure_device(2, |device| device.unreachable_peers = vec![0]);
+        let (on_gpu, on_host) = (Mapped::at(hip, GPU), Mapped::at(hip, Location::Host));
+        let asking = [1, 2, 3]
+            .map(Location::Device)
+            .into_iter()
+            .chain([Location::Host, Location::HostNuma(0)]);
+        let granted = |start| -> Vec<_> {
+            asking
+                .clone()
+                .map(|who| grant(hip, start, who, Access::Read).is_ok())
+                .collect()
+        };
+        assert_eq!(granted(on_gpu.start), [true, false, false, false, false]);
+        assert_eq!(granted(on_host.start), [true, true, false, true, false]);
+        assert_eq!(hip.mem_set_access(on_gpu.start, 2 * PAGE, &[]), INVALID);
+        assert_eq!(hip.used_memory(0), 2 * PAGE);
+    });
+    assert_eq!(found, NONE);
+}
+
+#[test]
+fn the_cpu_reaches_a_host_mapping_only_while_it_has_access() {
+    let rig = Rig::new();
+    let hip = rig.hip();
+    let mapped = Mapped::at(&hip, Location::Host);
+    let start = mapped.start;
+    let reaches = [Access::None, Access::ReadWrite, Access::None, Access::Read].map(|access| {
+        grant(&hip, start, Location::Host, access).unwrap();
+        cpu_reaches(start.0)
+    });
+    assert_eq!(reaches, [false, true, false, true]);
+    assert!(rig.memory().device_view(start, 1).is_none());
+    assert_eq!(
+        hip.pointer_attribute(PointerAttribute::MemoryType, start.into()),
+        Ok(1)
+    );
+    drop(mapped);
+    assert!(!cpu_reaches(start.0));
+}
+
+#[test]
+fn a_device_refuses_the_vmm_that_it_lacks() {
+    let rig = Rig::new();
+    let hip = rig.hip();
+    assert_eq!(
+        create(&hip, GPU, HandleType::Fabric),
+        Err(HipError::NOT_SUPPORTED)
+    );
+    let import = hip.mem_import(Shareable::Fabric(FabricHandle([0; _])));
+    assert_eq!(import, Err(HipError::NOT_SUPPORTED));
+    hip.configure_devices(|device| device.virtual_memory = false);
+    assert_eq!(
+        create(&hip, GPU, HandleType::None),
+        Err(HipError::NOT_SUPPORTED)
+    );
+}
+
+#[test]
+fn another_rig_imports_the_same_bytes_by_descriptor_or_over_the_fabric() {
+    for kind in [HandleType::PosixFd, HandleType::Fabric] {
+        let (owner, peer) = (Rig::new(), Rig::new());
+        let hips = [owner.hip(), peer.hip()];
+        hips.iter()
+            .for_each(|hip| hip.configure_devices(|device| device.fabric = true));
+        let here = Mapped::of(&hips[0], create(&hips[0], GPU, kind).unwrap()).writable();
+        fill(&hips[0], here.start.offset(1), 1, 3).unwrap();
+        peek(&owner, here.start.offset(2), 1);
+        let shareable = hips[0].mem_export(here.memory, kind).unwrap();
+        let there = Mapped::of(&hips[1], hips[1].mem_import(shareable).unwrap()).writable();
+        fill(&hips[1], there.start.offset(4), 2, 1).unwrap();
+        let seen = [peek(&owner, here.start, 6), peek(&peer, there.start, 6)];
+        assert_eq!(seen, [[FRESH, 1, 1, 1, 2, FRESH]; 2]);
+        assert_eq!(hips[1].mem_export(there.memory, kind).map(drop), INVALID);
+        if let Shareable::Fd(fd) = shareable {
+            // SAFETY: the descriptor is ours.
+            unsafe { owner.fake::<FakeOs>().close(fd) }.unwrap();
+        }
+    }
+}
+
+#[test]
+fn only_a_live_export_can_be_imported() {
+    let found = complaints(|rig, hip| {
+        hip.configure_devices(|device| device.fabric = true);
+        let memory = create(hip, GPU, HandleType::Fabric).unwrap();
+        let stale = hip.mem_export(memory, HandleType::Fabric).unwrap();
+        hip.mem_release(memory).unwrap();
+        let other = Mapped::at(hip, GPU);
+        hip.mem_export(other.memory, HandleType::PosixFd).unwrap();
+        let plain = Shareable::Fd(rig.fake::<FakeOs>().open().unwrap());
+        for shareable in [
+            stale,
+            plain,
+            Shareable::Fd(Fd(-1)),
+            Shareable::Fabric(FabricHandle([0; _])),
+        ] {
+            assert_eq!(hip.mem_import(shareable).map(drop), INVALID);
+        }
+    });
+    assert_eq!(
+        found,
+        [
+            "leak: fd#0 from call 7, hip.mem_export, is still live",
+            "leak: fd#1 is still live"
+        ]
+    );
+}
+
+#[test]
+fn a_dma_buf_needs_whole_pages_of_gpu_memory_and_a_runtime_that_has_it() {
+    let found = complaints(|_, hip| {
+        let Mapped { start, .. } = &Mapped::at(hip, GPU).writable();
+        let export = |at, bytes, mapping| hip.export_dmabuf(at, bytes, mapping).map(drop);
+        assert_eq!(export(*start, 0, DmaBufMapping::Default), INVALID);
+        assert_eq!(export(*start, PAGE, DmaBufMapping::Pcie), INVALID);
+        assert_eq!(
+            export(start.offset(3 * PAGE), PAGE, DmaBufMapping::Default),
+            INVALID
+        );
+        let mut lacking = [
+            Runtime::new(Vendor::Hip, 60_443_482),
+            Runtime::new(Vendor::Cuda, 12_080),
+        ];
+        lacking[1].dmabuf_export = false;
+        for runtime in lacking {
+            hip.configure(|it| *it = runtime);
+            assert_eq!(
+                export(*start, PAGE, DmaBufMapping::Default),
+                Err(HipError::NOT_SUPPORTED)
+            );
+        }
+    });
+    assert_eq!(found, ["misuse: this runtime has no DMA-BUF export"; 2]);
+}
+
+#[test]
+fn what_cannot_be_undone_is_no_leak() {
+    let report = sweep(|rig| {
+        let hip = rig.hip();
+        let mapped = Mapped::at(&hip, GPU);
+        let retained = hip.mem_retain(mapped.start)?;
+        rig.armed(|| {
+            let released = hip.mem_release(retained);
+            drop(mapped);
+            released
+        })
+    });
+    report.assert_clean();
+    assert_eq!(report.swept().len(), 4);
+}
+
+#[test]
+fn a_failed_release_can_be_tried_again_and_a_stuck_mapping_is_not_the_callers_fault() {
+    let found = complaints(|rig, hip| {
+        let _release = rig.on::<hip::MemRelease>().once().fail(HipError::UNKNOWN);
+        let _unmap = rig.on::<hip::MemUnmap>().fail(HipError::UNKNOWN);
+        let Mapped { start, memory, .. } = Mapped::at(hip, GPU);
+        assert_eq!(hip.address_free(start, 4 * PAGE), INVALID);
+        assert_eq!(
+            [memory; 2].map(|it| hip.mem_release(it)),
+            [Err(HipError::UNKNOWN), Ok(())]
+        );
+    });
+    assert_eq!(found, NONE);
+}

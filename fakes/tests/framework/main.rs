@@ -1,0 +1,45 @@
+//! The rig's own tests. A judge that can be wrong unnoticed is the worst bug that a testing
+//! tool can have, so most of these provoke a finding and check its whole text.
+
+mod gpu;
+mod hip_blocks;
+mod hip_runtime;
+mod hip_vmm;
+mod hooks;
+mod journal;
+mod ledger;
+mod locks;
+mod logs;
+mod memory;
+mod nic;
+mod os;
+mod rig;
+mod sweep;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use ginproof_fakes::Rig;
+
+const NONE: [&str; 0] = [];
+
+/// What a fresh rig holds against `body`.
+fn findings(body: impl FnOnce(&Rig)) -> Vec<String> {
+    let verdict = Rig::new().run(body);
+    verdict.findings.iter().map(ToString::to_string).collect()
+}
+
+/// The same, without the call that each was made in.
+fn complaints(body: impl FnOnce(&Rig)) -> Vec<String> {
+    let complaint = |text: &String| text.split(" in call ").next().unwrap().to_owned();
+    findings(body).iter().map(complaint).collect()
+}
+
+/// What `action` panics with.
+#[track_caller]
+fn panic_of<T>(action: impl FnOnce() -> T) -> String {
+    let Err(payload) = catch_unwind(AssertUnwindSafe(action)) else {
+        panic!("there was no panic");
+    };
+    let text = payload.downcast_ref::<&str>().map(ToString::to_string);
+    text.unwrap_or_else(|| *payload.downcast().unwrap())
+}

@@ -1,0 +1,456 @@
+//! The fake RMA plugin.
+
+use std::sync::Arc;
+
+use ginproof_fakes::memory::Buffer;
+use ginproof_fakes::os::FakeOs;
+use ginproof_fakes::rma::{self, Action, FakeRma};
+use ginproof_fakes::{Finding, Rig};
+use ginproof_seams::os::Os;
+use ginproof_seams::rma::*;
+use ginproof_seams::{PointerType, Status};
+
+use crate::{NONE, findings, panic_of};
+
+const REFUSED: Option<Status> = Some(Status::InvalidArgument);
+
+/// Two ranks, one context and a window of 32 bytes, all closed on drop. Calls 1 to 4 make them.
+struct Link {
+    nic: Arc<FakeRma>,
+    listener: Listener,
+    coll: Coll,
+    lane: Lane,
+    mr: Mr,
+    window: Buffer,
+}
+
+fn link(rig: &Rig) -> Link {
+    let (nic, window) = (rig.nic(), rig.host_buffer("window", 32));
+    let (listener, address) = nic.listen(1).unwrap();
+    let coll = nic
+        .connect(listener, &[Address([0; _]), address], 1, None)
+        .unwrap();
+    let config = ContextConfig {
+        contexts: 1,
+        traffic_class: UNSET_TRAFFIC_CLASS,
+        peers: Peers::Stride(1),
+    };
+    let (set, context, peer) = (nic.create_context(coll, config).unwrap(), 0, 1);
+    let mr = nic
+        .register(coll, window.region(), MrFlags::default())
+        .unwrap();
+    let lane = Lane { set, context, peer };
+    Link {
+        nic,
+        listener,
+        coll,
+        lane,
+        mr,
+        window,
+    }
+}
+
+impl Link {
+    fn at(&self, offset: u64) -> Place {
+        Place {
+            mr: self.mr,
+            offset,
+        }
+    }
+
+    fn transfer(&self, from: u64, to: u64, size: u64) -> Transfer {
+        Transfer {
+            source: self.at(from),
+            destination: self.at(to),
+            size,
+            more_follows: false,
+        }
+    }
+
+    fn put(&self, from: u64, to: u64, size: u64) -> Result<Request, Status> {
+        self.nic.put(self.lane, self.transfer(from, to, size))
+    }
+
+    fn signal(&self, offset: u64, op: SignalOp) -> Result<Request, Status> {
+        let (place, value, strong) = (self.at(offset), 5, true);
+        let signal = Signal {
+            place,
+            op,
+            value,
+            strong,
+        };
+        self.nic.put_signal(self.lane, Transfer::default(), signal)
+    }
+
+    fn is_done(&self, request: Request) -> bool {
+        self.nic.test(self.coll, request).unwrap()
+    }
+
+    fn drain(&self) {
+        self.nic.complete_all();
+        assert!(
+            self.nic
+                .in_flight()
+                .into_iter()
+                .all(|request| self.is_done(request))
+        );
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        let _ = self.nic.destroy_context(self.lane.set);
+        if self.nic.in_flight().is_empty() {
+            let _ = (
+                self.nic.deregister(self.coll, self.mr),
+                self.nic.close_coll(self.coll),
+            );
+        }
+        let _ = self.nic.close_listener(self.listener);
+    }
+}
+
+fn complaints(body: impl FnOnce(&Rig, &Link)) -> Vec<String> {
+    crate::complaints(|rig| body(rig, &link(rig)))
+}
+
+#[test]
+fn bytes_move_when_the_test_completes_their_request_in_any_order() {
+    let rig = Rig::new();
+    let link = link(&rig);
+    link.window.write(b"ab");
+    let (older, newer) = (link.put(0, 2, 1).unwrap(), link.put(1, 3, 1).unwrap());
+    link.nic.complete(newer);
+    assert_eq!(link.window.read()[..4], *b"ab\0b");
+    assert_eq!([link.is_done(older), link.is_done(newer)], [false, true]);
+    assert!(link.nic.is_in_flight(older) && !link.nic.is_in_flight(newer));
+    assert_eq!(
+        panic_of(|| link.nic.complete(newer)),
+        "request 2 is not in flight"
+    );
+    link.drain();
+    assert_eq!(link.window.read()[..4], *b"abab");
+}
+
+#[test]
+fn a_signal_is_applied_once() {
+    let rig = Rig::new();
+    let link = link(&rig);
+    link.nic.complete(link.signal(24, SignalOp::Add).unwrap());
+    link.signal(24, SignalOp::Inc).unwrap();
+    link.drain();
+    assert_eq!(link.window.read()[24..], 6_u64.to_le_bytes());
+}
+
+#[test]
+fn a_get_reaches_gpu_memory_and_may_finish_when_it_is_tested() {
+    let rig = Rig::new();
+    rig.nic().configure(|can| can.completes_when_tested = true);
+    let (link, gpu) = (link(&rig), rig.device_buffer("gpu", 4));
+    let mr = link
+        .nic
+        .register(link.coll, gpu.region(), MrFlags::default())
+        .unwrap();
+    let (mut there, mut back) = (link.transfer(0, 0, 2), link.transfer(0, 8, 3));
+    (there.destination, back.source) = (Place { mr, offset: 2 }, Place { mr, offset: 1 });
+    link.window.write(b"ab");
+    assert!(
+        [there, back]
+            .iter()
+            .all(|&it| link.is_done(link.nic.get(link.lane, it).unwrap()))
+    );
+    assert_eq!(
+        (&gpu.read()[..], &link.window.read()[8..11]),
+        (&b"\0\0ab"[..], &b"\0ab"[..])
+    );
+    link.nic.deregister(link.coll, mr).unwrap();
+}
+
+#[test]
+fn operations_are_recorded_with_their_inline_value_and_their_hint() {
+    let rig = Rig::new();
+    let link = link(&rig);
+    link.window.write(&[1, 2]);
+    let mut hinted = link.transfer(0, 16, 9);
+    hinted.more_follows = true;
+    let _ = (link.put(0, 16, 8), link.nic.put(link.lane, hinted));
+    link.nic.flush(link.lane, link.mr).unwrap();
+    link.nic.configure(|can| can.flush_returns_request = false);
+    assert_eq!(link.nic.flush(link.lane, link.mr), Ok(None));
+    let ops = link.nic.take_ops();
+    let seen: Vec<_> = ops
+        .iter()
+        .map(|op| (op.inline, op.is_hinted(), op.request.is_some()))
+        .collect();
+    let expected = [
+        (Some(0x201), false, true),
+        (None, true, true),
+        (None, false, true),
+        (None, false, false),
+    ];
+    assert_eq!(
+        (seen, ops[3].action),
+        (expected.into(), Action::Flush(link.mr))
+    );
+    assert!(link.nic.take_ops().is_empty());
+    link.drain();
+}
+
+#[test]
+fn an_inline_value_must_last_until_its_put_is_done() {
+    let found = complaints(|_, link| {
+        link.put(0, 8, 8).unwrap();
+        link.window.write(&[1]);
+        link.drain();
+    });
+    assert_eq!(
+        found,
+        ["misuse: an inline value changed while its put was in flight"]
+    );
+}
+
+#[test]
+fn an_operation_stays_inside_its_windows_and_its_lanes() {
+    let found = complaints(|_, link| {
+        let on = |context, peer| {
+            link.nic.put(
+                Lane {
+                    context,
+                    peer,
+                    ..link.lane
+                },
+                Transfer::default(),
+            )
+        };
+        let null = Transfer {
+            size: 1,
+            ..Transfer::default()
+        };
+        let refused = [
+            link.put(25, 0, 8),
+            link.put(0, u64::MAX, 2),
+            link.signal(25, SignalOp::Inc),
+            link.nic.put(link.lane, null),
+            on(1, 0),
+            on(0, 2),
+        ];
+        assert_eq!(refused.map(Result::err), [REFUSED; 6]);
+    });
+    let expected = [
+        "8 B at mr#0+25 overrun",
+        "2 B at",
+        "8 B at",
+        "a null window",
+        "there is no lane",
+        "there is no lane",
+    ];
+    assert_eq!(found.len(), 6, "{found:#?}");
+    for (found, expected) in found.iter().zip(expected) {
+        assert!(found.starts_with(&format!("misuse: {expected}")), "{found}");
+    }
+}
+
+#[test]
+fn a_call_that_the_plugin_lacks_is_a_finding() {
+    let found = complaints(
+        |rig,
+         Link {
+             nic,
+             lane,
+             mr,
+             coll,
+             window,
+             ..
+         }| {
+            assert_eq!(
+                (nic.progress(lane.set), nic.last_error(lane.set)),
+                (Ok(()), Ok(false))
+            );
+            nic.configure(|can| {
+                let calls = &mut can.optional_calls;
+                [
+                    calls.get,
+                    calls.flush,
+                    calls.progress,
+                    calls.last_error,
+                    can.dmabuf,
+                ] = [false; 5];
+            });
+            assert!(!nic.optional_calls().get);
+            let fd = rig.fake::<FakeOs>().open().unwrap();
+            let refused = [
+                nic.get(*lane, Transfer::default()).err(),
+                nic.flush(*lane, *mr).err(),
+                nic.progress(lane.set).err(),
+                nic.last_error(lane.set).err(),
+                nic.register_dmabuf(*coll, window.region(), fd, 0, MrFlags::default())
+                    .err(),
+            ];
+            assert_eq!(refused, [REFUSED; 5]);
+            rig.expect(Finding::leak("fd#0"));
+        },
+    );
+    let lacks = ["get", "flush", "progress", "last_error"]
+        .map(|it| format!("misuse: this plugin has no {it}"));
+    assert_eq!(found[..4], lacks);
+    assert_eq!(found[4..], ["misuse: this device has no DMA-BUF"]);
+}
+
+#[test]
+fn devices_are_as_configured() {
+    let rig = Rig::new();
+    let nic = rig.nic();
+    assert_eq!(nic.properties(1).unwrap().pointer_support, PointerType(7));
+    nic.configure(|can| (can.devices, can.max_recvs, can.dmabuf) = (3, 8, false));
+    assert_eq!(
+        nic.properties(2),
+        Ok(NetProperties::new("fake2", PointerType(3), 8))
+    );
+    assert_eq!(
+        (nic.devices(), nic.properties(3).err(), nic.listen(3).err()),
+        (Ok(3), REFUSED, REFUSED)
+    );
+}
+
+#[test]
+fn set_up_needs_its_own_address_live_memory_and_an_open_descriptor() {
+    let found = complaints(
+        |rig,
+         Link {
+             nic,
+             listener,
+             coll,
+             ..
+         }| {
+            let (flags, os) = (MrFlags::default(), rig.fake::<FakeOs>());
+            let (gpu, fd) = (rig.device_buffer("gpu", 8), os.open().unwrap());
+            let mr = nic
+                .register_dmabuf(*coll, gpu.region(), fd, 0, flags)
+                .unwrap();
+            nic.deregister(*coll, mr).unwrap();
+            // SAFETY: the descriptor is ours.
+            unsafe { os.close(fd) }.unwrap();
+            let freed = rig.device_buffer("freed", 8).region();
+            let refused = [
+                nic.connect(*listener, &[Address([0; _])], 0, None).err(),
+                nic.register(*coll, freed, flags).err(),
+                nic.register(*coll, gpu.region_as(PointerType::DMABUF), flags)
+                    .err(),
+                nic.register_dmabuf(*coll, gpu.region(), fd, 0, flags).err(),
+                nic.deregister(*coll, mr).err(),
+                nic.coll_properties(Coll(1)).err(),
+            ];
+            assert_eq!(refused, [REFUSED; 6]);
+        },
+    );
+    let expected = [
+        "misuse: the address of rank 0 is not this listener's",
+        "misuse: (freed, 8) is not live memory of PointerType(2)",
+        "misuse: (gpu, 8) is not live memory of PointerType(4)",
+        "use after free: fd#0",
+        "double free: mr#1",
+        "misuse: coll?0 was never acquired",
+    ];
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn every_handle_that_is_left_open_is_a_leak() {
+    let found = findings(|rig| std::mem::forget(link(rig)));
+    let names: Vec<_> = found
+        .iter()
+        .filter_map(|leak| leak.split(' ').nth(1))
+        .collect();
+    assert_eq!(names, ["window", "listener#0", "coll#0", "ctx#0", "mr#0"]);
+}
+
+#[test]
+fn memory_outlives_its_registration_and_that_its_requests() {
+    let found = complaints(|rig, link| {
+        let early = rig.host_buffer("early", 8);
+        let mr = link
+            .nic
+            .register(link.coll, early.region(), MrFlags::default())
+            .unwrap();
+        link.nic.flush(link.lane, mr).unwrap();
+        drop(early);
+        link.nic.deregister(link.coll, mr).unwrap();
+        assert_eq!(link.nic.flush(link.lane, mr).err(), REFUSED);
+        link.drain();
+    });
+    let expected = [
+        "freed in use: early was still used by mr#1",
+        "freed in use: mr#1 was still used by req#1",
+        "use after free: mr#1",
+    ];
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn a_finished_request_must_not_be_tested_again() {
+    let found = complaints(|_, link| {
+        let request = link.put(0, 0, 0).unwrap();
+        link.drain();
+        assert_eq!(link.nic.test(link.coll, request).err(), REFUSED);
+    });
+    assert_eq!(found, ["use after free: req#1"]);
+}
+
+#[test]
+fn a_request_may_be_given_up_only_after_a_failure() {
+    let abandon = |fail: fn(&Rig, &Link, Request)| {
+        complaints(|rig, link| fail(rig, link, link.put(0, 0, 0).unwrap()))
+    };
+    assert_eq!(
+        abandon(|_, _, _| ()),
+        ["leak: req#1 from call 5, rma.put, is still live"]
+    );
+    macro_rules! after_failed {
+        ($($call:ident: |$link:ident, $request:pat_param| $make:expr;)*) => {$(
+            let found = abandon(|rig, $link, $request| {
+                let _failing = rig.on::<rma::$call>().fail(Status::Remote);
+                $make.unwrap_err();
+            });
+            assert_eq!(found, NONE, stringify!($call));
+        )*};
+    }
+    after_failed! {
+        Put: |link, _| link.put(0, 0, 0);
+        PutSignal: |link, _| link.signal(0, SignalOp::Inc);
+        Get: |link, _| link.nic.get(link.lane, Transfer::default());
+        Flush: |link, _| link.nic.flush(link.lane, link.mr);
+        Test: |link, request| link.nic.test(link.coll, request);
+    }
+}
+
+#[test]
+fn what_cannot_be_closed_is_no_leak() {
+    ginproof_fakes::sweep(|rig| {
+        let link = link(rig);
+        rig.armed(|| drop(link));
+        Ok::<_, ()>(())
+    })
+    .assert_clean();
+}
+
+#[test]
+fn a_context_that_will_not_end_keeps_what_its_requests_may_use() {
+    let found = findings(|rig| {
+        let _stuck = rig.on::<rma::DestroyContext>().fail(Status::Remote);
+        link(rig).put(0, 0, 0).unwrap();
+    });
+    assert_eq!(found, NONE);
+}
+
+#[test]
+fn a_stuck_context_with_nothing_in_flight_excuses_only_itself() {
+    let found = findings(|rig| {
+        let _stuck = rig.on::<rma::DestroyContext>().fail(Status::Remote);
+        let _skipped = rig.on::<rma::CloseColl>().returns(Ok(()));
+        drop(link(rig));
+    });
+    assert_eq!(
+        found,
+        ["leak: coll#0 from call 2, rma.connect, is still live"]
+    );
+}
