@@ -205,12 +205,7 @@ fn a_scenario_must_make_the_same_calls_each_time() {
 
 #[test]
 fn a_panic_under_a_fault_is_a_finding_and_the_sweep_goes_on() {
-    let report = sweep(|rig| {
-        locks(rig)
-            .echo(1)
-            .or_else(|_| panic!("unhandled"))
-            .map_err(|()| ())
-    });
+    let report = sweep(|rig| locks(rig).echo(1).inspect_err(|_| panic!("unhandled")));
     let text = report.to_string();
     assert!(
         text.starts_with("failure: unhandled\n") && text.ends_with("3 of 3 faults had findings\n")
