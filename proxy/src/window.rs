@@ -39,6 +39,10 @@ impl Window {
         };
         let link = Arc::clone(link);
         let owner = Owner::new(move || {
+            // A plugin follows the handle that it is given back.
+            if handle == Mr::NULL {
+                return Ok(());
+            }
             link.backend
                 .rma
                 .deregister(link.coll, handle)

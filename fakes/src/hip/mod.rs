@@ -30,6 +30,7 @@ use ginproof_seams::{DevicePtr, HostPtr};
 use parking_lot::Mutex;
 
 pub use devices::Device;
+pub use names::MAPPING;
 
 use crate::memory::{Arena, Memory};
 use crate::os::FakeOs;

@@ -14,7 +14,8 @@ use crate::{Kind, Ledger, Reply, Show, show_by_debug};
 pub(super) const DEVICE: Kind = ADDRESS.sibling("dev");
 pub(super) const PINNED: Kind = ADDRESS.sibling("pin");
 pub(super) const RESERVATION: Kind = ADDRESS.sibling("va");
-pub(super) const MAPPING: Kind = Kind::new("map");
+/// A mapping of VMM memory, by its first address.
+pub const MAPPING: Kind = Kind::new("map");
 /// Physical memory, and the reference that it is made with.
 pub(super) const MEMORY: Kind = Kind::new("mem");
 /// A later reference, which takes the name of its memory.

@@ -115,9 +115,10 @@ impl FakeRma {
         self.require_live(registration.coll)?;
         self.require_reachable(registration.region)?;
         let mr = self.acquire(Mr);
-        self.world
-            .ledger()
-            .depend(mr.id(), ADDRESS.id(registration.region.address()));
+        for kind in [ADDRESS, crate::hip::MAPPING] {
+            let memory = kind.id(registration.region.address());
+            self.world.ledger().depend(mr.id(), memory);
+        }
         self.state.lock().registrations.insert(mr, registration);
         Ok(mr)
     }

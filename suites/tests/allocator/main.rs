@@ -3,3 +3,9 @@
 
 #[path = "../../src/memory/cases/mod.rs"]
 mod cases;
+#[path = "../support/mod.rs"]
+mod support;
+
+mod offsets;
+mod shadows;
+mod user;

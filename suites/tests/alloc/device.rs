@@ -1,0 +1,144 @@
+//! Device memory with cuMem on and off, and the tracker.
+
+use ginproof_memory::{Fill, Usage};
+use ginproof_seams::hip::StreamFlags;
+
+use crate::support::*;
+
+const NOTHING: Usage = Usage {
+    blocks: 0,
+    bytes: 0,
+};
+
+#[rstest]
+fn a19_with_cumem_every_variant_is_vmm_and_zeroed_once(
+    rig: Rig,
+    #[values(Fill::Raw, Fill::Zeroed, Fill::ZeroedOn(Stream::NULL))] fill: Fill,
+) {
+    let (block, calls) = rig.record(|| rig.vmm_allocators().device(100, fill, None).unwrap());
+    assert_eq!(
+        calls.of::<calls::MemCreate>()[0].properties.handle_type,
+        HandleType::PosixFd
+    );
+    assert_eq!(calls.of::<calls::MemsetAsync>().len(), 1);
+    assert_eq!(rig.read_device(block.address(), PAGE), [0; PAGE]);
+}
+
+#[rstest]
+#[case(Fill::Raw, FRESH)]
+#[case(Fill::Zeroed, 0)]
+fn a19_without_cumem_memory_is_zeroed_if_asked(rig: Rig, #[case] fill: Fill, #[case] byte: u8) {
+    let (block, calls) = rig.record(|| rig.allocators().device(100, fill, None).unwrap());
+    assert_eq!(calls.of::<calls::MallocWithFlags>()[0].bytes, 100);
+    assert_eq!(rig.hip().pending_work(), 0);
+    assert_eq!(rig.read_device(block.address(), block.bytes()), [byte; 100]);
+}
+
+#[rstest]
+fn a19_zeroing_on_the_callers_stream_is_not_waited_for(rig: Rig) {
+    let hip = rig.hip();
+    let stream = hip.stream_create(StreamFlags::NonBlocking).unwrap();
+    let block = rig
+        .allocators()
+        .device(4, Fill::ZeroedOn(stream), None)
+        .unwrap();
+    assert_eq!(rig.read_device(block.address(), 4), [FRESH; 4]);
+    hip.stream_synchronize(stream)
+        .and(hip.stream_destroy(stream))
+        .unwrap();
+    assert_eq!(rig.read_device(block.address(), 4), [0; 4]);
+}
+
+#[rstest]
+fn a20_a_free_asks_for_the_range_first(rig: Rig) {
+    let process = rig.allocators();
+    let start = process.device(100, Fill::Raw, None).unwrap().into_raw();
+    // SAFETY: the memory is ours.
+    let mut block = unsafe { process.adopt(start, 1) };
+    let (_, calls) = rig.record(|| block.free().and(block.free()).unwrap());
+    assert_snapshot!(calls, @"");
+    assert_eq!(process.usage(0), NOTHING);
+}
+
+#[rstest]
+fn a20_only_a_base_address_is_uncounted(rig: Rig) {
+    let process = rig.allocators();
+    let mut block = process.device(100, Fill::Raw, None).unwrap();
+    let earlier = DevicePtr(block.address().0 - 8);
+    let _inside = rig.on::<calls::AddressRange>().returns(Ok((earlier, 108)));
+    assert_eq!((block.free(), process.usage(0).blocks), (Ok(()), 1));
+}
+
+#[rstest]
+fn a20_several_segments_are_not_freed_without_cumem(rig: Rig) {
+    let process = rig.allocators();
+    let block = process.device(100, Fill::Raw, None).unwrap();
+    let _kept = rig.on::<calls::Free>().never();
+    // SAFETY: the free is refused.
+    assert_eq!(
+        status(unsafe { process.adopt(block.address(), 2) }.free()),
+        Err(Status::Hip)
+    );
+}
+
+#[rstest]
+fn a21_each_device_has_its_own_count(rig: Rig) {
+    rig.hip().set_device_count(129);
+    let process = rig.allocators();
+    let _blocks = [(0, 10), (127, 20), (127, 30), (128, 40)].map(|(device, bytes)| {
+        rig.hip().set_device(device).unwrap();
+        process.device(bytes, Fill::Raw, None).unwrap()
+    });
+    let figures = [0, 1, 127, 128].map(|device| process.usage(device));
+    assert_eq!(
+        figures.map(|of| (of.blocks, of.bytes)),
+        [(1, 10), (0, 0), (2, 50), (0, 0)]
+    );
+}
+
+#[rstest]
+fn a21_a_free_is_charged_to_the_current_device(rig: Rig) {
+    rig.hip().set_device_count(2);
+    let process = rig.allocators();
+    let block = process.device(10, Fill::Raw, None).unwrap();
+    rig.hip().set_device(1).unwrap();
+    drop(block);
+    assert_eq!([process.usage(0).bytes, process.usage(1).bytes], [10, -10]);
+}
+
+#[rstest]
+fn b4_no_bytes_give_null_and_count_nothing(rig: Rig, #[values(0, 1)] cumem: u8) {
+    rig.set_param("NCCL_CUMEM_ENABLE", cumem);
+    let process = rig.allocators();
+    let block = process.device(0, Fill::Zeroed, None).unwrap();
+    assert_eq!(
+        (block.address(), process.usage(0)),
+        (DevicePtr::NULL, NOTHING)
+    );
+}
+
+#[rstest]
+fn b5_vmm_memory_is_counted_once_and_uncounted_once(rig: Rig) {
+    let process = rig.vmm_allocators();
+    let block = process.device(100, Fill::Zeroed, None).unwrap();
+    assert_eq!(
+        process.usage(0),
+        Usage {
+            blocks: 1,
+            bytes: 4096
+        }
+    );
+    drop(block);
+    assert_eq!(process.usage(0), NOTHING);
+}
+
+#[rstest]
+fn b6_a_failed_zeroing_frees_the_memory_and_the_stream(rig: Rig) {
+    let process = rig.allocators();
+    let _failing = rig.on::<calls::MemsetAsync>().fail(BROKEN);
+    assert_eq!(
+        status(process.device(100, Fill::Zeroed, None)),
+        Err(Status::Hip)
+    );
+    assert_eq!((rig.ledger().live(), process.usage(0)), (vec![], NOTHING));
+}

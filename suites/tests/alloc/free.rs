@@ -1,0 +1,100 @@
+//! Freeing VMM memory.
+
+use ginproof_fakes::Hook;
+use ginproof_memory::{Block, Usage};
+
+use crate::support::*;
+
+const SEGMENTS: [(usize, Location); 2] = [(PAGE, GPU), (2 * PAGE, GPU)];
+
+fn two_segments(rig: &Rig, process: &Allocators, imported: bool) -> Block {
+    let (start, handles) = map_segments(rig, &SEGMENTS);
+    // SAFETY: the memory is ours.
+    unsafe {
+        if !imported {
+            return process.adopt(start, 2);
+        }
+        handles
+            .into_iter()
+            .for_each(|handle| rig.hip().mem_release(handle).unwrap());
+        process.adopt_imported(start, 2)
+    }
+}
+
+#[rstest]
+fn a16_owned_memory_goes_by_segment_and_its_addresses_at_once(rig: Rig) {
+    let process = rig.vmm_allocators();
+    let mut block = two_segments(&rig, &process, false);
+    let (_, calls) = rig.record(|| block.free().unwrap());
+    assert_snapshot!(vmm_calls(calls), @"");
+    assert_eq!(
+        process.usage(0),
+        Usage {
+            blocks: -1,
+            bytes: -12288
+        }
+    );
+}
+
+#[rstest]
+fn a16_imported_memory_is_only_unmapped(rig: Rig) {
+    let mut block = two_segments(&rig, &rig.allocators(), true);
+    let (_, calls) = rig.record(|| block.free().unwrap());
+    assert_snapshot!(vmm_calls(calls), @"");
+}
+
+#[rstest]
+fn a16_an_address_inside_a_segment_frees_nothing(rig: Rig) {
+    let process = rig.vmm_allocators();
+    let block = process.vmm(1, HandleType::PosixFd, None).unwrap();
+    let inside = block.address().offset(8);
+    // SAFETY: the free is refused.
+    let freed = unsafe { process.adopt(inside, 1) }.free();
+    assert_eq!(
+        (freed, status(freed)),
+        (Err(Error::NotABase(inside)), Err(Status::InvalidArgument))
+    );
+    assert_eq!(process.usage(0).blocks, 1);
+}
+
+fn fail<'a>(rig: &'a Rig, call: &str, nth: usize) -> Hook<'a> {
+    match call {
+        "retain" => rig.on::<calls::MemRetain>().nth(nth).fail(BROKEN),
+        "release" => rig.on::<calls::MemRelease>().nth(nth).fail(BROKEN),
+        "range" => rig.on::<calls::AddressRange>().nth(nth).fail(BROKEN),
+        _ => rig.on::<calls::MemUnmap>().nth(nth).fail(BROKEN),
+    }
+}
+
+/// The fake objects to a free of part of a reservation, or of one that is still mapped.
+fn keeps_its_addresses_until_a_second_try(rig: &Rig, imported: bool, call: &str, nth: usize) {
+    let mut block = two_segments(rig, &rig.vmm_allocators(), imported);
+    let _failing = fail(rig, call, nth);
+    let freed = || {
+        rig.journal()
+            .of::<calls::AddressFree>()
+            .iter()
+            .map(|call| call.bytes)
+            .collect::<Vec<_>>()
+    };
+    assert_eq!((status(block.free()), freed()), (Err(Status::Hip), vec![]));
+    assert_eq!((block.free(), freed()), (Ok(()), vec![3 * PAGE]));
+}
+
+#[rstest]
+fn b1_an_import_that_is_still_mapped_keeps_its_addresses(
+    rig: Rig,
+    #[values("range", "unmap")] call: &str,
+    #[values(1, 2)] nth: usize,
+) {
+    keeps_its_addresses_until_a_second_try(&rig, true, call, nth);
+}
+
+#[rstest]
+fn b2_owned_memory_that_is_still_mapped_keeps_its_addresses(
+    rig: Rig,
+    #[values("retain", "release", "range", "unmap")] call: &str,
+    #[values(1, 2)] nth: usize,
+) {
+    keeps_its_addresses_until_a_second_try(&rig, false, call, nth);
+}

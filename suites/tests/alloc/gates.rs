@@ -1,0 +1,163 @@
+//! Versions, switches and the end of the process.
+
+use ginproof_fakes::exit::FakeExit;
+use ginproof_memory::{Fill, Seams};
+use ginproof_seams::hip::Vendor;
+
+use crate::support::*;
+
+#[rstest]
+#[case(ROCM_6_4, Err(Status::Internal), Err(Status::Internal))]
+#[case(70_000_000, Ok(()), Err(Status::Internal))]
+#[case(71_199_999, Ok(()), Err(Status::Internal))]
+#[case(71_200_000, Ok(()), Ok(()))]
+fn a1_vmm_needs_rocm_7_0_on_a_device_and_7_12_on_the_host(
+    rig: Rig,
+    #[case] version: u32,
+    #[case] on_device: Result<(), Status>,
+    #[case] on_host: Result<(), Status>,
+) {
+    set_version(&rig, version);
+    let process = rig.allocators();
+    assert_eq!(status(process.vmm(1, HandleType::PosixFd, None)), on_device);
+    assert_eq!(status(process.host_vmm(1, HandleType::PosixFd)), on_host);
+}
+
+#[rstest]
+fn a1_an_old_runtime_neither_maps_imports_nor_frees_vmm(rig: Rig) {
+    let (start, handles) = map_segments(&rig, &[(PAGE, GPU)]);
+    let new = rig.vmm_allocators();
+    set_version(&rig, ROCM_6_4);
+    let old = rig.vmm_allocators();
+    assert_eq!(
+        status(old.map_imported(handles[0], PAGE)),
+        Err(Status::Internal)
+    );
+    // SAFETY: the memory is ours, and the first block fails to free it.
+    unsafe {
+        assert_eq!(old.adopt(start, 1).free(), Err(Error::OldRuntime("VMM")));
+        assert_eq!(new.adopt(start, 1).free(), Ok(()));
+    }
+}
+
+#[rstest]
+#[case(ROCM_6_4, false)]
+#[case(70_051_830, false)]
+#[case(ROCM_7_0, true)]
+#[case(70_059_999, true)]
+#[case(70_060_000, false)]
+#[case(71_260_539, false)]
+#[case(ROCM_7_12, true)]
+fn a2_detection_goes_by_the_version(rig: Rig, #[case] version: u32, #[case] on: bool) {
+    set_version(&rig, version);
+    rig.set_param("NCCL_CUMEM_ENABLE", -2);
+    assert_eq!(rig.allocators().cumem(), on);
+}
+
+#[rstest]
+fn a2_detection_asks_the_device(rig: Rig) {
+    rig.set_param("NCCL_CUMEM_ENABLE", -2);
+    rig.hip()
+        .configure(|runtime| (runtime.vendor, runtime.version) = (Vendor::Cuda, 13_000));
+    assert!(rig.allocators().cumem());
+    let _silent = rig.on::<calls::DeviceAttribute>().once().fail(BROKEN);
+    assert!(!rig.allocators().cumem());
+    rig.hip()
+        .configure_devices(|device| device.virtual_memory = false);
+    assert!(!rig.allocators().cumem());
+}
+
+#[rstest]
+fn a2_the_parameter_decides_and_is_off_by_default(rig: Rig) {
+    assert!(!rig.allocators().cumem());
+    set_version(&rig, ROCM_6_4);
+    for (value, on) in [(0, false), (1, true), (-1, false)] {
+        rig.set_param("NCCL_CUMEM_ENABLE", value);
+        assert_eq!(rig.allocators().cumem(), on, "{value}");
+    }
+}
+
+#[rstest]
+fn a3_once_the_process_is_ending_frees_succeed_and_free_nothing(rig: Rig) {
+    let (process, exit) = (rig.allocators(), rig.fake::<FakeExit>());
+    let (handle, pinned) = (
+        map_segments(&rig, &[(PAGE, GPU)]),
+        process.pinned(8).unwrap(),
+    );
+    let mut blocks = [
+        process.device(8, Fill::Raw, None).unwrap(),
+        process.vmm(8, HandleType::PosixFd, None).unwrap(),
+        process.map_imported(handle.1[0], PAGE).unwrap(),
+        // SAFETY: the memory is ours.
+        unsafe { rig.vmm_allocators().adopt(handle.0, 1) },
+    ];
+    rig.expect(Finding::leak("pin#0"));
+    exit.set_begun(true);
+    let (freed, calls) =
+        rig.record(|| (pinned.close(), blocks.each_mut().map(|block| block.free())));
+    assert_eq!((freed, calls.names()), ((Ok(()), [Ok(()); 4]), vec![]));
+    exit.set_begun(false);
+}
+
+#[rstest]
+fn a3_freeing_null_succeeds(rig: Rig, #[values(0, 1)] cumem: u8) {
+    rig.set_param("NCCL_CUMEM_ENABLE", cumem);
+    // SAFETY: null is nobody's.
+    let mut null = unsafe { rig.allocators().adopt(DevicePtr::NULL, 1) };
+    let (freed, calls) = rig.record(|| null.free());
+    assert_eq!((freed, calls.names()), (Ok(()), vec![]));
+}
+
+/// Whether freeing a mapping of imported memory leaves it there.
+fn keeps_a_peer_mapping(rig: &Rig, process: &Allocators) -> bool {
+    let (start, handles) = map_segments(rig, &[(PAGE, GPU)]);
+    // SAFETY: the memory is ours, and the second block takes it only if the first left it.
+    unsafe {
+        let mut block = process.adopt_imported(start, 1);
+        assert_eq!((block.free(), block.free()), (Ok(()), Ok(())));
+        let kept = rig.hip().access(start, GPU).is_some();
+        if kept {
+            rig.vmm_allocators().adopt(start, 1).free().unwrap();
+        } else {
+            rig.hip().mem_release(handles[0]).unwrap();
+        }
+        kept
+    }
+}
+
+/// The helper frees owned memory on the same GPU, so that is not skipped.
+#[rstest]
+#[case("gfx942:sramecc+", "", false)]
+#[case("gfx950:sramecc+:xnack-", "", true)]
+#[case("gfx1250", "", true)]
+#[case("gfx9500", "", false)]
+#[case("gfx950", "0", false)]
+#[case("gfx942", "1", true)]
+fn a4_peer_mappings_stay_where_unmapping_hangs(
+    rig: Rig,
+    #[case] architecture: &str,
+    #[case] forced: &str,
+    #[case] kept: bool,
+) {
+    rig.hip()
+        .configure_devices(|device| device.architecture = architecture.into());
+    rig.set_param("NCCL_CUMEM_SKIP_FREE", forced);
+    assert_eq!(keeps_a_peer_mapping(&rig, &rig.allocators()), kept);
+}
+
+#[rstest]
+fn a4_a_failed_query_means_no_skip_for_good(rig: Rig) {
+    rig.hip()
+        .configure_devices(|device| device.architecture = "gfx950".into());
+    let process = rig.allocators();
+    let _silent = rig.on::<calls::GetDeviceProperties>().once().fail(BROKEN);
+    assert!(!keeps_a_peer_mapping(&rig, &process));
+    assert!(!keeps_a_peer_mapping(&rig, &process));
+}
+
+#[rstest]
+fn the_real_seams_use_the_c_heap(rig: Rig) {
+    let process = Allocators::start(Seams::real(rig.hip()).unwrap());
+    let block = process.heap_pages(10).unwrap();
+    assert_eq!((&*block, rig.ledger().live().len()), (&[0; 10][..], 0));
+}

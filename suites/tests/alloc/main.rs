@@ -1,0 +1,14 @@
+//! Host, device and VMM allocation, the range walk, side streams, gates and the tracker.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod device;
+mod free;
+mod gates;
+mod host;
+mod proxy;
+mod span;
+mod streams;
+mod sweeps;
+mod vmm;

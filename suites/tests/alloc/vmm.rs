@@ -1,0 +1,140 @@
+//! Creating and mapping VMM memory.
+
+use ginproof_memory::Usage;
+use ginproof_seams::hip::{Access, Shareable, Vendor};
+
+use crate::support::*;
+
+const FD: HandleType = HandleType::PosixFd;
+
+#[rstest]
+fn a12_memory_is_created_reserved_mapped_granted_and_zeroed(rig: Rig) {
+    rig.hip().set_device_count(2);
+    rig.hip().set_device(1).unwrap();
+    let process = rig.allocators();
+    let (block, calls) = rig.record(|| process.vmm(PAGE + 1, FD, None).unwrap());
+    assert_snapshot!(calls, @"");
+    assert_eq!(
+        rig.read_device(block.address(), block.bytes()),
+        [0; 2 * PAGE]
+    );
+    assert_eq!(
+        process.usage(1),
+        Usage {
+            blocks: 1,
+            bytes: 8192
+        }
+    );
+}
+
+#[rstest]
+fn a12_the_handle_type_is_the_callers_and_caching_the_runtimes(rig: Rig) {
+    rig.hip()
+        .configure(|runtime| runtime.uncached_memory = false);
+    rig.hip().configure_devices(|device| device.fabric = true);
+    let (block, calls) = rig.record(|| rig.allocators().vmm(1, HandleType::Fabric, None).unwrap());
+    let properties = calls.of::<calls::MemCreate>()[0].properties;
+    assert_eq!(
+        (properties.handle_type, properties.uncached),
+        (HandleType::Fabric, false)
+    );
+    assert!(matches!(
+        block.export(HandleType::Fabric),
+        Ok(Shareable::Fabric(_))
+    ));
+}
+
+#[rstest]
+fn a12_a_size_that_cannot_be_rounded_is_refused(rig: Rig) {
+    assert_eq!(
+        status(rig.allocators().vmm(usize::MAX, FD, None)),
+        Err(Status::InvalidArgument)
+    );
+}
+
+#[rstest]
+fn a13_a_late_failure_undoes_every_step_in_order(rig: Rig) {
+    let process = rig.allocators();
+    let _failing = rig.on::<calls::StreamSynchronize>().fail(BROKEN);
+    let (result, calls) = rig.record(|| status(process.vmm(1, FD, None)));
+    let names = calls.names();
+    assert_eq!(
+        names[names.len() - 5..],
+        [
+            "hip.stream_destroy",
+            "hip.exchange_capture_mode",
+            "hip.mem_unmap",
+            "hip.address_free",
+            "hip.mem_release",
+        ]
+    );
+    assert_eq!(
+        (result, process.usage(0)),
+        (Err(Status::Hip), Usage::default())
+    );
+}
+
+#[rstest]
+fn a13_addresses_stay_if_the_mapping_cannot_be_undone(rig: Rig) {
+    let _denied = rig.on::<calls::MemSetAccess>().fail(BROKEN);
+    let _stuck = rig.on::<calls::MemUnmap>().fail(HipError::INVALID_VALUE);
+    let _kept = rig.on::<calls::AddressFree>().never();
+    let error = rig.allocators().vmm(1, FD, None).err().unwrap();
+    assert_eq!(
+        error.to_string(),
+        "could not grant access to memory: HIP error 999"
+    );
+}
+
+#[rstest]
+fn a14_host_memory_is_granted_to_the_device_and_then_to_the_host(rig: Rig) {
+    rig.hip().configure_devices(|device| device.numa_node = 3);
+    let process = rig.allocators();
+    let (block, calls) = rig.record(|| process.host_vmm(1, FD).unwrap());
+    assert_snapshot!(calls, @"");
+    // SAFETY: the host has access to the block.
+    let first = unsafe { (block.address().0 as *const u8).read() };
+    assert_eq!((first, process.usage(0).bytes), (FRESH, 4096));
+}
+
+#[rstest]
+fn a14_cuda_is_given_the_numa_node(rig: Rig, #[values((3, 3), (-1, 0))] nodes: (i32, i32)) {
+    rig.hip().configure(|runtime| runtime.vendor = Vendor::Cuda);
+    rig.hip()
+        .configure_devices(|device| device.numa_node = nodes.0);
+    let (_block, calls) = rig.record(|| rig.allocators().host_vmm(1, FD).unwrap());
+    let location = calls.of::<calls::MemCreate>()[0].properties.location;
+    assert_eq!(location, Location::HostNuma(nodes.1));
+}
+
+#[rstest]
+fn a15_an_import_is_mapped_and_its_handle_is_never_released(rig: Rig) {
+    let process = rig.vmm_allocators();
+    let (start, handles) = map_segments(&rig, &[(2 * PAGE, GPU)]);
+    // SAFETY: the memory is ours.
+    let _owner = unsafe { process.adopt(start, 1) };
+    rig.write_device(start.offset(PAGE), &[7]);
+    let _kept = rig.on::<calls::MemRelease>().never();
+
+    let (mut block, calls) = rig.record(|| process.map_imported(handles[0], PAGE + 1).unwrap());
+    assert_snapshot!(calls, @"");
+    assert_eq!(
+        rig.hip().access(block.address(), GPU),
+        Some(Access::ReadWrite)
+    );
+    assert_eq!(rig.read_device(block.address().offset(PAGE), 1), [7]);
+    assert_eq!(
+        process.usage(0),
+        Usage {
+            blocks: 1,
+            bytes: 8192
+        }
+    );
+    assert_eq!((block.free(), process.usage(0)), (Ok(()), Usage::default()));
+
+    let _denied = rig.on::<calls::MemSetAccess>().fail(BROKEN);
+    assert_eq!(
+        status(process.map_imported(handles[0], PAGE)),
+        Err(Status::Hip)
+    );
+}

@@ -1,0 +1,120 @@
+//! Managers to test: one that is alone, or several that share memory.
+
+use std::sync::Arc;
+
+use ginproof_fakes::bootstrap::Ranks;
+use ginproof_fakes::group::FakeGroup;
+pub use ginproof_memory::manager::{Allocation, Kind, Manager, Origin, SUSPEND_MEM, Stat, State};
+use ginproof_memory::{Block, Peer};
+use ginproof_seams::group::Group;
+
+use crate::support::*;
+
+pub struct Rank {
+    pub process: Allocators,
+    pub manager: Manager,
+}
+
+impl Rank {
+    pub fn alone(rig: &Rig) -> Self {
+        let process = rig.vmm_allocators();
+        let manager = Manager::start(&rig.alone(&process));
+        Self { process, manager }
+    }
+
+    pub fn block(&self, kind: Kind, pages: usize) -> Block {
+        let tracking = Some(self.manager.tracking(kind));
+        self.process
+            .vmm(pages * PAGE, HandleType::PosixFd, tracking)
+            .unwrap()
+    }
+
+    pub fn suspend(&self) -> Result<(), Status> {
+        status(self.manager.suspend(SUSPEND_MEM))
+    }
+
+    pub fn resume(&self) -> Result<(), Status> {
+        status(self.manager.resume())
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.manager.stat(Stat::Suspended) == Ok(1)
+    }
+
+    pub fn state(&self, block: &Block) -> State {
+        self.manager.state(block.address()).unwrap()
+    }
+}
+
+pub struct Job<'rig> {
+    rig: &'rig Rig,
+    network: Ranks<'rig>,
+    peers: Vec<Peer>,
+    pub ranks: Vec<Rank>,
+}
+
+impl<'rig> Job<'rig> {
+    pub fn of(rig: &'rig Rig, peers: Vec<Peer>) -> Self {
+        Self::in_group(rig, peers, rig.fake::<FakeGroup>())
+    }
+
+    pub fn in_group(rig: &'rig Rig, peers: Vec<Peer>, group: Arc<dyn Group>) -> Self {
+        rig.hip().set_device_count(peers.len());
+        rig.hip().configure_devices(|device| device.fabric = true);
+        let network = Ranks::new(rig, peers.len() as u32);
+        let rank = |rank| {
+            let process = rig.vmm_allocators();
+            let comm = rig.join(&process, &network, rank, &peers);
+            let manager = Manager::start(&comm.with_group(group.clone()));
+            Rank { process, manager }
+        };
+        let ranks = (0..peers.len() as u32).map(rank).collect();
+        Self {
+            rig,
+            network,
+            peers,
+            ranks,
+        }
+    }
+
+    pub fn each<T: Send>(&self, body: impl Fn(&Rank) -> T + Sync) -> Vec<T> {
+        self.network.run(|rank| body(&self.ranks[rank as usize]))
+    }
+
+    /// A page of `rank` that is offloaded, and whose first byte is `tag`.
+    pub fn own(&self, rank: usize, handle_type: HandleType, tag: u8) -> Block {
+        let Rank { process, manager } = self.enter(rank);
+        let block = process
+            .vmm(PAGE, handle_type, Some(manager.tracking(Kind::Offload)))
+            .unwrap();
+        self.rig.write_device(block.address(), &[tag]);
+        block
+    }
+
+    /// `block` of the rank `from`, mapped by the rank `to`.
+    pub fn share(&self, block: &Block, from: usize, to: usize) -> Block {
+        let origin = Origin {
+            rank: from as u32,
+            address: block.address(),
+        };
+        self.share_as(block, from, to, origin)
+    }
+
+    pub fn share_as(&self, block: &Block, from: usize, to: usize, origin: Origin) -> Block {
+        let shareable = self.ranks[from].manager.export(block, to as u32).unwrap();
+        let Rank { process, manager } = self.enter(to);
+        process
+            .import(
+                shareable,
+                block.bytes(),
+                origin,
+                manager.tracking(Kind::Offload),
+            )
+            .unwrap()
+    }
+
+    pub fn enter(&self, rank: usize) -> &Rank {
+        self.rig.hip().set_device(self.peers[rank].device).unwrap();
+        &self.ranks[rank]
+    }
+}

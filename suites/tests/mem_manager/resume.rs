@@ -1,0 +1,161 @@
+//! Getting our own memory again.
+
+use ginproof_memory::Peer;
+use ginproof_seams::hip::Access;
+
+use crate::job::*;
+use crate::support::*;
+
+#[rstest]
+fn m11_only_what_is_suspended_can_be_resumed(rig: Rig) {
+    let rank = Rank::alone(&rig);
+    let results = [rank.resume(), rank.suspend(), rank.resume(), rank.resume()];
+    assert_eq!(
+        results,
+        [
+            Err(Status::InvalidUsage),
+            Ok(()),
+            Ok(()),
+            Err(Status::InvalidUsage)
+        ]
+    );
+}
+
+#[rstest]
+fn m12_offloaded_bytes_come_back_and_scratch_bytes_do_not(rig: Rig) {
+    let rank = Rank::alone(&rig);
+    let blocks = [Kind::Offload, Kind::Scratch].map(|kind| rank.block(kind, 2));
+    blocks
+        .iter()
+        .for_each(|block| rig.write_device(block.address(), &[7; 2 * PAGE]));
+    rank.suspend().unwrap();
+    let (_, calls) = rig.record(|| rank.resume().unwrap());
+    assert_snapshot!(calls.only(&["hip.mem", "hip.host", "hip.address"]), @"");
+    let contents = blocks
+        .each_ref()
+        .map(|block| rig.read_device(block.address(), 2 * PAGE));
+    assert!(contents == [[7; 2 * PAGE], [FRESH; 2 * PAGE]]);
+    assert_eq!(
+        (rank.state(&blocks[0]), rank.manager.totals().backups),
+        (State::Active, 0)
+    );
+}
+
+#[rstest]
+fn m12_memory_comes_back_on_its_own_device(rig: Rig) {
+    rig.hip().set_device_count(2);
+    let rank = Rank::alone(&rig);
+    rig.hip().set_device(1).unwrap();
+    let block = rank.block(Kind::Scratch, 1);
+    rank.suspend().and(rank.resume()).unwrap();
+    assert_eq!(
+        [0, 1].map(|device| rig.hip().used_memory(device)),
+        [0, PAGE]
+    );
+    assert_eq!(
+        rig.hip().access(block.address(), Location::Device(1)),
+        Some(Access::ReadWrite)
+    );
+}
+
+#[rstest]
+fn m12_export_peers_in_our_process_get_access_if_they_can(rig: Rig) {
+    let places = [(0, 0), (0, 0), (0, 0), (0, 1), (1, 0), (0, 0)];
+    let peers = (0..)
+        .zip(places)
+        .map(|(device, (host, process))| Peer::new(host, process, device));
+    let job = Job::of(&rig, peers.collect());
+    rig.hip()
+        .configure_device(1, |device| device.unreachable_peers = vec![0]);
+    let block = job.own(0, HandleType::PosixFd, 1);
+    for peer in [1, 2, 3, 4, 99] {
+        job.ranks[0]
+            .manager
+            .mark_exported(block.address(), peer)
+            .unwrap();
+    }
+    assert_eq!(
+        [job.each(Rank::suspend), job.each(Rank::resume)],
+        [[Ok(()); 6]; 2]
+    );
+    let reaches = |&device: &i32| {
+        rig.hip().access(block.address(), Location::Device(device)) == Some(Access::ReadWrite)
+    };
+    assert_eq!((0..6).filter(reaches).collect::<Vec<_>>(), [0, 2]);
+}
+
+#[rstest]
+fn m13_a_failure_stops_the_walk_and_a_retry_visits_what_is_released(rig: Rig) {
+    let rank = Rank::alone(&rig);
+    let blocks = [1; 3].map(|pages| rank.block(Kind::Offload, pages));
+    rank.suspend().unwrap();
+    let _full = rig
+        .on::<calls::MemCreate>()
+        .nth(2)
+        .fail(HipError::OUT_OF_MEMORY);
+    assert_eq!(
+        (rank.resume(), rank.is_suspended()),
+        (Err(Status::Hip), true)
+    );
+    let states = blocks.each_ref().map(|block| rank.state(block));
+    assert_eq!(states, [State::Released, State::Released, State::Active]);
+    assert_eq!(rank.manager.totals().backups, 2 * PAGE);
+    let (retried, calls) = rig.record(|| rank.resume());
+    assert_eq!((retried, calls.of::<calls::MemCreate>().len()), (Ok(()), 2));
+}
+
+/// The rig fails the test if a rank is left waiting.
+#[rstest]
+fn m13_a_rank_that_fails_takes_its_peers_with_it(rig: Rig) {
+    let job = Job::of(&rig, one_host(4));
+    let _block = job.own(2, HandleType::PosixFd, 1);
+    job.each(Rank::suspend);
+    let _full = rig
+        .on::<calls::MemCreate>()
+        .once()
+        .fail(HipError::OUT_OF_MEMORY);
+    let errors = [Status::Remote, Status::Remote, Status::Hip, Status::Remote];
+    assert_eq!(job.each(Rank::resume), errors.map(Err));
+    assert_eq!(job.each(Rank::resume), [Ok(()); 4]);
+}
+
+#[rstest]
+fn b14_a_failed_restore_unmaps_releases_and_keeps_the_backup(rig: Rig) {
+    let rank = Rank::alone(&rig);
+    let block = rank.block(Kind::Offload, 1);
+    rig.write_device(block.address(), &[7]);
+    rank.suspend().unwrap();
+    let before = rig.ledger().live();
+    let _failing = rig.on::<calls::Memcpy>().once().fail(BROKEN);
+    assert_eq!(
+        (rank.resume(), rig.ledger().live()),
+        (Err(Status::Hip), before)
+    );
+    assert_eq!(
+        (rank.resume(), rig.read_device(block.address(), 1)),
+        (Ok(()), vec![7])
+    );
+}
+
+#[rstest]
+fn b14_a_mapping_that_could_not_be_undone_is_undone_first(
+    rig: Rig,
+    #[values("resume", "untrack", "drop")] next: &str,
+) {
+    let rank = Rank::alone(&rig);
+    let start = rank.block(Kind::Offload, 1).into_raw();
+    rank.suspend().unwrap();
+    let _failing = rig.on::<calls::Memcpy>().once().fail(BROKEN);
+    let _stuck = rig.on::<calls::MemUnmap>().once().fail(BROKEN);
+    assert_eq!(rank.resume(), Err(Status::Hip));
+    match next {
+        "resume" => rank.resume().and(rank.suspend()).unwrap(),
+        "untrack" => {
+            rank.manager.untrack(start).unwrap();
+            rig.hip().address_free(start, PAGE).unwrap();
+        }
+        _ => {}
+    }
+    drop(rank);
+    assert_eq!(rig.ledger().live(), [""; 0]);
+}

@@ -1,0 +1,130 @@
+//! Deregistering, and the end of the communicator.
+
+use ginproof_fakes::exit::FakeExit;
+use ginproof_fakes::registry::DeregisterLocal;
+
+use crate::job::*;
+use crate::support::*;
+
+#[rstest]
+fn w16_w17_the_calls_of_a_deregistration(rig: Rig) {
+    let job = Job::active(&rig, apart(2));
+    let window = job.windows(&[&[Gpu(1)]])[0];
+    let (_, calls) = rig.record(|| job.ranks[0].windows.deregister(window).unwrap());
+    assert_snapshot!(calls.only(&["hip.", "rma.", "registry.", "bootstrap."]), @"");
+    assert_eq!(job.ranks[0].windows.offsets(), [0; 0]);
+}
+
+#[rstest]
+fn w16_a_slice_that_cannot_be_unmapped_keeps_its_offset_and_is_no_error(
+    rig: Rig,
+    #[values(1, 2)] nth: usize,
+) {
+    let job = Job::local(&rig, one_host(2));
+    let (rank, window) = (&job.ranks[0], job.windows(&[&[Gpu(1)]])[0]);
+    let _stuck = rig.on::<calls::MemUnmap>().nth(nth).fail(BROKEN);
+    assert_eq!(
+        (rank.windows.deregister(window), rank.windows.offsets()),
+        (Ok(()), vec![4096])
+    );
+    assert_eq!(job.attempt(&[&[Gpu(1)]]), [Ok(()); 2]);
+}
+
+#[rstest]
+fn w16_a_plugins_failure_is_reported_and_the_rest_is_done(
+    rig: Rig,
+    #[values(1, 2, 3, 4)] nth: usize,
+) {
+    let job = Job::active(&rig, apart(2));
+    let (rank, window) = (&job.ranks[0], job.windows(&[&[Gpu(1)]])[0]);
+    let _stuck = rig.on::<Deregister>().nth(nth).fail(Status::Timeout);
+    let (result, calls) = rig.record(|| rank.windows.deregister(window));
+    assert_eq!(
+        (status(result), calls.of::<Deregister>().len()),
+        (Err(Status::Timeout), 4)
+    );
+    assert_eq!(
+        (rank.windows.offsets(), table(&rig, rank)[0]),
+        (vec![], [0; 3])
+    );
+}
+
+#[rstest]
+fn w17_null_succeeds_and_an_unknown_window_is_refused(rig: Rig) {
+    let job = Job::local(&rig, one_host(2));
+    let (windows, ours) = (job.windows(&[&[Gpu(1)]]), &job.ranks[0].windows);
+    assert_eq!(
+        [Window::NULL, windows[0]].map(|window| ours.deregister(window)),
+        [Ok(()); 2]
+    );
+    for unknown in windows {
+        assert_eq!(status(ours.deregister(unknown)), Err(Status::Internal));
+        assert_eq!(status(ours.info(unknown)), Err(Status::Internal));
+    }
+}
+
+#[rstest]
+fn w17_the_resources_of_a_device_communicator_end_like_any_window(rig: Rig) {
+    let job = Job::active(&rig, one_host(1));
+    let (rank, resources) = (
+        &job.ranks[0],
+        job.ranks[0].create_device_comm(8, true).unwrap(),
+    );
+    let (used, _not_in_the_cache) = (
+        rig.hip().used_memory(0),
+        rig.on::<DeregisterLocal>().never(),
+    );
+    rank.windows.deregister(resources).unwrap();
+    assert_eq!(
+        (rig.hip().used_memory(0), rank.windows.offsets()),
+        (used - STEP as usize, vec![])
+    );
+}
+
+#[rstest]
+fn w18_closing_destroys_the_windows_that_are_left_and_then_the_flat_range(rig: Rig) {
+    let mut job = Job::active(&rig, one_host(1));
+    let made = [0; 2].map(|_| job.windows(&[&[Gpu(1)]])[0]);
+    let Rank {
+        windows, process, ..
+    } = job.ranks.remove(0);
+    let (directory, slice) = (windows.directory(), windows.info(made[0]).unwrap().team[0]);
+    let (_, calls) = rig.record(|| windows.close().unwrap());
+    assert_snapshot!(calls.only(&["hip.", "rma.", "registry."]), @"");
+    assert_eq!(
+        (directory.own_address(slice), process.window_range(made[0])),
+        (None, None)
+    );
+}
+
+#[rstest]
+#[case("gfx950", "", false)]
+#[case("gfx1250:xnack-", "", true)]
+#[case("gfx1250", "0", false)]
+#[case("gfx942", "1", true)]
+fn w18_a4_the_flat_range_stays_where_freeing_it_hangs(
+    rig: Rig,
+    #[case] architecture: &str,
+    #[case] forced: &str,
+    #[case] kept: bool,
+) {
+    rig.hip()
+        .configure_devices(|device| device.architecture = architecture.into());
+    rig.set_param("NCCL_CUMEM_SKIP_FREE", forced);
+    Job::local(&rig, one_host(1)).windows(&[&[Gpu(1)]]);
+    if kept {
+        rig.expect(Finding::leak("va#1"));
+    }
+}
+
+#[rstest]
+fn a3_closing_calls_no_runtime_once_the_process_is_ending(rig: Rig) {
+    let mut job = Job::local(&rig, one_host(1));
+    assert_eq!(
+        job.attempt(&[&[Gpu((1 << 20) + 1)]]),
+        [Err(Status::Internal)]
+    );
+    rig.expect(Finding::leak("va#1"));
+    rig.fake::<FakeExit>().set_begun(true);
+    assert!(rig.record(|| job.ranks.clear()).1.names().is_empty());
+}

@@ -1,0 +1,14 @@
+//! Symmetric windows, registered through the real proxy on the real allocators.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod deregister;
+mod job;
+mod layout;
+mod link;
+mod listing;
+mod register;
+mod rollback;
+mod segments;
+mod sweeps;

@@ -1,0 +1,182 @@
+//! What a failure undoes, and in which order.
+
+use ginproof_fakes::Calls;
+use ginproof_fakes::bootstrap::Barrier;
+use ginproof_fakes::heap::Allocate;
+use ginproof_fakes::registry::{Bind, DeregisterLocal, Unbind};
+use ginproof_fakes::rma::CloseColl;
+
+use crate::job::*;
+use crate::support::*;
+
+fn undoing(calls: Calls) -> Calls {
+    calls.only(&[
+        "rma.reg",
+        "rma.dereg",
+        "registry.unbind",
+        "registry.dereg",
+        "hip.mem_unmap",
+        "hip.mem_release",
+    ])
+}
+
+#[rstest]
+fn w12_an_early_failure_unmaps_nothing(rig: Rig) {
+    let job = Job::active(&rig, one_host(1));
+    let buffers = job.buffers(&[&[Gpu(1), Gpu(1)]]);
+    let _no_record = rig.on::<Allocate>().fail(Status::System);
+    let (results, calls) = rig.record(|| job.register(&buffers));
+    assert_eq!(status(results[0]), Err(Status::System));
+    assert_eq!(
+        undoing(calls).names(),
+        ["hip.mem_release", "hip.mem_release", "registry.deregister"]
+    );
+}
+
+#[rstest]
+fn w12_a_failed_team_barrier_unmaps_every_slice_and_frees_the_largest_size(rig: Rig) {
+    let job = Job::local(&rig, one_host(2));
+    let buffers = job.buffers(&[&[Gpu(1)], &[Gpu(4)]]);
+    let _down = rig.on::<Barrier>().fail(Status::Timeout);
+    let (results, calls) = rig.record(|| job.register(&buffers));
+    assert_eq!(
+        (status(results[0]), calls.of::<calls::MemUnmap>().len()),
+        (Err(Status::Timeout), 4)
+    );
+    assert!(
+        job.ranks
+            .iter()
+            .all(|rank| rank.windows.offsets().is_empty())
+    );
+}
+
+#[rstest]
+fn w12_a_failed_bind_is_not_unbound(rig: Rig) {
+    let job = Job::active(&rig, one_host(1));
+    let _refused = rig.on::<Bind>().fail(Status::Hip);
+    let _unused = (rig.on::<Unbind>().never(), rig.on::<Register>().never());
+    assert_eq!(job.attempt(&[&[Gpu(1)]]), [Err(Status::Hip)]);
+}
+
+#[rstest]
+fn w12_w13_a_half_registered_segment_gives_back_the_slots_that_it_filled(rig: Rig) {
+    let job = Job::active(&rig, one_host(1));
+    let buffers = job.buffers(&[&[Gpu(1), Host(1), Gpu(1)]]);
+    let _second_of_second = rig.on::<Register>().nth(4).fail(Status::Timeout);
+    let (results, calls) = rig.record(|| job.register(&buffers));
+    assert_eq!(status(results[0]), Err(Status::Timeout));
+    assert_snapshot!(undoing(calls), @"");
+}
+
+#[rstest]
+fn w12_w14_when_rma_fails_after_gin_both_are_undone_and_the_connection_stays(
+    rig: Rig,
+    #[values(3, 4)] failing: usize,
+) {
+    let job = Job::active(&rig, apart(2));
+    let (buffers, is_first) = (job.buffers(&[&[Gpu(1)]]), || running_rank() == Some(0));
+    let _rma = rig
+        .on::<Register>()
+        .when(move |_| is_first())
+        .nth(failing)
+        .fail(Status::Timeout);
+    let _connected = rig.on::<CloseColl>().never();
+    let (results, calls) = rig.record(|| job.register(&buffers));
+    assert_eq!(
+        (status(results[0]), results[1]),
+        (Err(Status::Timeout), Err(Error::Peer(0)))
+    );
+
+    let is_ours = |call: &Register| call.region.address() == buffers[0].0.0;
+    let registered = calls
+        .of::<Register>()
+        .into_iter()
+        .filter(is_ours)
+        .map(|call| call.coll);
+    let filled: Vec<_> = registered.take(failing - 1).collect();
+    let is_ours = |mr| rig.nic().registration(mr).unwrap().region.address() == buffers[0].0.0;
+    let undone = calls
+        .of::<Deregister>()
+        .into_iter()
+        .filter(|call| is_ours(call.mr));
+    assert_eq!(undone.map(|call| call.coll).collect::<Vec<_>>(), filled);
+    assert!(job.register(&buffers).iter().all(Result::is_ok));
+}
+
+#[rstest]
+fn w12_w15_a_failed_last_barrier_undoes_everything_once(rig: Rig) {
+    let job = Job::active(&rig, one_host(1));
+    let (rank, buffers) = (&job.ranks[0], job.buffers(&[&[Gpu(1)]]));
+    let _down = rig.on::<Barrier>().nth(2).fail(Status::Timeout);
+    let (results, calls) = rig.record(|| job.register(&buffers));
+    assert_eq!(
+        (status(results[0]), table(&rig, rank)),
+        (Err(Status::Timeout), vec![[0; 3]; 32])
+    );
+    assert_snapshot!(undoing(calls), @"");
+}
+
+#[rstest]
+fn w15_neither_misalignment_nor_a_missing_stream_leaks(rig: Rig) {
+    let job = Job::active(&rig, one_host(1));
+    job.windows(&[&[Gpu(1)]]);
+    let (start, _no_stream) = (
+        job.buffer(0, &[Gpu(1)]),
+        rig.on::<calls::StreamCreate>().fail(BROKEN),
+    );
+    let before = rig.ledger().live();
+    for (at, error) in [
+        (start.offset(8), Status::InvalidArgument),
+        (start, Status::Hip),
+    ] {
+        let (result, calls) = rig.record(|| job.ranks[0].register(at, 8, Flags::default()));
+        assert_eq!(
+            (status(result), calls.of::<DeregisterLocal>().len()),
+            (Err(error), 1)
+        );
+        assert_eq!(rig.ledger().live(), before);
+    }
+}
+
+#[rstest]
+fn w15_a_failed_activation_leaves_gin_inactive_and_the_descriptors_as_they_were(rig: Rig) {
+    let job = Job::networked(&rig, one_host(1));
+    let (rank, windows) = (
+        &job.ranks[0],
+        [0; 2].map(|_| job.windows(&[&[Gpu(1), Host(1)]])[0]),
+    );
+    let state = || {
+        (
+            rig.ledger().live(),
+            windows.map(|window| (descriptor(&rig, window), rank.info(window))),
+        )
+    };
+    let before = state();
+    let _last_write = rig.on::<calls::MemcpyAsync>().nth(4).fail(BROKEN);
+    assert_eq!(
+        (status(rank.create_device_comm(0, true)), state()),
+        (Err(Status::Hip), before)
+    );
+    assert!(rank.windows.gin_connections().is_empty());
+    rank.create_device_comm(0, true).unwrap();
+    assert_eq!(rank.info(windows[0]).gin.len(), 2);
+}
+
+#[rstest]
+fn resources_that_stay_registered_stay_mapped(rig: Rig) {
+    let job = Job::active(&rig, one_host(2));
+    let is_second = || running_rank() == Some(1);
+    let _second_slot = rig
+        .on::<Register>()
+        .when(move |_| is_second())
+        .nth(2)
+        .fail(Status::System);
+    let _stuck = rig
+        .on::<Deregister>()
+        .when(move |_| is_second())
+        .fail(Status::System);
+    let (_, calls) = rig.record(|| job.each(|rank| rank.create_device_comm(8, true).unwrap_err()));
+    let offsets = job.ranks.iter().map(|rank| rank.windows.offsets());
+    assert_eq!(offsets.collect::<Vec<_>>(), [vec![], vec![STEP]]);
+    assert_eq!(calls.of::<calls::MemUnmap>().len(), 3);
+}

@@ -1,0 +1,168 @@
+//! Every call of every operation fails in turn.
+
+use ginproof_fakes::SweepReport;
+
+use crate::job::*;
+use crate::support::*;
+
+/// What W14 says must be as before. Connections, and what the shadow pool has from the
+/// runtime, may stay.
+fn state(
+    rig: &Rig,
+    job: &Job,
+    buffers: &[(DevicePtr, usize)],
+) -> impl PartialEq + std::fmt::Debug + use<> {
+    let may_stay = |name: &String| {
+        ["coll#", "dev#", "pool#", "va#"]
+            .iter()
+            .any(|kind| name.starts_with(kind))
+    };
+    let live: Vec<_> = rig
+        .ledger()
+        .live()
+        .into_iter()
+        .filter(|name| !may_stay(name))
+        .collect();
+    let ranks = job.ranks.iter().map(|rank| {
+        let (windows, start) = (&rank.windows, buffers[rank.index].0);
+        let listed: Vec<_> = table(rig, rank)
+            .into_iter()
+            .filter(|entry| *entry != [0; 3])
+            .collect();
+        let found = (windows.find(start), windows.directory().own_address(start));
+        (
+            windows.offsets(),
+            found,
+            listed,
+            windows.gin_connections().len(),
+        )
+    });
+    (live, ranks.collect::<Vec<_>>())
+}
+
+/// Sweeps a collective `operation`: the ranks fail together, are as before, and succeed on
+/// a second try. The job has a window already, and each rank a buffer of `shape`.
+fn swept(
+    job: impl Fn(&Rig) -> Job,
+    shape: &[Pages],
+    operation: impl Fn(&Rank, (DevicePtr, usize)) -> Result<Window, Error> + Sync,
+) -> SweepReport {
+    sweep(|rig| {
+        let mut job = job(rig);
+        rig.hip()
+            .configure_devices(|device| device.recommended_granularity = PAGE);
+        job.windows(&[shape]);
+        let buffers = job.buffers(&[shape]);
+        let (_, first) = attempt(
+            rig,
+            &mut job,
+            |job| state(rig, job, &buffers),
+            |job| {
+                let results = job.each(|rank| operation(rank, buffers[rank.index]));
+                assert!(
+                    results
+                        .iter()
+                        .all(|result| result.is_ok() == results[0].is_ok()),
+                    "{results:?}"
+                );
+                results[0]
+            },
+        );
+        first
+    })
+}
+
+fn register(rank: &Rank, (start, bytes): (DevicePtr, usize)) -> Result<Window, Error> {
+    rank.register(
+        start,
+        bytes,
+        Flags {
+            symmetric_collectives: true,
+            strict_ordering: false,
+        },
+    )
+}
+
+#[test]
+fn registering_several_segments_with_gin() {
+    let report = swept(
+        |rig| Job::active(rig, one_host(1)),
+        &[Gpu(1), Host(1)],
+        register,
+    );
+    assert_eq!(absorbed(report), ["hip.set_device", "hip.stream_destroy"]);
+}
+
+#[test]
+fn registering_in_a_team() {
+    let report = swept(|rig| Job::local(rig, one_host(2)), &[Gpu(1)], register);
+    assert_eq!(
+        absorbed(report),
+        [
+            "hip.mem_release",
+            "hip.set_device",
+            "hip.stream_destroy",
+            "os.close"
+        ]
+    );
+}
+
+#[test]
+fn registering_with_gin_and_rma() {
+    let report = swept(|rig| Job::active(rig, apart(2)), &[Gpu(1)], register);
+    assert_eq!(absorbed(report), ["hip.set_device", "hip.stream_destroy"]);
+}
+
+#[test]
+fn creating_a_device_communicator() {
+    fn job(rig: &Rig) -> Job<'_> {
+        Job::with(rig, apart(2), |options, backend| {
+            options.gin = Some(backend)
+        })
+    }
+    let report = swept(job, &[Gpu(1)], |rank, _| rank.create_device_comm(8, true));
+    assert_snapshot!(absorbed(report).join(" "), @"");
+}
+
+#[test]
+fn the_first_window_of_all() {
+    let report = sweep(|rig| {
+        let mut job = Job::networked(rig, one_host(1));
+        let buffers = job.buffers(&[&[Gpu(1)]]);
+        let offsets = |job: &Job| job.ranks[0].windows.offsets();
+        attempt(rig, &mut job, offsets, |job| {
+            register(&job.ranks[0], buffers[0])
+        })
+        .1
+    });
+    assert_eq!(absorbed(report), ["hip.set_device", "hip.stream_destroy"]);
+}
+
+/// Either nothing has changed, and a second try works, or the window has gone.
+#[test]
+fn deregistering() {
+    let report = sweep(|rig| {
+        let job = Job::active(rig, one_host(1));
+        let (windows, window) = (&job.ranks[0].windows, job.windows(&[&[Gpu(1), Host(1)]])[0]);
+        let before = (windows.info(window), rig.ledger().live());
+        let first = rig.armed(|| windows.deregister(window));
+        if windows.info(window).is_ok() {
+            assert_eq!((windows.info(window), rig.ledger().live()), before);
+            assert_eq!((first.is_err(), windows.deregister(window)), (true, Ok(())));
+        }
+        first
+    });
+    assert_snapshot!(absorbed(report).join(" "), @"");
+}
+
+#[test]
+fn closing() {
+    let report = sweep(|rig| {
+        let mut job = Job::active(rig, one_host(1));
+        job.windows(&[&[Gpu(1)]]);
+        job.ranks[0].create_device_comm(8, true)?;
+        let windows = job.ranks.remove(0).windows;
+        rig.armed(|| windows.close())
+    });
+    assert_snapshot!(absorbed(report).join(" "), @"");
+}
