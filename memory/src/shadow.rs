@@ -159,9 +159,11 @@ impl ShadowPool {
         bytes: &[u8],
         stream: Stream,
     ) -> Result<()> {
-        self.twin(object)?[offset..][..bytes.len()].copy_from_slice(bytes);
+        let found = self.objects.get_mut(&object).ok_or(unknown(object))?;
+        let part = &mut found.twin[offset..][..bytes.len()];
+        part.copy_from_slice(bytes);
         self.process
-            .start_upload(object.offset(offset), bytes, stream)
+            .start_upload(object.offset(offset), part, stream)
     }
 
     fn choose_source(&self) -> Result<Source> {

@@ -104,7 +104,10 @@ fn v2_the_domain_is_our_cluster_and_the_clique_our_part_of_it(rig: Rig) {
         figures(checked(&rig, 4, &peers).unwrap()),
         (true, vec![0, 3, 4, 5], Some(2), 5)
     );
-    assert_snapshot!(rig.take_logs(), @"");
+    assert_snapshot!(rig.take_logs(), @"
+    INFO NCCL_CUMEM_ENABLE is set to 1
+    INFO MNNVL is on: a clique of 4 in a domain of 5
+    ");
 }
 
 #[rstest]
@@ -145,7 +148,19 @@ fn v5_the_probe_allocates_exports_and_frees(rig: Rig) {
         next(call)
     });
     let (_found, calls) = rig.record(|| check(&comm, Some(&manager), true).unwrap());
-    assert_snapshot!(vmm_calls(calls), @"");
+    assert_snapshot!(vmm_calls(calls), @"
+    hip.granularity(Device(0) Fabric uncached rdma, Minimum) -> 4096
+    hip.mem_create(2097152, Device(0) Fabric uncached rdma) -> mem#0
+    hip.address_reserve(2097152, 4096) -> va#0
+    hip.mem_map(va#0, 2097152, mem#0)
+    hip.mem_set_access(va#0, 2097152, Device(0) rw)
+    hip.mem_retain(va#0) -> mem#0
+    hip.mem_export(mem#0, Fabric) -> fabric
+    hip.mem_release(mem#0)
+    hip.mem_unmap(va#0, 2097152)
+    hip.mem_release(mem#0)
+    hip.address_free(va#0, 2097152)
+    ");
     assert_eq!(manager.totals(), Default::default());
 }
 
@@ -161,7 +176,10 @@ fn v5_a_failed_probe_warns_and_is_a_system_error(rig: Rig) {
     );
     let _refused = rig.on::<calls::MemExport>().fail(HipError(12345));
     assert_eq!(status(checked(&rig, 0, &pair())), Err(Status::System));
-    assert_snapshot!(rig.take_logs().warnings().join("\n"), @"");
+    assert_snapshot!(rig.take_logs().warnings().join("\n"), @"
+    MNNVL: could not create physical memory: HIP error 801 (operation not supported)
+    MNNVL: could not export memory: HIP error 12345
+    ");
 }
 
 #[rstest]
@@ -194,6 +212,7 @@ fn a_failed_check_changes_nothing() {
     });
     let got_past = [
         "hip.exchange_capture_mode",
+        "hip.get_device",
         "hip.mem_release",
         "hip.stream_priority_range",
     ];

@@ -1,11 +1,9 @@
 //! A block of GPU memory, and the ways that it is freed (A16, A17, A20).
 
-use std::mem;
-
 use ginproof_seams::DevicePtr;
-use ginproof_seams::hip::{HandleType, Shareable};
+use ginproof_seams::hip::{Handle, HandleType, Shareable};
 
-use super::Allocators;
+use super::{Allocators, Segment};
 use crate::Error;
 use crate::error::{Attempt, Result, or_warn, require};
 use crate::held::{Mapping, Plain, Reservation, Resource};
@@ -13,17 +11,23 @@ use crate::manager::{Left, Tracked};
 
 /// GPU memory. It is freed by [`Block::free`], which reports a failure, or else on drop,
 /// which logs it.
+///
+/// A block that was allocated here knows its size and its handle, so no query can stop it
+/// from being freed. One that was adopted asks the runtime for them.
 #[must_use = "the memory is freed when its block is dropped"]
 pub struct Block {
     process: Allocators,
     address: DevicePtr,
+    /// 0 if it was adopted.
     bytes: usize,
+    handle: Option<Handle>,
     backing: Backing,
     /// How many are still to be freed.
     segments: usize,
     /// The bytes of the segments that are gone, while the reservation is not.
     unmapped: usize,
-    counted: bool,
+    /// The device that it was counted on, if it was.
+    counted: Option<i32>,
     tracked: Option<Tracked>,
 }
 
@@ -59,10 +63,11 @@ impl Block {
             process: process.clone(),
             address,
             bytes: 0,
+            handle: None,
             backing,
             segments,
             unmapped: 0,
-            counted: false,
+            counted: None,
             tracked: None,
         }
     }
@@ -72,13 +77,18 @@ impl Block {
         self
     }
 
-    pub(super) fn counted(self, device: i32) -> Self {
-        self.process.0.tracker.count(device, self.bytes);
-        self.already_counted()
+    pub(super) fn holding(mut self, handle: Handle) -> Self {
+        self.handle = Some(handle);
+        self
     }
 
-    pub(super) fn already_counted(mut self) -> Self {
-        self.counted = true;
+    pub(super) fn counted(self, device: i32) -> Self {
+        self.process.0.tracker.count(device, self.bytes);
+        self.already_counted(device)
+    }
+
+    pub(super) fn already_counted(mut self, device: i32) -> Self {
+        self.counted = Some(device);
         self
     }
 
@@ -104,7 +114,7 @@ impl Block {
     /// VMM memory in a form that another rank can import, as the type that it was created
     /// for. A descriptor is the caller's to close.
     pub fn export(&self, handle_type: HandleType) -> Result<Shareable> {
-        // The handle changes with each resume, so it is not kept.
+        // The handle changes with each resume, so ours may be stale.
         let handle = self.process.retain(self.address)?;
         let exported = self.process.hip().mem_export(handle.get(), handle_type);
         exported.trying_to("export memory")
@@ -123,69 +133,79 @@ impl Block {
         if self.is_freed() || self.process.is_exiting() {
             return Ok(());
         }
-        let _relaxed = self.process.relax()?;
-        let device = self.process.current_device()?;
+        let _relaxed = or_warn(self.process.relax());
         match self.backing {
-            Backing::Mapped(role) => self.free_mapped(role, device),
-            Backing::Plain | Backing::Nothing => self.free_plain(device),
+            Backing::Mapped(role) => self.free_mapped(role),
+            Backing::Plain | Backing::Nothing => self.free_plain(),
         }
     }
 
-    fn free_plain(&mut self, device: i32) -> Result<()> {
-        let segment = self.process.segment_at(self.address)?;
+    fn free_plain(&mut self) -> Result<()> {
+        let segment = self.segment_at(self.address)?;
         require(self.segments <= 1, Error::SegmentsWithoutVmm(self.segments))?;
         self.backing = Backing::Nothing;
         Plain(self.address).release(&self.process)?;
         if segment.start == self.address {
-            self.uncount(device, segment.bytes);
+            self.uncount(segment.bytes);
         }
         Ok(())
     }
 
-    fn free_mapped(&mut self, role: Role, device: i32) -> Result<()> {
+    fn free_mapped(&mut self, role: Role) -> Result<()> {
         self.process.require_device_vmm()?;
         let left = self.tracked.as_ref().map(Tracked::untrack).transpose()?;
         self.tracked = None;
-        match left.unwrap_or(Left::Mapping) {
+        match left.unwrap_or(Left::Mapping(None)) {
             Left::Nothing => {
                 self.backing = Backing::Nothing;
-                self.uncount(device, self.bytes);
+                self.uncount(self.bytes);
                 return Ok(());
             }
             Left::Reservation => (self.segments, self.unmapped) = (0, self.bytes),
-            Left::Mapping if role == Role::Imported && self.process.keeps_peer_mappings() => {
+            Left::Mapping(_) if role == Role::Imported && self.process.keeps_peer_mappings() => {
                 self.backing = Backing::Nothing;
                 return Ok(());
             }
-            Left::Mapping => {}
+            Left::Mapping(current) => self.handle = current.or(self.handle),
         }
+        let mut released = Ok(());
         while self.segments != 0 {
-            self.unmap_next(role)?;
+            if let Some(handle) = self.unmap_next(role)? {
+                released = released.and(handle.release(&self.process));
+            }
         }
         self.backing = Backing::Nothing;
-        self.uncount(device, self.unmapped);
-        Reservation(self.address, self.unmapped).release(&self.process)
+        self.uncount(self.unmapped);
+        released.and(Reservation(self.address, self.unmapped).release(&self.process))
     }
 
-    fn unmap_next(&mut self, role: Role) -> Result<()> {
-        let (process, at) = (&self.process, self.address.offset(self.unmapped));
-        let mut handle = None;
-        if role == Role::Owned {
+    /// Gives the segment's handle, if that is ours to release.
+    fn unmap_next(&mut self, role: Role) -> Result<Option<Handle>> {
+        let (mut handle, at) = (self.handle, self.address.offset(self.unmapped));
+        if role == Role::Owned && handle.is_none() {
             // Retaining is the only way from an address to its handle.
-            let retained = process.retain(at)?;
+            let retained = self.process.retain(at)?;
             handle = Some(retained.get());
             retained.close()?;
         }
-        let segment = process.segment_at(at)?;
+        let segment = self.segment_at(at)?;
         require(segment.start == at, Error::NotABase(at))?;
-        Mapping(at, segment.bytes).release(process)?;
+        Mapping(at, segment.bytes).release(&self.process)?;
         self.segments -= 1;
         self.unmapped += segment.bytes;
-        handle.map_or(Ok(()), |handle| handle.release(process))
+        Ok(handle)
     }
 
-    fn uncount(&mut self, device: i32, bytes: usize) {
-        if mem::take(&mut self.counted) {
+    fn segment_at(&self, start: DevicePtr) -> Result<Segment> {
+        match self.bytes {
+            0 => self.process.segment_at(start),
+            bytes => Ok(Segment { start, bytes }),
+        }
+    }
+
+    fn uncount(&self, bytes: usize) {
+        if let Some(counted_on) = self.counted {
+            let device = or_warn(self.process.current_device()).unwrap_or(counted_on);
             self.process.0.tracker.uncount(device, bytes);
         }
     }

@@ -58,13 +58,13 @@ impl Allocators {
         self.adopted(address, segments)
     }
 
-    pub(super) fn adopted(&self, address: DevicePtr, segments: usize) -> Block {
+    fn adopted(&self, address: DevicePtr, segments: usize) -> Block {
         if address == DevicePtr::NULL {
             Block::empty(self)
         } else if self.cumem() {
-            Block::mapped(self, address, Role::Owned, segments).already_counted()
+            Block::mapped(self, address, Role::Owned, segments).already_counted(0)
         } else {
-            Block::plain(self, address, segments).already_counted()
+            Block::plain(self, address, segments).already_counted(0)
         }
     }
 
@@ -74,6 +74,6 @@ impl Allocators {
     ///
     /// As for [`Allocators::adopt`].
     pub unsafe fn adopt_imported(&self, address: DevicePtr, segments: usize) -> Block {
-        Block::mapped(self, address, Role::Imported, segments).already_counted()
+        Block::mapped(self, address, Role::Imported, segments).already_counted(0)
     }
 }

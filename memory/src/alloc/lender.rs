@@ -1,6 +1,7 @@
 //! The allocators behind the allocator seam, where memory goes by its address alone.
 
 use std::collections::HashMap;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 
 use ginproof_seams::alloc::{Allocator, Mapped};
@@ -16,8 +17,9 @@ const NO_GDRCOPY: Error = Error::Usage("these allocators have no GDRCopy");
 
 struct Lender {
     process: Allocators,
-    /// Blocks whose free failed. They know how far it got, and try again when we go.
-    half_freed: Mutex<HashMap<DevicePtr, Block>>,
+    /// The device blocks that are out. Those that never come back must stay, for a NIC may
+    /// be writing to them.
+    lent: Mutex<HashMap<DevicePtr, ManuallyDrop<Block>>>,
 }
 
 impl Allocators {
@@ -26,7 +28,7 @@ impl Allocators {
         let seams = self.0.seams.clone();
         let allocator = Arc::new(Lender {
             process: self.clone(),
-            half_freed: Mutex::default(),
+            lent: Mutex::default(),
         });
         Host {
             hip: seams.hip,
@@ -38,13 +40,20 @@ impl Allocators {
 }
 
 impl Lender {
-    fn take_back(&self, address: DevicePtr) -> Result<(), Status> {
-        let half_freed = self.half_freed.lock().remove(&address);
-        let mut block = half_freed.unwrap_or_else(|| self.process.adopted(address, 1));
-        let freed = block.free();
+    fn lend(&self, block: Block) -> DevicePtr {
+        let address = block.address();
         if !block.is_freed() {
-            self.half_freed.lock().insert(address, block);
+            self.lent.lock().insert(address, ManuallyDrop::new(block));
         }
+        address
+    }
+
+    /// A block whose free fails half way is still out, and knows how far it got.
+    fn take_back(&self, address: DevicePtr) -> Result<(), Status> {
+        let (lent, problem) = (self.lent.lock().remove(&address), "was not allocated here");
+        let mut block = ManuallyDrop::into_inner(lent.ok_or(Error::Address { address, problem })?);
+        let freed = block.free();
+        self.lend(block);
         Ok(freed?)
     }
 }
@@ -61,7 +70,7 @@ unsafe impl Allocator for Lender {
     }
 
     fn device(&self, bytes: usize) -> Result<DevicePtr, Status> {
-        Ok(self.process.device(bytes, Fill::Zeroed, None)?.into_raw())
+        Ok(self.lend(self.process.device(bytes, Fill::Zeroed, None)?))
     }
 
     fn has_gdrcopy(&self) -> bool {

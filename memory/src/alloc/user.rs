@@ -13,8 +13,6 @@ use crate::held::{Held, Placed, Plain};
 pub struct UserBuffer {
     process: Allocators,
     address: DevicePtr,
-    /// Once it has been looked up, which can't be done after a free that got half way.
-    device: Option<i32>,
     backing: Backing,
 }
 
@@ -66,7 +64,6 @@ impl Allocators {
         UserBuffer {
             process: self.clone(),
             address,
-            device: None,
             backing,
         }
     }
@@ -89,9 +86,7 @@ impl UserBuffer {
         }
         let saved = self.process.save_device()?;
         if self.address != DevicePtr::NULL {
-            let device = self.device.map_or_else(|| self.look_up_device(), Ok)?;
-            self.device = Some(device);
-            self.process.set_device(device)?;
+            self.process.set_device(self.look_up_device()?)?;
         }
         self.backing.free()?;
         saved.close()

@@ -108,10 +108,10 @@ impl Allocators {
         Block::mapped(self, address, Role::Imported, 1).sized(bytes)
     }
 
-    /// The block frees the handle too, which it finds again by the address (A16).
     pub(super) fn block_of(&self, Fresh { placed, handle }: Fresh) -> Block {
-        let (Placed(address, bytes), _) = (placed.keep(), handle.keep());
-        Block::mapped(self, address, Role::Owned, 1).sized(bytes)
+        let Placed(address, bytes) = placed.keep();
+        let block = Block::mapped(self, address, Role::Owned, 1);
+        block.sized(bytes).holding(handle.keep())
     }
 
     pub(super) fn create_and_map(

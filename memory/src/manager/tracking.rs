@@ -30,7 +30,8 @@ pub(crate) struct Tracked {
 
 /// What a block still has to free once it is untracked (A17).
 pub(crate) enum Left {
-    Mapping,
+    /// With the handle that a local entry has now.
+    Mapping(Option<Handle>),
     Reservation,
     Nothing,
 }
@@ -64,7 +65,7 @@ impl Tracking<'_> {
 impl Tracked {
     pub fn untrack(&self) -> Result<Left> {
         let Some(mut books) = self.books.as_deref().map(Mutex::lock) else {
-            return Ok(Left::Mapping);
+            return Ok(Left::Mapping(None));
         };
         if self.kind == Kind::Persist {
             *books.totals.of(self.kind, self.imported) -= self.at.bytes;
@@ -72,8 +73,9 @@ impl Tracked {
         if books.adopt_if_suspended(self.at.address) {
             return Ok(Left::Nothing);
         }
+        let handle = books.local(self.at.address).map(|local| local.handle);
         Ok(match books.untrack(self.at.address)?.state {
-            State::Active => Left::Mapping,
+            State::Active => Left::Mapping(handle.ok()),
             State::Released => Left::Reservation,
         })
     }
@@ -115,7 +117,11 @@ impl Manager {
 
     /// Forgets memory from [`Manager::track`] or [`Manager::track_import`], with its backup
     /// and its descriptor. Persistent memory has no entry, and stays in the totals.
-    pub fn untrack(&self, address: DevicePtr) -> Result<Untracked> {
+    ///
+    /// # Safety
+    ///
+    /// No [`Block`] may own the memory, for it would not learn what a suspend has done.
+    pub unsafe fn untrack(&self, address: DevicePtr) -> Result<Untracked> {
         self.with_books(Ok(Untracked::UNKNOWN), |books| books.untrack(address))
     }
 

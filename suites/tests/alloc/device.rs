@@ -50,21 +50,28 @@ fn a19_zeroing_on_the_callers_stream_is_not_waited_for(rig: Rig) {
 }
 
 #[rstest]
-fn a20_a_free_asks_for_the_range_first(rig: Rig) {
+fn a20_a_free_by_address_asks_for_the_range_first(rig: Rig) {
     let process = rig.allocators();
     let start = process.device(100, Fill::Raw, None).unwrap().into_raw();
     // SAFETY: the memory is ours.
     let mut block = unsafe { process.adopt(start, 1) };
     let (_, calls) = rig.record(|| block.free().and(block.free()).unwrap());
-    assert_snapshot!(calls, @"");
+    assert_snapshot!(calls, @"
+    hip.exchange_capture_mode(Relaxed) -> Global
+    hip.address_range(dev#0) -> dev#0, 100
+    hip.free(dev#0)
+    hip.get_device() -> 0
+    hip.exchange_capture_mode(Global) -> Relaxed
+    ");
     assert_eq!(process.usage(0), NOTHING);
 }
 
 #[rstest]
 fn a20_only_a_base_address_is_uncounted(rig: Rig) {
     let process = rig.allocators();
-    let mut block = process.device(100, Fill::Raw, None).unwrap();
-    let earlier = DevicePtr(block.address().0 - 8);
+    let start = process.device(100, Fill::Raw, None).unwrap().into_raw();
+    // SAFETY: the memory is ours.
+    let (mut block, earlier) = (unsafe { process.adopt(start, 1) }, DevicePtr(start.0 - 8));
     let _inside = rig.on::<calls::AddressRange>().returns(Ok((earlier, 108)));
     assert_eq!((block.free(), process.usage(0).blocks), (Ok(()), 1));
 }

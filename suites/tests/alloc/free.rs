@@ -26,7 +26,19 @@ fn a16_owned_memory_goes_by_segment_and_its_addresses_at_once(rig: Rig) {
     let process = rig.vmm_allocators();
     let mut block = two_segments(&rig, &process, false);
     let (_, calls) = rig.record(|| block.free().unwrap());
-    assert_snapshot!(vmm_calls(calls), @"");
+    assert_snapshot!(vmm_calls(calls), @"
+    hip.mem_retain(va#0) -> mem#0
+    hip.mem_release(mem#0)
+    hip.address_range(va#0) -> va#0, 4096
+    hip.mem_unmap(va#0, 4096)
+    hip.mem_release(mem#0)
+    hip.mem_retain(va#0+4096) -> mem#1
+    hip.mem_release(mem#1)
+    hip.address_range(va#0+4096) -> va#0+4096, 8192
+    hip.mem_unmap(va#0+4096, 8192)
+    hip.mem_release(mem#1)
+    hip.address_free(va#0, 12288)
+    ");
     assert_eq!(
         process.usage(0),
         Usage {
@@ -40,7 +52,33 @@ fn a16_owned_memory_goes_by_segment_and_its_addresses_at_once(rig: Rig) {
 fn a16_imported_memory_is_only_unmapped(rig: Rig) {
     let mut block = two_segments(&rig, &rig.allocators(), true);
     let (_, calls) = rig.record(|| block.free().unwrap());
-    assert_snapshot!(vmm_calls(calls), @"");
+    assert_snapshot!(vmm_calls(calls), @"
+    hip.address_range(va#0) -> va#0, 4096
+    hip.mem_unmap(va#0, 4096)
+    hip.address_range(va#0+4096) -> va#0+4096, 8192
+    hip.mem_unmap(va#0+4096, 8192)
+    hip.address_free(va#0, 12288)
+    ");
+}
+
+#[rstest]
+fn a16_a_block_that_was_allocated_here_needs_no_query(rig: Rig) {
+    let block = rig.allocators().vmm(1, HandleType::PosixFd, None).unwrap();
+    let calls = vmm_calls(rig.record(|| drop(block)).1);
+    assert_eq!(
+        calls.names(),
+        ["hip.mem_unmap", "hip.mem_release", "hip.address_free"]
+    );
+}
+
+#[rstest]
+fn a16_a_handle_that_cannot_be_released_does_not_stop_the_rest(rig: Rig) {
+    let mut block = two_segments(&rig, &rig.vmm_allocators(), false);
+    let _stuck = fail(&rig, "release", 2);
+    assert_eq!(
+        (status(block.free()), rig.ledger().live()),
+        (Err(Status::Hip), vec!["mem#0".into()])
+    );
 }
 
 #[rstest]
@@ -96,5 +134,7 @@ fn b2_owned_memory_that_is_still_mapped_keeps_its_addresses(
     #[values("retain", "release", "range", "unmap")] call: &str,
     #[values(1, 2)] nth: usize,
 ) {
+    // A segment's second release comes once it is unmapped.
+    let nth = if call == "release" { 2 * nth - 1 } else { nth };
     keeps_its_addresses_until_a_second_try(&rig, false, call, nth);
 }

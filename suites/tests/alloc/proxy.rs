@@ -66,16 +66,25 @@ fn the_seams_device_memory_is_zeroed(rig: Rig) {
 }
 
 #[rstest]
-fn a_free_that_failed_half_way_goes_on_from_there(rig: Rig, #[values(true, false)] asked: bool) {
+fn a_free_that_failed_can_be_made_again_and_one_that_worked_cannot(rig: Rig) {
     let allocator = rig.vmm_allocators().host().allocator;
     let block = allocator.device(8).unwrap();
-    let _stuck = rig.on::<calls::MemRelease>().nth(2).fail(BROKEN);
-    // SAFETY: the block is ours until a free succeeds.
-    let free = || unsafe { allocator.free_device(block) };
-    assert_eq!((free(), rig.ledger().live().len()), (Err(Status::Hip), 2));
-    if asked {
-        assert_eq!((free(), rig.ledger().live().len()), (Ok(()), 1));
-    }
+    let _stuck = rig.on::<calls::MemUnmap>().once().fail(BROKEN);
+    // SAFETY: the block is ours until a free succeeds, and the next is refused.
+    let free = || {
+        (
+            unsafe { allocator.free_device(block) },
+            rig.ledger().live().len(),
+        )
+    };
+    assert_eq!(
+        [free(), free(), free()],
+        [
+            (Err(Status::Hip), 3),
+            (Ok(()), 0),
+            (Err(Status::Internal), 0)
+        ]
+    );
 }
 
 #[rstest]

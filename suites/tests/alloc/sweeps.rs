@@ -123,5 +123,5 @@ fn frees(#[values("plain", "owned", "imported")] kind: &str) {
         assert!(rig.record(|| drop(block)).1.names().is_empty());
         first
     });
-    assert_eq!(absorbed(report), [MODE]);
+    assert_eq!(absorbed(report), [MODE, "hip.get_device"]);
 }

@@ -4,11 +4,18 @@ use std::sync::Arc;
 
 use ginproof_fakes::bootstrap::Ranks;
 use ginproof_fakes::group::FakeGroup;
-pub use ginproof_memory::manager::{Allocation, Kind, Manager, Origin, SUSPEND_MEM, Stat, State};
+pub use ginproof_memory::manager::{
+    Allocation, Kind, Manager, Origin, SUSPEND_MEM, Stat, State, Untracked,
+};
 use ginproof_memory::{Block, Peer};
 use ginproof_seams::group::Group;
 
 use crate::support::*;
+
+pub fn untrack(manager: &Manager, address: DevicePtr) -> Result<Untracked, Error> {
+    // SAFETY: the tests untrack only memory that they own themselves.
+    unsafe { manager.untrack(address) }
+}
 
 pub struct Rank {
     pub process: Allocators,

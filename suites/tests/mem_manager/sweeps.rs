@@ -196,5 +196,8 @@ fn a_tracked_free_that_fails_is_untracked_once(#[values(Kind::Persist, Kind::Off
         );
         first
     });
-    assert_eq!(absorbed(report), ["hip.exchange_capture_mode"]);
+    assert_eq!(
+        absorbed(report),
+        ["hip.exchange_capture_mode", "hip.get_device"]
+    );
 }

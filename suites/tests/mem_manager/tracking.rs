@@ -2,7 +2,7 @@
 
 use ginproof_fakes::heap::Allocate;
 use ginproof_memory::Fill;
-use ginproof_memory::manager::{ByKind, Totals, Untracked};
+use ginproof_memory::manager::{ByKind, Totals};
 use ginproof_seams::hip::{Handle, Shareable};
 
 use crate::job::*;
@@ -46,10 +46,7 @@ fn m1_a_disabled_manager_tracks_nothing_and_refuses_the_rest(rig: Rig) {
     let (manager, block) = (&rank.manager, rank.block(Kind::Offload, 1));
     assert_eq!(track(manager, Kind::Scratch, at(0, 1)), Ok(()));
     assert_eq!(manager.mark_exported(DevicePtr(8), 1), Ok(()));
-    assert_eq!(
-        manager.untrack(block.address()).unwrap().kind,
-        Kind::Persist
-    );
+    assert_eq!(untrack(manager, DevicePtr(8)).unwrap().kind, Kind::Persist);
     assert_eq!(
         (manager.state(block.address()), manager.totals()),
         (None, Totals::default())
@@ -109,7 +106,11 @@ fn m3_only_a_local_entry_can_be_exported_and_to_each_peer_once(rig: Rig) {
     assert_eq!([(8, 1), (8, 2)].map(mark), [Ok(()); 2]);
     let errors = [(8, 1), (16, 1), (24, 1)].map(|call| mark(call).unwrap_err());
     assert_eq!(errors.map(Error::status), [Status::Internal; 3]);
-    assert_snapshot!(errors.map(|error| error.to_string()).join("\n"), @"");
+    assert_snapshot!(errors.map(|error| error.to_string()).join("\n"), @"
+    0x8 is exported to that rank already
+    0x10 is imported
+    0x18 has no entry
+    ");
 }
 
 #[rstest]
@@ -126,9 +127,9 @@ fn m4_untracking_reports_the_entry_and_lowers_its_total(rig: Rig) {
             bytes,
         })
     };
-    assert_eq!(manager.untrack(DevicePtr(8)), active(Kind::Offload, 3));
-    assert_eq!(manager.untrack(DevicePtr(24)), active(Kind::Scratch, 7));
-    assert_eq!(manager.untrack(DevicePtr(8)), active(Kind::Persist, 0));
+    assert_eq!(untrack(&manager, DevicePtr(8)), active(Kind::Offload, 3));
+    assert_eq!(untrack(&manager, DevicePtr(24)), active(Kind::Scratch, 7));
+    assert_eq!(untrack(&manager, DevicePtr(8)), active(Kind::Persist, 0));
     let totals = manager.totals();
     assert_eq!(
         (totals.local, totals.imported),
@@ -151,7 +152,7 @@ fn m4_untracking_a_released_entry_frees_its_backup(rig: Rig) {
     }
     .unwrap();
     rank.suspend().unwrap();
-    let (untracked, calls) = rig.record(|| rank.manager.untrack(start).unwrap());
+    let (untracked, calls) = rig.record(|| untrack(&rank.manager, start).unwrap());
     assert_eq!(
         (untracked.state, calls.only(&["hip."]).names()),
         (State::Released, vec!["hip.host_free"])

@@ -77,8 +77,11 @@ pub fn jammed(calls: &Calls) -> bool {
         "close",
         "capture_mode",
     ];
-    let mut failed = calls.entries().iter().filter(|entry| entry.injected);
-    failed.any(|entry| RELEASES.iter().any(|word| entry.name.contains(word)))
+    // After the first failure, a copy may be the one that takes a window off the GPU's table.
+    const COPIES: [&str; 2] = ["hip.memcpy_async", "hip.stream_synchronize"];
+    let failed = || calls.entries().iter().filter(|entry| entry.injected);
+    failed().any(|entry| RELEASES.iter().any(|word| entry.name.contains(word)))
+        || failed().skip(1).any(|entry| COPIES.contains(&entry.name))
 }
 
 /// One run of a sweep: `operation`, armed. If that fails, `state` must be as before unless

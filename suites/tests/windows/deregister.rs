@@ -11,7 +11,23 @@ fn w16_w17_the_calls_of_a_deregistration(rig: Rig) {
     let job = Job::active(&rig, apart(2));
     let window = job.windows(&[&[Gpu(1)]])[0];
     let (_, calls) = rig.record(|| job.ranks[0].windows.deregister(window).unwrap());
-    assert_snapshot!(calls.only(&["hip.", "rma.", "registry.", "bootstrap."]), @"");
+    assert_snapshot!(calls.only(&["hip.", "rma.", "registry.", "bootstrap."]), @"
+    hip.get_device() -> 1
+    hip.set_device(0)
+    hip.stream_create(NonBlocking) -> stream#4
+    rma.deregister(coll#1, mr#1)
+    rma.deregister(coll#2, mr#2)
+    rma.deregister(coll#4, mr#4)
+    rma.deregister(coll#7, mr#7)
+    registry.unbind(va#2)
+    hip.mem_unmap(va#2, 4096)
+    hip.mem_release(mem#0)
+    hip.memcpy_async(dev#5, addr?7, 24, HostToDevice, stream#4)
+    hip.stream_synchronize(stream#4)
+    registry.deregister(local#0)
+    hip.stream_destroy(stream#4)
+    hip.set_device(1)
+    ");
     assert_eq!(job.ranks[0].windows.offsets(), [0; 0]);
 }
 
@@ -90,7 +106,30 @@ fn w18_closing_destroys_the_windows_that_are_left_and_then_the_flat_range(rig: R
     } = job.ranks.remove(0);
     let (directory, slice) = (windows.directory(), windows.info(made[0]).unwrap().team[0]);
     let (_, calls) = rig.record(|| windows.close().unwrap());
-    assert_snapshot!(calls.only(&["hip.", "rma.", "registry."]), @"");
+    assert_snapshot!(calls.only(&["hip.", "rma.", "registry."]), @"
+    rma.deregister(coll#0, mr#2)
+    rma.deregister(coll#1, mr#3)
+    registry.unbind(va#1+2097152)
+    hip.mem_unmap(va#1+2097152, 4096)
+    hip.mem_release(mem#1)
+    registry.deregister(local#1)
+    rma.deregister(coll#0, mr#0)
+    rma.deregister(coll#1, mr#1)
+    registry.unbind(va#1)
+    hip.mem_unmap(va#1, 4096)
+    hip.mem_release(mem#0)
+    registry.deregister(local#0)
+    rma.close_coll(coll#0)
+    rma.close_coll(coll#1)
+    hip.free_async(dev#0, null)
+    hip.free_async(dev#1, null)
+    hip.free_async(dev#2, null)
+    hip.stream_synchronize(null)
+    hip.pool_destroy(pool#0)
+    hip.get_device() -> 0
+    hip.device_properties(0) -> gfx942:sramecc+:xnack-
+    hip.address_free(va#1, 4294967296)
+    ");
     assert_eq!(
         (directory.own_address(slice), process.window_range(made[0])),
         (None, None)

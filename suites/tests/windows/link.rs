@@ -142,7 +142,13 @@ fn w6_gin_is_connected_once_and_then_registers_every_memory_newest_first(rig: Ri
 
     let (_, calls) =
         rig.record(|| [8, 0].map(|bytes| rank.create_device_comm(bytes, true).unwrap()));
-    assert_snapshot!(calls.only(&["rma.connect", "rma.register"]), @"");
+    assert_snapshot!(calls.only(&["rma.connect", "rma.register"]), @"
+    rma.connect(listener#0, [1], 0, none) -> coll#0
+    rma.register(coll#0, va#1+4194304, 2097152) -> mr#0
+    rma.register(coll#0, buf1, 4096) -> mr#1
+    rma.register(coll#0, buf0, 4096) -> mr#2
+    rma.register(coll#0, buf0+4096, 8192) -> mr#3
+    ");
     let slot = |segment: usize| [rank.info(old).gin[segment][0].0, 0, 0, 0];
     let refreshed = descriptor(&rig, old);
     assert_eq!(

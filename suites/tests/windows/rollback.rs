@@ -65,7 +65,23 @@ fn w12_w13_a_half_registered_segment_gives_back_the_slots_that_it_filled(rig: Ri
     let _second_of_second = rig.on::<Register>().nth(4).fail(Status::Timeout);
     let (results, calls) = rig.record(|| job.register(&buffers));
     assert_eq!(status(results[0]), Err(Status::Timeout));
-    assert_snapshot!(undoing(calls), @"");
+    assert_snapshot!(undoing(calls), @"
+    rma.register(coll#0, buf0, 4096) -> mr#0
+    rma.register(coll#1, buf0, 4096) -> mr#1
+    rma.register(coll#0, buf0+4096, 4096) -> mr#2
+    rma.register(coll#1, buf0+4096, 4096) -> Timeout (injected)
+    rma.deregister(coll#0, mr#0)
+    rma.deregister(coll#1, mr#1)
+    rma.deregister(coll#0, mr#2)
+    registry.unbind(va#1)
+    hip.mem_unmap(va#1, 4096)
+    hip.mem_unmap(va#1+4096, 4096)
+    hip.mem_unmap(va#1+8192, 4096)
+    hip.mem_release(mem#0)
+    hip.mem_release(mem#1)
+    hip.mem_release(mem#2)
+    registry.deregister(local#0)
+    ");
 }
 
 #[rstest]
@@ -113,7 +129,16 @@ fn w12_w15_a_failed_last_barrier_undoes_everything_once(rig: Rig) {
         (status(results[0]), table(&rig, rank)),
         (Err(Status::Timeout), vec![[0; 3]; 32])
     );
-    assert_snapshot!(undoing(calls), @"");
+    assert_snapshot!(undoing(calls), @"
+    rma.register(coll#0, buf0, 4096) -> mr#0
+    rma.register(coll#1, buf0, 4096) -> mr#1
+    rma.deregister(coll#0, mr#0)
+    rma.deregister(coll#1, mr#1)
+    registry.unbind(va#1)
+    hip.mem_unmap(va#1, 4096)
+    hip.mem_release(mem#0)
+    registry.deregister(local#0)
+    ");
 }
 
 #[rstest]

@@ -81,7 +81,14 @@ fn w8_a_host_segment_on_any_rank_needs_equal_sizes_on_all(rig: Rig) {
 fn w9_w11_segments_register_in_order_on_each_connection_in_order(rig: Rig) {
     let job = Job::active(&rig, one_host(1));
     let (_, calls) = rig.record(|| job.windows(&[&[Gpu(1), Host(2), Gpu(3)]]));
-    assert_snapshot!(calls.only(&["rma."]), @"");
+    assert_snapshot!(calls.only(&["rma."]), @"
+    rma.register(coll#0, buf0, 4096) -> mr#0
+    rma.register(coll#1, buf0, 4096) -> mr#1
+    rma.register(coll#0, buf0+4096, 8192) -> mr#2
+    rma.register(coll#1, buf0+4096, 8192) -> mr#3
+    rma.register(coll#0, buf0+12288, 12288) -> mr#4
+    rma.register(coll#1, buf0+12288, 12288) -> mr#5
+    ");
 }
 
 #[rstest]

@@ -121,7 +121,7 @@ fn creating_a_device_communicator() {
         })
     }
     let report = swept(job, &[Gpu(1)], |rank, _| rank.create_device_comm(8, true));
-    assert_snapshot!(absorbed(report).join(" "), @"");
+    assert_snapshot!(absorbed(report).join(" "), @"hip.exchange_capture_mode hip.set_device hip.stream_destroy hip.stream_priority_range rma.close_listener");
 }
 
 #[test]
@@ -152,7 +152,7 @@ fn deregistering() {
         }
         first
     });
-    assert_snapshot!(absorbed(report).join(" "), @"");
+    assert_snapshot!(absorbed(report).join(" "), @"hip.mem_release hip.mem_unmap hip.set_device hip.stream_destroy registry.unbind");
 }
 
 #[test]
@@ -164,5 +164,5 @@ fn closing() {
         let windows = job.ranks.remove(0).windows;
         rig.armed(|| windows.close())
     });
-    assert_snapshot!(absorbed(report).join(" "), @"");
+    assert_snapshot!(absorbed(report).join(" "), @"hip.device_properties hip.get_device hip.mem_release hip.mem_unmap registry.unbind rma.close_coll");
 }
