@@ -22,7 +22,7 @@ fn w16_w17_the_calls_of_a_deregistration(rig: Rig) {
     registry.unbind(va#2)
     hip.mem_unmap(va#2, 4096)
     hip.mem_release(mem#0)
-    hip.memcpy_async(dev#5, addr?7, 24, HostToDevice, stream#4)
+    hip.memcpy_async(dev#5, heap#7, 24, HostToDevice, stream#4)
     hip.stream_synchronize(stream#4)
     registry.deregister(local#0)
     hip.stream_destroy(stream#4)

@@ -41,13 +41,13 @@ fn the_stages_of_a_registration(rig: Rig) {
     hip.memset_async(dev#0, 0, 5632, stream#1)
     hip.malloc_from_pool_async(3072, pool#0, stream#1) -> dev#1
     hip.memset_async(dev#1, 0, 3072, stream#1)
-    hip.memcpy_async(dev#1, addr?0, 48, HostToDevice, stream#1)
-    hip.memcpy_async(dev#0, addr?1, 88, HostToDevice, stream#1)
+    hip.memcpy_async(dev#1, heap#2, 48, HostToDevice, stream#1)
+    hip.memcpy_async(dev#0, heap#1, 88, HostToDevice, stream#1)
     hip.malloc_from_pool_async(53248, pool#0, stream#1) -> dev#2
     hip.memset_async(dev#2, 0, 53248, stream#1)
-    hip.memcpy_async(dev#2, addr?2, 776, HostToDevice, stream#1)
+    hip.memcpy_async(dev#2, heap#3, 776, HostToDevice, stream#1)
     hip.stream_synchronize(stream#1)
-    hip.memcpy_async(dev#2, addr?3, 24, HostToDevice, stream#1)
+    hip.memcpy_async(dev#2, heap#3, 24, HostToDevice, stream#1)
     hip.stream_synchronize(stream#1)
     bootstrap.barrier(0..1, 48879)
     hip.stream_destroy(stream#1)
