@@ -1,0 +1,209 @@
+//! `ginproof check --plugin`, on the built-in plugin and on C that is built from the starter.
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Long enough that a busy machine is never taken for a hang.
+const PATIENT: &str = "--timeout=120";
+
+/// A folder with `my plugin.so`: the starter, with the first `from` replaced by `to`.
+fn starter_with(from: &str, to: &str) -> TempDir {
+    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../plugins/c");
+    let text = std::fs::read_to_string(sources.join("starter.c")).unwrap();
+    assert!(text.contains(from), "{from}");
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    std::fs::write(folder.path().join("edited.c"), text.replacen(from, to, 1)).unwrap();
+    let mut cc = Command::new("cc");
+    cc.args([
+        "-Wall",
+        "-Werror",
+        "-shared",
+        "-fPIC",
+        "-pthread",
+        "-o",
+        "my plugin.so",
+        "edited.c",
+    ]);
+    assert!(
+        cc.arg("-I")
+            .arg(sources)
+            .current_dir(&folder)
+            .status()
+            .unwrap()
+            .success()
+    );
+    folder
+}
+
+fn command(folder: &TempDir, flags: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_ginproof"));
+    command
+        .current_dir(folder)
+        .args(["check", "--plugin"])
+        .args(flags);
+    command
+}
+
+/// The exit status, and the standard output or else the error.
+fn check(folder: &TempDir, flags: &[&str]) -> (i32, String) {
+    let output = command(folder, flags).output().unwrap();
+    let text = if output.stdout.is_empty() {
+        output.stderr
+    } else {
+        output.stdout
+    };
+    (
+        output.status.code().unwrap(),
+        String::from_utf8(text).unwrap(),
+    )
+}
+
+#[test]
+fn the_built_in_plugin_passes_with_four_ranks() {
+    let expected = "\
+Shm: RMA v17, ranks: 4, cases: 55
+not run (1): it needs a device that advertises DMA-BUF
+
+PASS: 54 passed, 0 warned, 0 failed, 1 not run
+";
+    let outcome = check(&TempDir::new().unwrap(), &["--ranks", "4", PATIENT]);
+    assert_eq!(outcome, (0, expected.into()));
+}
+
+#[test]
+fn the_starter_passes_even_strictly() {
+    let (status, text) = check(
+        &starter_with("", ""),
+        &["my plugin.so", "--strict", "--json", PATIENT],
+    );
+    let report: Value = serde_json::from_str(&text).unwrap();
+    assert_eq!(
+        (status, &report["findings"]),
+        (0, &Value::Array(Vec::new()))
+    );
+    assert_eq!(
+        report["summary"],
+        "51 passed, 0 warned, 0 failed, 4 not run"
+    );
+    assert_eq!(report["plugin"]["versions"], serde_json::json!([15]));
+    assert_eq!(report["cases"][0]["rule"], "R1");
+}
+
+#[test]
+fn an_inferred_rule_warns_unless_strict() {
+    let folder = starter_with(".maxRecvs = 1", ".maxRecvs = 3");
+    let flags = [
+        "my plugin.so",
+        "--ranks=1",
+        "--case=devices_suit",
+        PATIENT,
+        "-v",
+    ];
+    let expected = "\
+Starter: RMA v15, ranks: 1, cases: 1
+warned  R3    the_devices_suit_the_proxy
+
+R3 (warning): rank 0: device 0 has maxRecvs 3, which is not a power of two
+  at: the_devices_suit_the_proxy
+  replay: ginproof check --plugin 'my plugin.so' --ranks 1 --timeout 120 --case the_devices_suit_the_proxy
+
+PASS: 0 passed, 1 warned, 0 failed, 0 not run
+";
+    assert_eq!(check(&folder, &flags), (0, expected.into()));
+    assert_eq!(check(&folder, &[&flags[..], &["--strict"]].concat()).0, 1);
+}
+
+#[test]
+fn a_crash_names_the_call_and_the_rank_and_shows_the_log() {
+    let crash = "if (rank == 2) WARN(\"%d%% sure\", 50), abort();\n  struct coll *c = calloc(";
+    let folder = starter_with("struct coll *c = calloc(", crash);
+    let (status, text) = check(&folder, &["my plugin.so", "--ranks=3", PATIENT]);
+    let expected = "\
+R4: rank 2 crashed with SIGABRT in connect
+  at: ranks_connect_by_copies_of_their_handles
+    | INFO RMA/Starter: 50% sure
+    also at: every_rank_registers
+";
+    assert!(status == 1 && text.contains(expected), "{text}");
+    assert!(
+        text.ends_with("FAIL: 3 passed, 3 warned, 45 failed, 4 not run\n"),
+        "{text}"
+    );
+}
+
+#[test]
+fn what_is_no_plugin_is_bad_input() {
+    let folder = TempDir::new().unwrap();
+    std::fs::write(folder.path().join("notes.so"), "not a library").unwrap();
+    let cases: [(&[&str], &str); 9] = [
+        (&["notes.so"], "cannot load ./notes.so"),
+        (&["./absent.so"], "No such file"),
+        (&["./"], "./ is not a file"),
+        (
+            &["libc.so.6"],
+            "does not export any of ncclRmaPlugin_v13 to v17",
+        ),
+        (&["--table=13"], "no table of version 13"),
+        (&["--init-net"], "does not export a NET table"),
+        (&["--case=R32"], "no case has \"R32\""),
+        (&["--ranks=65"], "more than 64 ranks need mpirun or srun"),
+        (&["--timeout=nan"], "from 0.1 to 86400"),
+    ];
+    for (flags, cause) in cases {
+        let (status, text) = check(&folder, flags);
+        assert!(
+            status == 2 && text.contains(cause),
+            "{flags:?}: {status} {text}"
+        );
+    }
+}
+
+#[test]
+fn what_did_not_run_is_no_pass() {
+    let folder = TempDir::new().unwrap();
+    for (flag, reason) in [
+        (
+            "--case=dmabuf",
+            "not-run: it needs a device that advertises DMA-BUF",
+        ),
+        (
+            "--device=1",
+            "not-run: there is no device 1: the plugin has 1",
+        ),
+    ] {
+        let (status, text) = check(&folder, &[flag, PATIENT]);
+        assert!(status == 3 && text.contains(reason), "{status} {text}");
+    }
+}
+
+#[test]
+fn under_a_launcher_rank_0_alone_reports() {
+    let folder = TempDir::new().unwrap();
+    let launch = |rank: &str| {
+        let mut command = command(&folder, &["--case=R14", PATIENT]);
+        command
+            .env("SLURM_PROCID", rank)
+            .env("SLURM_STEP_NUM_TASKS", "3");
+        command
+            .env("SLURM_STEP_NUM_NODES", "1")
+            .env("GINPROOF_MEET_DIR", folder.path());
+        command.stdout(Stdio::piped()).spawn().unwrap()
+    };
+    let outcomes = ["0", "1", "2"].map(launch).map(|process| {
+        let output = process.wait_with_output().unwrap();
+        (
+            output.status.code(),
+            String::from_utf8(output.stdout).unwrap(),
+        )
+    });
+    let report =
+        "Shm: RMA v17, ranks: 3, cases: 1\n\nPASS: 1 passed, 0 warned, 0 failed, 0 not run\n";
+    assert_eq!(
+        outcomes,
+        [report, "", ""].map(|text| (Some(0), text.to_owned()))
+    );
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}

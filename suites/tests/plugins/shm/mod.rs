@@ -1,0 +1,220 @@
+//! The `shm` plugin. One thread plays all the ranks, and decides which of them gets time.
+
+mod chaos;
+mod data;
+mod failures;
+mod setup;
+
+use std::sync::atomic::AtomicU32;
+use std::thread;
+
+use ginproof_fakes::Rig;
+use ginproof_fakes::memory::Buffer;
+use ginproof_plugins::Shm;
+use ginproof_seams::rma::*;
+use ginproof_seams::{Region, Status};
+
+/// The most bytes in one step, and the steps in a ring.
+const PIECE: usize = 8192;
+const SLOTS: usize = 64;
+
+/// Enough turns for any transfer here, under any chaos.
+const TURNS: usize = 2000;
+
+static RAISED: AtomicU32 = AtomicU32::new(1);
+
+fn config(contexts: u32, peers: Peers) -> ContextConfig {
+    ContextConfig {
+        contexts,
+        traffic_class: UNSET_TRAFFIC_CLASS,
+        peers,
+    }
+}
+
+/// Makes a collective call: on this thread for rank 0, whose logs the rig then has.
+fn together<T: Send, const N: usize>(call: impl Fn(usize) -> T + Sync) -> [T; N] {
+    thread::scope(|scope| {
+        let call = &call;
+        let others: Vec<_> = (1..N).map(|rank| scope.spawn(move || call(rank))).collect();
+        let mut results = [call(0)]
+            .into_iter()
+            .chain(others.into_iter().map(|it| it.join().unwrap()));
+        [(); N].map(|()| results.next().unwrap())
+    })
+}
+
+/// One rank, with a plugin of its own and two contexts.
+struct End {
+    shm: Shm,
+    coll: Coll,
+    set: ContextSet,
+}
+
+fn connect<const N: usize>(plugin: impl Fn() -> Shm) -> [End; N] {
+    let plugins = [(); N].map(|()| plugin());
+    let doors = plugins.each_ref().map(|shm| shm.listen(0).unwrap());
+    let addresses = doors.map(|(_, address)| address);
+    let colls: [_; N] = together(|rank| {
+        let (shm, listener) = (&plugins[rank], doors[rank].0);
+        let coll = shm.connect(listener, &addresses, rank as u32, None);
+        shm.close_listener(listener).and(coll).unwrap()
+    });
+    let mut colls = colls.into_iter();
+    plugins.map(|shm| {
+        let coll = colls.next().unwrap();
+        let set = shm
+            .create_context(coll, config(2, Peers::Stride(1)))
+            .unwrap();
+        End { shm, coll, set }
+    })
+}
+
+impl End {
+    fn to(&self, peer: u32) -> Lane {
+        Lane {
+            set: self.set,
+            context: 0,
+            peer,
+        }
+    }
+
+    fn register(&self, region: Region) -> Result<Mr, Status> {
+        self.shm.register(self.coll, region, MrFlags::default())
+    }
+
+    fn test(&self, request: Request) -> Result<bool, Status> {
+        self.shm.test(self.coll, request)
+    }
+
+    fn progress(&self) {
+        self.shm.progress(self.set).unwrap();
+    }
+
+    fn has_failed(&self) -> bool {
+        self.shm.last_error(self.set).unwrap()
+    }
+}
+
+/// Two ranks and a window. Rank 0's part holds bytes other than 0, and rank 1's only zeroes.
+struct Pair {
+    ours: End,
+    theirs: End,
+    mr: Mr,
+    near: Buffer,
+    far: Buffer,
+}
+
+impl Pair {
+    fn on_host(rig: &Rig, size: usize) -> Self {
+        Self::of(
+            Shm::default,
+            ["near", "far"].map(|name| rig.host_buffer(name, size)),
+        )
+    }
+
+    fn on_gpu(rig: &Rig, size: usize) -> Self {
+        Self::of(
+            || Shm::default().with_gpu(rig.hip()),
+            ["near", "far"].map(|name| rig.device_buffer(name, size)),
+        )
+    }
+
+    fn of(plugin: impl Fn() -> Shm, [near, far]: [Buffer; 2]) -> Self {
+        let period: Vec<u8> = (1..=251).collect();
+        near.write(&period.repeat(near.len().div_ceil(251))[..near.len()]);
+        let (ends, regions) = (connect::<2>(plugin), [near.region(), far.region()]);
+        let [mr, _] = together(|rank| ends[rank].register(regions[rank]).unwrap());
+        let [ours, theirs] = ends;
+        Self {
+            ours,
+            theirs,
+            mr,
+            near,
+            far,
+        }
+    }
+
+    fn at(&self, offset: usize) -> Place {
+        Place {
+            mr: self.mr,
+            offset: offset as u64,
+        }
+    }
+
+    fn transfer(&self, from: usize, to: usize, size: usize) -> Transfer {
+        Transfer {
+            source: self.at(from),
+            destination: self.at(to),
+            size: size as u64,
+            more_follows: false,
+        }
+    }
+
+    /// A transfer between the same offsets that waits for the next call.
+    fn hinted(&self, at: usize, size: usize) -> Transfer {
+        Transfer {
+            more_follows: true,
+            ..self.transfer(at, at, size)
+        }
+    }
+
+    fn inc(&self, offset: usize, strong: bool) -> Signal {
+        Signal {
+            place: self.at(offset),
+            op: SignalOp::Inc,
+            value: 9,
+            strong,
+        }
+    }
+
+    fn put(&self, transfer: Transfer) -> Request {
+        self.ours.shm.put(self.ours.to(1), transfer).unwrap()
+    }
+
+    fn put_signal(&self, transfer: Transfer, signal: Signal) -> Request {
+        self.ours
+            .shm
+            .put_signal(self.ours.to(1), transfer, signal)
+            .unwrap()
+    }
+
+    /// Rank 1 gets from rank 0, so that the bytes go the same way as a put's.
+    fn get(&self, transfer: Transfer) -> Request {
+        self.theirs.shm.get(self.theirs.to(0), transfer).unwrap()
+    }
+
+    fn turn(&self) {
+        self.ours.progress();
+        self.theirs.progress();
+    }
+
+    #[track_caller]
+    fn finish(&self, end: &End, request: Request) {
+        let is_done = |_| {
+            self.turn();
+            end.test(request).unwrap()
+        };
+        assert!((0..TURNS).any(is_done), "the request is never done");
+    }
+
+    /// Whether rank 1 has rank 0's bytes there.
+    fn has_arrived(&self, at: usize, size: usize) -> bool {
+        self.far.part(at, size).unwrap().read() == self.near.part(at, size).unwrap().read()
+    }
+
+    fn word(&self, offset: usize) -> u64 {
+        u64::from_le_bytes(self.far.part(offset, 8).unwrap().read().try_into().unwrap())
+    }
+}
+
+/// The status of a call that must fail, and the warning that it logs.
+#[track_caller]
+fn refusal<T>(rig: &Rig, result: Result<T, Status>) -> String {
+    let (status, logs) = (result.err().expect("the call fails"), rig.take_logs());
+    let warning = logs
+        .warnings()
+        .last()
+        .and_then(|it| it.strip_prefix("RMA/Shm: "))
+        .map(String::from);
+    format!("{status:?}: {}", warning.expect("the cause is logged"))
+}
