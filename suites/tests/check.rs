@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use ginproof_fakes::Rig;
-use ginproof_fakes::rma::{Get, Listen, Put};
+use ginproof_fakes::rma::{Listen, Put};
 use ginproof_seams::gin::Gin;
 use ginproof_suites::check::{Checked, Error, Options, Replayed, Source, Standing, check, replay};
 use ginproof_suites::proxy::{Feature, Own, Subject};
 use ginproof_suites::trace::{Line, Script, Trace};
+use parking_lot::Mutex;
 
 /// Our proxy, on a rig that this function has spoilt.
 struct Planted(fn(&Rig));
@@ -27,6 +28,9 @@ fn planted(spoil: fn(&Rig)) -> Source {
     Source::Other("planted".into(), Arc::new(Planted(spoil)))
 }
 
+/// A fork would inherit the locks that another test's thread holds.
+static TURN: Mutex<()> = Mutex::new(());
+
 fn run(source: &Source, case: &str) -> Checked {
     let mut options = Options::default();
     (options.case, options.runs) = (Some(case.into()), 20);
@@ -39,6 +43,7 @@ fn messages(checked: &Checked) -> Vec<&str> {
 
 #[test]
 fn a_crash_is_one_finding_and_the_other_cases_go_on() {
+    let _turn = TURN.lock();
     let crashes_on_device_1 = planted(|rig| {
         std::mem::forget(rig.on::<Listen>().with(|call, next| match call.device {
             1 => std::process::abort(),
@@ -59,6 +64,7 @@ fn a_crash_is_one_finding_and_the_other_cases_go_on() {
 
 #[test]
 fn a_spin_is_a_hang() {
+    let _turn = TURN.lock();
     let spins = planted(|_| (0..u128::MAX).for_each(|turn| _ = std::hint::black_box(turn)));
     let checked = run(&spins, "strong_and_va_signals_are_offered");
     assert_eq!(
@@ -69,6 +75,7 @@ fn a_spin_is_a_hang() {
 
 #[test]
 fn a_case_that_needs_what_the_proxy_lacks_is_not_run() {
+    let _turn = TURN.lock();
     let case = run(&planted(|_| ()), "gdrcopy").cases.remove(0);
     assert_eq!(
         (case.result, case.reason),
@@ -78,6 +85,7 @@ fn a_case_that_needs_what_the_proxy_lacks_is_not_run() {
 
 #[test]
 fn a_sweep_counts_its_failure_points_and_names_a_fault_that_shows_one() {
+    let _turn = TURN.lock();
     let leaks = planted(|rig| {
         let allocator = rig.host().allocator;
         if let Ok(first) = allocator.device(8)
@@ -113,19 +121,16 @@ fn a_sweep_counts_its_failure_points_and_names_a_fault_that_shows_one() {
 
 #[test]
 fn random_runs_of_a_sound_proxy_match() {
+    let _turn = TURN.lock();
     let checked = run(&planted(|_| ()), "random_runs");
     assert_eq!((messages(&checked), checked.cases[0].runs), (vec![], 20));
 }
 
 #[test]
 fn a_difference_is_shrunk_to_a_trace_that_shows_it() {
-    let gets_are_never_hinted = planted(|rig| {
-        std::mem::forget(rig.on::<Get>().with(|mut call, next| {
-            call.transfer.more_follows = false;
-            next(call)
-        }));
-    });
-    let mut checked = run(&gets_are_never_hinted, "random_runs");
+    let _turn = TURN.lock();
+    let never_batches = planted(|rig| rig.set_param("NCCL_GIN_PROXY_POLL_BATCH", 1));
+    let mut checked = run(&never_batches, "random_runs");
     let (_, text) = checked.problems[0].sightings[0].trace.take().unwrap();
     let trace = [Trace::parse(&text).unwrap()];
     let steps: Vec<_> = trace[0].steps.iter().map(|(_, step)| step).collect();
@@ -134,12 +139,16 @@ fn a_difference_is_shrunk_to_a_trace_that_shows_it() {
         "{text}"
     );
     assert_eq!(replay(&Source::Own, &trace).unwrap().1, [Replayed::Matches]);
-    let replayed = replay(&gets_are_never_hinted, &trace).unwrap().1;
-    assert!(matches!(&replayed[0], Replayed::Differs(at) if at.field == "calls[0].hint"));
+    let replayed = replay(&never_batches, &trace).unwrap().1;
+    assert!(
+        matches!(&replayed[0], Replayed::Differs(at) if at.line == 4),
+        "{replayed:?}"
+    );
 }
 
 #[test]
 fn a_crash_in_a_random_run_is_shrunk_too() {
+    let _turn = TURN.lock();
     let crashes =
         planted(|rig| std::mem::forget(rig.on::<Put>().with(|_, _| std::process::abort())));
     let checked = run(&crashes, "random_runs");
@@ -155,6 +164,7 @@ fn a_crash_in_a_random_run_is_shrunk_too() {
 
 #[test]
 fn random_runs_reach_every_kind_of_call() {
+    let _turn = TURN.lock();
     let record = |seed| {
         Script::random(seed, |_| true)
             .record(&Rig::new())

@@ -1,5 +1,7 @@
 //! Which files are taken, and what is said of the others.
 
+use std::process::Command;
+
 use ginproof_shims::library::Image;
 use rstest::rstest;
 
@@ -35,7 +37,6 @@ fn the_versions_come_from_the_symbols_in_a_library_or_a_wheel() {
 
 #[rstest]
 #[case::stripped("-s", "is stripped")]
-#[case::without_locals("-Wl,--discard-all", "is stripped")]
 #[case::another_library("-DFOREIGN", "is not NCCL")]
 #[case::before_gin("-DTABLE=other", "has no GIN host proxy")]
 #[case::no_back_end("-DBACKEND=\"other\"", "no pointer rmaBackend")]
@@ -45,6 +46,17 @@ fn the_versions_come_from_the_symbols_in_a_library_or_a_wheel() {
 #[case::longer_table("-DSLOTS=18", "its GIN table has 144 bytes")]
 fn a_library_that_cannot_be_driven_is_refused(#[case] flag: &str, #[case] cause: &str) {
     assert_refused(&Mock::build(&[flag]).bytes(), cause);
+}
+
+#[test]
+fn a_library_without_its_local_symbols_is_stripped_too() {
+    let mock = Mock::build(&[]);
+    let strip = Command::new("strip")
+        .arg("--discard-all")
+        .arg(&mock.path)
+        .status();
+    assert!(strip.unwrap().success());
+    assert_refused(&mock.bytes(), "is stripped");
 }
 
 #[test]

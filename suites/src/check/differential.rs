@@ -40,21 +40,27 @@ fn compare(target: &Target, script: &Script) -> Result<(Trace, Replayed), Error>
     Ok((trace, replayed))
 }
 
+/// What shrinking must keep, so that it doesn't stray to another failure.
+fn kind(replayed: &Replayed) -> &str {
+    match replayed {
+        Replayed::Differs(_) => "differs",
+        Replayed::Misbehaves(symptoms) => &symptoms[0].0,
+        _ => "none",
+    }
+}
+
 fn shrunk(
     target: &Target,
     seed: u64,
     script: Script,
     mut least: (Trace, Replayed),
 ) -> Result<Vec<Symptom>, Error> {
+    let (original, mut tried) = (kind(&least.1).to_owned(), Ok(()));
     // Each try at a hang would cost a whole watchdog's time.
-    let hangs = |it: &Replayed| matches!(it, Replayed::Misbehaves(how) if how[0].0 == "hang");
-    let mut tried = Ok(());
-    if !hangs(&least.1) {
+    if original != "hang" {
         script.shrink(|smaller| {
             let outcome = compare(target, smaller).map_err(|error| tried = Err(error));
-            let outcome = outcome
-                .ok()
-                .filter(|(_, it)| *it != Replayed::Matches && !hangs(it));
+            let outcome = outcome.ok().filter(|(_, it)| kind(it) == original);
             outcome.map(|outcome| least = outcome).is_some()
         });
     }

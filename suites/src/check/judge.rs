@@ -138,7 +138,7 @@ impl Judge {
     fn symptom(&mut self, trial: &Trial, symptom: &Symptom) -> Standing {
         let is_part_of = |pin: &Pin| {
             let kind = pin.symptom.split_once(" at ").map(|(kind, _)| kind);
-            self.one_fault && !symptom.is_named && kind == Some(&symptom.kind)
+            self.one_fault && self.applies(pin) && !symptom.is_named && kind == Some(&symptom.kind)
         };
         let holds = |pin: &&Pin| match pin.case == trial.name {
             true => pin.symptom == symptom.text || is_part_of(pin),

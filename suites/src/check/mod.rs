@@ -107,7 +107,7 @@ pub fn check(
 }
 
 fn trials(target: &Target, options: &Options, tell: Tell) -> Result<Vec<Trial>, Error> {
-    let mut cases = crate::proxy::cases();
+    let mut cases = target.cases();
     let others = [differential::NAME, soak::NAME];
     let wanted = options.case.as_deref().unwrap_or_default();
     let is_whole_name = others.contains(&wanted) || cases.iter().any(|case| case.name == wanted);

@@ -78,7 +78,10 @@ impl Symptom {
         let kind = first.kind.to_string();
         let mut symptom = match first.kind {
             FindingKind::Failure => return Self::of_assertion(&first.subject),
-            _ if first.subject.ends_with(UNFAKED) => Self::new(Self::UNFAKED, &first.subject),
+            _ if first.subject.ends_with(UNFAKED) => Self {
+                text: first.subject.clone(),
+                ..Self::new(Self::UNFAKED, "")
+            },
             _ if numbered(first).is_some() => Self::new(&kind, &tally(group)),
             _ => Self {
                 is_named: first.kind != FindingKind::Misuse,

@@ -9,8 +9,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Error, Progress, Tell};
+use crate::Case;
 use crate::child::{Child, Lost, Patience};
 use crate::library::Released;
+use crate::memory::OnRig;
 use crate::proxy::{Drive, Own, Subject};
 
 /// The host only waits for its own children, each of which has a watchdog.
@@ -125,10 +127,22 @@ impl Target {
         self.identity.tested && self.released.is_none()
     }
 
+    /// The cases of every unit that it has. Any other subject is only a proxy.
+    pub fn cases(&self) -> Vec<Case> {
+        let mut cases = crate::proxy::cases();
+        if self.is_own() || self.released.is_some() {
+            cases.extend(crate::memory::cases());
+        }
+        cases
+    }
+
     /// A fresh rig with this as its subject.
     pub fn rig(&self) -> Rig {
         let rig = Rig::testing(&self.identity.name);
         rig.set_subject(Arc::clone(&self.subject));
+        if let Some(released) = &self.released {
+            rig.set_memory_subject(released.clone());
+        }
         rig
     }
 }

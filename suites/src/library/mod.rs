@@ -1,5 +1,6 @@
 //! A released library as the subject of the cases, and what we know of each release.
 
+mod memory;
 pub(crate) mod pins;
 mod releases;
 

@@ -43,12 +43,17 @@ const G13: Bug = Bug(
     "when the plugin fails to close something, the rest leaks",
 );
 const G14: Bug = Bug("G14", "a descriptor with no operation aborts the process");
+const B9: Bug = Bug("B9", "the offset allocator never frees alignment padding");
+const B10: Bug = Bug("B10", "a large shadow object leaks when zeroing it fails");
+const B11: Bug = Bug("B11", "a shadow page whose allocation failed is still used");
+const B12: Bug = Bug("B12", "a lookup or free in an unused shadow pool crashes");
 
 const ALL: &[u32] = &[23007, 23102, 23203, 23207];
 const TO_2_32_3: &[u32] = &[23007, 23102, 23203];
 const FROM_2_31_2: &[u32] = &[23102, 23203, 23207];
 
 const HANG: &str = "hang: the process hung, and was killed";
+const SEGV: &str = "crash: the process crashed with SIGSEGV";
 const ABORT: &str = "crash: the process crashed with SIGABRT";
 
 const fn pin(bug: Bug, releases: &'static [u32], case: &'static str, symptom: &'static str) -> Pin {
@@ -140,4 +145,16 @@ pub(crate) const PINS: &[Pin] = &[
         ABORT),
     pin(G14, &[23007], "a_mask_with_no_operation_is_an_internal_error[0x0A]",
         ABORT),
+    pin(B9, ALL, "padding_stays_free",
+        "wrong: all was freed, and [1, 16] is still in use"),
+    pin(B10, ALL, "a_large_object_that_cannot_be_zeroed_is_freed",
+        "leak: 1 dev"),
+    pin(B11, ALL, "a_page_without_memory_is_not_kept",
+        "wrong: the next object is not in GPU memory"),
+    pin(B11, ALL, "a_page_without_memory_is_not_kept",
+        "misuse: addr?0 was released but never acquired"),
+    pin(B12, ALL, "an_unused_pool_knows_no_object[lookup]",
+        SEGV),
+    pin(B12, ALL, "an_unused_pool_knows_no_object[free]",
+        SEGV),
 ];
