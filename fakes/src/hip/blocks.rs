@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ginproof_seams::hip::{
-    HandleType, HipError, HostFlags, Location, MallocKind, PointerAttribute, Pool, PoolProperties,
+    Access, HandleType, HipError, HostFlags, Location, MallocKind, PointerAttribute, Pool,
+    PoolProperties,
 };
 use ginproof_seams::{DevicePtr, HostPtr};
 
@@ -62,7 +63,8 @@ impl FakeHip {
             return Ok(());
         }
         // HIP, unlike CUDA, lets this call free pinned memory too.
-        let kind = state.blocks.live.get(&block.0).map(|block| block.kind);
+        let known = state.blocks.live.get(&block.0).filter(|_| !self.is_cuda());
+        let kind = known.map(|block| block.kind);
         self.wait_and_free(&mut state, kind.unwrap_or(DEVICE), block.0)
     }
 
@@ -138,8 +140,10 @@ impl FakeHip {
     /// The address dies at once. Work that is already queued holds on to the memory.
     pub(super) fn on_free_async(&self, call: FreeAsync) -> Result<(), HipError> {
         let mut state = self.state.lock();
-        require(call.block != DevicePtr::NULL)?;
         self.queue_of(&state, call.stream)?;
+        if call.block == DevicePtr::NULL {
+            return require(self.is_cuda());
+        }
         self.take_block(&mut state, DEVICE, call.block.0)
     }
 
@@ -147,7 +151,10 @@ impl FakeHip {
         &self,
         call: AddressRange,
     ) -> Result<(DevicePtr, usize), HipError> {
-        let found = self.find(&self.state.lock(), call.address.0);
+        let (state, address) = (self.state.lock(), call.address.0);
+        // CUDA knows nothing of a mapping until a device has access to it.
+        let is_hidden = self.is_cuda() && !state.mappings.allow(address, 1, Access::Read);
+        let found = self.find(&state, address).filter(|_| !is_hidden);
         let found = found.ok_or(HipError::NOT_FOUND)?;
         Ok((DevicePtr(found.start), found.bytes))
     }

@@ -107,6 +107,10 @@ impl FakeHip {
             return Err(HipError::NOT_SUPPORTED);
         }
         require(bytes > 0 && bytes.is_multiple_of(device.granularity))?;
+        // CUDA exports host memory only if it belongs to a NUMA node.
+        let is_shared_host =
+            properties.location == Location::Host && properties.handle_type != HandleType::None;
+        require(!(is_shared_host && self.is_cuda()))?;
         let on_device = matches!(properties.location, Location::Device(_));
         let charge = on_device.then(|| device.charge(bytes)).transpose()?;
         Ok(state

@@ -156,6 +156,9 @@ impl FakeHip {
             let (memory, at) = (crate::Show::show(&handle, ledger), name_of(ledger, start));
             return Err(self.misuse(format!("{bytes} bytes of {memory} can't be mapped at {at}")));
         }
+        if bytes < size && self.is_cuda() {
+            return Err(HipError::NOT_SUPPORTED);
+        }
         self.require_unmapped(&state, start, bytes, |name, mapping| {
             Finding::misuse(format!("{name} was mapped over {mapping}"))
         })?;
@@ -181,6 +184,10 @@ impl FakeHip {
                 .handles
                 .properties(state.mappings.mapped[start].handle)
                 .location;
+            let to_host = |grant: &Grant| key(grant.location) == Location::Host;
+            if self.is_cuda() && key(owner) != Location::Host && grants.iter().any(to_host) {
+                return Err(HipError::NOT_SUPPORTED);
+            }
             require(
                 grants
                     .iter()

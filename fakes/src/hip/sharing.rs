@@ -43,6 +43,12 @@ impl FakeHip {
         };
         let physical = file.as_ref().and_then(Physical::import);
         let physical = physical.ok_or(HipError::INVALID_VALUE)?;
+        // CUDA doesn't let an import be passed on.
+        let handle_type = if self.is_cuda() {
+            HandleType::None
+        } else {
+            handle_type
+        };
         let properties = AllocationProperties::new(Location::Device(ordinal), handle_type);
         Ok(state.handles.add(self.ledger(), physical, properties, None))
     }
@@ -54,7 +60,9 @@ impl FakeHip {
             return Err(HipError::NOT_SUPPORTED);
         }
         require(call.mapping == DmaBufMapping::Default || runtime.vendor == Vendor::Cuda)?;
-        require(call.bytes > 0 && call.bytes.is_multiple_of(self.os.current_page_size()))?;
+        let page = self.os.current_page_size();
+        require(call.bytes > 0 && call.bytes.is_multiple_of(page))?;
+        require(call.start.0.is_multiple_of(page as u64) || !self.is_cuda())?;
         require(self.memory.extent(call.start.0, 1).is_some())?;
         self.os.open().ok_or(HipError::OUT_OF_MEMORY)
     }

@@ -121,6 +121,10 @@ impl FakeHip {
         *self.world.runtime.lock()
     }
 
+    pub(super) fn is_cuda(&self) -> bool {
+        self.current_runtime().vendor == Vendor::Cuda
+    }
+
     pub(super) fn on_runtime(&self, _: GetRuntime) -> Runtime {
         self.current_runtime()
     }

@@ -80,6 +80,11 @@ impl<'rig> Gpu<'rig> {
         Self { rig, hip }
     }
 
+    /// The runtime, for a unit that keeps it.
+    pub fn shared(&self) -> Arc<dyn Hip> {
+        Arc::clone(&self.hip)
+    }
+
     /// Ends the case as "not run", unless the runtime `has` what it needs.
     pub fn need(&self, has: bool, what: &str) {
         if !has {
@@ -95,6 +100,11 @@ impl<'rig> Gpu<'rig> {
     /// Whether this is NVIDIA's runtime.
     pub fn is_cuda(&self) -> bool {
         self.runtime().vendor == Vendor::Cuda
+    }
+
+    /// What is due where the vendors differ.
+    pub fn either<T>(&self, hip: T, cuda: T) -> T {
+        if self.is_cuda() { cuda } else { hip }
     }
 
     /// Holds `value` until `release` is called on it.

@@ -3,14 +3,16 @@
 #[path = "../../src/hip/cases/mod.rs"]
 mod cases;
 
-use ginproof_fakes::Rig;
-use ginproof_seams::hip::{Runtime, Vendor};
+use ginproof_fakes::{FindingKind, Rig};
+use ginproof_seams::DevicePtr;
+use ginproof_seams::hip::{Hip, HipError, HostFlags, Runtime, Vendor};
 use ginproof_suites::{Outcome, hip};
 
 const HOST_VMM: &str = "the runtime lacks VMM on the host";
+const SUSPEND: &str = "the runtime lacks the VMM that a suspend needs";
 
 #[rstest::rstest]
-#[case::rocm_6_4(Vendor::Hip, 60_443_482, &[HOST_VMM, "the runtime lacks DMA-BUF export"])]
+#[case::rocm_6_4(Vendor::Hip, 60_443_482, &[HOST_VMM, "the runtime lacks DMA-BUF export", SUSPEND, SUSPEND])]
 #[case::rocm_7_0(Vendor::Hip, 70_051_831, &[HOST_VMM])]
 #[case::cuda_12_8(Vendor::Cuda, 12_080, &[])]
 fn the_contract_holds_on_two_devices_with_large_granules(
@@ -33,4 +35,21 @@ fn the_contract_holds_on_two_devices_with_large_granules(
         }
     }
     assert_eq!(reasons, not_run);
+}
+
+#[test]
+fn freeing_pinned_memory_as_a_block_is_a_finding_on_cuda() {
+    let rig = Rig::new();
+    let runtime = rig.hip();
+    runtime.configure(|runtime| *runtime = Runtime::new(Vendor::Cuda, 13_000));
+    let pinned = runtime
+        .host_malloc(64, HostFlags::default())
+        .unwrap()
+        .unwrap();
+    let freed = runtime.free(DevicePtr(pinned.address()));
+    assert_eq!(freed, Err(HipError::INVALID_VALUE));
+    // SAFETY: the block is still ours, and nothing uses it.
+    unsafe { runtime.host_free(pinned) }.unwrap();
+    let kinds = Vec::from_iter(rig.finish().findings.iter().map(|finding| finding.kind));
+    assert_eq!(kinds, [FindingKind::WrongFree]);
 }

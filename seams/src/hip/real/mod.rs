@@ -82,11 +82,6 @@ impl RealHip {
     fn ask<T: Default>(&self, call: impl FnOnce(&Shared, &mut T) -> Code) -> Result<T, HipError> {
         self.on_device(|| output(|value| call(&self.calls, value)))
     }
-
-    /// HIP takes a request for nothing, which CUDA's driver refuses.
-    fn is_refused_as_empty(&self, amount: u64) -> bool {
-        amount == 0 && matches!(self.dialect, Dialect::Cuda(_))
-    }
 }
 
 /// The C string in a buffer, or the whole buffer if it has no end.

@@ -158,7 +158,8 @@ impl Hip for RealHip {
     }
 
     fn malloc(&self, bytes: usize) -> Result<DevicePtr, HipError> {
-        if self.is_refused_as_empty(bytes as u64) {
+        // CUDA's driver would refuse it.
+        if bytes == 0 && matches!(self.dialect, Dialect::Cuda(_)) {
             return self.on_device(|| Ok(DevicePtr::NULL));
         }
         self.ask(|calls, block| (calls.malloc)(block, bytes))
@@ -177,9 +178,6 @@ impl Hip for RealHip {
     }
 
     fn free(&self, block: DevicePtr) -> Result<(), HipError> {
-        if self.is_refused_as_empty(block.0) {
-            return self.on_device(|| Ok(()));
-        }
         self.run(|calls| (calls.free)(block.0))
     }
 
@@ -189,9 +187,6 @@ impl Hip for RealHip {
                 Dialect::Hip(_) => flags.0,
                 Dialect::Cuda(_) => cuda::host_flags(flags)?,
             };
-            if self.is_refused_as_empty(bytes as u64) {
-                return Ok(None);
-            }
             let block = output(|block| (self.calls.host_malloc)(block, bytes, flags))?;
             Ok(NonNull::new(block).map(HostPtr))
         })

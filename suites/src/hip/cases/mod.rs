@@ -3,10 +3,17 @@
 mod blocks;
 mod devices;
 mod streams;
+mod suspend;
 mod vmm;
 
 /// Every case that holds for any GPU runtime.
 pub fn all() -> Vec<ginproof_suites::Case> {
-    let files = [devices::cases, blocks::cases, streams::cases, vmm::cases];
+    let files = [
+        devices::cases,
+        blocks::cases,
+        streams::cases,
+        vmm::cases,
+        suspend::cases,
+    ];
     files.into_iter().flat_map(|cases| cases()).collect()
 }

@@ -101,6 +101,13 @@ cases!(
     }
 
     #[rules(Pools)]
+    fn only_cuda_frees_null_on_a_stream(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let freed = gpu.free_async(DevicePtr::NULL, Stream::NULL);
+        assert_eq!(freed, gpu.either(Err(HipError::INVALID_VALUE), Ok(())));
+    }
+
+    #[rules(Pools)]
     fn a_block_outlives_its_pool(rig: &Rig) {
         let gpu = Gpu::of(rig);
         let pool = gpu.pool();

@@ -95,6 +95,43 @@ cases!(
     }
 
     #[rules(Vmm)]
+    fn cuda_finds_a_mapping_only_once_it_has_access(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let size = gpu.granule();
+        let (memory, range) = (gpu.physical(size), gpu.reserve(size));
+        gpu.mem_map(*range, size, *memory).unwrap();
+        let found = gpu.address_range(*range);
+        // SAFETY: nobody has access to the mapping.
+        unsafe { gpu.mem_unmap(*range, size) }.unwrap();
+        assert_eq!(
+            found,
+            gpu.either(Ok((*range, size)), Err(HipError::NOT_FOUND))
+        );
+    }
+
+    #[rules(Vmm)]
+    fn cuda_maps_only_the_whole_of_a_handle(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let size = gpu.granule();
+        let (memory, range) = (gpu.physical(2 * size), gpu.reserve(2 * size));
+        let mapped = gpu.mem_map(*range, size, *memory);
+        // SAFETY: nobody has access to the mapping.
+        let unmapped = mapped.and_then(|()| unsafe { gpu.mem_unmap(*range, size) });
+        assert_eq!(unmapped, gpu.either(Ok(()), Err(HipError::NOT_SUPPORTED)));
+    }
+
+    #[rules(Vmm)]
+    fn the_cpu_is_not_granted_a_devices_memory(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        let size = gpu.granule();
+        let (memory, range) = (gpu.physical(size), gpu.reserve(size));
+        let mapping = gpu.map(*range, size, *memory);
+        let granted = gpu.mem_set_access(*mapping, size, &[Grant::read_write(Location::Host)]);
+        let refusal = gpu.either(HipError::INVALID_VALUE, HipError::NOT_SUPPORTED);
+        assert_eq!(granted, Err(refusal));
+    }
+
+    #[rules(Vmm)]
     fn a_mapping_keeps_released_memory_alive(rig: &Rig) {
         let gpu = Gpu::of(rig);
         let size = gpu.granule();
@@ -175,6 +212,12 @@ cases!(
         let word = std::ptr::with_exposed_provenance::<[u8; 4]>(mapping.0 as usize);
         // SAFETY: the host has access to the mapping, and the copy is done.
         assert_eq!(unsafe { word.read_volatile() }, *b"host");
+
+        let shared = AllocationProperties::new(Location::Host, HandleType::PosixFd);
+        let shared = gpu
+            .mem_create(size, shared)
+            .and_then(|it| gpu.mem_release(it));
+        assert_eq!(shared, gpu.either(Ok(()), Err(HipError::INVALID_VALUE)));
     }
 
     #[rules(Sharing)]
@@ -193,6 +236,11 @@ cases!(
         gpu.write(here.offset(6), b", after");
         drop((descriptor, here, memory));
         assert_eq!(gpu.read(*there, 13), b"before, after");
+        let passes_on_as = gpu.mem_properties(*imported).unwrap().handle_type;
+        assert_eq!(
+            passes_on_as,
+            gpu.either(HandleType::PosixFd, HandleType::None)
+        );
     }
 
     #[rules(Sharing)]
@@ -214,5 +262,8 @@ cases!(
         let export = |bytes| gpu.export_dmabuf(*block, bytes, DmaBufMapping::Default);
         assert!(gpu.own(export(2 << 20).unwrap()).try_clone().is_ok());
         assert_eq!(export(100), Err(HipError::INVALID_VALUE));
+        let askew = gpu.export_dmabuf(block.offset(8), 1 << 20, DmaBufMapping::Default);
+        let askew = askew.map(|fd| drop(gpu.own(fd)));
+        assert_eq!(askew, gpu.either(Ok(()), Err(HipError::INVALID_VALUE)));
     }
 );
