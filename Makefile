@@ -4,7 +4,7 @@ GINPROOF := cargo run --quiet --package ginproof --
 # Where `ginproof doctor --install` puts the tools that the machine lacks.
 export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ginproof/tools/bin
 
-.PHONY: all tools gate gate-framework test test-real bench lint
+.PHONY: all tools gate gate-framework test test-real test-gpu bench lint
 
 # The program and the loadable libraries, in target/release.
 all:
@@ -31,6 +31,10 @@ test: tools
 # What needs big downloads or system packages. ONLY=NAME runs scripts/real/NAME*.sh alone.
 test-real: tools
 	@scripts/each.sh scripts/real/$(ONLY)*.sh
+
+# Needs an NVIDIA GPU.
+test-gpu:
+	scripts/gpu.sh
 
 bench: tools
 	@scripts/each.sh scripts/bench/$(ONLY)*.sh

@@ -241,7 +241,7 @@ fn width(stream: &impl IsTerminal) -> usize {
 }
 
 /// Breaks the first line of `text` at spaces. The rest is evidence, and stays as it is.
-fn folded(text: &str, width: usize) -> String {
+pub fn folded(text: &str, width: usize) -> String {
     const INDENT: &str = "      ";
     let (sentence, evidence) = text.split_at(text.find('\n').unwrap_or(text.len()));
     let mut lines: Vec<String> = Vec::new();

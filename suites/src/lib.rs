@@ -8,6 +8,8 @@ extern crate self as ginproof_suites;
 
 pub mod check;
 pub mod child;
+#[cfg(feature = "hw")]
+pub mod gpu;
 pub mod hip;
 pub mod memory;
 pub mod plugin;

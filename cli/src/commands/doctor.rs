@@ -1,5 +1,7 @@
 //! `ginproof doctor`
 
+mod gpus;
+
 use std::path::{Path, PathBuf};
 
 use ginproof_coverage::tools::{self, Tool, Toolchain};
@@ -104,7 +106,9 @@ pub fn run(args: Args) -> Outcome {
         )
     });
 
+    let (runtime_rows, runtimes) = gpus::survey();
     let rows: String = programs.iter().chain(&devices).map(Part::row).collect();
+    let rows = rows + &runtime_rows;
     let (needed, absent) = (Tool::ALL.len(), findings.len());
     Ok(
         Report::new(format!("{:<15} {}\n{rows}", "rustc", toolchain.release()))
@@ -116,7 +120,8 @@ pub fn run(args: Args) -> Outcome {
             .findings_prevent_a_run()
             .with("rustc", toolchain.release())
             .with("tools", programs)
-            .with("devices", devices),
+            .with("devices", devices)
+            .with("runtimes", runtimes),
     )
 }
 

@@ -2,6 +2,7 @@
 
 mod plugin;
 mod proxy;
+mod runtime;
 
 use crate::output::Outcome;
 
@@ -13,9 +14,10 @@ Examples:
   ginproof check --library libnccl.so.2 --case G8 --json
   ginproof check --library libnccl.so.2 --runs 10000 --soak
   ginproof check --plugin ./libnccl-rma-mine.so --ranks 4
-  mpirun -np 16 ginproof check --plugin ./libnccl-net-mine.so --init-net";
+  mpirun -np 16 ginproof check --plugin ./libnccl-net-mine.so --init-net
+  ginproof check --runtime";
 
-/// Run the cases on our proxy, a released library's, or an RMA plugin
+/// Run the cases on our proxy, a library's, an RMA plugin or a GPU runtime
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
@@ -37,11 +39,15 @@ pub struct Args {
 
     #[command(flatten)]
     plugin: plugin::Flags,
+
+    #[command(flatten)]
+    runtime: runtime::Flags,
 }
 
 pub fn run(args: Args) -> Outcome {
-    match &args.plugin.plugin {
-        Some(entry) => plugin::run(&args, entry),
-        None => proxy::run(&args),
+    match (&args.plugin.plugin, &args.runtime.runtime) {
+        (Some(entry), _) => plugin::run(&args, entry),
+        (_, Some(file)) => runtime::run(&args, file.as_deref()),
+        _ => proxy::run(&args),
     }
 }

@@ -58,7 +58,11 @@ pub fn run(args: &Args) -> Outcome {
     });
     drop(meter);
     let checked = checked.map_err(|error| flags.library.failure(error))?;
+    report(args, &checked, |problem| finding(args, problem))
+}
 
+/// The totals of any list of cases, with a `finding` for each problem.
+pub fn report(args: &Args, checked: &Checked, finding: impl Fn(&Problem) -> Finding) -> Outcome {
     let count = |result| {
         checked
             .cases
@@ -69,10 +73,10 @@ pub fn run(args: &Args) -> Outcome {
     if count(Standing::NotRun) == checked.cases.len() {
         return Err(Failure::could_not_run(format!(
             "no case ran\n{}",
-            not_run(&checked)
+            not_run(checked)
         )));
     }
-    let findings = checked.problems.iter().map(|it| finding(args, it));
+    let findings = checked.problems.iter().map(finding);
     let summary = format!(
         "{} passed, {} show known bugs, {} failed, {} not run",
         count(Standing::Passed),
@@ -80,7 +84,7 @@ pub fn run(args: &Args) -> Outcome {
         count(Standing::Failed),
         count(Standing::NotRun),
     );
-    Ok(Report::new(body(&checked, args.verbose))
+    Ok(Report::new(body(checked, args.verbose))
         .findings(findings.collect::<Vec<_>>())
         .summary(summary)
         .with("subject", &checked.subject)
@@ -147,7 +151,7 @@ fn finding(args: &Args, problem: &Problem) -> Finding {
 }
 
 /// Each different symptom, and the evidence for the first.
-fn detail(problem: &Problem) -> Vec<String> {
+pub fn detail(problem: &Problem) -> Vec<String> {
     let first = &problem.sightings[0];
     let is_first = |it: &&Sighting| it.case == first.case;
     let mut lines = Vec::new();

@@ -1,0 +1,132 @@
+//! Times our proxy beside NCCL's on a GPU: `gpu_bench KERNELS LIBNCCL PLUGIN`.
+//!
+//! Both stand behind the same C table, call the same plugin, and get their ticks from the
+//! same loop. They take turns, each time on new contexts, since where those lie matters.
+
+use std::error::Error;
+use std::ffi::c_void;
+use std::path::Path;
+use std::sync::Arc;
+
+use ginproof_memory::{Allocators, Seams};
+use ginproof_proxy::Proxy;
+use ginproof_seams::abi::gin::{Imported, Lent};
+use ginproof_seams::abi::load::Library;
+use ginproof_seams::gin::{Config, Gin};
+use ginproof_seams::hip::{Hip, RealHip, Vendor};
+use ginproof_seams::rma::MrFlags;
+use ginproof_seams::{DevicePtr, PointerType, Region, Status};
+use ginproof_shims::library::{Image, Unpatched};
+use ginproof_suites::gpu::{Kernels, Pace, with_progress};
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+const ROUNDS: usize = 21;
+const WINDOW_BYTES: usize = 4096;
+
+/// Each with the puts of one thread, which take 10 ms or more.
+const CASES: [(&str, Pace, u32); 4] = [
+    ("gpu-put-1", Pace::Threads(1), 8000),
+    ("gpu-put-32", Pace::Threads(32), 4000),
+    ("gpu-put-256", Pace::Threads(256), 500),
+    ("gpu-round-trip", Pace::InTurn, 4000),
+];
+
+struct Bench {
+    hip: Arc<dyn Hip>,
+    kernels: Kernels,
+    window: DevicePtr,
+}
+
+fn main() -> Result<()> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let [kernels, nccl, plugin] = &arguments[..] else {
+        return Err("usage: gpu_bench KERNELS LIBNCCL PLUGIN".into());
+    };
+    let hip: Arc<dyn Hip> = Arc::new(RealHip::open(Vendor::Cuda)?.with_device()?);
+    // SAFETY: the three files are what the user says that they are.
+    let (kernels, nccl, ours) = unsafe {
+        let ours = Library::open(plugin)?.table()?.init(1)?;
+        let nccl = nccl_on(Path::new(nccl), plugin)?;
+        (Kernels::load(Path::new(kernels))?, nccl, ours)
+    };
+    let host = Allocators::start(Seams::real(hip.clone())?).host();
+    let lent = Lent::new(Arc::new(Proxy::start(Arc::new(ours), host)))?;
+    let table = lent.table(15).ok_or("no table of version 15")?;
+    // SAFETY: the table is of that version, and works for as long as `lent` lives.
+    let ours = unsafe { Imported::at(table, 15, lent) }.ok_or("no table of version 15")?;
+    let bench = Bench {
+        window: hip.malloc(WINDOW_BYTES)?,
+        hip,
+        kernels,
+    };
+
+    println!("ns a put, as the median (quartiles) of {ROUNDS} rounds");
+    for (name, pace, puts) in CASES {
+        let mut times = [Vec::new(), Vec::new()];
+        for round in 0..ROUNDS {
+            for which in [round % 2, 1 - round % 2] {
+                times[which].push(bench.time([&ours, &nccl][which], pace, puts)?);
+            }
+        }
+        let [ours, nccl] = times.map(quartiles);
+        let show = |[low, median, high]: [f64; 3]| format!("{median:.0} ({low:.0}-{high:.0})");
+        let ratio = nccl[1] / ours[1];
+        println!(
+            "{name} ratio={ratio:.2} ours={} nccl={}",
+            show(ours),
+            show(nccl)
+        );
+    }
+    Ok(())
+}
+
+impl Bench {
+    /// Nanoseconds a put, after a run that warms up.
+    fn time(&self, proxy: &dyn Gin, pace: Pace, puts: u32) -> Result<f64> {
+        let listener = proxy.listen(0)?;
+        let comm = listener.connect(&[listener.address()], 0, None)?;
+        // SAFETY: the block is that long, and is never freed.
+        let region = unsafe { Region::new(self.window.0, WINDOW_BYTES, PointerType::DEVICE) };
+        let window = comm.register(region, MrFlags::default())?;
+        let config = Config::default().counters(1).layout(self.kernels.layout());
+        let mut context = comm.create_context(&config)?;
+        let (contexts, handle) = (context.device_handle().contexts, window.handle());
+        // SAFETY: the contexts have a counter and a thread, and the window is long enough.
+        let run =
+            |puts| unsafe { (self.kernels).time_puts(&*self.hip, contexts, handle, pace, puts) };
+        let time = with_progress([&mut context], || run(puts / 4).and_then(|_| run(puts)))??;
+        let time = time.ok_or("the counter did not reach the number of puts")?;
+        context.close()?;
+        let threads = match pace {
+            Pace::Threads(threads) => threads,
+            _ => 1,
+        };
+        Ok(time.as_nanos() as f64 / f64::from(puts * threads))
+    }
+}
+
+/// NCCL's proxy, unchanged and on the real driver, over the plugin's own table.
+///
+/// # Safety
+///
+/// This runs both libraries, and trusts their symbols.
+unsafe fn nccl_on(nccl: &Path, plugin: &str) -> Result<Imported> {
+    // SAFETY: the caller's contract. The plugin stays loaded for as long as the proxy.
+    unsafe {
+        let nccl = Unpatched::load(&Image::open(nccl)?)?;
+        let find_driver = nccl.symbol("_Z19ncclCudaLibraryInitv");
+        let find_driver = find_driver.ok_or("NCCL has no ncclCudaLibraryInit")?;
+        let find_driver: extern "C" fn() -> u32 = std::mem::transmute(find_driver);
+        Status::check(find_driver())?;
+        let plugin = libloading::Library::new(plugin)?;
+        let symbol = format!("ncclRmaPlugin_v{}", nccl.interface().rma);
+        let table: *const c_void = *plugin.get(&symbol)?;
+        Ok(nccl.gin(table, plugin))
+    }
+}
+
+fn quartiles(mut times: Vec<f64>) -> [f64; 3] {
+    times.sort_by(f64::total_cmp);
+    [1, 2, 3].map(|quarter| times[(times.len() - 1) * quarter / 4])
+}
