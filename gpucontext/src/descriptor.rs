@@ -127,16 +127,45 @@ impl Descriptor {
     /// let flush = Descriptor::decode(&[0b111, 1, 1, 1, 1, 1, 1, 0x8001]).unwrap();
     /// assert_eq!(flush.operation, Operation::Flush);
     /// ```
-    #[inline]
     pub fn decode(words: &[u64; FIELD_WORDS]) -> Result<Self, DecodeError> {
+        Self::decode_then(words, Ok)
+    }
+
+    /// Decodes as [`Descriptor::decode`] does, and hands the descriptor to `then`.
+    ///
+    /// Each kind of descriptor has its own call of `then`. Where that is inlined, its match
+    /// on the operation costs nothing, and no field is read that the kind doesn't use.
+    #[inline(always)]
+    pub fn decode_then<T, E: From<DecodeError>>(
+        words: &[u64; FIELD_WORDS],
+        then: impl FnOnce(Self) -> Result<T, E>,
+    ) -> Result<T, E> {
         let fields = Fields(words);
+        // As in NCCL's proxy, a VA signal outranks a get, a get a flush, and a flush a put.
         if fields.version() > NEWEST_VERSION {
-            return Err(DecodeError::Version(fields.version()));
+            Err(DecodeError::Version(fields.version()).into())
+        } else if fields.mask() & (VA_SIGNAL + GET + FLUSH + INLINE + PUT) == PUT {
+            fields.put_then(Source::Window(fields.source()), then)
+        } else if fields.has(VA_SIGNAL) {
+            then(fields.with(Operation::VaSignal {
+                location: fields.source(),
+                signal: fields.signal()?,
+            }))
+        } else if fields.has(GET) {
+            then(fields.with(Operation::Get {
+                source: fields.source(),
+                destination: fields.destination(),
+                size: fields.size(),
+            }))
+        } else if fields.has(FLUSH) {
+            then(fields.with(Operation::Flush))
+        } else if !fields.has(PUT) {
+            Err(DecodeError::NoOperation(fields.mask()).into())
+        } else if fields.size() <= MAX_INLINE_BYTES {
+            fields.put_then(Source::Inline(fields.inline_value()), then)
+        } else {
+            Err(DecodeError::InlineSize(fields.size()).into())
         }
-        Ok(Self {
-            operation: fields.operation()?,
-            counter: fields.has(COUNTER).then(|| fields.counter_id()),
-        })
     }
 }
 
@@ -144,71 +173,62 @@ impl Descriptor {
 struct Fields<'a>(&'a [u64; FIELD_WORDS]);
 
 impl Fields<'_> {
-    /// The first bit to match decides, in the order that NCCL's proxy tries them.
-    #[inline]
-    fn operation(self) -> Result<Operation, DecodeError> {
-        if self.has(VA_SIGNAL) {
-            let signal = self.signal()?.ok_or(DecodeError::NoSignalOp(self.mask()))?;
-            Ok(Operation::VaSignal {
-                location: self.source(),
-                signal,
-            })
-        } else if self.has(GET) {
-            Ok(Operation::Get {
-                source: self.source(),
-                destination: self.destination(),
-                size: self.size(),
-            })
-        } else if self.has(FLUSH) {
-            Ok(Operation::Flush)
-        } else if self.has(PUT) {
-            Ok(Operation::Put {
-                source: self.put_source()?,
-                destination: self.destination(),
-                size: self.size(),
-                signal: self.signal()?.map(|signal| (self.signal_id(), signal)),
-            })
-        } else {
-            Err(DecodeError::NoOperation(self.mask()))
-        }
-    }
-
-    #[inline]
-    fn put_source(self) -> Result<Source, DecodeError> {
-        if !self.has(INLINE) {
-            return Ok(Source::Window(self.source()));
-        }
-        if self.size() > MAX_INLINE_BYTES {
-            return Err(DecodeError::InlineSize(self.size()));
-        }
-        Ok(Source::Inline(
-            bits(self.0[1], 8, 55) + (bits(self.0[2], 8, 23) << 48),
-        ))
-    }
-
-    #[inline]
-    fn signal(self) -> Result<Option<Signal>, DecodeError> {
-        let op = match (self.has(SIGNAL_INC), self.has(SIGNAL_ADD)) {
-            (false, false) => return Ok(None),
-            (true, false) => SignalOp::Inc,
-            (false, true) => SignalOp::Add,
-            (true, true) => return Err(DecodeError::BothSignalOps(self.mask())),
+    #[inline(always)]
+    fn put_then<T, E: From<DecodeError>>(
+        self,
+        source: Source,
+        then: impl FnOnce(Descriptor) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let put = |signal| Operation::Put {
+            source,
+            destination: self.destination(),
+            size: self.size(),
+            signal,
         };
-        Ok(Some(Signal {
-            op,
+        if !self.has(SIGNAL_INC) && !self.has(SIGNAL_ADD) {
+            return then(self.with(put(None)));
+        }
+        then(self.with(put(Some((self.signal_id(), self.signal()?)))))
+    }
+
+    #[inline(always)]
+    fn with(self, operation: Operation) -> Descriptor {
+        let counter = self.has(COUNTER).then(|| self.counter_id());
+        Descriptor { operation, counter }
+    }
+
+    #[inline(always)]
+    fn inline_value(self) -> u64 {
+        bits(self.0[1], 8, 55) + (bits(self.0[2], 8, 23) << 48)
+    }
+
+    #[inline(always)]
+    fn signal(self) -> Result<Signal, DecodeError> {
+        let adds = self.has(SIGNAL_ADD);
+        if adds == self.has(SIGNAL_INC) {
+            return Err(match adds {
+                true => DecodeError::BothSignalOps(self.mask()),
+                false => DecodeError::NoSignalOp(self.mask()),
+            });
+        }
+        Ok(Signal {
+            op: if adds { SignalOp::Add } else { SignalOp::Inc },
             value: bits(self.0[5], 48, 63) + (bits(self.0[6], 8, 55) << 16),
             strong: self.version() < FIRST_VERSION_WITH_WEAK_SIGNALS || bits(self.0[6], 1, 1) == 1,
-        }))
+        })
     }
 
+    #[inline(always)]
     fn version(self) -> u64 {
         slot::version(self.0[0])
     }
 
+    #[inline(always)]
     fn size(self) -> u64 {
         bits(self.0[0], 7, 63)
     }
 
+    #[inline(always)]
     fn source(self) -> Location {
         Location {
             offset: bits(self.0[1], 1, 63),
@@ -216,6 +236,7 @@ impl Fields<'_> {
         }
     }
 
+    #[inline(always)]
     fn destination(self) -> Location {
         Location {
             offset: bits(self.0[3], 1, 63),
@@ -223,18 +244,22 @@ impl Fields<'_> {
         }
     }
 
+    #[inline(always)]
     fn counter_id(self) -> u32 {
         bits(self.0[5], 1, 23) as u32
     }
 
+    #[inline(always)]
     fn signal_id(self) -> u32 {
         bits(self.0[5], 24, 47) as u32
     }
 
+    #[inline(always)]
     fn mask(self) -> u64 {
         bits(self.0[7], 8, 23)
     }
 
+    #[inline(always)]
     fn has(self, bit: u64) -> bool {
         self.mask() & bit != 0
     }

@@ -15,14 +15,10 @@ pub fn is_written(word: u64) -> bool {
     bits(word, 0, 0) == 1
 }
 
-/// How many words the GPU writes for the descriptor whose first word is `header`.
+/// Whether the GPU writes only the [`FIELD_WORDS`] of the descriptor that starts with `header`.
 #[inline]
-pub fn written_words(header: u64) -> usize {
-    if version(header) >= FIRST_SHORT_VERSION {
-        FIELD_WORDS
-    } else {
-        WORDS
-    }
+pub fn is_short(header: u64) -> bool {
+    version(header) >= FIRST_SHORT_VERSION
 }
 
 #[inline]

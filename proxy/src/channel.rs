@@ -2,6 +2,7 @@
 //!
 //! Nothing here allocates or locks.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{self, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -11,12 +12,17 @@ use ginproof_seams::rma::{
     Coll, ContextSet, Lane, Mr, OptionalCalls, Place, Request, Rma, Signal, SignalOp, Transfer,
 };
 
-use crate::ring::{Ring, RingMemory, Taken};
+use crate::ring::{Ring, RingMemory, SlotWord, Taken};
 use crate::words::Words;
 use crate::{Error, RequestError};
 
 /// The bytes of a signal, and of a staged inline value.
 pub(crate) const WORD_BYTES: usize = size_of::<u64>();
+
+/// Past the counters of any context.
+const NO_COUNTER: u32 = u32::MAX;
+
+pub(crate) type Slot = [AtomicU64; slot::WORDS];
 
 /// The plugin, as a tick calls it.
 pub(crate) struct Plugin<'a, R: ?Sized> {
@@ -28,8 +34,14 @@ pub(crate) struct Plugin<'a, R: ?Sized> {
 
 /// One context: a ring for each peer, and what their descriptors may name.
 pub(crate) struct Channel {
-    pub rings: Vec<Ring<PeerMemory, InFlight>>,
-    pub targets: Targets,
+    rings: Vec<Ring<PeerMemory, InFlight>>,
+    targets: Targets,
+    /// The slots of all the rings, and which of them each ring waits on. With these an
+    /// idle peer costs two loads, and its ring stays out of the cache.
+    slots: Words<Slot>,
+    awaited: Vec<usize>,
+    /// The peers whose rings hold slots. It has room for all, so it never grows.
+    busy: Vec<usize>,
 }
 
 pub(crate) struct Targets {
@@ -46,26 +58,37 @@ pub(crate) struct Targets {
 }
 
 pub(crate) struct PeerMemory {
-    pub slots: Words<AtomicU64>,
+    pub slots: Words<Slot>,
     /// One word.
     pub consumed: Words<AtomicU32>,
 }
 
+/// Packed, so that with the ring's index it takes 16 bytes.
 #[derive(Clone, Copy)]
+#[repr(Rust, packed(4))]
 pub(crate) struct InFlight {
     request: Request,
-    counter: Option<u32>,
+    counter: u32,
 }
 
-impl RingMemory for PeerMemory {
+impl SlotWord for AtomicU64 {
     #[inline]
-    fn load(&self, slot: usize, word: usize, order: Ordering) -> u64 {
-        self.slots[slot * slot::WORDS + word].load(order)
+    fn get(&self, order: Ordering) -> u64 {
+        self.load(order)
     }
 
     #[inline]
-    fn clear(&self, slot: usize, word: usize, order: Ordering) {
-        self.slots[slot * slot::WORDS + word].store(0, order);
+    fn clear(&self, order: Ordering) {
+        self.store(0, order);
+    }
+}
+
+impl RingMemory for PeerMemory {
+    type Word = AtomicU64;
+
+    #[inline]
+    fn slots(&self) -> &[Slot] {
+        &self.slots
     }
 
     #[inline]
@@ -75,94 +98,166 @@ impl RingMemory for PeerMemory {
 }
 
 impl Channel {
-    pub fn tick<R: Rma + ?Sized>(&mut self, plugin: &Plugin<R>, batch: u64) -> Result<(), Error> {
-        let Self { rings, targets } = self;
-        let context = targets.context;
-        let on = |peer| {
-            move |error| Error::Request {
-                context,
-                peer,
-                error,
-            }
-        };
-        for (peer, ring) in (0..).zip(&mut *rings) {
-            ring.reap(|flight| targets.test(plugin, flight))
-                .map_err(on(peer))?;
+    /// `slots` is the memory of `rings`, one after another.
+    pub fn over(
+        slots: Words<Slot>,
+        rings: Vec<Ring<PeerMemory, InFlight>>,
+        targets: Targets,
+    ) -> Self {
+        let awaited = rings.iter().enumerate();
+        let awaited = awaited.map(|(peer, ring)| targets.position(peer, ring.next_slot()));
+        Self {
+            awaited: awaited.collect(),
+            busy: Vec::with_capacity(rings.len()),
+            slots,
+            rings,
+            targets,
         }
-        for (peer, ring) in (0..).zip(rings) {
-            let lane = Lane {
-                set: plugin.set,
-                context,
-                peer,
-            };
-            targets.drain(plugin, lane, ring, batch).map_err(on(peer))?;
+    }
+
+    pub fn has_unfinished(&self) -> bool {
+        self.rings.iter().any(Ring::has_unfinished)
+    }
+
+    #[inline]
+    pub fn tick<R: Rma + ?Sized>(&mut self, plugin: &Plugin<R>, batch: u64) -> Result<(), Error> {
+        if !self.busy.is_empty() {
+            self.reap(plugin)?;
+        }
+        let mut peers = 0..self.rings.len();
+        while let Some(peer) = self.next_posted_to(&mut peers) {
+            self.drain(plugin, peer, batch)?;
         }
         Ok(())
+    }
+
+    // This and `drain` are calls, so that an idle tick is a few instructions.
+    #[inline(never)]
+    fn reap<R: Rma + ?Sized>(&mut self, plugin: &Plugin<R>) -> Result<(), Error> {
+        for &peer in &self.busy {
+            let reaped = self.targets.reap(plugin, &mut self.rings[peer]);
+            reaped.map_err(|error| self.failure(peer, error))?;
+        }
+        self.busy.retain(|&peer| self.rings[peer].holds_slots());
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn drain<R: Rma + ?Sized>(
+        &mut self,
+        plugin: &Plugin<R>,
+        peer: usize,
+        batch: u64,
+    ) -> Result<(), Error> {
+        let ring = &mut self.rings[peer];
+        let was_busy = ring.holds_slots();
+        let drained = self.targets.drain(plugin, peer, ring, batch);
+        self.awaited[peer] = self.targets.position(peer, ring.next_slot());
+        if ring.holds_slots() != was_busy {
+            self.busy.push(peer);
+        }
+        drained.map_err(|error| self.failure(peer, error))
+    }
+
+    /// Skips the `peers` whose next descriptor the GPU has not begun to write.
+    #[inline]
+    fn next_posted_to(&self, peers: &mut Range<usize>) -> Option<usize> {
+        let is_begun = |&awaited: &usize| slot::is_written(self.slots[awaited][0].load(Relaxed));
+        let skipped = self.awaited[peers.clone()].iter().position(is_begun)?;
+        peers.nth(skipped)
+    }
+
+    #[cold]
+    fn failure(&self, peer: usize, error: RequestError) -> Error {
+        Error::Request {
+            context: self.targets.context,
+            peer: peer as u32,
+            error,
+        }
     }
 }
 
 impl Targets {
-    fn test<R: Rma + ?Sized>(
+    /// Where a peer's slot is among all the slots, and among the staging's words.
+    #[inline]
+    fn position(&self, peer: usize, slot: usize) -> usize {
+        peer * self.queue_size + slot
+    }
+
+    // This and `drain` are calls, so that each loop has the registers to itself.
+    #[inline(never)]
+    fn reap<R: Rma + ?Sized>(
         &self,
         plugin: &Plugin<R>,
-        flight: InFlight,
-    ) -> Result<bool, RequestError> {
-        let done = plugin.rma.test(plugin.coll, flight.request);
-        let done = done.map_err(Failed::to("test a request"))?;
-        if done {
-            self.bump(flight.counter);
-        }
-        Ok(done)
+        ring: &mut Ring<PeerMemory, InFlight>,
+    ) -> Result<(), RequestError> {
+        let reaped = ring.reap(|flight| {
+            let done = plugin.rma.test(plugin.coll, flight.request)?;
+            if done {
+                self.bump(flight.counter);
+            }
+            Ok(done)
+        });
+        Ok(reaped.map_err(Failed::to("test a request"))?)
     }
 
     #[inline]
-    fn bump(&self, counter: Option<u32>) {
-        if let Some(id) = counter {
+    fn bump(&self, id: u32) {
+        if let Some(counter) = self.counters.get(id as usize) {
             // Only this thread adds, and a locked add over the bus would cost far more.
-            let counter = &self.counters[id as usize];
             counter.store(counter.load(Relaxed).wrapping_add(1), Release);
         }
     }
 
-    /// Submits up to `batch` descriptors. Each is hinted only once the next is in
-    /// hand, so a plugin is never left holding work back for one that doesn't come.
+    /// Submits up to `batch` descriptors. Each is hinted only if the next is whole, so a
+    /// plugin is never left holding work back for one that doesn't come.
+    #[inline(never)]
     fn drain<R: Rma + ?Sized>(
         &self,
         plugin: &Plugin<R>,
-        lane: Lane,
+        peer: usize,
         ring: &mut Ring<PeerMemory, InFlight>,
         batch: u64,
     ) -> Result<(), RequestError> {
-        let mut allowed = 1..batch;
-        let mut next = ring.take();
-        while let Some(Taken { slot, words }) = next {
-            next = allowed.next().and_then(|_| ring.take());
-            let Descriptor { operation, counter } = Descriptor::decode(&words)?;
-            if let Some(id) = counter {
-                check_id("counter", id, self.counters.len())?;
-            }
-            match self.submit(plugin, lane, slot, operation, next.is_some())? {
-                Some(request) => ring.hold(slot, InFlight { request, counter }),
-                None => self.bump(counter),
-            }
-        }
-        Ok(())
+        let lane = Lane {
+            set: plugin.set,
+            context: self.context,
+            peer: peer as u32,
+        };
+        ring.drain(batch, |taken: Taken| {
+            Descriptor::decode_then(
+                &taken.words,
+                #[inline(always)]
+                |Descriptor { operation, counter }| {
+                    let counter = match counter {
+                        Some(id) => check_id("counter", id, self.counters.len())?,
+                        None => NO_COUNTER,
+                    };
+                    let request = self.submit(plugin, lane, &taken, operation)?;
+                    if request.is_none() {
+                        self.bump(counter);
+                    }
+                    Ok(request.map(|request| InFlight { request, counter }))
+                },
+            )
+        })
     }
 
     /// `None` if the operation is done already.
+    #[inline(always)]
     fn submit<R: Rma + ?Sized>(
         &self,
         plugin: &Plugin<R>,
         lane: Lane,
-        slot: usize,
+        taken: &Taken,
         operation: Operation,
-        more_follows: bool,
     ) -> Result<Option<Request>, RequestError> {
         let Plugin {
             rma,
             optional_calls: has,
             ..
         } = *plugin;
+        let (slot, more_follows) = (taken.slot, taken.more_follows);
         let transfer = |source, destination, size| Transfer {
             source,
             destination: place(destination),
@@ -208,12 +303,12 @@ impl Targets {
         Ok(submitted.map_err(Failed::to("submit a request"))?)
     }
 
-    #[inline]
+    #[inline(always)]
     fn source(&self, source: Source, peer: u32, slot: usize) -> Place {
         match source {
             Source::Window(location) => place(location),
             Source::Inline(value) => {
-                let word = peer as usize * self.queue_size + slot;
+                let word = self.position(peer as usize, slot);
                 self.staging[word].store(value.to_le(), Relaxed);
                 Place {
                     mr: self.staging_window,
@@ -223,9 +318,9 @@ impl Targets {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn signal_place(&self, id: u32) -> Result<Place, RequestError> {
-        check_id("signal", id, self.signals)?;
+        let id = check_id("signal", id, self.signals)?;
         let word = self.context as usize * self.signals + id as usize;
         Ok(Place {
             mr: self.signal_window.unwrap_or_default(),
@@ -235,9 +330,9 @@ impl Targets {
 }
 
 #[inline]
-fn check_id(what: &'static str, id: u32, count: usize) -> Result<(), RequestError> {
+fn check_id(what: &'static str, id: u32, count: usize) -> Result<u32, RequestError> {
     if (id as usize) < count {
-        Ok(())
+        Ok(id)
     } else {
         Err(RequestError::Id { what, id, count })
     }

@@ -132,8 +132,7 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
 
     fn release(&mut self) -> Result<(), Failed> {
         let channels = std::mem::take(&mut self.channels);
-        let mut rings = channels.iter().flat_map(|channel| &channel.rings);
-        let requests_in_flight = rings.any(|ring| ring.has_unfinished());
+        let requests_in_flight = channels.iter().any(Channel::has_unfinished);
         self.resources.release(requests_in_flight)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::AtomicU64;
 
-use ginproof_gpucontext::{GpuContext, Layout, slot};
+use ginproof_gpucontext::{GpuContext, Layout};
 use ginproof_seams::DevicePtr;
 use ginproof_seams::rma::{Mr, MrFlags, Rma};
 
@@ -65,7 +65,7 @@ impl Pools {
             counters,
             ..
         } = self.shape;
-        let slots = resources.pinned(self.shape.slots() * slot::WORDS)?;
+        let slots = resources.pinned(self.shape.slots())?;
         let consumed = resources.cpu_writable(ranks)?;
         let (staging, staging_window) = resources.registered_heap(self.shape.slots())?;
         let index_bytes = ranks * size_of::<u32>();
@@ -86,7 +86,7 @@ impl Pools {
             flushes_all_puts_on_any_signal: false,
         };
         let ring = |peer| {
-            let slots = slots.host.part(peer, queue_size.slots() * slot::WORDS);
+            let slots = slots.host.part(peer, queue_size.slots());
             let memory = PeerMemory {
                 slots,
                 consumed: consumed.host.part(peer, 1),
@@ -102,12 +102,7 @@ impl Pools {
             staging_window,
             queue_size: queue_size.slots(),
         };
-        Ok((
-            Channel {
-                rings: (0..ranks).map(ring).collect(),
-                targets,
-            },
-            published,
-        ))
+        let rings = (0..ranks).map(ring).collect();
+        Ok((Channel::over(slots.host, rings, targets), published))
     }
 }

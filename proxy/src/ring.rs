@@ -7,16 +7,25 @@ use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 use ginproof_gpucontext::slot::{self, FIELD_WORDS};
 
-/// What one ring shares with the GPU. Each method is one atomic access.
+/// What one ring shares with the GPU.
 pub trait RingMemory {
-    /// Reads word `word` of slot `slot`.
-    fn load(&self, slot: usize, word: usize, order: Ordering) -> u64;
+    /// One word of a slot.
+    type Word: SlotWord;
 
-    /// Zeroes word `word` of slot `slot`.
-    fn clear(&self, slot: usize, word: usize, order: Ordering);
+    /// The slots: as many as the ring's size says.
+    fn slots(&self) -> &[[Self::Word; slot::WORDS]];
 
     /// Writes the consumed index.
     fn publish(&self, consumed: u32, order: Ordering);
+}
+
+/// An atomic word.
+pub trait SlotWord {
+    /// Reads it.
+    fn get(&self, order: Ordering) -> u64;
+
+    /// Zeroes it.
+    fn clear(&self, order: Ordering);
 }
 
 /// The slots in a ring: a power of two.
@@ -50,6 +59,11 @@ impl Index {
     }
 
     #[inline]
+    fn since(self, earlier: Self) -> u32 {
+        self.0.wrapping_sub(earlier.0)
+    }
+
+    #[inline]
     fn slot(self, size: QueueSize) -> usize {
         (self.0 & (size.0 - 1)) as usize
     }
@@ -63,94 +77,142 @@ pub struct Taken {
     pub slot: usize,
     /// The words that hold its fields.
     pub words: [u64; FIELD_WORDS],
+    /// Whether the same [`Ring::drain`] has another descriptor after this one.
+    pub more_follows: bool,
 }
 
 /// One ring, with a `T` for each descriptor whose request is unfinished.
+///
+/// Once a call has failed, only [`Ring::has_unfinished`] means anything.
 pub struct Ring<M, T> {
     memory: M,
     size: QueueSize,
     /// The oldest slot that the GPU has not been given back.
     consumed: Index,
-    /// How many slots from there on have been taken; at most `size`.
-    taken: u32,
-    /// By slot.
-    unfinished: Box<[Option<T>]>,
+    /// The next descriptor to take; at most `size` past `consumed`.
+    next: Index,
+    /// Oldest first. It has room for every slot, so it never grows.
+    unfinished: Vec<(Index, T)>,
 }
 
 impl<M: RingMemory, T: Copy> Ring<M, T> {
     /// An empty ring, whose first descriptor will have the index `first`.
     pub fn starting_at(first: u32, size: QueueSize, memory: M) -> Self {
-        let unfinished = vec![None; size.slots()].into();
         Self {
             memory,
             size,
             consumed: Index(first),
-            taken: 0,
-            unfinished,
+            next: Index(first),
+            unfinished: Vec::with_capacity(size.slots()),
         }
     }
 
-    /// Takes the next descriptor and clears its slot, if all its words are there.
-    /// One that is half written is left for a later call (G10).
-    ///
-    /// Unless [`Ring::hold`] follows, the next [`Ring::reap`] counts it as finished.
+    /// The slot that the next descriptor will be in.
     #[inline]
-    pub fn take(&mut self) -> Option<Taken> {
-        // A kernel that ignores its credits must not overwrite a live request's state.
-        if self.taken == self.size.0 {
-            return None;
-        }
-        let slot = self.consumed.plus(self.taken).slot(self.size);
-        // Acquire: the NIC must see the data that the kernel wrote before the descriptor.
-        let written =
-            |word| Some(self.memory.load(slot, word, Acquire)).filter(|&w| slot::is_written(w));
+    pub fn next_slot(&self) -> usize {
+        self.next.slot(self.size)
+    }
 
-        let mut words = [written(0)?; FIELD_WORDS];
-        let length = slot::written_words(words[0]);
-        for word in 1..length {
-            let value = written(word)?;
-            if let Some(field) = words.get_mut(word) {
-                *field = value;
+    /// Whether it has slots that the GPU is yet to be given back.
+    #[inline]
+    pub fn holds_slots(&self) -> bool {
+        self.next != self.consumed
+    }
+
+    /// Clears up to `batch` whole descriptors from their slots, and gives each to
+    /// `submit`, which returns its request unless it is finished already. A descriptor
+    /// that is half written is left for a later call (G10).
+    #[inline]
+    pub fn drain<E>(
+        &mut self,
+        batch: u64,
+        mut submit: impl FnMut(Taken) -> Result<Option<T>, E>,
+    ) -> Result<(), E> {
+        let (first, size) = (self.next, self.size);
+        // A kernel that ignores its credits must not overwrite a live request's staging.
+        let room = size.0 - first.since(self.consumed);
+        let slots = &self.memory.slots()[..size.slots()];
+        let (wrapped, ahead) = slots.split_at(first.slot(size));
+        let allowed = ahead
+            .iter()
+            .chain(wrapped)
+            .take(batch.min(room.into()) as usize);
+        // Counted first, so that the cache misses of a burst overlap.
+        self.next = first.plus(allowed.take_while(|slot| claim(slot)).count() as u32);
+        let mut next = first;
+        while next != self.next {
+            let (index, slot) = (next, next.slot(size));
+            next = index.plus(1);
+            let request = submit(Taken {
+                slot,
+                words: take_fields(&slots[slot]),
+                more_follows: next != self.next,
+            })?;
+            if let Some(request) = request {
+                // This spares the loop the code for growing.
+                assert!(self.unfinished.len() != self.unfinished.capacity());
+                self.unfinished.push((index, request));
             }
         }
-        // Relaxed: the GPU writes here again only after the credit, which is a release.
-        (0..length).for_each(|word| self.memory.clear(slot, word, Relaxed));
-        self.taken += 1;
-        Some(Taken { slot, words })
-    }
-
-    /// Keeps a taken slot from the GPU until `request` has finished.
-    #[inline]
-    pub fn hold(&mut self, slot: usize, request: T) {
-        self.unfinished[slot] = Some(request);
+        Ok(())
     }
 
     /// Asks `has_finished` about every unfinished request, oldest first. Then gives
     /// the GPU back the slots before the oldest that is still unfinished (P9).
     #[inline]
     pub fn reap<E>(&mut self, mut has_finished: impl FnMut(T) -> Result<bool, E>) -> Result<(), E> {
-        let mut credits = self.taken;
-        for age in 0..self.taken {
-            let state = &mut self.unfinished[self.consumed.plus(age).slot(self.size)];
-            if let Some(request) = *state {
-                if has_finished(request)? {
-                    *state = None;
-                } else {
-                    credits = credits.min(age);
-                }
+        // Not `Vec::retain`, which costs a call for each request.
+        let (unfinished, mut kept) = (&mut self.unfinished[..], 0);
+        for asked in 0..unfinished.len() {
+            if !has_finished(unfinished[asked].1)? {
+                unfinished[kept] = unfinished[asked];
+                kept += 1;
             }
         }
-        if credits != 0 {
-            self.consumed = self.consumed.plus(credits);
-            self.taken -= credits;
+        self.unfinished.truncate(kept);
+        let oldest = self
+            .unfinished
+            .first()
+            .map_or(self.next, |&(index, _)| index);
+        if oldest != self.consumed {
+            self.consumed = oldest;
             // Release: the GPU must find these slots cleared, and their counters bumped.
-            self.memory.publish(self.consumed.0, Release);
+            self.memory.publish(oldest.0, Release);
         }
         Ok(())
     }
 
     /// Whether any request is unfinished.
     pub fn has_unfinished(&self) -> bool {
-        self.unfinished.iter().any(Option::is_some)
+        !self.unfinished.is_empty()
     }
+}
+
+/// Whether the slot holds a whole descriptor. If so, only its fields are left to clear.
+///
+/// Clearing is relaxed: the GPU writes here again only after the credit, which is a release.
+#[inline]
+fn claim<W: SlotWord>(words: &[W; slot::WORDS]) -> bool {
+    // Acquire: the NIC must see the data that the kernel wrote before the descriptor.
+    let common_bits = |words: &[W]| words.iter().fold(!0, |all, word| all & word.get(Acquire));
+    let (fields, padding) = words.split_at(FIELD_WORDS);
+    if !slot::is_written(common_bits(fields)) {
+        return false;
+    }
+    if !slot::is_short(fields[0].get(Relaxed)) {
+        if !slot::is_written(common_bits(padding)) {
+            return false;
+        }
+        padding.iter().for_each(|word| word.clear(Relaxed));
+    }
+    true
+}
+
+#[inline]
+fn take_fields<W: SlotWord>(words: &[W; slot::WORDS]) -> [u64; FIELD_WORDS] {
+    std::array::from_fn(|word| {
+        let value = words[word].get(Relaxed);
+        words[word].clear(Relaxed);
+        value
+    })
 }

@@ -10,13 +10,15 @@ use ginproof_seams::HostPtr;
 ///
 /// # Safety
 ///
-/// It must be an atomic integer, aligned to at most 8 bytes.
+/// It must be made of atomic integers, and aligned to at most 8 bytes.
 pub(crate) unsafe trait Word: Sync {}
 
 // SAFETY: it is one.
 unsafe impl Word for AtomicU32 {}
 // SAFETY: it is one.
 unsafe impl Word for AtomicU64 {}
+// SAFETY: its elements are.
+unsafe impl<T: Word, const N: usize> Word for [T; N] {}
 
 /// A slice of shared words, without the lifetime that would make a context, which
 /// holds both the views and their memory, refer to itself.

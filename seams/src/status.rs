@@ -40,9 +40,19 @@ impl Status {
     /// assert_eq!(Status::check(5), Err(Status::InvalidUsage));
     /// assert_eq!(Status::check(99), Err(Status::Internal));
     /// ```
+    #[inline]
     pub fn check(code: u32) -> Result<(), Self> {
-        Err(match code {
-            0 => return Ok(()),
+        match code {
+            0 => Ok(()),
+            _ => Err(Self::of_failure(code)),
+        }
+    }
+
+    /// Out of line, so that success is one comparison and no jump table.
+    #[cold]
+    #[inline(never)]
+    fn of_failure(code: u32) -> Self {
+        match code {
             1 => Self::Hip,
             2 => Self::System,
             4 => Self::InvalidArgument,
@@ -51,7 +61,7 @@ impl Status {
             7 => Self::InProgress,
             8 => Self::Timeout,
             _ => Self::Internal,
-        })
+        }
     }
 
     /// The C result for `result`.

@@ -4,6 +4,7 @@
 #[path = "../../src/proxy/cases/mod.rs"]
 mod cases;
 
+mod allocations;
 mod documented;
 mod failures;
 mod journals;

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 use ginproof_fakes::gpu::put;
-use ginproof_proxy::ring::{QueueSize, Ring, RingMemory};
+use ginproof_proxy::ring::{QueueSize, Ring, RingMemory, SlotWord};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use loom::sync::atomic::{AtomicU32, AtomicU64};
@@ -14,7 +14,7 @@ const FIRST: u32 = u32::MAX;
 
 /// A ring of one slot, and the buffer that its puts send.
 struct Shared {
-    slot: [AtomicU64; 8],
+    slot: [Word; 16],
     consumed: AtomicU32,
     /// Not atomic, so loom fails unless the ring orders every access to it.
     source: UnsafeCell<u64>,
@@ -22,13 +22,23 @@ struct Shared {
 
 struct Memory(Arc<Shared>);
 
-impl RingMemory for Memory {
-    fn load(&self, _: usize, word: usize, order: Ordering) -> u64 {
-        self.0.slot[word].load(order)
+struct Word(AtomicU64);
+
+impl SlotWord for Word {
+    fn get(&self, order: Ordering) -> u64 {
+        self.0.load(order)
     }
 
-    fn clear(&self, _: usize, word: usize, order: Ordering) {
-        self.0.slot[word].store(0, order);
+    fn clear(&self, order: Ordering) {
+        self.0.store(0, order);
+    }
+}
+
+impl RingMemory for Memory {
+    type Word = Word;
+
+    fn slots(&self) -> &[[Word; 16]] {
+        std::slice::from_ref(&self.0.slot)
     }
 
     fn publish(&self, consumed: u32, order: Ordering) {
@@ -46,7 +56,7 @@ fn try_post(shared: &Shared, number: u64) -> bool {
         return false;
     }
     assert!(
-        shared.slot.iter().all(|word| word.load(Relaxed) == 0),
+        shared.slot[..8].iter().all(|word| word.get(Relaxed) == 0),
         "a credit for a dirty slot"
     );
     // SAFETY: loom checks that no other access races with this one.
@@ -55,21 +65,22 @@ fn try_post(shared: &Shared, number: u64) -> bool {
         .slot
         .iter()
         .zip(words(number))
-        .for_each(|(word, value)| word.store(value, Release));
+        .for_each(|(word, value)| word.0.store(value, Release));
     true
 }
 
 /// The proxy: takes a descriptor if there is one, sends its buffer, and gives credit.
 fn try_send(ring: &mut Ring<Memory, ()>, shared: &Shared, number: u64) -> bool {
-    let Some(taken) = ring.take() else {
-        return false;
-    };
-    assert_eq!(taken.words[..], words(number), "a torn descriptor");
-    // SAFETY: loom checks that no other access races with this one.
-    assert_eq!(shared.source.with(|source| unsafe { *source }), number);
-    ring.hold(taken.slot, ());
+    let mut sent = false;
+    let Ok(()) = ring.drain(1, |taken| {
+        assert_eq!(taken.words[..], words(number), "a torn descriptor");
+        // SAFETY: loom checks that no other access races with this one.
+        assert_eq!(shared.source.with(|source| unsafe { *source }), number);
+        sent = true;
+        Ok::<_, Infallible>(Some(()))
+    });
     let Ok(()) = ring.reap(|()| Ok::<_, Infallible>(true));
-    true
+    sent
 }
 
 /// P9, P10, G10.
@@ -80,7 +91,7 @@ fn no_interleaving_tears_loses_or_repeats_a_descriptor() {
     model.preemption_bound = Some(2);
     model.check(|| {
         let shared = Arc::new(Shared {
-            slot: std::array::from_fn(|_| AtomicU64::new(0)),
+            slot: std::array::from_fn(|_| Word(AtomicU64::new(0))),
             consumed: AtomicU32::new(FIRST),
             source: UnsafeCell::new(0),
         });
@@ -104,7 +115,7 @@ fn no_interleaving_tears_loses_or_repeats_a_descriptor() {
             sent += u64::from(try_send(&mut ring, &shared, sent));
         }
         assert_eq!(sent, posted);
-        assert!(ring.take().is_none());
+        assert!(!try_send(&mut ring, &shared, sent));
         assert_eq!(
             shared.consumed.load(Relaxed),
             FIRST.wrapping_add(posted as u32)

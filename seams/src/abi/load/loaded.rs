@@ -6,6 +6,7 @@ use std::num::NonZeroU64;
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::data::DataCalls;
 use super::table::{Slots, by_version, call};
 use super::{AnyTable, Breach, LoadError, RawSignal};
 use crate::abi::log::host_logger;
@@ -24,6 +25,7 @@ const CANARY: u8 = 0xa5;
 /// A plugin that has been initialised for one communicator. Dropping it finalizes it.
 pub struct Loaded {
     table: AnyTable,
+    data: DataCalls,
     /// What `init` gave, until `finalize` takes it.
     ctx: Option<u64>,
     /// Each connection's rank and size, to turn a stride into version 17's list.
@@ -38,6 +40,7 @@ impl Loaded {
         by_version!(table, table => call!(table.init, &mut ctx, comm_id, logger))
             .map_err(failed("init"))?;
         let plugin = Self {
+            data: DataCalls::of(&table),
             table,
             ctx: Some(to_handle(ctx)),
             places: Mutex::default(),
@@ -110,13 +113,14 @@ impl Loaded {
     }
 
     /// [`Rma::put_signal`] with an operation that need not exist.
+    #[inline(always)]
     pub fn put_raw_signal(
         &self,
         lane: Lane,
         transfer: Transfer,
         signal: RawSignal,
     ) -> Result<Request, Status> {
-        self.request("iputSignal", self.table.put_signal(lane, transfer, signal))
+        self.request("iputSignal", self.data.put_signal(lane, transfer, signal))
     }
 
     fn ctx(&self) -> Opaque {
@@ -130,6 +134,7 @@ impl Loaded {
         }
     }
 
+    #[cold]
     fn blame(&self, breach: Breach) -> Status {
         tracing::warn!("RMA plugin {}: {breach}", self.table.name());
         *lock(&self.breach) = Some(breach);
@@ -140,16 +145,17 @@ impl Loaded {
         NonZeroU64::new(to_handle(handle)).ok_or_else(|| self.blame(breach))
     }
 
+    #[inline(always)]
     fn request(
         &self,
         call: &'static str,
         answer: Result<Opaque, Status>,
     ) -> Result<Request, Status> {
-        match answer {
+        match answer.map(|request| NonZeroU64::new(to_handle(request))) {
+            Ok(Some(request)) => Ok(Request(request)),
+            Ok(None) => Err(self.blame(Breach::NullRequest(call))),
             Err(Status::InProgress) => Err(self.blame(Breach::Busy(call))),
-            answer => self
-                .non_null(answer?, Breach::NullRequest(call))
-                .map(Request),
+            Err(status) => Err(status),
         }
     }
 }
@@ -286,10 +292,12 @@ impl Rma for Loaded {
         by_version!(self.table, table => call!(table.close_listen, to_pointer(listener.0)))
     }
 
+    #[inline(always)]
     fn put(&self, lane: Lane, transfer: Transfer) -> Result<Request, Status> {
-        self.request("iput", self.table.transfer(false, lane, transfer))
+        self.request("iput", self.data.transfer(false, lane, transfer))
     }
 
+    #[inline(always)]
     fn put_signal(
         &self,
         lane: Lane,
@@ -300,33 +308,30 @@ impl Rma for Loaded {
         self.put_raw_signal(lane, transfer, RawSignal { signal, op })
     }
 
+    #[inline(always)]
     fn get(&self, lane: Lane, transfer: Transfer) -> Result<Request, Status> {
-        self.request("iget", self.table.transfer(true, lane, transfer))
+        self.request("iget", self.data.transfer(true, lane, transfer))
     }
 
+    #[inline]
     fn flush(&self, lane: Lane, mr: Mr) -> Result<Option<Request>, Status> {
-        let (set, context, mr) = (
-            to_pointer(lane.set.0),
-            lane.context as i32,
-            to_pointer(mr.0),
-        );
-        let mut request = ptr::null_mut();
-        by_version!(self.table, table => call!(table.iflush, set, context, mr, lane.peer, &mut request))?;
-        Ok(NonZeroU64::new(to_handle(request)).map(Request))
+        Ok(NonZeroU64::new(to_handle(self.data.flush(lane, mr)?)).map(Request))
     }
 
+    #[inline]
     fn test(&self, coll: Coll, request: Request) -> Result<bool, Status> {
-        let (coll, request, mut done) = (to_pointer(coll.0), to_pointer(request.0.get()), 0);
-        match by_version!(self.table, table => call!(table.test, coll, request, &mut done)) {
-            Ok(()) if matches!(done, 0 | 1) => Ok(done == 1),
-            Ok(()) => Err(self.blame(Breach::NeitherDoneNorPending)),
+        match self.data.test(coll, request) {
+            Ok(0) => Ok(false),
+            Ok(1) => Ok(true),
+            Ok(_) => Err(self.blame(Breach::NeitherDoneNorPending)),
             Err(Status::InProgress) => Err(self.blame(Breach::TestInProgress)),
             Err(status) => Err(status),
         }
     }
 
+    #[inline]
     fn progress(&self, set: ContextSet) -> Result<(), Status> {
-        by_version!(self.table, table => call!(table.rma_progress, to_pointer(set.0)))
+        self.data.progress(set)
     }
 
     fn last_error(&self, set: ContextSet) -> Result<bool, Status> {

@@ -11,15 +11,17 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod data;
 mod library;
 mod loaded;
 mod table;
 
 use std::path::PathBuf;
 
+pub use data::RawSignal;
 pub use library::{Library, NetPlugin, discover};
 pub use loaded::Loaded;
-pub use table::{AnyTable, RawSignal};
+pub use table::AnyTable;
 
 use crate::Status;
 

@@ -7,12 +7,12 @@ use super::{LoadError, Loaded};
 use crate::Region;
 use crate::Status;
 use crate::abi::log::{Levels, file_of};
-use crate::abi::records::{AGGREGATE_REQUESTS, ConfigV13, ConfigV14, ConfigV17, RmaProperties};
+use crate::abi::records::{ConfigV13, ConfigV14, ConfigV17, RmaProperties};
 use crate::abi::tables::{Table, V13, V14, V15, V16, V17};
 use crate::abi::{Code, Opaque, to_pointer};
 use crate::os::Fd;
 use crate::params::Env;
-use crate::rma::{ContextConfig, Lane, MrFlags, OptionalCalls, Peers, Place, Signal, Transfer};
+use crate::rma::{ContextConfig, MrFlags, OptionalCalls, Peers};
 
 /// A plugin's table, of whichever version.
 #[derive(Clone, Copy)]
@@ -56,15 +56,6 @@ macro_rules! call {
     };
 }
 pub(super) use call;
-
-/// A signal whose operation is any number, to see what a plugin makes of it.
-#[derive(Clone, Copy, Debug)]
-pub struct RawSignal {
-    /// The signal, whose own operation is ignored.
-    pub signal: Signal,
-    /// The operation.
-    pub op: u32,
-}
 
 impl AnyTable {
     /// Copies the table at `address`, if `version` is 13 to 17.
@@ -246,67 +237,4 @@ impl AnyTable {
         }?;
         Ok(mr)
     }
-
-    /// A put or a get.
-    pub(super) fn transfer(
-        &self,
-        get: bool,
-        lane: Lane,
-        transfer: Transfer,
-    ) -> Result<Opaque, Status> {
-        let (set, context, peer) = (to_pointer(lane.set.0), lane.context as i32, lane.peer);
-        let ((source, from), (target, to)) = (split(transfer.source), split(transfer.destination));
-        let (size, options, mut request) =
-            (transfer.size as usize, options(transfer), ptr::null_mut());
-        by_version!(self, table,
-            V13 V14 => call!(
-                if get { table.iget } else { table.iput },
-                set, context, from, source, size, to, target, peer, &mut request
-            ),
-            V15 V16 V17 => call!(
-                if get { table.iget } else { table.iput },
-                set, context, from, source, size, to, target, peer, options, &mut request
-            ),
-        )?;
-        Ok(request)
-    }
-
-    pub(super) fn put_signal(
-        &self,
-        lane: Lane,
-        transfer: Transfer,
-        RawSignal { signal, op }: RawSignal,
-    ) -> Result<Opaque, Status> {
-        let (set, context, peer) = (to_pointer(lane.set.0), lane.context as i32, lane.peer);
-        let ((source, from), (target, to)) = (split(transfer.source), split(transfer.destination));
-        let (size, options, mut request) =
-            (transfer.size as usize, options(transfer), ptr::null_mut());
-        let ((word, at), Signal { value, strong, .. }) = (split(signal.place), signal);
-        by_version!(self, table,
-            V13 => call!(
-                table.iput_signal,
-                set, context, from, source, size, to, target, peer, at, word, value, op,
-                &mut request
-            ),
-            V14 => call!(
-                table.iput_signal,
-                set, context, from, source, size, to, target, peer, at, word, value, op,
-                strong, &mut request
-            ),
-            V15 V16 V17 => call!(
-                table.iput_signal,
-                set, context, from, source, size, to, target, peer, at, word, value, op,
-                strong, options, &mut request
-            ),
-        )?;
-        Ok(request)
-    }
-}
-
-fn split(place: Place) -> (Opaque, u64) {
-    (to_pointer(place.mr.0), place.offset)
-}
-
-fn options(transfer: Transfer) -> u32 {
-    u32::from(transfer.more_follows) * AGGREGATE_REQUESTS
 }
