@@ -3,6 +3,7 @@
 //! The memory is behind a trait only so that a model checker can run this very code.
 //! Every ordering is chosen here.
 
+use std::hint::cold_path;
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 use ginproof_gpucontext::slot::{self, FIELD_WORDS};
@@ -128,21 +129,22 @@ impl<M: RingMemory, T: Copy> Ring<M, T> {
         batch: u64,
         mut submit: impl FnMut(Taken) -> Result<Option<T>, E>,
     ) -> Result<(), E> {
-        let (first, size) = (self.next, self.size);
-        // A kernel that ignores its credits must not overwrite a live request's staging.
-        let room = size.0 - first.since(self.consumed);
+        let size = self.size;
         let slots = &self.memory.slots()[..size.slots()];
-        let (wrapped, ahead) = slots.split_at(first.slot(size));
-        let allowed = ahead
-            .iter()
-            .chain(wrapped)
-            .take(batch.min(room.into()) as usize);
-        // Counted first, so that the cache misses of a burst overlap.
-        self.next = first.plus(allowed.take_while(|slot| claim(slot)).count() as u32);
-        let mut next = first;
+        // A kernel that ignores its credits must not overwrite a live request's staging.
+        let room = size.0 - self.next.since(self.consumed);
+        let limit = self.next.plus(batch.min(room.into()) as u32);
+        // Claimed ahead of their turn, so that the cache misses of a burst overlap.
+        let mut next = self.next;
+        self.next = claim_run(slots, size, next, limit);
         while next != self.next {
             let (index, slot) = (next, next.slot(size));
             next = index.plus(1);
+            if next == self.next {
+                cold_path();
+                // A warp's descriptors arrive over a microsecond, so look again.
+                self.next = claim_run(slots, size, next, limit);
+            }
             let request = submit(Taken {
                 slot,
                 words: take_fields(&slots[slot]),
@@ -186,6 +188,22 @@ impl<M: RingMemory, T: Copy> Ring<M, T> {
     pub fn has_unfinished(&self) -> bool {
         !self.unfinished.is_empty()
     }
+}
+
+/// Claims the whole descriptors from `first` up to `limit`, and returns where they end.
+#[inline(never)]
+fn claim_run<W: SlotWord>(
+    slots: &[[W; slot::WORDS]],
+    size: QueueSize,
+    first: Index,
+    limit: Index,
+) -> Index {
+    let (wrapped, ahead) = slots.split_at(first.slot(size));
+    let allowed = ahead
+        .iter()
+        .chain(wrapped)
+        .take(limit.since(first) as usize);
+    first.plus(allowed.take_while(|slot| claim(slot)).count() as u32)
 }
 
 /// Whether the slot holds a whole descriptor. If so, only its fields are left to clear.

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use ginproof_fakes::gpu::Posting;
+use ginproof_fakes::rma::Put;
 use ginproof_seams::rma::Request;
 use ginproof_suites::proxy::prelude::*;
 use rstest::rstest;
@@ -110,4 +111,19 @@ fn run(seed: u64, queue_size: usize) {
 #[rstest]
 fn the_ring_does_what_the_model_does(#[values(1, 2, 8, 32)] queue_size: usize) {
     (0..8).for_each(|seed| run(seed, queue_size));
+}
+
+/// P10, P11.
+#[test]
+fn a_descriptor_that_arrives_during_a_batch_joins_it() {
+    let rig = Rig::new();
+    let mut ctx = rig.context(Config::default());
+    let gpu = ctx.gpu().clone();
+    (0..2).for_each(|_| gpu.post(PEER, put(8)));
+    let _late = rig.on::<Put>().once().with(move |call, next| {
+        gpu.post(PEER, put(8));
+        next(call)
+    });
+    let hints: Vec<bool> = ctx.tick().iter().map(Op::is_hinted).collect();
+    assert_eq!(hints, [true, true, false]);
 }
