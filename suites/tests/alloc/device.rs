@@ -82,10 +82,8 @@ fn a20_several_segments_are_not_freed_without_cumem(rig: Rig) {
     let block = process.device(100, Fill::Raw, None).unwrap();
     let _kept = rig.on::<calls::Free>().never();
     // SAFETY: the free is refused.
-    assert_eq!(
-        status(unsafe { process.adopt(block.address(), 2) }.free()),
-        Err(Status::Hip)
-    );
+    let mut two = unsafe { process.adopt(block.address(), 2) };
+    assert_eq!(status(two.free()), Err(Status::Hip));
 }
 
 #[rstest]

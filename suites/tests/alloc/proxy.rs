@@ -70,12 +70,10 @@ fn a_free_that_failed_can_be_made_again_and_one_that_worked_cannot(rig: Rig) {
     let allocator = rig.vmm_allocators().host().allocator;
     let block = allocator.device(8).unwrap();
     let _stuck = rig.on::<calls::MemUnmap>().once().fail(BROKEN);
-    // SAFETY: the block is ours until a free succeeds, and the next is refused.
     let free = || {
-        (
-            unsafe { allocator.free_device(block) },
-            rig.ledger().live().len(),
-        )
+        // SAFETY: the block is ours until a free succeeds, and the next is refused.
+        let freed = unsafe { allocator.free_device(block) };
+        (freed, rig.ledger().live().len())
     };
     assert_eq!(
         [free(), free(), free()],
@@ -96,10 +94,8 @@ fn there_is_no_gdrcopy_and_no_empty_block(rig: Rig) {
     );
     let pinned = process.pinned(8).unwrap();
     // SAFETY: the call is refused.
-    assert_eq!(
-        unsafe { allocator.free_gdr(pinned.start().unwrap()) },
-        Err(Status::InvalidUsage)
-    );
+    let freed = unsafe { allocator.free_gdr(pinned.start().unwrap()) };
+    assert_eq!(freed, Err(Status::InvalidUsage));
     assert_eq!(allocator.heap(0), Err(Status::InvalidArgument));
     assert_eq!(
         rig.take_logs().warnings().last(),

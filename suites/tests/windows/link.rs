@@ -9,9 +9,11 @@ use parking_lot::Mutex;
 use crate::job::*;
 use crate::support::*;
 
+type Found = Arc<Mutex<Vec<Option<DevicePtr>>>>;
+
 /// Makes the plugin one that, like Anvil's, looks up its own address from inside its
 /// register call and fails on null. It notes what it finds there, and in its deregister call.
-fn looking_up<'a>(rig: &'a Rig, job: &Job) -> (Arc<Mutex<Vec<Option<DevicePtr>>>>, [Hook<'a>; 2]) {
+fn looking_up<'a>(rig: &'a Rig, job: &Job) -> (Found, [Hook<'a>; 2]) {
     let directories: Vec<_> = job
         .ranks
         .iter()
