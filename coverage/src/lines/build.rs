@@ -182,6 +182,8 @@ impl<'a> Build<'a> {
         command
             .env("CARGO_TARGET_DIR", self.dir)
             .env("CARGO_BUILD_BUILD_DIR", self.dir);
+        // A cold build is a third cheaper without the bookkeeping.
+        command.env("CARGO_INCREMENTAL", "0");
         // What runs during a build is no test, and runs only when the build is cold.
         command.env("LLVM_PROFILE_FILE", "/dev/null");
         command

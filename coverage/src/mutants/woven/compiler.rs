@@ -4,12 +4,12 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::process::Output;
+use std::process::{Command, Output};
 
 use serde::Deserialize;
 
 use crate::error::At;
-use crate::mutants::lab::Lab;
+use crate::mutants::lab::{Lab, Scope};
 use crate::{Error, step, tools};
 
 const SWITCH: &str = include_str!("switch.rs");
@@ -23,7 +23,7 @@ const HARMLESS: [&str; 4] = [
 
 pub(super) struct Compiler {
     /// For `RUSTC_WORKSPACE_WRAPPER`. Cargo keeps what it builds apart from plain builds.
-    pub wrapper: PathBuf,
+    wrapper: PathBuf,
     /// The host's target triple.
     pub host: String,
     /// Where woven code looks for the files in which it records its sites.
@@ -71,6 +71,15 @@ impl Compiler {
             host: host.into(),
             reach_dir,
         })
+    }
+
+    /// [`Lab::nextest`] for the woven tree.
+    pub fn nextest(&self, lab: &Lab, scope: &Scope) -> Command {
+        let mut command = lab.nextest(scope);
+        command.env("RUSTC_WORKSPACE_WRAPPER", &self.wrapper);
+        // Each crate is built once, which is a third cheaper without the bookkeeping.
+        command.env("CARGO_INCREMENTAL", "0");
+        command
     }
 }
 

@@ -77,10 +77,8 @@ pub(super) fn build(lab: &Lab, compiler: &Compiler, scope: &Scope) -> Result<Com
         &records,
     ]
     .map(|word| word.to_string_lossy().into_owned());
-    let mut command = lab.nextest(scope);
-    command
-        .env("RUSTC_WORKSPACE_WRAPPER", &compiler.wrapper)
-        .arg("--cargo-message-format=json");
+    let mut command = compiler.nextest(lab, scope);
+    command.arg("--cargo-message-format=json");
     command.arg(format!(
         "--config=target.{}.runner={}",
         compiler.host,
@@ -230,11 +228,6 @@ pub(super) fn has_runner(lab: &Lab, compiler: &Compiler, scope: &Scope) -> Resul
         return Ok(false);
     }
     // It may well be for another target, and nextest knows.
-    let mut command = lab.nextest(scope);
-    let output = step::attempt(
-        command
-            .env("RUSTC_WORKSPACE_WRAPPER", &compiler.wrapper)
-            .arg("--filterset=none()"),
-    )?;
+    let output = step::attempt(compiler.nextest(lab, scope).arg("--filterset=none()"))?;
     Ok(String::from_utf8_lossy(&output.stderr).contains("using target runner"))
 }
