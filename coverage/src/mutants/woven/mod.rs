@@ -91,9 +91,9 @@ pub(super) fn judge(
             suite.tests.len(),
             runnable.len()
         ));
-        let sites = scope.mutants.len();
-        let runner = Processes::start(&suite, &compiler.reach_dir, sites)?;
-        let mut trial = Trial::begin(lab.rules(), &suite, &runner, sites)?;
+        let packages = Vec::from_iter(weave.strands().map(|strand| &*strand.mutant.package));
+        let runner = Processes::start(&suite, &compiler.reach_dir, packages.len())?;
+        let mut trial = Trial::begin(lab.rules(), &suite, &runner, &packages)?;
         failing = try_mutants(lab, &suite, &mut trial, &weave, &runnable, verdicts)?;
         leftovers.cost = Some(Cost {
             build: build_cost,

@@ -63,8 +63,11 @@ pub(super) struct Trial<'a> {
     usual: Vec<Mutex<Usage>>,
     /// The tests that reach each site, in order.
     reaching: Vec<Vec<usize>>,
-    /// Tests whose two runs reached different sites, and so might reach any.
-    wandering: Vec<usize>,
+    /// The package of each site.
+    packages: &'a [&'a str],
+    /// By package, the tests that enter it and whose two runs reached different sites. They might
+    /// reach any of its sites.
+    wandering: HashMap<&'a str, BTreeSet<usize>>,
     /// Tests that fail without a mutant, with their output.
     pub unreliable: HashMap<usize, (Unreliability, String)>,
     locks: Vec<Mutex<()>>,
@@ -72,12 +75,12 @@ pub(super) struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    /// Runs every test twice without a mutant. Sites are numbered below `sites`.
+    /// Runs every test twice without a mutant. `packages` has the package of each site.
     pub fn begin(
         rules: Rules,
         suite: &'a Suite,
         runner: &'a dyn Runner,
-        sites: usize,
+        packages: &'a [&'a str],
     ) -> Result<Self, Error> {
         let tests = Vec::from_iter(0..suite.tests.len());
         let mut trial = Self {
@@ -85,8 +88,9 @@ impl<'a> Trial<'a> {
             suite,
             runner,
             usual: tests.iter().map(|_| Mutex::default()).collect(),
-            reaching: vec![Vec::new(); sites],
-            wandering: Vec::new(),
+            reaching: vec![Vec::new(); packages.len()],
+            packages,
+            wandering: HashMap::new(),
             unreliable: HashMap::new(),
             locks: tests.iter().map(|_| Mutex::default()).collect(),
             odds: Mutex::default(),
@@ -108,11 +112,13 @@ impl<'a> Trial<'a> {
                 trial.unreliable.insert(test, (kind, output));
                 continue;
             }
-            if runs.iter().any(|run| run.reached != runs[0].reached) {
-                trial.wandering.push(test);
-            }
+            let wanders = runs.iter().any(|run| run.reached != runs[0].reached);
             for &site in BTreeSet::from_iter(runs.iter().flat_map(|run| &run.reached)) {
                 trial.reaching[site as usize].push(test);
+                if wanders {
+                    let package = packages[site as usize];
+                    trial.wandering.entry(package).or_default().insert(test);
+                }
             }
         }
         Ok(trial)
@@ -259,7 +265,8 @@ impl<'a> Trial<'a> {
             .map(|test| (price(test), test))
             .collect();
         priced.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let maybe = self.wandering.iter().copied();
+        let maybe = self.wandering.get(self.packages[target.site as usize]);
+        let maybe = maybe.into_iter().flatten().copied();
         let maybe = maybe
             .filter(|test| !self.reaches(*test, target) && !self.unreliable.contains_key(test));
         let sure = priced.into_iter().map(|(_, test)| test);

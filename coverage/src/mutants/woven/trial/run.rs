@@ -21,7 +21,7 @@ const STACK_FACTOR: u64 = 4;
 const DEFAULT_STACK: u64 = 2 << 20;
 const KEPT_OUTPUT: usize = 4096;
 const FIRST_SAMPLE: Duration = Duration::from_millis(12);
-const LONGEST_INTERVAL: Duration = Duration::from_millis(50);
+const LONGEST_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What the woven code is told to do.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -128,7 +128,7 @@ impl<'a> Processes<'a> {
             if stopped.is_some() {
                 processes.iter().for_each(Process::kill);
             }
-            interval = interval.mul_f32(1.2).min(LONGEST_INTERVAL);
+            interval = interval.mul_f32(1.4).min(LONGEST_INTERVAL);
         };
         reached.read_exact_at(&mut flags, 0)?;
         Ok(Run {

@@ -101,7 +101,7 @@ fn play(tests: usize, sites: u32, act: impl Fn(Cue) -> Act + Sync) -> Played {
     play_and_clean(tests, sites, act, &|| ())
 }
 
-/// Each site has one mutant, and all are in one function.
+/// Each site has one mutant, and all are in one function. The fourth is in another package.
 fn play_and_clean(
     tests: usize,
     sites: u32,
@@ -122,7 +122,14 @@ fn play_and_clean(
         function: 0,
     };
     let targets: Vec<_> = (0..sites).map(target).collect();
-    let mut trial = Trial::begin(Rules::default(), &suite, &script, targets.len()).unwrap();
+    let packages = ["near", "near", "near", "far"];
+    let mut trial = Trial::begin(
+        Rules::default(),
+        &suite,
+        &script,
+        &packages[..targets.len()],
+    )
+    .unwrap();
     let done = AtomicUsize::new(0);
     let mut findings = trial
         .try_all(&targets, &|count| done.store(count, SeqCst))
@@ -268,16 +275,17 @@ fn noise_in_a_tests_time_earns_a_hang_no_second_wait() {
 }
 
 #[test]
-fn a_test_whose_path_varies_meets_every_mutant_once() {
-    let played = play(1, 3, |cue| Act {
+fn a_test_whose_path_varies_meets_every_mutant_of_that_package_once() {
+    let played = play(1, 4, |cue| Act {
         reached: vec![cue.turn as u32],
         ..passes(cue.mutant != Some(2))
     });
     assert_eq!(
         played.verdicts,
-        ["missed by t0", "missed by t0", "caught by t0"]
+        ["missed by t0", "missed by t0", "caught by t0", "missed by "]
     );
     assert_eq!(played.tests_of(Some(1)), [0]);
+    assert!(played.tests_of(Some(3)).is_empty());
 }
 
 #[test]
