@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# CPU time of cargo-mutants over ours on a shard of this workspace, from cold builds that include
+# the dependencies. Fails if a verdict differs. SHARD=K/N picks another shard; the ratio grows with
+# its size, since our one build is most of our time. cargo-mutants takes over an hour.
+set -euo pipefail
+# shellcheck source-path=SCRIPTDIR source=../mutants-lib.sh
+source "$(dirname "$0")/../mutants-lib.sh"
+need_debian time
+use_ginproof --release
+
+mkdir workspace
+tar --create --directory "$repo" --exclude ./.git --exclude-caches-all --exclude ./target . |
+    tar --extract --directory workspace
+cargo fetch --quiet --manifest-path workspace/Cargo.toml
+# Every Nth mutant, so that each unit has its share.
+sed -i '1i sharding = "round-robin"' workspace/mutants.toml
+listed=$(cargo mutants --dir workspace --workspace --list | wc -l)
+shard=${SHARD:-0/$(((listed + 249) / 250))}
+
+# The fakes reserve address space that they never touch.
+STOCK_GIB=16 side_by_side workspace "${STOCK_TIMEOUT:-60}" --workspace --shard "$shard"
+print_ratios workspace-shard workspace
