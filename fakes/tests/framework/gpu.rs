@@ -175,3 +175,22 @@ fn each_operation_has_its_mask() {
         assert_eq!(fields(descriptor)[7], mask << 8, "{descriptor:?}");
     }
 }
+
+#[test]
+fn every_bit_outside_a_field_is_noise() {
+    let noisy = |descriptor: Gfd| -> Vec<u64> {
+        let word = |seed, at: usize| descriptor.noise(seed).words()[at];
+        let varying = |at| (1..64).fold(0, |bits, seed| bits | word(seed, at) ^ word(0, at));
+        (0..9).map(varying).collect()
+    };
+    let (tail, whole) = (0xFFFF_FFFF_FF00_00FE, !1);
+    let full = [0x60, 0, 0, 0, 0, 0, 0xFF00_0000_0000_00FC, tail, whole];
+    assert_eq!(noisy(put(1).counter(0).signal_inc(0)), full);
+    let inline = [0xFF00_0000_0000_00FE, tail, 0, 0, whole];
+    assert_eq!(noisy(gpu::put_inline(1, 0))[1..6], inline);
+    let values = [
+        gpu::va_signal_inc(Mr(1), 0),
+        gpu::va_signal_add(Mr(1), 0, 7),
+    ];
+    assert_eq!(values.map(|signal| fields(signal)[5] >> 48), [1, 7]);
+}

@@ -231,3 +231,36 @@ fn what_cannot_be_released_is_no_leak() {
     report.assert_clean();
     assert_eq!(report.swept().len(), 5);
 }
+
+#[test]
+fn only_what_was_freed_is_taken_for_freed() {
+    let found = complaints(|rig, hip| {
+        let (live, freed) = (
+            rig.host_buffer("live", 8),
+            rig.host_buffer("freed", 8).region(),
+        );
+        let block = hip.malloc_with_flags(1, MallocKind::Uncached).unwrap();
+        // SAFETY: fake memory stays mapped, with a guard after it.
+        let read =
+            |from| unsafe { hip.memcpy(block.into(), AnyPtr(from), 1, CopyKind::HostToDevice) };
+        let sources = [
+            live.region().address(),
+            freed.address() + 8,
+            freed.address() + 7,
+        ];
+        assert_eq!(sources.map(read), [Ok(()), Ok(()), INVALID]);
+        hip.free(block).unwrap();
+    });
+    assert_eq!(found, ["use after free: freed"]);
+}
+
+#[test]
+fn running_off_the_end_of_a_block_never_lands_in_the_next() {
+    let rig = Rig::new();
+    let hip = rig.hip();
+    let mut blocks =
+        [4096, 4096, 3 << 30, 3 << 30].map(|bytes| (hip.malloc(bytes).unwrap(), bytes));
+    blocks.sort();
+    assert!(blocks.is_sorted_by(|(a, bytes), (b, _)| a.offset(*bytes) < *b));
+    assert_eq!(blocks.map(|(block, _)| hip.free(block)), [Ok(()); 4]);
+}

@@ -377,3 +377,23 @@ fn a_failed_release_can_be_tried_again_and_a_stuck_mapping_is_not_the_callers_fa
     });
     assert_eq!(found, NONE);
 }
+
+#[test]
+fn mappings_side_by_side_are_one_range() {
+    let rig = Rig::new();
+    let hip = rig.hip();
+    let first = Mapped::at(&hip, GPU);
+    let (second, memory) = (
+        first.start.offset(2 * PAGE),
+        create(&hip, GPU, HandleType::None).unwrap(),
+    );
+    hip.mem_map(second, 2 * PAGE, memory).unwrap();
+    hip.mem_set_access(first.start, 4 * PAGE, &[Grant::read_write(GPU)])
+        .unwrap();
+    let across = first.start.offset(2 * PAGE - 2);
+    fill(&hip, across.offset(1), 7, 2).unwrap();
+    assert_eq!(peek(&rig, across, 4), [FRESH, 7, 7, FRESH]);
+    unmap(&hip, second, 2 * PAGE)
+        .and(hip.mem_release(memory))
+        .unwrap();
+}

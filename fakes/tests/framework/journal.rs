@@ -1,5 +1,6 @@
 use ginproof_fakes::front::{Answer, Front, on_behalf_of};
 use ginproof_fakes::{Rig, Show};
+use ginproof_seams::hip::{Access, Grant, Location};
 use ginproof_seams::{DevicePtr, Status};
 use insta::assert_snapshot;
 
@@ -125,4 +126,20 @@ fn a_call_that_the_front_answered_is_only_recorded() {
     let calls = "unlock(1) -> ok (injected)\nunlock(1) -> EBUSY (injected)\n";
     assert_eq!(front.calls_after(2).to_string(), calls);
     assert_eq!(rig.finish().findings, front.reported_after(0));
+}
+
+#[test]
+fn blocks_descriptors_and_grants_read_as_names() {
+    let found = crate::findings(|rig| {
+        let (ledger, pinned) = (rig.ledger(), rig.host().allocator.pinned(8).unwrap());
+        let fd = rig.fake::<ginproof_fakes::os::FakeOs>().open();
+        assert_eq!((pinned, fd).show(ledger), "pin#0, fd#0");
+        let grants = [Access::None, Access::Read, Access::ReadWrite].map(|access| Grant {
+            location: Location::Host,
+            access,
+        });
+        let shown = ginproof_fakes::hip::Grants(grants.into()).show(ledger);
+        assert_eq!(shown, "Host none, Host r, Host rw");
+    });
+    assert_eq!(found.len(), 2, "{found:?}");
 }

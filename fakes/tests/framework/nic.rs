@@ -137,6 +137,7 @@ fn a_signal_is_applied_once() {
     let rig = Rig::new();
     let link = link(&rig);
     link.nic.complete(link.signal(24, SignalOp::Add).unwrap());
+    assert_eq!(link.window.read()[24], 5);
     link.signal(24, SignalOp::Inc).unwrap();
     link.drain();
     assert_eq!(link.window.read()[24..], 6_u64.to_le_bytes());
@@ -453,4 +454,28 @@ fn a_stuck_context_with_nothing_in_flight_excuses_only_itself() {
         found,
         ["leak: coll#0 from call 2, rma.connect, is still live"]
     );
+}
+
+#[test]
+fn the_journal_shows_every_argument_by_name() {
+    let rig = Rig::new();
+    let link = link(&rig);
+    let _ = (
+        link.nic.optional_calls(),
+        link.nic.properties(0),
+        link.nic.coll_properties(link.coll),
+    );
+    let _ = (link.put(0, 8, 4), link.signal(16, SignalOp::Add));
+    insta::assert_snapshot!(rig.journal(), @"
+    rma.listen(1) -> listener#0, address
+    rma.connect(listener#0, [2], 1, none) -> coll#0
+    rma.create_context(coll#0, 1 contexts, Stride(1)) -> ctx#0
+    rma.register(coll#0, window, 32) -> mr#0
+    rma.optional_calls() -> [get flush progress last_error]
+    rma.properties(0) -> fake0
+    rma.coll_properties(coll#0) -> []
+    rma.put(ctx#0[0], peer 1, 4 B from mr#0+0 to mr#0+8) -> req#1
+    rma.put_signal(ctx#0[0], peer 1, 0 B from null+0 to null+0, strong Add(5) at mr#0+16) -> req#2
+    ");
+    link.drain();
 }
