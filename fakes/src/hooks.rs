@@ -14,6 +14,20 @@ type Action<C> = Box<dyn Fn(C, Next<'_, C>) -> <C as Call>::Reply + Send + Sync>
 type Predicate<C> = Box<dyn Fn(&C) -> bool + Send + Sync>;
 
 /// Chooses the calls that a hook fires on: by default, all of them.
+///
+/// ```
+/// use ginproof_fakes::{Rig, hip::SetDevice};
+/// use ginproof_seams::hip::Hip;
+///
+/// let rig = Rig::new();
+/// let redirect = rig
+///     .on::<SetDevice>()
+///     .when(|call| call.device > 0)
+///     .with(|_, next| next(SetDevice { device: 0 }));
+/// assert_eq!(rig.hip().set_device(7), Ok(()));
+/// drop(redirect);
+/// assert!(rig.hip().set_device(7).is_err());
+/// ```
 #[must_use = "a hook does nothing until it is given an action"]
 pub struct HookBuilder<'rig, C: Call> {
     world: &'rig World,

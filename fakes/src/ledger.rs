@@ -71,6 +71,23 @@ struct Resource {
 }
 
 /// The record of a rig's resources. Fakes write to it; the rig judges by it.
+///
+/// ```
+/// use ginproof_fakes::{Kind, Rig};
+///
+/// let (queue, request) = (Kind::new("queue").id(7), Kind::new("request").id(1));
+/// let verdict = Rig::new().run(|rig| {
+///     let ledger = rig.ledger();
+///     ledger.acquire(queue);
+///     ledger.acquire(request);
+///     ledger.depend(request, queue);
+///     ledger.release(queue);
+/// });
+/// assert_eq!(
+///     verdict.to_string(),
+///     "freed in use: queue#0 was still used by request#0\nleak: request#0 is still live\n"
+/// );
+/// ```
 #[derive(Default)]
 pub struct Ledger(Mutex<Books>);
 

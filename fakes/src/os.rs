@@ -12,8 +12,7 @@ use crate::{Fake, Id, Kind, Ledger, Rig, Show, World, fake_seam};
 
 const FD: Kind = Kind::new("fd");
 
-/// The ledger's id for a descriptor.
-pub fn fd_id(fd: Fd) -> Id {
+fn fd_id(fd: Fd) -> Id {
     FD.id(fd.0 as u64)
 }
 

@@ -180,6 +180,14 @@ impl Rig {
 
     /// Pins the bug `id` on `implementation`: when that is what this rig tests, one
     /// `finding` is excused, and its absence fails the test.
+    ///
+    /// ```
+    /// use ginproof_fakes::{Finding, Rig};
+    ///
+    /// let rig = Rig::testing("NCCL 2.32.3");
+    /// rig.known_bug("NCCL 2.32.3", "BUG-1", Finding::leak("dev#0"));
+    /// rig.host().allocator.device(48).unwrap();
+    /// ```
     pub fn known_bug(&self, implementation: &str, id: &str, finding: Finding) {
         if implementation == self.implementation {
             self.pins.lock().push((id.to_owned(), finding));

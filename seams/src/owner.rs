@@ -25,6 +25,15 @@ type Release = Box<dyn FnOnce() -> Result<(), Failed> + Send + Sync>;
 
 /// Releases one resource, once: by [`Owner::close`], which reports a failure, or
 /// else on drop, which logs it.
+///
+/// ```
+/// use ginproof_seams::{Failed, Owner, Status};
+///
+/// let memory = Owner::new(|| unreachable!("a NIC may still write it"));
+/// let registration = Owner::new(|| Err(Status::Remote).map_err(Failed::to("deregister")));
+/// let failed = registration.over(memory).close().unwrap_err();
+/// assert_eq!(failed.to_string(), "could not deregister: remote error");
+/// ```
 #[must_use = "the resource is released when its owner is dropped"]
 pub struct Owner(Option<Release>);
 

@@ -19,6 +19,13 @@ impl Params for Env {
 }
 
 /// An integer parameter and its default.
+///
+/// ```
+/// use ginproof_seams::params::{Env, Param};
+///
+/// const DEPTH: Param = Param { name: "NCCL_EXAMPLE_DEPTH", default: 8 };
+/// assert_eq!(DEPTH.read(&Env), 8);
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Param {
     /// The variable's whole name, such as `NCCL_DMABUF_ENABLE`.

@@ -37,6 +37,17 @@ use crate::os::FakeOs;
 use crate::{Fake, Finding, Ledger, Rig, fake_seam};
 
 /// A [`Hip`] on the rig's [`Memory`]. It is HIP 7.12 with one [`Device`] until told otherwise.
+///
+/// ```
+/// use ginproof_fakes::Rig;
+/// use ginproof_seams::hip::{Hip, HipError};
+///
+/// let rig = Rig::new();
+/// let hip = rig.hip();
+/// hip.configure(|runtime| runtime.version = 60_443_482);
+/// hip.configure_devices(|device| device.total_memory = 1 << 20);
+/// assert_eq!(hip.malloc(2 << 20), Err(HipError::OUT_OF_MEMORY));
+/// ```
 pub struct FakeHip {
     world: threads::Caller,
     memory: Arc<Memory>,

@@ -12,6 +12,13 @@ const BUFFER: Kind = ADDRESS.sibling("buffer");
 
 /// A block that belongs to the test, and reads as a [`View`] of its bytes. Dropping
 /// it while it is still registered is a finding, unless deregistering it was failed.
+///
+/// ```
+/// let rig = ginproof_fakes::Rig::new();
+/// let window = rig.device_buffer("window", 4);
+/// window.part(1, 2).unwrap().write(b"hi");
+/// assert_eq!(window.read(), b"\0hi\0");
+/// ```
 pub struct Buffer {
     memory: Arc<Memory>,
     region: Region,

@@ -38,7 +38,7 @@ const POISON: u8 = 0xDD;
 const GUARD_BYTES: usize = 64;
 
 /// The stable name of an address.
-pub fn name_of(ledger: &Ledger, address: u64) -> String {
+pub(crate) fn name_of(ledger: &Ledger, address: u64) -> String {
     if address == 0 {
         "null".to_owned()
     } else {

@@ -8,7 +8,10 @@ pub mod export;
 pub mod gin;
 pub mod load;
 pub mod log;
+// The raw layouts are for ginproof's own checks, and follow NCCL's headers.
+#[doc(hidden)]
 pub mod records;
+#[doc(hidden)]
 pub mod tables;
 
 use std::ffi::c_void;
@@ -20,11 +23,12 @@ pub type Opaque = *mut c_void;
 pub type Code = u32;
 
 /// The pointer that stands for `handle` in C.
-pub fn to_pointer(handle: u64) -> Opaque {
+fn to_pointer(handle: u64) -> Opaque {
     std::ptr::with_exposed_provenance_mut(handle as usize)
 }
 
 /// The number that stands for the C handle `pointer`.
+#[doc(hidden)]
 pub fn to_handle(pointer: Opaque) -> u64 {
     pointer.expose_provenance() as u64
 }

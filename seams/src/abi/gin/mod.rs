@@ -6,6 +6,7 @@
 
 mod export;
 mod import;
+#[doc(hidden)]
 pub mod table;
 
 pub use export::Lent;
