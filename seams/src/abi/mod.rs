@@ -23,7 +23,7 @@ pub type Opaque = *mut c_void;
 pub type Code = u32;
 
 /// The pointer that stands for `handle` in C.
-fn to_pointer(handle: u64) -> Opaque {
+pub(crate) fn to_pointer(handle: u64) -> Opaque {
     std::ptr::with_exposed_provenance_mut(handle as usize)
 }
 
