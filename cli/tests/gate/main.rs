@@ -7,6 +7,7 @@ mod doctor;
 mod help;
 mod interruption;
 mod lines;
+mod mutants;
 mod reports;
 mod shards;
 mod tree;
