@@ -91,7 +91,7 @@ impl Rma for Example {
     }
 
     fn coll_properties(&self, _: Coll) -> Result<CollProperties, Status> {
-        Ok(CollProperties::default())
+        Ok(Default::default())
     }
 
     fn create_context(&self, _: Coll, _: ContextConfig) -> Result<ContextSet, Status> {

@@ -237,9 +237,14 @@ fn happens(socket: &impl AsFd, event: PollFlags, within: &Timespec) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::AtomicU32;
+
     use ginproof_seams::Status;
 
     use super::*;
+
+    /// Nothing here has to wait, so any wait is a failure and not a hang.
+    static RAISED: AtomicU32 = AtomicU32::new(1);
 
     /// A door that takes this process for another user's, which needs no privileges.
     fn door_of_another_user() -> Door {
@@ -263,7 +268,7 @@ mod tests {
     fn another_user_is_not_given_a_ring() {
         let (ours, theirs) = (door_of_another_user(), Door::open().unwrap());
         let error = ours
-            .connect(&[theirs.address, ours.address], 1, None)
+            .connect(&[theirs.address, ours.address], 1, Some(&RAISED))
             .err()
             .unwrap();
         assert_eq!(error.to_string(), "rank 0 belongs to another user");
@@ -275,14 +280,19 @@ mod tests {
     fn a_call_that_is_no_rank_does_not_fail_the_job() {
         let door = Door::open().unwrap();
         drop(UnixStream::connect_addr(&socket_at(&door.address).unwrap()).unwrap());
-        assert_eq!(door.connect(&[door.address], 0, None).unwrap().len(), 1);
+        assert_eq!(
+            door.connect(&[door.address], 0, Some(&RAISED))
+                .unwrap()
+                .len(),
+            1
+        );
     }
 
     #[test]
     fn a_rank_that_dies_before_it_calls_ends_the_wait() {
         let (door, (ours, theirs)) = (Door::open().unwrap(), UnixStream::pair().unwrap());
         drop(theirs);
-        let error = wait_for(&door.socket, &[(3, &ours)], None).unwrap_err();
+        let error = wait_for(&door.socket, &[(3, &ours)], Some(&RAISED)).unwrap_err();
         assert_eq!(error.to_string(), "rank 3 has died or failed");
     }
 

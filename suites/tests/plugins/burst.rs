@@ -121,6 +121,7 @@ fn with_real_threads_no_more_are_hinted(rig: Rig, #[case] batch: u32, #[case] mo
 #[rstest]
 fn over_shm_every_byte_reaches_the_other_rank(rig: Rig, #[values(0, 1)] chaos: u32) {
     const BYTES: u64 = 24;
+    crate::shm::assert_set_up_ends();
     rig.set_param("GINPROOF_SHM_CHAOS", chaos);
     let host = rig.host();
     let shm: Arc<dyn Rma> = Arc::new(Shm::from_params(&*host.params).with_gpu(rig.hip()));

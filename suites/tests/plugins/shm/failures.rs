@@ -2,7 +2,6 @@
 
 use ginproof_fakes::Rig;
 use ginproof_fakes::hip::MemcpyAsync;
-use ginproof_seams::PointerType;
 use ginproof_seams::hip::HipError;
 use ginproof_seams::rma::*;
 use ginproof_suites::child::{Child, Patience};
@@ -109,6 +108,7 @@ fn a_signal_in_a_window_that_starts_unaligned_is_not_applied(rig: Rig) {
 
 #[rstest]
 fn a_process_that_is_killed_is_noticed_and_had_no_file(rig: Rig) {
+    assert_set_up_ends();
     let mut peer = Child::fork(|test| {
         let shm = Shm::default();
         let (listener, address) = shm.listen(0).unwrap();
@@ -160,5 +160,32 @@ fn a_process_that_is_killed_is_noticed_and_had_no_file(rig: Rig) {
     assert_eq!(
         rig.take_logs().warnings(),
         ["RMA/Shm: rank 1 has died or failed"]
+    );
+}
+
+#[rstest]
+#[ignore = "only root can be another user; scripts/real/plugin-users.sh runs it"]
+fn a_process_of_another_user_cannot_attach(rig: Rig) {
+    const NOBODY: u32 = 65534;
+    let shm = Shm::default();
+    let (listener, ours) = shm.listen(0).unwrap();
+    let mut stranger = Child::fork(|test| {
+        // SAFETY: it changes only this process.
+        assert_eq!(unsafe { libc::setuid(NOBODY) }, 0);
+        let (listener, address) = shm.listen(0).unwrap();
+        let status = shm
+            .connect(listener, &[ours, address], 1, Some(&RAISED))
+            .map(drop);
+        test.send(&(Status::code(status), address.0.to_vec()));
+        test.receive::<()>();
+    })
+    .unwrap();
+    let (code, theirs): (u32, Vec<u8>) = stranger.receive(Patience::DEFAULT).unwrap();
+    assert_eq!(Status::check(code), Err(Status::InvalidUsage));
+    let addresses = [ours, Address(theirs.try_into().unwrap())];
+    let refused = shm.connect(listener, &addresses, 0, Some(&RAISED));
+    assert_eq!(
+        refusal(&rig, refused),
+        "InvalidUsage: rank 1 belongs to another user"
     );
 }

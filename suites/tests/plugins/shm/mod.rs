@@ -12,7 +12,7 @@ use ginproof_fakes::Rig;
 use ginproof_fakes::memory::Buffer;
 use ginproof_plugins::Shm;
 use ginproof_seams::rma::*;
-use ginproof_seams::{Region, Status};
+use ginproof_seams::{PointerType, Region, Status};
 
 /// The most bytes in one step, and the steps in a ring.
 const PIECE: usize = 8192;
@@ -50,7 +50,19 @@ struct End {
     set: ContextSet,
 }
 
+/// A lone rank never has to wait, so it gets through with the abort flag raised. If set-up
+/// is broken this fails at once, where several ranks would wait for each other for ever.
+pub fn assert_set_up_ends() {
+    let shm = Shm::default();
+    let (listener, address) = shm.listen(0).unwrap();
+    let coll = shm.connect(listener, &[address], 0, Some(&RAISED)).unwrap();
+    // SAFETY: it has no bytes.
+    let nothing = unsafe { Region::new(0, 0, PointerType::HOST) };
+    shm.register(coll, nothing, MrFlags::default()).unwrap();
+}
+
 fn connect<const N: usize>(plugin: impl Fn() -> Shm) -> [End; N] {
+    assert_set_up_ends();
     let plugins = [(); N].map(|()| plugin());
     let doors = plugins.each_ref().map(|shm| shm.listen(0).unwrap());
     let addresses = doors.map(|(_, address)| address);

@@ -2,7 +2,6 @@
 
 use ginproof_fakes::Rig;
 use ginproof_fakes::hip::{StreamCreate, StreamDestroy};
-use ginproof_seams::PointerType;
 use ginproof_seams::abi::export::Plugin;
 use ginproof_seams::hip::{HipError, StreamFlags};
 use ginproof_seams::os::Fd;
@@ -66,7 +65,7 @@ fn connect_checks_every_address(rig: Rig) {
 fn a_rank_that_calls_twice_is_refused(rig: Rig) {
     let shm = Shm::default();
     let (listener, ours) = shm.listen(0).unwrap();
-    let twice = shm.connect(listener, &[ours, ours], 0, None);
+    let twice = shm.connect(listener, &[ours, ours], 0, Some(&RAISED));
     assert_eq!(
         refusal(&rig, twice),
         "InvalidUsage: rank 0 connected twice, or is not one of ours"
@@ -87,6 +86,7 @@ fn the_abort_flag_ends_a_wait_for_a_peer(rig: Rig) {
 #[rstest]
 fn a_flag_that_is_0_ends_nothing_and_later_ends_a_registration(rig: Rig) {
     static FLAG: AtomicU32 = AtomicU32::new(0);
+    assert_set_up_ends();
     let (shm, buffer) = (Shm::default(), rig.host_buffer("buf", 8));
     let doors = [0, 1].map(|_| shm.listen(0).unwrap());
     let connect = |rank: usize| {

@@ -1,5 +1,7 @@
 //! The plugin suite itself: it passes what keeps the contract, and catches each way of
 //! breaking it under the right rule.
+//!
+//! These tests fork and wait, so they are kept out of the package whose tests the gate runs.
 
 mod broken;
 mod tables;
@@ -8,9 +10,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ginproof_fakes::Rig;
 use ginproof_plugins::{Example, Shm};
 use ginproof_seams::hip::Hip;
+use ginproof_suites::fakes::Rig;
 use ginproof_suites::plugin::{Checked, Error, Options, Source, Standing, check};
 use ginproof_suites::worker::Team;
 
