@@ -6,7 +6,7 @@ set -euo pipefail
 source "$(dirname "$0")/../lib.sh"
 
 need_debian g++ binutils libgtest-dev libamdhip64-dev
-build_ginproof
+build_ginproof --bins
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 cp "$repo"/examples/staging/* "$repo/shims/hip/tests/c/guards.cpp" "$scratch"
@@ -45,7 +45,7 @@ expect 0 "" env LD_PRELOAD="$PWD/fake-hip/lib/libamdhip64.so" ./upload
 
 # Whatever links with the real runtime finds its symbols in the fake.
 functions() { nm --dynamic --defined-only --without-symbol-versions "$1" | awk '$2 == "T" { print $3 }' | sort -u; }
-missing=$(comm -23 <(functions "$(g++ -print-file-name=libamdhip64.so)" | grep -E '^_*hip' | grep -v '^hiprtc') \
+lacking=$(comm -23 <(functions "$(g++ -print-file-name=libamdhip64.so)" | grep -E '^_*hip' | grep -v '^hiprtc') \
     <(functions fake-hip/lib/libamdhip64.so))
-[[ -z $missing ]] || { echo "the fake lacks: $missing" >&2 && exit 1; }
+[[ -z $lacking ]] || { echo "the fake lacks: $lacking" >&2 && exit 1; }
 echo "fake HIP library: ok"
