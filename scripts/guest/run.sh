@@ -77,11 +77,13 @@ if [[ -n $writable ]]; then
     share writable "$writable"
     printf %s "$writable" >"$work/job/writable"
 fi
+# On a busy machine the kernel would take a late tick for a broken timer.
+options="console=ttyS0 quiet panic=-1 mitigations=off no_timer_check"
 # The three serial ports are the kernel's console, and the command's two outputs.
 ended=0
 timeout --foreground "$limit" qemu-system-x86_64 -nodefaults -nic none -display none -no-reboot \
     -accel tcg -cpu max -smp 2 -m 2G "${shares[@]}" \
-    -kernel "$kernel/image" -initrd "$work/boot.cpio" -append "console=ttyS0 quiet panic=-1 mitigations=off" \
+    -kernel "$kernel/image" -initrd "$work/boot.cpio" -append "$options" \
     -serial "file:$work/console" -serial stdio -serial file:/dev/fd/3 </dev/null 3> >(cat >&2) || ended=$?
 wait
 
