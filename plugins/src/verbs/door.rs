@@ -45,11 +45,8 @@ impl Door {
         let mut token = [0; 16];
         getrandom(&mut token, GetRandomFlags::empty())?;
         let (token, mut address) = (u128::from_le_bytes(token), Address([0; 128]));
-        write!(
-            &mut address.0[..],
-            "{TAG} {token:032x} {}",
-            socket.local_addr()?
-        )?;
+        let door = socket.local_addr()?;
+        write!(&mut address.0[..], "{TAG} {token:032x} {door}")?;
         Ok(Self {
             socket,
             token,

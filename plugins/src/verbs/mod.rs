@@ -251,8 +251,8 @@ impl<I: Ibv + 'static> Rma for Verbs<I> {
 
     fn test(&self, coll: Coll, request: Request) -> Result<bool, Status> {
         let tables = self.tables.read();
-        let (queue, work) = tables.connection(coll)?.find(request)?;
-        queue.lock().test(&*self.ibv, work)
+        let (queue, end) = tables.connection(coll)?.find(request)?;
+        queue.lock().test(&*self.ibv, end)
     }
 
     /// A failure stays with its queue, for `test` and `last_error` to report (R28).

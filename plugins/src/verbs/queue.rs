@@ -17,12 +17,13 @@ const FIRST: u32 = 0xffff_fffe;
 /// The most work requests that a small operation takes: a write and an addition.
 const PER_OPERATION: usize = 2;
 
-/// Names the last work request of an operation.
+/// Stands for an operation in flight.
 #[derive(Clone, Copy)]
 pub struct Ticket {
     /// The queue pair's number.
     pub queue: u32,
-    pub work: u32,
+    /// The number that follows that of its last work request.
+    pub end: u32,
 }
 
 pub struct Queue {
@@ -76,7 +77,7 @@ impl Queue {
         }
         Ok(Ticket {
             queue: self.qp.number,
-            work: self.issued.wrapping_sub(1),
+            end: self.issued,
         })
     }
 
@@ -86,10 +87,10 @@ impl Queue {
     }
 
     /// What finished before a failure is still done.
-    pub fn test(&mut self, ibv: &impl Ibv, work: u32) -> Result<bool, Status> {
+    pub fn test(&mut self, ibv: &impl Ibv, end: u32) -> Result<bool, Status> {
         let outcome = self.advance(ibv);
-        let pending = work.wrapping_sub(self.finished) < self.issued.wrapping_sub(self.finished);
-        if pending {
+        let unfinished = 1..=self.issued.wrapping_sub(self.finished);
+        if unfinished.contains(&end.wrapping_sub(self.finished)) {
             outcome.map(|()| false)
         } else {
             Ok(true)

@@ -114,7 +114,7 @@ impl<I> Connection<I> {
         Ok(window)
     }
 
-    /// The queue that `request` is on, and the number of its last work request.
+    /// The queue that `request` is on, and where in it the request ends.
     pub fn find(&self, request: Request) -> Result<(&Mutex<Queue>, u32), Error> {
         let packed = request.0.get() - 1;
         let queue = self.queues.get(&((packed >> 32) as u32));
@@ -124,8 +124,8 @@ impl<I> Connection<I> {
 
 /// A request is its ticket, so it takes no memory. A queue pair's number has 24 bits.
 impl From<Ticket> for Request {
-    fn from(Ticket { queue, work }: Ticket) -> Self {
-        Self(NonZeroU64::MIN.saturating_add((u64::from(queue) << 32) + u64::from(work)))
+    fn from(Ticket { queue, end }: Ticket) -> Self {
+        Self(NonZeroU64::MIN.saturating_add((u64::from(queue) << 32) + u64::from(end)))
     }
 }
 

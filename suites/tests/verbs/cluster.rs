@@ -1,10 +1,12 @@
 //! Ranks of the plugin on the fake verbs. Only their collective calls take threads.
 
 use std::panic::resume_unwind;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Release};
-use std::sync::{Arc, mpsc};
-use std::thread;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
+use std::{fs, thread};
 
 use ginproof_fakes::Rig;
 use ginproof_fakes::memory::Buffer;
@@ -13,7 +15,7 @@ use ginproof_plugins::Verbs;
 use ginproof_seams::Status;
 use ginproof_seams::rma::*;
 
-/// After this, a collective call that hangs is aborted.
+/// The limit of a wait for a socket or a device.
 pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub fn configure(rig: &Rig, change: impl FnOnce(&mut Machine)) {
@@ -43,7 +45,7 @@ pub fn abort_flag() -> &'static AtomicU32 {
     &FLAGS[USED.fetch_add(1, Release) as usize]
 }
 
-/// Runs `body` for all ranks at once. One that panics or hangs raises `abort`.
+/// Runs `body` for all ranks at once. If they deadlock, it raises `abort` and fails.
 pub fn together<T: Send>(
     rig: &Rig,
     ranks: usize,
@@ -51,22 +53,59 @@ pub fn together<T: Send>(
     body: impl Fn(usize) -> T + Sync,
 ) -> Vec<T> {
     thread::scope(|scope| {
+        let (started, tasks) = mpsc::channel();
         let start = |rank| {
-            let (body, (done, finished)) = (&body, mpsc::channel());
-            let run = move || (rig.capturing(|| body(rank)), done.send(())).0;
-            (scope.spawn(run), finished)
+            let (body, started) = (&body, started.clone());
+            scope.spawn(move || {
+                started
+                    .send(fs::canonicalize("/proc/thread-self").unwrap())
+                    .unwrap();
+                rig.capturing(|| body(rank))
+            })
         };
         let threads: Vec<_> = (0..ranks).map(start).collect();
-        let in_time = (threads.iter()).all(|(_, finished)| finished.recv_timeout(PATIENCE).is_ok());
-        if !in_time {
-            abort.store(1, Release);
-        }
-        let results = threads.into_iter().map(|(thread, _)| thread.join());
+        drop(started);
+        let deadlocked = deadlocks(&tasks, ranks, abort);
+        let results = threads.into_iter().map(|thread| thread.join());
         let results = results.map(|result| result.unwrap_or_else(|panic| resume_unwind(panic)));
         let results = results.collect();
-        assert!(in_time, "a rank hung");
+        assert!(!deadlocked, "the ranks waited for each other");
         results
     })
+}
+
+/// Watches threads until they have hung up on `tasks`. Only time in which all of them
+/// sleep counts, so a deadlock shows in a second, and a busy machine is not taken for one.
+fn deadlocks(tasks: &Receiver<PathBuf>, count: usize, abort: &AtomicU32) -> bool {
+    const LOOKS: u32 = 200;
+    let awake = |task: &PathBuf| {
+        fs::read_to_string(task.join("stat")).is_ok_and(|stat| !stat.contains(") S "))
+    };
+    let (threads, mut idle): (Vec<_>, _) = (tasks.iter().take(count).collect(), 0);
+    while tasks.recv_timeout(Duration::from_millis(5)) == Err(RecvTimeoutError::Timeout) {
+        idle += u32::from(!threads.iter().any(awake));
+        if idle == LOOKS {
+            abort.store(1, Release);
+        } else if idle == 2 * LOOKS {
+            eprintln!("the ranks waited for each other, and the abort flag did not end that");
+            std::process::exit(101);
+        }
+    }
+    idle >= LOOKS
+}
+
+/// A `connect` that no other rank answers.
+pub fn connect_alone(
+    rig: &Rig,
+    verbs: &Verbs<FakeIbv>,
+    listener: Listener,
+    addresses: &[Address],
+    rank: u32,
+) -> Result<Coll, Status> {
+    let abort = abort_flag();
+    together(rig, 1, abort, |_| {
+        verbs.connect(listener, addresses, rank, Some(abort))
+    })[0]
 }
 
 pub fn config(contexts: u32) -> ContextConfig {

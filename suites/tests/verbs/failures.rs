@@ -111,7 +111,7 @@ fn no_failure_in_a_whole_life_leaks_or_is_swallowed() {
         let buffer = rig.host_buffer("buf", 16);
         let verbs = start(rig)?;
         let (listener, address) = verbs.listen(0)?;
-        let coll = verbs.connect(listener, &[address], 0, None)?;
+        let coll = connect_alone(rig, &verbs, listener, &[address], 0)?;
         let mr = verbs.register(coll, buffer.region(), MrFlags::default())?;
         let set = verbs.create_context(coll, config(2))?;
         let transfer = Transfer {

@@ -1,5 +1,6 @@
 //! The verbs plugin's microtests, and the contract that holds its fake to a real device.
 
+mod burst;
 mod choice;
 mod cluster;
 mod contexts;

@@ -183,7 +183,7 @@ fn a_rank_that_is_not_listening_is_unreachable(rig: Rig) {
     let (listener, ours) = verbs.listen(0).unwrap();
     let addresses = [written(&format!("ginproof-verbs-1 0 {door}")), ours];
     assert_eq!(
-        verbs.connect(listener, &addresses, 1, None),
+        connect_alone(&rig, &verbs, listener, &addresses, 1),
         Err(Status::Remote)
     );
     assert!(warnings(&rig)[0].starts_with("cannot reach rank 0: Connection refused"));
@@ -195,7 +195,7 @@ fn an_address_of_another_plugin_or_version_is_refused(rig: Rig) {
     let (listener, ours) = verbs.listen(0).unwrap();
     let newer = written(&format!("ginproof-verbs-12 0 {}", read(&ours).1));
     for foreign in [newer, Address([0xff; 128]), Address([0; 128])] {
-        let answer = verbs.connect(listener, &[ours, foreign], 0, None);
+        let answer = connect_alone(&rig, &verbs, listener, &[ours, foreign], 0);
         assert_eq!(answer, Err(Status::InvalidArgument));
         let why = "the address of rank 1 is not from this version of the plugin";
         assert_eq!(warnings(&rig), [why]);
@@ -206,7 +206,7 @@ fn an_address_of_another_plugin_or_version_is_refused(rig: Rig) {
 fn a_rank_must_find_its_own_address_at_its_number(rig: Rig, #[values(0, 2)] rank: u32) {
     let verbs = start(&rig).unwrap();
     let [(_, theirs), (listener, ours)] = [0, 0].map(|device| verbs.listen(device).unwrap());
-    let answer = verbs.connect(listener, &[theirs, ours], rank, None);
+    let answer = connect_alone(&rig, &verbs, listener, &[theirs, ours], rank);
     assert_eq!(answer, Err(Status::InvalidArgument));
     let why = format!("the address of rank {rank} is not this listener's");
     assert_eq!(warnings(&rig), [why]);
