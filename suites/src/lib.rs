@@ -15,6 +15,8 @@ pub mod memory;
 pub mod plugin;
 pub mod proxy;
 pub mod trace;
+#[cfg(feature = "hw")]
+pub mod verbs;
 pub mod worker;
 
 mod case;

@@ -1,13 +1,14 @@
 //! `ginproof doctor`
 
 mod gpus;
+mod verbs;
 
 use std::path::{Path, PathBuf};
 
 use ginproof_coverage::tools::{self, Tool, Toolchain};
 use serde::Serialize;
 
-use crate::output::{self, Finding, Outcome, Report};
+use crate::output::{self, Finding, Outcome, Report, WIDTH, folded};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -15,6 +16,9 @@ Examples:
   ginproof doctor --install     # into ~/.cache/ginproof/tools
 
 The exit status is 3 while a tool that the gate needs is missing.";
+
+#[cfg(not(feature = "hw"))]
+const WITHOUT_HW: &str = "this ginproof was built without --features hw";
 
 /// Programs that only some uses need.
 const OPTIONAL_TOOLS: [(&str, &str); 3] = [
@@ -107,8 +111,9 @@ pub fn run(args: Args) -> Outcome {
     });
 
     let (runtime_rows, runtimes) = gpus::survey();
+    let (verbs_rows, verbs) = verbs::survey();
     let rows: String = programs.iter().chain(&devices).map(Part::row).collect();
-    let rows = rows + &runtime_rows;
+    let rows = rows + &runtime_rows + &verbs_rows;
     let (needed, absent) = (Tool::ALL.len(), findings.len());
     Ok(
         Report::new(format!("{:<15} {}\n{rows}", "rustc", toolchain.release()))
@@ -121,7 +126,8 @@ pub fn run(args: Args) -> Outcome {
             .with("rustc", toolchain.release())
             .with("tools", programs)
             .with("devices", devices)
-            .with("runtimes", runtimes),
+            .with("runtimes", runtimes)
+            .with("verbs", verbs),
     )
 }
 
@@ -135,4 +141,13 @@ fn missing(tool: Tool, why: &str) -> Finding {
         replay: "ginproof doctor --install".into(),
         ..Finding::default()
     }
+}
+
+/// Indented lines under a row.
+fn remark(text: &str) -> String {
+    let lines = folded(text, WIDTH - 4);
+    lines
+        .lines()
+        .map(|line| format!("    {}\n", line.trim_start()))
+        .collect()
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::output::{WIDTH, folded};
+use super::remark;
 
 /// Their rows, and the same as JSON.
 #[cfg(feature = "hw")]
@@ -32,14 +32,6 @@ pub fn survey() -> (String, Value) {
 #[cfg(not(feature = "hw"))]
 pub fn survey() -> (String, Value) {
     let row = format!("{:<15} {:<8} not looked for\n", "HIP, CUDA", "-");
-    let why = remark("this ginproof was built without --features hw");
+    let why = remark(super::WITHOUT_HW);
     (row + &why, json!(null))
-}
-
-fn remark(text: &str) -> String {
-    let lines = folded(text, WIDTH - 4);
-    lines
-        .lines()
-        .map(|line| format!("    {}\n", line.trim_start()))
-        .collect()
 }
