@@ -54,14 +54,15 @@ impl Record {
         let process = &comm.process;
         let span = process.span(start, bytes)?;
         let base = span.start();
-        let is_aligned = (start.0 - base.0).is_multiple_of(WINDOW_UNIT as u64);
+        let offset_of = |address: DevicePtr| (address.0 - base.0) as usize;
+        let is_aligned = offset_of(start).is_multiple_of(WINDOW_UNIT);
         let complaint = "a window must start a multiple of 4096 bytes into its memory";
         require(is_aligned, Error::Argument(complaint))?;
         let mut parts = Vec::new();
         for segment in span.segments() {
             let handle = process.retain(segment.start)?;
             let part = Part {
-                offset: (segment.start.0 - base.0) as usize,
+                offset: offset_of(segment.start),
                 bytes: segment.bytes,
                 properties: process.properties_of(handle.get())?,
                 handle,
