@@ -21,6 +21,11 @@ pub fn is_short(header: u64) -> bool {
     version(header) >= FIRST_SHORT_VERSION
 }
 
+/// How many words the GPU writes for the descriptor that starts with `header`.
+pub fn written_words(header: u64) -> usize {
+    if is_short(header) { FIELD_WORDS } else { WORDS }
+}
+
 #[inline]
 pub(crate) fn version(header: u64) -> u64 {
     bits(header, 1, 4)

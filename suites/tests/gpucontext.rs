@@ -126,7 +126,10 @@ fn words_that_are_no_descriptor_are_refused_by_field() {
 #[rstest]
 fn a_descriptor_has_16_words_until_version_3(#[values(0, 1, 2, 3, 15)] version: u8) {
     let header = put(8).version(version).words()[0];
-    assert_eq!(slot::is_short(header), version >= 3);
+    assert_eq!(
+        slot::written_words(header),
+        if version < 3 { 16 } else { 8 }
+    );
 }
 
 #[test]

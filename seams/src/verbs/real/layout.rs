@@ -107,6 +107,7 @@ fn compile(conditions: &[String]) -> Result<(), String> {
 #[ignore = "needs libibverbs-dev: scripts/real/verbs.sh"]
 fn the_records_are_those_of_the_header() {
     compile(&conditions()).unwrap_or_else(|complaints| panic!("{complaints}"));
-    let swapped = compile(&fields!(Mr = "ibv_mr": lkey as "rkey"));
-    assert!(swapped.unwrap_err().contains("static assertion failed"));
+    let swapped: Vec<String> = fields!(Mr = "ibv_mr": lkey as "rkey");
+    let complaints = compile(&swapped).unwrap_err();
+    assert!(complaints.contains("static assertion failed"));
 }
