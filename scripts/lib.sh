@@ -5,6 +5,7 @@ repo=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 target=${CARGO_TARGET_DIR:-$repo/target}
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/ginproof
 mkdir -p "$cache"
+# shellcheck disable=SC2034 # For the scripts that source this.
 ginproof=$target/debug/ginproof
 
 # build_ginproof [CARGO FLAG...]: makes $ginproof.
