@@ -245,3 +245,29 @@ pub struct Difference {
     /// cargo-mutants' verdict.
     pub stock: Verdict,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Verdict::*;
+
+    #[test]
+    fn verdicts_agree_within_their_class_alone() {
+        let classes = [
+            (Caught, 0),
+            (Timeout, 0),
+            (Missed, 1),
+            (NotBuilt, 1),
+            (Unviable, 2),
+        ];
+        for (verdict, class) in classes {
+            assert_eq!(verdict.is_kill(), class == 0);
+            for (other, its_class) in classes {
+                assert_eq!(
+                    verdict.agrees_with(other),
+                    class == its_class,
+                    "{verdict}, {other}"
+                );
+            }
+        }
+    }
+}

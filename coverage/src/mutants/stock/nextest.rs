@@ -128,6 +128,8 @@ pub(super) fn code_was_rejected(said: &str) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use rstest::rstest;
+
     use super::*;
 
     #[test]
@@ -138,6 +140,7 @@ mod tests {
             "--no-fail-fast",
             "-Etest(=b)",
             "--lib",
+            "--retries=2",
             "--max-fail",
             "3",
             "--",
@@ -158,5 +161,43 @@ mod tests {
             ────\n     Summary [   0.006s] 2 tests run\n     SIGTERM [   0.003s] (2/3) p bystander\n\
                     FAIL [   0.004s] (1/3) p real\nerror: test run failed\n";
         assert_eq!(failed_tests(said), ["p real"]);
+    }
+
+    #[test]
+    fn a_test_that_ends_itself_by_sigterm_is_a_killer_too() {
+        let said = "  Summary [ 0.1s] 1 test run\n SIGTERM [ 0.1s] p t\nerror [ 0.1s] p other\n";
+        assert_eq!(failed_tests(said), ["p t"]);
+    }
+
+    #[test]
+    fn a_tests_output_ends_at_the_next_test_or_the_summary() {
+        let said = "FAIL [ 0.1s] p a\none\nFAIL [ 0.1s] p b\ntwo\nthree\n────\nrest";
+        assert_eq!(
+            [output_of(said, "p a"), output_of(said, "p b")],
+            ["one", "two\nthree"]
+        );
+    }
+
+    #[rstest]
+    #[case("error: could not compile `p`", true, false)]
+    #[case("error: failed to run custom build command for `p`", true, false)]
+    #[case("No space left on device\nerror: could not compile `p`", false, false)]
+    #[case(
+        "error: could not compile `p` (signal: 9, SIGKILL: kill)",
+        false,
+        false
+    )]
+    #[case("error: creating test list failed", false, true)]
+    #[case("error: setup script failed", false, true)]
+    #[case("error: unexpected argument", false, false)]
+    fn only_a_failure_of_the_code_is_a_verdict(
+        #[case] said: &str,
+        #[case] unviable: bool,
+        #[case] caught: bool,
+    ) {
+        assert_eq!(
+            (code_was_rejected(said), listing_failed(said)),
+            (unviable, caught)
+        );
     }
 }

@@ -297,3 +297,15 @@ fn a_slow_test_of_something_else_runs_once() {
     });
     assert_eq!(played.tests_of(None), [0, 0, 1, 2, 2, 3, 3]);
 }
+
+#[test]
+fn a_test_that_has_killed_nothing_first_tries_what_broke_another() {
+    let played = play(3, 3, |cue| Act {
+        reached: vec![0, 1, 2],
+        passes: cue.mutant.is_none_or(|site| cue.test != 0 && site != 2),
+        ..computes(cue.test as u64)
+    });
+    assert!(played.idle.is_empty());
+    assert_eq!(played.tests_of(Some(0)), [0, 0, 1]);
+    assert_eq!(played.tests_of(Some(2)), [0, 0, 1, 2]);
+}
