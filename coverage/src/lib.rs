@@ -27,3 +27,5 @@ mod workspace;
 pub use error::Error;
 #[doc(hidden)]
 pub use process::run_at_most;
+#[doc(hidden)]
+pub use report::junit::junit_xml;

@@ -1,7 +1,7 @@
 //! Tests, floors and mutants as JUnit cases. The failures are exactly the findings.
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::gate::{Finding, Results, Rule};
 use crate::lines::Status;
@@ -66,7 +66,6 @@ pub(super) fn render(results: &Results) -> String {
     ];
 
     let findings = results.findings();
-    let failures = findings.len();
     for finding in findings {
         let suite = match finding.id {
             Rule::TEST_FAILED | Rule::TEST_FLAKY => 0,
@@ -84,10 +83,25 @@ pub(super) fn render(results: &Results) -> String {
         });
     }
 
+    let plain = |(name, cases): (&str, Vec<Case>)| {
+        (
+            name.to_owned(),
+            cases.iter().map(|case| json!(case)).collect(),
+        )
+    };
+    junit_xml(suites.into_iter().map(plain).collect())
+}
+
+/// A JUnit file of named suites. A case has a `class`, a `name`, a `time`, a `failure` that
+/// is a finding or null, and a `skipped` that is a reason or null.
+pub fn junit_xml(mut suites: Vec<(String, Vec<Value>)>) -> String {
+    suites.retain(|(_, cases)| !cases.is_empty());
+    let with =
+        |key: &str, cases: &[Value]| cases.iter().filter(|case| !case[key].is_null()).count();
     let tests: usize = suites.iter().map(|(_, cases)| cases.len()).sum();
-    let suites = suites.iter().filter(|(_, cases)| !cases.is_empty()).map(|(name, cases)| {
-        let failures = cases.iter().filter(|case| case.failure.is_some()).count();
-        let skipped = cases.iter().filter(|case| case.skipped.is_some()).count();
+    let failures: usize = suites.iter().map(|(_, cases)| with("failure", cases)).sum();
+    let suites = suites.iter().map(|(name, cases)| {
+        let (failures, skipped) = (with("failure", cases), with("skipped", cases));
         json!({ "name": name, "tests": cases.len(), "failures": failures, "skipped": skipped, "cases": cases })
     });
     let values =

@@ -3,7 +3,7 @@
 mod elements;
 mod github;
 mod html;
-mod junit;
+pub(crate) mod junit;
 mod lcov;
 mod markdown;
 mod table;
