@@ -1,42 +1,16 @@
 //! `ginproof check --plugin`, on the built-in plugin and on C that is built from the starter.
 
-use std::path::Path;
+mod starter;
+
 use std::process::{Command, Stdio};
 
 use serde_json::Value;
 use tempfile::TempDir;
 
+use crate::starter::starter_with;
+
 /// Long enough that a busy machine is never taken for a hang.
 const PATIENT: &str = "--timeout=120";
-
-/// A folder with `my plugin.so`: the starter, with the first `from` replaced by `to`.
-fn starter_with(from: &str, to: &str) -> TempDir {
-    let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("../plugins/c");
-    let text = std::fs::read_to_string(sources.join("starter.c")).unwrap();
-    assert!(text.contains(from), "{from}");
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    std::fs::write(folder.path().join("edited.c"), text.replacen(from, to, 1)).unwrap();
-    let mut cc = Command::new("cc");
-    cc.args([
-        "-Wall",
-        "-Werror",
-        "-shared",
-        "-fPIC",
-        "-pthread",
-        "-o",
-        "my plugin.so",
-        "edited.c",
-    ]);
-    assert!(
-        cc.arg("-I")
-            .arg(sources)
-            .current_dir(&folder)
-            .status()
-            .unwrap()
-            .success()
-    );
-    folder
-}
 
 fn command(folder: &TempDir, flags: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ginproof"));

@@ -4,13 +4,8 @@ set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=../gate-fixture.sh
 source "$(dirname "$0")/../gate-fixture.sh"
 
-need_debian openmpi-bin iproute2
-
-# mpirun listens on every address, so it gets a network of its own.
 launch() {
-    unshare --net --map-root-user sh -c 'ip link set lo up && exec "$@"' sh \
-        mpirun.openmpi -np "$1" --oversubscribe --allow-run-as-root -H "localhost:$1" \
-        --bind-to none --mca oob_tcp_if_include lo "$ginproof" gate
+    with_mpirun "$1" "$ginproof" gate
 }
 
 # mpirun kills every rank when one fails. The slower ranks must have finished by then.

@@ -14,6 +14,7 @@ pub mod hip;
 pub mod memory;
 pub mod plugin;
 pub mod proxy;
+pub mod testbed;
 pub mod trace;
 #[cfg(feature = "hw")]
 pub mod verbs;

@@ -8,6 +8,7 @@ mod gate;
 mod merge;
 mod mutants;
 mod replay;
+mod testbed;
 mod torture;
 
 use crate::output::Outcome;
@@ -21,6 +22,7 @@ pub enum Command {
     Check(check::Args),
     Replay(replay::Args),
     Torture(torture::Args),
+    Testbed(testbed::Args),
     Doctor(doctor::Args),
     Completions(completions::Args),
 }
@@ -35,6 +37,7 @@ impl Command {
             Self::Check(args) => check::run(args),
             Self::Replay(args) => replay::run(args),
             Self::Torture(args) => torture::run(args),
+            Self::Testbed(args) => testbed::run(args),
             Self::Doctor(args) => doctor::run(args),
             Self::Completions(args) => completions::run(args),
         }

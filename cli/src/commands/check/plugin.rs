@@ -50,19 +50,12 @@ pub struct Flags {
     gpu: bool,
 
     /// How long a call may take before it has hung [default: 10]
-    #[arg(long, value_name = "SECONDS", requires = "plugin", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", requires = "plugin", value_parser = plugin::seconds)]
     timeout: Option<Duration>,
 
     /// Fail on a broken inferred rule too
     #[arg(long, requires = "plugin")]
     strict: bool,
-}
-
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    match text.parse() {
-        Ok(seconds @ 0.1..=86_400.0) => Ok(Duration::from_secs_f64(seconds)),
-        _ => Err("expected a number from 0.1 to 86400"),
-    }
 }
 
 pub fn run(args: &Args, entry: &Path) -> Outcome {

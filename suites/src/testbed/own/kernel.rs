@@ -1,0 +1,126 @@
+//! The fake GPU at work on a program.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use ginproof_fakes::gpu::{self, Gpu};
+use ginproof_fakes::memory::{Memory, View};
+use ginproof_seams::DevicePtr;
+use ginproof_seams::rma::Mr;
+
+use super::program::Op;
+use crate::testbed::call::Place;
+
+/// A window, as a kernel knows it.
+pub struct Reach {
+    pub start: DevicePtr,
+    pub handle: Mr,
+    /// Where it starts in what the handle names.
+    pub offset: usize,
+}
+
+pub struct Kernel {
+    rank: u32,
+    gpu: Gpu,
+    memory: Arc<Memory>,
+    pub windows: Vec<Reach>,
+    ops: VecDeque<Op>,
+    /// How many messages have been awaited from each rank. Its signal has the same number,
+    /// and is never reset.
+    heard: Vec<u64>,
+    in_flight: u32,
+}
+
+impl Kernel {
+    pub fn on(rank: u32, gpu: Gpu, memory: Arc<Memory>) -> Self {
+        Self {
+            heard: vec![0; gpu.published().ranks as usize],
+            rank,
+            gpu,
+            memory,
+            windows: Vec::new(),
+            ops: VecDeque::new(),
+            in_flight: 0,
+        }
+    }
+
+    pub fn launch(&mut self, program: Vec<Op>) {
+        self.ops = program.into();
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.ops.is_empty() && self.in_flight == 0
+    }
+
+    /// Runs until it would have to wait, or for one sum. Says whether anything has moved.
+    pub fn advance(&mut self) -> bool {
+        let before = (self.ops.len(), self.in_flight);
+        while let Some(op) = self.ops.pop_front() {
+            if !self.attempt(&op) {
+                self.ops.push_front(op);
+                break;
+            }
+            if matches!(op, Op::Sum { .. }) {
+                break;
+            }
+        }
+        let unconsumed = |peer| {
+            self.gpu
+                .produced(peer)
+                .wrapping_sub(self.gpu.consumed(peer))
+        };
+        self.in_flight = (0..self.heard.len() as u32).map(unconsumed).sum();
+        before != (self.ops.len(), self.in_flight)
+    }
+
+    pub fn view(&self, at: Place, bytes: usize) -> View {
+        let start = self.windows[at.buffer].start.offset(at.offset);
+        let view = self.memory.device_view(start, bytes);
+        view.expect("a GPU can reach the bytes of a window")
+    }
+
+    fn attempt(&mut self, op: &Op) -> bool {
+        match *op {
+            Op::Put {
+                peer,
+                from,
+                to,
+                bytes,
+                signals,
+            } => {
+                let named = |place: Place| {
+                    let window = &self.windows[place.buffer];
+                    (window.handle, (window.offset + place.offset) as u64)
+                };
+                let (from, to) = (named(from), named(to));
+                let put = gpu::put(bytes as u64).from(from.0, from.1).to(to.0, to.1);
+                self.gpu.try_post(
+                    peer,
+                    if signals {
+                        put.signal_inc(self.rank)
+                    } else {
+                        put
+                    },
+                )
+            }
+            Op::Await(rank) => {
+                let has_come = self.gpu.signal(rank) > self.heard[rank as usize];
+                self.heard[rank as usize] += u64::from(has_come);
+                has_come
+            }
+            Op::Sum {
+                format,
+                ref terms,
+                to,
+                bytes,
+            } => {
+                let terms: Vec<_> = terms
+                    .iter()
+                    .map(|&at| self.view(at, bytes).read())
+                    .collect();
+                self.view(to, bytes).write(&format.sum(&terms));
+                true
+            }
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! Set-up calls that wait for every rank. Each of a worker's ranks makes them on a thread
+//! of its own, while the worker's thread is their bootstrap network.
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, mpsc};
+
+use ginproof_fakes::Rig;
+use ginproof_memory::Error;
+use ginproof_seams::Status;
+use ginproof_seams::bootstrap::Bootstrap;
+use ginproof_seams::hip::{Handle, HandleType, Hip, Shareable};
+use ginproof_seams::os::Fd;
+
+use crate::testbed::life::Post;
+use crate::testbed::subject::{Done, Stop};
+
+enum Message {
+    /// A rank, what it brings, and where it waits for all.
+    Gather(u32, Vec<u8>, mpsc::Sender<Vec<Vec<u8>>>),
+    Returned,
+    Failed(String),
+}
+
+pub struct Together {
+    sender: mpsc::Sender<Message>,
+    receiver: mpsc::Receiver<Message>,
+}
+
+impl Together {
+    pub fn open() -> Self {
+        let (sender, receiver) = mpsc::channel();
+        Self { sender, receiver }
+    }
+
+    /// It answers only during [`Together::run`].
+    pub fn bootstrap(&self, rank: u32, hip: Arc<dyn Hip>) -> Arc<dyn Bootstrap> {
+        let worker = self.sender.clone();
+        Arc::new(Line { rank, worker, hip })
+    }
+
+    /// Runs a call for each local rank. The first failure leaves the other threads where
+    /// they are, since they may wait for ever.
+    pub fn run<T, F>(&self, post: &Post, rig: &Arc<Rig>, calls: Vec<F>) -> Done<Vec<T>>
+    where
+        T: Send + 'static,
+        F: FnOnce() -> Result<T, Error> + Send + 'static,
+    {
+        let spawn = |((device, rank), call): ((i32, u32), F)| {
+            let (rig, worker) = (Arc::clone(rig), self.sender.clone());
+            std::thread::spawn(move || {
+                rig.hip()
+                    .set_device(device)
+                    .expect("each rank has a fake GPU");
+                let outcome = catch_unwind(AssertUnwindSafe(|| rig.capturing(call)));
+                let message = match &outcome {
+                    Ok(Ok(_)) => Message::Returned,
+                    // That rank has the better story to tell.
+                    Ok(Err(Error::Peer(_))) => return None,
+                    Ok(Err(error)) => Message::Failed(format!("rank {rank}: {error}")),
+                    Err(_) => Message::Failed(format!("rank {rank} panicked")),
+                };
+                worker.send(message).ok().and(outcome.ok()?.ok())
+            })
+        };
+        let threads: Vec<_> = (0..)
+            .zip(post.local.clone())
+            .zip(calls)
+            .map(spawn)
+            .collect();
+        self.relay(post)?;
+        let results = threads
+            .into_iter()
+            .map(|thread| thread.join().ok().flatten());
+        Ok(results
+            .map(|result| result.expect("it has returned"))
+            .collect())
+    }
+
+    fn relay(&self, post: &Post) -> Done {
+        let (mut running, mut waiting) = (post.local.len(), Vec::new());
+        while running > 0 {
+            match self.receiver.recv().expect("we hold a sender") {
+                Message::Returned => running -= 1,
+                Message::Failed(why) => return Err(Stop::call_failed(why)),
+                Message::Gather(rank, bytes, reply) => waiting.push((rank, bytes, reply)),
+            }
+            if waiting.len() == post.local.len() {
+                waiting.sort_by_key(|waiter| waiter.0);
+                let ours: Vec<_> = waiting.iter().map(|waiter| waiter.1.clone()).collect();
+                let all = post.worker.all_gather(&ours).concat();
+                for (_, _, reply) in waiting.drain(..) {
+                    reply.send(all.clone()).expect("the rank waits for it");
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A team is one rank, or else all of them in one process. Windows send no messages.
+struct Line {
+    rank: u32,
+    worker: mpsc::Sender<Message>,
+    hip: Arc<dyn Hip>,
+}
+
+impl Bootstrap for Line {
+    fn barrier(&self, team: Range<u32>, _: u32) -> Result<(), Status> {
+        self.all_gather(team, &[]).map(drop)
+    }
+
+    fn all_gather(&self, team: Range<u32>, bytes: &[u8]) -> Result<Vec<Vec<u8>>, Status> {
+        if team.len() == 1 {
+            return Ok(vec![bytes.to_vec()]);
+        }
+        let (reply, answer) = mpsc::channel();
+        let asked = self
+            .worker
+            .send(Message::Gather(self.rank, bytes.to_vec(), reply));
+        asked
+            .ok()
+            .and_then(|()| answer.recv().ok())
+            .ok_or(Status::Remote)
+    }
+
+    fn send(&self, _: u32, _: u32, _: &[u8]) -> Result<(), Status> {
+        Err(Status::InvalidUsage)
+    }
+
+    fn receive(&self, _: u32, _: u32, _: usize) -> Result<Vec<u8>, Status> {
+        Err(Status::InvalidUsage)
+    }
+
+    fn fetch_fd(&self, _: u32, handle: Handle) -> Result<Fd, Status> {
+        match self.hip.mem_export(handle, HandleType::PosixFd) {
+            Ok(Shareable::Fd(fd)) => Ok(fd),
+            _ => Err(Status::Hip),
+        }
+    }
+}
