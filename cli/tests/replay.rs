@@ -157,6 +157,11 @@ fn a_file_that_is_no_trace_is_refused_by_name_and_line() {
             "{\"finish\":[]}".into(),
             "line 1: a trace starts with a setup line",
         ),
+        (format!("[{setup}]"), "line 1: it is not a JSON object"),
+        (
+            edited("\"signals\",", "\"SIGNALS\","),
+            "expected \"signals\", \"staging\" or a handle",
+        ),
         (recorded()[..300].into(), "line 3: EOF while parsing"),
         (
             edited("\"format\":1", "\"format\":2,\"new\":0"),

@@ -194,7 +194,12 @@ impl<'de> Deserialize<'de> for Window {
         match String::deserialize(deserializer)?.as_str() {
             "signals" => Ok(Self::Signals),
             "staging" => Ok(Self::Staging),
-            handle => Hex::parse(handle).map(Self::Handle),
+            handle => Hex::parse::<D::Error>(handle)
+                .map(Self::Handle)
+                .map_err(|_| {
+                    let expected = "\"signals\", \"staging\" or a handle in hex";
+                    de::Error::invalid_value(de::Unexpected::Str(handle), &expected)
+                }),
         }
     }
 }

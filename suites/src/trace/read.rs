@@ -128,6 +128,9 @@ fn decode(bytes: Vec<u8>) -> Option<String> {
 }
 
 fn parse_line(text: &str) -> Result<Line, String> {
+    if !text.starts_with('{') {
+        return Err("it is not a JSON object; a trace has one on each line".to_owned());
+    }
     // The parser counts lines too, and always finds itself on the first.
     serde_json::from_str(text).map_err(|error| error.to_string().replace("at line 1 col", "at col"))
 }

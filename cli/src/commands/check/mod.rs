@@ -9,7 +9,7 @@ use crate::output::Outcome;
 const EXAMPLES: &str = "\
 Examples:
   ginproof check
-  ginproof check --library /usr/lib/x86_64-linux-gnu/libnccl.so.2
+  ginproof check --library libnccl.so.2
   ginproof check --library nvidia_nccl_cu13-*.whl --allow-known
   ginproof check --library libnccl.so.2 --case G8 --json
   ginproof check --library libnccl.so.2 --runs 10000 --soak
