@@ -93,7 +93,7 @@ pub(crate) const PINS: &[Pin] = &[
         "wrong: got 0, expected 40"),
     pin(G6, ALL, "a_counter_id_keeps_all_its_bits",
         "wrong: got (1, 0), expected (0, 1)"),
-    pin(G7, TO_2_32_3, "a_ring_outlasts_2_to_the_32_descriptors",
+    pin(G7, &[23203], "a_ring_outlasts_2_to_the_32_descriptors",
         "wrong: the ring stalls after 4294967264 descriptors, with 32 in it"),
     pin(G8, &[23007, 23102], "a_failed_create_leaves_nothing_behind",
         "leak at 123 of 126 failure points (from: 125, kind: 124; 8242 in all)"),

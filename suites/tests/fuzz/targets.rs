@@ -73,6 +73,7 @@ fn descriptor(bytes: &[u8]) -> bool {
         .all(|&it| slot::is_written(it));
 
     let rig = Rig::new();
+    rig.set_param("NCCL_GIN_PROXY_QUEUE_SIZE", 1);
     let mut ctx = rig.context(rig.config().contexts(2).signals(5).counters(7));
     ctx.gpu().try_begin(PEER, words).unwrap().finish();
     let (result, calls) = (ctx.progress(), rig.nic().take_ops().len());
