@@ -181,3 +181,24 @@ fn under_a_launcher_rank_0_alone_reports() {
     );
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
+
+#[test]
+fn a_library_that_crashes_when_loaded_is_one_finding_unless_it_is_cut_short() {
+    let constructor =
+        "__attribute__((constructor)) static void load(void) { abort(); }\nenum { PIECE";
+    let folder = starter_with("enum { PIECE", constructor);
+    let (status, text) = check(&folder, &["my plugin.so", "--ranks=1", PATIENT]);
+    assert!(
+        status == 1 && text.contains("R1: rank 0 crashed with SIGABRT in dlopen"),
+        "{text}"
+    );
+    assert!(
+        text.ends_with("0 passed, 0 warned, 1 failed, 54 not run\n"),
+        "{text}"
+    );
+
+    let whole = std::fs::read(folder.path().join("my plugin.so")).unwrap();
+    std::fs::write(folder.path().join("cut.so"), &whole[..4096]).unwrap();
+    let (status, text) = check(&folder, &["cut.so", PATIENT]);
+    assert!(status == 2 && text.contains("cannot load"), "{text}");
+}

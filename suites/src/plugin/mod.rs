@@ -132,6 +132,10 @@ fn identify(
         Err(halt) => match halt.cause {
             Cause::Failed(why) => Err(Error::BadInput(why)),
             Cause::Lost(Lost::NotStarted(_)) => Err(Error::CouldNotRun(halt.to_string())),
+            // The dynamic loader maps what the headers promise, and doesn't check.
+            Cause::Lost(Lost::Crashed(libc::SIGBUS)) => Err(Error::BadInput(format!(
+                "cannot load the plugin, whose file may be cut short: {halt}"
+            ))),
             Cause::Lost(_) => Ok(None),
         },
     }

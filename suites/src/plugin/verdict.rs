@@ -125,6 +125,11 @@ impl Checked {
         let on_rank = |text: &str| format!("rank {}: {text}", halt.rank);
         let (rule, fails, message, sameness) = match &halt.cause {
             Cause::Lost(Lost::NotStarted(why)) => return Err(Error::CouldNotRun(why.clone())),
+            // It did so on being loaded before any case, too.
+            Cause::Lost(lost) if self.plugin.is_none() => {
+                self.unusable = true;
+                (Rule::Documented(1), true, halt.describe(lost), None)
+            }
             Cause::Lost(lost) => {
                 let call = halt.scene().and_then(|scene| scene.call.as_ref());
                 let sameness = call.map(|call| format!("{lost} in {}", call.name));
@@ -172,7 +177,7 @@ impl Checked {
         );
 
         let is_same = |old: &&mut Problem| {
-            sameness.is_some() && old.sameness == sameness && old.fails == fails
+            sameness.is_some() && old.sameness == sameness && old.fails >= fails
         };
         match self.problems.iter_mut().find(is_same) {
             Some(problem) => problem.cases.push(case.name),
