@@ -182,12 +182,8 @@ fn send_greeting(socket: &UnixStream, rank: u32, ring: &OwnedFd) -> io::Result<u
     let mut attachments = SendAncillaryBuffer::new(&mut space);
     attachments.push(SendAncillaryMessage::ScmRights(&files));
     let rank = rank.to_le_bytes();
-    Ok(sendmsg(
-        socket,
-        &[IoSlice::new(&rank)],
-        &mut attachments,
-        SendFlags::NOSIGNAL,
-    )?)
+    let bytes = [IoSlice::new(&rank)];
+    sendmsg(socket, &bytes, &mut attachments, SendFlags::NOSIGNAL).map_err(io::Error::from)
 }
 
 fn read_greeting(socket: &UnixStream) -> Option<(u32, OwnedFd)> {
