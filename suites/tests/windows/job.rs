@@ -10,6 +10,7 @@ pub use ginproof_fakes::rma::{Deregister, Register};
 pub use ginproof_memory::Peer;
 pub use ginproof_memory::windows::{Backend, Flags, Info, Options, Window, Windows};
 use ginproof_proxy::Proxy;
+use ginproof_seams::hip::Vendor;
 use ginproof_seams::{PointerType, Region};
 use parking_lot::Mutex;
 
@@ -136,9 +137,13 @@ impl<'rig> Job<'rig> {
     /// Memory of `rank`, whose device has the same number.
     pub fn buffer(&self, rank: usize, segments: &[Pages]) -> DevicePtr {
         let (rig, hip) = (self.rig, self.rig.hip());
+        let host = match hip.runtime().vendor {
+            Vendor::Hip => Location::Host,
+            Vendor::Cuda => Location::HostNuma(0),
+        };
         let placed = segments.iter().map(|segment| match *segment {
             Gpu(pages) => (pages * PAGE, Location::Device(rank as i32)),
-            Host(pages) => (pages * PAGE, Location::Host),
+            Host(pages) => (pages * PAGE, host),
         });
         let placed: Vec<_> = placed.collect();
         hip.set_device(rank as i32).unwrap();
