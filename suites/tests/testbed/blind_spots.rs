@@ -173,3 +173,22 @@ fn a_flag_that_does_not_arrive_is_caught(
         )]
     );
 }
+
+/// Without windows there is nothing to test, which must not pass.
+#[rstest]
+fn a_call_that_fails_is_named(#[values(Single, Multi)] processes: Processes) {
+    let swept = run_with(
+        options(2, processes, "Gather.u8.n1.in-place.graph"),
+        |moment| {
+            if moment.step == Step::Init {
+                set_in_worker("NCCL_WIN_ENABLE", "0");
+            }
+        },
+    );
+    let [problem] = problems(&swept).try_into().unwrap();
+    assert!(problem.starts_with("call-failed: rank "), "{problem}");
+    assert!(
+        problem.ends_with(": this communicator has no symmetric memory"),
+        "{problem}"
+    );
+}
