@@ -55,7 +55,7 @@ expect() {
 # with_mpirun RANKS COMMAND...: Open MPI listens on every address, so it gets a network of its own.
 with_mpirun() {
     need_debian openmpi-bin iproute2
-    unshare --net --map-root-user sh -c 'ip link set lo up && exec "$@"' sh \
+    unshare --net --uts --map-root-user sh -c 'ip link set lo up && hostname localhost && exec "$@"' sh \
         mpirun.openmpi -np "$1" --oversubscribe --allow-run-as-root -H "localhost:$1" \
         --bind-to none --mca oob_tcp_if_include lo "${@:2}"
 }

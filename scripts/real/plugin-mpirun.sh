@@ -4,17 +4,13 @@ set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=../lib.sh
 source "$(dirname "$0")/../lib.sh"
 
-need_debian openmpi-bin iproute2
 build_ginproof --bins
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-# mpirun listens on every address, so it gets a network of its own.
 launch() {
-    unshare --net --uts --map-root-user sh -c 'ip link set lo up && hostname localhost && exec "$@"' sh \
-        mpirun.openmpi -np "$1" --oversubscribe --allow-run-as-root -H "localhost:$1" \
-        --bind-to none --mca oob_tcp_if_include lo "${@:2}" --timeout 120
+    with_mpirun "$@" --timeout 120
 }
 
 cc -shared -fPIC -O2 -pthread -o libnccl-rma-starter.so "$repo/plugins/c/starter.c"
