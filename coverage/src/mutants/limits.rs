@@ -14,6 +14,8 @@ const LEAST_CPU: Duration = Duration::from_secs(1);
 const LEAST_CPU_OF_THREADS: Duration = Duration::from_secs(5);
 const LEAST_SLEEP: Duration = Duration::from_secs(10);
 const SLOWDOWN: u32 = 20;
+/// Until a test has used this much CPU time, libtest's main thread may still want a core too.
+const START_UP: Duration = Duration::from_millis(100);
 /// A longer gap between two samples means that we were held up ourselves.
 const LONGEST_GAP: Duration = Duration::from_millis(250);
 
@@ -24,7 +26,7 @@ pub(super) struct Usage {
     pub asleep: Duration,
     pub memory: u64,
     pub processes: usize,
-    /// The most that wanted a core at once.
+    /// The most that wanted a core at once, after its start.
     pub busy_threads: usize,
 }
 
@@ -153,11 +155,14 @@ impl Meter {
         self.add(sample, Instant::now());
     }
 
-    fn add(&mut self, sample: Usage, now: Instant) {
+    fn add(&mut self, mut sample: Usage, now: Instant) {
         // With no process, the test is still waiting to be started.
         let asleep_at = (sample.processes > 0 && sample.busy_threads == 0).then_some(now);
         if let (Some(before), Some(now)) = (self.asleep_at, asleep_at) {
             self.usage.asleep += (now - before).min(LONGEST_GAP);
+        }
+        if sample.cpu < START_UP {
+            sample.busy_threads = 0;
         }
         (self.usage, self.asleep_at) = (self.usage.max(sample), asleep_at);
     }
@@ -208,6 +213,15 @@ mod tests {
             rules.unmutated(),
         ] {
             assert_eq!(seconds(budget), [4; 3]);
+        }
+    }
+
+    #[test]
+    fn threads_count_only_once_the_test_is_under_way() {
+        let mut meter = Meter::start();
+        for (cpu, counted) in [(99, 0), (100, 2)] {
+            meter.add(usage(cpu, 0, 0, 1, 2), Instant::now());
+            assert_eq!(meter.usage.busy_threads, counted);
         }
     }
 
