@@ -27,7 +27,7 @@ pub enum Flaw {
     FirstWindowWins, BlockingPut, Overruns, SignalFirst, StrongDropped, IncAddsValue,
     LosesAnUpdate, ShortSignalIds, TakesAnyOp, CachesSignals, FollowsNullHandles,
     EmptyPutDropsSignal, NoLoopback, EmptyFlush, FlushNeedsHandle, HintDropsStrength,
-    HoldsIncrements, OneThreadOnly, GetHangsOnRank1, PutCrashesOnRank1,
+    HoldsIncrements, OneThreadOnly, GetHangsOnRank1, PutCrashesOnRank1, OnePutNeverLands,
     // In requests.
     DoneTooEarly, TestsInOrder, EmptyPutNeverDone, SaysBusy, NullRequest, TestSaysInProgress,
     ShortRequestIds, FullPoolDropsPuts, ContextsShareAPool, HoldsHinted, SwallowsErrors, CriesWolf,
@@ -115,6 +115,7 @@ impl Broken {
             (ContextsShareAPool, 128..) => return Err(Status::Internal),
             (FullPoolDropsPuts, 500..) => transfer.size = 0,
             (ShortRequestIds, _) if state.issued == 1 << 16 => transfer.size = 0,
+            (OnePutNeverLands, _) if state.issued == 100 => transfer.size = 0,
             (Overruns, _) if transfer.size == 7 => transfer.size = 8,
             (FirstWindowWins, _) => transfer.destination.mr = Mr(2),
             (DoneTooEarly | EmptyFlush, _) => (transfer.more_follows, lie) = (true, Some(true)),

@@ -126,7 +126,8 @@ flaws! {
     close_waits_for_threads: CloseWaits, "one_thread_closes" => "fails R30", "rank 0 hung in closeColl";
     follows_ctx: FollowsCtx, "R31" => "warns R31", "crashed with SIGSEGV in connect";
     short_ids_under_the_proxy: ShortSignalIds, "proxy" => "fails proxy", "signal 65539 came to 0, not 7";
-    strong_dropped_under_the_proxy: StrongDropped, "proxy" => "fails R15", "through our proxy";
+    // The case has one signal, so a put that is merely free to lag would show only by luck.
+    signal_passes_a_put_under_the_proxy: OnePutNeverLands, "proxy" => "fails R15", "through our proxy";
     one_rank_hangs_while_others_wait: GetHangsOnRank1, "shows_finished_gets" => "fails R20", "rank 1 hung in iget";
 }
 
