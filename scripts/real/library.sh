@@ -20,6 +20,7 @@ fail() {
 }
 
 need_debian unzip
+# shellcheck disable=SC2119
 build_ginproof
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
