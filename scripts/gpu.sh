@@ -47,6 +47,7 @@ build() {
     cargo build --quiet --manifest-path "$repo/Cargo.toml" --release --features hw --lib \
         -p ginproof-rma-example -p ginproof-rma-shm -p ginproof-suites --example gpu_bench
     cp "$ginproof" "$target/release/examples/gpu_bench" "$dir"
+    cc -O2 -shared -fPIC "-I$repo/plugins/c" "$repo/scripts/bench/null_plugin.c" -o "$dir/libnccl-rma-null.so"
     for part in example shm; do
         cp "$target/release/libginproof_rma_$part.so" "$dir/libnccl-rma-$part.so"
     done
@@ -90,9 +91,16 @@ shm_conforms_in_gpu_memory() {
     "$dir/ginproof" check --plugin "$dir/libnccl-rma-shm.so" --gpu
 }
 
+# Both plugins take 32 requests at a time, so NCCL's rings have 32 slots throughout.
 speed() {
-    with_nccl none NCCL_DEBUG=WARN "$dir/gpu_bench" \
-        "$dir/kernels-$newest.so" "$dir/libnccl.so.2" "$dir/libnccl-rma-example.so"
+    local plugin slots
+    for plugin in null example; do
+        for slots in 32 256; do
+            echo "the $plugin plugin, and $slots slots in our rings"
+            with_nccl none NCCL_DEBUG=WARN "GINPROOF_RING_SLOTS=$slots" "$dir/gpu_bench" \
+                "$dir/kernels-$newest.so" "$dir/libnccl.so.2" "$dir/libnccl-rma-$plugin.so" || return
+        done
+    done
 }
 
 run() {

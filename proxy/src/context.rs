@@ -30,11 +30,9 @@ pub struct Context<R: Rma + ?Sized + 'static> {
 
 impl<R: Rma + ?Sized + 'static> Context<R> {
     pub(crate) fn create(link: &Arc<Link<R>>, config: &Config) -> Result<Self, Error> {
-        let queue_size = link
-            .backend
-            .settings
-            .queue_size(link.properties.max_recvs)?;
-        let shape = Shape::check(config, link.ranks, queue_size)?;
+        let settings = link.backend.settings;
+        let window = settings.queue_size(link.properties.max_recvs)?;
+        let shape = Shape::check(config, link.ranks, settings.ring_slots(window), window)?;
         let guarantees = link.backend.rma.coll_properties(link.coll);
         let guarantees = guarantees.map_err(Failed::to("read the connection's properties"))?;
 

@@ -61,6 +61,7 @@ impl Pools {
         let Shape {
             ranks,
             queue_size,
+            window,
             signals,
             counters,
             ..
@@ -91,7 +92,7 @@ impl Pools {
                 slots,
                 consumed: consumed.host.part(peer, 1),
             };
-            Ring::starting_at(first_index, queue_size, memory)
+            Ring::starting_at(first_index, queue_size, window, memory)
         };
         let targets = Targets {
             context: index as u32,

@@ -30,7 +30,7 @@ pub trait SlotWord {
 }
 
 /// The slots in a ring: a power of two.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct QueueSize(u32);
 
 impl QueueSize {
@@ -88,23 +88,28 @@ pub struct Taken {
 pub struct Ring<M, T> {
     memory: M,
     size: QueueSize,
+    /// How many slots may be taken and not yet given back; at most `size`.
+    window: QueueSize,
     /// The oldest slot that the GPU has not been given back.
     consumed: Index,
-    /// The next descriptor to take; at most `size` past `consumed`.
+    /// The next descriptor to take; at most `window` past `consumed`.
     next: Index,
-    /// Oldest first. It has room for every slot, so it never grows.
+    /// Oldest first. It has room for the whole window, so it never grows.
     unfinished: Vec<(Index, T)>,
 }
 
 impl<M: RingMemory, T: Copy> Ring<M, T> {
-    /// An empty ring, whose first descriptor will have the index `first`.
-    pub fn starting_at(first: u32, size: QueueSize, memory: M) -> Self {
+    /// An empty ring, whose first descriptor will have the index `first`. Descriptors
+    /// beyond the first `window` wait in their slots.
+    pub fn starting_at(first: u32, size: QueueSize, window: QueueSize, memory: M) -> Self {
+        let window = window.min(size);
         Self {
             memory,
             size,
+            window,
             consumed: Index(first),
             next: Index(first),
-            unfinished: Vec::with_capacity(size.slots()),
+            unfinished: Vec::with_capacity(window.slots()),
         }
     }
 
@@ -131,8 +136,9 @@ impl<M: RingMemory, T: Copy> Ring<M, T> {
     ) -> Result<(), E> {
         let size = self.size;
         let slots = &self.memory.slots()[..size.slots()];
-        // A kernel that ignores its credits must not overwrite a live request's staging.
-        let room = size.0 - self.next.since(self.consumed);
+        // The plugin has no room for more, and a kernel that ignores its credits must not
+        // overwrite a live request's staging.
+        let room = self.window.0 - self.next.since(self.consumed);
         let limit = self.next.plus(batch.min(room.into()) as u32);
         // Claimed ahead of their turn, so that the cache misses of a burst overlap.
         let mut next = self.next;

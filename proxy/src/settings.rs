@@ -1,4 +1,4 @@
-//! The `NCCL_*` variables that the proxy obeys.
+//! The variables that the proxy obeys.
 
 use ginproof_seams::params::{Param, Params};
 use ginproof_seams::rma::MAX_REQUESTS;
@@ -10,6 +10,10 @@ const UNSET: i64 = -1;
 
 const QUEUE_SIZE: Param = Param {
     name: "NCCL_GIN_PROXY_QUEUE_SIZE",
+    default: UNSET,
+};
+const RING_SLOTS: Param = Param {
+    name: "GINPROOF_RING_SLOTS",
     default: UNSET,
 };
 const POLL_BATCH: Param = Param {
@@ -29,6 +33,7 @@ const DATA_DIRECT: Param = Param {
 #[derive(Clone, Copy)]
 pub(crate) struct Settings {
     queue_size: i64,
+    ring_slots: i64,
     /// At least 1, and never narrowed (P10, G5).
     pub poll_batch: u64,
     pub dmabuf: bool,
@@ -39,6 +44,7 @@ impl Settings {
     pub fn read(params: &dyn Params) -> Self {
         Self {
             queue_size: QUEUE_SIZE.read(params),
+            ring_slots: RING_SLOTS.read(params),
             poll_batch: POLL_BATCH.read(params).max(1).unsigned_abs(),
             dmabuf: DMABUF_ENABLE.read(params) != 0,
             data_direct: DATA_DIRECT.read(params) != 0,
@@ -62,5 +68,19 @@ impl Settings {
         };
         tracing::info!("{} {asked} {reason}; using {default}", QUEUE_SIZE.name);
         Ok(default)
+    }
+
+    /// The slots that a kernel may fill: `queue_size`, unless more are asked for. It then
+    /// reads its credits across the bus less often, which is what bounds a busy ring.
+    pub fn ring_slots(self, queue_size: u64) -> u64 {
+        let (name, asked) = (RING_SLOTS.name, self.ring_slots);
+        match u64::try_from(asked) {
+            Ok(slots) if slots.is_power_of_two() && slots >= queue_size => return slots,
+            _ if asked == UNSET => {}
+            _ => {
+                tracing::warn!("{name} {asked} is not a power of two from {queue_size} up; ignored")
+            }
+        }
+        queue_size
     }
 }

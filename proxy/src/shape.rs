@@ -23,6 +23,8 @@ pub(crate) struct Shape {
     pub contexts: usize,
     pub ranks: usize,
     pub queue_size: QueueSize,
+    /// How many of a ring's descriptors may be with the plugin.
+    pub window: QueueSize,
     /// In each context.
     pub signals: usize,
     /// In each context.
@@ -30,18 +32,27 @@ pub(crate) struct Shape {
 }
 
 impl Shape {
-    pub fn check(config: &Config, ranks: usize, queue_size: u64) -> Result<Self, Error> {
+    pub fn check(
+        config: &Config,
+        ranks: usize,
+        queue_size: u64,
+        window: u64,
+    ) -> Result<Self, Error> {
         let contexts = count("contexts", config.contexts, CONTEXTS)?;
         let slots = contexts as u128 * ranks as u128 * u128::from(queue_size);
-        let queue_size = QueueSize::checked(queue_size).filter(|_| slots <= MAX_SLOTS);
+        let checked = |size| {
+            let size = QueueSize::checked(size).filter(|_| slots <= MAX_SLOTS);
+            size.ok_or(Error::Slots {
+                slots,
+                max: MAX_SLOTS,
+            })
+        };
         Ok(Self {
             layout: Layout::from_version(config.layout)?,
             contexts,
             ranks,
-            queue_size: queue_size.ok_or(Error::Slots {
-                slots,
-                max: MAX_SLOTS,
-            })?,
+            queue_size: checked(queue_size)?,
+            window: checked(window)?,
             signals: count("signals", config.signals, SIGNALS)?,
             counters: count("counters", config.counters, COUNTERS)?,
         })

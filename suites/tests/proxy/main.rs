@@ -10,6 +10,7 @@ mod failures;
 mod journals;
 mod limits;
 mod logs;
+mod ring_depth;
 mod ring_loom;
 mod ring_model;
 mod threads;

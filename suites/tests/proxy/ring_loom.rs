@@ -96,7 +96,7 @@ fn no_interleaving_tears_loses_or_repeats_a_descriptor() {
             source: UnsafeCell::new(0),
         });
         let size = QueueSize::checked(1).unwrap();
-        let mut ring = Ring::starting_at(FIRST, size, Memory(shared.clone()));
+        let mut ring = Ring::starting_at(FIRST, size, size, Memory(shared.clone()));
         let kernel = loom::thread::spawn({
             let shared = shared.clone();
             move || {
