@@ -195,3 +195,13 @@ fn a_file_that_cannot_be_checked_is_refused_by_name() {
         &["libnccl.so.2 cannot be loaded: the process crashed with SIGABRT"],
     );
 }
+
+#[test]
+fn a_runtime_that_cannot_be_had_is_never_a_pass() {
+    let (status, said) = ginproof(Path::new("/"), &["check", "--runtime", "absent.so"]);
+    let expected = match cfg!(feature = "hw") {
+        true => (2, "no HIP library could be loaded"),
+        false => (3, "--features hw"),
+    };
+    assert!(status == expected.0 && said.contains(expected.1), "{said}");
+}

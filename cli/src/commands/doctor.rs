@@ -78,7 +78,21 @@ impl Part {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let toolchain = Toolchain::of(&args.dir)?;
+    let toolchain = match Toolchain::of(&args.dir) {
+        // A GPU node often has no Rust, and its devices are still worth listing.
+        Err(error) if args.dir.is_dir() && !args.install => {
+            return Ok(with_devices("")
+                .summary("the gate needs Rust")
+                .findings([Finding {
+                    id: "tool-missing".into(),
+                    message: error.to_string(),
+                    location: Some("rustc".into()),
+                    replay: "ginproof doctor".into(),
+                    ..Finding::default()
+                }]));
+        }
+        found => found?,
+    };
     let (mut programs, mut findings) = (Vec::new(), Vec::new());
     for &tool in Tool::ALL {
         let found = match args.install {
@@ -102,33 +116,33 @@ pub fn run(args: Args) -> Outcome {
         let path = tools::on_path(name).into_iter().next();
         Part::optional(name, path, format!("none (only needed {purpose})"))
     }));
-    let devices = DEVICES.map(|(name, file)| {
-        Part::optional(
-            name,
-            Path::new(file).exists().then(|| file.into()),
-            "none".into(),
-        )
-    });
+    let rows: String = programs.iter().map(Part::row).collect();
+    let (needed, absent) = (Tool::ALL.len(), findings.len());
+    let rustc = toolchain.release();
+    Ok(with_devices(&format!("{:<15} {rustc}\n{rows}", "rustc"))
+        .summary(format!(
+            "{} of the gate's {needed} tools are there",
+            needed - absent
+        ))
+        .findings(findings)
+        .with("rustc", rustc)
+        .with("tools", programs))
+}
 
+/// A report of `tools`' rows, and then of the devices and their runtimes.
+fn with_devices(tools: &str) -> Report {
+    let devices = DEVICES.map(|(name, file)| {
+        let path = Path::new(file).exists().then(|| file.into());
+        Part::optional(name, path, "none".into())
+    });
+    let rows: String = devices.iter().map(Part::row).collect();
     let (runtime_rows, runtimes) = gpus::survey();
     let (verbs_rows, verbs) = verbs::survey();
-    let rows: String = programs.iter().chain(&devices).map(Part::row).collect();
-    let rows = rows + &runtime_rows + &verbs_rows;
-    let (needed, absent) = (Tool::ALL.len(), findings.len());
-    Ok(
-        Report::new(format!("{:<15} {}\n{rows}", "rustc", toolchain.release()))
-            .summary(format!(
-                "{} of the gate's {needed} tools are there",
-                needed - absent
-            ))
-            .findings(findings)
-            .findings_prevent_a_run()
-            .with("rustc", toolchain.release())
-            .with("tools", programs)
-            .with("devices", devices)
-            .with("runtimes", runtimes)
-            .with("verbs", verbs),
-    )
+    Report::new(format!("{tools}{rows}{runtime_rows}{verbs_rows}"))
+        .findings_prevent_a_run()
+        .with("devices", devices)
+        .with("runtimes", runtimes)
+        .with("verbs", verbs)
 }
 
 fn missing(tool: Tool, why: &str) -> Finding {

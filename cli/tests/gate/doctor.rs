@@ -128,3 +128,12 @@ fn the_gate_says_how_to_get_a_missing_tool() {
     symlink(format!("{}/bin", sysroot.trim_end()), tree.root.join("bin")).unwrap();
     Run::of(&mut bare(&tree, "gate")).refuses(3, "is missing: run `ginproof doctor --install`");
 }
+
+#[test]
+fn a_machine_without_rust_still_has_its_devices_listed() {
+    let tree = Tree::empty();
+    let run = Run::of(&mut bare(&tree, "doctor")).exits(3);
+    for text in ["NVIDIA GPU", "HIP", "install Rust"] {
+        assert!(run.stdout.contains(text), "{}", run.stdout);
+    }
+}
