@@ -147,6 +147,7 @@ fn parameters_are_read_once_at_the_start(rig: Rig) {
     drop(rig.context(Config::default().signals(1)));
     assert_snapshot!(rig.journal().only(&["params."]), @r#"
     params.get("NCCL_GIN_PROXY_QUEUE_SIZE") -> none
+    params.get("GINPROOF_RING_SLOTS") -> none
     params.get("NCCL_GIN_PROXY_POLL_BATCH") -> none
     params.get("NCCL_DMABUF_ENABLE") -> none
     params.get("NCCL_IB_DATA_DIRECT") -> none
