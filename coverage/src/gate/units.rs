@@ -32,7 +32,7 @@ pub struct TestCounts {
     pub not_run: usize,
 }
 
-/// How many mutants got each [`Verdict`].
+/// How many mutants got each verdict.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct MutantCounts {

@@ -26,7 +26,7 @@ pub(crate) fn run(command: &mut Command) -> io::Result<Finished> {
     child.finish()
 }
 
-/// Like [`output`], with the end of what was printed. There is no status if `limit` ran out.
+/// Runs a program, and gives the end of what it printed. There is no status if `limit` ran out.
 pub fn run_at_most(command: &mut Command, limit: Duration) -> io::Result<(Option<i32>, String)> {
     let mut child = Supervised::spawn(command, 1 << 16)?;
     let ended = child.run_for(limit)?;
