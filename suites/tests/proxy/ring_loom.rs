@@ -1,12 +1,12 @@
 //! The hand-over of slots and credits, on the real ring code, under loom's memory model.
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 use ginproof_fakes::gpu::put;
 use ginproof_proxy::ring::{QueueSize, Ring, RingMemory, SlotWord};
 use loom::cell::UnsafeCell;
-use loom::sync::Arc;
 use loom::sync::atomic::{AtomicU32, AtomicU64};
 
 /// The second descriptor wraps the index.
@@ -16,17 +16,32 @@ const FIRST: u32 = u32::MAX;
 struct Shared {
     slot: [Word; 16],
     consumed: AtomicU32,
+    weakened: Weakened,
     /// Not atomic, so loom fails unless the ring orders every access to it.
     source: UnsafeCell<u64>,
 }
 
 struct Memory(Arc<Shared>);
 
-struct Word(AtomicU64);
+/// An ordering of the ring's that the model treats as relaxed, to show that it is needed.
+#[derive(Clone, Copy)]
+struct Weakened(Option<Ordering>);
+
+impl Weakened {
+    fn apply(self, order: Ordering) -> Ordering {
+        if self.0 == Some(order) {
+            Relaxed
+        } else {
+            order
+        }
+    }
+}
+
+struct Word(AtomicU64, Weakened);
 
 impl SlotWord for Word {
     fn get(&self, order: Ordering) -> u64 {
-        self.0.load(order)
+        self.0.load(self.1.apply(order))
     }
 
     fn clear(&self, order: Ordering) {
@@ -42,7 +57,9 @@ impl RingMemory for Memory {
     }
 
     fn publish(&self, consumed: u32, order: Ordering) {
-        self.0.consumed.store(consumed, order);
+        self.0
+            .consumed
+            .store(consumed, self.0.weakened.apply(order));
     }
 }
 
@@ -86,13 +103,30 @@ fn try_send(ring: &mut Ring<Memory, ()>, shared: &Shared, number: u64) -> bool {
 /// P9, P10, G10.
 #[test]
 fn no_interleaving_tears_loses_or_repeats_a_descriptor() {
+    check(Weakened(None));
+}
+
+#[test]
+#[should_panic(expected = "Causality violation")]
+fn without_its_acquire_the_ring_would_send_stale_data() {
+    check(Weakened(Some(Acquire)));
+}
+
+#[test]
+#[should_panic(expected = "a credit for a dirty slot")]
+fn without_its_release_the_ring_would_give_back_a_dirty_slot() {
+    check(Weakened(Some(Release)));
+}
+
+fn check(weakened: Weakened) {
     static OVERLAPS: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(2);
-    model.check(|| {
+    model.check(move || {
         let shared = Arc::new(Shared {
-            slot: std::array::from_fn(|_| Word(AtomicU64::new(0))),
+            slot: std::array::from_fn(|_| Word(AtomicU64::new(0), weakened)),
             consumed: AtomicU32::new(FIRST),
+            weakened,
             source: UnsafeCell::new(0),
         });
         let size = QueueSize::checked(1).unwrap();
