@@ -17,5 +17,5 @@ cp "$tests" "$built/verbs-tests"
 cp "$ginproof" "$target/debug/libginproof_rma_verbs.so" "$built"
 
 expect 0 "ok. 3 passed" cargo test --package ginproof-seams --features hw --lib verbs:: -- --include-ignored
-scripts/guest/run.sh --timeout 1200 scripts/real/verbs/in-guest.sh "$built"
+scripts/guest/run.sh --timeout 2400 scripts/real/verbs/in-guest.sh "$built"
 echo "verbs: ok"

@@ -14,3 +14,4 @@ NCCL_IB_HCA=^rxe expect 1 "no port is usable" "$ginproof" check --plugin "$plugi
 expect 0 "ok. 14 passed" "$1/verbs-tests" --ignored --test-threads 1
 
 "$(dirname "$0")/testbed.sh" "$1"
+"$(dirname "$0")/check.sh" "$1"
