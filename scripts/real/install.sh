@@ -20,9 +20,10 @@ git -C "$sources/git" init --quiet
 git -C "$sources/git" add --all
 git -C "$sources/git" -c user.name=test -c user.email=test@localhost commit --quiet --message Snapshot
 
-# Unoptimized, and with the dependencies that the checkout has already built, to save minutes.
+# Unoptimized, to save minutes. Not in the checkout's own folder, where a library's file has no hash
+# in its name and would be overwritten.
 export CARGO_PROFILE_DEV_DEBUG=false
-install() { cargo install --quiet --debug --target-dir "$target" "$@"; }
+install() { cargo install --quiet --debug --target-dir "$target/install" "$@"; }
 
 install --root from-git --locked --git "file://$sources/git" ginproof
 
