@@ -1,7 +1,7 @@
 //! The hand-over of slots and credits, on the real ring code, under loom's memory model.
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::rc::Rc;
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 use ginproof_fakes::gpu::put;
@@ -21,7 +21,8 @@ struct Shared {
     source: UnsafeCell<u64>,
 }
 
-struct Memory(Arc<Shared>);
+/// loom runs all its threads on one of ours.
+struct Memory(Rc<Shared>);
 
 /// An ordering of the ring's that the model treats as relaxed, to show that it is needed.
 #[derive(Clone, Copy)]
@@ -123,7 +124,7 @@ fn check(weakened: Weakened) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound = Some(2);
     model.check(move || {
-        let shared = Arc::new(Shared {
+        let shared = Rc::new(Shared {
             slot: std::array::from_fn(|_| Word(AtomicU64::new(0), weakened)),
             consumed: AtomicU32::new(FIRST),
             weakened,
