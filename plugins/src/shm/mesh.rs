@@ -233,6 +233,8 @@ fn happens(socket: &impl AsFd, event: PollFlags, within: &Timespec) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use std::cell::Cell;
+    use std::os::fd::BorrowedFd;
     use std::sync::atomic::AtomicU32;
 
     use ginproof_seams::Status;
@@ -290,6 +292,30 @@ mod tests {
         drop(theirs);
         let error = wait_for(&door.socket, &[(3, &ours)], Some(&RAISED)).unwrap_err();
         assert_eq!(error.to_string(), "rank 3 has died or failed");
+    }
+
+    /// A socket that has something to read from the second look on.
+    struct Late {
+        ends: (UnixStream, UnixStream),
+        looks: Cell<u32>,
+    }
+
+    impl AsFd for Late {
+        fn as_fd(&self) -> BorrowedFd<'_> {
+            if self.looks.replace(self.looks.get() + 1) == 1 {
+                (&self.ends.1).write_all(b"here").unwrap();
+            }
+            self.ends.0.as_fd()
+        }
+    }
+
+    #[test]
+    fn a_wait_outlasts_its_first_pause() {
+        static LOWERED: AtomicU32 = AtomicU32::new(0);
+        let (ends, looks) = (UnixStream::pair().unwrap(), Cell::new(0));
+        let late = Late { ends, looks };
+        wait_for(&late, &[], Some(&LOWERED)).unwrap();
+        assert_eq!(late.looks.get(), 2);
     }
 
     #[test]
