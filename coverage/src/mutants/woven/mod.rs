@@ -103,6 +103,10 @@ pub(super) fn judge(
     lab.clean(&HashSet::new())?;
 
     if !failing.is_empty() {
+        // If the weave is the cause, no finding will name them.
+        for test in &failing {
+            verdicts.stage(format!("fails in the woven tree without a mutant: {test}"));
+        }
         leftovers.cost = Some(stock::baseline(lab, list, scope, verdicts)?);
         leftovers.baseline_checked = true;
         // A test that only the weave breaks might have caught any survivor.
