@@ -16,6 +16,8 @@ pub struct Meter {
     /// Hidden unless standard error is a terminal.
     bar: ProgressBar,
     logged: Cell<Instant>,
+    /// Whether a stage has begun since the last count.
+    is_new_stage: Cell<bool>,
 }
 
 impl Meter {
@@ -33,10 +35,14 @@ impl Meter {
         Self {
             bar,
             logged: Cell::new(Instant::now()),
+            is_new_stage: Cell::new(false),
         }
     }
 
     pub fn show(&self, progress: Progress) {
+        if matches!(progress, Progress::Stage(_)) {
+            self.is_new_stage.set(true);
+        }
         match progress {
             Progress::Stage(stage) if self.bar.is_hidden() => output::note(stage),
             Progress::Stage(stage) => self.bar.set_message(stage),
@@ -47,11 +53,11 @@ impl Meter {
 
     /// Shows that `done` of `total` are done. A new `unit` starts a new stage.
     pub fn count(&self, unit: &str, done: u64, total: u64) {
-        let first = self.bar.prefix() != unit;
+        let first = self.is_new_stage.take() || self.bar.prefix() != unit;
         self.bar.set_length(total);
         self.bar.set_position(done);
         if first {
-            // The builds before the first verdict say nothing of the pace after it.
+            // The builds before a stage's first count say nothing of the pace after it.
             self.bar.reset_eta();
             self.bar.set_prefix(unit.to_owned());
             self.logged.set(Instant::now());
