@@ -38,7 +38,8 @@ pub(super) struct Table {
     /// By serial, and so oldest first.
     windows: BTreeMap<u64, Registered>,
     by_handle: HashMap<Window, u64>,
-    by_address: BTreeMap<(DevicePtr, u64), Window>,
+    /// Each window and its end, by its start and then its serial.
+    by_address: BTreeMap<(DevicePtr, u64), (Window, DevicePtr)>,
 }
 
 struct Registered {
@@ -140,11 +141,8 @@ impl Table {
     }
 
     pub fn find(&self, address: DevicePtr) -> Option<Window> {
-        let (&(_, serial), &window) = self.by_address.range(..=(address, u64::MAX)).next_back()?;
-        self.windows[&serial]
-            .range
-            .contains(&address)
-            .then_some(window)
+        let (_, &(window, end)) = self.by_address.range(..=(address, u64::MAX)).next_back()?;
+        (address < end).then_some(window)
     }
 
     pub fn offsets(&self) -> Vec<u64> {
@@ -264,7 +262,8 @@ impl Table {
             .lock()
             .insert(window, new.range.clone());
         self.by_handle.insert(window, serial);
-        self.by_address.insert((new.range.start, serial), window);
+        let Range { start, end } = new.range;
+        self.by_address.insert((start, serial), (window, end));
         self.windows.insert(serial, new);
         Ok(window)
     }
