@@ -125,7 +125,10 @@ fn a_process_that_is_killed_is_noticed_and_had_no_file(rig: Rig) {
         let open =
             open.filter_map(|fd| Some(fd.ok()?.path().read_link().ok()?.display().to_string()));
         let mapped = std::fs::read_to_string("/proc/self/maps").unwrap();
-        let shared = mapped.lines().filter(|line| line.contains(" rw-s "));
+        // A mutation sweep maps a file of its own, to see what this test reaches.
+        let shared = mapped
+            .lines()
+            .filter(|line| line.contains(" rw-s ") && !line.contains("/mutants.work/"));
         let files = open
             .filter(|name| name.contains("shm"))
             .chain(shared.map(String::from));
