@@ -8,7 +8,7 @@ cd "$repo"
 
 # The tests of proxy, memory and plugins are in suites.
 packages=()
-for crate in coverage fakes hip seams shims suites; do
+for crate in coverage fakes hip seams selftest shims suites; do
     packages+=(--package "ginproof-$crate")
 done
 

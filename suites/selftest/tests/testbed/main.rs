@@ -8,9 +8,9 @@ mod slices;
 
 // The codec and the inputs are no part of the API.
 #[allow(dead_code)]
-#[path = "../../src/testbed/number.rs"]
+#[path = "../../../src/testbed/number.rs"]
 mod number;
-#[path = "../../src/testbed/pattern.rs"]
+#[path = "../../../src/testbed/pattern.rs"]
 mod pattern;
 
 use std::rc::Rc;

@@ -1,6 +1,6 @@
 //! The contract of the GPU seam, on each runtime that the fake can play.
 
-#[path = "../../src/hip/cases/mod.rs"]
+#[path = "../../../src/hip/cases/mod.rs"]
 mod cases;
 
 use ginproof_fakes::{FindingKind, Rig};
