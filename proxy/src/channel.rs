@@ -2,6 +2,7 @@
 //!
 //! Nothing here allocates or locks.
 
+use std::mem::take;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{self, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -42,6 +43,8 @@ pub(crate) struct Channel {
     awaited: Vec<usize>,
     /// The peers whose rings hold slots. It has room for all, so it never grows.
     busy: Vec<usize>,
+    /// Whether the last tick looked at the rings from first to last, and found nothing.
+    found_nothing: bool,
 }
 
 pub(crate) struct Targets {
@@ -109,6 +112,7 @@ impl Channel {
         Self {
             awaited: awaited.collect(),
             busy: Vec::with_capacity(rings.len()),
+            found_nothing: false,
             slots,
             rings,
             targets,
@@ -124,8 +128,16 @@ impl Channel {
         if !self.busy.is_empty() {
             self.reap(plugin)?;
         }
+        // Idle rings share a cache set, which still holds those that were read last. So
+        // every other idle tick begins with these.
+        if take(&mut self.found_nothing) && !self.awaited.iter().rev().any(|&at| self.is_begun(at))
+        {
+            return Ok(());
+        }
+        self.found_nothing = true;
         let mut peers = 0..self.rings.len();
         while let Some(peer) = self.next_posted_to(&mut peers) {
+            self.found_nothing = false;
             self.drain(plugin, peer, batch)?;
         }
         Ok(())
@@ -162,9 +174,13 @@ impl Channel {
     /// Skips the `peers` whose next descriptor the GPU has not begun to write.
     #[inline]
     fn next_posted_to(&self, peers: &mut Range<usize>) -> Option<usize> {
-        let is_begun = |&awaited: &usize| slot::is_written(self.slots[awaited][0].load(Relaxed));
-        let skipped = self.awaited[peers.clone()].iter().position(is_begun)?;
-        peers.nth(skipped)
+        let mut awaited = self.awaited[peers.clone()].iter();
+        peers.nth(awaited.position(|&at| self.is_begun(at))?)
+    }
+
+    #[inline]
+    fn is_begun(&self, position: usize) -> bool {
+        slot::is_written(self.slots[position][0].load(Relaxed))
     }
 
     #[cold]

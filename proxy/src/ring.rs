@@ -141,26 +141,28 @@ impl<M: RingMemory, T: Copy> Ring<M, T> {
         let room = self.window.0 - self.next.since(self.consumed);
         let limit = self.next.plus(batch.min(room.into()) as u32);
         // Claimed ahead of their turn, so that the cache misses of a burst overlap.
-        let mut next = self.next;
-        self.next = claim_run(slots, size, next, limit);
-        while next != self.next {
-            let (index, slot) = (next, next.slot(size));
-            next = index.plus(1);
+        let mut index = self.next;
+        self.next = claim_run(slots, size, index, limit);
+        let mut more_follows = index != self.next;
+        while more_follows {
+            let (slot, next) = (index.slot(size), index.plus(1));
             if next == self.next {
                 cold_path();
                 // A warp's descriptors arrive over a microsecond, so look again.
                 self.next = claim_run(slots, size, next, limit);
+                more_follows = next != self.next;
             }
             let request = submit(Taken {
                 slot,
                 words: take_fields(&slots[slot]),
-                more_follows: next != self.next,
+                more_follows,
             })?;
             if let Some(request) = request {
                 // This spares the loop the code for growing.
                 assert!(self.unfinished.len() != self.unfinished.capacity());
                 self.unfinished.push((index, request));
             }
+            index = next;
         }
         Ok(())
     }
@@ -224,6 +226,7 @@ fn claim<W: SlotWord>(words: &[W; slot::WORDS]) -> bool {
         return false;
     }
     if !slot::is_short(fields[0].get(Relaxed)) {
+        cold_path();
         if !slot::is_written(common_bits(padding)) {
             return false;
         }
