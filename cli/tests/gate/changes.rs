@@ -3,7 +3,7 @@
 use rstest::rstest;
 use serde_json::json;
 
-use crate::tree::{DOUBLE, TEST, Tree, UNTESTED, manifest};
+use crate::tree::{DOUBLE, Run, TEST, Tree, UNTESTED, manifest};
 
 const ADDED: &str = "pub fn yes() -> bool { true }\n";
 /// Adds [`ADDED`] after [`DOUBLE`].
@@ -51,6 +51,33 @@ fn only_changed_lines_and_their_mutants_are_judged() {
     let summary =
         "the change only: 2 of 2 tests passed, 1 of 1 changed line covered, 1 of 1 mutant caught";
     assert_eq!(tree.json("gate --base old").passes()["summary"], summary);
+}
+
+#[test]
+fn the_callers_git_variables_cannot_hide_a_change() {
+    let tree = repository();
+    tree.write("src/lib.rs", [DOUBLE, ADDED, UNTESTED, TEST].concat());
+    for mode in ["LITERAL", "GLOB", "NOGLOB"] {
+        let mut gate = tree.command("coverage --base old --json");
+        Run::of(gate.env(format!("GIT_{mode}_PATHSPECS"), "1")).finds(&["floor-missed"]);
+    }
+}
+
+#[test]
+fn a_filter_that_matches_no_file_does_not_pass_a_change() {
+    let tree = repository();
+    tree.write("src/lib.rs", [DOUBLE, ADDED, UNTESTED, TEST].concat())
+        .text("gate --base old -f lbi.rs")
+        .refuses(3, "no line of code to measure");
+}
+
+#[test]
+fn a_diff_beside_the_reports_is_left_as_it_is() {
+    let tree = Tree::package(&[DOUBLE, ADDED, TEST]);
+    tree.write("out/changes.diff", DIFF)
+        .json("mutants --in-diff out/changes.diff --out out")
+        .finds(&["mutant-survived"]);
+    assert_eq!(tree.read("out/changes.diff"), DIFF);
 }
 
 #[test]

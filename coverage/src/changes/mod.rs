@@ -41,9 +41,11 @@ impl Changes {
     pub fn since(workspace: &Workspace, base: &str) -> Result<Self, Error> {
         let git = |args: &[&str]| {
             let mut git = Command::new("git");
-            git.current_dir(&workspace.root)
-                .env_remove("GIT_LITERAL_PATHSPECS");
-            step::run(git.args(args))
+            // Under any of these, `*.rs` would match few files or none.
+            for mode in ["LITERAL", "GLOB", "NOGLOB"] {
+                git.env_remove(format!("GIT_{mode}_PATHSPECS"));
+            }
+            step::run(git.current_dir(&workspace.root).args(args))
         };
         let fork = git(&["merge-base", "--end-of-options", base, "HEAD"]).map_err(|error| {
             Error::BadInput(format!(

@@ -23,6 +23,7 @@ pub use judge::Finding;
 pub(crate) use judge::{Rule, line_ranges, why_it_survived};
 pub use merge::merge;
 use plan::Plan;
+use results::NO_LINE;
 pub use results::Results;
 pub(crate) use units::count;
 pub use units::{MutantCounts, TestCounts, Unit};
@@ -119,6 +120,10 @@ fn measure(
         (None, Some(file)) => Some(Changes::in_diff(workspace, file)?),
         (None, None) => None,
     };
+    // A change may rightly leave nothing to judge, so afterwards a mistyped filter would pass.
+    if plan.sources.is_empty() {
+        return Err(Error::CannotRun(format!("nothing to judge: {NO_LINE}")));
+    }
     let mut results = Results::begin(options, workspace, &plan);
     if scope.shard.is_some() {
         results.fingerprint = shards::fingerprint(options, workspace, changes.as_ref());
@@ -140,7 +145,7 @@ fn measure(
         (scope.dir, scope.out) = (workspace.root.clone(), out.to_owned());
         scope.packages = results.units.clone();
         if let Some(changes) = &changes {
-            let diff = out.join("changes.diff");
+            let diff = out.join(".ginproof.diff");
             files::write_atomic(&diff, &changes.for_cargo_mutants(&workspace.root))?;
             scope.in_diff = Some(diff);
         }

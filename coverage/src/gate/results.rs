@@ -14,6 +14,7 @@ use crate::workspace::Workspace;
 use crate::{Error, files, report};
 
 const VERSION: u32 = 1;
+pub(super) const NO_LINE: &str = "the selected packages and files have no line of code to measure";
 
 /// The results of a run, a shard or a merge: `results.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -139,7 +140,7 @@ impl Results {
             return Some("no test ran");
         }
         if self.owes_lines() && whole_tree && self.files().iter().all(|file| file.hits.is_empty()) {
-            return Some("the selected packages and files have no line of code to measure");
+            return Some(NO_LINE);
         }
         let untested = |it: &Outcome| matches!(it.verdict, Verdict::Unviable | Verdict::NotBuilt);
         match &self.sweep {

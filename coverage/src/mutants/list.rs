@@ -28,21 +28,8 @@ pub(super) fn cargo_mutants(lab: &Lab, config: &toml::Table) -> Result<Command, 
     ] {
         command.args(values.iter().map(|value| format!("--{flag}={value}")));
     }
-    if let Some(path) = &options.in_diff {
-        let bad =
-            |why: &dyn std::fmt::Display| Error::BadInput(format!("{}: {why}", path.display()));
-        let diff = files::read_text(path).map_err(|error| bad(&error))?;
-        // cargo-mutants takes any other text for an empty diff.
-        if !diff.trim().is_empty()
-            && !diff
-                .lines()
-                .any(|line| line.starts_with("diff ") || line.starts_with("@@ "))
-        {
-            return Err(bad(&"this is not a unified diff"));
-        }
-        command
-            .arg("--in-diff")
-            .arg(lab.write("changes.diff", &diff)?);
+    if let Some(diff) = &options.in_diff {
+        command.arg("--in-diff").arg(diff);
     }
     Ok(command)
 }
