@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::PathBuf;
 use std::process::Command;
 
 use crate::tree::{DOUBLE, Run, TEST, Tree};
@@ -25,6 +26,12 @@ fn script(tree: &Tree, name: &str, body: &str) {
     fs::set_permissions(tree.root.join("draft"), fs::Permissions::from_mode(0o755)).unwrap();
     fs::create_dir_all(tree.root.join("bin")).unwrap();
     let _ = Run::of(tree.program("cp").args(["draft", &format!("bin/{name}")])).exits(0);
+}
+
+/// Where the compiler and Cargo are, with none of the gate's tools.
+fn sysroot_bin(tree: &Tree) -> PathBuf {
+    let run = Run::of(tree.program("rustc").args(["--print", "sysroot"])).exits(0);
+    PathBuf::from(run.stdout.trim_end()).join("bin")
 }
 
 fn machine_without_llvm() -> Tree {
@@ -122,11 +129,25 @@ fn debians_llvm_is_unpacked_in_the_cache_and_finds_its_libraries() {
 #[test]
 fn the_gate_says_how_to_get_a_missing_tool() {
     let tree = Tree::package(&[DOUBLE, TEST]);
-    let sysroot = Run::of(tree.program("rustc").args(["--print", "sysroot"]))
-        .exits(0)
-        .stdout;
-    symlink(format!("{}/bin", sysroot.trim_end()), tree.root.join("bin")).unwrap();
-    Run::of(&mut bare(&tree, "gate")).refuses(3, "is missing: run `ginproof doctor --install`");
+    symlink(sysroot_bin(&tree), tree.root.join("bin")).unwrap();
+    for command in ["gate", "coverage", "mutants"] {
+        Run::of(&mut bare(&tree, command))
+            .refuses(3, "is missing: run `ginproof doctor --install`");
+    }
+}
+
+#[test]
+fn a_sweep_refuses_another_release_of_cargo_mutants() {
+    let tree = Tree::package(&[DOUBLE, TEST]);
+    script(&tree, "cargo-mutants", "echo cargo-mutants 25.0.0");
+    for name in ["cargo", "rustc"] {
+        symlink(
+            sysroot_bin(&tree).join(name),
+            tree.root.join("bin").join(name),
+        )
+        .unwrap();
+    }
+    Run::of(&mut bare(&tree, "mutants")).refuses(3, "cargo-mutants is 25.0.0");
 }
 
 #[test]

@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 use crate::changes::Changes;
 pub use crate::lines::Share;
 use crate::mutants::{self, Progress};
+use crate::tools::{Tool, Toolchain};
 use crate::workspace::Workspace;
 use crate::{Error, files, lines, report};
 pub use judge::Finding;
@@ -123,6 +124,12 @@ fn measure(
     // A change may rightly leave nothing to judge, so afterwards a mistyped filter would pass.
     if plan.sources.is_empty() {
         return Err(Error::CannotRun(format!("nothing to judge: {NO_LINE}")));
+    }
+    // Cargo would run any release of these, and would miss them only after the tests.
+    if options.stages != Stages::Coverage {
+        let toolchain = Toolchain::of(&workspace.root)?;
+        toolchain.find(Tool::CargoMutants)?;
+        toolchain.find(Tool::Nextest)?;
     }
     let mut results = Results::begin(options, workspace, &plan);
     if scope.shard.is_some() {
