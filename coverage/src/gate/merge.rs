@@ -157,7 +157,7 @@ fn join_sweeps(mut all: Sweep, other: Sweep) -> Result<Sweep, String> {
     all.unreliable_tests.sort();
     all.unreliable_tests.dedup_by(|a, b| a.name == b.name);
     all.differences.extend(other.differences);
-    all.verified += other.verified;
+    all.verified = all.verified.saturating_add(other.verified);
     all.started = all.started.min(other.started);
     all.seconds = all.seconds.max(other.seconds);
     Ok(all)

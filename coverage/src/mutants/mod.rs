@@ -19,8 +19,7 @@ use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
-use crate::error;
-use error::Error;
+use crate::Error;
 use lab::{Lab, Scope};
 pub use options::{Engine, Limits, Options, Progress, Shard};
 pub(crate) use results::{

@@ -6,11 +6,14 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-use super::error::At;
-use super::{CARGO_MUTANTS_VERSION, Error, Mutant, Outcome, Sweep, Verdict};
+use super::{CARGO_MUTANTS_VERSION, Mutant, Outcome, Sweep, Verdict};
+use crate::error::At;
+use crate::{Error, files};
 
 const DIRECTORY: &str = "mutants.out";
 const OWN_FILE: &str = "ginproof.json";
+/// The end of the year 9999, past which RFC 3339 has no spelling.
+const LAST_SECOND: u64 = 253_402_300_799;
 const LISTS: [(&str, Verdict); 5] = [
     ("caught.txt", Verdict::Caught),
     ("timeout.txt", Verdict::Timeout),
@@ -20,28 +23,14 @@ const LISTS: [(&str, Verdict); 5] = [
 ];
 
 impl Sweep {
-    /// Replaces `out/mutants.out/`. A reader sees one sweep's files, never a mix of two.
+    /// Puts `mutants.out/` in place with one rename. The caller holds the lock of `out`, and has
+    /// removed the old one.
     pub fn write(&self, out: &Path) -> Result<(), Error> {
-        fs::create_dir_all(out).at(out)?;
-        let lock = out.join(".mutants.lock");
-        let lock = fs::File::create(&lock)
-            .and_then(|file| file.lock().map(|()| file))
-            .at(lock)?;
-        let (staged, old) = (out.join(".mutants.new"), out.join(".mutants.old"));
-        for leftover in [&staged, &old] {
-            if leftover.exists() {
-                fs::remove_dir_all(leftover).at(leftover)?;
-            }
-        }
-        self.write_files(&staged)?;
-        let target = out.join(DIRECTORY);
-        if target.exists() {
-            fs::rename(&target, &old).at(&target)?;
-        }
-        fs::rename(&staged, &target).at(&target)?;
-        let _ = fs::remove_dir_all(&old);
-        drop(lock);
-        Ok(())
+        let (staged, target) = (out.join(".mutants.new"), out.join(DIRECTORY));
+        files::remove(&staged)?;
+        self.write_files(&staged)
+            .and_then(|()| fs::rename(&staged, &target).at(&target))
+            .inspect_err(|_| drop(files::remove(&staged)))
     }
 
     fn write_files(&self, dir: &Path) -> Result<(), Error> {
@@ -70,8 +59,8 @@ impl Sweep {
     fn lab_outcome(&self) -> Value {
         let count = |verdict| self.with(verdict).count();
         let time = |later: f64| {
-            let later = Duration::try_from_secs_f64(later).unwrap_or_default();
-            let at = UNIX_EPOCH + Duration::from_secs(self.started) + later;
+            let seconds = self.started.saturating_add(later as u64).min(LAST_SECOND);
+            let at = UNIX_EPOCH + Duration::from_secs(seconds);
             humantime::format_rfc3339_seconds(at).to_string()
         };
         let outcomes: Vec<_> = self.outcomes.iter().filter_map(scenario_outcome).collect();

@@ -132,6 +132,15 @@ fn a_merge_passes_over_its_earlier_result_and_never_replaces_a_shard() {
 }
 
 #[test]
+fn absurd_times_and_counts_do_not_stop_a_merge() {
+    let mut shards = halves();
+    for sweep in shards.iter_mut().map(part) {
+        (sweep.started, sweep.seconds, sweep.verified) = (u64::MAX, 1e18, usize::MAX);
+    }
+    assert_eq!(ids(&merged(&shards).unwrap()), [""; 0]);
+}
+
+#[test]
 fn results_of_another_format_are_refused() {
     let all = TempDir::new().unwrap();
     let file = all.path().join(Results::FILE);
