@@ -1,10 +1,11 @@
 //! `--library`, which `check` and `replay` share.
 
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use ginproof_suites::check::{Error, Identity, Image, Refusal, Source};
 
+use crate::flag;
 use crate::output::Failure;
 
 #[derive(clap::Args)]
@@ -34,13 +35,8 @@ impl LibraryFlag {
 
     /// The first words of a command line that uses the same proxy.
     pub fn command(&self, name: &str) -> Vec<String> {
-        let mut words = vec!["ginproof".to_owned(), name.to_owned()];
-        match self.library.as_ref().map(|path| path.to_string_lossy()) {
-            Some(path) if path.starts_with('-') => words.push(format!("--library={path}")),
-            Some(path) => words.extend(["--library".to_owned(), path.into_owned()]),
-            None => {}
-        }
-        words
+        let library = flag::words("--library", self.library.as_deref().map(Path::display));
+        [vec!["ginproof".to_owned(), name.to_owned()], library].concat()
     }
 
     fn about(&self, why: impl Display) -> String {

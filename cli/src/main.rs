@@ -1,6 +1,7 @@
 //! The `ginproof` command: arguments and printing. Each command has a file in `commands/`.
 
 mod commands;
+mod flag;
 mod launcher;
 mod library;
 mod output;

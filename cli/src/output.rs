@@ -1,5 +1,6 @@
 //! What every command prints, as text or as JSON, and the exit status that goes with it.
 
+use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
@@ -229,6 +230,16 @@ pub fn announce_interruption() {
 /// Joins `words` into a line that a POSIX shell splits into the same words.
 pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
     shell_words::join(words)
+}
+
+/// A line for each of the reasons why cases did not run, with how many have it.
+pub fn not_run_lines<'a>(reasons: impl Iterator<Item = &'a Option<String>>) -> String {
+    let mut counted = BTreeMap::new();
+    for reason in reasons.flatten() {
+        *counted.entry(reason).or_insert(0) += 1;
+    }
+    let line = |(reason, cases)| format!("not run ({cases}): {reason}\n");
+    counted.into_iter().map(line).collect()
 }
 
 /// In a pipe or a log a sentence stays on one line, where `grep` finds it.

@@ -1,7 +1,6 @@
 //! What `--plugin` names.
 
 use std::path::Path;
-use std::time::Duration;
 
 use ginproof_suites::plugin::Source;
 
@@ -23,13 +22,5 @@ pub fn source(entry: &Path) -> Result<Source, Failure> {
             Failure::bad_input(format!("{} is not a file", entry.display())),
         ),
         _ => Ok(Source::Library(entry.to_owned())),
-    }
-}
-
-/// The value of `--timeout`.
-pub fn seconds(text: &str) -> Result<Duration, &'static str> {
-    match text.parse() {
-        Ok(seconds @ 0.1..=86_400.0) => Ok(Duration::from_secs_f64(seconds)),
-        _ => Err("expected a number from 0.1 to 86400"),
     }
 }

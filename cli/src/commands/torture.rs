@@ -10,6 +10,7 @@ use clap::builder::PossibleValuesParser;
 use ginproof_hip::torture::{self, Aim, Ended, Problem, Torture};
 use ginproof_hip::{BadSettings, Settings};
 
+use crate::flag;
 use crate::output::{Failure, Finding, Outcome, Report, shell_line};
 use crate::progress::Meter;
 
@@ -134,16 +135,14 @@ fn sweep(args: &Args) -> Outcome {
 }
 
 fn finding(problem: &Problem, args: &Args) -> Finding {
-    let flags = [
-        ("--fault", problem.aim.map(|aim| aim.to_string())),
-        ("--hip", args.hip.clone()),
-        ("--timeout", args.timeout.map(|limit| limit.to_string())),
-    ];
-    let mut replay = vec!["ginproof".to_owned(), "torture".to_owned()];
-    for (flag, value) in flags {
-        replay.extend(value.into_iter().flat_map(|it| [flag.to_owned(), it]));
-    }
-    replay.push("--".to_owned());
+    let mut replay = [
+        vec!["ginproof".to_owned(), "torture".to_owned()],
+        flag::words("--fault", problem.aim),
+        flag::words("--hip", args.hip.as_ref()),
+        flag::words("--timeout", args.timeout),
+        vec!["--".to_owned()],
+    ]
+    .concat();
     replay.extend(
         args.command
             .iter()

@@ -1,6 +1,5 @@
 //! `ginproof check` on an RMA plugin.
 
-use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -10,9 +9,9 @@ use ginproof_suites::plugin::{Checked, Error, FindGpu, Options, Problem, Standin
 use ginproof_suites::worker::Team;
 
 use super::Args;
-use crate::output::{Failure, Finding, Outcome, Report, shell_line};
+use crate::output::{Failure, Finding, Outcome, Report, not_run_lines, shell_line};
 use crate::progress::Meter;
-use crate::{launcher, plugin};
+use crate::{flag, launcher, plugin};
 
 /// The most ranks that one machine is asked to fork.
 const MAX_RANKS: u32 = 64;
@@ -50,7 +49,7 @@ pub struct Flags {
     gpu: bool,
 
     /// How long a call may take before it has hung [default: 10]
-    #[arg(long, value_name = "SECONDS", requires = "plugin", value_parser = plugin::seconds)]
+    #[arg(long, value_name = "SECONDS", requires = "plugin", value_parser = flag::seconds)]
     timeout: Option<Duration>,
 
     /// Fail on a broken inferred rule too
@@ -157,25 +156,16 @@ fn body(checked: &Checked, verbose: bool) -> String {
             checked.cases.len()
         );
     }
-    let mut reasons = BTreeMap::new();
-    for case in &checked.cases {
+    for case in checked.cases.iter().filter(|_| verbose) {
         let result = match case.result {
             Standing::Passed => "passed",
             Standing::Warned => "warned",
             Standing::NotRun | Standing::Blocked => "not run",
             _ => "FAILED",
         };
-        if verbose {
-            let _ = writeln!(text, "{result:<7} {:<5} {}", case.rule, case.name);
-        }
-        if let Some(reason) = &case.reason {
-            *reasons.entry(reason).or_insert(0) += 1;
-        }
+        let _ = writeln!(text, "{result:<7} {:<5} {}", case.rule, case.name);
     }
-    for (reason, cases) in reasons {
-        let _ = writeln!(text, "not run ({cases}): {reason}");
-    }
-    text
+    text + &not_run_lines(checked.cases.iter().map(|case| &case.reason))
 }
 
 fn detail(problem: &Problem) -> Option<String> {
@@ -197,28 +187,16 @@ fn detail(problem: &Problem) -> Option<String> {
 }
 
 fn replay(flags: &Flags, entry: &Path, ranks: u32, case: &str) -> String {
-    let entry = entry.to_string_lossy();
-    let mut words = vec!["ginproof".to_owned(), "check".to_owned()];
-    match entry.starts_with('-') {
-        true => words.push(format!("--plugin={entry}")),
-        false => words.extend(["--plugin".to_owned(), entry.into_owned()]),
-    }
-    let values = [
-        ("--ranks", Some(ranks.to_string())),
-        ("--table", flags.table.map(|it| it.to_string())),
-        ("--device", flags.device.map(|it| it.to_string())),
-        (
-            "--timeout",
-            flags.timeout.map(|it| it.as_secs_f64().to_string()),
-        ),
-        ("--case", Some(case.to_owned())),
-    ];
-    words.extend(
-        values
-            .into_iter()
-            .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
-            .flatten(),
-    );
+    let mut words = [
+        vec!["ginproof".to_owned(), "check".to_owned()],
+        flag::words("--plugin", Some(entry.display())),
+        flag::words("--ranks", Some(ranks)),
+        flag::words("--table", flags.table),
+        flag::words("--device", flags.device),
+        flag::words("--timeout", flags.timeout.map(|it| it.as_secs_f64())),
+        flag::words("--case", Some(case)),
+    ]
+    .concat();
     let switches = [
         ("--init-net", flags.init_net),
         ("--gpu", flags.gpu),

@@ -1,6 +1,5 @@
 //! `ginproof check` on a proxy: ours, or a library's.
 
-use std::collections::BTreeMap;
 use std::fmt::Write as _;
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
@@ -10,7 +9,7 @@ use ginproof_suites::fakes::Fault;
 
 use super::Args;
 use crate::library::{LibraryFlag, heading};
-use crate::output::{Failure, Finding, Outcome, Report, shell_line};
+use crate::output::{Failure, Finding, Outcome, Report, not_run_lines, shell_line};
 use crate::progress::Meter;
 
 /// How many different symptoms of one problem are spelt out.
@@ -111,14 +110,8 @@ fn body(checked: &Checked, verbose: bool) -> String {
     text
 }
 
-/// A line for each reason.
 fn not_run(checked: &Checked) -> String {
-    let mut reasons = BTreeMap::new();
-    for reason in checked.cases.iter().filter_map(|case| case.reason.as_ref()) {
-        *reasons.entry(reason).or_insert(0) += 1;
-    }
-    let line = |(reason, cases)| format!("not run ({cases}): {reason}\n");
-    reasons.into_iter().map(line).collect()
+    not_run_lines(checked.cases.iter().map(|case| &case.reason))
 }
 
 fn finding(args: &Args, problem: &Problem) -> Finding {

@@ -7,8 +7,8 @@ use std::time::Duration;
 use ginproof_coverage::gate::{self, Stages};
 use ginproof_coverage::mutants::{self, Engine, Shard};
 
-use crate::launcher;
 use crate::output::Failure;
+use crate::{flag, launcher};
 
 /// What to judge.
 #[derive(clap::Args)]
@@ -104,7 +104,7 @@ pub struct Sweep {
     jobs: Option<NonZeroUsize>,
 
     /// Stop a mutant's test after this long [default: by its own time]
-    #[arg(short, long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(short, long, value_name = "SECONDS", value_parser = flag::seconds)]
     timeout: Option<Duration>,
 
     /// Stop it this far above twice its usual memory [default: 1024]
@@ -167,14 +167,4 @@ impl Sweep {
         }
         Ok(options)
     }
-}
-
-/// With no time at all, every mutant would time out, and so count as caught.
-fn seconds(text: &str) -> Result<Duration, &'static str> {
-    let time = text
-        .parse()
-        .ok()
-        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-    time.filter(|time| !time.is_zero())
-        .ok_or("expected a number of seconds above 0")
 }

@@ -13,7 +13,7 @@ use ginproof_suites::testbed::{self, Error, Filters, Options, Processes, Subject
 
 use crate::output::{Failure, Outcome, Report};
 use crate::progress::Meter;
-use crate::{launcher, plugin};
+use crate::{flag, launcher, plugin};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -62,7 +62,7 @@ pub struct Args {
     list: bool,
 
     /// How long the workers may make no progress [default: 5, or 60 with --library]
-    #[arg(long, value_name = "SECONDS", value_parser = plugin::seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = flag::seconds)]
     timeout: Option<Duration>,
 
     /// Stop after so many failed cases

@@ -1,13 +1,14 @@
 //! The test bed's results, as text, JSON and JUnit.
 
-use std::collections::BTreeMap;
 use std::fmt::Write as _;
+use std::path::Path;
 
 use ginproof_suites::testbed::{CaseResult, Standing, Swept};
 use serde_json::json;
 
 use super::Args;
-use crate::output::{Finding, Report, shell_line};
+use crate::flag;
+use crate::output::{Finding, Report, not_run_lines, shell_line};
 
 const FLAG_ASSERTED: &str = "\
 NCCL_SINGLE_PROC_MEM_REG_ENABLE has no effect on these collectives. The three
@@ -93,13 +94,7 @@ fn body(swept: &Swept, verbose: bool) -> String {
             "{ranks:>5}  {processes:<9}  {passed:>6}  {failed:>6}  {not_run:>7}  {seconds:>7.1}"
         );
     }
-    let mut reasons = BTreeMap::new();
-    for reason in swept.cases.iter().filter_map(|case| case.reason.as_ref()) {
-        *reasons.entry(reason).or_insert(0) += 1;
-    }
-    for (reason, cases) in reasons {
-        let _ = writeln!(text, "not run ({cases}): {reason}");
-    }
+    text += &not_run_lines(swept.cases.iter().map(|case| &case.reason));
     text + "\n"
         + if swept.asserts_flag {
             FLAG_ASSERTED
@@ -136,30 +131,14 @@ fn replay(args: &Args, case: &CaseResult) -> String {
         ))
     };
     let environment: String = REPLAYED.into_iter().filter_map(assignment).collect();
-    let values = [
-        (
-            "--plugin",
-            args.plugin.as_ref().map(|it| it.display().to_string()),
-        ),
-        (
-            "--library",
-            args.library.as_ref().map(|it| it.display().to_string()),
-        ),
-        (
-            "--timeout",
-            args.timeout.map(|it| it.as_secs_f64().to_string()),
-        ),
-        ("--ranks", Some(case.ranks.to_string())),
-        ("--processes", Some(case.processes.to_string())),
-        ("--case", Some(case.name.clone())),
+    let words = [
+        vec!["ginproof".to_owned(), "testbed".to_owned()],
+        flag::words("--plugin", args.plugin.as_deref().map(Path::display)),
+        flag::words("--library", args.library.as_deref().map(Path::display)),
+        flag::words("--timeout", args.timeout.map(|it| it.as_secs_f64())),
+        flag::words("--ranks", Some(case.ranks)),
+        flag::words("--processes", Some(case.processes)),
+        flag::words("--case", Some(&case.name)),
     ];
-    let mut words = vec!["ginproof".to_owned(), "testbed".to_owned()];
-    for (flag, value) in values {
-        match value {
-            Some(value) if value.starts_with('-') => words.push(format!("{flag}={value}")),
-            Some(value) => words.extend([flag.to_owned(), value]),
-            None => {}
-        }
-    }
-    environment + &shell_line(words)
+    environment + &shell_line(words.concat())
 }
