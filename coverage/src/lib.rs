@@ -1,31 +1,25 @@
 //! The gate: runs tests, measures lines and mutants, judges, reports.
 //!
-//! ```no_run
-//! use ginproof_coverage::{gate, mutants};
-//!
-//! let scope = mutants::Options::new(".", "target/ginproof");
-//! let results = gate::run(&gate::Options::new(gate::Stages::All, scope), &|_progress| ())?;
-//! println!("{}", results.table());
-//! assert!(results.findings().is_empty());
-//! # Ok::<(), ginproof_coverage::Error>(())
-//! ```
+//! Use it through the `ginproof` command. What this crate makes public is there for that command
+//! alone: it is no part of ginproof's API, and may change in any release.
 
 mod changes;
 mod error;
 mod files;
+#[doc(hidden)]
 pub mod gate;
+mod globs;
 mod lines;
+#[doc(hidden)]
 pub mod mutants;
 mod process;
 mod report;
 #[cfg(test)]
 mod sample;
 mod step;
+#[doc(hidden)]
 pub mod tools;
 mod workspace;
 
-pub use error::Error;
 #[doc(hidden)]
-pub use process::run_at_most;
-#[doc(hidden)]
-pub use report::junit::junit_xml;
+pub use {error::Error, process::run_at_most, report::junit::junit_xml};

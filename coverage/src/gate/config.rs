@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::GlobSet;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::Error;
 use crate::workspace::Workspace;
+use crate::{Error, globs};
 
 const TABLE: &str = "[workspace.metadata.ginproof]";
 const VERSION: u32 = 1;
@@ -156,7 +156,7 @@ impl Floor {
         Ok(Self {
             path: path.to_owned(),
             percent,
-            glob: glob_set(patterns)?,
+            glob: globs::of_paths(patterns)?,
         })
     }
 
@@ -177,21 +177,6 @@ fn percentage(of: &str, value: &Value) -> Result<f64, Error> {
             "the floor of `{of}` must be a number from 0 to 100{hint}"
         ))
     })
-}
-
-/// Globs in which `*` stops at a slash.
-pub(super) fn glob_set(patterns: impl IntoIterator<Item = String>) -> Result<GlobSet, Error> {
-    let bad = |error: globset::Error| Error::BadInput(error.to_string());
-    let mut set = GlobSetBuilder::new();
-    for pattern in patterns {
-        set.add(
-            GlobBuilder::new(&pattern)
-                .literal_separator(true)
-                .build()
-                .map_err(bad)?,
-        );
-    }
-    set.build().map_err(bad)
 }
 
 /// Cargo accepts any metadata, so floors in a misspelt or misplaced table would hold nobody.

@@ -2,14 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use globset::GlobSet;
-
 use super::Options;
-use super::config::{self, Config, Floor, glob_set};
+use super::config::{self, Config, Floor};
 use crate::changes::Changes;
 use crate::lines::{self, Measurement, Source, Test};
 use crate::workspace::{Package, Workspace};
-use crate::{Error, mutants};
+use crate::{Error, globs, mutants};
 
 pub(super) struct Plan<'a> {
     workspace: &'a Workspace,
@@ -62,8 +60,8 @@ impl<'a> Plan<'a> {
         }
 
         let (only, except) = (
-            file_filter(&scope.files)?,
-            file_filter(&scope.exclude_files)?,
+            globs::of_filter(&scope.files)?,
+            globs::of_filter(&scope.exclude_files)?,
         );
         let mut seen = BTreeSet::new();
         sources.retain(|source| {
@@ -214,12 +212,4 @@ pub(super) fn feature_flags(scope: &mutants::Options) -> impl Iterator<Item = St
                 .no_default_features
                 .then(|| "--no-default-features".into()),
         )
-}
-
-/// As in cargo-mutants, a glob without a slash matches a file or a directory at any depth.
-fn file_filter(globs: &[String]) -> Result<GlobSet, Error> {
-    glob_set(globs.iter().flat_map(|glob| match glob.contains('/') {
-        true => vec![glob.clone()],
-        false => vec![format!("**/{glob}"), format!("**/{glob}/**")],
-    }))
 }

@@ -5,12 +5,11 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::process::Command;
 
-use globset::GlobBuilder;
 use regex::Regex;
 
 use super::lab::Lab;
 use super::{Mutant, Position, Shard};
-use crate::{Error, files, step};
+use crate::{Error, files, globs, step};
 
 /// `cargo mutants` with the user's filters, and `config` in place of theirs.
 pub(super) fn cargo_mutants(lab: &Lab, config: &toml::Table) -> Result<Command, Error> {
@@ -135,21 +134,11 @@ pub(super) fn unmatched_exclusions(lab: &Lab) -> Result<Vec<String>, Error> {
         .iter()
         .chain(&lab.config.exclude_globs)
     {
-        // Without a slash, a glob names a file or a directory at any depth.
-        let whole = if glob.contains('/') {
-            vec![glob.clone()]
-        } else {
-            vec![format!("**/{glob}"), format!("**/{glob}/**")]
-        };
-        let globs = whole
+        let filter = globs::of_filter(std::slice::from_ref(glob))?;
+        let matches_some = sources
             .iter()
-            .flat_map(|glob| GlobBuilder::new(glob).literal_separator(true).build());
-        let matches_some = globs.map(|glob| glob.compile_matcher()).any(|glob| {
-            sources
-                .iter()
-                .flat_map(|file| file.strip_prefix(&lab.copy.root))
-                .any(|file| glob.is_match(file))
-        });
+            .flat_map(|file| file.strip_prefix(&lab.copy.root))
+            .any(|file| filter.is_match(file));
         unmatched.extend((!matches_some).then(|| glob.clone()));
     }
     let patterns: Vec<_> = lab
