@@ -27,6 +27,7 @@ Exit status:
 /// Microtests and mutation testing for the GIN host proxy of NCCL and RCCL
 #[derive(Parser)]
 #[command(name = "ginproof", version, after_help = AFTER_HELP, max_term_width = output::WIDTH)]
+#[command(color = clap::ColorChoice::Never)]
 struct Cli {
     #[command(subcommand)]
     command: commands::Command,

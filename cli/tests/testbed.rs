@@ -164,3 +164,13 @@ fn a_library_that_is_no_nccl_gets_no_verdict() {
         "{status}: {text}"
     );
 }
+
+#[test]
+fn a_full_disk_under_the_junit_file_is_no_pass() {
+    let line = "ginproof testbed --ranks 2 --case Broadcast.u8.n1.out-of-place --junit /dev/full";
+    let (status, text) = shell(&tempdir().unwrap(), line);
+    assert!(
+        status == 3 && text.contains("No space left"),
+        "{status}: {text}"
+    );
+}

@@ -2,7 +2,7 @@
 
 use rstest::rstest;
 
-use crate::tree::{DOUBLE, TEST, Tree, manifest};
+use crate::tree::{DOUBLE, TEST, Tree, UNTESTED, manifest};
 
 #[rstest]
 #[case::misspelt_key("flors.src = 100", "unknown field `flors`")]
@@ -72,4 +72,17 @@ fn a_manifest_saved_on_windows_sets_the_same_floors() {
         format!("\u{feff}{}", text.replace('\n', "\r\n")),
     );
     tree.json("coverage").finds(&["floor-missed"]);
+}
+
+#[test]
+fn mutants_toml_saved_on_windows_excludes_the_same() {
+    let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
+    tree.write(
+        "mutants.toml",
+        "\u{feff}# größe\r\n\r\nexclude_re = ['answer']",
+    );
+    assert_eq!(
+        tree.json("mutants").passes()["summary"],
+        "4 of 4 mutants caught"
+    );
 }

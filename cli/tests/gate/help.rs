@@ -40,3 +40,13 @@ fn bash_completes_commands_and_flags() {
         assert_eq!(Run::of(&mut bash).exits(0).stdout, offered);
     }
 }
+
+#[test]
+fn the_other_shells_get_a_script_with_every_command() {
+    let tree = Tree::empty();
+    let commands = commands(&tree);
+    for shell in ["zsh", "fish", "elvish", "powershell"] {
+        let script = tree.text(&format!("completions {shell}")).exits(0).stdout;
+        assert!(commands.iter().all(|it| script.contains(it)), "{shell}");
+    }
+}

@@ -10,5 +10,6 @@ mod lines;
 mod mutants;
 mod reports;
 mod shards;
+mod terminal;
 mod tree;
 mod verdicts;

@@ -65,7 +65,12 @@ fn every_report_carries_the_verdict_and_escapes_the_source() {
     );
     assert!(failures[0].text().unwrap().contains(HOSTILE));
 
-    let elements: Value = serde_json::from_str(&tree.read("out/mutation.json")).unwrap();
+    let stored = |name| serde_json::from_str::<Value>(&tree.read(&format!("out/{name}"))).unwrap();
+    for name in ["results.json", "mutants.out/ginproof.json"] {
+        assert_eq!(stored(name)["version"], 1, "{name}");
+    }
+    let elements = stored("mutation.json");
+    assert_eq!(elements["schemaVersion"], "2");
     let file = &elements["files"]["src/lib.rs"];
     assert_eq!(file["source"], tree.read("src/lib.rs"));
     let statuses: Vec<_> = file["mutants"]

@@ -195,7 +195,9 @@ impl Run {
     }
 
     pub fn object(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap()
+        let object: Value = serde_json::from_str(&self.stdout).unwrap();
+        assert_eq!(object["version"], 1, "{object:#}");
+        object
     }
 }
 
