@@ -2,7 +2,7 @@
 
 use rstest::rstest;
 
-use crate::tree::{DOUBLE, TEST, Tree, manifest};
+use crate::tree::{DOUBLE, TEST, Tree, UNTESTED, manifest};
 
 #[rstest]
 #[case::misspelt_key("flors.src = 100", "unknown field `flors`")]
@@ -35,7 +35,8 @@ fn bad_configuration(#[case] table: &str, #[case] cause: &str) {
 #[case("gate -p nobody", "--package names `nobody`")]
 #[case("gate --dir missing", "missing: it is not a directory")]
 #[case("gate --shard 2/2", "K from 0 to N-1")]
-#[case("gate --timeout 0", "above 0")]
+#[case("gate --timeout 0.001", "from 0.1 to 86400")]
+#[case("gate --timeout 1e19", "from 0.1 to 86400")]
 #[case("gate --base main --in-diff x", "cannot be used with")]
 #[case("gate -f 'src/['", "src/[")]
 #[case("mutants -F '('", "regex")]
@@ -71,4 +72,17 @@ fn a_manifest_saved_on_windows_sets_the_same_floors() {
         format!("\u{feff}{}", text.replace('\n', "\r\n")),
     );
     tree.json("coverage").finds(&["floor-missed"]);
+}
+
+#[test]
+fn mutants_toml_saved_on_windows_excludes_the_same() {
+    let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
+    tree.write(
+        "mutants.toml",
+        "\u{feff}# größe\r\n\r\nexclude_re = ['answer']",
+    );
+    assert_eq!(
+        tree.json("mutants").passes()["summary"],
+        "4 of 4 mutants caught"
+    );
 }

@@ -5,12 +5,11 @@ use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::process::Command;
 
-use globset::GlobBuilder;
 use regex::Regex;
 
 use super::lab::Lab;
 use super::{Mutant, Position, Shard};
-use crate::{Error, files, step};
+use crate::{Error, files, globs, step};
 
 /// `cargo mutants` with the user's filters, and `config` in place of theirs.
 pub(super) fn cargo_mutants(lab: &Lab, config: &toml::Table) -> Result<Command, Error> {
@@ -28,21 +27,8 @@ pub(super) fn cargo_mutants(lab: &Lab, config: &toml::Table) -> Result<Command, 
     ] {
         command.args(values.iter().map(|value| format!("--{flag}={value}")));
     }
-    if let Some(path) = &options.in_diff {
-        let bad =
-            |why: &dyn std::fmt::Display| Error::BadInput(format!("{}: {why}", path.display()));
-        let diff = files::read_text(path).map_err(|error| bad(&error))?;
-        // cargo-mutants takes any other text for an empty diff.
-        if !diff.trim().is_empty()
-            && !diff
-                .lines()
-                .any(|line| line.starts_with("diff ") || line.starts_with("@@ "))
-        {
-            return Err(bad(&"this is not a unified diff"));
-        }
-        command
-            .arg("--in-diff")
-            .arg(lab.write("changes.diff", &diff)?);
+    if let Some(diff) = &options.in_diff {
+        command.arg("--in-diff").arg(diff);
     }
     Ok(command)
 }
@@ -148,21 +134,11 @@ pub(super) fn unmatched_exclusions(lab: &Lab) -> Result<Vec<String>, Error> {
         .iter()
         .chain(&lab.config.exclude_globs)
     {
-        // Without a slash, a glob names a file or a directory at any depth.
-        let whole = if glob.contains('/') {
-            vec![glob.clone()]
-        } else {
-            vec![format!("**/{glob}"), format!("**/{glob}/**")]
-        };
-        let globs = whole
+        let filter = globs::of_filter(std::slice::from_ref(glob))?;
+        let matches_some = sources
             .iter()
-            .flat_map(|glob| GlobBuilder::new(glob).literal_separator(true).build());
-        let matches_some = globs.map(|glob| glob.compile_matcher()).any(|glob| {
-            sources
-                .iter()
-                .flat_map(|file| file.strip_prefix(&lab.copy.root))
-                .any(|file| glob.is_match(file))
-        });
+            .flat_map(|file| file.strip_prefix(&lab.copy.root))
+            .any(|file| filter.is_match(file));
         unmatched.extend((!matches_some).then(|| glob.clone()));
     }
     let patterns: Vec<_> = lab
