@@ -40,6 +40,7 @@ fn bad_configuration(#[case] table: &str, #[case] cause: &str) {
 #[case("gate --base main --in-diff x", "cannot be used with")]
 #[case("gate -f 'src/['", "src/[")]
 #[case("mutants -F '('", "regex")]
+#[case("mutants --engine stock --verify 1", "cannot be used with")]
 #[case("merge", "required")]
 fn bad_arguments(#[case] args: &str, #[case] cause: &str) {
     let run = Tree::package(&[DOUBLE, TEST]).json(args);

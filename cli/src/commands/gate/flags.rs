@@ -144,6 +144,10 @@ impl Sweep {
         } else {
             Engine::Woven
         };
+        if self.verify != 0 && scope.engine == Engine::Stock {
+            let why = "--verify checks the woven engine, so it cannot be used with --engine stock";
+            return Err(ginproof_coverage::Error::BadInput(why.into()).into());
+        }
         scope.verify = self.verify;
         scope.cap_lints = self.cap_lints;
         scope.config = self.config;
