@@ -60,6 +60,9 @@ impl Results {
             .iter()
             .flat_map(|file| path_flag("--config", file))
             .collect();
+        // A package that is no unit is swept only when it is named.
+        let packages = scope.packages.iter();
+        sweep_flags.extend(packages.flat_map(|name| ["-p".into(), name.clone()]));
         sweep_flags.extend(scope.cap_lints.map(|cap| format!("--cap-lints={cap}")));
         sweep_flags.extend((scope.engine == Engine::Stock).then(|| "--engine=stock".into()));
         let change_flags = match &options.base {
