@@ -72,6 +72,16 @@ fn a_filter_that_matches_no_file_does_not_pass_a_change() {
 }
 
 #[test]
+fn a_filter_that_matches_no_mutant_does_not_pass_a_change() {
+    let tree = repository();
+    tree.write("src/lib.rs", [DOUBLE, ADDED, UNTESTED, TEST].concat());
+    tree.text("mutants --base old -F dubble")
+        .refuses(3, "`dubble` matches no mutant");
+    // This one is spelt right, and only lies outside the change.
+    tree.json("mutants --base old -F double").passes();
+}
+
+#[test]
 fn a_diff_beside_the_reports_is_left_as_it_is() {
     let tree = Tree::package(&[DOUBLE, ADDED, TEST]);
     tree.write("out/changes.diff", DIFF)

@@ -141,12 +141,27 @@ pub(super) fn unmatched_exclusions(lab: &Lab) -> Result<Vec<String>, Error> {
             .any(|file| filter.is_match(file));
         unmatched.extend((!matches_some).then(|| glob.clone()));
     }
-    let patterns: Vec<_> = lab
-        .options
-        .exclude_re
-        .iter()
-        .chain(&lab.config.exclude_re)
-        .collect();
+    let patterns = lab.options.exclude_re.iter().chain(&lab.config.exclude_re);
+    unmatched.extend(naming_nothing(lab, patterns.collect())?);
+    Ok(unmatched)
+}
+
+/// A change may have no mutant, so under a diff a mistyped `-F` would pass.
+pub(super) fn refuse_unmatched_selection(lab: &Lab) -> Result<(), Error> {
+    let patterns = lab.options.examine_re.iter();
+    let patterns: Vec<_> = patterns.filter(|_| lab.options.in_diff.is_some()).collect();
+    let count = patterns.len();
+    match &naming_nothing(lab, patterns)?[..] {
+        all @ [first, ..] if all.len() == count => Err(Error::CannotRun(format!(
+            "nothing to judge: `{first}` matches no mutant of the workspace"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// The patterns that match no mutant of the whole workspace.
+fn naming_nothing(lab: &Lab, patterns: Vec<&String>) -> Result<Vec<String>, Error> {
+    let mut unmatched = Vec::new();
     if !patterns.is_empty() {
         let names = listing(
             lab,
