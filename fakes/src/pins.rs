@@ -4,8 +4,15 @@ use std::fmt;
 
 use crate::{Finding, FindingKind};
 
-/// What a rig concluded.
+/// What a rig concluded. [`Rig::run`](crate::Rig::run) catches even a panic, so a test
+/// that dropped this could never fail:
+///
+/// ```compile_fail
+/// #![deny(unused_must_use)]
+/// ginproof_fakes::Rig::new().run(|_| panic!("nobody would see this"));
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use = "the findings are lost unless the verdict is looked at"]
 #[non_exhaustive]
 pub struct Verdict {
     /// What no pin excuses. The test passed if there is none.

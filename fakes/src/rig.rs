@@ -213,7 +213,6 @@ impl Rig {
     }
 
     /// Returns the verdict, where dropping the rig would panic with it.
-    #[must_use = "the findings are lost unless the verdict is looked at"]
     pub fn finish(mut self) -> Verdict {
         self.judge()
     }

@@ -132,7 +132,9 @@ impl FakeRma {
         self.release(call.set)?;
         let ledger = self.world.ledger();
         let mut state = self.state.lock();
-        let failed = state.sets[&call.set].failed;
+        let Set { coll, failed, .. } = state.sets[&call.set];
+        // A plugin's contexts point into their connection.
+        ledger.require_live(coll.id());
         for (_, flight) in state
             .in_flight
             .extract_if(.., |_, flight| flight.set() == call.set)

@@ -27,7 +27,7 @@ impl FakeRma {
 
     pub(super) fn require_reachable(&self, region: Region) -> Result<(), Status> {
         let reachable = match region.pointer_type() {
-            PointerType::HOST => region.address() != 0,
+            PointerType::HOST => region.address() != 0 && !self.memory.is_freed(region.address()),
             PointerType::DEVICE => self
                 .memory
                 .device_view(DevicePtr(region.address()), region.size().min(1))

@@ -99,6 +99,12 @@ impl FakeIbv {
         if region.size() == 0 {
             return Err(Errno::INVALID);
         }
+        // A device would take it, and write to whatever lives there next.
+        if self.memory.is_freed(region.address()) {
+            let freed = ADDRESS.id(region.address());
+            self.world.ledger().require_live(freed);
+            return Err(Errno::FAULT);
+        }
         let mr = self.acquire(|handle| MemoryRegion {
             handle,
             local_key: LOCAL_KEYS + handle as u32,

@@ -15,6 +15,7 @@ mod nic;
 mod os;
 mod rig;
 mod sweep;
+mod verbs;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

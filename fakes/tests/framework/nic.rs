@@ -356,6 +356,28 @@ fn set_up_needs_its_own_address_live_memory_and_an_open_descriptor() {
 }
 
 #[test]
+fn freed_host_memory_cannot_be_registered() {
+    let found = complaints(|rig, link| {
+        let freed = rig.host_buffer("freed", 8).region();
+        let mr = link.nic.register(link.coll, freed, MrFlags::default());
+        assert_eq!(mr.err(), REFUSED);
+    });
+    let expected = "misuse: (freed, 8) is not live memory of PointerType(1)";
+    assert_eq!(found, [expected]);
+}
+
+#[test]
+fn a_context_must_not_be_destroyed_after_its_connection() {
+    let found = findings(|rig| {
+        let link = link(rig);
+        link.nic.deregister(link.coll, link.mr).unwrap();
+        link.nic.close_coll(link.coll).unwrap();
+    });
+    let expected = "use after free: coll#0 in call 7, rma.destroy_context";
+    assert_eq!(found[0], expected);
+}
+
+#[test]
 fn every_handle_that_is_left_open_is_a_leak() {
     let found = findings(|rig| std::mem::forget(link(rig)));
     let names: Vec<_> = found

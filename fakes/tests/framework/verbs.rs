@@ -1,0 +1,19 @@
+//! The fake libibverbs. The verbs plugin's microtests try the rest of it.
+
+use ginproof_fakes::verbs::FakeIbv;
+use ginproof_seams::verbs::{Access, Errno, Ibv};
+
+use crate::findings;
+
+#[test]
+fn freed_memory_cannot_be_registered() {
+    let found = findings(|rig| {
+        let ibv = rig.fake::<FakeIbv>();
+        let context = ibv.open("roce0").unwrap();
+        let pd = ibv.alloc_pd(context).unwrap();
+        let freed = rig.host_buffer("freed", 8).region();
+        assert_eq!(ibv.reg_mr(pd, freed, Access::default()), Err(Errno::FAULT));
+        ibv.dealloc_pd(pd).and(ibv.close(context)).unwrap();
+    });
+    assert_eq!(found, ["use after free: freed in call 3, ibv.reg_mr"]);
+}
