@@ -43,7 +43,8 @@ fn main() -> Result<()> {
     let [kernels, nccl, plugin] = &arguments[..] else {
         return Err("usage: gpu_bench KERNELS LIBNCCL PLUGIN".into());
     };
-    let hip: Arc<dyn Hip> = Arc::new(RealHip::open(Vendor::Cuda)?.with_device()?);
+    // SAFETY: the units pass back only handles that they hold.
+    let hip: Arc<dyn Hip> = Arc::new(unsafe { RealHip::open(Vendor::Cuda) }?.with_device()?);
     // SAFETY: the three files are what the user says that they are.
     let (kernels, nccl, ours) = unsafe {
         let ours = Library::open(plugin)?.table()?.init(1)?;

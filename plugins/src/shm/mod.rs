@@ -139,7 +139,8 @@ impl Plugin for Shm {
 
 #[cfg(feature = "hw")]
 fn real_gpu() -> Option<Arc<dyn Hip>> {
-    let found = ginproof_seams::hip::RealHip::find();
+    // SAFETY: the plugin passes back only handles that it holds.
+    let found = unsafe { ginproof_seams::hip::RealHip::find() };
     let found = found.inspect_err(|why| tracing::info!("shm moves only host memory: {why}"));
     Some(Arc::new(found.ok()?))
 }

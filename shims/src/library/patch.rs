@@ -100,6 +100,10 @@ impl Module {
     }
 
     /// Leaves the pages readable, and as `then` says.
+    ///
+    /// # Safety
+    ///
+    /// `bytes` must be fit to replace what is at `offset`, with no thread in the library.
     unsafe fn write(&self, offset: u64, bytes: &[u8], then: c_int) -> Result<(), Refusal> {
         let start = self.at(offset);
         let lead = start.addr() % PAGE;

@@ -62,7 +62,8 @@ pub fn survey() -> Vec<Found> {
 
 fn look_at(vendor: Vendor) -> Found {
     let mut found = Found::default();
-    let with_device = RealHip::open(vendor).and_then(|gpu| {
+    // SAFETY: it is only asked about its devices, which takes no handle.
+    let with_device = unsafe { RealHip::open(vendor) }.and_then(|gpu| {
         let (major, minor) = gpu.runtime().release();
         found.version = Some(format!("{major}.{minor}"));
         found.path = Some(gpu.file().to_owned());

@@ -44,7 +44,8 @@ pub type FindGpu = fn() -> Result<Arc<dyn Hip>, String>;
 /// The [`FindGpu`] for this machine's HIP or CUDA.
 #[cfg(feature = "hw")]
 pub fn real_gpu() -> Result<Arc<dyn Hip>, String> {
-    let found = ginproof_seams::hip::RealHip::find();
+    // SAFETY: the cases pass back only handles that they hold.
+    let found = unsafe { ginproof_seams::hip::RealHip::find() };
     Ok(Arc::new(found.map_err(|why| why.to_string())?))
 }
 

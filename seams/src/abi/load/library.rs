@@ -33,6 +33,7 @@ impl Library {
     /// # Safety
     ///
     /// This runs the library's code, and trusts its tables to be what their names say.
+    /// A plugin follows its handles unchecked, so it must be given only live ones.
     pub unsafe fn open(entry: impl AsRef<Path>) -> Result<Self, LoadError> {
         // SAFETY: the same contract.
         unsafe { Self::open_kind(entry.as_ref(), "rma") }

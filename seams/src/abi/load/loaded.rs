@@ -1,13 +1,12 @@
 //! An initialised plugin, behind the `Rma` seam.
 
 use std::collections::HashMap;
-use std::ffi::{CStr, c_char};
 use std::num::NonZeroU64;
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::data::DataCalls;
-use super::table::{Slots, by_version, call};
+use super::table::{Slots, by_version, call, text};
 use super::{AnyTable, Breach, LoadError, RawSignal};
 use crate::abi::log::host_logger;
 use crate::abi::records::NetPropertiesV12;
@@ -172,12 +171,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn text(string: *const c_char) -> Option<String> {
-    // SAFETY: a plugin's strings are null or end with a NUL.
-    let string = unsafe { CStr::from_ptr(string.as_ref()?) };
-    Some(string.to_string_lossy().into_owned())
-}
-
 impl Rma for Loaded {
     fn optional_calls(&self) -> OptionalCalls {
         self.table.optional_calls()
@@ -191,12 +184,14 @@ impl Rma for Loaded {
 
     fn properties(&self, device: u32) -> Result<NetProperties, Status> {
         let raw = self.raw_properties(device)?;
+        // SAFETY: whoever made the `AnyTable` vouched for the plugin's strings.
+        let (name, pci_path) = unsafe { (text(raw.name), text(raw.pci_path)) };
         Ok(NetProperties {
-            name: text(raw.name).ok_or_else(|| self.blame(Breach::NullName))?,
+            name: name.ok_or_else(|| self.blame(Breach::NullName))?,
             pointer_support: PointerType(raw.ptr_support),
             max_recvs: raw.max_recvs,
             device_type: raw.net_device_type,
-            pci_path: text(raw.pci_path),
+            pci_path,
             guid: raw.guid,
             speed: raw.speed,
             port: raw.port,

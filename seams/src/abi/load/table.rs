@@ -1,6 +1,6 @@
 //! A table of any version, with the differences between versions ironed out.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
 
 use super::{LoadError, Loaded};
@@ -57,13 +57,22 @@ macro_rules! call {
 }
 pub(super) use call;
 
+/// # Safety
+///
+/// `string` must be null or end with a NUL.
+pub(super) unsafe fn text(string: *const c_char) -> Option<String> {
+    // SAFETY: this function's contract.
+    let string = (!string.is_null()).then(|| unsafe { CStr::from_ptr(string) })?;
+    Some(string.to_string_lossy().into_owned())
+}
+
 impl AnyTable {
     /// Copies the table at `address`, if `version` is 13 to 17.
     ///
     /// # Safety
     ///
     /// It must be a table of that version, whose code stays loaded and touches no
-    /// memory but its own and what it is given.
+    /// memory but its own and what it is given. It must be given only live handles.
     pub unsafe fn at(address: *const c_void, version: u32) -> Option<Self> {
         // SAFETY: this function's contract.
         let slots = unsafe {
@@ -88,12 +97,7 @@ impl AnyTable {
     /// What the plugin calls itself.
     pub fn name(&self) -> String {
         // SAFETY: the slot is null or a constant string.
-        let name = unsafe {
-            by_version!(self, table => table.name)
-                .as_ref()
-                .map(|c| CStr::from_ptr(c))
-        };
-        name.unwrap_or_default().to_string_lossy().into_owned()
+        unsafe { text(by_version!(self, table => table.name)) }.unwrap_or_default()
     }
 
     /// Which of the optional slots are filled.

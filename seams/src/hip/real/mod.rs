@@ -19,12 +19,11 @@ use super::{HipError, Runtime, records};
 /// The [`Hip`](super::Hip) seam on `libamdhip64` 6.0 or later, or on the driver of CUDA
 /// 12.2 or later. Nothing is linked, so a program that has this starts without either.
 ///
-/// Streams, pools and handles go to the runtime unchecked: pass only live ones.
-///
 /// ```
 /// use ginproof_seams::hip::{Hip, RealHip};
 ///
-/// match RealHip::find() {
+/// // SAFETY: no handle is passed to it.
+/// match unsafe { RealHip::find() } {
 ///     Ok(gpu) => println!("{}: {}", gpu.runtime(), gpu.device_properties(0)?.name),
 ///     Err(why) => println!("not run: {why}"),
 /// }

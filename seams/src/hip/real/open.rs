@@ -61,8 +61,13 @@ pub enum OpenError {
 
 impl RealHip {
     /// The first runtime that has a device: HIP, or else CUDA.
-    pub fn find() -> Result<Self, OpenError> {
-        let with_device = |vendor| Self::open(vendor)?.with_device();
+    ///
+    /// # Safety
+    ///
+    /// As for [`RealHip::open`].
+    pub unsafe fn find() -> Result<Self, OpenError> {
+        // SAFETY: the same contract.
+        let with_device = |vendor| unsafe { Self::open(vendor) }?.with_device();
         with_device(Vendor::Hip).or_else(|hip| {
             with_device(Vendor::Cuda).map_err(|cuda| OpenError::NoGpu(Box::new([hip, cuda])))
         })
@@ -70,11 +75,17 @@ impl RealHip {
 
     /// Loads a vendor's runtime, which may have no device. CUDA's is `libcuda.so.1`. HIP's
     /// is looked for in `$ROCM_PATH/lib`, on the loader's path, and in `/opt/rocm/lib`.
-    pub fn open(vendor: Vendor) -> Result<Self, OpenError> {
+    ///
+    /// # Safety
+    ///
+    /// The runtime follows streams, pools and handles unchecked, so the methods of [`Hip`]
+    /// must be given only live ones, and must release only what the caller owns.
+    pub unsafe fn open(vendor: Vendor) -> Result<Self, OpenError> {
         let rocm = std::env::var_os("ROCM_PATH").filter(|folder| !folder.is_empty());
         let mut reasons = Vec::new();
         for file in candidates(vendor, rocm.as_deref().map(Path::new)) {
             // SAFETY: these are the vendor's own names, where this machine keeps them.
+            // The caller answers for the handles.
             match unsafe { Self::open_file(vendor, &file) } {
                 Err(OpenError::NoLibrary { reason, .. }) => reasons.push(reason),
                 opened => return opened,
@@ -94,6 +105,7 @@ impl RealHip {
     /// # Safety
     ///
     /// This runs the library's code, and trusts its symbols to be what their names say.
+    /// The contract of [`RealHip::open`] holds too.
     pub unsafe fn open_file(vendor: Vendor, file: &Path) -> Result<Self, OpenError> {
         // SAFETY: the caller trusts the library.
         let library = unsafe { Library::open(Some(file), RTLD_NOW | RTLD_LOCAL) };

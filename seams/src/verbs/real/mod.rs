@@ -56,8 +56,12 @@ macro_rules! functions {
         }
 
         impl RealIbv {
-            fn bind(library: &Library) -> Result<Self, OpenError> {
-                // SAFETY: each type is that of the declaration in `verbs.h`.
+            /// # Safety
+            ///
+            /// `library` must be libibverbs, and stay loaded for good if this succeeds.
+            unsafe fn bind(library: &Library) -> Result<Self, OpenError> {
+                // SAFETY: each type is that of the declaration in `verbs.h`, and the
+                // pointers may outlive the borrow since the library stays.
                 unsafe {
                     Ok(Self {
                         $($name: *library
@@ -100,7 +104,8 @@ impl RealIbv {
         // SAFETY: libibverbs runs nothing harmful when it is loaded.
         let library = unsafe { Library::new(FILE) }
             .map_err(|error| OpenError::Library(error.source().unwrap_or(&error).to_string()))?;
-        let verbs = Self::bind(&library)?;
+        // SAFETY: it is libibverbs, and the next line keeps it loaded.
+        let verbs = unsafe { Self::bind(&library) }?;
         mem::forget(library);
         Ok(verbs)
     }
@@ -277,8 +282,10 @@ impl Ibv for RealIbv {
         let room = room.as_mut_ptr().cast::<(SendWr, Sge)>();
         chain.chunks(LONGEST_CHAIN).try_for_each(|part| {
             let (mut first, mut refused) = (ptr::null_mut(), ptr::null_mut());
-            // SAFETY: a part fits the room, and each link points to a slot that has
-            // been written. The device has copied them all when the call returns.
+            // SAFETY: see the module's comment. A part fits the room, and each link points
+            // to a slot that has been written. The driver has copied them all when the call
+            // returns. The device checks each address against its key, so it touches only
+            // what a `Region` has vouched for.
             unsafe {
                 for (index, request) in part.iter().enumerate().rev() {
                     let slot = room.add(index);

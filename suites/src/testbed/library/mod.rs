@@ -61,7 +61,8 @@ fn open(file: &Path) -> Done<(Api, RealHip)> {
             file.display()
         )));
     }
-    let hip = RealHip::find().map_err(|why| Stop::NotRun(why.to_string()))?;
+    // SAFETY: a worker passes back only handles that it holds.
+    let hip = unsafe { RealHip::find() }.map_err(|why| Stop::NotRun(why.to_string()))?;
     Ok((nccl, hip))
 }
 
