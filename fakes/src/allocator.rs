@@ -1,4 +1,15 @@
 //! The fake allocators.
+//!
+//! ```
+//! use ginproof_fakes::Rig;
+//! use ginproof_seams::alloc::Allocator;
+//!
+//! let verdict = Rig::new().run(|rig| {
+//!     rig.allocator().set_gdrcopy(true);
+//!     rig.allocator().gdr(64).unwrap();
+//! });
+//! assert_eq!(verdict.to_string(), "leak: gdr#0 (64 B) from call 1, alloc.gdr, is still live\n");
+//! ```
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};

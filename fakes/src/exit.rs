@@ -1,4 +1,13 @@
 //! A process that ends when the test says so.
+//!
+//! ```
+//! use ginproof_fakes::{Rig, exit::FakeExit};
+//! use ginproof_seams::exit::Exit;
+//!
+//! let exit = Rig::new().fake::<FakeExit>();
+//! exit.set_begun(true);
+//! assert!(exit.has_begun());
+//! ```
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 

@@ -21,7 +21,7 @@ pub enum FaultMode {
 
 impl FaultMode {
     /// Every mode, in the order that a sweep tries them.
-    pub const ALL: [Self; 3] = [Self::Once, Self::From, Self::Kind];
+    pub(crate) const ALL: [Self; 3] = [Self::Once, Self::From, Self::Kind];
 
     fn word(self) -> &'static str {
         match self {
@@ -33,6 +33,11 @@ impl FaultMode {
 }
 
 /// One point of a sweep. It reads and prints as `once:9`, `from:9` or `kind:9`.
+///
+/// ```
+/// # use ginproof_fakes::{Fault, FaultMode};
+/// assert_eq!("kind:9".parse(), Ok(Fault { call: 9, mode: FaultMode::Kind }));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault {
     /// The first call to fail, by its number in the journal.
@@ -46,6 +51,7 @@ impl Fault {
     pub const VARIABLE: &str = "GINPROOF_FAULT";
 
     /// The fault that [`Fault::VARIABLE`] asks for, if it is set and not blank.
+    #[doc(hidden)]
     pub fn from_env() -> Result<Option<Self>, BadFault> {
         let text = std::env::var_os(Self::VARIABLE).unwrap_or_default();
         let text = text.to_string_lossy();

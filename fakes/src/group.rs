@@ -1,4 +1,16 @@
 //! Fake groups, which run their work on the thread that ends them.
+//!
+//! ```
+//! use ginproof_fakes::{Rig, group::FakeGroup};
+//! use ginproof_seams::Status;
+//! use ginproof_seams::group::{Group, Queue};
+//!
+//! let rig = Rig::new();
+//! let group = rig.fake::<FakeGroup>();
+//! group.open();
+//! assert_eq!(group.enqueue(Queue::Tasks, Box::new(|| Err(Status::Remote))), Ok(()));
+//! assert_eq!(group.close(), Err(Status::Remote));
+//! ```
 
 use std::collections::HashMap;
 use std::thread::{self, ThreadId};

@@ -1,4 +1,16 @@
 //! The fake C heap.
+//!
+//! ```
+//! use ginproof_fakes::{Rig, heap::FakeHeap};
+//! use ginproof_seams::heap::Heap;
+//!
+//! let rig = Rig::new();
+//! let heap = rig.fake::<FakeHeap>();
+//! let block = heap.allocate(100, 8).unwrap();
+//! assert_eq!(rig.ledger().live(), ["heap#0"]);
+//! // SAFETY: the block is ours.
+//! unsafe { heap.free(block) };
+//! ```
 
 use std::sync::Arc;
 

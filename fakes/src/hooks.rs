@@ -90,7 +90,8 @@ impl<'rig, C: Call> HookBuilder<'rig, C> {
         self.with(move |_, _| Err(error.clone()))
     }
 
-    /// Fails the test if such a call is made while the hook is in place.
+    /// Fails the test if such a call reaches the hook. One that a fault or a newer hook
+    /// answers doesn't, so place this hook last.
     pub fn never(self) -> Hook<'rig> {
         self.install(Box::new(|call, next| next(call)), false)
     }

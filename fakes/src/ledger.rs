@@ -139,7 +139,8 @@ impl Ledger {
         false
     }
 
-    /// Notes that `used` must outlive `user`. Does nothing unless both are live.
+    /// Notes that `used` must outlive `user`. Does nothing unless both are live, so call
+    /// [`Ledger::require_live`] first where `used` must be.
     pub fn depend(&self, user: Id, used: Id) {
         let mut books = self.0.lock();
         let used = books

@@ -32,8 +32,6 @@
 pub mod allocator;
 pub mod bootstrap;
 pub mod exit;
-#[doc(hidden)]
-pub mod front;
 pub mod gpu;
 pub mod group;
 pub mod heap;
@@ -43,6 +41,11 @@ pub mod os;
 pub mod params;
 pub mod registry;
 pub mod rma;
+
+// No part of the API: these are for ginproof's own shims and verbs plugin.
+#[doc(hidden)]
+pub mod front;
+#[doc(hidden)]
 pub mod verbs;
 
 mod call;
@@ -69,5 +72,8 @@ pub use logs::{LogLine, Logs};
 pub use pins::Verdict;
 pub use rig::{Fake, Rig};
 pub use show::Show;
-pub use sweep::{FaultRun, Run, SweepReport, sweep, sweep_with};
+pub use sweep::{FaultRun, Run, SweepReport, sweep};
 pub use world::World;
+// No part of the API: like the hidden methods, it is for ginproof's own runners.
+#[doc(hidden)]
+pub use sweep::sweep_with;

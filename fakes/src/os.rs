@@ -1,4 +1,11 @@
 //! The fake operating system. Its descriptors are real.
+//!
+//! ```
+//! use ginproof_fakes::{Rig, os::FakeOs};
+//!
+//! let verdict = Rig::new().run(|rig| _ = rig.fake::<FakeOs>().open());
+//! assert_eq!(verdict.to_string(), "leak: fd#0 is still live\n");
+//! ```
 
 use std::collections::HashMap;
 use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd};

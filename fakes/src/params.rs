@@ -1,4 +1,14 @@
 //! Fake `NCCL_*` variables, so that no test touches the environment.
+//!
+//! ```
+//! use ginproof_seams::params::Param;
+//!
+//! let rig = ginproof_fakes::Rig::new();
+//! rig.set_param("NCCL_DEPTH", "0x10");
+//! let depth = Param { name: "NCCL_DEPTH", default: 8 };
+//! assert_eq!(depth.read(&*rig.host().params), 16);
+//! assert_eq!(rig.take_logs().to_string(), "INFO NCCL_DEPTH is set to 16\n");
+//! ```
 
 use std::collections::BTreeMap;
 
@@ -35,6 +45,7 @@ impl FakeParams {
     }
 
     /// Every variable that is set, for a subject that reads the real environment.
+    #[doc(hidden)]
     pub fn all(&self) -> BTreeMap<String, String> {
         self.values.lock().clone()
     }

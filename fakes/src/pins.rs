@@ -23,6 +23,7 @@ pub struct Verdict {
 
 impl Verdict {
     /// Judges `findings` against `pins`, each a bug's id and its finding.
+    #[doc(hidden)]
     pub fn judge(mut findings: Vec<Finding>, pins: Vec<(String, Finding)>) -> Self {
         let mut known = Vec::new();
         let mut stale = Vec::new();

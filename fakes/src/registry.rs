@@ -1,4 +1,15 @@
 //! The fake registration cache and multicast teams of a communicator.
+//!
+//! ```
+//! use ginproof_fakes::{Rig, registry::FakeRegistry};
+//! use ginproof_seams::{DevicePtr, registry::Registry};
+//!
+//! let rig = Rig::new();
+//! let registry = rig.fake::<FakeRegistry>();
+//! let registration = registry.register(DevicePtr(0x1000), 64).unwrap();
+//! assert_eq!(rig.ledger().live(), ["local#0"]);
+//! registry.deregister(registration).unwrap();
+//! ```
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

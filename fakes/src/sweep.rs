@@ -21,6 +21,7 @@ pub struct Run {
 
 impl Run {
     /// Runs `scenario` on `rig`, which should be fresh, under `fault`.
+    #[doc(hidden)]
     pub fn of<T, E>(
         rig: Rig,
         fault: Option<Fault>,
@@ -146,6 +147,7 @@ pub fn sweep_with(only: Option<Fault>, mut run: impl FnMut(Option<Fault>) -> Run
 
 impl SweepReport {
     /// Names the command that runs the sweep again, where that is not `cargo nextest`.
+    #[doc(hidden)]
     pub fn replayed_by(self, command: String) -> Self {
         Self { command, ..self }
     }

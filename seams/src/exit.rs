@@ -1,4 +1,10 @@
 //! The end of the process, after which the GPU runtime may be gone.
+//!
+//! ```
+//! use ginproof_seams::exit::{AtExit, Exit};
+//!
+//! assert!(!AtExit::watch().unwrap().has_begun());
+//! ```
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};

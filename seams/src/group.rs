@@ -1,4 +1,12 @@
 //! NCCL's groups: calls that are queued, and then run together.
+//!
+//! ```
+//! use ginproof_seams::Status;
+//! use ginproof_seams::group::{Group, Queue, Ungrouped};
+//!
+//! let queued = Ungrouped.enqueue(Queue::Tasks, Box::new(|| Err(Status::Remote)));
+//! assert_eq!(queued, Err(Status::Remote));
+//! ```
 
 use crate::Status;
 

@@ -1,4 +1,11 @@
 //! The C heap, which unlike Rust's can run out without ending the process.
+//!
+//! ```
+//! use ginproof_seams::Status;
+//! use ginproof_seams::heap::{Heap, Malloc};
+//!
+//! assert_eq!(Malloc.allocate(usize::MAX / 2, 8), Err(Status::System));
+//! ```
 
 use std::ptr::{self, NonNull};
 

@@ -2,6 +2,25 @@
 //!
 //! A unit holds a [`Host`] and an [`rma::Rma`], and never learns whether they
 //! are real. Tests hand it the recording fakes of `ginproof-fakes`.
+//!
+//! ```
+//! use ginproof_seams::alloc::Allocator;
+//! use ginproof_seams::{DevicePtr, Status};
+//!
+//! /// A unit: it can't tell a fake allocator from a real one.
+//! fn publish(allocator: &dyn Allocator, bytes: &[u8]) -> Result<DevicePtr, Status> {
+//!     let block = allocator.device(bytes.len())?;
+//!     // SAFETY: the block is ours, and nobody has seen it.
+//!     let undo = |_: &Status| _ = unsafe { allocator.free_device(block) };
+//!     allocator.upload(block, bytes).inspect_err(undo)?;
+//!     Ok(block)
+//! }
+//!
+//! // A status becomes NCCL's number only at the boundary with C.
+//! assert_eq!(Status::code(Err(Status::System)), 2);
+//! ```
+//!
+//! The modules of `ginproof-fakes` have an example of each seam in use.
 
 pub mod abi;
 pub mod alloc;
@@ -15,6 +34,8 @@ pub mod os;
 pub mod params;
 pub mod registry;
 pub mod rma;
+// No part of the API: it has only the verbs that our own plugin needs.
+#[doc(hidden)]
 pub mod verbs;
 
 mod address;

@@ -1,4 +1,10 @@
 //! The few operating-system calls that the units make.
+//!
+//! ```
+//! use ginproof_seams::os::{Os, System};
+//!
+//! assert!(System.page_size().is_power_of_two());
+//! ```
 
 use crate::Status;
 

@@ -1,4 +1,12 @@
 //! What a symmetric window needs from the rest of its communicator.
+//!
+//! ```
+//! use ginproof_seams::DevicePtr;
+//! use ginproof_seams::registry::{NoRegistry, Registry};
+//!
+//! let registration = NoRegistry.register(DevicePtr(0x1000), 64).unwrap();
+//! assert_eq!(NoRegistry.deregister(registration), Ok(()));
+//! ```
 
 use crate::{DevicePtr, Status};
 

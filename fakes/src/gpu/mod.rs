@@ -2,6 +2,24 @@
 //!
 //! It knows only what a kernel knows. It finds its rings through the published
 //! context bytes, and an address that a GPU couldn't reach fails the test.
+//!
+//! ```
+//! use ginproof_fakes::Rig;
+//! use ginproof_fakes::gpu::{Gpu, put};
+//! use ginproof_seams::DevicePtr;
+//!
+//! // What a proxy publishes for one rank and a ring of one slot, in layout 1.
+//! let rig = Rig::new();
+//! let memory = rig.device_buffer("context", 256);
+//! let start = memory.region().address();
+//! let fields = [1 | 1 << 32, start + 128, start + 64, start + 68];
+//! memory.write(fields.map(u64::to_le_bytes).as_flattened());
+//!
+//! let gpu = Gpu::attach(&rig, DevicePtr(start), 1, 0);
+//! gpu.post(0, put(8).signal_inc(3));
+//! assert_eq!((gpu.produced(0), gpu.consumed(0)), (1, 0));
+//! assert!(!gpu.try_post(0, put(8)));
+//! ```
 
 mod descriptor;
 mod published;

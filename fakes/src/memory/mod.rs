@@ -48,6 +48,7 @@ pub(crate) fn name_of(ledger: &Ledger, address: u64) -> String {
 
 /// Who can reach a block, and by which address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Reach {
     /// Only the CPU.
     Host,

@@ -2,6 +2,32 @@
 //!
 //! It is a loopback: each peer's window is the local one. A window handle that it
 //! never issued is passed through untouched, so tests of decoding need no memory.
+//!
+//! ```
+//! use ginproof_seams::rma::*;
+//!
+//! let rig = ginproof_fakes::Rig::new();
+//! let (nic, window) = (rig.nic(), rig.host_buffer("window", 4));
+//! let (listener, address) = nic.listen(0)?;
+//! let coll = nic.connect(listener, &[address], 0, None)?;
+//! let (traffic_class, peers) = (UNSET_TRAFFIC_CLASS, Peers::Stride(1));
+//! let set = nic.create_context(coll, ContextConfig { contexts: 1, traffic_class, peers })?;
+//! let mr = nic.register(coll, window.region(), MrFlags::default())?;
+//!
+//! window.write(b"hi");
+//! let [source, destination] = [0, 2].map(|offset| Place { mr, offset });
+//! let transfer = Transfer { source, destination, size: 2, more_follows: false };
+//! let request = nic.put(Lane { set, context: 0, peer: 0 }, transfer)?;
+//! assert!(!nic.test(coll, request)?);
+//! nic.complete(request);
+//! assert!(nic.test(coll, request)?);
+//! assert_eq!(window.read(), b"hihi");
+//!
+//! nic.destroy_context(set)?;
+//! nic.deregister(coll, mr)?;
+//! nic.close_coll(coll).and(nic.close_listener(listener))?;
+//! # Ok::<(), ginproof_seams::Status>(())
+//! ```
 
 mod data;
 mod names;

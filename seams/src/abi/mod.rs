@@ -1,14 +1,16 @@
 //! NCCL's RMA plugin interface in C, in both directions.
 //!
 //! [`export`] puts an [`Rma`](crate::rma::Rma) behind a C table of version 14 to 17.
-//! [`load`] puts a library's table of version 13 to 17 behind `Rma`. [`gin`] does both
-//! for the table of a GIN back end.
+//! [`load`] puts a library's table of version 13 to 17 behind `Rma`.
 
 pub mod export;
-pub mod gin;
 pub mod load;
+
+// No part of the API: these are for ginproof's own checks, and follow NCCL's headers.
+#[doc(hidden)]
+pub mod gin;
+#[doc(hidden)]
 pub mod log;
-// The raw layouts are for ginproof's own checks, and follow NCCL's headers.
 #[doc(hidden)]
 pub mod records;
 #[doc(hidden)]
@@ -17,9 +19,11 @@ pub mod tables;
 use std::ffi::c_void;
 
 /// A handle, or any other untyped pointer.
+#[doc(hidden)]
 pub type Opaque = *mut c_void;
 
 /// `ncclResult_t`. [`Status::check`](crate::Status::check) reads one.
+#[doc(hidden)]
 pub type Code = u32;
 
 /// The pointer that stands for `handle` in C.

@@ -9,7 +9,7 @@ mod error;
 mod memory;
 #[cfg(feature = "hw")]
 mod real;
-// The fake HIP library reads the same records that the binding writes.
+// No part of the API: the shims read the same records that the binding writes.
 #[doc(hidden)]
 #[path = "real/records.rs"]
 pub mod records;
@@ -33,6 +33,7 @@ use crate::{DevicePtr, HostPtr};
 /// the calling thread. New memory holds anything.
 ///
 /// A method is `unsafe` if it reaches or takes away memory that the CPU may be using.
+/// A later release may add methods, each with a default that fails as not supported.
 pub trait Hip: Send + Sync {
     /// `hipRuntimeGetVersion`, with what else this runtime is and can do.
     fn runtime(&self) -> Runtime;

@@ -3,6 +3,8 @@
 //! `cargo install` installs only programs, and stable Cargo tells no build script where a
 //! dependency's `cdylib` is. It does tell the compiler where the `rlib` is, and the two
 //! are written side by side.
+//!
+//! This is for the `ginproof` program, and is no part of the API.
 
 use std::path::{Path, PathBuf};
 
@@ -11,6 +13,7 @@ use proc_macro::TokenStream;
 /// The bytes of the `cdylib` of the crate named, which must be an `rlib` too.
 ///
 /// For use in a program. They are empty under `cargo check`, which builds no library.
+#[doc(hidden)]
 #[proc_macro]
 pub fn include_cdylib(name: TokenStream) -> TokenStream {
     let arguments = std::env::args_os().filter_map(|argument| argument.into_string().ok());

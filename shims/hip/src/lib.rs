@@ -1,9 +1,11 @@
 //! A drop-in `libamdhip64.so` on ginproof's fakes.
 //!
 //! The shared library is this crate. C and C++ tests drive it through `ginproof/hip.h`.
-//! From Rust, [`export`] writes it out with its headers, and [`torture`] fails each HIP
-//! call of any program in turn.
+//! `ginproof torture --export DIR` writes it out with its headers.
+//!
+//! The Rust items are for that command, and are no part of the API.
 
+#[doc(hidden)]
 pub mod torture;
 
 mod api;
@@ -17,5 +19,7 @@ mod session;
 mod settings;
 mod stack;
 
+#[doc(hidden)]
 pub use files::export;
+#[doc(hidden)]
 pub use settings::{BadSettings, Settings};

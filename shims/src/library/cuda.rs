@@ -6,6 +6,7 @@
 use std::ffi::{c_char, c_void};
 use std::ptr::NonNull;
 
+use ginproof_seams::hip::records::{AccessDesc, AllocationProp, MemLocation, PoolProps};
 use ginproof_seams::hip::{
     Access, AllocationProperties, AnyPtr, Attribute, CaptureMode, CopyKind, DmaBufMapping, Grant,
     Granularity, Handle, HandleType, Hip, HipError, HostFlags, Location, Pool, PoolProperties,
@@ -22,42 +23,6 @@ pub(super) fn is_gpu_call(name: &str) -> bool {
         rest.is_some_and(|rest: &str| rest.starts_with(|c: char| c.is_ascii_uppercase()))
     };
     ["cuda", "cu", "hip"].into_iter().any(has)
-}
-
-/// `CUmemLocation`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct RawLocation {
-    kind: u32,
-    id: i32,
-}
-
-/// `CUmemAllocationProp`.
-#[repr(C)]
-struct RawAllocation {
-    kind: u32,
-    handle_type: u32,
-    location: RawLocation,
-    win32: usize,
-    compression: u8,
-    rdma_capable: u8,
-}
-
-/// `cudaMemPoolProps`, as far as we read it.
-#[repr(C)]
-struct RawPool {
-    kind: u32,
-    handle_type: u32,
-    location: RawLocation,
-    win32: usize,
-    max_bytes: usize,
-}
-
-/// `CUmemAccessDesc`.
-#[repr(C)]
-struct RawGrant {
-    location: RawLocation,
-    access: u32,
 }
 
 const ATTRIBUTES: &[(u32, Attribute)] = &[
@@ -99,7 +64,7 @@ impl Bridge {
         found.map(|(_, meaning)| *meaning).ok_or_else(unfaked)
     }
 
-    fn location(&self, RawLocation { kind, id }: RawLocation) -> Result<Location, HipError> {
+    fn location(&self, MemLocation { kind, id }: MemLocation) -> Result<Location, HipError> {
         let known = [
             (1, Location::Device(id)),
             (2, Location::Host),
@@ -108,8 +73,8 @@ impl Bridge {
         self.meaning("location type", kind, &known)
     }
 
-    fn allocation(&self, raw: &RawAllocation) -> Result<AllocationProperties, HipError> {
-        let handle_type = self.meaning("handle type", raw.handle_type, HANDLE_TYPES)?;
+    fn allocation(&self, raw: &AllocationProp) -> Result<AllocationProperties, HipError> {
+        let handle_type = self.meaning("handle type", raw.handle_types, HANDLE_TYPES)?;
         Ok(AllocationProperties {
             rdma_capable: raw.rdma_capable != 0,
             ..AllocationProperties::new(self.location(raw.location)?, handle_type)
@@ -213,11 +178,11 @@ calls! { |bridge, hip|
         hip.memcpy_async(AnyPtr(to), AnyPtr(from), bytes, kind, Stream(stream))
     }
 
-    cudaMemPoolCreate(out: *mut u64, raw: &RawPool) {
+    cudaMemPoolCreate(out: *mut u64, raw: &PoolProps) {
         let properties = PoolProperties {
             device: raw.location.id,
-            handle_type: bridge.meaning("handle type", raw.handle_type, HANDLE_TYPES)?,
-            max_bytes: raw.max_bytes,
+            handle_type: bridge.meaning("handle type", raw.handle_types, HANDLE_TYPES)?,
+            max_bytes: raw.max_size,
         };
         give(out, hip.pool_create(properties)?.0)
     }
@@ -227,11 +192,11 @@ calls! { |bridge, hip|
     }
     cudaFreeAsync(block: u64, stream: u64) { hip.free_async(DevicePtr(block), Stream(stream)) }
 
-    cuMemGetAllocationGranularity(out: *mut usize, raw: &RawAllocation, which: u32) {
+    cuMemGetAllocationGranularity(out: *mut usize, raw: &AllocationProp, which: u32) {
         let which = bridge.meaning("granularity", which, GRANULARITIES)?;
         give(out, hip.granularity(bridge.allocation(raw)?, which)?)
     }
-    cuMemCreate(out: *mut u64, bytes: usize, raw: &RawAllocation) {
+    cuMemCreate(out: *mut u64, bytes: usize, raw: &AllocationProp) {
         give(out, hip.mem_create(bytes, bridge.allocation(raw)?)?.0)
     }
     cuMemRetainAllocationHandle(out: *mut u64, address: u64) {
@@ -248,11 +213,11 @@ calls! { |bridge, hip|
             _ => Err(bridge.unfaked("cuMemMap at an offset")),
         }
     }
-    cuMemSetAccess(start: u64, bytes: usize, first: *const RawGrant, count: usize) {
+    cuMemSetAccess(start: u64, bytes: usize, first: *const AccessDesc, count: usize) {
         let grants = (0..count).map(|index| &*first.add(index)).map(|raw| {
             Ok(Grant {
                 location: bridge.location(raw.location)?,
-                access: bridge.meaning("access flag", raw.access, ACCESSES)?,
+                access: bridge.meaning("access flag", raw.flags, ACCESSES)?,
             })
         });
         let grants: Result<Vec<_>, HipError> = grants.collect();

@@ -1,8 +1,7 @@
 //! Any [`Rma`] as a C table of version 14 to 17.
 //!
 //! Some of the table's calls take no context, so the implementation has to be found
-//! from nothing. A library names it by a type, with [`export_rma_plugin!`]. A test
-//! that chooses it at run time lends it to the process, with [`Lent`].
+//! from nothing. A library names it by a type, with [`export_rma_plugin!`].
 //!
 //! A panic becomes an internal error, and a null output an invalid argument.
 //!
@@ -16,6 +15,7 @@ use std::ffi::CStr;
 use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+#[doc(hidden)]
 pub use lent::Lent;
 pub(super) use setup::{array, listener_addresses};
 
@@ -24,7 +24,31 @@ use super::tables::{Table, V14, V15, V16, V17};
 use crate::Status;
 use crate::rma::{OptionalCalls, Rma};
 
-/// Where a table finds its implementation.
+/// Where a table finds its implementation. With any `impl Rma for Mine`:
+///
+/// ```
+/// use std::{ffi::CStr, ops::Deref};
+///
+/// use ginproof_seams::abi::export::Plugin;
+/// use ginproof_seams::rma::{OptionalCalls, Rma};
+/// use ginproof_seams::{Status, export_rma_plugin};
+///
+/// # use ginproof_seams::abi::load::Loaded as Mine;
+/// # fn start() -> Result<&'static Mine, Status> { Err(Status::System) }
+/// struct Exported;
+///
+/// impl Plugin for Exported {
+///     const NAME: &'static CStr = c"Mine";
+///
+///     fn rma() -> Result<impl Deref<Target: Rma>, Status> {
+///         let mine: &'static Mine = start()?;
+///         Ok(mine)
+///     }
+/// }
+///
+/// export_rma_plugin!(Exported, OptionalCalls::ALL);
+/// assert!(ncclRmaPlugin_v17.iget.is_some());
+/// ```
 pub trait Plugin: 'static {
     /// The name that the host prints.
     const NAME: &'static CStr;
@@ -82,6 +106,7 @@ macro_rules! table {
 }
 
 /// The table of version 14, in which no operation is hinted.
+#[doc(hidden)]
 pub const fn v14<P: Plugin>(calls: OptionalCalls) -> Table<V14> {
     table! {
         calls,
@@ -95,6 +120,7 @@ pub const fn v14<P: Plugin>(calls: OptionalCalls) -> Table<V14> {
 }
 
 /// The table of version 15.
+#[doc(hidden)]
 pub const fn v15<P: Plugin>(calls: OptionalCalls) -> Table<V15> {
     table! {
         calls,
@@ -108,6 +134,7 @@ pub const fn v15<P: Plugin>(calls: OptionalCalls) -> Table<V15> {
 }
 
 /// The table of version 16.
+#[doc(hidden)]
 pub const fn v16<P: Plugin>(calls: OptionalCalls) -> Table<V16> {
     table! {
         calls,
@@ -121,6 +148,7 @@ pub const fn v16<P: Plugin>(calls: OptionalCalls) -> Table<V16> {
 }
 
 /// The table of version 17.
+#[doc(hidden)]
 pub const fn v17<P: Plugin>(calls: OptionalCalls) -> Table<V17> {
     table! {
         calls,

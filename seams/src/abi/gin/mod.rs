@@ -6,7 +6,6 @@
 
 mod export;
 mod import;
-#[doc(hidden)]
 pub mod table;
 
 pub use export::Lent;

@@ -83,6 +83,7 @@ impl Library {
 
     /// Initialises the library's NET plugin, as NCCL does before it turns to RMA.
     /// Some RMA plugins share state with theirs, and need that.
+    #[doc(hidden)]
     pub fn init_net(&self, comm_id: u64) -> Result<NetPlugin, LoadError> {
         let mut symbols = (11..=12)
             .rev()

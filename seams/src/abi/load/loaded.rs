@@ -68,11 +68,13 @@ impl Loaded {
     }
 
     /// Why a call has failed with an internal error, if the plugin's answer was to blame.
+    #[doc(hidden)]
     pub fn take_breach(&self) -> Option<Breach> {
         lock(&self.breach).take()
     }
 
     /// A device's properties as the plugin wrote them.
+    #[doc(hidden)]
     pub fn raw_properties(&self, device: u32) -> Result<NetPropertiesV12, Status> {
         let mut raw = NetPropertiesV12::default();
         by_version!(self.table, table => call!(table.get_properties, device as i32, &mut raw))?;
@@ -85,6 +87,7 @@ impl Loaded {
     /// # Safety
     ///
     /// A plugin that breaks the rule follows `ctx` as if it were its own.
+    #[doc(hidden)]
     pub unsafe fn connect_with(
         &self,
         ctx: Opaque,
@@ -112,6 +115,7 @@ impl Loaded {
     }
 
     /// [`Rma::put_signal`] with an operation that need not exist.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn put_raw_signal(
         &self,

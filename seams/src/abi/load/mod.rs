@@ -1,14 +1,17 @@
 //! Any library's table, of version 13 to 17, as an [`Rma`](crate::rma::Rma).
 //!
-//! ```no_run
+//! ```
 //! use ginproof_seams::abi::load::Library;
 //! use ginproof_seams::rma::Rma;
 //!
-//! // SAFETY: we trust this library.
-//! let library = unsafe { Library::open("./libnccl-rma-mine.so") }?;
-//! let plugin = library.table()?.init(1)?;
-//! println!("{} devices", plugin.devices()?);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! fn devices(file: &str) -> Result<u32, Box<dyn std::error::Error>> {
+//!     // SAFETY: we trust this library, and pass it no handle.
+//!     let library = unsafe { Library::open(file) }?;
+//!     Ok(library.table()?.init(1)?.devices()?)
+//! }
+//!
+//! let absent = devices("./libnccl-rma-mine.so").unwrap_err();
+//! assert!(absent.to_string().starts_with("cannot load ./libnccl-rma-mine.so"));
 //! ```
 
 mod data;
@@ -18,10 +21,12 @@ mod table;
 
 use std::path::PathBuf;
 
-pub use data::RawSignal;
-pub use library::{Library, NetPlugin, discover};
+pub use library::{Library, discover};
 pub use loaded::Loaded;
 pub use table::AnyTable;
+// No part of the API: what is hidden in this module is for `ginproof check --plugin`.
+#[doc(hidden)]
+pub use {data::RawSignal, library::NetPlugin};
 
 use crate::Status;
 
@@ -66,6 +71,7 @@ pub enum LoadError {
 /// express. The call fails with an internal error, and [`Loaded::take_breach`] has this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Breach {
     /// R3.
     #[error("getProperties gave a null name")]

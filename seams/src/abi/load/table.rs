@@ -73,6 +73,7 @@ impl AnyTable {
     ///
     /// It must be a table of that version, whose code stays loaded and touches no
     /// memory but its own and what it is given. It must be given only live handles.
+    #[doc(hidden)]
     pub unsafe fn at(address: *const c_void, version: u32) -> Option<Self> {
         // SAFETY: this function's contract.
         let slots = unsafe {
@@ -111,6 +112,7 @@ impl AnyTable {
     }
 
     /// Whether `regMrSymDmaBuf` is filled, as it must be if a device advertises DMA-BUF.
+    #[doc(hidden)]
     pub fn registers_dmabuf(&self) -> bool {
         by_version!(self, table => table.reg_mr_sym_dma_buf.is_some())
     }

@@ -15,21 +15,9 @@ const SUBSYSTEMS: c_ulong = 0x11;
 
 /// A `tracing` subscriber that hands each event to a host's logger.
 #[derive(Debug)]
-pub struct Forward {
+struct Forward {
     logger: LogFn,
     levels: Levels,
-}
-
-impl Forward {
-    /// Forwards to `logger`, which numbers its levels as `levels` says.
-    ///
-    /// # Safety
-    ///
-    /// `logger` must read its arguments as `printf` does, on any thread, for as
-    /// long as this lives.
-    pub unsafe fn new(logger: LogFn, levels: Levels) -> Self {
-        Self { logger, levels }
-    }
 }
 
 /// Sends this library's events to `logger` from now on, unless they go somewhere
@@ -37,7 +25,8 @@ impl Forward {
 ///
 /// # Safety
 ///
-/// As for [`Forward::new`], for the rest of the process.
+/// `logger` must read its arguments as `printf` does, on any thread, for the rest of the
+/// process.
 pub unsafe fn forward_to(logger: LogFn) {
     let host_then_plugin = [logger as *const c_void, file_of as *const c_void];
     let levels = Levels::detect(&Env, host_then_plugin.into_iter().filter_map(file_of));
@@ -45,8 +34,7 @@ pub unsafe fn forward_to(logger: LogFn) {
     if logger as *const c_void != super::host_logger(Levels::Nccl) as *const c_void
         && logger as *const c_void != super::host_logger(Levels::Rccl) as *const c_void
     {
-        // SAFETY: the same contract.
-        let _ = tracing::subscriber::set_global_default(unsafe { Forward::new(logger, levels) });
+        let _ = tracing::subscriber::set_global_default(Forward { logger, levels });
     }
 }
 
@@ -68,7 +56,8 @@ impl Subscriber for Forward {
         let (file, text) = (c_string(metadata.file().unwrap_or("")), c_string(&text));
         let line = metadata.line().unwrap_or(0) as c_int;
         let level = self.levels.number(*metadata.level());
-        // SAFETY: the format takes one string, so a `%` in the text stays text.
+        // SAFETY: the caller of `forward_to` vouched for the logger. The format takes one
+        // string, so a `%` in the text stays text.
         unsafe {
             (self.logger)(
                 level,

@@ -1,7 +1,7 @@
 //! The host's logger, from both sides.
 //!
-//! A plugin of ours logs with `tracing`, and [`Forward`] hands each event to the
-//! logger that `init` was given. When we are the host, [`host_logger`] is that
+//! A plugin of ours logs with `tracing`, and `forward_to` hands each event to the
+//! logger that `init` was given. When we are the host, `host_logger` is that
 //! logger, and turns each message into a `tracing` event.
 
 mod forward;
@@ -11,9 +11,8 @@ use std::ffi::{CStr, OsStr, c_char, c_int, c_ulong, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-pub use forward::Forward;
 pub(super) use forward::forward_to;
-pub use host::host_logger;
+pub(super) use host::host_logger;
 use tracing::Level;
 
 use crate::params::Params;
@@ -30,7 +29,7 @@ pub type LogFn = unsafe extern "C" fn(
 
 /// How log levels are numbered. RCCL's are one higher: 3 is INFO to NCCL, but WARN to it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Levels {
+pub(super) enum Levels {
     /// NCCL's numbers.
     Nccl,
     /// RCCL's numbers.
@@ -39,17 +38,11 @@ pub enum Levels {
 
 impl Levels {
     /// The variable that settles the matter: `nccl` or `rccl`.
-    pub const VARIABLE: &str = "GINPROOF_LOG_LEVELS";
+    const VARIABLE: &str = "GINPROOF_LOG_LEVELS";
 
     /// No call says which numbering the other side has, so this goes by names: that
     /// in [`Levels::VARIABLE`], or else the first of `files` that has `nccl` or `rccl`
     /// in its own. With no clue it is RCCL's.
-    ///
-    /// ```
-    /// # use ginproof_seams::{abi::log::Levels, params::Env};
-    /// let files = ["/opt/rccl/bin/python", "/usr/lib/libnccl.so.2"];
-    /// assert_eq!(Levels::detect(&Env, files), Levels::Nccl);
-    /// ```
     pub fn detect(params: &dyn Params, files: impl IntoIterator<Item: AsRef<Path>>) -> Self {
         let names = files
             .into_iter()
@@ -89,5 +82,17 @@ pub(crate) fn file_of(address: *const c_void) -> Option<PathBuf> {
         let mut info: libc::Dl_info = std::mem::zeroed();
         let found = libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null();
         found.then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::params::Env;
+
+    #[test]
+    fn only_the_names_of_files_are_clues() {
+        let files = ["/opt/rccl/bin/python", "/usr/lib/libnccl.so.2"];
+        assert_eq!(Levels::detect(&Env, files), Levels::Nccl);
     }
 }
