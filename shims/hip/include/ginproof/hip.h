@@ -51,7 +51,8 @@ typedef void (*ginproof_function)(void);
  * an action, the hook only counts. Findings name it by `at`, such as GINPROOF_HERE. */
 ginproof_hook* ginproof_hook_add(const char* function, const char* at);
 
-/* Only calls that `predicate` accepts. Its type is int (void* context, ARGUMENTS...). */
+/* Only calls that `predicate` accepts. Its type is int (void* context, ARGUMENTS...).
+ * It replaces any earlier predicate of this hook. */
 void ginproof_hook_when(ginproof_hook* hook, ginproof_function predicate, void* context);
 
 /* Only the `n`th such call, counting from 1. */
