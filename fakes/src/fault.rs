@@ -21,7 +21,8 @@ pub enum FaultMode {
 
 impl FaultMode {
     /// Every mode, in the order that a sweep tries them.
-    pub(crate) const ALL: [Self; 3] = [Self::Once, Self::From, Self::Kind];
+    #[doc(hidden)] // Its length would keep the enum from growing.
+    pub const ALL: [Self; 3] = [Self::Once, Self::From, Self::Kind];
 
     fn word(self) -> &'static str {
         match self {

@@ -33,7 +33,6 @@ use crate::{DevicePtr, HostPtr};
 /// the calling thread. New memory holds anything.
 ///
 /// A method is `unsafe` if it reaches or takes away memory that the CPU may be using.
-/// A later release may add methods, each with a default that fails as not supported.
 pub trait Hip: Send + Sync {
     /// `hipRuntimeGetVersion`, with what else this runtime is and can do.
     fn runtime(&self) -> Runtime;

@@ -223,7 +223,7 @@ impl Bench {
 fn open(options: &Options) -> Result<RealHip, Error> {
     let no_gpu = |why: OpenError| Error::NoGpu(why.to_string());
     let Some(file) = &options.runtime else {
-        // SAFETY: this process is for nothing else, so a crash of the runtime is a finding.
+        // SAFETY: the cases for a real runtime pass it no stale handle.
         return unsafe { RealHip::find() }.map_err(no_gpu);
     };
     // Absolute, or the dynamic loader would search for some other file of that name.
