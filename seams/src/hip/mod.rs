@@ -9,7 +9,7 @@ mod error;
 mod memory;
 #[cfg(feature = "hw")]
 mod real;
-// The fake HIP library reads the same records that the binding writes.
+// No part of the API: the shims read the same records that the binding writes.
 #[doc(hidden)]
 #[path = "real/records.rs"]
 pub mod records;

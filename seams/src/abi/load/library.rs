@@ -33,6 +33,7 @@ impl Library {
     /// # Safety
     ///
     /// This runs the library's code, and trusts its tables to be what their names say.
+    /// A plugin follows its handles unchecked, so it must be given only live ones.
     pub unsafe fn open(entry: impl AsRef<Path>) -> Result<Self, LoadError> {
         // SAFETY: the same contract.
         unsafe { Self::open_kind(entry.as_ref(), "rma") }
@@ -82,6 +83,7 @@ impl Library {
 
     /// Initialises the library's NET plugin, as NCCL does before it turns to RMA.
     /// Some RMA plugins share state with theirs, and need that.
+    #[doc(hidden)]
     pub fn init_net(&self, comm_id: u64) -> Result<NetPlugin, LoadError> {
         let mut symbols = (11..=12)
             .rev()

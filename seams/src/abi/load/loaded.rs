@@ -1,13 +1,12 @@
 //! An initialised plugin, behind the `Rma` seam.
 
 use std::collections::HashMap;
-use std::ffi::{CStr, c_char};
 use std::num::NonZeroU64;
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::data::DataCalls;
-use super::table::{Slots, by_version, call};
+use super::table::{Slots, by_version, call, text};
 use super::{AnyTable, Breach, LoadError, RawSignal};
 use crate::abi::log::host_logger;
 use crate::abi::records::NetPropertiesV12;
@@ -69,11 +68,13 @@ impl Loaded {
     }
 
     /// Why a call has failed with an internal error, if the plugin's answer was to blame.
+    #[doc(hidden)]
     pub fn take_breach(&self) -> Option<Breach> {
         lock(&self.breach).take()
     }
 
     /// A device's properties as the plugin wrote them.
+    #[doc(hidden)]
     pub fn raw_properties(&self, device: u32) -> Result<NetPropertiesV12, Status> {
         let mut raw = NetPropertiesV12::default();
         by_version!(self.table, table => call!(table.get_properties, device as i32, &mut raw))?;
@@ -86,6 +87,7 @@ impl Loaded {
     /// # Safety
     ///
     /// A plugin that breaks the rule follows `ctx` as if it were its own.
+    #[doc(hidden)]
     pub unsafe fn connect_with(
         &self,
         ctx: Opaque,
@@ -113,6 +115,7 @@ impl Loaded {
     }
 
     /// [`Rma::put_signal`] with an operation that need not exist.
+    #[doc(hidden)]
     #[inline(always)]
     pub fn put_raw_signal(
         &self,
@@ -172,12 +175,6 @@ fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn text(string: *const c_char) -> Option<String> {
-    // SAFETY: a plugin's strings are null or end with a NUL.
-    let string = unsafe { CStr::from_ptr(string.as_ref()?) };
-    Some(string.to_string_lossy().into_owned())
-}
-
 impl Rma for Loaded {
     fn optional_calls(&self) -> OptionalCalls {
         self.table.optional_calls()
@@ -191,12 +188,14 @@ impl Rma for Loaded {
 
     fn properties(&self, device: u32) -> Result<NetProperties, Status> {
         let raw = self.raw_properties(device)?;
+        // SAFETY: whoever made the `AnyTable` vouched for the plugin's strings.
+        let (name, pci_path) = unsafe { (text(raw.name), text(raw.pci_path)) };
         Ok(NetProperties {
-            name: text(raw.name).ok_or_else(|| self.blame(Breach::NullName))?,
+            name: name.ok_or_else(|| self.blame(Breach::NullName))?,
             pointer_support: PointerType(raw.ptr_support),
             max_recvs: raw.max_recvs,
             device_type: raw.net_device_type,
-            pci_path: text(raw.pci_path),
+            pci_path,
             guid: raw.guid,
             speed: raw.speed,
             port: raw.port,
