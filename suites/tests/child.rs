@@ -67,16 +67,21 @@ fn a_message_of_another_type_ends_the_child() {
 }
 
 #[test]
-fn output_is_kept_up_to_a_limit() {
+fn no_write_fails_and_only_the_end_of_the_output_is_kept() {
     let mut child = Child::fork(|parent| {
         let line = [b'x'; 4096];
-        // SAFETY: the pointer and the count describe `line`.
-        let write = |_: &u32| unsafe { libc::write(2, line.as_ptr().cast(), line.len()) } > 0;
-        parent.send(&(0..1000).filter(write).count());
+        // SAFETY: the pointer and the count describe `bytes`.
+        let write = |bytes: &[u8]| unsafe { libc::write(2, bytes.as_ptr().cast(), bytes.len()) };
+        parent.send(&((0..1000).map(|_| write(&line)).sum::<isize>() + write(b"end")));
+        parent.receive::<()>();
+        parent.send(&(512 * rustix::fs::fstat(std::io::stderr()).unwrap().st_blocks));
     })
     .unwrap();
-    assert_eq!(child.receive(PATIENT), Ok(256));
-    assert_eq!(child.output(), "x".repeat(1 << 20));
+    assert_eq!(child.receive(PATIENT), Ok(1000 * 4096 + 3));
+    assert!(child.output() == "x".repeat((1 << 20) - 3) + "end");
+    child.send(&());
+    let held: u64 = child.receive(PATIENT).unwrap();
+    assert!(held <= 2 << 20, "it still takes {held} bytes");
 }
 
 #[test]

@@ -15,23 +15,24 @@
 mod port;
 
 use std::fs::File;
-use std::io::{self, Seek};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::panic::{self, AssertUnwindSafe};
 use std::time::{Duration, Instant};
 
+use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-pub use port::{MAX_MESSAGE_BYTES, Port};
+pub use port::Port;
 
 /// How often the watchdog looks at a silent child.
 const WATCH_INTERVAL: Duration = Duration::from_millis(20);
 
-/// How much of a child's output is kept. Its writes past this fail.
-const OUTPUT_BYTES: usize = 1 << 20;
+/// How much of the end of a child's output is kept.
+const OUTPUT_BYTES: u64 = 1 << 20;
 
 /// The status of a child whose body panicked, as for any Rust program.
 const PANICKED: i32 = 101;
@@ -109,7 +110,8 @@ impl Child {
     pub fn fork(body: impl FnOnce(&mut Port)) -> Result<Self, Lost> {
         let not_started = |error: io::Error| Lost::NotStarted(error.to_string());
         let (ours, theirs) = UnixStream::pair().map_err(not_started)?;
-        let output = output_file().map_err(not_started)?;
+        let output = memfd_create("output", MemfdFlags::CLOEXEC);
+        let output = File::from(output.map_err(|errno| not_started(errno.into()))?);
         let parent = std::process::id();
         // SAFETY: see the module's comment. The child never returns from here.
         match unsafe { libc::fork() } {
@@ -156,6 +158,7 @@ impl Child {
     /// The next message if it comes within about `time`, for a caller with several children.
     pub fn poll<T: DeserializeOwned>(&mut self, time: Duration) -> Result<Option<T>, Lost> {
         let mut message = self.port.poll(time);
+        self.drop_old_output();
         // Another process may hold its end of the port, so silence doesn't mean that it lives.
         if matches!(message, Ok(None)) && self.has_ended() {
             // It may have sent its last words since.
@@ -170,18 +173,31 @@ impl Child {
         }
     }
 
-    /// What it has written to its standard output and error so far.
+    /// The end of what it has written to its standard output and error so far.
     pub fn output(&self) -> String {
-        // The child shares our position in the file.
-        let written = (&self.output).stream_position().unwrap_or(0) as usize;
-        let mut bytes = vec![0; written.min(OUTPUT_BYTES)];
-        let read = self.output.read_at(&mut bytes, 0).unwrap_or(0);
-        let text = String::from_utf8_lossy(&bytes[..read]);
-        text.trim_end_matches('\0').to_owned()
+        let mut bytes = vec![0; OUTPUT_BYTES as usize];
+        let read = self.output.read_at(&mut bytes, self.old_output());
+        String::from_utf8_lossy(&bytes[..read.unwrap_or(0)]).into_owned()
+    }
+
+    /// How many bytes of its output come before those that are kept.
+    fn old_output(&self) -> u64 {
+        let written = self.output.metadata().map_or(0, |file| file.len());
+        written.saturating_sub(OUTPUT_BYTES)
+    }
+
+    /// Its writes must not fail in place of this: `eprintln!` would panic over that, and
+    /// code that only logs a lot would be reported as a crash.
+    fn drop_old_output(&self) {
+        let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        if let old @ 1.. = self.old_output() {
+            // A failure only costs memory, until the child is dropped.
+            let _ = fallocate(&self.output, hole, 0, old);
+        }
     }
 
     /// The processor time that it has used, or 0 once it has gone.
-    pub fn cpu_time(&self) -> Duration {
+    fn cpu_time(&self) -> Duration {
         // SAFETY: zeroes are a valid `timespec`, and both pointers are to locals.
         unsafe {
             let (mut clock, mut time) = (0, std::mem::zeroed::<libc::timespec>());
@@ -258,21 +274,6 @@ impl Drop for Child {
     fn drop(&mut self) {
         self.kill(Lost::Hung);
     }
-}
-
-/// A file in memory that can't grow past [`OUTPUT_BYTES`].
-fn output_file() -> io::Result<File> {
-    let flags = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING;
-    // SAFETY: the name ends with a NUL, and nothing else owns the new descriptor.
-    let file = match unsafe { libc::memfd_create(c"output".as_ptr(), flags) } {
-        -1 => return Err(io::Error::last_os_error()),
-        // SAFETY: as above.
-        fd => unsafe { File::from_raw_fd(fd) },
-    };
-    file.set_len(OUTPUT_BYTES as u64)?;
-    // SAFETY: this command takes a number.
-    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, libc::F_SEAL_GROW) };
-    Ok(file)
 }
 
 /// The first thing that a child does.

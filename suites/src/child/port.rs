@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 /// The longest message. Foreign code shares the sender's process, and may write anything.
-pub const MAX_MESSAGE_BYTES: usize = 64 << 20;
+const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
 /// How long a reader may take no bytes, as when it is stopped, before a message is cut short.
 const SEND_LIMIT: Duration = Duration::from_secs(60);
