@@ -30,13 +30,14 @@ use std::time::Duration;
 
 use ginproof_seams::hip::Hip;
 
-pub use probe::Probe;
+pub(crate) use probe::Probe;
 pub use source::{Identity, Source};
 pub use verdict::{CaseResult, Checked, Problem, Standing};
 
+use self::flaw::Stop;
 use self::rank::Rank;
 use crate::child::Lost;
-use crate::worker::{Cause, Team};
+use crate::worker::{Cause, Halt, Team};
 
 /// Finds the GPU runtime, in a worker. The error says why there is none.
 pub type FindGpu = fn() -> Result<Arc<dyn Hip>, String>;
@@ -101,7 +102,9 @@ pub fn check(
     mut on_case: impl FnMut(usize, usize),
 ) -> Result<Checked, Error> {
     let cases = cases::select(options.case.as_deref()).map_err(Error::BadInput)?;
-    let mut checked = Checked::of(identify(team, source, options)?, team.size());
+    let identified = identify(team, source, options)?;
+    let mut checked = Checked::of(identified.as_ref().ok().cloned(), team.size());
+    let mut death = identified.err();
     for (done, case) in cases.iter().enumerate() {
         on_case(done, cases.len());
         if checked.is_unusable() {
@@ -113,30 +116,38 @@ pub fn check(
             timeout,
             ..options.clone()
         };
-        let outcome = team.run(timeout, |worker| Rank::run(worker, source, &options, case));
-        checked.judge(case, outcome.err(), timeout)?;
+        let job = |worker: &_| Rank::run(worker, source, &options, case);
+        let halt = death.take().or_else(|| team.run(timeout, job).err());
+        checked.judge(case, halt, timeout)?;
     }
     Ok(checked)
 }
 
-/// Loads the library on every rank. If that crashes, the first case will say so.
+/// Loads the library on every rank. A crash or a hang there is the first case's, since it
+/// may not come again.
 fn identify(
     team: &mut Team,
     source: &Source,
     options: &Options,
-) -> Result<Option<Identity>, Error> {
-    match team.run(options.timeout, |worker| {
+) -> Result<Result<Identity, Halt<Stop>>, Error> {
+    let identified = team.run(options.timeout, |worker| {
         source.identify(worker.trail(), options)
-    }) {
-        Ok(identities) => Ok(identities.into_iter().next()),
-        Err(halt) => match halt.cause {
-            Cause::Failed(why) => Err(Error::BadInput(why)),
-            Cause::Lost(Lost::NotStarted(_)) => Err(Error::CouldNotRun(halt.to_string())),
-            // The dynamic loader maps what the headers promise, and doesn't check.
-            Cause::Lost(Lost::Crashed(libc::SIGBUS)) => Err(Error::BadInput(format!(
-                "cannot load the plugin, whose file may be cut short: {halt}"
-            ))),
-            Cause::Lost(_) => Ok(None),
-        },
+    });
+    let halt = match identified {
+        Ok(mut identities) => return Ok(Ok(identities.swap_remove(0))),
+        Err(halt) => halt,
+    };
+    match halt.cause {
+        Cause::Failed(why) => Err(Error::BadInput(why)),
+        Cause::Lost(Lost::NotStarted(_)) => Err(Error::CouldNotRun(halt.to_string())),
+        // The dynamic loader maps what the headers promise, and doesn't check.
+        Cause::Lost(Lost::Crashed(libc::SIGBUS)) => Err(Error::BadInput(format!(
+            "cannot load the plugin, whose file may be cut short: {halt}"
+        ))),
+        Cause::Lost(lost) => Ok(Err(Halt {
+            rank: halt.rank,
+            cause: Cause::Lost(lost),
+            scenes: halt.scenes,
+        })),
     }
 }

@@ -39,7 +39,7 @@ pub struct Identity {
 
 impl Source {
     /// The table that NCCL would take. It runs the library's code, so call it in a worker.
-    pub fn table(&self, trail: &Trail) -> Result<AnyTable, LoadError> {
+    pub(crate) fn table(&self, trail: &Trail) -> Result<AnyTable, LoadError> {
         Ok(self.tables(trail)?[0])
     }
 

@@ -125,7 +125,7 @@ impl Checked {
         let on_rank = |text: &str| format!("rank {}: {text}", halt.rank);
         let (rule, fails, message, sameness) = match &halt.cause {
             Cause::Lost(Lost::NotStarted(why)) => return Err(Error::CouldNotRun(why.clone())),
-            // It did so on being loaded before any case, too.
+            // It did so on being loaded, before any case.
             Cause::Lost(lost) if self.plugin.is_none() => {
                 self.unusable = true;
                 (Rule::Documented(1), true, halt.describe(lost), None)

@@ -38,7 +38,7 @@ pub use crate::plugin::Error;
 use self::life::Sweep;
 use self::subject::{Identity, Stop};
 use crate::child::Lost;
-use crate::worker::{Cause, Team};
+use crate::worker::{Cause, Halt, Team};
 
 /// Loading a library is no step of a case, and may be slow.
 const LOAD_LIMIT: Duration = Duration::from_secs(60);
@@ -51,7 +51,7 @@ pub fn run(
     mut on_case: impl FnMut(usize, usize),
 ) -> Result<Swept, Error> {
     let cases = options.select()?;
-    let identity = identify(launched.as_deref_mut(), &options.subject)?;
+    let (identity, mut death) = identify(launched.as_deref_mut(), &options.subject)?;
     let shapes = options.shapes(launched.as_ref().map(|team| team.size()), identity.gpus)?;
     let mut swept = Swept::of(&identity);
     let mut on_case = |done| on_case(done, shapes.len() * cases.len());
@@ -76,6 +76,9 @@ pub fn run(
                     None if failures >= options.max_failures => {
                         let why = format!("the limit on failures, {failures}, was reached");
                         swept.skip(&sweep, sweep.cases, &why);
+                    }
+                    None if let Some(halt) = death.take() => {
+                        swept.fail(&sweep, &sweep.cases[0], Duration::ZERO, &halt);
                     }
                     None => attempt(team, &sweep, &mut swept, &mut on_case)?,
                 }
@@ -121,19 +124,28 @@ fn attempt(
     Ok(())
 }
 
-/// Loads the subject in a worker, for the parent must never start a GPU runtime. If that
-/// crashes, the first case will say so.
-fn identify(launched: Option<&mut Team>, subject: &Subject) -> Result<Identity, Error> {
+/// Loads the subject in a worker, for the parent must never start a GPU runtime. A crash or
+/// a hang there is the first case's, since it may not come again.
+fn identify(
+    launched: Option<&mut Team>,
+    subject: &Subject,
+) -> Result<(Identity, Option<Halt<Stop>>), Error> {
     let mut alone = Team::local(1);
-    let team = launched.unwrap_or(&mut alone);
-    match team.run(LOAD_LIMIT, |worker| subject.identify(worker.trail())) {
-        Ok(mut identities) => Ok(identities.swap_remove(0)),
+    let identified = launched.unwrap_or(&mut alone).run(LOAD_LIMIT, |worker| {
+        let _step = worker.trail().enter("init");
+        subject.identify(worker.trail())
+    });
+    match identified {
+        Ok(mut identities) => Ok((identities.swap_remove(0), None)),
         Err(halt) => match halt.cause {
             Cause::Failed(Stop::NotRun(why)) | Cause::Lost(Lost::NotStarted(why)) => {
                 Err(Error::CouldNotRun(why))
             }
             Cause::Failed(Stop::Failed(_, why)) => Err(Error::BadInput(why)),
-            Cause::Lost(_) => Ok(subject.named("a library that dies as it loads".into(), None)),
+            Cause::Lost(_) => {
+                let name = "a library that dies as it loads".into();
+                Ok((subject.named(name, None), Some(halt)))
+            }
         },
     }
 }

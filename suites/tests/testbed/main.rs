@@ -3,6 +3,7 @@
 mod blind_spots;
 mod deaths;
 mod filters;
+mod loading;
 mod numbers;
 mod slices;
 
