@@ -1,7 +1,7 @@
 //! How the processes of one launcher find each other, without linking to MPI.
 //!
 //! Rank 0 listens on a TCP port, and leaves an invitation in a file that only its user
-//! can read. The file goes as soon as all have come.
+//! can read. The file goes as soon as all have come, or the wait is interrupted.
 
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempPath};
 
+use super::interrupts::Interrupts;
 use super::message::{ABSENCE, wait_for_any};
 use crate::child::Port;
 
@@ -43,6 +44,12 @@ struct Invitation {
     host: String,
     port: u16,
     token: [u64; 2],
+}
+
+/// An invitation in its file. The file goes first, so no interrupt leaves it behind.
+struct Posted {
+    _file: TempPath,
+    interrupts: Interrupts,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -82,9 +89,11 @@ impl Meeting {
             port: listener.local_addr()?.port(),
             token: [0, 1].map(|half| RandomState::new().hash_one(half)),
         };
-        let _file = self
-            .post(&invitation)
-            .map_err(failed_to("write", self.file.display()))?;
+        let post = || {
+            let posted = self.post(&invitation);
+            posted.map_err(failed_to("write", self.file.display()))
+        };
+        let mut posted = post()?;
 
         let (mut seats, mut strangers): (Vec<_>, Vec<Port>) =
             ((1..self.size).map(|_| None).collect(), Vec::new());
@@ -92,6 +101,11 @@ impl Meeting {
         while let Some(missing) = seats.iter().position(Option::is_none) {
             if started.elapsed() > self.patience {
                 return Err(self.gave_up(format!("rank {}", missing + 1)));
+            }
+            if posted.interrupts.have_come() {
+                drop(posted);
+                // We are still here, so the signal was ignored or handled.
+                posted = post()?;
             }
             wait_for_any(strangers.iter().map(Port::as_fd).chain([listener.as_fd()]));
             strangers.extend(listener.accept().and_then(|(caller, _)| port_over(caller)));
@@ -171,11 +185,13 @@ impl Meeting {
     }
 
     /// Writes the file all at once. It is removed when the result is dropped.
-    fn post(&self, invitation: &Invitation) -> io::Result<TempPath> {
+    fn post(&self, invitation: &Invitation) -> io::Result<Posted> {
+        let interrupts = Interrupts::hold();
         let mut draft = NamedTempFile::new_in(self.folder())?;
         draft.write_all(&serde_json::to_vec(invitation)?)?;
         draft.persist(&self.file)?;
-        TempPath::try_from_path(&self.file)
+        let _file = TempPath::try_from_path(&self.file)?;
+        Ok(Posted { _file, interrupts })
     }
 
     fn folder(&self) -> &Path {

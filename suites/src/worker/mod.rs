@@ -23,6 +23,7 @@
 
 mod halt;
 mod hub;
+mod interrupts;
 mod meeting;
 mod message;
 mod process;

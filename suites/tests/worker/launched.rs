@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use ginproof_suites::child::{Child, Patience};
+use ginproof_suites::child::{Child, Lost, Patience};
 use ginproof_suites::worker::{Meeting, Team, Worker};
 use tempfile::tempdir;
 
@@ -20,6 +20,29 @@ fn launch(folder: &Path, rank: u32, size: u32, program: impl Fn(Team) -> String)
 
 fn results<const N: usize>(processes: [Child; N]) -> [String; N] {
     processes.map(|mut process| process.receive(Patience::DEFAULT).unwrap())
+}
+
+fn wait_for(file: &Path) {
+    let started = std::time::Instant::now();
+    while !file.exists() {
+        assert!(started.elapsed() < PATIENT);
+        std::thread::yield_now();
+    }
+}
+
+/// Rank 0 of 2, which has been sent `signal` while it waited for the other.
+fn signalled_hub(folder: &Path, signal: i32) -> Child {
+    let meeting = Meeting::new(0, 2, folder.join("invitation"));
+    let mut hub = Child::fork(|test| {
+        test.send(&std::process::id());
+        test.send(&sum_of_ranks(Team::meet(&meeting).unwrap()));
+    })
+    .unwrap();
+    let pid = hub.receive(Patience::DEFAULT).unwrap();
+    wait_for(&meeting.file);
+    // SAFETY: it is our child, and is not yet reaped.
+    unsafe { libc::kill(pid, signal) };
+    hub
 }
 
 fn sum_of_ranks(mut team: Team) -> String {
@@ -93,11 +116,7 @@ fn a_caller_without_the_token_takes_no_seat() {
     let folder = tempdir().unwrap();
     let file = folder.path().join("invitation");
     let hub = launch(folder.path(), 0, 2, sum_of_ranks);
-    let started = std::time::Instant::now();
-    while !file.exists() {
-        assert!(started.elapsed() < PATIENT);
-        std::thread::yield_now();
-    }
+    wait_for(&file);
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let invitation: serde_json::Value =
         serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
@@ -105,6 +124,23 @@ fn a_caller_without_the_token_takes_no_seat() {
         || std::net::TcpStream::connect(format!("127.0.0.1:{}", invitation["port"])).unwrap();
     let (_silent, mut wrong) = (call(), call());
     writeln!(wrong, r#"{{"token":[1,2],"rank":1,"terms":""}}"#).unwrap();
+    let spoke = launch(folder.path(), 1, 2, sum_of_ranks);
+    assert_eq!(results([hub, spoke]), ["[1, 1] true", "[1, 1] false"]);
+}
+
+#[test]
+fn the_invitation_goes_with_a_rank_0_that_is_terminated() {
+    let folder = tempdir().unwrap();
+    let end = signalled_hub(folder.path(), libc::SIGTERM).receive::<()>(Patience::DEFAULT);
+    assert_eq!(end, Err(Lost::Crashed(libc::SIGTERM)));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+/// A child ignores Ctrl-C.
+#[test]
+fn a_signal_that_is_ignored_does_not_end_the_meeting() {
+    let folder = tempdir().unwrap();
+    let hub = signalled_hub(folder.path(), libc::SIGINT);
     let spoke = launch(folder.path(), 1, 2, sum_of_ranks);
     assert_eq!(results([hub, spoke]), ["[1, 1] true", "[1, 1] false"]);
 }
