@@ -192,3 +192,20 @@ fn a_call_that_fails_is_named(#[values(Single, Multi)] processes: Processes) {
         "{problem}"
     );
 }
+
+/// With that variable the windows never free their flat range (A4).
+#[rstest]
+fn a_leak_is_caught_once_the_communicators_have_gone(
+    #[values(Single, Multi)] processes: Processes,
+) {
+    let swept = run_with(
+        options(2, processes, "Gather.u8.n1.in-place.graph"),
+        |moment| {
+            if moment.step == Step::Init {
+                set_in_worker("NCCL_CUMEM_SKIP_FREE", "1");
+            }
+        },
+    );
+    let [problem] = problems(&swept).try_into().unwrap();
+    assert!(problem.starts_with("unclean: leak: va#"), "{problem}");
+}

@@ -1,0 +1,54 @@
+//! The limits of a trace, as `docs/traces.md` states them.
+
+use std::path::Path;
+
+use ginproof_suites::trace::{Trace, TraceError};
+use rstest::rstest;
+use serde_json::{Value, json};
+
+/// Parses a trace whose setup is the smallest, but for `changes`.
+fn parse(changes: &Value) -> Result<Trace, TraceError> {
+    let mut setup = json!({
+        "format": 1, "ranks": 1, "contexts": 1, "signals": 0, "counters": 0, "backend_version": 1,
+        "max_recvs": 1, "queue_size": 1, "poll_batch": 1, "flush_returns_request": true,
+    });
+    let fields = setup.as_object_mut().unwrap();
+    fields.extend(changes.as_object().unwrap().clone());
+    let tick = json!({"tick": {"calls": [], "consumed": [], "counters": []}});
+    Trace::parse(&format!("{}\n{tick}", json!({ "setup": setup })))
+}
+
+#[rstest]
+#[case::ranks("ranks", json!({"ranks": 4096}), "ranks is 4097")]
+#[case::contexts("contexts", json!({"contexts": 256}), "contexts is 257")]
+#[case::max_recvs("max_recvs", json!({"max_recvs": 1024}), "max_recvs is 1025")]
+#[case::signals("signals", json!({"contexts": 2, "signals": 1 << 19}), "x signals is 1048578")]
+#[case::counters("counters", json!({"contexts": 2, "counters": 1 << 19}), "x counters is 1048578")]
+#[case::slots("contexts", json!({"contexts": 32, "ranks": 4096, "queue_size": 32}), "x queue_size is 4325376")]
+#[case::default_queue("ranks", json!({"ranks": 128, "max_recvs": 1024, "queue_size": -1}), "x queue_size is 4227072")]
+fn a_setup_may_reach_a_limit_and_not_pass_it(
+    #[case] field: &str,
+    #[case] mut at_limit: Value,
+    #[case] complaint: &str,
+) {
+    parse(&at_limit).unwrap();
+    at_limit[field] = (at_limit[field].as_u64().unwrap() + 1).into();
+    let refusal = parse(&at_limit).unwrap_err().to_string();
+    assert!(refusal.contains(complaint), "{refusal}");
+}
+
+#[rstest]
+fn a_count_of_zero_is_refused(#[values("ranks", "contexts", "max_recvs")] field: &str) {
+    let refusal = parse(&json!({ field: 0 })).unwrap_err().to_string();
+    assert!(refusal.contains(&format!("{field} is 0;")), "{refusal}");
+}
+
+#[test]
+fn a_file_past_256_mib_is_refused_and_so_is_one_that_never_ends() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    file.as_file().set_len((256 << 20) + 1).unwrap();
+    for path in [file.path(), Path::new("/dev/zero")] {
+        let refusal = Trace::open(path).unwrap_err().to_string();
+        assert_eq!(refusal, "it is larger than the limit of 256 MiB");
+    }
+}
