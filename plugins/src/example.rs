@@ -17,6 +17,15 @@ use crate::handles::Handles;
 
 /// A plugin that behaves as RCCL's example does: it moves no data and contacts no
 /// peer, and every request is done at once. It shows what a proxy submits.
+///
+/// ```
+/// use ginproof_plugins::Example;
+/// use ginproof_seams::rma::Rma;
+///
+/// let example = Example::default();
+/// assert_eq!(example.devices(), Ok(1));
+/// assert_eq!(example.counts().operations, 0);
+/// ```
 #[derive(Debug, Default)]
 pub struct Example {
     handles: Handles,
@@ -26,6 +35,7 @@ pub struct Example {
 
 /// What an [`Example`] has been asked to do. Flushes are not counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Counts {
     /// Puts, puts with a signal, and gets.
     pub operations: u64,

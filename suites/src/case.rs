@@ -16,8 +16,7 @@ pub struct Case {
     pub name: String,
     /// The ids of the rules that it checks.
     pub rules: &'static [&'static str],
-    /// What it does.
-    pub body: Body,
+    pub(crate) body: Body,
 }
 
 /// The code of a [`Case`].
@@ -42,6 +41,7 @@ impl Body {
 }
 
 /// What came of a case.
+#[doc(hidden)]
 #[derive(Clone, Debug)]
 pub enum Outcome {
     /// A plain case ran.
@@ -108,6 +108,7 @@ impl Case {
 
     /// Runs the case in this process, on rigs from `fresh_rig`. A sweep tries every
     /// fault, or `only` that one.
+    #[doc(hidden)]
     pub fn run(&self, only: Option<Fault>, fresh_rig: impl Fn() -> Rig) -> Outcome {
         let mut reason = None;
         let mut run = |fault| {

@@ -2,27 +2,46 @@
 //!
 //! A case is written once, in [`cases!`]. It is a test in its unit's binary, and an
 //! entry in a list that `ginproof check` runs on our own code or on a released library.
+//! [`proxy`] has what a microtest of the proxy uses.
+//!
+//! What these pages don't show is public only for the `ginproof` program and this
+//! workspace's tests. It is no part of the API, and may change in any release.
 
 // The files of cases are compiled here and into the test binaries, under one name.
 extern crate self as ginproof_suites;
 
+pub mod proxy;
+
+#[doc(hidden)]
 pub mod check;
+#[doc(hidden)]
 pub mod child;
 #[cfg(feature = "hw")]
+#[doc(hidden)]
 pub mod gpu;
+#[doc(hidden)]
 pub mod hip;
+#[doc(hidden)]
 pub mod memory;
+#[doc(hidden)]
 pub mod plugin;
-pub mod proxy;
+#[doc(hidden)]
 pub mod testbed;
+#[doc(hidden)]
 pub mod trace;
 #[cfg(feature = "hw")]
+#[doc(hidden)]
 pub mod verbs;
+#[doc(hidden)]
 pub mod worker;
 
 mod case;
 mod library;
 
+#[doc(hidden)]
 pub use ginproof_fakes as fakes;
 
-pub use case::{Body, Case, NotRun, Outcome, Swept};
+#[doc(hidden)]
+pub use case::Outcome;
+use case::{Body, NotRun};
+pub use case::{Case, Swept};

@@ -57,7 +57,7 @@ const MAX_RECVS: i32 = 8;
 /// let (listener, address) = shm.listen(0)?;
 /// let coll = shm.connect(listener, &[address], 0, None)?;
 /// shm.close_listener(listener)?;
-/// shm.close_coll(coll)?;
+/// assert_eq!(shm.close_coll(coll), Ok(()));
 /// # Ok::<(), ginproof_seams::Status>(())
 /// ```
 #[derive(Default)]

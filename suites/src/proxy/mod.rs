@@ -2,14 +2,32 @@
 //!
 //! A case sees only plugin calls and published memory, so it runs unchanged on our
 //! proxy and on a released library's.
+//!
+//! ```
+//! use ginproof_suites::proxy::prelude::*;
+//!
+//! let rig = Rig::new();
+//! let mut ctx = rig.context(Config::default());
+//! let [request] = ctx.issue(PEER, [put(8)]);
+//! assert_eq!(ctx.gpu().consumed(PEER), 0);
+//! rig.nic().complete(request);
+//! ctx.tick();
+//! assert_eq!(ctx.gpu().consumed(PEER), 1);
+//! ```
 
 mod cases;
 mod session;
 mod subject;
 
-pub use cases::all as cases;
 pub use session::{Connection, Drive, PEER, RANKS, Registered, Session};
-pub use subject::{Feature, Own, Subject};
+pub use subject::Feature;
+
+// For `ginproof check` and this workspace's tests, and no part of the API.
+#[doc(hidden)]
+pub use {
+    cases::all as cases,
+    subject::{Own, Subject},
+};
 
 /// What a proxy microtest uses.
 pub mod prelude {

@@ -23,9 +23,15 @@ pub const PEER: u32 = 2;
 /// The newest layout that [`Config::default`] asks for.
 const NEWEST_LAYOUT: i32 = 3;
 
+/// Keeps [`Drive`] to the rig, so that it can gain methods.
+pub trait Sealed {}
+
+impl Sealed for Rig {}
+
 /// Drives a proxy on a [`Rig`]. The methods that return no `Result` panic on failure.
-pub trait Drive {
-    /// Makes `subject` the proxy under test, in place of our own.
+pub trait Drive: Sealed {
+    /// Makes `subject` the proxy under test, in place of our own. It is no part of the API.
+    #[doc(hidden)]
     fn set_subject(&self, subject: Arc<dyn Subject>);
 
     /// Whether the proxy has `feature`.

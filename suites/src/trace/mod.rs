@@ -8,6 +8,6 @@ mod read;
 mod script;
 
 pub use format::{Call, Hex, Line, Place, Post, Setup, SignalOp, Tick, Window};
-pub use play::{Difference, Player, ReplayError, replay};
-pub use read::{FORMAT, MAX_BYTES, Trace, TraceError};
+pub use play::{Difference, ReplayError, replay};
+pub use read::{Trace, TraceError};
 pub use script::Script;

@@ -11,7 +11,7 @@ use super::format::{Line, Setup};
 pub const FORMAT: u32 = 1;
 
 /// The largest trace file that is read.
-pub const MAX_BYTES: u64 = 256 << 20;
+const MAX_BYTES: u64 = 256 << 20;
 
 const MAX_RANKS: u32 = 4096;
 const MAX_CONTEXTS: u32 = 256;
@@ -38,7 +38,7 @@ pub enum TraceError {
     /// It could not be read.
     #[error(transparent)]
     Io(#[from] std::io::Error),
-    /// It is past [`MAX_BYTES`].
+    /// It is past the limit on size.
     #[error("it is larger than the limit of {} MiB", MAX_BYTES >> 20)]
     TooLarge,
     /// It is neither UTF-8 nor UTF-16 with a byte-order mark.

@@ -6,7 +6,9 @@ use ginproof_fakes::gpu::{Gfd, flush, get, put, put_inline, va_signal_add, va_si
 use ginproof_seams::Status;
 use ginproof_seams::rma::Mr;
 
-use super::{FORMAT, Hex, Line, Player, Post, Setup, Trace};
+use super::play::Player;
+use super::read::FORMAT;
+use super::{Hex, Line, Post, Setup, Trace};
 use crate::proxy::Feature;
 
 /// The inputs of a run. Any step can be left out, and the rest is still a valid run.

@@ -1,7 +1,7 @@
 //! The plugin that only counts.
 
 use ginproof_fakes::Rig;
-use ginproof_plugins::{Counts, Example};
+use ginproof_plugins::Example;
 use ginproof_seams::abi::export::Plugin;
 use ginproof_seams::os::Fd;
 use ginproof_seams::rma::*;
@@ -91,13 +91,8 @@ fn data_operations_are_counted_and_done_at_once() {
         requests.map(|request| example.test(Coll(1), request)),
         [Ok(true); 4]
     );
-    assert_eq!(
-        example.counts(),
-        Counts {
-            operations: 3,
-            hinted: 2
-        }
-    );
+    let counts = example.counts();
+    assert_eq!((counts.operations, counts.hinted), (3, 2));
 }
 
 #[rstest]
