@@ -3,7 +3,6 @@
 //! Nothing here allocates or locks.
 
 use std::mem::take;
-use std::ops::Range;
 use std::sync::atomic::Ordering::{self, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -130,12 +129,12 @@ impl Channel {
         }
         // Idle rings share a cache set, which still holds those that were read last. So
         // every other idle tick begins with these.
-        if take(&mut self.found_nothing) && !self.awaited.iter().rev().any(|&at| self.is_begun(at))
+        let mut peers = 0..self.awaited.len();
+        if take(&mut self.found_nothing) && self.next_posted_to(&mut peers.clone().rev()).is_none()
         {
             return Ok(());
         }
         self.found_nothing = true;
-        let mut peers = 0..self.rings.len();
         while let Some(peer) = self.next_posted_to(&mut peers) {
             self.found_nothing = false;
             self.drain(plugin, peer, batch)?;
@@ -173,14 +172,8 @@ impl Channel {
 
     /// Skips the `peers` whose next descriptor the GPU has not begun to write.
     #[inline]
-    fn next_posted_to(&self, peers: &mut Range<usize>) -> Option<usize> {
-        let mut awaited = self.awaited[peers.clone()].iter();
-        peers.nth(awaited.position(|&at| self.is_begun(at))?)
-    }
-
-    #[inline]
-    fn is_begun(&self, position: usize) -> bool {
-        slot::is_written(self.slots[position][0].load(Relaxed))
+    fn next_posted_to(&self, peers: &mut impl Iterator<Item = usize>) -> Option<usize> {
+        peers.find(|&peer| slot::is_written(self.slots[self.awaited[peer]][0].load(Relaxed)))
     }
 
     #[cold]

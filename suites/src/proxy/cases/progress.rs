@@ -242,6 +242,18 @@ cases!(
         );
     }
 
+    #[rules(P10)]
+    fn a_descriptor_goes_in_the_next_tick_however_many_were_idle(rig: &Rig) {
+        let mut ctx = rig.context(rig.config());
+        for idle in 1..=3 {
+            for peer in 0..RANKS {
+                (0..idle).for_each(|_| assert_eq!(ctx.tick(), []));
+                ctx.gpu().post(peer, put(8));
+                assert_eq!(ctx.tick().len(), 1, "to {peer}, after {idle} idle ticks");
+            }
+        }
+    }
+
     #[rules(P12)]
     fn an_idle_tick_only_progresses_the_plugin_once(rig: &Rig) {
         let mut ctx = rig.context(rig.config().contexts(3));
