@@ -2,6 +2,7 @@
 //!
 //! Nothing here allocates or locks.
 
+use std::hint::cold_path;
 use std::mem::take;
 use std::sync::atomic::Ordering::{self, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -125,6 +126,8 @@ impl Channel {
     #[inline]
     pub fn tick<R: Rma + ?Sized>(&mut self, plugin: &Plugin<R>, batch: u64) -> Result<(), Error> {
         if !self.busy.is_empty() {
+            // Not rare, but an idle tick would notice a jump, and a busy one doesn't.
+            cold_path();
             self.reap(plugin)?;
         }
         // Idle rings share a cache set, which still holds those that were read last. So
