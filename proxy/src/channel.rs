@@ -43,8 +43,8 @@ pub(crate) struct Channel {
     awaited: Vec<usize>,
     /// The peers whose rings hold slots. It has room for all, so it never grows.
     busy: Vec<usize>,
-    /// Whether the last tick looked at the rings from first to last, and found nothing.
-    found_nothing: bool,
+    /// Whether the next tick expects idle rings, and first looks from the last to the first.
+    looks_back: bool,
 }
 
 pub(crate) struct Targets {
@@ -112,7 +112,7 @@ impl Channel {
         Self {
             awaited: awaited.collect(),
             busy: Vec::with_capacity(rings.len()),
-            found_nothing: false,
+            looks_back: true,
             slots,
             rings,
             targets,
@@ -133,13 +133,12 @@ impl Channel {
         // Idle rings share a cache set, which still holds those that were read last. So
         // every other idle tick begins with these.
         let mut peers = 0..self.awaited.len();
-        if take(&mut self.found_nothing) && self.next_posted_to(&mut peers.clone().rev()).is_none()
-        {
+        if take(&mut self.looks_back) && self.next_posted_to(&mut peers.clone().rev()).is_none() {
             return Ok(());
         }
-        self.found_nothing = true;
+        self.looks_back = true;
         while let Some(peer) = self.next_posted_to(&mut peers) {
-            self.found_nothing = false;
+            self.looks_back = false;
             self.drain(plugin, peer, batch)?;
         }
         Ok(())
