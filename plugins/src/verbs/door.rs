@@ -178,3 +178,36 @@ fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     };
     result.map(Some).or_else(blocked)
 }
+
+// In a whole meeting, a mistake in these steps shows only as a wait that never ends.
+#[cfg(test)]
+mod tests {
+    use std::net::Ipv4Addr;
+    use std::sync::atomic::AtomicU32;
+
+    use super::*;
+
+    #[test]
+    fn a_wait_ends_at_the_abort_flag() {
+        static RAISED: AtomicU32 = AtomicU32::new(1);
+        let aborted = wait_for(&mut [], Some(&RAISED));
+        assert!(matches!(aborted, Err(Error::Aborted)));
+    }
+
+    #[test]
+    fn a_caller_has_finished_once_its_greeting_is_whole() {
+        let door = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let mut dialled = TcpStream::connect(door.local_addr().unwrap()).unwrap();
+        let (socket, greeting) = (door.accept().unwrap().0, Vec::new());
+        socket.set_nonblocking(true).unwrap();
+        let mut caller = Caller { socket, greeting };
+        let mut say = |bytes: &[u8]| {
+            dialled.write_all(bytes).unwrap();
+            wait_for(&mut [PollFd::new(&caller.socket, PollFlags::IN)], None).unwrap();
+            caller.has_finished()
+        };
+        assert!(!say(&7_u128.to_le_bytes()));
+        assert!(say(&3_u32.to_le_bytes()));
+        assert_eq!([7, 8].map(|token| caller.rank(token)), [Some(3), None]);
+    }
+}
