@@ -28,9 +28,10 @@ test: tools
 	cargo nextest run --workspace
 	cargo test --workspace --doc
 
-# What needs big downloads or system packages. ONLY=NAME runs scripts/real/NAME*.sh alone.
+# What needs big downloads or system packages. ONLY=NAME runs scripts/real/NAME*.sh alone,
+# and EXCEPT='NAME...' leaves those out.
 test-real: tools
-	@scripts/each.sh scripts/real/$(ONLY)*.sh
+	@scripts/each.sh $(filter-out $(EXCEPT:%=scripts/real/%%),$(wildcard scripts/real/$(ONLY)*.sh))
 
 # Needs an NVIDIA GPU.
 test-gpu:

@@ -2,6 +2,7 @@
 # Runs every script given, also after one has failed, and then names those that did.
 set -uo pipefail
 
+(($#)) || { echo "no script has such a name" >&2 && exit 2; }
 failed=()
 for script in "$@"; do
     echo "== $script" >&2

@@ -62,15 +62,19 @@ same_verdicts() {
     echo "$1 and $2 agree on all $(classes "$1" | wc -l) mutants" >&2
 }
 
-# side_by_side DIR TIMEOUT FLAG...: sweeps cold copies of DIR as DIR.woven, DIR.nextest and
-# DIR.fastest. The last is the cheapest way found to run cargo-mutants: cargo test, no doctests.
+# The ways to run cargo-mutants. The fastest found is on cargo test, without doctests;
+# NEXTEST_ONLY=1 leaves it out.
+peers=(nextest:--test-tool=nextest)
+[[ -n ${NEXTEST_ONLY:-} ]] || peers+=(fastest:--cargo-arg=--tests)
+
+# side_by_side DIR TIMEOUT FLAG...: sweeps cold copies of DIR as DIR.woven, and DIR.PEER for each peer.
 side_by_side() {
     local dir=$1 timeout=$2 peer
     shift 2
     measure "$dir.woven" "$ginproof" mutants --dir "$dir" --out "$dir.woven" "$@"
     # cargo-mutants sets no limit on memory by itself.
     local stock=(prlimit --data=$((${STOCK_GIB:-4} << 30)) cargo mutants --in-place --timeout "$timeout" "$@")
-    for peer in nextest:--test-tool=nextest fastest:--cargo-arg=--tests; do
+    for peer in "${peers[@]}"; do
         cp -a "$dir" "$dir.tree"
         measure "$dir.${peer%%:*}" "${stock[@]}" --dir "$dir.tree" --output "$dir.${peer%%:*}" "${peer#*:}"
         rm -rf "$dir.tree"
@@ -82,7 +86,7 @@ side_by_side() {
 print_ratios() {
     local name=$1 peer
     shift
-    for peer in nextest fastest; do
+    for peer in "${peers[@]%%:*}"; do
         awk -v name="mutants-$name-vs-$peer" '
             { if (FILENAME ~ /woven.cost$/) ours += $1; else theirs += $1 }
             END { printf "%s ratio=%.1f woven_cpu_s=%.1f stock_cpu_s=%.1f\n", name, theirs / ours, ours, theirs }

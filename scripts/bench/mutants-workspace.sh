@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # CPU time of cargo-mutants over ours on a shard of this workspace, from cold builds that include
 # the dependencies. Fails if a verdict differs. SHARD=K/N picks another shard; the ratio grows with
-# its size, since our one build is most of our time. cargo-mutants takes over an hour.
+# its size, since our one build is most of our time. cargo-mutants takes hours.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=../mutants-lib.sh
 source "$(dirname "$0")/../mutants-lib.sh"
