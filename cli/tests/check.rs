@@ -4,6 +4,8 @@
 #[path = "../../shims/tests/library/mock.rs"]
 mod mock;
 
+mod said;
+
 use std::path::Path;
 use std::process::Command;
 
@@ -15,20 +17,7 @@ const PINNED: &str = "--case=a_failure_to_stop_listening_is_reported";
 
 fn ginproof(folder: &Path, arguments: &[&str]) -> (i32, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ginproof"));
-    let output = command
-        .current_dir(folder)
-        .args(arguments)
-        .output()
-        .unwrap();
-    let text = if output.stdout.is_empty() {
-        output.stderr
-    } else {
-        output.stdout
-    };
-    (
-        output.status.code().unwrap(),
-        String::from_utf8(text).unwrap(),
-    )
+    said::by(command.current_dir(folder).args(arguments))
 }
 
 fn check(mock: &Mock, flags: &[&str]) -> (i32, String) {

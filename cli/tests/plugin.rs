@@ -1,5 +1,6 @@
 //! `ginproof check --plugin`, on the built-in plugin and on C that is built from the starter.
 
+mod said;
 mod starter;
 
 use std::process::{Command, Stdio};
@@ -21,18 +22,8 @@ fn command(folder: &TempDir, flags: &[&str]) -> Command {
     command
 }
 
-/// The exit status, and the standard output or else the error.
 fn check(folder: &TempDir, flags: &[&str]) -> (i32, String) {
-    let output = command(folder, flags).output().unwrap();
-    let text = if output.stdout.is_empty() {
-        output.stderr
-    } else {
-        output.stdout
-    };
-    (
-        output.status.code().unwrap(),
-        String::from_utf8(text).unwrap(),
-    )
+    said::by(&mut command(folder, flags))
 }
 
 #[test]

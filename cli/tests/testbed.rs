@@ -1,5 +1,6 @@
 //! `ginproof testbed`, on the built-in plugin and on C that is built from the starter.
 
+mod said;
 mod starter;
 
 use std::process::Command;
@@ -13,21 +14,11 @@ use crate::starter::starter_with;
 /// Where the starter writes what has arrived.
 const COPY: &str = "h->is_get ? bytes : m->bytes, h->size);";
 
-/// The exit status, and the standard output or else the error.
 fn shell(folder: &TempDir, line: &str) -> (i32, String) {
     let mut shell = Command::new("sh");
     let script = format!("ginproof() {{ \"$0\" \"$@\"; }}; export UT_TIMEOUT_US=120000000; {line}");
     shell.args(["-c", &script, env!("CARGO_BIN_EXE_ginproof")]);
-    let output = shell.current_dir(folder).output().unwrap();
-    let text = if output.stdout.is_empty() {
-        output.stderr
-    } else {
-        output.stdout
-    };
-    (
-        output.status.code().unwrap(),
-        String::from_utf8(text).unwrap(),
-    )
+    said::by(shell.current_dir(folder))
 }
 
 #[test]

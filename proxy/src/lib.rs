@@ -7,7 +7,30 @@
 //! [`Proxy`] listens, a [`Listener`] connects, and a [`Comm`] registers [`Window`]s
 //! and creates [`Context`]s. The same objects stand behind the traits of
 //! [`ginproof_seams::gin`], where errors become logs and status codes.
+//!
+//! ```
+//! use ginproof_fakes::Rig;
+//! use ginproof_fakes::gpu::{Gpu, put};
+//! use ginproof_proxy::Proxy;
+//! use ginproof_seams::gin::Config;
+//!
+//! let rig = Rig::new();
+//! let listener = Proxy::start(rig.nic(), rig.host()).listen(0)?;
+//! let comm = listener.connect(&[listener.address()], 0, None)?;
+//! let mut context = comm.create_context(&Config::default())?;
+//!
+//! let gpu = Gpu::attach(&rig, context.device_handle().contexts, 3, 0);
+//! gpu.post(0, put(8));
+//! context.progress()?;
+//! rig.nic().complete_all();
+//! context.progress()?;
+//! assert_eq!(gpu.consumed(0), 1);
+//! context.close()?;
+//! # Ok::<(), ginproof_proxy::Error>(())
+//! ```
 
+// No part of the API: it is public so that a model checker can run it.
+#[doc(hidden)]
 pub mod ring;
 
 mod channel;
