@@ -14,9 +14,11 @@ tar --create --directory "$repo" --exclude ./.git --exclude-caches-all --exclude
 cargo fetch --quiet --manifest-path workspace/Cargo.toml
 # Every Nth mutant, so that each unit has its share.
 sed -i '1i sharding = "round-robin"' workspace/mutants.toml
-listed=$(cargo mutants --dir workspace --workspace --list | wc -l)
+# cargo-mutants doesn't know the gate's units, and would add the plugins' libraries.
+units=(--package=ginproof-{gpucontext,memory,plugins,proxy})
+listed=$(cargo mutants --dir workspace "${units[@]}" --list | wc -l)
 shard=${SHARD:-0/$(((listed + 249) / 250))}
 
 # The fakes reserve address space that they never touch.
-STOCK_GIB=16 side_by_side workspace "${STOCK_TIMEOUT:-60}" --workspace --shard "$shard"
+STOCK_GIB=16 side_by_side workspace "${STOCK_TIMEOUT:-60}" "${units[@]}" --shard "$shard"
 print_ratios workspace-shard workspace
