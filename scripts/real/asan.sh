@@ -7,7 +7,7 @@ source "$(dirname "$0")/../lib.sh"
 cd "$repo"
 
 # The tests of proxy, memory and plugins are in suites.
-packages=()
+packages=(--package ginproof --features ginproof/hw)
 for crate in coverage fakes hip seams selftest shims suites; do
     packages+=(--package "ginproof-$crate")
 done
@@ -37,7 +37,13 @@ PATH=$target/asan/bin:$PATH
 GINPROOF_PLANT=1 expect 100 "AddressSanitizer: heap-use-after-free" \
     cargo nextest run "${build[@]}" --run-ignored only planted_fault
 
-# Most tests of coverage only wait for cargo, which is not ours to check.
+# Most tests of coverage and of the program only wait for cargo or cc, which are not ours to check.
 cargo nextest run "${build[@]}" --no-fail-fast --status-level slow \
-    --filterset 'not package(ginproof-coverage) or test(/^process::/)' "$@"
+    --filterset 'not (package(=ginproof) or package(ginproof-coverage)) or test(/^process::/)' "$@"
+
+# The program itself, and the binding of HIP on our fake library.
+checked=$target/asan/$host/debug/ginproof
+expect 0 "include/ginproof" "$checked" torture --export "$target/asan/hip"
+GINPROOF_HIP=devices=2 expect 0 "PASS" "$checked" check --runtime "$target/asan/hip/lib/libamdhip64.so"
+expect 0 "PASS" "$checked" replay suites/traces/*.jsonl
 echo "AddressSanitizer: ok"
