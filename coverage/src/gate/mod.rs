@@ -53,6 +53,8 @@ pub struct Options {
     pub scope: mutants::Options,
     /// The table under `profiles` that takes the place of `[workspace.metadata.ginproof]`.
     pub profile: Option<String>,
+    /// Judge every member in place of the configured units, unless `scope` names packages.
+    pub every_member: bool,
     /// Judge only what changed since this Git revision, in place of `scope.in_diff`.
     pub base: Option<String>,
     /// The other shards were launched with this one and share its `scope.out`, so each writes
@@ -67,6 +69,7 @@ impl Options {
             stages,
             scope,
             profile: None,
+            every_member: false,
             base: None,
             launched: false,
         }

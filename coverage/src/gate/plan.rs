@@ -32,7 +32,7 @@ impl<'a> Plan<'a> {
             chosen.insert(&*workspace.member(name, "--package")?.name);
         }
         let is_unit = |package: &Package| match chosen.is_empty() {
-            true => config.has_unit(&package.name),
+            true => options.every_member || config.has_unit(&package.name),
             false => chosen.contains(&*package.name),
         };
         let units: Vec<_> = workspace
@@ -99,7 +99,7 @@ impl<'a> Plan<'a> {
     fn runs_tests_of(&self, package: &Package) -> bool {
         let is_unit = self.units.iter().any(|unit| unit.name == package.name);
         match &self.config.test_packages {
-            // The list speaks for the configured units, not for another package that `-p` adds.
+            // The list speaks for the configured units, not for another package that a flag adds.
             Some(listed) => {
                 listed.contains(&package.name) || is_unit && !self.config.has_unit(&package.name)
             }

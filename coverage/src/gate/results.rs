@@ -60,7 +60,9 @@ impl Results {
             .iter()
             .flat_map(|file| path_flag("--config", file))
             .collect();
-        // A package that is no unit is swept only when it is named.
+        // A package that is no unit is swept only when a flag asks for it.
+        let every_member = options.every_member && scope.packages.is_empty();
+        sweep_flags.extend(every_member.then(|| "--workspace".into()));
         let packages = scope.packages.iter();
         sweep_flags.extend(packages.flat_map(|name| ["-p".into(), name.clone()]));
         sweep_flags.extend(scope.cap_lints.map(|cap| format!("--cap-lints={cap}")));

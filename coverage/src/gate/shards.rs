@@ -23,6 +23,7 @@ pub(super) fn fingerprint(
         env!("CARGO_PKG_VERSION"),
         options.stages,
         &options.profile,
+        options.every_member,
         changes,
         scope.cap_lints,
     )

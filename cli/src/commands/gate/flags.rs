@@ -29,9 +29,9 @@ pub struct Scope {
     #[arg(short, long, value_name = "NAME", help_heading = "Filters")]
     package: Vec<String>,
 
-    /// The default here, but a habit from Cargo
-    #[arg(long = "workspace", hide = true, conflicts_with = "package")]
-    _workspace: bool,
+    /// Judge every member, not only the configured units
+    #[arg(long, conflicts_with = "package", help_heading = "Filters")]
+    workspace: bool,
 
     /// Judge only the files that match
     #[arg(short, long, value_name = "GLOB", help_heading = "Filters")]
@@ -129,6 +129,7 @@ impl Scope {
         scope.no_default_features = self.no_default_features;
         let mut options = gate::Options::new(stages, scope);
         options.profile = self.profile;
+        options.every_member = self.workspace;
         options.base = self.base;
         options
     }

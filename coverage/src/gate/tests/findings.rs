@@ -68,6 +68,16 @@ fn a_replay_keeps_the_flags_that_decide_the_verdict() {
 }
 
 #[test]
+fn a_survivor_outside_the_units_is_replayed_on_every_member() {
+    let mut options = options(Stages::All);
+    options.every_member = true;
+    assert_eq!(
+        failing(&options).findings()[2].replay,
+        "ginproof mutants --workspace -F '^p/src/lib\\.rs:2:7:'"
+    );
+}
+
+#[test]
 fn features_are_not_mistaken_for_a_directory() {
     let mut options = options(Stages::All);
     options.scope.features = vec!["a".into()];

@@ -165,6 +165,15 @@ fn the_fingerprint_follows_code_and_settings_but_not_the_place_or_a_log() {
 }
 
 #[test]
+fn a_shard_of_every_member_does_not_pass_for_a_shard_of_the_units() {
+    let (sample, mut options) = (Sample::with_packages(&["p"]), options(Stages::All));
+    let of_units = shards::fingerprint(&options, &sample.workspace, None);
+    options.every_member = true;
+    let of_members = shards::fingerprint(&options, &sample.workspace, None);
+    assert_ne!(of_members, of_units);
+}
+
+#[test]
 fn a_rank_waits_until_the_others_have_left_their_directories() {
     let shared = TempDir::new().unwrap();
     let [own, other] = [0, 1].map(|index| Shard { index, count: 2 });

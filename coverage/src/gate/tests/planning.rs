@@ -17,6 +17,7 @@ fn sample(table: Value) -> Sample {
 /// From flags such as `-p x-one`.
 fn narrowed(flags: &str) -> Options {
     let mut options = options(Stages::Coverage);
+    options.every_member = flags == "--workspace";
     if let Some((flag, value)) = flags.split_once(' ') {
         match flag {
             "-p" => options.scope.packages.push(value.into()),
@@ -38,6 +39,7 @@ fn narrowed(flags: &str) -> Options {
 #[case(json!({"units": ["x-one"], "floors": {"one": 1}}), "-p x-idle", "idle", "x-idle")]
 #[case(json!({"units": ["x-one"], "test-packages": ["suites"]}), "", "one", "suites")]
 #[case(json!({"units": ["x-one"], "test-packages": ["suites"]}), "-p x-idle", "idle", "suites x-idle")]
+#[case(json!({"units": ["x-one"], "test-packages": ["suites"]}), "--workspace", "suites idle one two", "suites x-idle x-two")]
 #[case(json!({"units": ["x-one"], "profiles": {"b": {"units": ["x-idle"]}}}), "--profile b", "idle", "x-idle")]
 fn the_table_and_the_flags_pick_files_and_tests(
     #[case] table: Value,
