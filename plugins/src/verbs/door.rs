@@ -201,9 +201,14 @@ mod tests {
         let (socket, greeting) = (door.accept().unwrap().0, Vec::new());
         socket.set_nonblocking(true).unwrap();
         let mut caller = Caller { socket, greeting };
+        let patience = Timespec {
+            tv_sec: 30,
+            tv_nsec: 0,
+        };
         let mut say = |bytes: &[u8]| {
             dialled.write_all(bytes).unwrap();
-            wait_for(&mut [PollFd::new(&caller.socket, PollFlags::IN)], None).unwrap();
+            let mut socket = [PollFd::new(&caller.socket, PollFlags::IN)];
+            assert_eq!(poll(&mut socket, Some(&patience)), Ok(1));
             caller.has_finished()
         };
         assert!(!say(&7_u128.to_le_bytes()));
