@@ -5,7 +5,7 @@
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=../mutants-lib.sh
 source "$(dirname "$0")/../mutants-lib.sh"
-need_debian time
+need_debian jq time
 use_ginproof --release
 
 mkdir workspace
@@ -15,7 +15,8 @@ cargo fetch --quiet --manifest-path workspace/Cargo.toml
 # Every Nth mutant, so that each unit has its share.
 sed -i '1i sharding = "round-robin"' workspace/mutants.toml
 # cargo-mutants doesn't know the gate's units, and would add the plugins' libraries.
-units=(--package=ginproof-{gpucontext,memory,plugins,proxy})
+mapfile -t units < <(cargo metadata --manifest-path workspace/Cargo.toml --no-deps --format-version 1 |
+    jq --raw-output '"--package=" + .metadata.ginproof.units[]')
 listed=$(cargo mutants --dir workspace "${units[@]}" --list | wc -l)
 shard=${SHARD:-0/$(((listed + 249) / 250))}
 
