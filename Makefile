@@ -14,7 +14,9 @@ all:
 		for host in nccl rccl; do ln -sf $$file lib$$host-rma-$${file#libginproof_rma_}; done; \
 	done
 
+# The build has a line of its own so that it shows its progress: the first one takes minutes.
 tools:
+	@cargo build --package ginproof
 	@$(GINPROOF) doctor --install >/dev/null
 
 gate: tools
