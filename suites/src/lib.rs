@@ -27,6 +27,9 @@ pub mod memory;
 pub mod plugin;
 #[doc(hidden)]
 pub mod testbed;
+#[cfg(feature = "torture")]
+#[doc(hidden)]
+pub mod torture;
 #[doc(hidden)]
 pub mod trace;
 #[cfg(feature = "hw")]

@@ -7,14 +7,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
-use ginproof_hip::torture::{self, Aim, Ended, Problem, Torture};
-use ginproof_hip::{BadSettings, Settings};
+use ginproof_suites::torture::{self, Aim, BadSettings, Ended, Problem, Settings, Torture};
 
 use crate::flag;
 use crate::output::{Failure, Finding, Outcome, Report, shell_line};
 use crate::progress::Meter;
-
-static LIBRARY: &[u8] = ginproof_embed::include_cdylib!(ginproof_hip);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -65,19 +62,19 @@ fn settings(text: &str) -> Result<String, BadSettings> {
 }
 
 pub fn run(args: Args) -> Outcome {
-    if LIBRARY.is_empty() {
+    let Some(library) = torture::library() else {
         let cause = "this ginproof was built without its fake HIP library; build it with Cargo";
         return Err(Failure::could_not_run(cause));
-    }
+    };
     match &args.export {
-        Some(prefix) => export(prefix),
-        None => sweep(&args),
+        Some(prefix) => export(library, prefix),
+        None => sweep(library, &args),
     }
 }
 
-fn export(prefix: &Path) -> Outcome {
+fn export(library: &[u8], prefix: &Path) -> Outcome {
     let shown = prefix.display();
-    let library = ginproof_hip::export(LIBRARY, prefix)
+    let library = torture::export(library, prefix)
         .map_err(|error| Failure::could_not_run(format!("cannot export to {shown}: {error}")))?;
     let headers = prefix.join("include/ginproof");
     let body = format!(
@@ -90,7 +87,7 @@ fn export(prefix: &Path) -> Outcome {
         .with("headers", headers))
 }
 
-fn sweep(args: &Args) -> Outcome {
+fn sweep(library: &[u8], args: &Args) -> Outcome {
     let mut plan = Torture::default();
     plan.arguments.clone_from(&args.command);
     plan.program = plan.arguments.remove(0);
@@ -105,7 +102,7 @@ fn sweep(args: &Args) -> Outcome {
         let (status, output) = ginproof_coverage::run_at_most(command, limit)?;
         Ok(Ended { status, output })
     };
-    let report = plan.run(LIBRARY, &supervised, &progress);
+    let report = plan.run(library, &supervised, &progress);
     let report = report.map_err(|error| match error {
         torture::Error::Start { .. } | torture::Error::NoSuchCall(_) => Failure::bad_input(error),
         _ => Failure::could_not_run(error),

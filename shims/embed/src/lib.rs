@@ -12,7 +12,7 @@ use proc_macro::TokenStream;
 
 /// The bytes of the `cdylib` of the crate named, which must be an `rlib` too.
 ///
-/// For use in a program. They are empty under `cargo check`, which builds no library.
+/// They are empty under `cargo check`, which builds no library.
 #[doc(hidden)]
 #[proc_macro]
 pub fn include_cdylib(name: TokenStream) -> TokenStream {
