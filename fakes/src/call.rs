@@ -5,7 +5,8 @@ use ginproof_seams::hip::HipError;
 
 use crate::{Ledger, Show};
 
-/// The arguments of one seam method. [`fake_seam!`](crate::fake_seam) writes these.
+/// The arguments of one seam method. [`fake_seam!`](crate::fake_seam) writes these, and
+/// nothing else may.
 pub trait Call: Clone + Send + Sync + 'static {
     /// The method's name in the journal, such as `rma.put`.
     const NAME: &'static str;
@@ -14,6 +15,7 @@ pub trait Call: Clone + Send + Sync + 'static {
     type Reply: Reply;
 
     /// The arguments, for the journal.
+    #[doc(hidden)]
     fn show_arguments(&self, ledger: &Ledger) -> Vec<String>;
 }
 

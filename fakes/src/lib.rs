@@ -31,20 +31,24 @@
 
 pub mod allocator;
 pub mod bootstrap;
-pub mod exit;
 pub mod gpu;
-pub mod group;
-pub mod heap;
 pub mod hip;
 pub mod memory;
 pub mod os;
 pub mod params;
-pub mod registry;
 pub mod rma;
 
-// No part of the API: these are for ginproof's own shims and verbs plugin.
+// No part of the API: these are for ginproof's own shims and units.
+#[doc(hidden)]
+pub mod exit;
 #[doc(hidden)]
 pub mod front;
+#[doc(hidden)]
+pub mod group;
+#[doc(hidden)]
+pub mod heap;
+#[doc(hidden)]
+pub mod registry;
 #[doc(hidden)]
 pub mod verbs;
 

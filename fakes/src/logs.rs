@@ -13,10 +13,16 @@ use tracing::{Event, Level, Metadata, Subscriber, span};
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct LogLine {
-    /// Its level.
-    pub level: Level,
+    level: Level,
     /// Its message, and then any other fields.
     pub text: String,
+}
+
+impl LogLine {
+    /// Its level: `ERROR`, `WARN` or `INFO`.
+    pub fn level(&self) -> &'static str {
+        self.level.as_str()
+    }
 }
 
 /// What a rig has captured. It displays as one line an event, for snapshots.

@@ -91,12 +91,12 @@ impl Rig {
 
     /// The fake GPU runtime, allocators, parameters and operating system.
     pub fn host(&self) -> Host {
-        Host {
-            hip: self.fake::<FakeHip>(),
-            allocator: self.fake::<FakeAllocator>(),
-            params: self.fake::<FakeParams>(),
-            os: self.fake::<FakeOs>(),
-        }
+        Host::new(
+            self.fake::<FakeHip>(),
+            self.fake::<FakeAllocator>(),
+            self.fake::<FakeParams>(),
+            self.fake::<FakeOs>(),
+        )
     }
 
     /// The fake GPU runtime.

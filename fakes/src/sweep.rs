@@ -11,6 +11,7 @@ pub struct Run {
     /// Whether the scenario returned `Ok`.
     pub succeeded: bool,
     /// The armed calls that can fail, by number and name.
+    #[doc(hidden)]
     pub candidates: Vec<(usize, String)>,
     /// The calls that were failed. More than one means that the unit went on after
     /// the first, and failed again.

@@ -172,11 +172,11 @@ impl ShadowPool {
         if has_pools.trying_to("ask for memory pools")? == 0 {
             return Ok(Source::Malloc);
         }
-        let pool = hip.pool_create(PoolProperties {
+        let pool = hip.pool_create(PoolProperties::new(
             device,
-            handle_type: HandleType::None,
-            max_bytes: self.process.param(MAX_SIZE).max(0) as usize,
-        });
+            HandleType::None,
+            self.process.param(MAX_SIZE).max(0) as usize,
+        ));
         let pool = pool.trying_to("create a memory pool")?;
         Ok(Source::Pool(self.process.hold(pool)))
     }

@@ -197,6 +197,13 @@ typedef struct {
   RMA_LAST_SLOTS;
 } rma_v17;
 
+#undef RMA_FIRST_SLOTS
+#undef RMA_DEVICE_SLOTS
+#undef RMA_REGISTER_SLOTS
+#undef RMA_CLOSE_SLOTS
+#undef RMA_DATA_SLOTS
+#undef RMA_LAST_SLOTS
+
 static_assert(sizeof(rma_result) == 4, "do not build with -fshort-enums");
 static_assert(sizeof(rma_device_properties) == 128, "NCCL's layout");
 static_assert(sizeof(rma_v13) == 168 && sizeof(rma_v14) == 168 && sizeof(rma_v15) == 168, "NCCL's layout");

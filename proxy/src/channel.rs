@@ -269,11 +269,8 @@ impl Targets {
             ..
         } = *plugin;
         let (slot, more_follows) = (taken.slot, taken.more_follows);
-        let transfer = |source, destination, size| Transfer {
-            source,
-            destination: place(destination),
-            size,
-            more_follows,
+        let transfer = |source, destination, size| {
+            Transfer::new(source, place(destination), size).hinted(more_follows)
         };
         let submitted = match operation {
             Operation::Put {
@@ -292,10 +289,7 @@ impl Targets {
                 .map(Some)
             }
             Operation::VaSignal { location, signal } => {
-                let nothing = Transfer {
-                    more_follows,
-                    ..Transfer::default()
-                };
+                let nothing = Transfer::default().hinted(more_follows);
                 rma.put_signal(lane, nothing, signal_at(place(location), signal))
                     .map(Some)
             }

@@ -36,11 +36,11 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
         let guarantees = link.backend.rma.coll_properties(link.coll);
         let guarantees = guarantees.map_err(Failed::to("read the connection's properties"))?;
 
-        let plugin_config = ContextConfig {
-            contexts: shape.contexts as u32,
-            traffic_class: config.traffic_class,
-            peers: config.peers.clone(),
-        };
+        let plugin_config = ContextConfig::new(
+            shape.contexts as u32,
+            config.traffic_class,
+            config.peers.clone(),
+        );
         let (mut resources, set) = Resources::begin(link, plugin_config)?;
         let pools = Pools::acquire(&mut resources, shape)?;
         let (mut channels, mut published) = (Vec::new(), Vec::new());

@@ -13,10 +13,8 @@ fn logged(error: Error) -> Status {
 
 impl<R: Rma + ?Sized + 'static> gin::Gin for Proxy<R> {
     fn properties(&self) -> Result<Properties, Status> {
-        Ok(Properties {
-            strong_signals: true,
-            va_signals: true,
-        })
+        let (strong_signals, va_signals) = (true, true);
+        Ok(Properties::new(strong_signals, va_signals))
     }
 
     fn listen(&self, device: u32) -> Result<Box<dyn gin::Listener>, Status> {

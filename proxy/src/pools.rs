@@ -40,10 +40,9 @@ impl Pools {
             let bytes = shape.contexts * shape.signals * WORD_BYTES;
             // Kernels of layout 1 reset a signal by writing it; later ones move its offset.
             let signal_never_reset = shape.layout != Layout::V1;
-            let flags = MrFlags {
-                force_strong_order: true,
-                signal_never_reset,
-            };
+            let flags = MrFlags::NONE
+                .force_strong_order(true)
+                .signal_never_reset(signal_never_reset);
             let (signals, window) = resources.registered_device(bytes, flags)?;
             (pools.signals, pools.signal_window) = (signals, Some(window));
             pools.signal_offsets = resources.device(bytes)?;

@@ -9,11 +9,22 @@ use crate::{DevicePtr, Region, Status};
 
 /// What a back end can do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Properties {
     /// Whether a signal can order what was issued before it.
     pub strong_signals: bool,
     /// Whether a signal can lie in any window.
     pub va_signals: bool,
+}
+
+impl Properties {
+    /// A back end that can do these.
+    pub const fn new(strong_signals: bool, va_signals: bool) -> Self {
+        Self {
+            strong_signals,
+            va_signals,
+        }
+    }
 }
 
 /// The contexts to create. Counts are signed, as they are in C.
@@ -33,7 +44,7 @@ pub struct Config {
     /// Counters in each context; none by default.
     pub counters: i32,
     /// NCCL's backend version: the layout of the GPU context that the kernels were
-    /// compiled for. The newest by default.
+    /// compiled for. 3 by default, in every release.
     pub layout: i32,
     /// Passed to the plugin; unset by default.
     pub traffic_class: i32,

@@ -21,20 +21,27 @@
 //! ```
 //!
 //! The modules of `ginproof-fakes` have an example of each seam in use.
+//!
+//! You may implement these traits: a method that a later release adds has a default.
 
 pub mod abi;
 pub mod alloc;
 pub mod bootstrap;
-pub mod exit;
 pub mod gin;
-pub mod group;
-pub mod heap;
 pub mod hip;
 pub mod os;
 pub mod params;
-pub mod registry;
 pub mod rma;
-// No part of the API: it has only the verbs that our own plugin needs.
+
+// No part of the API: they have only the calls that our own units need.
+#[doc(hidden)]
+pub mod exit;
+#[doc(hidden)]
+pub mod group;
+#[doc(hidden)]
+pub mod heap;
+#[doc(hidden)]
+pub mod registry;
 #[doc(hidden)]
 pub mod verbs;
 
@@ -50,6 +57,7 @@ pub use status::Status;
 
 /// The seams that are used for set-up and teardown, where dispatch costs nothing.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Host {
     /// The GPU runtime.
     pub hip: Arc<dyn hip::Hip>,
@@ -59,4 +67,21 @@ pub struct Host {
     pub params: Arc<dyn params::Params>,
     /// The operating system.
     pub os: Arc<dyn os::Os>,
+}
+
+impl Host {
+    /// A host with these seams.
+    pub fn new(
+        hip: Arc<dyn hip::Hip>,
+        allocator: Arc<dyn alloc::Allocator>,
+        params: Arc<dyn params::Params>,
+        os: Arc<dyn os::Os>,
+    ) -> Self {
+        Self {
+            hip,
+            allocator,
+            params,
+            os,
+        }
+    }
 }

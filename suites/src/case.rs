@@ -158,6 +158,7 @@ impl Case {
 /// assert_eq!(cases()[1].name, "handle_needs_progress[2]");
 /// # }
 /// ```
+#[doc(hidden)]
 #[macro_export]
 macro_rules! cases {
     ($(

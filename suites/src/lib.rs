@@ -1,6 +1,6 @@
 //! Cases that hold for any implementation of a unit, and the means to run them.
 //!
-//! A case is written once, in [`cases!`]. It is a test in its unit's binary, and an
+//! A case is written once, in `cases!`. It is a test in its unit's binary, and an
 //! entry in a list that `ginproof check` runs on our own code or on a released library.
 //! [`proxy`] has what a microtest of the proxy uses.
 //!
@@ -44,7 +44,6 @@ mod library;
 #[doc(hidden)]
 pub use ginproof_fakes as fakes;
 
-#[doc(hidden)]
-pub use case::Outcome;
 use case::{Body, NotRun};
-pub use case::{Case, Swept};
+#[doc(hidden)]
+pub use case::{Case, Outcome, Swept};

@@ -183,9 +183,8 @@ impl Rma for Broken {
     }
 
     fn coll_properties(&self, _: Coll) -> Result<CollProperties, Status> {
-        Ok(CollProperties {
-            flushes_all_puts_on_any_signal: matches!(self.flaw, Claims | FalseClaim),
-        })
+        Ok(CollProperties::default()
+            .flushes_all_puts_on_any_signal(matches!(self.flaw, Claims | FalseClaim)))
     }
 
     fn create_context(&self, coll: Coll, config: ContextConfig) -> Result<ContextSet, Status> {

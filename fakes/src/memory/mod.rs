@@ -28,6 +28,7 @@ use crate::{Fake, Finding, FindingKind, Kind, Ledger, Rig, World};
 pub const ADDRESS: Kind = Kind::new("addr");
 
 /// The largest block that a fake hands out; above it, memory is "exhausted".
+#[doc(hidden)]
 pub const MAX_BLOCK: usize = 1 << 30;
 
 /// What new memory from the GPU runtime is filled with, so that a missing zeroing shows.

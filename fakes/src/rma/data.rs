@@ -27,6 +27,7 @@ pub struct Op {
 
 /// What an [`Op`] does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Action {
     /// A put.
     Put(Transfer),

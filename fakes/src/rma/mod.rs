@@ -11,12 +11,12 @@
 //! let (listener, address) = nic.listen(0)?;
 //! let coll = nic.connect(listener, &[address], 0, None)?;
 //! let (traffic_class, peers) = (UNSET_TRAFFIC_CLASS, Peers::Stride(1));
-//! let set = nic.create_context(coll, ContextConfig { contexts: 1, traffic_class, peers })?;
+//! let set = nic.create_context(coll, ContextConfig::new(1, traffic_class, peers))?;
 //! let mr = nic.register(coll, window.region(), MrFlags::default())?;
 //!
 //! window.write(b"hi");
 //! let [source, destination] = [0, 2].map(|offset| Place { mr, offset });
-//! let transfer = Transfer { source, destination, size: 2, more_follows: false };
+//! let transfer = Transfer::new(source, destination, 2);
 //! let request = nic.put(Lane { set, context: 0, peer: 0 }, transfer)?;
 //! assert!(!nic.test(coll, request)?);
 //! nic.complete(request);

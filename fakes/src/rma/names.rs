@@ -47,6 +47,7 @@ impl Show for OptionalCalls {
             flush,
             progress,
             last_error,
+            ..
         } = *self;
         let calls = [
             (get, "get"),

@@ -27,11 +27,7 @@ pub fn fill(hip: &FakeHip, start: DevicePtr, value: u8, bytes: usize) -> Result<
 
 fn pool(hip: &FakeHip, device: i32, handle_type: HandleType) -> Result<Pool, HipError> {
     let max_bytes = 100;
-    hip.pool_create(PoolProperties {
-        device,
-        handle_type,
-        max_bytes,
-    })
+    hip.pool_create(PoolProperties::new(device, handle_type, max_bytes))
 }
 
 #[test]

@@ -30,11 +30,7 @@ fn link(rig: &Rig) -> Link {
     let coll = nic
         .connect(listener, &[Address([0; _]), address], 1, None)
         .unwrap();
-    let config = ContextConfig {
-        contexts: 1,
-        traffic_class: UNSET_TRAFFIC_CLASS,
-        peers: Peers::Stride(1),
-    };
+    let config = ContextConfig::new(1, UNSET_TRAFFIC_CLASS, Peers::Stride(1));
     let (set, context, peer) = (nic.create_context(coll, config).unwrap(), 0, 1);
     let mr = nic
         .register(coll, window.region(), MrFlags::default())
@@ -59,12 +55,7 @@ impl Link {
     }
 
     fn transfer(&self, from: u64, to: u64, size: u64) -> Transfer {
-        Transfer {
-            source: self.at(from),
-            destination: self.at(to),
-            size,
-            more_follows: false,
-        }
+        Transfer::new(self.at(from), self.at(to), size)
     }
 
     fn put(&self, from: u64, to: u64, size: u64) -> Result<Request, Status> {
@@ -223,10 +214,7 @@ fn an_operation_stays_inside_its_windows_and_its_lanes() {
                 Transfer::default(),
             )
         };
-        let null = Transfer {
-            size: 1,
-            ..Transfer::default()
-        };
+        let null = Transfer::new(Place::default(), Place::default(), 1);
         let refused = [
             link.put(25, 0, 8),
             link.put(0, u64::MAX, 2),

@@ -46,7 +46,7 @@ pub enum Layout {
     V3,
 }
 
-/// A backend version that names no [`Layout`].
+/// A backend version that names no layout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("backend version {0} is not a known GPU context layout (1 to 3)")]
 pub struct UnknownLayout(pub i32);

@@ -30,12 +30,7 @@ impl Allocators {
             process: self.clone(),
             lent: Mutex::default(),
         });
-        Host {
-            hip: seams.hip,
-            allocator,
-            params: seams.params,
-            os: seams.os,
-        }
+        Host::new(seams.hip, allocator, seams.params, seams.os)
     }
 }
 

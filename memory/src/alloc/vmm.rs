@@ -140,12 +140,9 @@ impl Allocators {
 
     /// The properties of the memory that we create on `device`.
     pub(crate) fn device_memory(&self, device: i32, exported: HandleType) -> AllocationProperties {
-        AllocationProperties {
-            location: Location::Device(device),
-            handle_type: exported,
-            uncached: self.runtime().uncached_memory,
-            rdma_capable: true,
-        }
+        AllocationProperties::new(Location::Device(device), exported)
+            .uncached(self.runtime().uncached_memory)
+            .rdma_capable(true)
     }
 
     pub(crate) fn granularity(

@@ -223,10 +223,7 @@ impl Table {
         flags: Flags,
     ) -> Result<(u64, Memory)> {
         let (comm, layout) = (&self.comm, &self.layout);
-        let flags = MrFlags {
-            force_strong_order: flags.strict_ordering,
-            signal_never_reset: false,
-        };
+        let flags = MrFlags::NONE.force_strong_order(flags.strict_ordering);
         let mut memory = Memory::map(comm, layout, flat, record, flags)?;
         comm.agree(memory.bind(&self.registry))?;
         let serial = self.serials.next().unwrap_or_default();

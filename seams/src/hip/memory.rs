@@ -97,6 +97,7 @@ pub struct Pool(pub u64);
 
 /// A `hipMemPoolProps`, for pinned device memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct PoolProperties {
     /// Whose memory it holds.
     pub device: i32,
@@ -104,6 +105,17 @@ pub struct PoolProperties {
     pub handle_type: HandleType,
     /// How large it may grow; 0 leaves that to the runtime.
     pub max_bytes: usize,
+}
+
+impl PoolProperties {
+    /// A pool on `device`.
+    pub const fn new(device: i32, handle_type: HandleType, max_bytes: usize) -> Self {
+        Self {
+            device,
+            handle_type,
+            max_bytes,
+        }
+    }
 }
 
 /// A `hipMemGenericAllocationHandle_t`: physical memory, with a reference count.
@@ -135,6 +147,7 @@ pub enum HandleType {
 
 /// A `hipMemAllocationProp`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct AllocationProperties {
     /// Where the memory lies.
     pub location: Location,
@@ -155,6 +168,20 @@ impl AllocationProperties {
             uncached: false,
             rdma_capable: false,
         }
+    }
+
+    /// Sets whether it bypasses the GPU's caches.
+    #[must_use]
+    pub const fn uncached(mut self, uncached: bool) -> Self {
+        self.uncached = uncached;
+        self
+    }
+
+    /// Sets whether a NIC can reach it.
+    #[must_use]
+    pub const fn rdma_capable(mut self, rdma_capable: bool) -> Self {
+        self.rdma_capable = rdma_capable;
+        self
     }
 }
 

@@ -41,6 +41,8 @@ impl Mr {
 pub struct Request(pub NonZeroU64);
 
 /// Makes a plugin's blocking waits give up once it is not zero.
+///
+/// NCCL frees the flag with its communicator, so drop it in [`Rma::close_coll`].
 pub type AbortFlag = Option<&'static AtomicU32>;
 
 /// An initialised RMA plugin.

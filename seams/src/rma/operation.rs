@@ -24,6 +24,7 @@ pub struct Place {
 
 /// Bytes to move. The default moves none, and goes with a bare signal.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Transfer {
     /// Where they are.
     pub source: Place,
@@ -34,6 +35,27 @@ pub struct Transfer {
     /// The aggregation hint: another operation to this peer follows at once, so
     /// the plugin may hold this one back and submit them together.
     pub more_follows: bool,
+}
+
+impl Transfer {
+    /// `size` bytes from `source` to `destination`, with no hint.
+    #[inline]
+    pub const fn new(source: Place, destination: Place, size: u64) -> Self {
+        Self {
+            source,
+            destination,
+            size,
+            more_follows: false,
+        }
+    }
+
+    /// Sets the aggregation hint.
+    #[inline]
+    #[must_use]
+    pub const fn hinted(mut self, more_follows: bool) -> Self {
+        self.more_follows = more_follows;
+        self
+    }
 }
 
 /// What a signal does to its word, numbered as in NCCL.

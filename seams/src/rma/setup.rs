@@ -16,7 +16,18 @@ pub const UNSET_TRAFFIC_CLASS: i32 = i32::MIN;
 pub struct Address(pub [u8; 128]);
 
 /// Which of the optional calls a plugin has.
+///
+/// ```
+/// # use ginproof_seams::rma::OptionalCalls;
+/// const ONLY_GET: OptionalCalls = {
+///     let mut calls = OptionalCalls::NONE;
+///     calls.get = true;
+///     calls
+/// };
+/// assert!(ONLY_GET.get && !ONLY_GET.flush);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct OptionalCalls {
     /// [`Rma::get`](super::Rma::get).
     pub get: bool,
@@ -29,7 +40,15 @@ pub struct OptionalCalls {
 }
 
 impl OptionalCalls {
-    /// Every optional call.
+    /// No optional call.
+    pub const NONE: Self = Self {
+        get: false,
+        flush: false,
+        progress: false,
+        last_error: false,
+    };
+
+    /// These four calls, and never one that a later release adds.
     pub const ALL: Self = Self {
         get: true,
         flush: true,
@@ -78,9 +97,19 @@ impl NetProperties {
 
 /// What a connection guarantees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct CollProperties {
     /// Whether a signal from any peer exposes every put already received.
     pub flushes_all_puts_on_any_signal: bool,
+}
+
+impl CollProperties {
+    /// Sets that guarantee.
+    #[must_use]
+    pub const fn flushes_all_puts_on_any_signal(mut self, flushes: bool) -> Self {
+        self.flushes_all_puts_on_any_signal = flushes;
+        self
+    }
 }
 
 /// The ranks that a context has to reach.
@@ -117,6 +146,7 @@ impl Peers {
 
 /// What [`Rma::create_context`](super::Rma::create_context) is to make.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ContextConfig {
     /// How many contexts.
     pub contexts: u32,
@@ -126,11 +156,45 @@ pub struct ContextConfig {
     pub peers: Peers,
 }
 
+impl ContextConfig {
+    /// So many contexts, of this class, for these ranks.
+    pub const fn new(contexts: u32, traffic_class: i32, peers: Peers) -> Self {
+        Self {
+            contexts,
+            traffic_class,
+            peers,
+        }
+    }
+}
+
 /// Options of a registration.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct MrFlags {
     /// `FORCE_SO`: writes to the region keep their order.
     pub force_strong_order: bool,
     /// `SIGNAL_NEVER_RESET`: only the plugin ever writes the region.
     pub signal_never_reset: bool,
+}
+
+impl MrFlags {
+    /// No option, as by default.
+    pub const NONE: Self = Self {
+        force_strong_order: false,
+        signal_never_reset: false,
+    };
+
+    /// Sets `FORCE_SO`.
+    #[must_use]
+    pub const fn force_strong_order(mut self, force_strong_order: bool) -> Self {
+        self.force_strong_order = force_strong_order;
+        self
+    }
+
+    /// Sets `SIGNAL_NEVER_RESET`.
+    #[must_use]
+    pub const fn signal_never_reset(mut self, signal_never_reset: bool) -> Self {
+        self.signal_never_reset = signal_never_reset;
+        self
+    }
 }

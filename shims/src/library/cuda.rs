@@ -75,10 +75,8 @@ impl Bridge {
 
     fn allocation(&self, raw: &AllocationProp) -> Result<AllocationProperties, HipError> {
         let handle_type = self.meaning("handle type", raw.handle_types, HANDLE_TYPES)?;
-        Ok(AllocationProperties {
-            rdma_capable: raw.rdma_capable != 0,
-            ..AllocationProperties::new(self.location(raw.location)?, handle_type)
-        })
+        let properties = AllocationProperties::new(self.location(raw.location)?, handle_type);
+        Ok(properties.rdma_capable(raw.rdma_capable != 0))
     }
 
     fn attribute(&self, attribute: u32, device: i32) -> Result<i32, HipError> {
@@ -179,11 +177,7 @@ calls! { |bridge, hip|
     }
 
     cudaMemPoolCreate(out: *mut u64, raw: &PoolProps) {
-        let properties = PoolProperties {
-            device: raw.location.id,
-            handle_type: bridge.meaning("handle type", raw.handle_types, HANDLE_TYPES)?,
-            max_bytes: raw.max_size,
-        };
+        let properties = PoolProperties::new(raw.location.id, bridge.meaning("handle type", raw.handle_types, HANDLE_TYPES)?, raw.max_size);
         give(out, hip.pool_create(properties)?.0)
     }
     cudaMemPoolDestroy(pool: u64) { hip.pool_destroy(Pool(pool)) }

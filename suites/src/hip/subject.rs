@@ -141,11 +141,7 @@ impl<'rig> Gpu<'rig> {
     /// A pool on device 0.
     pub fn pool(&self) -> Held<'_, Pool> {
         self.need(self.has(Attribute::MemoryPools), "memory pools");
-        let properties = PoolProperties {
-            device: 0,
-            handle_type: HandleType::None,
-            max_bytes: 0,
-        };
+        let properties = PoolProperties::new(0, HandleType::None, 0);
         let pool = self.pool_create(properties).unwrap();
         self.hold(pool, |hip, pool| hip.pool_destroy(pool))
     }

@@ -197,10 +197,7 @@ impl Plan {
             ops: Vec::new(),
             depth: 16,
             unaligned: false,
-            signal_flags: MrFlags {
-                force_strong_order: true,
-                signal_never_reset: false,
-            },
+            signal_flags: MrFlags::NONE.force_strong_order(true),
             contexts: 1,
             extents: vec![Extent::default(); ranks as usize],
         }

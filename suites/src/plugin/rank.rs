@@ -259,11 +259,7 @@ impl<'a> Link<'a> {
         contexts: u32,
         peers: Peers,
     ) -> Step<Self> {
-        let config = ContextConfig {
-            contexts,
-            traffic_class: UNSET_TRAFFIC_CLASS,
-            peers,
-        };
+        let config = ContextConfig::new(contexts, UNSET_TRAFFIC_CLASS, peers);
         let set = plugin.create_context(coll, config)?;
         Ok(Self {
             plugin,

@@ -20,13 +20,12 @@ mod session;
 mod subject;
 
 pub use session::{Connection, Drive, PEER, RANKS, Registered, Session};
-pub use subject::Feature;
 
 // For `ginproof check` and this workspace's tests, and no part of the API.
 #[doc(hidden)]
 pub use {
     cases::all as cases,
-    subject::{Own, Subject},
+    subject::{Feature, Own, Subject},
 };
 
 /// What a proxy microtest uses.
@@ -40,6 +39,10 @@ pub mod prelude {
     pub use ginproof_seams::rma::{Mr, MrFlags, Place};
     pub use ginproof_seams::{DevicePtr, Status};
 
-    pub use super::{Drive, Feature, PEER, RANKS, Session};
-    pub use crate::{Swept, cases};
+    pub use super::{Drive, PEER, RANKS, Session};
+    #[doc(hidden)]
+    pub use {
+        super::Feature,
+        crate::{Swept, cases},
+    };
 }

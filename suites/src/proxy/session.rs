@@ -20,7 +20,7 @@ pub const RANKS: u32 = 3;
 /// The peer that most cases post to. It is not 0 or 1, which hide index mistakes.
 pub const PEER: u32 = 2;
 
-/// The newest layout that [`Config::default`] asks for.
+/// The newest layout that the cases know.
 const NEWEST_LAYOUT: i32 = 3;
 
 /// Keeps [`Drive`] to the rig, so that it can gain methods.
@@ -35,18 +35,22 @@ pub trait Drive: Sealed {
     fn set_subject(&self, subject: Arc<dyn Subject>);
 
     /// Whether the proxy has `feature`.
+    #[doc(hidden)]
     fn has(&self, feature: Feature) -> bool;
 
     /// Ends the case as "not run" unless the proxy has `feature`.
+    #[doc(hidden)]
     fn needs(&self, feature: Feature);
 
     /// The default configuration, with the newest layout that the proxy has.
+    #[doc(hidden)]
     fn config(&self) -> Config;
 
     /// Starts the proxy. Set parameters and capabilities first.
     fn start(&self) -> Box<dyn Gin>;
 
     /// Has the proxy's C table destroy a null context.
+    #[doc(hidden)]
     fn destroy_null_context(&self) -> Result<(), Status>;
 
     /// Starts the proxy and connects it as rank 0 of `ranks`.

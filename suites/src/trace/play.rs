@@ -231,6 +231,7 @@ impl<'rig> Player<'rig> {
             Action::PutSignal(..) => ("put_signal", None),
             Action::Get(_) => ("get", None),
             Action::Flush(mr) => ("flush", Some(self.window(mr))),
+            _ => ("unknown", None),
         };
         Call {
             op: name.to_owned(),

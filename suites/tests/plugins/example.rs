@@ -17,10 +17,7 @@ const LANE: Lane = Lane {
 };
 
 fn transfer(more_follows: bool) -> Transfer {
-    Transfer {
-        more_follows,
-        ..Transfer::default()
-    }
+    Transfer::default().hinted(more_follows)
 }
 
 #[test]
@@ -44,11 +41,7 @@ fn set_up_gives_fresh_handles_and_contacts_nobody(rig: Rig) {
     let coll = example
         .connect(listener, &[Address([7; 128]); 3], 0, None)
         .unwrap();
-    let config = ContextConfig {
-        contexts: 1,
-        traffic_class: 0,
-        peers: Peers::Stride(1),
-    };
+    let config = ContextConfig::new(1, 0, Peers::Stride(1));
     let set = example.create_context(coll, config).unwrap();
     let mr = example
         .register(coll, buffer.region(), MrFlags::default())

@@ -109,11 +109,7 @@ pub fn connect_alone(
 }
 
 pub fn config(contexts: u32) -> ContextConfig {
-    ContextConfig {
-        contexts,
-        traffic_class: UNSET_TRAFFIC_CLASS,
-        peers: Peers::Stride(1),
-    }
+    ContextConfig::new(contexts, UNSET_TRAFFIC_CLASS, Peers::Stride(1))
 }
 
 /// Connected ranks, which take the devices in turn.
@@ -227,19 +223,11 @@ impl<'rig> Bench<'rig> {
     }
 
     pub fn transfer(&self, from: u64, to: u64, size: u64) -> Transfer {
-        Transfer {
-            source: self.at(from),
-            destination: self.at(to),
-            size,
-            more_follows: false,
-        }
+        Transfer::new(self.at(from), self.at(to), size)
     }
 
     pub fn hinted(&self, size: u64) -> Transfer {
-        Transfer {
-            more_follows: true,
-            ..self.transfer(0, 0, size)
-        }
+        self.transfer(0, 0, size).hinted(true)
     }
 
     pub fn signal(&self, offset: u64, op: SignalOp, value: u64) -> Signal {

@@ -12,14 +12,15 @@ use crate::cluster::*;
 use crate::rig;
 
 fn with_peers(peers: Peers) -> ContextConfig {
-    ContextConfig { peers, ..config(2) }
+    let mut config = config(2);
+    config.peers = peers;
+    config
 }
 
 fn with_class(traffic_class: i32) -> ContextConfig {
-    ContextConfig {
-        traffic_class,
-        ..config(1)
-    }
+    let mut config = config(1);
+    config.traffic_class = traffic_class;
+    config
 }
 
 fn reachable(bench: &Bench, ranks: u32) -> Vec<u32> {

@@ -16,10 +16,7 @@ fn an_error_completion_fails_its_request_and_all_after_it_but_none_before(rig: R
     let bench = Bench::of(&rig, 2);
     let (verbs, set) = (bench.verbs(), bench.sets[0]);
     let nothing = Transfer::default();
-    let before = bench.put(Transfer {
-        more_follows: true,
-        ..nothing
-    });
+    let before = bench.put(nothing.hinted(true));
     let (failing, after) = (bench.put(bench.hinted(8)), bench.put(nothing));
     verbs
         .deregister(bench.cluster.colls[1], bench.windows[1])
@@ -114,12 +111,7 @@ fn no_failure_in_a_whole_life_leaks_or_is_swallowed() {
         let coll = connect_alone(rig, &verbs, listener, &[address], 0)?;
         let mr = verbs.register(coll, buffer.region(), MrFlags::default())?;
         let set = verbs.create_context(coll, config(2))?;
-        let transfer = Transfer {
-            source: Place { mr, offset: 0 },
-            destination: Place { mr, offset: 8 },
-            size: 8,
-            more_follows: false,
-        };
+        let transfer = Transfer::new(Place { mr, offset: 0 }, Place { mr, offset: 8 }, 8);
         let (context, peer) = (1, 0);
         let put = verbs.put(Lane { set, context, peer }, transfer)?;
         assert!(verbs.test(coll, put)?);

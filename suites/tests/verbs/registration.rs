@@ -13,10 +13,8 @@ use crate::cluster::*;
 use crate::rig;
 
 fn into(bench: &Bench, mr: Mr, size: u64) -> Transfer {
-    Transfer {
-        destination: Place { mr, offset: 0 },
-        ..bench.transfer(0, 0, size)
-    }
+    let source = bench.transfer(0, 0, size).source;
+    Transfer::new(source, Place { mr, offset: 0 }, size)
 }
 
 /// R17: a signal that overtook its put would announce data that is not there yet.
@@ -33,10 +31,7 @@ fn ordering_is_relaxed_unless_it_is_forced(
     rig.set_param("NCCL_IB_PCI_RELAXED_ORDERING", variable);
     let buffers = [rig.host_buffer("buf", 8)];
     let cluster = Cluster::of(&rig, 1);
-    let flags = MrFlags {
-        force_strong_order,
-        signal_never_reset: false,
-    };
+    let flags = MrFlags::NONE.force_strong_order(force_strong_order);
     let (_, calls) = rig.record(|| cluster.register(&buffers, flags));
     let access = format!("Access {{ remote: true, relaxed_ordering: {relaxed} }}");
     assert_eq!(
@@ -151,10 +146,7 @@ fn a_buffer_registered_twice_outlives_the_first_deregistration(rig: Rig) {
     let source = Place { mr, offset: 0 };
     bench.finish(verbs.put(
         bench.lane(1),
-        Transfer {
-            source,
-            ..into(&bench, mr, 64)
-        },
+        Transfer::new(source, Place { mr, offset: 0 }, 64),
     ));
     assert_eq!(bench.buffers[1].read(), initial(0));
 }

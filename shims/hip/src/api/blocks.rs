@@ -75,11 +75,11 @@ entry_points!(
     fn hipMemPoolCreate(hip: &FakeHip, pool: Out<u64>, record: In<PoolProps>) {
         let record = record.get()?;
         require(record.kind == PINNED && record.location.kind == ON_DEVICE)?;
-        let properties = PoolProperties {
-            device: record.location.id,
-            handle_type: handle_type(record.handle_types)?,
-            max_bytes: record.max_size,
-        };
+        let properties = PoolProperties::new(
+            record.location.id,
+            handle_type(record.handle_types)?,
+            record.max_size,
+        );
         pool.set(|| Ok(hip.pool_create(properties)?.0))
     }
 

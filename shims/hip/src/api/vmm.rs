@@ -160,12 +160,13 @@ fn grant(record: In<AccessDesc>) -> Result<Grant, HipError> {
 fn properties(record: In<AllocationProp>) -> Result<AllocationProperties, HipError> {
     let record = record.get()?;
     require(matches!(record.kind, records::PINNED | records::UNCACHED))?;
-    Ok(AllocationProperties {
-        location: location(record.location)?,
-        handle_type: handle_type(record.handle_types)?,
-        uncached: record.kind == records::UNCACHED,
-        rdma_capable: record.rdma_capable != 0,
-    })
+    let (location, handle_type) = (
+        location(record.location)?,
+        handle_type(record.handle_types)?,
+    );
+    Ok(AllocationProperties::new(location, handle_type)
+        .uncached(record.kind == records::UNCACHED)
+        .rdma_capable(record.rdma_capable != 0))
 }
 
 fn record_of(properties: AllocationProperties) -> AllocationProp {

@@ -62,12 +62,7 @@ impl<'a> Echo<'a> {
         let (link, size) = (puts.link, puts.destination.buffer.size());
         let window = rank.window(link, size, MrFlags::default())?;
         let (source, destination) = (puts.destination.at(0), window.at(0));
-        let transfer = Transfer {
-            source,
-            destination,
-            size: size as u64,
-            more_follows: false,
-        };
+        let transfer = Transfer::new(source, destination, size as u64);
         let awaited = (rank.me == 1)
             .then(|| puts.source.buffer.read(0, size))
             .transpose()?;

@@ -199,12 +199,7 @@ fn an_unknown_signal_op_is_refused(rank: &Rank) -> Step {
     rank.exchange_with(rank.around(|pair| [put(pair, 8).weak()]), |exchange| {
         let (link, place) = (exchange.link, exchange.signals.at(0));
         let (source, destination) = (exchange.source.at(0), exchange.destination.at(0));
-        let transfer = Transfer {
-            source,
-            destination,
-            size: 8,
-            more_follows: false,
-        };
+        let transfer = Transfer::new(source, destination, 8);
         let (lane, signal) = (
             link.lane((rank.me + 1) % rank.ranks),
             Signal {

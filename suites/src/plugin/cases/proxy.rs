@@ -78,10 +78,7 @@ fn run(rank: &Rank, rig: &Rig) -> Step {
     let [source, destination] = &*buffers;
     source.write(&pattern(rank.me, 0, WINDOW));
     destination.write(&expected(None));
-    let strong_order = MrFlags {
-        force_strong_order: true,
-        signal_never_reset: false,
-    };
+    let strong_order = MrFlags::NONE.force_strong_order(true);
     let register = |region, flags| {
         comm.register(region, flags)
             .map(keep)

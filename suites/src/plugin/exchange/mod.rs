@@ -144,10 +144,7 @@ impl<'a> Exchange<'a> {
                 ..self.link.lane(op.to)
             },
         );
-        let mut transfer = Transfer {
-            more_follows: op.hinted,
-            ..Transfer::default()
-        };
+        let mut transfer = Transfer::default().hinted(op.hinted);
         if op.verb != Verb::BareSignal {
             transfer.source = self.source.at(op.source);
             transfer.destination = self.destination.at(op.destination);

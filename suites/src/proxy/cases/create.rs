@@ -23,6 +23,7 @@ cases!(
             contexts,
             traffic_class,
             peers,
+            ..
         } = rig.journal().of::<CreateContext>().remove(0).config;
         assert_eq!((contexts, traffic_class), (2, 9));
         assert!(
@@ -132,10 +133,9 @@ cases!(
         assert_eq!(call.region.size(), 4 * 5 * 8);
         assert_eq!(
             call.flags,
-            MrFlags {
-                force_strong_order: true,
-                signal_never_reset: layout > 1
-            }
+            MrFlags::NONE
+                .force_strong_order(true)
+                .signal_never_reset(layout > 1)
         );
     }
 

@@ -17,12 +17,7 @@ fn context(rig: &Rig, version: u8) -> Session<'_> {
 
 fn transfer(source: (Mr, u64), destination: (Mr, u64), size: u64) -> Transfer {
     let [source, destination] = [source, destination].map(|(mr, offset)| Place { mr, offset });
-    Transfer {
-        source,
-        destination,
-        size,
-        more_follows: false,
-    }
+    Transfer::new(source, destination, size)
 }
 
 /// Whether `mr` is the registration of the session's signals.

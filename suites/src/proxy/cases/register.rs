@@ -6,10 +6,7 @@ use ginproof_seams::PointerType;
 use ginproof_seams::hip::{DmaBufMapping, HipError, Vendor};
 use ginproof_suites::proxy::prelude::*;
 
-const ORDERED: MrFlags = MrFlags {
-    force_strong_order: true,
-    signal_never_reset: false,
-};
+const ORDERED: MrFlags = MrFlags::NONE.force_strong_order(true);
 const EXPORT: &str = "hip.export_dmabuf";
 const BY_DMABUF: &str = "rma.register_dmabuf";
 const BY_ADDRESS: &str = "rma.register";

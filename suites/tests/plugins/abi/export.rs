@@ -112,12 +112,7 @@ fn a_c_host_uses_every_table_and_gets_logs_in_its_own_numbers(
 
 #[rstest]
 fn absent_calls_are_null_slots(rig: Rig) {
-    let none = OptionalCalls {
-        get: false,
-        flush: false,
-        progress: false,
-        last_error: false,
-    };
+    let none = OptionalCalls::NONE;
     rig.nic().configure(|nic| nic.optional_calls = none);
     lending(&rig, |lent| {
         for plugin in [14, 15, 16, 17].map(|version| load(lent, version)) {

@@ -56,7 +56,7 @@ fn levels_are_read_as_the_librarys_name_suggests(
     // TRACE, which is 5 or 6, is not captured.
     assert_eq!(
         numbered
-            .map(|line| line.level.as_str())
+            .map(|line| line.level())
             .collect::<Vec<_>>()
             .join(" "),
         levels

@@ -37,26 +37,9 @@ fn call_everything(rma: &dyn Rma, region: Region, fd: Fd, peers: Peers) -> Resul
     let coll = rma.connect(listener, &addresses, 3, None)?;
     rma.close_listener(listener)?;
     let claim = rma.coll_properties(coll)?.flushes_all_puts_on_any_signal;
-    let set = rma.create_context(
-        coll,
-        ContextConfig {
-            contexts: 5,
-            traffic_class: 6,
-            peers,
-        },
-    )?;
-    let plain = rma.register(
-        coll,
-        region,
-        MrFlags {
-            force_strong_order: true,
-            signal_never_reset: false,
-        },
-    )?;
-    let flags = MrFlags {
-        force_strong_order: false,
-        signal_never_reset: true,
-    };
+    let set = rma.create_context(coll, ContextConfig::new(5, 6, peers))?;
+    let plain = rma.register(coll, region, MrFlags::NONE.force_strong_order(true))?;
+    let flags = MrFlags::NONE.signal_never_reset(true);
     let dmabuf = rma.register_dmabuf(coll, region, fd, 0, flags)?;
 
     let (lane, at) = (
@@ -67,12 +50,7 @@ fn call_everything(rma: &dyn Rma, region: Region, fd: Fd, peers: Peers) -> Resul
         },
         |mr, offset| Place { mr, offset },
     );
-    let transfer = Transfer {
-        source: at(plain, 10),
-        destination: at(dmabuf, 20),
-        size: 7,
-        more_follows: true,
-    };
+    let transfer = Transfer::new(at(plain, 10), at(dmabuf, 20), 7).hinted(true);
     let signal = Signal {
         place: at(plain, 32),
         op: SignalOp::Add,

@@ -151,12 +151,7 @@ fn each_of_three_ranks_reaches_each_window_of_the_others(rig: Rig) {
                 offset: rank,
             },
         );
-        let transfer = Transfer {
-            source,
-            destination,
-            size: 1,
-            more_follows: false,
-        };
+        let transfer = Transfer::new(source, destination, 1);
         (0..3).for_each(|peer| _ = end.shm.put(end.to(peer), transfer).unwrap());
     }
     ends.iter().for_each(End::progress);
@@ -183,13 +178,7 @@ fn ranges_are_checked_against_the_rank_that_holds_them(rig: Rig) {
         refusal(&rig, signal(4)),
         refusal(
             &rig,
-            shm.put(
-                lane,
-                Transfer {
-                    size: 1,
-                    ..Transfer::default()
-                },
-            ),
+            shm.put(lane, Transfer::new(Place::default(), Place::default(), 1)),
         ),
     ];
     insta::assert_snapshot!(refusals.join("\n"), @r"

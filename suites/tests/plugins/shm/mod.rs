@@ -24,11 +24,7 @@ const TURNS: usize = 2000;
 static RAISED: AtomicU32 = AtomicU32::new(1);
 
 fn config(contexts: u32, peers: Peers) -> ContextConfig {
-    ContextConfig {
-        contexts,
-        traffic_class: UNSET_TRAFFIC_CLASS,
-        peers,
-    }
+    ContextConfig::new(contexts, UNSET_TRAFFIC_CLASS, peers)
 }
 
 /// Makes a collective call: on this thread for rank 0, whose logs the rig then has.
@@ -154,20 +150,12 @@ impl Pair {
     }
 
     fn transfer(&self, from: usize, to: usize, size: usize) -> Transfer {
-        Transfer {
-            source: self.at(from),
-            destination: self.at(to),
-            size: size as u64,
-            more_follows: false,
-        }
+        Transfer::new(self.at(from), self.at(to), size as u64)
     }
 
     /// A transfer between the same offsets that waits for the next call.
     fn hinted(&self, at: usize, size: usize) -> Transfer {
-        Transfer {
-            more_follows: true,
-            ..self.transfer(at, at, size)
-        }
+        self.transfer(at, at, size).hinted(true)
     }
 
     fn inc(&self, offset: usize, strong: bool) -> Signal {

@@ -131,9 +131,7 @@ fn a_context_is_refused_only_for_peers_that_cannot_be(rig: Rig) {
     ");
     assert_eq!(
         shm.coll_properties(coll),
-        Ok(CollProperties {
-            flushes_all_puts_on_any_signal: false
-        })
+        Ok(CollProperties::default().flushes_all_puts_on_any_signal(false))
     );
 }
 
