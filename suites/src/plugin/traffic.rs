@@ -1,5 +1,6 @@
 //! Keeping operations moving until they have all arrived, or time is up.
 
+use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -90,8 +91,8 @@ impl Rank<'_> {
         Ok(())
     }
 
-    /// Steps each of `traffic` on a thread of its own. Meanwhile this thread runs
-    /// `meanwhile`, and then waits for their end.
+    /// Steps each of `traffic` on a thread of its own. Once all are under way, this thread
+    /// runs `meanwhile`, and then waits for their end.
     pub fn finish_on_threads<T: Traffic + Send>(
         &self,
         traffic: &mut [T],
@@ -99,20 +100,27 @@ impl Rank<'_> {
     ) -> Step {
         let shared: Vec<_> = traffic.iter_mut().map(FairMutex::new).collect();
         let (news, stop) = (Mutex::new(Ok(false)), AtomicBool::new(false));
+        let step = |traffic: &FairMutex<&mut T>| {
+            let stepped = traffic.lock().step();
+            let mut news = news.lock();
+            *news = news
+                .clone()
+                .and_then(|before| Ok(before | stepped.clone()?));
+            stepped.unwrap_or(false)
+        };
+        // On a busy machine `meanwhile` could otherwise be over before any thread has run.
+        let under_way = Barrier::new(shared.len() + 1);
         thread::scope(|scope| {
             for traffic in &shared {
                 scope.spawn(|| {
+                    step(traffic);
+                    under_way.wait();
                     while !stop.load(Relaxed) {
-                        let stepped = traffic.lock().step();
-                        let mut news = news.lock();
-                        *news = news
-                            .clone()
-                            .and_then(|before| Ok(before | stepped.clone()?));
-                        drop(news);
-                        nap_unless(stepped.unwrap_or(false));
+                        nap_unless(step(traffic));
                     }
                 });
             }
+            under_way.wait();
             let mut threaded = Threaded {
                 traffic: &shared,
                 news: &news,
