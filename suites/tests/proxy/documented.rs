@@ -59,6 +59,7 @@ fn every_example_in_the_docs_is_a_test(#[values("README.md", "docs/microtests.md
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
     let tests = [
         include_str!("documented.rs"),
+        include_str!("main.rs"),
         include_str!("../../src/proxy/cases/settings.rs"),
     ];
     let tests = squeezed(&tests.concat());

@@ -16,7 +16,7 @@ mod ring_model;
 mod threads;
 mod traces;
 
-use ginproof_fakes::Rig;
+use ginproof_suites::proxy::prelude::*;
 
 #[rstest::fixture]
 fn rig() -> Rig {
