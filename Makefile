@@ -1,5 +1,6 @@
 # Each target sets up what it needs. `gate` and `test` need only Rust, a C compiler and make.
 
+TARGET := $(or $(CARGO_TARGET_DIR),target)
 GINPROOF := cargo run --quiet --package ginproof --
 # Where `ginproof doctor --install` puts the tools that the machine lacks.
 export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ginproof/tools/bin
@@ -10,7 +11,7 @@ export PATH := $(PATH):$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/ginproof/tools/bin
 all:
 	cargo build --release --workspace --features ginproof-rma-verbs/hw
 	@# Cargo allows no hyphen in a library's name, and NCCL looks for libnccl-rma-NAME.so.
-	@cd $(or $(CARGO_TARGET_DIR),target)/release && for file in libginproof_rma_*.so; do \
+	@cd $(TARGET)/release && for file in libginproof_rma_*.so; do \
 		for host in nccl rccl; do ln -sf $$file lib$$host-rma-$${file#libginproof_rma_}; done; \
 	done
 
@@ -24,10 +25,13 @@ gate: tools
 
 # The line floors of the crates that the gate itself rests on.
 gate-framework: tools
-	$(GINPROOF) coverage --profile framework --out $(or $(CARGO_TARGET_DIR),target)/ginproof-framework
+	$(GINPROOF) coverage --profile framework --out $(TARGET)/ginproof-framework
 
-test: tools
-	cargo nextest run --workspace
+# Not after `tools`: its build has other features, and each would undo part of the other.
+test:
+	cargo test --workspace --no-run
+	@$(TARGET)/debug/ginproof doctor --install >/dev/null
+	cargo nextest run --workspace --config-file scripts/nextest.toml
 	cargo test --workspace --doc
 
 # What needs big downloads or system packages. ONLY=NAME runs scripts/real/NAME*.sh alone,
