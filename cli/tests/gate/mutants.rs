@@ -70,17 +70,17 @@ fn the_flags_set_the_limits_on_memory_and_processes() {
         #[test] fn eats() {
             if !yes() {
                 let _held = std::hint::black_box(vec![1u8; 64 << 20]);
-                std::thread::sleep(std::time::Duration::from_secs(60));
+                std::thread::sleep(std::time::Duration::from_secs(200));
             }
         }
         #[test] fn forks() {
             if !calm() {
-                let script = "for i in 1 2 3 4 5 6 7 8; do sleep 60 & done; wait";
+                let script = "for i in 1 2 3 4 5 6 7 8; do sleep 200 & done; wait";
                 std::process::Command::new("sh").args(["-c", script]).status().unwrap();
             }
         }"#;
     let tree = Tree::package(&[YES, tests]);
-    tree.json("mutants --max-memory 32 --max-processes 4")
+    tree.json("mutants --max-memory 32 --max-processes 4 --timeout 100")
         .passes();
     let results = tree.read("target/ginproof/results.json");
     assert!(results.contains("MiB of memory") && results.contains(" processes"));

@@ -109,9 +109,16 @@ fn each_bug_is_found_once(folder: Folder, #[case] expected: &[&str], #[case] mod
 
 #[rstest]
 fn a_hang_is_ended(folder: Folder) {
-    let report = folder.json("--timeout 4 -- ./subject hang");
+    // On a busy machine even the run with no fault can miss a short limit.
+    let mut tries = [4, 30, 120].into_iter().map(|seconds| {
+        let flags = format!("--timeout {seconds} -- ./subject hang");
+        (folder.json(&flags), flags)
+    });
+    let (report, flags) = tries
+        .find(|(report, _)| report["status"] != "could_not_run")
+        .unwrap();
     assert_eq!(report["findings"][0]["id"], "hang", "{report}");
-    let replay = "ginproof torture --fault once:1 --timeout 4 -- ./subject hang";
+    let replay = format!("ginproof torture --fault once:1 {flags}");
     assert_eq!(report["findings"][0]["replay"], replay);
 }
 

@@ -9,6 +9,7 @@
 //!
 //! let mut options = Options::default();
 //! options.case = Some("R14".into());
+//! options.timeout = std::time::Duration::from_secs(120);
 //! let checked = check(&mut Team::local(2), &Source::Shm, &options, |_, _| ())?;
 //! assert!(checked.cases.iter().all(|case| case.result == Standing::Passed));
 //! # Ok::<(), ginproof_suites::plugin::Error>(())

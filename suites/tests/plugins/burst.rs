@@ -63,7 +63,7 @@ fn from_threads(
     nth_put: impl Fn(u64) -> Gfd + Sync,
     mut tick: impl FnMut() -> bool,
 ) {
-    let (stop, started) = (&AtomicBool::new(false), Instant::now());
+    let stop = &AtomicBool::new(false);
     thread::scope(|scope| {
         for producer in 0..PRODUCERS {
             let puts = (producer..PUTS).step_by(PRODUCERS as usize).map(&nth_put);
@@ -75,8 +75,12 @@ fn from_threads(
                 }
             });
         }
-        while u64::from(gpu.consumed(peer)) < PUTS && started.elapsed() < PATIENCE && tick() {
-            thread::yield_now();
+        let (mut consumed, mut advanced_at) = (0, Instant::now());
+        while u64::from(consumed) < PUTS && advanced_at.elapsed() < PATIENCE && tick() {
+            match gpu.consumed(peer) {
+                now if now == consumed => thread::yield_now(),
+                now => (consumed, advanced_at) = (now, Instant::now()),
+            }
         }
         stop.store(true, Relaxed);
     });

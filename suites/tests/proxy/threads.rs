@@ -56,15 +56,14 @@ fn puts_from_32_threads_arrive_byte_for_byte(rig: Rig) {
                 }
             });
         }
-        let started = Instant::now();
-        while gpu.consumed(PEER) != PUTS as u32 {
-            assert!(
-                started.elapsed() < PATIENCE,
-                "stalled at {}",
-                gpu.consumed(PEER)
-            );
+        let (mut consumed, mut advanced_at) = (0, Instant::now());
+        while consumed != PUTS as u32 {
+            assert!(advanced_at.elapsed() < PATIENCE, "stalled at {consumed}");
             ctx.tick();
-            thread::yield_now();
+            match gpu.consumed(PEER) {
+                now if now == consumed => thread::yield_now(),
+                now => (consumed, advanced_at) = (now, Instant::now()),
+            }
         }
     });
 

@@ -61,18 +61,17 @@ fn idle_tests_and_idle_exclusions_are_listed() {
 
 #[test]
 fn nextests_default_filter_groups_and_variables_hold() {
-    // A second test at the same time finds the directory taken, and leaves a lasting mark.
+    // A second test at the same time finds the lock taken, and leaves a lasting mark.
     let tests = r#"
         #[test] fn filtered_out() { assert!(maybe()) }
         #[test] #[ignore] fn ignored() { assert!(maybe()) }
         #[cfg(test)] fn alone() {
             assert_eq!(std::env::var("NEXTEST_TEST_GROUP").unwrap(), "serial");
-            let taken = std::env::temp_dir().join("taken");
-            if std::fs::create_dir(&taken).is_err() {
+            let lock = std::fs::File::create("MARK.lock").unwrap();
+            if lock.try_lock().is_err() {
                 std::fs::write("MARK", "").unwrap();
             }
             (0..500_000).for_each(|turn| drop(std::hint::black_box((turn, maybe()))));
-            let _ = std::fs::remove_dir(taken);
         }
         #[test] fn serial_a() { alone() }
         #[test] fn serial_b() { alone() }

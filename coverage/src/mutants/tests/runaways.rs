@@ -45,16 +45,18 @@ mod tests {
 }"#;
 
 #[rstest]
-#[case::woven(Engine::Woven, "no_", &["1.0s of CPU", "1.0s asleep", "MiB of memory", "processes"])]
-#[case::stock(Engine::Stock, "no_fork", &["processes"])]
+#[case::time(Engine::Woven, "no_loop|no_sleep", 1, &["1.0s of CPU", "1.0s asleep"])]
+#[case::space(Engine::Woven, "no_memory|no_fork", 100, &["MiB of memory", "processes"])]
+#[case::stock(Engine::Stock, "no_fork", 100, &["processes"])]
 fn a_runaway_is_stopped_with_all_its_children(
     #[case] engine: Engine,
     #[case] only: &str,
+    #[case] seconds: u64,
     #[case] limits: &[&str],
 ) {
     let mut bench = Bench::package(RUNAWAYS);
     (bench.options.engine, bench.options.examine_re) = (engine, vec![only.into()]);
-    bench.options.limits.timeout = (engine == Engine::Woven).then_some(Duration::from_secs(1));
+    bench.options.limits.timeout = Some(Duration::from_secs(seconds));
     (bench.options.limits.memory, bench.options.limits.processes) = (64 << 20, 16);
     let sweep = bench.sweep();
     assert_eq!(verdicts(&sweep), vec!["timeout"; limits.len()]);

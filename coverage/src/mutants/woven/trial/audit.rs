@@ -109,8 +109,15 @@ impl Trial<'_> {
             let budget = self.rules.first_look(&self.usual(test));
             let _alone = self.lock(test);
             for index in reached {
-                let orders = killed[index].orders();
-                let ending = self.runner.run(worker, test, orders, &budget)?.ending;
+                let run = || {
+                    self.runner
+                        .run(worker, test, killed[index].orders(), &budget)
+                };
+                // A busy machine can use up so small a budget by itself, but hardly twice.
+                let ending = match run()?.ending {
+                    Ending::Stopped(_) => run()?.ending,
+                    ending => ending,
+                };
                 // A hang is the dearest way to be noticed.
                 unpoisoned(tallies.lock())[index].count(ending == Ending::Failed);
                 if ending != Ending::Passed {
