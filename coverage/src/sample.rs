@@ -50,9 +50,10 @@ impl Sample {
             .packages
             .iter_mut()
             .find(|it| it.name == user);
-        user.unwrap()
-            .dependencies
-            .push(Dependency { path, kind: None });
+        user.unwrap().dependencies.push(Dependency {
+            path,
+            ..Dependency::default()
+        });
         self
     }
 

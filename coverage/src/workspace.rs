@@ -1,5 +1,6 @@
 //! What Cargo says of a workspace.
 
+use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 
@@ -28,6 +29,8 @@ pub(crate) struct Package {
     pub manifest_path: PathBuf,
     pub targets: Vec<Target>,
     pub dependencies: Vec<Dependency>,
+    #[serde(default)]
+    pub features: BTreeMap<String, Vec<String>>,
     /// `[package.metadata]`
     #[serde(default)]
     pub metadata: Value,
@@ -42,8 +45,10 @@ pub(crate) struct Target {
     pub required_features: Vec<String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 pub(crate) struct Dependency {
+    pub name: String,
+    pub rename: Option<String>,
     pub path: Option<PathBuf>,
     /// `dev`, `build`, or none for an ordinary one.
     pub kind: Option<String>,
@@ -106,6 +111,16 @@ impl Package {
     /// Names the package to Cargo even if a dependency has the same name.
     pub fn spec(&self) -> String {
         format!("{}@{}", self.name, self.version)
+    }
+
+    /// Whether `--features` takes `NAME` or `PACKAGE/NAME` in a build of this package alone.
+    pub fn takes_feature(&self, feature: &str) -> bool {
+        let Some((owner, _)) = feature.split_once('/') else {
+            return self.features.contains_key(feature);
+        };
+        let used = self.dependencies.iter();
+        let mut names = used.map(|it| it.rename.as_ref().unwrap_or(&it.name));
+        owner == self.name || names.any(|name| name == owner.trim_end_matches('?'))
     }
 
     pub fn depends_on(&self, other: &Self) -> bool {

@@ -12,7 +12,7 @@ Examples:
   ginproof merge s0 s1 s2 s3
   ginproof merge target/ginproof     # after `mpirun ginproof gate`
 
-A missing, repeated or mismatched shard is refused, with exit status 2.";
+A missing, repeated, mismatched or stale shard is refused, with exit status 2.";
 
 /// Join the shards of a run into one verdict
 #[derive(clap::Args)]
@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(required = true, value_name = "DIR")]
     shards: Vec<PathBuf>,
 
-    /// The Cargo workspace, if there is one; it only sets the default of --out
+    /// The Cargo workspace, if there is one; its source must be the shards'
     #[arg(short, long, default_value = ".")]
     dir: PathBuf,
 
@@ -33,5 +33,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Outcome {
     let out = args.out.unwrap_or_else(|| gate::default_out(&args.dir));
-    Ok(verdict::report(&gate::merge(&args.shards, &out)?))
+    Ok(verdict::report(&gate::merge(
+        &args.shards,
+        &out,
+        &args.dir,
+    )?))
 }

@@ -4,6 +4,7 @@
 mod bad_input;
 mod changes;
 mod doctor;
+mod features;
 mod help;
 mod interruption;
 mod lines;

@@ -120,3 +120,13 @@ fn launched_ranks_take_a_shard_each_in_one_directory() {
         );
     }
 }
+
+#[test]
+fn shards_of_an_earlier_source_merge_only_outside_the_workspace() {
+    let tree = Tree::package(&[DOUBLE, TEST]);
+    tree.json("mutants --shard 0/1 --out s0").passes();
+    tree.write("tests/new.rs", "#[test] fn broken() { panic!() }");
+    tree.text("merge s0").refuses(2, "stale shards");
+    assert_eq!(tree.reports_in("target/ginproof"), [""; 0]);
+    tree.json("merge s0 --dir ..").passes();
+}

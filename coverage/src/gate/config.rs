@@ -130,7 +130,7 @@ impl Config {
         self.unit_floors.iter().map(floor).collect()
     }
 
-    /// The floors, the one that wins an overlap first: the longest path, then the highest.
+    /// The floors, the one that wins an overlap first: the most exact, then the highest.
     pub fn floors(&self) -> Result<Vec<Floor>, Error> {
         let floors = self
             .floors
@@ -138,8 +138,8 @@ impl Config {
             .map(|(path, percent)| Floor::parse(path, percent));
         let mut floors = floors.collect::<Result<Vec<_>, _>>()?;
         floors.sort_by(|a, b| {
-            let longest = b.path.len().cmp(&a.path.len());
-            longest.then(b.percent.total_cmp(&a.percent))
+            let most_exact = b.exactness().cmp(&a.exactness());
+            most_exact.then(b.percent.total_cmp(&a.percent))
         });
         Ok(floors)
     }
@@ -158,6 +158,16 @@ impl Floor {
             percent,
             glob: globs::of_paths(patterns)?,
         })
+    }
+
+    /// A file's own name comes first, and then the longest path. Parts that match any name only
+    /// break ties, or `src/**/*.rs` would outrank `src/ring`.
+    fn exactness(&self) -> (bool, usize, usize) {
+        let path = &self.path;
+        let names_a_file = path.ends_with(".rs") && globset::escape(path) == *path;
+        let names = (path.split('/')).filter(|part| ![".", "*", "**", "*.rs"].contains(part));
+        let length = names.map(|name| name.len() + 1).sum();
+        (names_a_file, length, path.len())
     }
 
     pub fn matches(&self, file: &str) -> bool {
@@ -252,5 +262,17 @@ mod tests {
                 .percent,
             percent
         );
+    }
+
+    #[rstest]
+    #[case("src/lib.rs", "src/**/*.rs")]
+    #[case("src/lib.rs", "src/{lib,main}.rs")]
+    #[case("src", "**/*.rs")]
+    #[case("src/*.rs", "src")]
+    #[case("src/l*.rs", "src/**/*.rs")]
+    fn wildcards_make_no_path_more_exact(#[case] winner: &str, #[case] loser: &str) {
+        let floors = floors(json!({"floors": {winner: 10, loser: 20}})).unwrap();
+        assert!(floors.iter().all(|floor| floor.matches("src/lib.rs")));
+        assert_eq!(floors[0].path, winner);
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::results::UNSWEPT;
 use super::{Results, Share, Unit};
 use crate::lines::{FileLines, Status, Test};
 use crate::mutants::{Mutant, Outcome, Sweep, Unreliability, Verdict};
@@ -211,7 +212,11 @@ impl Results {
 
     fn survivor(&self, outcome: &Outcome) -> Finding {
         let mutant = &outcome.mutant;
-        let replay = self.replay_sweep(&["-F", &format!("^{}", regex_escaped(&mutant.place()))]);
+        let only = ["-F", &format!("^{}", regex_escaped(&mutant.place()))];
+        let replay = match is_unswept(outcome) {
+            true => self.replay("gate", &self.sweep_flags, &only),
+            false => self.replay_sweep(&only),
+        };
         let detail = format!("{}\n{}", why_it_survived(outcome), short_diff(&mutant.diff));
         let finding = Finding::new(Rule::MUTANT_SURVIVED, mutant.change().into(), replay);
         finding
@@ -267,9 +272,14 @@ impl Mutant {
     }
 }
 
+fn is_unswept(outcome: &Outcome) -> bool {
+    outcome.detail.as_deref() == Some(UNSWEPT)
+}
+
 /// Whether a survivor needs a test that reaches it, or a sharper check in one that does.
 pub(crate) fn why_it_survived(outcome: &Outcome) -> String {
     match outcome.reached_by.as_deref() {
+        _ if is_unswept(outcome) => UNSWEPT.into(),
         None => "no test noticed".into(),
         Some([]) => "never reached by a test".into(),
         Some(tests) => {

@@ -5,7 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::Results;
+use super::shards::tree_digest;
 use crate::mutants::{Shard, Sweep};
+use crate::workspace::Workspace;
 use crate::{Error, files, report};
 
 /// How many missing shards an error lists.
@@ -13,8 +15,9 @@ const NAMED_SHARDS: usize = 10;
 
 /// Joins the shards in `dirs`, or directly below them, and writes the reports to `out`.
 ///
-/// Every shard of the run must be there exactly once, from the same source and settings.
-pub fn merge(dirs: &[PathBuf], out: &Path) -> Result<Results, Error> {
+/// Every shard of the run must be there exactly once, from the same source and settings. If they
+/// judged the workspace at `checkout`, that must still be their source.
+pub fn merge(dirs: &[PathBuf], out: &Path, checkout: &Path) -> Result<Results, Error> {
     let found: Vec<_> = dirs.iter().map(|dir| (dir, result_files(dir))).collect();
     let replaced = fs::canonicalize(out.join(Results::FILE)).ok();
     let mut inputs = found.iter().flat_map(|(_, files)| files);
@@ -41,8 +44,27 @@ pub fn merge(dirs: &[PathBuf], out: &Path) -> Result<Results, Error> {
         }
     }
     let mut results = join(shards).map_err(Error::BadInput)?;
+    refuse_stale(&results, checkout)?;
     results.publish(out)?;
     Ok(results)
+}
+
+/// A launch in which no rank started leaves the shards of the last one, and they agree.
+fn refuse_stale(results: &Results, checkout: &Path) -> Result<(), Error> {
+    let is_theirs = |workspace: &Workspace| {
+        let mut units = results.units.iter();
+        units.all(|unit| workspace.packages.iter().any(|it| it.name == *unit))
+    };
+    match Workspace::load(checkout).ok().filter(is_theirs) {
+        Some(workspace) if tree_digest(&workspace) != results.tree_digest => {
+            Err(Error::BadInput(format!(
+                "stale shards: they did not run on the source that is now in {}. Run them again, \
+                 or merge them outside the workspace",
+                workspace.root.display()
+            )))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// The results in `dir` and directly below it, without those that an earlier merge left in it.
@@ -53,8 +75,9 @@ fn result_files(dir: &Path) -> Vec<PathBuf> {
         .filter(|file| file.is_file())
         .collect();
     let own = dir.join(Results::FILE);
-    let is_merged = || !files.is_empty() && Results::read(&own).is_ok_and(|it| it.shard.is_none());
-    if own.is_file() && !is_merged() {
+    // A run without shards has no digest, and may be newer than the shards below it.
+    let is_merged = |it: Results| it.shard.is_none() && !it.tree_digest.is_empty();
+    if own.is_file() && (files.is_empty() || !Results::read(&own).is_ok_and(is_merged)) {
         files.push(own);
     }
     files.sort();
@@ -106,8 +129,11 @@ fn in_order(shards: Vec<(Results, PathBuf)>) -> Result<Vec<Results>, String> {
                     "one is among {} shards, one among {count}",
                     shard.count
                 )),
-                _ if results.fingerprint != other.fingerprint => {
-                    Some("their source, command or filters differ".into())
+                _ if results.tree_digest != other.tree_digest => {
+                    Some("their source differs".into())
+                }
+                _ if results.settings_digest != other.settings_digest => {
+                    Some("their command or filters differ".into())
                 }
                 _ => None,
             };

@@ -79,9 +79,9 @@ impl Options {
 /// Where the reports of the workspace at `dir` go by default: `ginproof` in its target directory.
 pub fn default_out(dir: &Path) -> PathBuf {
     let target = Workspace::load(dir).map(|workspace| workspace.target_directory);
-    target
-        .unwrap_or_else(|_| dir.join("target"))
-        .join("ginproof")
+    // A broken manifest must not leave the last run's reports standing.
+    let guess = || dir.join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
+    target.unwrap_or_else(|_| guess()).join("ginproof")
 }
 
 /// Runs the stages and writes the reports. The run passes if it has no [`Results::findings`].
@@ -136,8 +136,13 @@ fn measure(
     }
     let mut results = Results::begin(options, workspace, &plan);
     if scope.shard.is_some() {
-        results.fingerprint = shards::fingerprint(options, workspace, changes.as_ref());
+        results.settings_digest = shards::settings_digest(options, changes.as_ref());
+        results.tree_digest = shards::tree_digest(workspace);
     }
+    // Made before the tests run: after an edit its line numbers would name other code.
+    let diff = changes
+        .as_ref()
+        .map(|changes| changes.for_cargo_mutants(&workspace.root));
 
     if results.owes_lines() {
         let say = |line| progress(Progress::Stage(line));
@@ -154,13 +159,13 @@ fn measure(
         let mut scope = scope.clone();
         (scope.dir, scope.out) = (workspace.root.clone(), out.to_owned());
         scope.packages = results.units.clone();
-        if let Some(changes) = &changes {
-            let diff = out.join(".ginproof.diff");
-            files::write_atomic(&diff, &changes.for_cargo_mutants(&workspace.root))?;
-            scope.in_diff = Some(diff);
+        if let Some(diff) = &diff {
+            let file = out.join(".ginproof.diff");
+            files::write_atomic(&file, diff)?;
+            scope.in_diff = Some(file);
         }
         results.sweep = Some(mutants::sweep(&scope, progress)?);
     }
-    results.keep_sources(&workspace.root);
+    results.keep_sources(&workspace.root, &plan.sources);
     Ok(results)
 }

@@ -20,6 +20,8 @@ pub(super) struct Plan<'a> {
     pub sources: Vec<Source>,
     /// The floors of those units that this run measures whole.
     pub unit_floors: BTreeMap<String, f64>,
+    /// The other units that have a floor.
+    pub waived_floors: Vec<String>,
 }
 
 impl<'a> Plan<'a> {
@@ -63,17 +65,16 @@ impl<'a> Plan<'a> {
             globs::of_filter(&scope.files)?,
             globs::of_filter(&scope.exclude_files)?,
         );
+        let is_judged = |name: &String| units.iter().any(|unit| unit.name == *name);
+        let passes = |source: &Source| {
+            (only.is_empty() || only.is_match(&source.path)) && !except.is_match(&source.path)
+        };
+        let is_whole = |unit: &String| sources.iter().filter(|it| it.unit == *unit).all(passes);
+        let (unit_floors, waived): (BTreeMap<_, _>, _) = (config.unit_floors()?.into_iter())
+            .filter(|(unit, _)| is_judged(unit))
+            .partition(|(unit, _)| is_whole(unit));
         let mut seen = BTreeSet::new();
-        sources.retain(|source| {
-            units.iter().any(|unit| unit.name == source.unit)
-                && (only.is_empty() || only.is_match(&source.path))
-                && !except.is_match(&source.path)
-                && seen.insert(source.path.clone())
-        });
-        let mut unit_floors = config.unit_floors()?;
-        unit_floors.retain(|name, _| {
-            only.is_empty() && except.is_empty() && units.iter().any(|unit| unit.name == *name)
-        });
+        sources.retain(|it| is_judged(&it.unit) && passes(it) && seen.insert(it.path.clone()));
         Ok(Self {
             workspace,
             scope,
@@ -82,6 +83,7 @@ impl<'a> Plan<'a> {
             units,
             sources,
             unit_floors,
+            waived_floors: waived.into_keys().collect(),
         })
     }
 

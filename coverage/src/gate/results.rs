@@ -8,13 +8,15 @@ use serde_json::Value;
 
 use super::plan::{Plan, feature_flags, filters};
 use super::{Options, Stages};
-use crate::lines::{FileLines, Measurement, Status, Test};
-use crate::mutants::{Engine, Outcome, Shard, Sweep, Verdict};
+use crate::lines::{FileLines, Measurement, Source, Status, Test};
+use crate::mutants::{Engine, Genre, Outcome, Shard, Sweep, Verdict};
 use crate::workspace::Workspace;
 use crate::{Error, files, report};
 
 const VERSION: u32 = 1;
 pub(super) const NO_LINE: &str = "the selected packages and files have no line of code to measure";
+pub(super) const UNSWEPT: &str = "the tests that measure lines build this function, but those that \
+    judge its mutants don't: set `test_workspace` or `features` in mutants.toml";
 
 /// The results of a run, a shard or a merge: `results.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -22,8 +24,9 @@ pub struct Results {
     version: u32,
     pub(crate) stages: Stages,
     pub(crate) shard: Option<Shard>,
-    /// Set for a shard: what the others must have too.
-    pub(crate) fingerprint: String,
+    /// Set for a shard and kept by a merge: what the other shards must have too.
+    pub(crate) settings_digest: String,
+    pub(crate) tree_digest: String,
     pub(crate) units: Vec<String>,
     /// The flags that find the same workspace and build it the same way.
     pub(crate) workspace_flags: Vec<String>,
@@ -38,6 +41,8 @@ pub struct Results {
     pub(crate) root_in_repository: PathBuf,
     pub(crate) measured: Option<Measurement>,
     pub(crate) unit_floors: BTreeMap<String, f64>,
+    /// The units whose floor does not apply, because a filter leaves out some of their files.
+    pub(crate) waived_floors: Vec<String>,
     pub(crate) idle_floors: Vec<String>,
     pub(crate) sweep: Option<Sweep>,
     /// The text of each file named above, so that a merge needs no checkout.
@@ -65,6 +70,9 @@ impl Results {
         sweep_flags.extend(every_member.then(|| "--workspace".into()));
         let packages = scope.packages.iter();
         sweep_flags.extend(packages.flat_map(|name| ["-p".into(), name.clone()]));
+        for (flag, values) in [("-e", &scope.exclude_files), ("-E", &scope.exclude_re)] {
+            sweep_flags.extend(values.iter().flat_map(|it| [flag.into(), it.clone()]));
+        }
         sweep_flags.extend(scope.cap_lints.map(|cap| format!("--cap-lints={cap}")));
         sweep_flags.extend((scope.engine == Engine::Stock).then(|| "--engine=stock".into()));
         let change_flags = match &options.base {
@@ -80,7 +88,8 @@ impl Results {
             version: VERSION,
             stages: options.stages,
             shard: scope.shard,
-            fingerprint: String::new(),
+            settings_digest: String::new(),
+            tree_digest: String::new(),
             units: plan.units.iter().map(|unit| unit.name.clone()).collect(),
             workspace_flags,
             profile: options.profile.clone(),
@@ -90,6 +99,7 @@ impl Results {
             root_in_repository: root_in_repository.map(Into::into).unwrap_or_default(),
             measured: None,
             unit_floors: plan.unit_floors.clone(),
+            waived_floors: plan.waived_floors.clone(),
             idle_floors: Vec::new(),
             sweep: None,
             sources: BTreeMap::new(),
@@ -110,27 +120,50 @@ impl Results {
         }
     }
 
-    pub(super) fn keep_sources(&mut self, root: &Path) {
+    /// `planned` was read when the run began, so its lines are those that were judged.
+    pub(super) fn keep_sources(&mut self, root: &Path, planned: &[Source]) {
         let paths = self.files().iter().map(|file| &file.path);
         let paths: BTreeSet<_> = paths
             .chain(self.outcomes().iter().map(|it| &it.mutant.file))
             .collect();
         let read = |path: &String| {
-            (
-                path.clone(),
-                files::read_text(&root.join(path)).unwrap_or_default(),
-            )
+            let text = match planned.iter().find(|source| source.path == *path) {
+                Some(source) => source.text.clone(),
+                None => files::read_text(&root.join(path)).unwrap_or_default(),
+            };
+            (path.clone(), text)
         };
         self.sources = paths.into_iter().map(read).collect();
     }
 
     /// Writes the reports, unless this would be a pass that rests on nothing.
     pub(super) fn publish(&mut self, out: &Path) -> Result<(), Error> {
+        self.count_unswept_functions();
         if let Some(why) = self.vacuity().filter(|_| self.findings().is_empty()) {
             return Err(Error::CannotRun(format!("nothing to judge: {why}")));
         }
         self.out = out.to_owned();
         report::write(self, out)
+    }
+
+    /// Cargo gives a package the features that others in the same build ask for. So a function can
+    /// be in the build that measured the lines and not in the sweep's, with no test to hold it.
+    fn count_unswept_functions(&mut self) {
+        let (Some(measured), Some(sweep)) = (&self.measured, &mut self.sweep) else {
+            return;
+        };
+        for outcome in &mut sweep.outcomes {
+            let Outcome { mutant, .. } = &*outcome;
+            let body = mutant.span.start.line..=mutant.span.end.line;
+            let was_measured = |file: &FileLines| {
+                file.path == mutant.file && body.clone().any(|line| file.hits.contains_key(&line))
+            };
+            if (outcome.verdict, mutant.genre) == (Verdict::NotBuilt, Genre::FnValue)
+                && measured.files.iter().any(was_measured)
+            {
+                (outcome.verdict, outcome.detail) = (Verdict::Missed, Some(UNSWEPT.into()));
+            }
+        }
     }
 
     /// A change may rightly touch no code, and a shard may get no mutant. A whole tree may not.

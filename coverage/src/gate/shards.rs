@@ -11,12 +11,8 @@ use crate::mutants::Shard;
 use crate::workspace::Workspace;
 use crate::{Error, files, report};
 
-/// A digest of the code, tests and settings, which is the same in every checkout of one commit.
-pub(super) fn fingerprint(
-    options: &Options,
-    workspace: &Workspace,
-    changes: Option<&Changes>,
-) -> String {
+/// A digest of the command and its flags.
+pub(super) fn settings_digest(options: &Options, changes: Option<&Changes>) -> String {
     let scope = &options.scope;
     let mut digest = DefaultHasher::new();
     (
@@ -30,6 +26,12 @@ pub(super) fn fingerprint(
         .hash(&mut digest);
     filters(scope).hash(&mut digest);
     feature_flags(scope).collect::<Vec<_>>().hash(&mut digest);
+    format!("{:016x}", digest.finish())
+}
+
+/// A digest of the code, tests and configuration, which is the same in every checkout of one commit.
+pub(super) fn tree_digest(workspace: &Workspace) -> String {
+    let mut digest = DefaultHasher::new();
     // Not every file: a job's log may land in the tree, and a first build writes Cargo.lock.
     let decides = |file: &&PathBuf| {
         file.extension()

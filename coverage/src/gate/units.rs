@@ -121,7 +121,7 @@ impl Results {
         format!("{} of {} covered", lines.covered, count(lines.total, noun))
     }
 
-    /// The totals in one line, which also says if only a part was judged.
+    /// The totals in one line, which also says if only a shard or a change was judged.
     pub fn summary(&self) -> String {
         let total = self.total();
         let mut parts = Vec::new();

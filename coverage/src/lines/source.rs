@@ -15,7 +15,7 @@ pub(crate) struct Source {
     /// From the workspace root.
     pub path: String,
     pub unit: String,
-    text: String,
+    pub text: String,
     outline: syn::Result<Outline>,
 }
 

@@ -29,12 +29,16 @@ pub(super) struct Lab<'a> {
     /// copy to keep the paths of sockets short.
     scratch: TempDir,
     pub copy: TreeCopy,
+    /// Set under `--cap-lints true`.
+    capped_rustflags: Option<String>,
 }
 
 /// Mutants that the same tests judge.
 pub(super) struct Scope {
     /// Cargo's flags that select those tests' packages.
     pub packages: Vec<String>,
+    /// Cargo's flags for their features.
+    pub features: Vec<String>,
     /// Places in the list.
     pub mutants: Vec<usize>,
 }
@@ -44,6 +48,7 @@ impl Scope {
     pub fn with(&self, mutants: Vec<usize>) -> Self {
         Self {
             packages: self.packages.clone(),
+            features: self.features.clone(),
             mutants,
         }
     }
@@ -61,6 +66,9 @@ impl<'a> Lab<'a> {
                 workspace.member(name, origin)?;
             }
         }
+        let caps_lints = options.cap_lints.unwrap_or(config.cap_lints);
+        let capped_rustflags =
+            (caps_lints.then(|| capped_rustflags(&workspace.root))).transpose()?;
         let copy = TreeCopy::claim(&workspace, &options.out, config.copy_vcs)?;
         let scratch = fresh_scratch(&copy)?;
         Ok(Self {
@@ -69,6 +77,7 @@ impl<'a> Lab<'a> {
             workspace,
             scratch,
             copy,
+            capped_rustflags,
         })
     }
 
@@ -121,8 +130,8 @@ impl<'a> Lab<'a> {
                 ("NEXTEST_RETRIES", "0"),
                 ("NEXTEST_FINAL_STATUS_LEVEL", "fail"),
             ]);
-        if self.caps_lints() {
-            cargo.env("CARGO_ENCODED_RUSTFLAGS", capped_rustflags());
+        if let Some(flags) = &self.capped_rustflags {
+            cargo.env("CARGO_ENCODED_RUSTFLAGS", flags);
         }
         cargo
     }
@@ -135,7 +144,7 @@ impl<'a> Lab<'a> {
     }
 
     pub fn caps_lints(&self) -> bool {
-        self.options.cap_lints.unwrap_or(self.config.cap_lints)
+        self.capped_rustflags.is_some()
     }
 
     /// `cargo nextest run` on the packages that cargo-mutants would build for `scope`.
@@ -144,7 +153,7 @@ impl<'a> Lab<'a> {
         cargo
             .args(["nextest", "run"])
             .args(&scope.packages)
-            .args(self.feature_flags());
+            .args(&scope.features);
         cargo.args(
             self.config
                 .profile
@@ -155,7 +164,9 @@ impl<'a> Lab<'a> {
         cargo
     }
 
-    pub fn feature_flags(&self) -> Vec<String> {
+    /// For a build of one package `alone`, without the features that only other members have:
+    /// Cargo would refuse those.
+    pub fn feature_flags(&self, alone: Option<&Package>) -> Vec<String> {
         let (options, config) = (self.options, &self.config);
         let switches = [
             (
@@ -167,7 +178,13 @@ impl<'a> Lab<'a> {
                 options.no_default_features || config.no_default_features,
             ),
         ];
-        let features = options.features.iter().chain(&config.features);
+        let is_foreign = |feature: &str| {
+            let has_it = |package: &Package| package.takes_feature(feature);
+            alone.is_some_and(|it| !has_it(it)) && self.workspace.packages.iter().any(has_it)
+        };
+        let features = (options.features.iter().chain(&config.features))
+            .flat_map(|list| list.split([',', ' ']))
+            .filter(|feature| !feature.is_empty() && !is_foreign(feature));
         let switches = switches
             .into_iter()
             .filter(|(_, on)| *on)
@@ -188,11 +205,13 @@ impl<'a> Lab<'a> {
         let mut scopes = if self.config.test_workspace {
             vec![Scope {
                 packages: vec!["--workspace".into()],
+                features: self.feature_flags(None),
                 mutants: chosen.into(),
             }]
         } else if !self.config.test_package.is_empty() {
             vec![Scope {
                 packages: named.map(flag).collect(),
+                features: self.feature_flags(None),
                 mutants: chosen.into(),
             }]
         } else {
@@ -212,6 +231,7 @@ impl<'a> Lab<'a> {
                 .into_iter()
                 .map(|package| Scope {
                     packages: vec![flag(package)],
+                    features: self.feature_flags(Some(package)),
                     mutants: own(package),
                 })
                 .collect()
@@ -304,14 +324,18 @@ fn fresh_scratch(copy: &TreeCopy) -> Result<TempDir, Error> {
     Ok(scratch)
 }
 
-/// The flags that `cargo mutants --cap-lints true` builds with.
-fn capped_rustflags() -> String {
-    let flags = env::var("CARGO_ENCODED_RUSTFLAGS")
-        .or_else(|_| env::var("RUSTFLAGS").map(|flags| flags.replace(' ', "\x1f")))
-        .unwrap_or_default();
-    let flags = flags.split('\x1f').filter(|flag| !flag.is_empty());
-    flags
-        .chain(["--cap-lints=warn"])
-        .collect::<Vec<_>>()
-        .join("\x1f")
+/// The flags that Cargo builds with in `root`, and the cap. They go in a variable, which hides
+/// those of every configuration file.
+fn capped_rustflags(root: &Path) -> Result<String, Error> {
+    let resolve = || {
+        let config = cargo_config2::Config::load_with_cwd(root)?;
+        let target = match config.build_target_for_config(None::<&str>)?.pop() {
+            Some(target) => target,
+            None => config.host_triple()?.to_owned().into(),
+        };
+        let mut flags = config.rustflags(&target)?.unwrap_or_default();
+        flags.push("--cap-lints=warn");
+        flags.encode()
+    };
+    resolve().map_err(|error| Error::CannotRun(format!("cannot read Cargo's rustflags: {error}")))
 }

@@ -8,7 +8,7 @@ use std::process::Command;
 use regex::Regex;
 
 use super::lab::Lab;
-use super::{Mutant, Position, Shard};
+use super::{Genre, Mutant, Position, Shard};
 use crate::{Error, files, globs, step};
 
 /// `cargo mutants` with the user's filters, and `config` in place of theirs.
@@ -86,13 +86,8 @@ fn listing(lab: &Lab, command: &mut Command) -> Result<String, Error> {
 }
 
 /// The places in a list of `length` that belong to this run, split as cargo-mutants splits them.
-pub(super) fn chosen(lab: &Lab, length: usize) -> Result<Vec<usize>, Error> {
-    let shard @ Shard { index, count } = lab.options.shard.unwrap_or(Shard { index: 0, count: 1 });
-    if index >= count {
-        return Err(Error::BadInput(format!(
-            "there is no shard {shard}: shards count from 0"
-        )));
-    }
+pub(super) fn chosen(lab: &Lab, length: usize) -> Vec<usize> {
+    let Shard { index, count } = lab.options.shard.unwrap_or(Shard { index: 0, count: 1 });
     let round_robin = lab.config.sharding.as_deref() == Some("round-robin");
     let owner = |place: usize| {
         if round_robin {
@@ -101,7 +96,7 @@ pub(super) fn chosen(lab: &Lab, length: usize) -> Result<Vec<usize>, Error> {
             place / length.div_ceil(count)
         }
     };
-    Ok((0..length).filter(|&place| owner(place) == index).collect())
+    (0..length).filter(|&place| owner(place) == index).collect()
 }
 
 /// Equal for the shards of one sweep, wherever each was checked out.
@@ -109,7 +104,7 @@ pub(super) fn fingerprint(lab: &Lab, list: &[Mutant]) -> String {
     let mut hasher = DefaultHasher::new();
     (
         lab.config.table.to_string(),
-        lab.feature_flags(),
+        lab.feature_flags(None),
         lab.caps_lints(),
     )
         .hash(&mut hasher);
@@ -146,10 +141,13 @@ pub(super) fn unmatched_exclusions(lab: &Lab) -> Result<Vec<String>, Error> {
     Ok(unmatched)
 }
 
-/// A change may have no mutant, so under a diff a mistyped `-F` would pass.
-pub(super) fn refuse_unmatched_selection(lab: &Lab) -> Result<(), Error> {
-    let patterns = lab.options.examine_re.iter();
-    let patterns: Vec<_> = patterns.filter(|_| lab.options.in_diff.is_some()).collect();
+/// A mistyped `-F` would pass under a diff, which may rightly have no mutant, and beside a struct
+/// field's mutant, which cargo-mutants lists whatever the pattern.
+pub(super) fn refuse_unmatched_selection(lab: &Lab, list: &[Mutant]) -> Result<(), Error> {
+    if list.iter().any(|mutant| mutant.genre != Genre::StructField) {
+        return Ok(());
+    }
+    let patterns: Vec<_> = lab.options.examine_re.iter().collect();
     let count = patterns.len();
     match &naming_nothing(lab, patterns)?[..] {
         all @ [first, ..] if all.len() == count => Err(Error::CannotRun(format!(

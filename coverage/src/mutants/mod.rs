@@ -40,8 +40,8 @@ pub(crate) fn sweep(options: &Options, progress: &dyn Fn(Progress)) -> Result<Sw
     progress(Progress::Stage("listing the mutants".into()));
     let lab = Lab::open(options)?;
     let list = list::mutants(&lab)?;
-    list::refuse_unmatched_selection(&lab)?;
-    let chosen = list::chosen(&lab, list.len())?;
+    list::refuse_unmatched_selection(&lab, &list)?;
+    let chosen = list::chosen(&lab, list.len());
     let mut sweep = Sweep {
         version: Sweep::VERSION,
         engine: options.engine,

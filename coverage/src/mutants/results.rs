@@ -6,7 +6,6 @@ use super::{Engine, Shard};
 
 /// The verdicts of one sweep, or of one shard of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Sweep {
     /// The version of this format: [`Sweep::VERSION`].
     pub version: u32,
@@ -50,7 +49,6 @@ impl Sweep {
 
 /// What became of one mutant.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Outcome {
     /// Its place in the whole list, so that merged shards can be sorted.
     pub index: usize,
@@ -121,7 +119,6 @@ pub struct Position {
 
 /// cargo-mutants' kinds of change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Genre {
     /// A function's body becomes a value.
     FnValue,
@@ -183,7 +180,6 @@ impl fmt::Display for Verdict {
 /// Why a mutant needed a build of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Fallback {
     /// The compiler evaluates it: a constant, a static, a type or a `const fn`.
     Constant,
@@ -214,7 +210,6 @@ impl fmt::Display for Fallback {
 
 /// A test that can't be trusted to judge a mutant.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct UnreliableTest {
     /// `BINARY-ID TEST`
     pub name: String,
@@ -236,7 +231,6 @@ pub enum Unreliability {
 
 /// A mutant on which the two engines disagree.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Difference {
     /// The mutant.
     pub name: String,

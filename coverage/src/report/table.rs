@@ -84,6 +84,12 @@ pub(super) fn notes(results: &Results) -> Vec<Note> {
             _ => None,
         });
     note("Tests not run", first_few(not_run.collect()));
+    if results.owes_lines() {
+        note(
+            "Unit floors not applied, because a filter leaves out files",
+            first_few(results.waived_floors.clone()),
+        );
+    }
     // A file below its floor has a finding, which shows the lines.
     let allowed = results
         .files()

@@ -95,7 +95,7 @@ pub struct Sweep {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     cap_lints: Option<bool>,
 
-    /// The settings of cargo-mutants [default: mutants.toml]
+    /// The settings of cargo-mutants [default: .cargo/mutants.toml, or mutants.toml]
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
 

@@ -1,13 +1,14 @@
 //! Shards: what they must agree on, and what their merge keeps.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
 use rstest::rstest;
 use tempfile::TempDir;
 
 use super::*;
 use crate::Error;
-use crate::gate::{merge, shards};
+use crate::gate::shards;
 use crate::mutants::{Difference, Shard, Unreliability, UnreliableTest};
 
 /// Two shards with a caught mutant each.
@@ -16,6 +17,7 @@ fn halves() -> Vec<Results> {
         let mut options = options(Stages::All);
         options.scope.shard = Some(Shard { index, count: 2 });
         let mut results = passing(&options);
+        results.tree_digest = "tree".into();
         let sweep = part(&mut results);
         (sweep.listed, sweep.outcomes[0].index) = (2, 1 - index);
         results
@@ -36,6 +38,11 @@ fn stored(shards: &[Results]) -> TempDir {
         fs::write(dir.join(Results::FILE), json!(shard).to_string()).unwrap();
     }
     all
+}
+
+/// A merge outside any workspace.
+fn merge(dirs: &[PathBuf], out: &Path) -> Result<Results, Error> {
+    crate::gate::merge(dirs, out, &out.join("no checkout"))
 }
 
 fn merged(shards: &[Results]) -> Result<Results, Error> {
@@ -105,7 +112,8 @@ type Spoil = fn(&mut Vec<Results>);
 #[case((|all| all[1].shard = None) as Spoil, "is not a shard")]
 #[case((|all| all[1].shard = Some(Shard { index: 2, count: 2 })) as Spoil, "is not a shard")]
 #[case((|all| all[1].shard = "1/3".parse().ok()) as Spoil, "one is among 3 shards, one among 2")]
-#[case((|all| all[1].fingerprint.push('x')) as Spoil, "source, command or filters differ")]
+#[case((|all| all[1].tree_digest.push('x')) as Spoil, "their source differs")]
+#[case((|all| all[1].settings_digest.push('x')) as Spoil, "command or filters differ")]
 #[case((|all| part(&mut all[1]).fingerprint.push('x')) as Spoil, "lists of mutants")]
 #[case((|all| part(&mut all[1]).outcomes.clear()) as Spoil, "1 verdicts, not one for each of 2")]
 #[case((|all| part(&mut all[1]).outcomes[0].index = 1) as Spoil, "not one for each of 2")]
@@ -132,6 +140,15 @@ fn a_merge_passes_over_its_earlier_result_and_never_replaces_a_shard() {
 }
 
 #[test]
+fn a_merge_does_not_replace_a_whole_run_with_the_shards_below_it() {
+    let all = stored(&halves());
+    let (top, whole) = (all.path(), json!(passing(&options(Stages::All))));
+    fs::write(top.join(Results::FILE), whole.to_string()).unwrap();
+    let error = merge(&[top.into()], top).unwrap_err().to_string();
+    assert!(error.contains("would replace"), "{error}");
+}
+
+#[test]
 fn absurd_times_and_counts_do_not_stop_a_merge() {
     let mut shards = halves();
     for sweep in shards.iter_mut().map(part) {
@@ -150,27 +167,26 @@ fn results_of_another_format_are_refused() {
 }
 
 #[test]
-fn the_fingerprint_follows_code_and_settings_but_not_the_place_or_a_log() {
-    let of = |file: &str, stages| {
+fn the_trees_digest_follows_code_and_configuration_but_not_the_place_or_a_log() {
+    let of = |file: &str| {
         let sample = Sample::with_packages(&["p"]);
         sample.write(file, "text");
-        shards::fingerprint(&options(stages), &sample.workspace, None)
+        shards::tree_digest(&sample.workspace)
     };
-    let plain = of("job.log", Stages::All);
-    assert_eq!(of("target/generated.rs", Stages::All), plain);
-    assert_ne!(of("job.log", Stages::Mutants), plain);
+    let plain = of("job.log");
+    assert_eq!(of("target/generated.rs"), plain);
     for file in ["p/tests/more.rs", "mutants.toml", "p/x.snap"] {
-        assert_ne!(of(file, Stages::All), plain, "{file}");
+        assert_ne!(of(file), plain, "{file}");
     }
 }
 
 #[test]
-fn a_shard_of_every_member_does_not_pass_for_a_shard_of_the_units() {
-    let (sample, mut options) = (Sample::with_packages(&["p"]), options(Stages::All));
-    let of_units = shards::fingerprint(&options, &sample.workspace, None);
-    options.every_member = true;
-    let of_members = shards::fingerprint(&options, &sample.workspace, None);
-    assert_ne!(of_members, of_units);
+fn a_shard_of_other_stages_or_members_does_not_pass_for_one_of_these() {
+    let of = |options: &Options| shards::settings_digest(options, None);
+    let mut every_member = options(Stages::All);
+    every_member.every_member = true;
+    assert_ne!(of(&every_member), of(&options(Stages::All)));
+    assert_ne!(of(&options(Stages::Mutants)), of(&options(Stages::All)));
 }
 
 #[test]

@@ -114,14 +114,18 @@ fn a_test_counts_for_the_unit_that_its_binary_stands_for(#[case] binary: &str, #
 }
 
 #[rstest]
-#[case("", Some(90.0))]
-#[case("-p x-one", Some(90.0))]
-#[case("-p x-two", None)]
-#[case("-f lib.rs", None)]
-#[case("-e lib.rs", None)]
+#[case("", Some(90.0), false)]
+#[case("-p x-one", Some(90.0), false)]
+#[case("-p x-two", None, false)]
+#[case("-f one", Some(90.0), false)]
+#[case("-e two", Some(90.0), false)]
+#[case("-e typo", Some(90.0), false)]
+#[case("-f two", None, true)]
+#[case("-e lib.rs", None, true)]
 fn a_units_floor_applies_when_all_its_files_are_measured(
     #[case] flags: &str,
     #[case] floor: Option<f64>,
+    #[case] noted: bool,
 ) {
     let (sample, options) = (
         sample(json!({"unit-floors": {"x-one": 90}})),
@@ -130,6 +134,8 @@ fn a_units_floor_applies_when_all_its_files_are_measured(
     let plan = Plan::new(&sample.workspace, &options).unwrap();
     let results = Results::begin(&options, &sample.workspace, &plan);
     assert_eq!(results.unit_floors.get("x-one").copied(), floor);
+    let note = "Unit floors not applied, because a filter leaves out files:\n  x-one\n";
+    assert_eq!(results.table().contains(note), noted);
 }
 
 fn measurement(files: &[(&str, &[u64])]) -> Measurement {

@@ -91,7 +91,7 @@ fn a_failure_is_reported_although_the_mutants_did_not_run() {
 fn results_carry_their_sources_and_read_back_the_same() {
     let sample = Sample::with_packages(&["p"]);
     let (root, mut results) = (&sample.workspace.root, passing(&options(Stages::All)));
-    results.keep_sources(root);
+    results.keep_sources(root, &[]);
     assert_eq!(results.sources["p/src/lib.rs"], Sample::SOURCE);
     let before = results.clone();
     results.publish(root).unwrap();

@@ -146,7 +146,7 @@ pub(super) fn judge(
     // The lab has capped the lints already, for both engines alike.
     command
         .args(["--cap-lints=false", NO_TIMEOUT])
-        .args(lab.feature_flags());
+        .args(&scope.features);
     command.arg("--output").arg(lab.copy.home.join("stock"));
 
     let mut stops = HashMap::new();

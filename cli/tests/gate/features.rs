@@ -1,0 +1,69 @@
+//! Features and compiler flags, which decide what code there is to judge.
+
+use crate::tree::{DOUBLE, TEST, Tree, manifest};
+
+/// `app` turns on the feature `extra` of `base`, and calls its function without checking it.
+fn two_members() -> Tree {
+    let tree = Tree::empty();
+    let extra = "#[cfg(feature = \"extra\")]\npub fn yes() -> bool {\n    true\n}\n";
+    let uses = "[dependencies]\nbase = { path = '../base', features = ['extra'] }";
+    tree.write(
+        "Cargo.toml",
+        "[workspace]\nmembers = ['base', 'app']\nresolver = '2'",
+    )
+    .write(
+        "base/Cargo.toml",
+        manifest("base") + "[features]\nextra = []",
+    )
+    .write("base/src/lib.rs", [DOUBLE, TEST, extra].concat())
+    .write("app/Cargo.toml", manifest("app") + uses)
+    .write(
+        "app/src/lib.rs",
+        [DOUBLE, TEST, "#[test] fn calls() { base::yes(); }"].concat(),
+    );
+    tree
+}
+
+#[test]
+fn a_function_that_only_another_member_builds_is_no_pass() {
+    let tree = two_members();
+    let report = tree.json("gate").finds(&["mutant-survived"]);
+    let finding = &report["findings"][0];
+    assert_eq!(finding["message"], "replace yes -> bool with false");
+    assert!(
+        finding["detail"]
+            .as_str()
+            .unwrap()
+            .contains("test_workspace")
+    );
+    let replay = finding["replay"].as_str().unwrap();
+    tree.json(replay.strip_prefix("ginproof ").unwrap())
+        .finds(&["mutant-survived"]);
+}
+
+#[test]
+fn a_feature_of_one_member_leaves_the_others_buildable() {
+    let tree = two_members();
+    let report = tree
+        .json("mutants --features extra")
+        .finds(&["mutant-survived"]);
+    assert_eq!(report["summary"], "8 of 9 mutants caught");
+    tree.text("mutants --features extar").refuses(3, "extar");
+}
+
+#[test]
+fn capping_the_lints_keeps_the_configured_rustflags() {
+    let tree = Tree::package(&[DOUBLE, TEST, "#[cfg(fancy)] pub fn yes() -> bool { true }"]);
+    tree.write(".cargo/config.toml", "build.rustflags = ['--cfg', 'fancy']");
+    tree.json("mutants --cap-lints").finds(&["mutant-survived"]);
+}
+
+#[test]
+fn a_mistyped_pattern_is_refused_beside_a_mutant_that_no_pattern_filters() {
+    let source = "#[derive(Default)] pub struct S { pub a: u8, pub b: u8 }
+        pub fn s() -> S { S { a: 1, ..Default::default() } }
+        #[test] fn t() { assert_eq!(s().a, 1) }";
+    Tree::package(&[source])
+        .text("mutants -F tpyo")
+        .refuses(3, "tpyo");
+}
