@@ -7,7 +7,8 @@ use parking_lot::Mutex;
 use crate::world::{CallSite, current_call};
 use crate::{Finding, FindingKind};
 
-/// A unit that misbehaves in a loop has made its point by then.
+/// A unit that misbehaves in a loop has made its point by then. Each kind has its own limit, so
+/// that a flood of one that is allowed hides no other.
 const MAX_COMPLAINTS: usize = 1000;
 
 /// A class of resource. Its prefix names the members: `fd#0`, `fd#1`.
@@ -100,6 +101,7 @@ struct Books {
     /// Names of keys that were shown but never acquired.
     strangers: HashMap<Key, String>,
     complaints: Vec<Finding>,
+    complaints_by_kind: HashMap<FindingKind, usize>,
 }
 
 impl Ledger {
@@ -368,7 +370,9 @@ impl Books {
                 .trim()
                 .into();
         }
-        if self.complaints.len() < MAX_COMPLAINTS {
+        let count = self.complaints_by_kind.entry(finding.kind).or_default();
+        if *count < MAX_COMPLAINTS {
+            *count += 1;
             self.complaints.push(finding);
         }
     }

@@ -178,13 +178,15 @@ fn an_excuse_ends_with_its_resource() {
 }
 
 #[test]
-fn a_flood_of_complaints_is_cut_short_and_hides_no_leak() {
+fn a_flood_of_complaints_is_cut_short_and_hides_no_other_kind() {
     let found = judged(|ledger| {
         (0..1500).for_each(|_| ledger.report(Finding::misuse("again")));
         ledger.acquire(KEY.id(1));
+        ledger.acquire(KEY.id(2));
+        ledger.release(KEY.id(2));
+        ledger.release(KEY.id(2));
     });
-    assert_eq!(
-        (found.len(), &*found[1000]),
-        (1001, "leak: key#0 is still live")
-    );
+    assert_eq!(found.len(), 1002);
+    assert!(found[1000].starts_with("double free: key#1"), "{found:?}");
+    assert_eq!(found[1001], "leak: key#0 is still live");
 }
