@@ -1,7 +1,9 @@
 //! A call to a fake, as a value that hooks can read and change.
 
-use ginproof_seams::Status;
+use std::io;
+
 use ginproof_seams::hip::HipError;
+use ginproof_seams::{DevicePtr, HostPtr, Status};
 
 use crate::{Ledger, Show};
 
@@ -49,10 +51,38 @@ impl<T: Show + 'static, E: Injectable> Reply for Result<T, E> {
 }
 
 impl<T: Show + 'static> Reply for Option<T> {}
-impl Reply for () {}
-impl Reply for bool {}
-impl Reply for usize {}
-impl Reply for u64 {}
+impl<T: Show + 'static> Reply for Vec<T> {}
+impl<A: Show + 'static, B: Show + 'static> Reply for (A, B) {}
+
+/// Users can't implement our trait for these themselves.
+macro_rules! infallible {
+    ($($type:ty),*) => { $(impl Reply for $type {})* };
+}
+
+infallible!(
+    (),
+    bool,
+    u8,
+    u16,
+    u32,
+    u64,
+    usize,
+    i8,
+    i16,
+    i32,
+    i64,
+    isize,
+    f32,
+    f64,
+    String
+);
+infallible!(DevicePtr, HostPtr);
+
+impl Injectable for io::Error {
+    fn injected() -> Self {
+        Self::other("injected")
+    }
+}
 
 impl Injectable for Status {
     fn injected() -> Self {

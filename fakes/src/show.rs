@@ -24,7 +24,15 @@ macro_rules! show_by_debug {
     };
 }
 
-show_by_debug!(bool, u8, u32, u64, usize, i32, i64, String, Status);
+show_by_debug!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64);
+show_by_debug!(bool, String, Status);
+
+impl Show for std::io::Error {
+    /// Only the kind: the text may hold a temporary path.
+    fn show(&self, _: &Ledger) -> String {
+        format!("{:?}", self.kind())
+    }
+}
 
 impl Show for () {
     fn show(&self, _: &Ledger) -> String {

@@ -1,7 +1,9 @@
 use std::cell::Cell;
+use std::io;
 use std::process::Command;
 
 use ginproof_fakes::front::Front;
+use ginproof_fakes::{Fake, Injectable, Show, World, fake_seam};
 use ginproof_fakes::{Fault, FaultMode, Finding, Rig, Run, SweepReport, sweep, sweep_with};
 use ginproof_seams::Status;
 use insta::assert_snapshot;
@@ -206,4 +208,45 @@ fn a_panic_under_a_fault_is_a_finding_and_the_sweep_goes_on() {
     assert!(
         text.starts_with("failure: unhandled\n") && text.ends_with("3 of 3 faults had findings\n")
     );
+}
+
+#[test]
+fn a_seam_may_return_plain_values_and_io_errors() {
+    trait Disk {
+        fn free(&self) -> u32;
+        fn open(&self) -> io::Result<i32>;
+    }
+    struct FakeDisk {
+        world: World,
+    }
+    impl Fake for FakeDisk {
+        fn attach(rig: &Rig) -> Self {
+            let world = rig.world().clone();
+            Self { world }
+        }
+    }
+    fake_seam! {
+        impl Disk for FakeDisk as "disk" {
+            Free = fn free(&self) -> u32 => on_free;
+            Open = fn open(&self) -> io::Result<i32> => on_open;
+        }
+    }
+    impl FakeDisk {
+        fn on_free(&self, _: Free) -> u32 {
+            7
+        }
+        fn on_open(&self, _: Open) -> io::Result<i32> {
+            Ok(3)
+        }
+    }
+
+    let scenario = |rig: &Rig| {
+        let disk = rig.fake::<FakeDisk>();
+        disk.free();
+        disk.open()
+    };
+    let run = Run::of(Rig::new(), Some("from:2".parse().unwrap()), scenario);
+    assert!(!run.succeeded);
+    assert_eq!(run.candidates, [(2, "disk.open".to_owned())]);
+    assert_eq!(io::Error::injected().show(Rig::new().ledger()), "Other");
 }
