@@ -126,12 +126,13 @@ fn data_calls_do_not_wait_for_the_peer(rank: &Rank) -> Step {
 fn a_put_changes_exactly_its_range(rank: &Rank) -> Step {
     let mut plan = rank.plan();
     plan.unaligned = true;
-    rank.exchange(
-        plan.with(
-            rank.ring()
-                .flat_map(|pair| SIZES.map(|size| put(pair, size))),
-        ),
-    )
+    let puts = rank
+        .ring()
+        .flat_map(|pair| SIZES.map(|size| put(pair, size)));
+    rank.exchange_with(plan.with(puts), |exchange| {
+        exchange.loss = rank.rule.binding();
+        Ok(())
+    })
 }
 
 fn a_get_changes_exactly_its_range(rank: &Rank) -> Step {
