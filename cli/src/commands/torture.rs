@@ -37,7 +37,7 @@ pub struct Args {
     allow: Vec<String>,
 
     /// Fail only the first N calls from each call site, to shorten loops
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", conflicts_with = "fault")]
     per_site: Option<NonZero<usize>>,
 
     /// When a run is a hang [default: 10 s and ten times a run with no fault]
@@ -45,7 +45,8 @@ pub struct Args {
     timeout: Option<NonZero<u32>>,
 
     /// Write lib/libamdhip64.so and include/ginproof/ under DIR, and run nothing
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["command", "fault", "allow"])]
+    #[arg(long, value_name = "DIR")]
+    #[arg(conflicts_with_all = ["command", "fault", "allow", "hip", "per_site", "timeout"])]
     export: Option<PathBuf>,
 
     /// The program and its arguments

@@ -173,13 +173,18 @@ PASS: calls failed 2, runs 6, findings 0\n"
 }
 
 #[rstest]
-fn calls_out_of_reach_are_not_run(folder: Folder) {
-    let report = folder.json("-- ./subject out_of_reach");
+fn calls_out_of_reach_are_named_and_those_of_a_fork_are_no_pass(folder: Folder) {
+    let (status, text) = folder.torture("-- ./subject out_of_reach");
+    assert!(
+        status == 1 && text.contains("a fork of a process"),
+        "{text}"
+    );
+    let report = folder.json("--allow unchecked -- ./subject out_of_reach");
     assert_eq!(
         (&report["calls"], &report["status"]),
         (&2.into(), &"passed".into())
     );
-    assert_eq!(report["not_run"].as_array().unwrap().len(), 2, "{report}");
+    assert_eq!(report["not_run"].as_array().unwrap().len(), 1, "{report}");
 }
 
 #[rstest]

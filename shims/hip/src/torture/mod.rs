@@ -139,15 +139,9 @@ impl Torture {
         if targets.len() < all {
             not_run.push(format!("repeats of a call site: {}", all - targets.len()));
         }
-        let past_us = [
-            (Record::OwnRig, "calls on the program's own rigs"),
-            (
-                Record::Forked,
-                "calls in a fork of a process that had used HIP",
-            ),
-        ];
-        let happened = past_us.iter().filter(|(mark, _)| baseline.count(mark) > 0);
-        not_run.extend(happened.map(|&(_, what)| what.to_owned()));
+        if baseline.count(&Record::OwnRig) > 0 {
+            not_run.push("calls on the program's own rigs".to_owned());
+        }
         Ok(targets)
     }
 }

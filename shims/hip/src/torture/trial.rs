@@ -107,6 +107,10 @@ impl Trial {
             Symptom::plain("unchecked", text)
         });
         symptoms.extend(self.death().or(unjudged));
+        symptoms.extend((self.count(&Record::Forked) > 0).then(|| {
+            let text = "a fork of a process that had used HIP made calls, which are not judged";
+            Symptom::plain("unchecked", text)
+        }));
         symptoms
     }
 
