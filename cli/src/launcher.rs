@@ -47,11 +47,11 @@ pub fn rank() -> Result<Option<Rank>, Failure> {
 
 /// The ranks that a launcher started, once all have met. `None` without a launcher, or if
 /// it started only this process. `asked` is the user's `--ranks`.
-pub fn team(asked: Option<u32>) -> Result<Option<Team>, Failure> {
+pub fn team(asked: &[u32]) -> Result<Option<Team>, Failure> {
     let Some(place) = rank()?.filter(|place| place.size > 1) else {
         return Ok(None);
     };
-    if let Some(asked) = asked.filter(|asked| *asked as usize != place.size) {
+    if let Some(asked) = asked.iter().find(|&&asked| asked as usize != place.size) {
         let size = place.size;
         let text = format!("--ranks is {asked}, but the launcher started {size} processes");
         return Err(Failure::bad_input(text));

@@ -7,7 +7,7 @@ use ginproof_suites::plugin::Source;
 use crate::output::Failure;
 
 /// The name of the plugin that is part of this program.
-pub const EMBEDDED: &str = "shm";
+const EMBEDDED: &str = "shm";
 
 /// A file if there is one; else our own `shm`, or a name that is looked up as NCCL would.
 pub fn source(entry: &Path) -> Result<Source, Failure> {

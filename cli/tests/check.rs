@@ -171,6 +171,29 @@ fn nothing_to_run_is_no_pass() {
 }
 
 #[test]
+fn a_flag_that_would_have_no_effect_is_refused() {
+    let mock = Mock::build(&[]);
+    for (flags, cause) in [
+        (&["--case=G8", "--soak"][..], "ask for a_ring_outlasts"),
+        (&["--case=G8", "--runs=9"], "ask for random_runs"),
+        (&["--case=G8", "--seed=9"], "ask for random_runs"),
+        (&["--ranks=4"], "cannot be used with"),
+        (&["--strict"], "cannot be used with"),
+        (&["--kernels=k.so"], "cannot be used with"),
+    ] {
+        assert_says(check(&mock, flags), 2, &[cause]);
+    }
+    for flags in [
+        ["--runtime", "--gpu"],
+        ["--runtime", "--runs=9"],
+        ["--plugin=shm", "--kernels=k"],
+    ] {
+        let said = ginproof(Path::new("/"), &[&["check"], &flags[..]].concat());
+        assert_says(said, 2, &["cannot be used with"]);
+    }
+}
+
+#[test]
 fn a_file_that_cannot_be_checked_is_refused_by_name() {
     assert_says(
         check(&Mock::build(&["-s"]), &[]),

@@ -34,7 +34,7 @@ not run (1): it needs a device that advertises DMA-BUF
 
 PASS: 54 passed, 0 warned, 0 failed, 1 not run
 ";
-    let outcome = check(&TempDir::new().unwrap(), &["--ranks", "4", PATIENT]);
+    let outcome = check(&TempDir::new().unwrap(), &["shm", "--ranks", "4", PATIENT]);
     assert_eq!(outcome, (0, expected.into()));
 }
 
@@ -103,7 +103,9 @@ R4: rank 2 crashed with SIGABRT in connect
 fn what_is_no_plugin_is_bad_input() {
     let folder = TempDir::new().unwrap();
     std::fs::write(folder.path().join("notes.so"), "not a library").unwrap();
-    let cases: [(&[&str], &str); 9] = [
+    let cases: [(&[&str], &str); 10] = [
+        // As from `--plugin $UNSET`.
+        (&["--strict"], "a value is required"),
         (&["notes.so"], "cannot load ./notes.so"),
         (&["./absent.so"], "No such file"),
         (&["./"], "./ is not a file"),
@@ -111,11 +113,14 @@ fn what_is_no_plugin_is_bad_input() {
             &["libc.so.6"],
             "does not export any of ncclRmaPlugin_v13 to v17",
         ),
-        (&["--table=13"], "no table of version 13"),
-        (&["--init-net"], "does not export a NET table"),
-        (&["--case=R32"], "no case has \"R32\""),
-        (&["--ranks=65"], "more than 64 ranks need mpirun or srun"),
-        (&["--timeout=nan"], "from 0.1 to 86400"),
+        (&["shm", "--table=13"], "no table of version 13"),
+        (&["shm", "--init-net"], "does not export a NET table"),
+        (&["shm", "--case=R32"], "no case has \"R32\""),
+        (
+            &["shm", "--ranks=65"],
+            "more than 64 ranks need mpirun or srun",
+        ),
+        (&["shm", "--timeout=nan"], "from 0.1 to 86400"),
     ];
     for (flags, cause) in cases {
         let (status, text) = check(&folder, flags);
@@ -139,7 +144,7 @@ fn what_did_not_run_is_no_pass() {
             "not-run: there is no device 1: the plugin has 1",
         ),
     ] {
-        let (status, text) = check(&folder, &[flag, PATIENT]);
+        let (status, text) = check(&folder, &["shm", flag, PATIENT]);
         assert!(status == 3 && text.contains(reason), "{status} {text}");
     }
 }
@@ -148,7 +153,7 @@ fn what_did_not_run_is_no_pass() {
 fn under_a_launcher_rank_0_alone_reports() {
     let folder = TempDir::new().unwrap();
     let launch = |rank: &str| {
-        let mut command = command(&folder, &["--case=R14", PATIENT]);
+        let mut command = command(&folder, &["shm", "--case=R14", PATIENT]);
         command
             .env("SLURM_PROCID", rank)
             .env("SLURM_STEP_NUM_TASKS", "3");

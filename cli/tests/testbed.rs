@@ -134,6 +134,11 @@ fn launched_ranks_give_one_report() {
     2,
     "UT_POW2_GPUS=\"yes\" is not a whole number"
 )]
+#[case(
+    "export PMI_RANK=0 PMI_SIZE=2; ginproof testbed --ranks 2,4",
+    2,
+    "--ranks is 4, but the launcher started 2"
+)]
 #[case("export UT_REDOPS=max; ginproof testbed", 3, "nothing to run")]
 fn it_answers_without_running_a_case(#[case] line: &str, #[case] status: i32, #[case] words: &str) {
     let (found, text) = shell(&tempdir().unwrap(), line);

@@ -19,7 +19,7 @@ expect 0 "PASS: 51 passed, 0 warned, 0 failed, 4 not run" \
 
 # As on several machines: through the working directory, and by rank 0's host name.
 expect 0 "Shm: RMA v17, ranks: 3, cases: 2" \
-    launch 3 env OMPI_COMM_WORLD_LOCAL_SIZE=1 "$ginproof" check --plugin --case R15
+    launch 3 env OMPI_COMM_WORLD_LOCAL_SIZE=1 "$ginproof" check --plugin shm --case R15
 
 sed 's/^static rma_result get(.*/& if (rank == 0) abort();/' "$repo/plugins/c/starter.c" >crashes.c
 cc -shared -fPIC -pthread -I "$repo/plugins/c" -o crashes.so crashes.c
@@ -29,6 +29,6 @@ expect 1 "FAIL: 1 passed, 0 warned, 1 failed, 0 not run" \
     launch 3 "$ginproof" check --plugin crashes.so --case changes_exactly_its_range
 
 expect 2 "--ranks is 3, but the launcher started 2 processes" \
-    launch 2 "$ginproof" check --plugin --ranks 3
+    launch 2 "$ginproof" check --plugin shm --ranks 3
 expect 1 "" compgen -G '.ginproof-meet-*'
 echo "check --plugin under mpirun: ok"

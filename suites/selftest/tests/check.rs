@@ -33,7 +33,10 @@ static TURN: Mutex<()> = Mutex::new(());
 
 fn run(source: &Source, case: &str) -> Checked {
     let mut options = Options::default();
-    (options.case, options.runs) = (Some(case.into()), 20);
+    options.case = Some(case.into());
+    if case.contains("random") {
+        options.runs = 20;
+    }
     check(source, &options, |_| ()).unwrap()
 }
 

@@ -36,7 +36,8 @@ pub(super) fn trial(target: &Target, options: &Options, tell: Tell) -> Result<Tr
 fn compare(target: &Target, script: &Script) -> Result<(Trace, Replayed), Error> {
     let trace = script.record(&Rig::new());
     let trace = trace.expect("our proxy carries out every script");
-    let replayed = replay::in_child(target, &trace)?;
+    // A teardown's bug has its own case, on any release, and would end the comparison here.
+    let replayed = replay::in_child(target, &trace, &|_| true)?;
     Ok((trace, replayed))
 }
 

@@ -85,12 +85,10 @@ pub struct Sighting {
 
 /// `one_fault` says that sweeps were cut to one run, whose totals no pin holds.
 pub(super) fn judge(target: &Target, trials: Vec<Trial>, one_fault: bool) -> Checked {
-    let tested = target.released.as_ref().filter(|released| released.tested);
-    let version = tested.map(|released| released.release.version);
     let mut judge = Judge {
         // Another release's pins still tell which bug a symptom is.
         pins: if target.is_own() { &[] } else { PINS },
-        version,
+        version: target.tested_version(),
         one_fault,
         problems: Vec::new(),
     };

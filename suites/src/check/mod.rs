@@ -85,6 +85,9 @@ pub enum Error {
     /// [`Options::fault`] is no call of a selected sweep.
     #[error("fault {0} names no call that can fail in a selected sweep")]
     NoSuchFault(String),
+    /// [`Options::case`] leaves out this case, which another option is for.
+    #[error("the flags ask for {0}, which is not among the selected cases")]
+    NotSelected(String),
     /// A process of our own was lost, or could not be started.
     #[error("a worker process {0}")]
     Worker(Lost),
@@ -116,6 +119,15 @@ fn trials(target: &Target, options: &Options, tell: Tell) -> Result<Vec<Trial>, 
         false => name.contains(wanted) || rules.iter().any(|it| it.eq_ignore_ascii_case(wanted)),
     };
     cases.retain(|case| selects(&case.name, case.rules));
+    let compares = !target.is_own() && selects(differential::NAME, differential::RULES);
+    let soaks = selects(soak::NAME, soak::RULES);
+    let usual = Options::default();
+    if !compares && options.runs > 0 && (options.runs, options.seed) != (usual.runs, usual.seed) {
+        return Err(Error::NotSelected(differential::NAME.to_owned()));
+    }
+    if options.soak && !soaks {
+        return Err(Error::NotSelected(soak::NAME.to_owned()));
+    }
 
     let (mut trials, total) = (Vec::new(), cases.len() as u64);
     if let Some(fault) = options.fault {
@@ -129,10 +141,10 @@ fn trials(target: &Target, options: &Options, tell: Tell) -> Result<Vec<Trial>, 
         tell("cases", done, total);
         trials.push(Trial::of(target, case, is_whole_name)?);
     }
-    if !target.is_own() && selects(differential::NAME, differential::RULES) {
+    if compares {
         trials.push(differential::trial(target, options, tell)?);
     }
-    if selects(soak::NAME, soak::RULES) {
+    if soaks {
         trials.push(soak::trial(target, options.soak, tell)?);
     }
     let found = (!trials.is_empty()).then_some(trials);

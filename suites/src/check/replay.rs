@@ -9,7 +9,7 @@ use super::target::{Identity, Source, Target};
 use super::trial::PATIENCE;
 use super::{Error, Tell};
 use crate::child::{Child, Patience};
-use crate::library::pins::PINS;
+use crate::library::pins::{PINS, Pin};
 use crate::trace::{self, Difference, Line, ReplayError, Trace};
 
 /// What came of one trace.
@@ -28,17 +28,29 @@ pub enum Replayed {
 
 /// Replays each of `traces` on `source`.
 ///
-/// A library's bugs that show in every teardown are left to [`check`](super::check).
+/// The known bugs that show in every teardown of its release are left to [`check`](super::check).
 pub fn replay(source: &Source, traces: &[Trace]) -> Result<(Identity, Vec<Replayed>), Error> {
     let work = |target: &Target, _: Tell| {
-        let each = traces.iter().map(|trace| in_child(target, trace));
+        let is_known = |pin: &Pin| {
+            target
+                .tested_version()
+                .is_some_and(|it| pin.releases.contains(&it))
+        };
+        let each = traces
+            .iter()
+            .map(|trace| in_child(target, trace, &is_known));
         Ok((target.identity.clone(), each.collect::<Result<_, _>>()?))
     };
     source.host(work, |_| ())
 }
 
-pub(super) fn in_child(target: &Target, trace: &Trace) -> Result<Replayed, Error> {
-    let child = Child::fork(|parent| parent.send(&here(target, trace)));
+/// Of the bugs that show in every teardown, `is_excused` picks those to leave out.
+pub(super) fn in_child(
+    target: &Target,
+    trace: &Trace,
+    is_excused: &dyn Fn(&Pin) -> bool,
+) -> Result<Replayed, Error> {
+    let child = Child::fork(|parent| parent.send(&here(target, trace, is_excused)));
     let mut child = child.map_err(Error::Worker)?;
     child.receive(patience(trace)).or_else(|lost| {
         let Symptom { kind, text, .. } = Symptom::of_lost(lost, "")?;
@@ -46,14 +58,14 @@ pub(super) fn in_child(target: &Target, trace: &Trace) -> Result<Replayed, Error
     })
 }
 
-fn here(target: &Target, trace: &Trace) -> Replayed {
+fn here(target: &Target, trace: &Trace, is_excused: &dyn Fn(&Pin) -> bool) -> Replayed {
     let mut outcome = Ok(());
     let verdict = target.rig().run(|rig| outcome = trace::replay(rig, trace));
     let mut symptoms = Symptom::of_findings(&verdict.findings);
     symptoms.retain(|it| {
         !PINS
             .iter()
-            .any(|pin| pin.everywhere && pin.symptom == it.text)
+            .any(|pin| pin.everywhere && pin.symptom == it.text && is_excused(pin))
     });
     let is_blocked = symptoms.iter().any(|it| it.kind == Symptom::UNFAKED);
     match outcome {

@@ -123,6 +123,12 @@ impl Source {
 }
 
 impl Target {
+    /// The release, if it is one whose bugs are pinned.
+    pub fn tested_version(&self) -> Option<u32> {
+        let tested = self.released.as_ref().filter(|released| released.tested);
+        tested.map(|released| released.release.version)
+    }
+
     pub fn is_own(&self) -> bool {
         self.identity.tested && self.released.is_none()
     }

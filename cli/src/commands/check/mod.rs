@@ -17,11 +17,23 @@ Examples:
   mpirun -np 16 ginproof check --plugin ./libnccl-net-mine.so --init-net
   ginproof check --runtime";
 
+/// Every flag of another subject conflicts with these. `requires` alone is not enough: clap waives
+/// it when the required flag conflicts with one that is given.
+const PROXY_FLAGS: [&str; 7] = [
+    "library",
+    "fault",
+    "runs",
+    "seed",
+    "soak",
+    "out",
+    "allow_known",
+];
+
 /// Run the cases on our proxy, a library's, an RMA plugin or a GPU runtime
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Only the case of this name, with its calls; or else the cases that have TEXT in their
+    /// Only the case of this name, or else the cases that have TEXT in their
     /// name or as a rule
     #[arg(long, value_name = "TEXT")]
     case: Option<String>,

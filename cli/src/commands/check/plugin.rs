@@ -21,11 +21,10 @@ const CASES_SHOWN: usize = 3;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Plugins")]
-#[group(skip)]
+#[group(id = "plugins", conflicts_with_all = super::PROXY_FLAGS)]
 pub struct Flags {
-    /// Check this RMA plugin: a file, or a name as in NCCL_RMA_PLUGIN. Alone, the built-in shm
-    #[arg(long, value_name = "FILE", num_args = 0..=1, default_missing_value = plugin::EMBEDDED)]
-    #[arg(conflicts_with_all = ["library", "fault", "runs", "seed", "soak", "out", "allow_known"])]
+    /// Check this RMA plugin: a file, a name as in NCCL_RMA_PLUGIN, or shm for the built-in one
+    #[arg(long, value_name = "FILE")]
     pub plugin: Option<PathBuf>,
 
     /// Processes to run, up to 64 [default: 2, or those of mpirun or srun]
@@ -65,7 +64,10 @@ pub fn run(args: &Args, entry: &Path) -> Outcome {
     options.timeout = flags.timeout.unwrap_or(options.timeout);
     options.gpu = flags.gpu.then(gpu_finder).transpose()?;
     let source = plugin::source(entry)?;
-    let mut team = match (launcher::team(flags.ranks)?, flags.ranks.unwrap_or(2)) {
+    let mut team = match (
+        launcher::team(flags.ranks.as_slice())?,
+        flags.ranks.unwrap_or(2),
+    ) {
         (Some(team), _) => team,
         (None, ranks) if ranks <= MAX_RANKS => Team::local(ranks),
         (None, _) => {

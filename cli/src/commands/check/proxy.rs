@@ -22,7 +22,7 @@ pub struct Flags {
     library: LibraryFlag,
 
     /// Only this fault of a sweep: once:N, from:N or kind:N
-    #[arg(long, requires = "case", conflicts_with = "soak")]
+    #[arg(long, requires = "case", conflicts_with_all = ["soak", "runs", "seed"])]
     fault: Option<Fault>,
 
     /// Random runs to compare with our proxy [default: 200]

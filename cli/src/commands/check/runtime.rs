@@ -7,12 +7,11 @@ use crate::output::{Failure, Outcome};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "GPU runtimes (these need the hw feature)")]
-#[group(skip)]
+#[group(id = "runtimes", conflicts_with_all = super::PROXY_FLAGS, conflicts_with = "plugins")]
 pub struct Flags {
     /// Check this libamdhip64.so against the contract that the fakes keep. Alone, whichever of
     /// HIP and CUDA has a device
     #[arg(long, value_name = "FILE")]
-    #[arg(conflicts_with_all = ["library", "plugin", "fault", "soak", "out", "allow_known"])]
     pub runtime: Option<Option<PathBuf>>,
 
     /// Also drive our proxy with these kernels, from scripts/gpu.sh. May be repeated

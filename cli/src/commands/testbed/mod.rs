@@ -91,13 +91,7 @@ pub fn run(args: Args) -> Outcome {
     if args.list {
         return Ok(Report::new(names.join("\n")).with("cases", names));
     }
-    let mut team = launcher::team(None)?;
-    if let Some(size) = team.as_ref().map(|team| team.size())
-        && !(args.ranks.is_empty() || args.ranks.contains(&size))
-    {
-        let text = format!("--ranks lacks {size}, which is how many the launcher started");
-        return Err(Failure::bad_input(text));
-    }
+    let mut team = launcher::team(&args.ranks)?;
     let leads = team.as_ref().is_none_or(|team| team.leads());
     // Made now, so that a bad path costs no run, and a run that dies leaves no old verdict.
     let junit = args.junit.as_deref().filter(|_| leads).map(|path| {

@@ -33,9 +33,11 @@ pub fn of(args: &Args, swept: &Swept) -> Report {
         .with("subject", &swept.subject)
         .with("asserts_flag", swept.asserts_flag)
         .with("cases", &swept.cases);
-    match swept.cases.first().filter(|_| passed + failed == 0) {
-        None => report,
-        Some(case) => report.findings_prevent_a_run().findings([Finding {
+    // After failures, the rest may rightly be left out.
+    let is_unrun = |cases: &&[CaseResult]| cases.iter().all(|it| it.result == Standing::NotRun);
+    match shapes(swept).find(is_unrun).filter(|_| failed == 0) {
+        None | Some([]) => report,
+        Some([case, ..]) => report.findings_prevent_a_run().findings([Finding {
             id: "not-run".to_owned(),
             message: case.reason.clone().unwrap_or_default(),
             replay: replay(args, case),
