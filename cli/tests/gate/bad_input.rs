@@ -87,3 +87,17 @@ fn mutants_toml_saved_on_windows_excludes_the_same() {
         "4 of 4 mutants caught"
     );
 }
+
+#[test]
+fn a_pattern_that_selects_nothing_is_refused_beside_a_mutant_that_no_pattern_filters() {
+    let source = "#[derive(Default)] pub struct S { pub a: u8, pub b: u8 }
+        pub fn s() -> S { S { a: 1, ..Default::default() } }
+        #[test] fn t() { assert_eq!(s().a, 1) }
+        pub mod other;";
+    let tree = Tree::package(&[source]);
+    tree.write("src/other.rs", "pub fn weak() -> bool { true }");
+    tree.text("mutants -F tpyo").refuses(3, "`tpyo` matches no");
+    tree.text("mutants -F weak -f lib.rs")
+        .refuses(3, "`weak` matches no");
+    tree.json("mutants -F 'field a'").passes();
+}

@@ -59,11 +59,22 @@ fn capping_the_lints_keeps_the_configured_rustflags() {
 }
 
 #[test]
-fn a_mistyped_pattern_is_refused_beside_a_mutant_that_no_pattern_filters() {
-    let source = "#[derive(Default)] pub struct S { pub a: u8, pub b: u8 }
-        pub fn s() -> S { S { a: 1, ..Default::default() } }
-        #[test] fn t() { assert_eq!(s().a, 1) }";
-    Tree::package(&[source])
-        .text("mutants -F tpyo")
-        .refuses(3, "tpyo");
+fn of_the_code_left_out_inside_a_function_only_another_members_is_a_survivor() {
+    let source = "pub struct S {\n pub a: u8,\n #[cfg(windows)]\n pub b: u8,\n }
+        pub fn s(a: u8) -> S {
+            #[cfg(feature = \"extra\")]
+            let a = !a;
+            #[cfg(windows)]
+            let a = a + 1;
+            S {
+                a,
+                #[cfg(windows)]
+                b: a + 1,
+            }
+        }";
+    let tree = two_members();
+    tree.write("base/src/lib.rs", [DOUBLE, TEST, source].concat())
+        .write("app/src/lib.rs", "#[test] fn calls() { base::s(1); }");
+    let report = tree.json("gate").finds(&["mutant-survived"]);
+    assert_eq!(report["findings"][0]["message"], "delete ! in s");
 }

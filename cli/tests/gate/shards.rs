@@ -128,5 +128,10 @@ fn shards_of_an_earlier_source_merge_only_outside_the_workspace() {
     tree.write("tests/new.rs", "#[test] fn broken() { panic!() }");
     tree.text("merge s0").refuses(2, "stale shards");
     assert_eq!(tree.reports_in("target/ginproof"), [""; 0]);
+    tree.text("merge s0 --dir absent --out o")
+        .refuses(2, "not a directory");
+    tree.write("Cargo.toml", "[")
+        .text("merge s0")
+        .refuses(2, "no usable Cargo workspace");
     tree.json("merge s0 --dir ..").passes();
 }

@@ -31,7 +31,8 @@ PASS: 1 of 1 test passed, 3 of 3 lines covered, 4 of 4 mutants caught
 fn a_survivor_is_shown_with_its_diff_and_can_be_replayed_alone() {
     let weak = "#[test]\nfn doubles() {\n    assert_eq!(double(2), 4);\n}\n";
     let tree = Tree::package(&[DOUBLE, weak]);
-    let finding = &tree.json("gate").finds(&["mutant-survived"])["findings"][0];
+    let gate = tree.json("gate '--exclude-re=-> u32 with 1'");
+    let finding = &gate.finds(&["mutant-survived"])["findings"][0];
     assert_eq!(finding["message"], "replace * with + in double");
     assert_eq!(finding["location"], "src/lib.rs:2");
     assert!(

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::results::UNSWEPT;
+use super::unswept::{UNSWEPT, is_unswept};
 use super::{Results, Share, Unit};
 use crate::lines::{FileLines, Status, Test};
 use crate::mutants::{Mutant, Outcome, Sweep, Unreliability, Verdict};
@@ -270,10 +270,6 @@ impl Mutant {
             .unwrap_or(&self.name)
             .trim()
     }
-}
-
-fn is_unswept(outcome: &Outcome) -> bool {
-    outcome.detail.as_deref() == Some(UNSWEPT)
 }
 
 /// Whether a survivor needs a test that reaches it, or a sharper check in one that does.

@@ -53,9 +53,18 @@ pub fn merge(dirs: &[PathBuf], out: &Path, checkout: &Path) -> Result<Results, E
 fn refuse_stale(results: &Results, checkout: &Path) -> Result<(), Error> {
     let is_theirs = |workspace: &Workspace| {
         let mut units = results.units.iter();
-        units.all(|unit| workspace.packages.iter().any(|it| it.name == *unit))
+        units.any(|unit| workspace.packages.iter().any(|it| it.name == *unit))
     };
-    match Workspace::load(checkout).ok().filter(is_theirs) {
+    let workspace = match Workspace::load(checkout) {
+        // A mistyped path or a broken manifest must not turn the check off.
+        Err(error @ Error::BadInput(_))
+            if !checkout.is_dir() || checkout.join("Cargo.toml").exists() =>
+        {
+            return Err(error);
+        }
+        loaded => loaded.ok(),
+    };
+    match workspace.filter(is_theirs) {
         Some(workspace) if tree_digest(&workspace) != results.tree_digest => {
             Err(Error::BadInput(format!(
                 "stale shards: they did not run on the source that is now in {}. Run them again, \

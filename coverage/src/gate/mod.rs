@@ -9,6 +9,7 @@ mod shards;
 #[cfg(test)]
 mod tests;
 mod units;
+mod unswept;
 
 use std::path::{Path, PathBuf};
 

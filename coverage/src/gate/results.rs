@@ -9,14 +9,12 @@ use serde_json::Value;
 use super::plan::{Plan, feature_flags, filters};
 use super::{Options, Stages};
 use crate::lines::{FileLines, Measurement, Source, Status, Test};
-use crate::mutants::{Engine, Genre, Outcome, Shard, Sweep, Verdict};
+use crate::mutants::{Engine, Outcome, Shard, Sweep, Verdict};
 use crate::workspace::Workspace;
 use crate::{Error, files, report};
 
 const VERSION: u32 = 1;
 pub(super) const NO_LINE: &str = "the selected packages and files have no line of code to measure";
-pub(super) const UNSWEPT: &str = "the tests that measure lines build this function, but those that \
-    judge its mutants don't: set `test_workspace` or `features` in mutants.toml";
 
 /// The results of a run, a shard or a merge: `results.json`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,8 +68,12 @@ impl Results {
         sweep_flags.extend(every_member.then(|| "--workspace".into()));
         let packages = scope.packages.iter();
         sweep_flags.extend(packages.flat_map(|name| ["-p".into(), name.clone()]));
-        for (flag, values) in [("-e", &scope.exclude_files), ("-E", &scope.exclude_re)] {
-            sweep_flags.extend(values.iter().flat_map(|it| [flag.into(), it.clone()]));
+        for (flag, values) in [
+            ("exclude", &scope.exclude_files),
+            ("exclude-re", &scope.exclude_re),
+        ] {
+            // Joined, since a pattern may start with `->`.
+            sweep_flags.extend(values.iter().map(|it| format!("--{flag}={it}")));
         }
         sweep_flags.extend(scope.cap_lints.map(|cap| format!("--cap-lints={cap}")));
         sweep_flags.extend((scope.engine == Engine::Stock).then(|| "--engine=stock".into()));
@@ -138,32 +140,12 @@ impl Results {
 
     /// Writes the reports, unless this would be a pass that rests on nothing.
     pub(super) fn publish(&mut self, out: &Path) -> Result<(), Error> {
-        self.count_unswept_functions();
+        self.count_unswept();
         if let Some(why) = self.vacuity().filter(|_| self.findings().is_empty()) {
             return Err(Error::CannotRun(format!("nothing to judge: {why}")));
         }
         self.out = out.to_owned();
         report::write(self, out)
-    }
-
-    /// Cargo gives a package the features that others in the same build ask for. So a function can
-    /// be in the build that measured the lines and not in the sweep's, with no test to hold it.
-    fn count_unswept_functions(&mut self) {
-        let (Some(measured), Some(sweep)) = (&self.measured, &mut self.sweep) else {
-            return;
-        };
-        for outcome in &mut sweep.outcomes {
-            let Outcome { mutant, .. } = &*outcome;
-            let body = mutant.span.start.line..=mutant.span.end.line;
-            let was_measured = |file: &FileLines| {
-                file.path == mutant.file && body.clone().any(|line| file.hits.contains_key(&line))
-            };
-            if (outcome.verdict, mutant.genre) == (Verdict::NotBuilt, Genre::FnValue)
-                && measured.files.iter().any(was_measured)
-            {
-                (outcome.verdict, outcome.detail) = (Verdict::Missed, Some(UNSWEPT.into()));
-            }
-        }
     }
 
     /// A change may rightly touch no code, and a shard may get no mutant. A whole tree may not.

@@ -149,9 +149,19 @@ pub(super) fn refuse_unmatched_selection(lab: &Lab, list: &[Mutant]) -> Result<(
     }
     let patterns: Vec<_> = lab.options.examine_re.iter().collect();
     let count = patterns.len();
-    match &naming_nothing(lab, patterns)?[..] {
+    let (unmatched, among) = match lab.options.in_diff {
+        Some(_) => (naming_nothing(lab, patterns)?, "of the workspace"),
+        None => {
+            let names: Vec<_> = list.iter().map(|mutant| &*mutant.name).collect();
+            (
+                matching_none(&names, patterns)?,
+                "that the other filters leave",
+            )
+        }
+    };
+    match &unmatched[..] {
         all @ [first, ..] if all.len() == count => Err(Error::CannotRun(format!(
-            "nothing to judge: `{first}` matches no mutant of the workspace"
+            "nothing to judge: `{first}` matches no mutant {among}"
         ))),
         _ => Ok(()),
     }
@@ -159,17 +169,21 @@ pub(super) fn refuse_unmatched_selection(lab: &Lab, list: &[Mutant]) -> Result<(
 
 /// The patterns that match no mutant of the whole workspace.
 fn naming_nothing(lab: &Lab, patterns: Vec<&String>) -> Result<Vec<String>, Error> {
+    if patterns.is_empty() {
+        return Ok(Vec::new());
+    }
+    let names = listing(
+        lab,
+        configured(lab, &lab.config.unfiltered())?.arg("--workspace"),
+    )?;
+    matching_none(&Vec::from_iter(names.lines()), patterns)
+}
+
+fn matching_none(names: &[&str], patterns: Vec<&String>) -> Result<Vec<String>, Error> {
     let mut unmatched = Vec::new();
-    if !patterns.is_empty() {
-        let names = listing(
-            lab,
-            configured(lab, &lab.config.unfiltered())?.arg("--workspace"),
-        )?;
-        for pattern in patterns {
-            let regex = Regex::new(pattern).map_err(|error| Error::BadInput(error.to_string()))?;
-            unmatched
-                .extend((!names.lines().any(|name| regex.is_match(name))).then(|| pattern.clone()));
-        }
+    for pattern in patterns {
+        let regex = Regex::new(pattern).map_err(|error| Error::BadInput(error.to_string()))?;
+        unmatched.extend((!names.iter().any(|name| regex.is_match(name))).then(|| pattern.clone()));
     }
     Ok(unmatched)
 }

@@ -42,7 +42,7 @@ fn stored(shards: &[Results]) -> TempDir {
 
 /// A merge outside any workspace.
 fn merge(dirs: &[PathBuf], out: &Path) -> Result<Results, Error> {
-    crate::gate::merge(dirs, out, &out.join("no checkout"))
+    crate::gate::merge(dirs, out, TempDir::new().unwrap().path())
 }
 
 fn merged(shards: &[Results]) -> Result<Results, Error> {
