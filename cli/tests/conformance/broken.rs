@@ -28,7 +28,7 @@ pub enum Flaw {
     LosesAnUpdate, ShortSignalIds, TakesAnyOp, CachesSignals, FollowsNullHandles,
     EmptyPutDropsSignal, NoLoopback, EmptyFlush, FlushNeedsHandle, HintDropsStrength,
     HoldsIncrements, OneThreadOnly, GetHangsOnRank1, PutCrashesOnRank1, OnePutNeverLands,
-    DropsTinyPuts,
+    DropsTinyOnes,
     // In requests.
     DoneTooEarly, TestsInOrder, EmptyPutNeverDone, SaysBusy, NullRequest, TestSaysInProgress,
     ShortRequestIds, FullPoolDropsPuts, ContextsShareAPool, HoldsHinted, SwallowsErrors, CriesWolf,
@@ -117,7 +117,7 @@ impl Broken {
             (FullPoolDropsPuts, 500..) => transfer.size = 0,
             (ShortRequestIds, _) if state.issued == 1 << 16 => transfer.size = 0,
             (OnePutNeverLands, _) if state.issued == 100 => transfer.size = 0,
-            (DropsTinyPuts, _) if transfer.size < 4 => transfer.size = 0,
+            (DropsTinyOnes, _) if transfer.size < 4 => transfer.size = 0,
             (Overruns, _) if transfer.size == 7 => transfer.size = 8,
             (FirstWindowWins, _) => transfer.destination.mr = Mr(2),
             (DoneTooEarly | EmptyFlush, _) => (transfer.more_follows, lie) = (true, Some(true)),

@@ -87,7 +87,9 @@ flaws! {
     register_ignores_abort: IgnoresAbort, "ends_a_registration" => "fails R10", "rank 0 hung in regMrSym";
     blocking_put: BlockingPut, "do_not_wait" => "fails R11", "rank 0 hung in iput";
     put_overruns: Overruns, "a_put_changes" => "warns R11", "a stray write changed byte";
-    drops_tiny_puts: DropsTinyPuts, "a_put_changes" => "fails R11", "is missing";
+    drops_tiny_puts: DropsTinyOnes, "a_put_changes" => "fails R11", "is missing";
+    drops_tiny_gets: DropsTinyOnes, "a_get_changes" => "fails R20", "is missing";
+    drops_a_signals_tiny_put: DropsTinyOnes, "R14" => "fails R14", "is missing";
     get_overruns: Overruns, "a_get_changes" => "warns R11", "of the destination window";
     done_too_early: DoneTooEarly, "R12" => "fails R12", "was read after it was done";
     tests_in_order: TestsInOrder, "R13" => "warns R13", "was never done";

@@ -219,9 +219,11 @@ impl Plan {
         for mut op in ops {
             self.contexts = self.contexts.max(op.context + 1);
             let (reader, writer) = op.ends();
-            // The gaps differ, so that to confuse the two offsets shows.
-            op.source = take(&mut self.extents[reader as usize].source, op.size, 9);
-            op.destination = take(&mut self.extents[writer as usize].destination, op.size, 2);
+            if !matches!(op.verb, Verb::Flush { .. }) {
+                // The gaps differ, so that to confuse the two offsets shows.
+                op.source = take(&mut self.extents[reader as usize].source, op.size, 9);
+                op.destination = take(&mut self.extents[writer as usize].destination, op.size, 2);
+            }
             if let Some(signal) = &mut op.signal {
                 let words = &mut self.extents[op.to as usize].words;
                 if !signal.shared {

@@ -5,7 +5,7 @@ use ginproof_seams::abi::load::RawSignal;
 use ginproof_seams::rma::{Signal, Transfer};
 
 use super::prelude::*;
-use crate::plugin::plan::{Op, Pair};
+use crate::plugin::plan::{Op, Pair, Plan};
 
 /// Around the sizes at which a plugin may change its method, or split a transfer.
 const SIZES: [usize; 14] = [
@@ -57,7 +57,7 @@ fn a_put_arrives_though_its_source_is_reused_once_done(rank: &Rank) -> Step {
 
 fn a_signal_shows_its_own_put(rank: &Rank) -> Step {
     rank.exchange_often(rank.around(|pair| {
-        let puts = [MIB, 8, 64 * KIB].map(|size| put(pair, size));
+        let puts = [MIB, 8, 1, 4, 64 * KIB].map(|size| put(pair, size));
         puts.into_iter().flat_map(|put| [put.weak(), put.strong()])
     }))
 }
@@ -122,28 +122,34 @@ fn data_calls_do_not_wait_for_the_peer(rank: &Rank) -> Step {
     })
 }
 
-/// The first range starts its window, and the last ends it.
 fn a_put_changes_exactly_its_range(rank: &Rank) -> Step {
+    without_loss(rank, every_size(rank, put))
+}
+
+/// A get owes its bytes only after a flush.
+fn a_get_changes_exactly_its_range(rank: &Rank) -> Step {
+    let can_flush = rank.plugin.optional_calls().flush;
+    let flushes = (0..rank.ranks)
+        .filter(|_| can_flush)
+        .map(|me| flush(me, true));
+    without_loss(rank, every_size(rank, get).with(flushes))
+}
+
+/// The first range starts its window, and the last ends it.
+fn every_size(rank: &Rank, op: fn(Pair, usize) -> Op) -> Plan {
     let mut plan = rank.plan();
     plan.unaligned = true;
-    let puts = rank
-        .ring()
-        .flat_map(|pair| SIZES.map(|size| put(pair, size)));
-    rank.exchange_with(plan.with(puts), |exchange| {
+    plan.with(
+        rank.ring()
+            .flat_map(|pair| SIZES.map(|size| op(pair, size))),
+    )
+}
+
+fn without_loss(rank: &Rank, plan: Plan) -> Step {
+    rank.exchange_with(plan, |exchange| {
         exchange.loss = rank.rule.binding();
         Ok(())
     })
-}
-
-fn a_get_changes_exactly_its_range(rank: &Rank) -> Step {
-    let mut plan = rank.plan();
-    plan.unaligned = true;
-    rank.exchange(
-        plan.with(
-            rank.ring()
-                .flat_map(|pair| SIZES.map(|size| get(pair, size))),
-        ),
-    )
 }
 
 fn the_newest_request_finishes_with_no_test_of_the_older(rank: &Rank) -> Step {
