@@ -98,6 +98,7 @@ mod tests {
     #[test]
     fn text_stays_text() {
         assert_eq!(escaped("a || <b>\n[c](d)"), r"a \|\| &lt;b&gt; \[c\](d)");
+        assert_eq!(escaped("&lt;"), "&amp;lt;");
         assert_eq!(fenced("sh", "````\n<b>"), "`````sh\n````\n<b>\n`````\n");
     }
 }

@@ -49,7 +49,7 @@ fn a_replay_keeps_the_flags_that_decide_the_verdict() {
     options.scope.dir = "my dir".into();
     options.scope.features = vec!["a b".into()];
     options.scope.no_default_features = true;
-    options.scope.config = Some("m.toml".into());
+    options.scope.config = Some("m n=.toml".into());
     options.scope.engine = Engine::Stock;
     options.scope.packages = vec!["p".into()];
     let findings = failing(&options).findings();
@@ -61,7 +61,7 @@ fn a_replay_keeps_the_flags_that_decide_the_verdict() {
         ),
         format!("ginproof coverage --dir 'my dir' {features} --base=main -p p -f p/src/lib.rs"),
         format!(
-            "ginproof mutants --dir 'my dir' {features} --config m.toml -p p --engine=stock -F '^p/src/lib\\.rs:2:7:'"
+            "ginproof mutants --dir 'my dir' {features} --config 'm n=.toml' -p p --engine=stock -F '^p/src/lib\\.rs:2:7:'"
         ),
     ];
     assert_eq!(replays, expected);

@@ -4,6 +4,7 @@ use rstest::rstest;
 use tempfile::TempDir;
 
 use super::*;
+use crate::mutants::Genre;
 
 fn refusal(mut results: Results) -> Option<String> {
     let out = TempDir::new().unwrap();
@@ -99,4 +100,45 @@ fn results_carry_their_sources_and_read_back_the_same() {
         Results::read(&results.out().join(Results::FILE)).unwrap(),
         before
     );
+}
+
+/// The mutant is on the second line.
+#[rstest]
+#[case::function_with_a_count(Genre::FnValue, &[1, 2], Verdict::Missed)]
+#[case::function_without(Genre::FnValue, &[1, 3], Verdict::NotBuilt)]
+#[case::statement_with_a_count(Genre::BinaryOperator, &[2], Verdict::Missed)]
+#[case::statement_without(Genre::BinaryOperator, &[3], Verdict::NotBuilt)]
+#[case::inside_a_region(Genre::BinaryOperator, &[1, 2], Verdict::NotBuilt)]
+fn code_that_only_the_sweep_left_out_has_survivors(
+    #[case] genre: Genre,
+    #[case] counted: &[usize],
+    #[case] verdict: Verdict,
+) {
+    let mut results = passing(&options(Stages::All));
+    measured(&mut results).files[0].hits = counted.iter().map(|&line| (line, 1)).collect();
+    let source = "#[cfg(feature = \"a\")]\nx * 2\n";
+    results.sources.insert("p/src/lib.rs".into(), source.into());
+    let mut swept = sweep(&[Verdict::NotBuilt, Verdict::Caught]);
+    swept.outcomes[0].mutant.genre = genre;
+    results.sweep = Some(swept);
+    results.publish(TempDir::new().unwrap().path()).unwrap();
+
+    let verdicts = Vec::from_iter(results.outcomes().iter().map(|it| it.verdict));
+    assert_eq!(verdicts, [verdict, Verdict::Caught]);
+    for finding in results.findings() {
+        assert!(finding.detail.unwrap().contains("test_workspace"));
+        assert!(finding.replay.starts_with("ginproof gate "));
+    }
+}
+
+#[test]
+fn the_source_that_is_kept_is_the_one_that_was_judged() {
+    let (sample, options) = (Sample::with_packages(&["o", "p"]), options(Stages::All));
+    let root = &sample.workspace.root;
+    std::fs::write(root.join("o/src/lib.rs"), "pub fn other() {}").unwrap();
+    let plan = Plan::new(&sample.workspace, &options).unwrap();
+    std::fs::write(root.join("p/src/lib.rs"), "edited").unwrap();
+    let mut results = passing(&options);
+    results.keep_sources(root, &plan.sources);
+    assert_eq!(results.sources["p/src/lib.rs"], Sample::SOURCE);
 }
