@@ -397,3 +397,13 @@ fn mappings_side_by_side_are_one_range() {
         .and(hip.mem_release(memory))
         .unwrap();
 }
+
+#[test]
+fn memory_and_addresses_come_in_whole_pages_and_at_least_one() {
+    let rig = Rig::new();
+    let (hip, properties) = (rig.hip(), AllocationProperties::new(GPU, HandleType::None));
+    for bytes in [0, PAGE + 1] {
+        assert_eq!(hip.mem_create(bytes, properties).map(drop), INVALID);
+        assert_eq!(hip.address_reserve(bytes, 0).map(drop), INVALID);
+    }
+}

@@ -1,7 +1,9 @@
 //! The rig's own tests. A judge that can be wrong unnoticed is the worst bug that a testing
 //! tool can have, so most of these provoke a finding and check its whole text.
 
+mod fabric;
 mod gpu;
+mod group;
 mod hip_blocks;
 mod hip_runtime;
 mod hip_vmm;

@@ -17,3 +17,17 @@ fn freed_memory_cannot_be_registered() {
     });
     assert_eq!(found, ["use after free: freed in call 3, ibv.reg_mr"]);
 }
+
+#[test]
+fn a_closed_device_cannot_be_used() {
+    let found = findings(|rig| {
+        let ibv = rig.fake::<FakeIbv>();
+        let context = ibv.open("roce0").unwrap();
+        ibv.close(context).unwrap();
+        assert_eq!(ibv.query_port(context, 1).map(drop), Err(Errno::INVALID));
+    });
+    assert!(
+        matches!(&found[..], [one] if one.starts_with("use after free")),
+        "{found:?}"
+    );
+}

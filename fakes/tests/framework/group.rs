@@ -1,0 +1,39 @@
+//! The fake groups.
+
+use ginproof_fakes::group::FakeGroup;
+use ginproof_seams::Status;
+use ginproof_seams::group::{Group, Queue};
+
+use crate::{NONE, complaints};
+
+#[test]
+fn a_group_that_is_left_open_or_was_never_opened_is_a_misuse() {
+    let found = complaints(|rig| {
+        let group = rig.fake::<FakeGroup>();
+        let queued = group.enqueue(Queue::Tasks, Box::new(|| Ok(())));
+        assert_eq!(queued, Err(Status::InvalidUsage));
+        group.open();
+    });
+    assert_eq!(
+        found,
+        [
+            "misuse: no group is open",
+            "misuse: a group was never closed"
+        ]
+    );
+}
+
+#[test]
+fn a_failed_group_keeps_its_first_error_and_runs_no_work() {
+    let found = complaints(|rig| {
+        let group = rig.fake::<FakeGroup>();
+        group.open();
+        group
+            .enqueue(Queue::Tasks, Box::new(|| panic!("it ran")))
+            .unwrap();
+        group.fail(Status::Remote);
+        group.fail(Status::System);
+        assert_eq!(group.close(), Err(Status::Remote));
+    });
+    assert_eq!(found, NONE);
+}
