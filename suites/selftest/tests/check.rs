@@ -150,6 +150,21 @@ fn a_difference_is_shrunk_to_a_trace_that_shows_it() {
 }
 
 #[test]
+fn a_replay_excuses_a_known_bug_only_on_the_releases_that_have_it() {
+    let _turn = TURN.lock();
+    let has_g3 = planted(|rig| {
+        let block = rig.host().allocator.device(8).unwrap();
+        rig.hip().rename(block, "signal offsets");
+    });
+    let trace = Script::random(0, |_| false).record(&Rig::new()).unwrap();
+    let leak = ("leak".to_owned(), "leak: signal offsets".to_owned());
+    assert_eq!(
+        replay(&has_g3, &[trace]).unwrap().1,
+        [Replayed::Misbehaves(vec![leak])]
+    );
+}
+
+#[test]
 fn a_crash_in_a_random_run_is_shrunk_too() {
     let _turn = TURN.lock();
     let crashes =
