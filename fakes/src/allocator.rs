@@ -51,6 +51,7 @@ fake_seam! {
         Device = fn device(&self, bytes: usize) -> Result<DevicePtr, Status> => on_device;
         HasGdrCopy = fn has_gdrcopy(&self) -> bool => on_has_gdrcopy;
         Gdr = fn gdr(&self, bytes: usize) -> Result<Mapped, Status> => on_gdr;
+        StoreFence = fn store_fence(&self) -> () => on_store_fence;
         Upload = fn upload(&self, to: DevicePtr, bytes: &[u8] as Vec<u8>)
             -> Result<(), Status> => on_upload;
         FreeHeap = unsafe fn free_heap(&self, block: HostPtr)
@@ -92,6 +93,9 @@ impl FakeAllocator {
         }
         self.allocate(GDR, call.bytes, Reach::BothApart)
     }
+
+    /// The fake's memory is not write-combined, so the call only has to be in the journal.
+    fn on_store_fence(&self, _: StoreFence) {}
 
     fn on_upload(&self, Upload { to, bytes }: Upload) -> Result<(), Status> {
         let view = self.memory.device_view(to, bytes.len()).ok_or_else(|| {

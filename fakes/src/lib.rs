@@ -40,8 +40,6 @@ pub mod rma;
 
 // No part of the API: these are for ginproof's own shims and units.
 #[doc(hidden)]
-pub mod exit;
-#[doc(hidden)]
 pub mod front;
 #[doc(hidden)]
 pub mod group;

@@ -8,13 +8,17 @@
 //! ```
 
 use std::collections::HashMap;
+use std::ffi::CStr;
+use std::fs::File;
 use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ginproof_seams::Status;
 use ginproof_seams::os::{Fd, Os};
 use parking_lot::Mutex;
 
+use crate::memory::Backing;
 use crate::{Fake, Id, Kind, Ledger, Rig, Show, World, fake_seam};
 
 const FD: Kind = Kind::new("fd");
@@ -23,15 +27,24 @@ fn fd_id(fd: Fd) -> Id {
     FD.id(fd.0 as u64)
 }
 
+const NAME: &CStr = c"ginproof";
+
 /// A file's device and inode: what tells a descriptor from a later one with its number.
 type FileId = (u64, u64);
+
+/// A descriptor that is out.
+struct Open {
+    file: FileId,
+    /// What it names, if it is a DMA-BUF.
+    backing: Option<Arc<Backing>>,
+}
 
 /// An [`Os`] that tracks the descriptors which fakes hand out. It notices when
 /// compiled code closes one itself, and closes what is left when the rig goes.
 pub struct FakeOs {
     world: World,
     page_size: AtomicUsize,
-    open: Mutex<HashMap<Fd, FileId>>,
+    open: Mutex<HashMap<Fd, Open>>,
 }
 
 impl Fake for FakeOs {
@@ -64,20 +77,33 @@ impl FakeOs {
 
     /// A new empty file, which the code under test has to close.
     pub fn open(&self) -> Option<Fd> {
-        // SAFETY: the name ends with a NUL.
-        let raw = unsafe { libc::memfd_create(c"ginproof".as_ptr(), libc::MFD_CLOEXEC) };
-        // SAFETY: the descriptor is new, so nothing else owns it.
-        (raw >= 0).then(|| self.adopt(unsafe { OwnedFd::from_raw_fd(raw) }))
+        Some(self.adopt(new_file(NAME, 0)?.into()))
     }
 
     /// Hands `fd` to the code under test, which has to close it.
     pub fn adopt(&self, fd: OwnedFd) -> Fd {
+        self.hand_out(fd, None)
+    }
+
+    /// A new DMA-BUF, which keeps `backing` alive while it is open.
+    pub(crate) fn open_dmabuf(&self, backing: Arc<Backing>) -> Option<Fd> {
+        let file = new_file(NAME, backing.len())?;
+        Some(self.hand_out(file.into(), Some(backing)))
+    }
+
+    /// What `fd` names, if it is a DMA-BUF.
+    pub(crate) fn backing_of(&self, fd: Fd) -> Option<Arc<Backing>> {
+        self.open.lock().get(&fd)?.backing.clone()
+    }
+
+    fn hand_out(&self, fd: OwnedFd, backing: Option<Arc<Backing>>) -> Fd {
         let fd = Fd(fd.into_raw_fd());
+        let file = file_id(fd).unwrap_or_default();
         // The kernel gave this number out again, so its last holder closed it.
         if self
             .open
             .lock()
-            .insert(fd, file_id(fd).unwrap_or_default())
+            .insert(fd, Open { file, backing })
             .is_some()
         {
             self.world.ledger().release(fd_id(fd));
@@ -104,8 +130,8 @@ impl FakeOs {
     fn on_close(&self, Close { fd }: Close) -> Result<(), Status> {
         self.notice_if_closed(fd);
         let was_open = self.world.ledger().release(fd_id(fd));
-        if let Some(file) = self.open.lock().remove(&fd) {
-            close_if_ours(fd, file);
+        if let Some(open) = self.open.lock().remove(&fd) {
+            close_if_ours(fd, open.file);
         }
         was_open.then_some(()).ok_or(Status::System)
     }
@@ -117,7 +143,10 @@ impl FakeOs {
 
     fn notice_if_closed(&self, fd: Fd) {
         let mut open = self.open.lock();
-        if open.get(&fd).is_some_and(|&file| file_id(fd) != Some(file)) {
+        if open
+            .get(&fd)
+            .is_some_and(|open| file_id(fd) != Some(open.file))
+        {
             open.remove(&fd);
             self.world.ledger().release(fd_id(fd));
         }
@@ -129,7 +158,7 @@ impl Drop for FakeOs {
         self.open
             .get_mut()
             .drain()
-            .for_each(|(fd, file)| close_if_ours(fd, file));
+            .for_each(|(fd, open)| close_if_ours(fd, open.file));
     }
 }
 
@@ -137,6 +166,15 @@ impl Show for Fd {
     fn show(&self, ledger: &Ledger) -> String {
         ledger.name(fd_id(*self))
     }
+}
+
+/// A file of zeroes in memory.
+pub(crate) fn new_file(name: &CStr, bytes: usize) -> Option<File> {
+    // SAFETY: the name ends with a NUL.
+    let fd = unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) };
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    let file = (fd >= 0).then(|| unsafe { File::from_raw_fd(fd) })?;
+    file.set_len(bytes as u64).ok().map(|()| file)
 }
 
 fn file_id(fd: Fd) -> Option<FileId> {

@@ -12,6 +12,7 @@
 /// - `else method` is called with the arguments when a fault or a hook fails the
 ///   call in the fake's place. A call that releases something uses it to
 ///   [excuse](crate::Ledger::excuse) what the unit tried to release.
+/// - `with { .. }` after the list holds methods that are made of those calls, written out.
 ///
 /// ```
 /// use ginproof_fakes::{Fake, Kind, Rig, World, fake_seam, sweep};
@@ -74,6 +75,7 @@ macro_rules! fake_seam {
                 ) -> $reply:ty => $behaviour:ident $(else $failed:ident)?;
             )*
         }
+        $(with { $($written_out:tt)* })?
     ) => {
         $(
             #[doc = concat!("A call to [`", stringify!($seam), "::", stringify!($method), "`].")]
@@ -106,6 +108,8 @@ macro_rules! fake_seam {
                     )
                 }
             )*
+
+            $($($written_out)*)?
         }
     };
     (@kept $type:ty) => { $type };

@@ -17,11 +17,17 @@ pub(crate) trait Resource: Copy {
 #[must_use]
 pub(crate) struct Held<R: Resource> {
     resource: R,
-    /// `None` once the resource is no longer ours.
+    /// `None` if the resource is not ours, or no longer.
     process: Option<Allocators>,
 }
 
 impl<R: Resource> Held<R> {
+    /// A resource that somebody else releases.
+    pub fn borrowed(resource: R) -> Self {
+        let process = None;
+        Self { resource, process }
+    }
+
     pub fn get(&self) -> R {
         self.resource
     }

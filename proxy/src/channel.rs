@@ -13,6 +13,7 @@ use ginproof_seams::rma::{
     Coll, ContextSet, Lane, Mr, OptionalCalls, Place, Request, Rma, Signal, SignalOp, Transfer,
 };
 
+use crate::fence::Fence;
 use crate::ring::{Ring, RingMemory, SlotWord, Taken};
 use crate::words::Words;
 use crate::{Error, RequestError};
@@ -50,6 +51,7 @@ pub(crate) struct Channel {
 pub(crate) struct Targets {
     pub context: u32,
     pub counters: Words<AtomicU64>,
+    pub fence: Fence,
     /// How many signals this context has.
     pub signals: usize,
     /// The signals of every context, if there are any.
@@ -64,6 +66,7 @@ pub(crate) struct PeerMemory {
     pub slots: Words<Slot>,
     /// One word.
     pub consumed: Words<AtomicU32>,
+    pub fence: Fence,
 }
 
 /// Packed, so that with the ring's index it takes 16 bytes.
@@ -96,7 +99,8 @@ impl RingMemory for PeerMemory {
 
     #[inline]
     fn publish(&self, consumed: u32, order: Ordering) {
-        self.consumed[0].store(consumed, order);
+        self.fence
+            .around(|| self.consumed[0].store(consumed, order));
     }
 }
 
@@ -216,7 +220,8 @@ impl Targets {
     fn bump(&self, id: u32) {
         if let Some(counter) = self.counters.get(id as usize) {
             // Only this thread adds, and a locked add over the bus would cost far more.
-            counter.store(counter.load(Relaxed).wrapping_add(1), Release);
+            let count = counter.load(Relaxed).wrapping_add(1);
+            self.fence.around(|| counter.store(count, Release));
         }
     }
 

@@ -1,6 +1,6 @@
 //! A set of contexts: its creation (P4, P5), its ticks (P12, P13) and its end (P8).
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use ginproof_seams::gin::{Config, DeviceHandle};
 use ginproof_seams::rma::{ContextConfig, ContextSet, DEVICE_TYPE_GIN_PROXY, Rma};
@@ -12,6 +12,7 @@ use crate::comm::Link;
 use crate::pools::Pools;
 use crate::resources::Resources;
 use crate::shape::Shape;
+use crate::watch::Watch;
 
 /// `NCCL_GIN_PROXY_VERSION`, which device code checks.
 const DEVICE_VERSION: i32 = 100;
@@ -24,8 +25,7 @@ pub struct Context<R: Rma + ?Sized + 'static> {
     link: Arc<Link<R>>,
     set: ContextSet,
     gpu_contexts: DevicePtr,
-    /// Shared with the error watches. Reading it takes no lock.
-    failure: Arc<OnceLock<Error>>,
+    watch: Arc<Watch<R>>,
 }
 
 impl<R: Rma + ?Sized + 'static> Context<R> {
@@ -58,7 +58,7 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
             link: Arc::clone(link),
             set,
             gpu_contexts,
-            failure: Arc::default(),
+            watch: Arc::new(Watch::over(Arc::clone(&link.backend), set)),
         })
     }
 
@@ -78,7 +78,7 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
     /// The first failure is logged and final: later ticks return it and do nothing,
     /// since a signal sent after a lost put would announce data that never came.
     pub fn progress(&mut self) -> Result<(), Error> {
-        if let Some(&failure) = self.failure.get() {
+        if let Some(&failure) = self.watch.failure.get() {
             return Err(failure);
         }
         let backend = &*self.link.backend;
@@ -92,7 +92,7 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
         for channel in &mut self.channels {
             if let Err(failure) = channel.tick(&plugin, backend.settings.poll_batch) {
                 tracing::warn!("{failure}");
-                return Err(*self.failure.get_or_init(|| failure));
+                return Err(*self.watch.failure.get_or_init(|| failure));
             }
         }
         if optional_calls.progress {
@@ -104,22 +104,14 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
 
     /// Whether a tick has failed, or else whether the plugin knows of a failure.
     pub fn last_error(&self) -> Result<bool, Error> {
-        self.error_watch()()
+        self.watch.last_error()
     }
 
-    /// [`Context::last_error`] for another thread, which may ask during a tick. Drop it
-    /// before the contexts are destroyed.
+    /// [`Context::last_error`] for another thread, which may ask during a tick. Once the
+    /// contexts are destroyed it fails with [`Error::Destroyed`].
     pub fn error_watch(&self) -> impl Fn() -> Result<bool, Error> + Send + Sync + use<R> {
-        let (backend, set) = (Arc::clone(&self.link.backend), self.set);
-        let failure = Arc::clone(&self.failure);
-        move || {
-            let failed = failure.get().is_some();
-            if failed || !backend.optional_calls.last_error {
-                return Ok(failed);
-            }
-            let asked = backend.rma.last_error(set);
-            Ok(asked.map_err(Failed::to("ask the plugin for errors"))?)
-        }
+        let watch = Arc::clone(&self.watch);
+        move || watch.last_error()
     }
 
     /// Ends the plugin's context, and then releases the rest. If the plugin fails
@@ -129,6 +121,7 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
     }
 
     fn release(&mut self) -> Result<(), Failed> {
+        self.watch.end();
         let channels = std::mem::take(&mut self.channels);
         let requests_in_flight = channels.iter().any(Channel::has_unfinished);
         self.resources.release(requests_in_flight)

@@ -50,6 +50,9 @@ pub enum Error {
         /// The most allowed.
         max: u128,
     },
+    /// An error watch has outlived its contexts.
+    #[error("the contexts have been destroyed")]
+    Destroyed,
     /// A descriptor could not be carried out (P13).
     #[error("context {context}, peer {peer}: {error}")]
     Request {
@@ -92,7 +95,7 @@ impl Error {
     pub fn status(self) -> Status {
         match self {
             Self::Seam(failed) => failed.status,
-            Self::PointerType(_) | Self::MaxRecvs(_) => Status::InvalidUsage,
+            Self::PointerType(_) | Self::MaxRecvs(_) | Self::Destroyed => Status::InvalidUsage,
             Self::Layout(_) => Status::Internal,
             Self::Rank { .. } | Self::RegionSize(_) | Self::Count { .. } | Self::Slots { .. } => {
                 Status::InvalidArgument

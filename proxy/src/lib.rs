@@ -37,11 +37,13 @@ mod channel;
 mod comm;
 mod context;
 mod error;
+mod fence;
 mod gin;
 mod pools;
 mod resources;
 mod settings;
 mod shape;
+mod watch;
 mod window;
 mod words;
 

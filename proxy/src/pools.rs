@@ -90,12 +90,14 @@ impl Pools {
             let memory = PeerMemory {
                 slots,
                 consumed: consumed.host.part(peer, 1),
+                fence: resources.fence(),
             };
             Ring::starting_at(first_index, queue_size, window, memory)
         };
         let targets = Targets {
             context: index as u32,
             counters: self.counters.host.part(index, counters),
+            fence: resources.fence(),
             signals,
             signal_window: self.signal_window,
             staging,

@@ -8,6 +8,7 @@ use ginproof_seams::rma::{ContextConfig, ContextSet, Mr, MrFlags, Rma};
 use ginproof_seams::{DevicePtr, Failed, Owner, PointerType, Region, Status};
 
 use crate::comm::Link;
+use crate::fence::Fence;
 use crate::words::{Word, Words};
 use crate::{Error, Window};
 
@@ -73,6 +74,11 @@ impl<R: Rma + ?Sized + 'static> Resources<R> {
             from.free_gdr(block)
         });
         Ok(self.share(block, len, owner))
+    }
+
+    /// What a store to the words of [`Resources::cpu_writable`] needs.
+    pub fn fence(&self) -> Fence {
+        Fence(self.has_gdrcopy.then(|| Arc::clone(self.allocator())))
     }
 
     pub fn pinned<T: Word>(&mut self, len: usize) -> Result<Shared<T>, Failed> {

@@ -84,3 +84,82 @@ impl Settings {
         queue_size
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use ginproof_seams::params::MockParams;
+    use tracing_test::traced_test;
+
+    use super::*;
+
+    fn with(param: Param, text: &str) -> Settings {
+        let (mut params, text) = (MockParams::new(), text.to_owned());
+        let value = move |name: &str| (name == param.name).then(|| text.clone());
+        params.expect_get().returning(value);
+        Settings::read(&params)
+    }
+
+    /// Checks the level and the end of each line.
+    fn are(lines: &[&str], expected: &[(&str, &str)]) -> Result<(), String> {
+        let fits = |(line, (level, end)): (&&str, &(&str, &str))| {
+            line.contains(level) && line.ends_with(end)
+        };
+        let all_fit = lines.len() == expected.len() && lines.iter().zip(expected).all(fits);
+        all_fit.then_some(()).ok_or_else(|| lines.join("\n"))
+    }
+
+    /// P6.
+    #[test]
+    #[traced_test]
+    fn a_queue_size_that_is_not_obeyed_gets_its_reason() {
+        for size in ["-1", "-2", "0", "32", "64", "24", ""] {
+            assert_eq!(with(QUEUE_SIZE, size).queue_size(1), Ok(32));
+        }
+        let expected = [
+            "NCCL_GIN_PROXY_QUEUE_SIZE is set to -1",
+            "NCCL_GIN_PROXY_QUEUE_SIZE is set to -2",
+            "NCCL_GIN_PROXY_QUEUE_SIZE -2 is not positive; using 32",
+            "NCCL_GIN_PROXY_QUEUE_SIZE is set to 0",
+            "NCCL_GIN_PROXY_QUEUE_SIZE 0 is not positive; using 32",
+            "NCCL_GIN_PROXY_QUEUE_SIZE is set to 32",
+            "NCCL_GIN_PROXY_QUEUE_SIZE is set to 64",
+            "NCCL_GIN_PROXY_QUEUE_SIZE 64 is above the plugin's 32 requests; using 32",
+            "NCCL_GIN_PROXY_QUEUE_SIZE is set to 24",
+            "NCCL_GIN_PROXY_QUEUE_SIZE 24 is not a power of two; using 32",
+        ];
+        logs_assert(|lines| are(lines, &expected.map(|text| (" INFO ", text))));
+    }
+
+    /// P7.
+    #[test]
+    #[traced_test]
+    fn text_with_no_number_gets_a_warning_and_the_default() {
+        for size in ["abc", " ", "8\0", "9223372036854775808"] {
+            assert_eq!(with(QUEUE_SIZE, size).queue_size(1), Ok(32));
+        }
+        let expected = [
+            r#"NCCL_GIN_PROXY_QUEUE_SIZE="abc" is not a 64-bit integer; using -1"#,
+            r#"NCCL_GIN_PROXY_QUEUE_SIZE=" " is not a 64-bit integer; using -1"#,
+            r#"NCCL_GIN_PROXY_QUEUE_SIZE="8\0" is not a 64-bit integer; using -1"#,
+            r#"NCCL_GIN_PROXY_QUEUE_SIZE="9223372036854775808" is not a 64-bit integer; using -1"#,
+        ];
+        logs_assert(|lines| are(lines, &expected.map(|text| (" WARN ", text))));
+    }
+
+    #[test]
+    #[traced_test]
+    fn only_ring_slots_that_are_ignored_get_a_warning() {
+        for (asked, is_ignored) in [
+            (-1, false),
+            (32, false),
+            (256, false),
+            (16, true),
+            (48, true),
+            (-64, true),
+        ] {
+            with(RING_SLOTS, &asked.to_string()).ring_slots(32);
+            let warning = format!("GINPROOF_RING_SLOTS {asked} is not a power of two from 32 up");
+            assert_eq!(logs_contain(&warning), is_ignored);
+        }
+    }
+}

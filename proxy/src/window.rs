@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use ginproof_seams::hip::{DmaBufMapping, Runtime, Vendor};
-use ginproof_seams::os::Fd;
+use ginproof_seams::hip::{DmaBuf, DmaBufMapping, Runtime, Vendor};
 use ginproof_seams::rma::{Mr, MrFlags, Rma};
 use ginproof_seams::{DevicePtr, Failed, Owner, PointerType, Region, Status};
 
@@ -93,8 +92,13 @@ impl<R: Rma + ?Sized> Registrar<'_, R> {
         if !exports_dmabuf(runtime) {
             return Ok(None);
         }
-        let size = self.region.size();
-        let bytes = size.checked_next_multiple_of(backend.host.os.page_size());
+        let (size, page) = (self.region.size(), backend.host.os.page_size());
+        // Plugins disagree on what the offset of a region inside a page means: NCCL's own
+        // takes it for the page's.
+        if !self.region.address().is_multiple_of(page as u64) {
+            return Ok(None);
+        }
+        let bytes = size.checked_next_multiple_of(page);
         let bytes = bytes.ok_or(Error::RegionSize(size))?;
 
         let direct = runtime.vendor == Vendor::Cuda && backend.settings.data_direct;
@@ -110,31 +114,32 @@ impl<R: Rma + ?Sized> Registrar<'_, R> {
         }
         let second = self
             .export(bytes, DmaBufMapping::Default)
-            .map(|fd| self.offer(fd));
+            .map(|dmabuf| self.offer(dmabuf));
         Ok(second
             .transpose()
             .map_err(Failed::to("register a DMA-BUF"))?)
     }
 
-    fn export(&self, bytes: usize, mapping: DmaBufMapping) -> Option<Fd> {
+    fn export(&self, bytes: usize, mapping: DmaBufMapping) -> Option<DmaBuf> {
         let start = DevicePtr(self.region.address());
         let exported = self
             .link
             .backend
             .host
             .hip
-            .export_dmabuf(start, bytes, mapping);
+            .export_dmabuf_with_offset(start, bytes, mapping);
         exported
             .inspect_err(|error| tracing::info!("no DMA-BUF with the {mapping:?} mapping: {error}"))
             .ok()
     }
 
     /// Registers `fd`, and closes it whatever the plugin says (G1).
-    fn offer(&self, fd: Fd) -> Result<Mr, Status> {
+    fn offer(&self, DmaBuf { fd, offset }: DmaBuf) -> Result<Mr, Status> {
         let backend = &self.link.backend;
-        let answer = backend
-            .rma
-            .register_dmabuf(self.link.coll, self.region, fd, 0, self.flags);
+        let answer =
+            backend
+                .rma
+                .register_dmabuf(self.link.coll, self.region, fd, offset, self.flags);
         // SAFETY: the export made the descriptor ours, and the plugin doesn't keep it.
         if let Err(status) = unsafe { backend.host.os.close(fd) } {
             // The descriptor is gone even so, and the registration doesn't need it.

@@ -35,3 +35,22 @@ if "$ginproof" coverage >failed 2>&1; then
     echo "the leak was not found" >&2 && exit 1
 fi
 quoted text failed
+
+# The mocks of ginproof's seams need only the feature, and mix with the rig.
+echo "ginproof-seams = { path = \"$repo/seams\", features = [\"mock\"] }" >seams.toml
+sed -i '/^\[dev-dependencies\]/r seams.toml' Cargo.toml
+mkdir tests
+cat >tests/mocks.rs <<'RUST'
+use ginproof_seams::params::{MockParams, Param};
+
+#[test]
+fn a_mock_stands_in_for_one_seam() {
+    let (rig, mut params) = (ginproof_fakes::Rig::new(), MockParams::new());
+    params.expect_get().once().return_const(Some("16".to_owned()));
+    let mut host = rig.host();
+    host.params = std::sync::Arc::new(params);
+    assert_eq!(Param { name: "DEPTH", default: 8 }.read(&*host.params), 16);
+    assert_eq!(rig.take_logs().to_string(), "INFO DEPTH is set to 16\n");
+}
+RUST
+expect 0 "1 passed" cargo test --test mocks

@@ -33,6 +33,25 @@ pub unsafe trait Allocator: Send + Sync {
     /// GPU memory that GDRCopy has mapped for the CPU.
     fn gdr(&self, bytes: usize) -> Result<Mapped, Status>;
 
+    /// Makes this thread's earlier stores visible to the GPU before its later ones.
+    ///
+    /// Memory from [`Allocator::gdr`] is write-combined: a store to it can pass earlier
+    /// stores, and can wait in the CPU indefinitely. No atomic ordering prevents either.
+    fn store_fence(&self) {
+        #[cfg(target_arch = "x86_64")]
+        // SAFETY: the instruction only orders stores.
+        unsafe {
+            std::arch::asm!("sfence", options(nostack, preserves_flags));
+        }
+        #[cfg(target_arch = "aarch64")]
+        // SAFETY: the instruction only orders stores.
+        unsafe {
+            std::arch::asm!("dsb st", options(nostack, preserves_flags));
+        }
+        #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+        std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst);
+    }
+
     /// Copies `bytes` into GPU memory, and waits until they are there.
     fn upload(&self, to: DevicePtr, bytes: &[u8]) -> Result<(), Status>;
 

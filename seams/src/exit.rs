@@ -12,6 +12,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use crate::Status;
 
 /// Knows whether the process is ending.
+#[cfg_attr(feature = "mock", mockall::automock)]
 pub trait Exit: Send + Sync {
     /// Whether the exit handlers have begun to run.
     fn has_begun(&self) -> bool;

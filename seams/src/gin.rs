@@ -136,6 +136,7 @@ pub struct DeviceHandle {
 }
 
 /// A GIN back end.
+#[cfg_attr(feature = "mock", mockall::automock)]
 pub trait Gin: Send + Sync {
     /// What it can do.
     fn properties(&self) -> Result<Properties, Status>;
@@ -145,6 +146,7 @@ pub trait Gin: Send + Sync {
 }
 
 /// One rank, waiting to connect.
+#[cfg_attr(feature = "mock", mockall::automock)]
 pub trait Listener: Send + Sync {
     /// What the other ranks need in order to connect.
     fn address(&self) -> Address;
@@ -162,6 +164,7 @@ pub trait Listener: Send + Sync {
 }
 
 /// One rank's connection to all the others.
+#[cfg_attr(feature = "mock", mockall::automock)]
 pub trait Comm: Send + Sync {
     /// Registers memory, on every rank at once.
     fn register(&self, region: Region, flags: MrFlags) -> Result<Box<dyn Window>, Status>;
@@ -174,6 +177,7 @@ pub trait Comm: Send + Sync {
 }
 
 /// Registered memory.
+#[cfg_attr(feature = "mock", mockall::automock)]
 pub trait Window: Send + Sync {
     /// The handle by which a descriptor names this window.
     fn handle(&self) -> Mr;
@@ -186,6 +190,7 @@ pub trait Window: Send + Sync {
 pub type ErrorWatch = Box<dyn Fn() -> Result<bool, Status> + Send + Sync>;
 
 /// A set of contexts and the rings that feed them.
+#[cfg_attr(feature = "mock", mockall::automock)]
 pub trait Context: Send {
     /// What a kernel is given.
     fn device_handle(&self) -> DeviceHandle;
@@ -196,8 +201,8 @@ pub trait Context: Send {
     /// Whether anything has failed.
     fn last_error(&self) -> Result<bool, Status>;
 
-    /// [`Context::last_error`] for another thread, which may ask during a tick. Drop
-    /// it before the contexts are destroyed.
+    /// [`Context::last_error`] for another thread, which may ask during a tick. Once
+    /// the contexts are destroyed it fails with invalid usage.
     fn error_watch(&self) -> ErrorWatch;
 
     /// Destroys the contexts.

@@ -22,26 +22,27 @@
 //!
 //! The modules of `ginproof-fakes` have an example of each seam in use.
 //!
+//! The feature `mock` adds mockall's mock beside some traits: `MockExit`, `MockParams`,
+//! `MockRegistry`, `MockRma`, and one for each trait of [`gin`].
+//!
 //! You may implement these traits: a method that a later release adds has a default.
 
 pub mod abi;
 pub mod alloc;
 pub mod bootstrap;
+pub mod exit;
 pub mod gin;
 pub mod hip;
 pub mod os;
 pub mod params;
+pub mod registry;
 pub mod rma;
 
 // No part of the API: they have only the calls that our own units need.
 #[doc(hidden)]
-pub mod exit;
-#[doc(hidden)]
 pub mod group;
 #[doc(hidden)]
 pub mod heap;
-#[doc(hidden)]
-pub mod registry;
 #[doc(hidden)]
 pub mod verbs;
 

@@ -3,6 +3,7 @@
 use std::ffi::CString;
 
 /// Where the text of a parameter comes from.
+#[cfg_attr(feature = "mock", mockall::automock)]
 pub trait Params: Send + Sync {
     /// The text of the variable `name`, if it is set.
     fn get(&self, name: &str) -> Option<String>;

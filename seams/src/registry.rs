@@ -16,6 +16,7 @@ pub struct LocalRegistration(pub u64);
 
 /// A communicator's registration cache, symmetric kernels and multicast teams. No call
 /// waits for another rank.
+#[cfg_attr(feature = "mock", mockall::automock)]
 pub trait Registry: Send + Sync {
     /// `ncclCommRegister`.
     fn register(&self, buffer: DevicePtr, bytes: usize) -> Result<LocalRegistration, Status>;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, ThreadId};
 
 use ginproof_plugins::Shm;
@@ -172,10 +172,9 @@ impl Rma for Broken {
         rank: u32,
         abort: AbortFlag,
     ) -> Result<Coll, Status> {
-        static AT_ONCE: AtomicU32 = AtomicU32::new(1);
         let abort = match self.flaw {
             IgnoresAbort => None,
-            ImpatientConnect => Some(&AT_ONCE),
+            ImpatientConnect => Some(Abort::raised()),
             _ => abort,
         };
         let coll = self.shm.connect(listener, addresses, rank, abort)?;

@@ -2,6 +2,8 @@
 //! breaking it under the right rule.
 //!
 //! These tests fork and wait, so they are kept out of the package whose tests the gate runs.
+//! Every test is serial, since a fork would inherit the locks of another test's thread. The
+//! workers here start threads, so the lock is a file: see `docs/microtests.md`.
 
 mod broken;
 mod tables;
@@ -15,6 +17,7 @@ use ginproof_seams::hip::Hip;
 use ginproof_suites::fakes::Rig;
 use ginproof_suites::plugin::{Checked, Error, Options, Source, Standing, check};
 use ginproof_suites::worker::Team;
+use serial_test::file_serial;
 
 use crate::broken::Flaw::{self, *};
 
@@ -58,6 +61,7 @@ macro_rules! flaws {
         const VERDICTS: &[&str] = &[$($verdict),*];
         $(
             #[test]
+            #[file_serial(path => "/proc/self/comm")]
             fn $test() {
                 assert_caught(&tables::source($flaw), $flaw.ranks(), $case, $verdict, $text);
             }
@@ -135,6 +139,7 @@ flaws! {
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn every_rule_has_a_flaw_that_is_caught_under_its_id() {
     let caught: BTreeSet<_> = VERDICTS
         .iter()
@@ -146,6 +151,7 @@ fn every_rule_has_a_flaw_that_is_caught_under_its_id() {
 
 /// It also shows that what the broken variants share is sound.
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn shm_under_chaos_keeps_every_rule() {
     let checked = run(&tables::source(Flaw::Chaos), 3, &options(None, 120.0));
     assert_eq!(problems(&checked), [""; 0]);
@@ -153,6 +159,7 @@ fn shm_under_chaos_keeps_every_rule() {
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn a_true_claim_passes() {
     // With two ranks there is one ring to rank 0, which keeps its order.
     let checked = run(
@@ -169,6 +176,7 @@ fn a_true_claim_passes() {
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn buffers_may_be_in_gpu_memory() {
     thread_local!(static RIG: Rig = Rig::new());
     fn gpu() -> Result<Arc<dyn Hip>, String> {
@@ -188,6 +196,7 @@ fn buffers_may_be_in_gpu_memory() {
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn example_fails_the_delivery_rules() {
     let example = tables::lending(Example::default, |_| ());
     for (case, rule) in [
@@ -202,6 +211,7 @@ fn example_fails_the_delivery_rules() {
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn a_crash_in_many_cases_is_one_problem_and_the_others_still_run() {
     let checked = run(
         &tables::source(PutCrashesOnRank1),
@@ -223,6 +233,7 @@ fn a_crash_in_many_cases_is_one_problem_and_the_others_still_run() {
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn what_cannot_run_is_blocked_and_not_passed() {
     let reasons = |flaw, case| -> Vec<_> {
         let checked = run(&tables::source(flaw), 2, &options(Some(case), 120.0));
@@ -247,6 +258,7 @@ fn what_cannot_run_is_blocked_and_not_passed() {
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn a_case_that_does_not_exist_is_bad_input() {
     let checked = check(
         &mut Team::local(1),

@@ -8,6 +8,7 @@ mod features;
 mod help;
 mod interruption;
 mod lines;
+mod llvm_cov;
 mod mutants;
 mod reports;
 mod shards;

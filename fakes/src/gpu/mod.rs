@@ -25,8 +25,8 @@ mod descriptor;
 mod published;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use ginproof_seams::DevicePtr;
 
@@ -74,7 +74,10 @@ impl Gpu {
 
     /// Starts every ring at `index`, to match a proxy that was told the same.
     pub fn start_at(&self, index: u32) {
-        for word in self.produced.u32s().iter().chain(self.consumed.u32s()) {
+        for word in indices(&self.produced)
+            .iter()
+            .chain(indices(&self.consumed))
+        {
             word.store(index, Relaxed);
         }
     }
@@ -117,7 +120,7 @@ impl Gpu {
     pub fn try_begin(&self, peer: u32, words: Vec<u64>) -> Option<Posting<'_>> {
         let queue_size = self.published.queue_size;
         let has_credit = |index: u32| index.wrapping_sub(self.consumed(peer)) < queue_size;
-        let produced = &self.produced.u32s()[peer as usize];
+        let produced = &indices(&self.produced)[peer as usize];
         let take = |index: u32| has_credit(index).then(|| index.wrapping_add(1));
         let index = produced.fetch_update(Relaxed, Relaxed, take).ok()?;
 
@@ -137,12 +140,12 @@ impl Gpu {
 
     /// The index that the next descriptor to `peer` will get.
     pub fn produced(&self, peer: u32) -> u32 {
-        self.produced.u32s()[peer as usize].load(Relaxed)
+        indices(&self.produced)[peer as usize].load(Relaxed)
     }
 
     /// The index of the oldest descriptor to `peer` that is not done.
     pub fn consumed(&self, peer: u32) -> u32 {
-        self.consumed.u32s()[peer as usize].load(Acquire)
+        indices(&self.consumed)[peer as usize].load(Acquire)
     }
 
     /// The value of counter `id`.
@@ -203,6 +206,11 @@ impl Posting<'_> {
     pub fn finish(mut self) {
         self.write(0..self.slot.len());
     }
+}
+
+fn indices(view: &View) -> &[AtomicU32] {
+    // SAFETY: the indices belong to the kernel and the proxy, which both use 32-bit words.
+    unsafe { view.u32s() }
 }
 
 #[track_caller]

@@ -241,6 +241,7 @@ impl FakeHip {
         state.blocks.live.insert(start, block);
         self.memory
             .expose(start, Arc::new(Physical::new(bytes)), bytes);
+        self.memory.carve(DEVICE, device, start, bytes);
         self.ledger().acquire_range(DEVICE.id(start), bytes);
         Ok(DevicePtr(start))
     }

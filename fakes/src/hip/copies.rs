@@ -15,15 +15,6 @@ enum End {
     Pageable(*mut u8),
 }
 
-impl End {
-    fn start(&self) -> *mut u8 {
-        match self {
-            Self::Known(view) => view.as_ptr(),
-            Self::Pageable(start) => *start,
-        }
-    }
-}
-
 impl FakeHip {
     pub(super) fn on_memset(&self, call: Memset) -> Result<(), HipError> {
         let (
@@ -95,7 +86,7 @@ impl FakeHip {
         let from = self.end(&state, from, bytes, Access::Read, from_device)?;
         match (to, from) {
             (End::Known(to), End::Known(from)) => {
-                state.streams.push(queue, move || to.copy_from(&from));
+                state.streams.push(queue, move || to.write(&from.read()));
             }
             // Pageable memory is staged before the call returns, and arrives later.
             (End::Known(to), End::Pageable(from)) => {
@@ -106,8 +97,13 @@ impl FakeHip {
             // A copy to pageable memory is never asynchronous.
             (End::Pageable(to), from) => {
                 state.streams.drain(queue);
-                // SAFETY: as above; and a known end is a live view of `bytes`.
-                unsafe { ptr::copy(from.start(), to, bytes) };
+                // SAFETY: as above; and a known end is a view of `bytes`.
+                unsafe {
+                    match from {
+                        End::Known(from) => ptr::copy(from.read().as_ptr(), to, bytes),
+                        End::Pageable(from) => ptr::copy(from, to, bytes),
+                    }
+                }
             }
         }
         Ok(())

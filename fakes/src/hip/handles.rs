@@ -122,6 +122,9 @@ impl FakeHip {
         let mut state = self.state.lock();
         let mapping = state.mappings.holding(call.address.0);
         let handle = mapping.ok_or(HipError::INVALID_VALUE)?.1.handle;
+        if !self.current_runtime().retain_takes_reference() {
+            return Ok(handle);
+        }
         let (ledger, id) = (self.ledger(), REFERENCE.id(new_handle()));
         ledger.acquire(id);
         ledger.rename(id, &ledger.name(MEMORY.id(handle.0)));

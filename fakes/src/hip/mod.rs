@@ -10,6 +10,7 @@
 mod blocks;
 mod copies;
 mod devices;
+mod dmabuf;
 mod handles;
 mod mappings;
 mod names;
@@ -21,7 +22,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ginproof_seams::hip::{
-    AllocationProperties, AnyPtr, Attribute, CaptureMode, CopyKind, DeviceProperties,
+    AllocationProperties, AnyPtr, Attribute, CaptureMode, CopyKind, DeviceProperties, DmaBuf,
     DmaBufMapping, Grant, Granularity, Handle, HandleType, Hip, HipError, HostFlags, MallocKind,
     PointerAttribute, Pool, PoolProperties, PriorityRange, Runtime, Shareable, Stream, StreamFlags,
 };
@@ -173,6 +174,16 @@ fake_seam! {
             -> Result<Handle, HipError> => on_mem_import;
         ExportDmaBuf = fn export_dmabuf(&self, start: DevicePtr, bytes: usize, mapping: DmaBufMapping)
             -> Result<Fd, HipError> => on_export_dmabuf;
+    }
+    with {
+        /// It is an [`ExportDmaBuf`] to the journal and the hooks.
+        fn export_dmabuf_with_offset(&self, start: DevicePtr, bytes: usize, mapping: DmaBufMapping)
+            -> Result<DmaBuf, HipError>
+        {
+            let offset = self.dmabuf_offset(start, bytes)?;
+            let fd = self.export_dmabuf(start, bytes, mapping)?;
+            Ok(DmaBuf { fd, offset })
+        }
     }
 }
 

@@ -5,12 +5,11 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 
 use ginproof_seams::hip::{
-    AllocationProperties, DmaBufMapping, FabricHandle, Handle, HandleType, HipError, Location,
-    Shareable, Vendor,
+    AllocationProperties, FabricHandle, Handle, HandleType, HipError, Location, Shareable,
 };
 use ginproof_seams::os::Fd;
 
-use super::{ExportDmaBuf, FakeHip, MemExport, MemImport, require};
+use super::{FakeHip, MemExport, MemImport, require};
 use crate::memory::Physical;
 
 const FABRIC_MAGIC: u64 = u64::from_le_bytes(*b"ginproof");
@@ -51,20 +50,6 @@ impl FakeHip {
         };
         let properties = AllocationProperties::new(Location::Device(ordinal), handle_type);
         Ok(state.handles.add(self.ledger(), physical, properties, None))
-    }
-
-    pub(super) fn on_export_dmabuf(&self, call: ExportDmaBuf) -> Result<Fd, HipError> {
-        let runtime = self.current_runtime();
-        if !runtime.dmabuf_export || runtime.is_hip_before(7, 0) {
-            self.misuse("this runtime has no DMA-BUF export".to_owned());
-            return Err(HipError::NOT_SUPPORTED);
-        }
-        require(call.mapping == DmaBufMapping::Default || runtime.vendor == Vendor::Cuda)?;
-        let page = self.os.current_page_size();
-        require(call.bytes > 0 && call.bytes.is_multiple_of(page))?;
-        require(call.start.0.is_multiple_of(page as u64) || !self.is_cuda())?;
-        require(self.memory.extent(call.start.0, 1).is_some())?;
-        self.os.open().ok_or(HipError::OUT_OF_MEMORY)
     }
 }
 

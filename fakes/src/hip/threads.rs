@@ -117,7 +117,8 @@ impl FakeHip {
             .thread(|thread| std::mem::replace(&mut thread.last_error, error))
     }
 
-    pub(super) fn current_runtime(&self) -> Runtime {
+    /// The runtime that it plays. Unlike `runtime`, this is no call in the journal.
+    pub fn current_runtime(&self) -> Runtime {
         *self.world.runtime.lock()
     }
 

@@ -8,7 +8,7 @@ use ginproof_seams::{PointerType, Region};
 use super::{ADDRESS, Memory, Reach, View};
 use crate::Kind;
 
-const BUFFER: Kind = ADDRESS.sibling("buffer");
+pub(super) const BUFFER: Kind = ADDRESS.sibling("buffer");
 
 /// A block that belongs to the test, and reads as a [`View`] of its bytes. Dropping
 /// it while it is still registered is a finding, unless deregistering it was failed.
@@ -38,7 +38,7 @@ impl Buffer {
         let block = memory
             .allocate(BUFFER, bytes, Reach::Host)
             .expect("a smaller buffer");
-        let view = memory.host_view(block.host);
+        let view = memory.host_view(block.host.address(), bytes);
         Self::named(memory, name, block.host.address(), view, PointerType::HOST)
     }
 

@@ -1,43 +1,120 @@
 //! A fake NIC's access to registered memory, on either side of the bus.
 
 use std::ptr;
+use std::sync::Arc;
 
+use ginproof_seams::os::Fd;
 use ginproof_seams::{DevicePtr, PointerType, Region};
 
-use super::Memory;
+use super::{Backing, Memory, View, name_of};
+use crate::{Finding, Show};
 
-impl Memory {
-    /// The bytes at `offset` in `region`, which must be registered. `None` if they
-    /// are not all inside it.
-    pub(crate) fn dma_read(&self, region: Region, offset: u64, size: usize) -> Option<Vec<u8>> {
-        let address = inside(region, offset, size)?;
-        if region.pointer_type() != PointerType::HOST {
-            return Some(self.device_view(DevicePtr(address), size)?.read());
-        }
-        let (source, mut bytes) = (
-            ptr::with_exposed_provenance(address as usize),
-            vec![0; size],
-        );
-        // SAFETY: `Region` promises that the range is readable while it is registered.
-        unsafe { ptr::copy_nonoverlapping(source, bytes.as_mut_ptr(), size) };
-        Some(bytes)
+/// What a NIC reaches through one registration.
+#[derive(Clone)]
+pub(crate) struct DmaTarget {
+    pub region: Region,
+    /// An object, and the offset in it. With these a NIC takes no notice of the address.
+    dmabuf: Option<(Arc<Backing>, usize)>,
+}
+
+impl DmaTarget {
+    pub fn by_address(region: Region) -> Self {
+        let dmabuf = None;
+        Self { region, dmabuf }
     }
 
-    /// Writes `bytes` at `offset` in `region`, on the same terms.
-    pub(crate) fn dma_write(&self, region: Region, offset: u64, bytes: &[u8]) -> Option<()> {
-        let address = inside(region, offset, bytes.len())?;
-        if region.pointer_type() == PointerType::HOST {
-            let destination = ptr::with_exposed_provenance_mut(address as usize);
-            // SAFETY: `Region` promises that the range is writable while it is registered.
-            unsafe { ptr::copy_nonoverlapping(bytes.as_ptr(), destination, bytes.len()) };
-        } else {
-            self.device_view(DevicePtr(address), bytes.len())?
-                .write(bytes);
-        }
-        Some(())
+    fn holds(&self, offset: u64, size: usize) -> Option<()> {
+        (offset.checked_add(size as u64)? <= self.region.size() as u64).then_some(())
     }
 }
 
-fn inside(region: Region, offset: u64, size: usize) -> Option<u64> {
-    (offset.checked_add(size as u64)? <= region.size() as u64).then(|| region.address() + offset)
+impl Memory {
+    /// What a NIC reaches when it is told that `region` lies `offset` bytes into `fd`. A
+    /// NIC can't know if that is wrong, so it is a finding and the bytes go astray too.
+    ///
+    /// `None`, with a finding, where the kernel would refuse.
+    pub(crate) fn dmabuf_target(&self, region: Region, fd: Fd, offset: u64) -> Option<DmaTarget> {
+        let ledger = self.world.ledger();
+        let complain = |problem: &str| {
+            let (name, fd) = (name_of(ledger, region.address()), fd.show(ledger));
+            let complaint = format!("{name} was registered at offset {offset} of {fd}, {problem}");
+            ledger.report(Finding::misuse(complaint));
+        };
+        let Some(backing) = self.os.backing_of(fd) else {
+            complain("which is no DMA-BUF");
+            return None;
+        };
+        if offset.saturating_add(region.size() as u64) > backing.len() as u64 {
+            complain("and runs past its end");
+            return None;
+        }
+        let offset = offset as usize;
+        let is_there = |index: usize| {
+            let meant = self.device_view(DevicePtr(region.address()).offset(index), 1);
+            let found = backing
+                .views(offset + index, 1)
+                .and_then(|mut views| views.pop());
+            meant
+                .zip(found)
+                .is_some_and(|(meant, (_, found))| meant.as_ptr() == found.as_ptr())
+        };
+        if region.size() != 0 && !(is_there(0) && is_there(region.size() - 1)) {
+            complain("where other memory lies");
+        }
+        let dmabuf = Some((backing, offset));
+        Some(DmaTarget { region, dmabuf })
+    }
+
+    /// The bytes at `offset` in `target`, which must be registered. `None` if they
+    /// are not all inside it.
+    pub(crate) fn dma_read(&self, target: &DmaTarget, offset: u64, size: usize) -> Option<Vec<u8>> {
+        target.holds(offset, size)?;
+        if let Some((backing, start)) = &target.dmabuf {
+            return backing.read(start + offset as usize, size);
+        }
+        match self.addressed(target.region, offset, size)? {
+            Addressed::Fake(view) => Some(view.read()),
+            Addressed::Foreign(source) => {
+                let mut bytes = vec![0; size];
+                // SAFETY: `Region` promises that the range is readable while it is registered.
+                unsafe { ptr::copy_nonoverlapping(source, bytes.as_mut_ptr(), size) };
+                Some(bytes)
+            }
+        }
+    }
+
+    /// Writes `bytes` at `offset` in `target`, on the same terms.
+    pub(crate) fn dma_write(&self, target: &DmaTarget, offset: u64, bytes: &[u8]) -> Option<()> {
+        target.holds(offset, bytes.len())?;
+        if let Some((backing, start)) = &target.dmabuf {
+            return backing.write(start + offset as usize, bytes);
+        }
+        match self.addressed(target.region, offset, bytes.len())? {
+            Addressed::Fake(view) => view.write(bytes),
+            // SAFETY: `Region` promises that the range is writable while it is registered.
+            Addressed::Foreign(to) => unsafe { to.copy_from(bytes.as_ptr(), bytes.len()) },
+        }
+        Some(())
+    }
+
+    fn addressed(&self, region: Region, offset: u64, size: usize) -> Option<Addressed> {
+        let address = region.address() + offset;
+        if region.pointer_type() != PointerType::HOST {
+            return self
+                .device_view(DevicePtr(address), size)
+                .map(Addressed::Fake);
+        }
+        let foreign = Addressed::Foreign(ptr::with_exposed_provenance_mut(address as usize));
+        Some(
+            self.host_view(address, size)
+                .map_or(foreign, Addressed::Fake),
+        )
+    }
+}
+
+enum Addressed {
+    /// Safe code may hold a view of it too, so the access has to be atomic.
+    Fake(View),
+    /// Host memory that whoever made the `Region` answers for.
+    Foreign(*mut u8),
 }

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::pages::{Pages, View};
+use super::pages::Pages;
 use super::physical::Physical;
+use super::view::View;
 
 /// Bytes that a GPU can reach. They outlive their addresses, as queued work needs.
 pub(crate) enum Extent {
@@ -15,6 +16,31 @@ pub(crate) enum Extent {
 }
 
 impl Extent {
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Block(view) => view.len(),
+            Self::Mapped(parts) => parts.iter().map(|(_, range)| range.len()).sum(),
+        }
+    }
+
+    /// Some of the bytes, without making the others real.
+    pub fn part(&self, wanted: Range<usize>) -> Option<Self> {
+        let parts = match self {
+            Self::Block(view) => return view.part(wanted.start, wanted.len()).map(Self::Block),
+            Self::Mapped(parts) => parts,
+        };
+        let (mut cut, mut at) = (Vec::new(), 0);
+        for (physical, range) in parts {
+            let moved = |index: usize| range.start + index.saturating_sub(at).min(range.len());
+            let kept = moved(wanted.start)..moved(wanted.end);
+            if !kept.is_empty() {
+                cut.push((Arc::clone(physical), kept));
+            }
+            at += range.len();
+        }
+        Some(Self::Mapped(cut))
+    }
+
     pub fn fill(&self, value: u8) {
         match self {
             Self::Block(view) => view.fill(value),

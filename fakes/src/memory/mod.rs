@@ -1,27 +1,34 @@
 //! The memory behind the fakes: real, guarded, and poisoned once it is freed.
 
 mod arena;
+mod backing;
 mod buffer;
 mod dma;
 mod extent;
 mod pages;
 mod physical;
+mod view;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use ginproof_seams::DevicePtr;
 use ginproof_seams::alloc::Mapped;
-use ginproof_seams::{DevicePtr, HostPtr};
 use parking_lot::Mutex;
 
 pub(crate) use arena::Arena;
+pub(crate) use backing::Backing;
+use backing::Carver;
+use buffer::BUFFER;
 pub use buffer::Buffer;
+pub(crate) use dma::DmaTarget;
 pub(crate) use extent::Extent;
 use pages::Pages;
-pub use pages::View;
 pub(crate) use pages::unalias;
 pub(crate) use physical::Physical;
+pub use view::View;
 
+use crate::os::FakeOs;
 use crate::{Fake, Finding, FindingKind, Kind, Ledger, Rig, World};
 
 /// Any address. Every kind of memory is a [sibling](Kind::sibling) of this.
@@ -76,6 +83,7 @@ struct Block {
 /// late access is a finding and not a crash.
 pub struct Memory {
     world: World,
+    os: Arc<FakeOs>,
     state: Mutex<State>,
 }
 
@@ -87,12 +95,14 @@ struct State {
     device_map: BTreeMap<u64, View>,
     /// The same for the GPU runtime's memory, with the length that is mapped.
     mappings: BTreeMap<u64, (Arc<Physical>, usize)>,
+    carver: Carver,
 }
 
 impl Fake for Memory {
     fn attach(rig: &Rig) -> Self {
         Self {
             world: rig.world().clone(),
+            os: rig.fake(),
             state: Mutex::default(),
         }
     }
@@ -124,11 +134,14 @@ impl Memory {
         }
         let pages = Pages::map(bytes + GUARD_BYTES)?;
         let host = pages.start();
+        let page = self.os.current_page_size();
         let reservation = match reach {
             Reach::Host | Reach::Both => None,
-            Reach::BothApart | Reach::Device => Some(Pages::reserve(bytes + GUARD_BYTES)?),
+            Reach::BothApart | Reach::Device => Some(Pages::reserve(page + bytes + GUARD_BYTES)?),
         };
-        let device = reservation.as_ref().map_or(host, Pages::start).address();
+        let first_page = |pages: &Pages| pages.start().address().next_multiple_of(page as u64);
+        let device = reservation.as_ref().map_or(host.address(), first_page);
+        let is_on_device = reservation.is_some();
         let address = if reach == Reach::Device {
             device
         } else {
@@ -152,6 +165,10 @@ impl Memory {
             .device_map
             .extend(block.device.map(|device| (device, block.bytes.clone())));
         state.blocks.insert(address, block);
+        drop(state);
+        if is_on_device {
+            self.carve(kind, 0, device, bytes);
+        }
         Some(Mapped {
             host,
             device: DevicePtr(device),
@@ -163,13 +180,14 @@ impl Memory {
         if !self.world.ledger().release(kind.id(address)) {
             return false;
         }
-        let State {
-            blocks, device_map, ..
-        } = &mut *self.state.lock();
-        if let Some(block) = blocks.get_mut(&address) {
+        let state = &mut *self.state.lock();
+        if let Some(block) = state.blocks.get_mut(&address) {
             block.freed = true;
             block.bytes.fill(POISON);
-            block.device.and_then(|device| device_map.remove(&device));
+            if let Some(device) = block.device {
+                state.device_map.remove(&device);
+                state.carver.places.remove(&device);
+            }
         }
         true
     }
@@ -215,7 +233,35 @@ impl Memory {
 
     /// Undoes [`Memory::expose`].
     pub(crate) fn hide(&self, start: u64) {
-        self.state.lock().mappings.remove(&start);
+        let mut state = self.state.lock();
+        state.mappings.remove(&start);
+        state.carver.places.remove(&start);
+    }
+
+    /// Lets the new block at `start` share a backing object with others of `device`.
+    pub(crate) fn carve(&self, kind: Kind, device: i32, start: u64, bytes: usize) {
+        if let Some(block) = self.extent(start, bytes) {
+            let (page, carver) = (self.os.current_page_size(), &mut self.state.lock().carver);
+            carver.place(device, start, block, page, kind == BUFFER);
+        }
+    }
+
+    /// The object that a GPU's `address` lies in, and where in it.
+    pub(crate) fn backing_at(&self, address: u64) -> Option<(Arc<Backing>, usize)> {
+        let block = self.block_at(address);
+        let state = self.state.lock();
+        let (start, whole) = match block {
+            Some((start, _)) => (start, Extent::Block(state.device_map.get(&start)?.clone())),
+            None => {
+                let (&start, (physical, mapped)) = state.mappings.range(..=address).next_back()?;
+                let whole = Extent::Mapped(vec![(physical.clone(), 0..physical.len())]);
+                (address - start < *mapped as u64).then_some((start, whole))?
+            }
+        };
+        let len = whole.len().next_multiple_of(self.os.current_page_size());
+        let shared = state.carver.places.get(&start).cloned();
+        let (backing, offset) = shared.unwrap_or_else(|| (Backing::of(whole, len), 0));
+        Some((backing, offset + (address - start) as usize))
     }
 
     /// The start and size of the live block that a GPU has at `address`.
@@ -233,14 +279,11 @@ impl Memory {
             .is_some_and(|(start, block)| block.freed && address - start < block.bytes.len() as u64)
     }
 
-    /// The live block that the CPU has at `start`.
-    fn host_view(&self, start: HostPtr) -> Option<View> {
+    /// `len` bytes at `address`, if they are in one block, freed or not.
+    fn host_view(&self, address: u64, len: usize) -> Option<View> {
         let state = self.state.lock();
-        let block = state
-            .blocks
-            .get(&start.address())
-            .filter(|block| !block.freed)?;
-        Some(block.bytes.clone())
+        let (start, block) = state.blocks.range(..=address).next_back()?;
+        block.bytes.part((address - start) as usize, len)
     }
 
     fn rename(&self, address: u64, name: &str) {

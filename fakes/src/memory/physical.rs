@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
-use std::os::fd::FromRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use parking_lot::Mutex;
 
 use super::FRESH;
-use super::pages::{Pages, View};
+use super::pages::Pages;
+use super::view::View;
+use crate::os::new_file;
 
 /// Sharing writes out the poison, so beyond this offset shared memory starts as zeros.
 const SHARED_POISON_BYTES: usize = 16 << 20;
@@ -94,7 +95,7 @@ impl Physical {
         let mut state = self.state.lock();
         let pages = state.pages(self.bytes)?;
         if !state.is_shared {
-            let file = new_file(self.bytes)?;
+            let file = new_file(c"ginproof-gpu", self.bytes)?;
             let mut written = 0;
             let runs = state.unwritten.iter().map(|(&start, &run)| (start, run));
             for (start, (end, value)) in runs.chain([(self.bytes, (self.bytes, 0))]) {
@@ -148,12 +149,4 @@ impl State {
         };
         overlapping.into_iter().map(cut).collect()
     }
-}
-
-fn new_file(bytes: usize) -> Option<File> {
-    // SAFETY: the name ends with a NUL.
-    let fd = unsafe { libc::memfd_create(c"ginproof-gpu".as_ptr(), libc::MFD_CLOEXEC) };
-    // SAFETY: the descriptor is new, so nothing else owns it.
-    let file = (fd >= 0).then(|| unsafe { File::from_raw_fd(fd) })?;
-    file.set_len(bytes as u64).ok().map(|()| file)
 }

@@ -48,7 +48,7 @@ use parking_lot::Mutex;
 pub use data::{Action, Op};
 pub use windows::Registration;
 
-use crate::memory::Memory;
+use crate::memory::{DmaTarget, Memory};
 use crate::os::FakeOs;
 use crate::{Fake, Finding, Rig, World, fake_seam};
 
@@ -105,6 +105,8 @@ struct State {
     sets: HashMap<ContextSet, Set>,
     /// Ended ones stay, so that a late use is not taken for a foreign window.
     registrations: HashMap<Mr, Registration>,
+    /// What each live one reaches.
+    targets: HashMap<Mr, DmaTarget>,
     /// By request number. Each stays until `test` has reported it done.
     in_flight: BTreeMap<u64, data::Flight>,
     ops: Vec<Op>,

@@ -80,7 +80,7 @@ impl Show for Address {
     }
 }
 
-impl Show for &'static std::sync::atomic::AtomicU32 {
+impl Show for ginproof_seams::rma::Abort {
     fn show(&self, _: &Ledger) -> String {
         "abort flag".to_owned()
     }

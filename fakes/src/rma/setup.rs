@@ -1,9 +1,9 @@
 //! What the fake plugin does for the set-up and teardown calls.
 
-use ginproof_seams::Status;
 use ginproof_seams::rma::{
-    Address, Coll, CollProperties, ContextSet, Listener, Mr, NetProperties, OptionalCalls,
+    Address, Coll, CollProperties, ContextSet, Listener, Mr, MrFlags, NetProperties, OptionalCalls,
 };
+use ginproof_seams::{Region, Status};
 
 use super::names::Handle;
 use super::{
@@ -11,7 +11,7 @@ use super::{
     GetCollProperties, GetOptionalCalls, Listen, Properties, Register, RegisterDmaBuf,
     Registration, Set,
 };
-use crate::memory::ADDRESS;
+use crate::memory::{ADDRESS, DmaTarget};
 
 impl FakeRma {
     pub(super) fn on_optional_calls(&self, _: GetOptionalCalls) -> OptionalCalls {
@@ -78,53 +78,51 @@ impl FakeRma {
     }
 
     pub(super) fn on_register(&self, call: Register) -> Result<Mr, Status> {
-        let Register {
-            coll,
-            region,
-            flags,
-        } = call;
-        self.enter(Registration {
-            coll,
-            region,
-            flags,
-        })
+        self.require_registrable(call.coll, call.region)?;
+        Ok(self.enter(call.coll, DmaTarget::by_address(call.region), call.flags))
     }
 
     pub(super) fn on_register_dmabuf(&self, call: RegisterDmaBuf) -> Result<Mr, Status> {
-        let RegisterDmaBuf {
-            coll,
-            region,
-            fd,
-            flags,
-            ..
-        } = call;
         self.require(self.capabilities().dmabuf, || {
             "this device has no DMA-BUF".to_owned()
         })?;
-        if !self.os.require_open(fd) {
+        if !self.os.require_open(call.fd) {
             return Err(Status::InvalidArgument);
         }
-        self.enter(Registration {
+        self.require_registrable(call.coll, call.region)?;
+        let target = self.memory.dmabuf_target(call.region, call.fd, call.offset);
+        Ok(self.enter(
+            call.coll,
+            target.ok_or(Status::InvalidArgument)?,
+            call.flags,
+        ))
+    }
+
+    fn require_registrable(&self, coll: Coll, region: Region) -> Result<(), Status> {
+        self.require_live(coll)?;
+        self.require_reachable(region)
+    }
+
+    fn enter(&self, coll: Coll, target: DmaTarget, flags: MrFlags) -> Mr {
+        let (mr, region) = (self.acquire(Mr), target.region);
+        for kind in [ADDRESS, crate::hip::MAPPING] {
+            let memory = kind.id(region.address());
+            self.world.ledger().depend(mr.id(), memory);
+        }
+        let registration = Registration {
             coll,
             region,
             flags,
-        })
-    }
-
-    fn enter(&self, registration: Registration) -> Result<Mr, Status> {
-        self.require_live(registration.coll)?;
-        self.require_reachable(registration.region)?;
-        let mr = self.acquire(Mr);
-        for kind in [ADDRESS, crate::hip::MAPPING] {
-            let memory = kind.id(registration.region.address());
-            self.world.ledger().depend(mr.id(), memory);
-        }
-        self.state.lock().registrations.insert(mr, registration);
-        Ok(mr)
+        };
+        let mut state = self.state.lock();
+        state.registrations.insert(mr, registration);
+        state.targets.insert(mr, target);
+        mr
     }
 
     pub(super) fn on_deregister(&self, call: Deregister) -> Result<(), Status> {
         self.require_live(call.coll)?;
+        self.state.lock().targets.remove(&call.mr);
         self.release(call.mr)
     }
 

@@ -4,8 +4,8 @@ use ginproof_seams::rma::{Coll, Mr, MrFlags, Place};
 use ginproof_seams::{DevicePtr, PointerType, Region, Status};
 
 use super::FakeRma;
-use super::names::Handle;
 use crate::Show;
+use crate::memory::DmaTarget;
 
 /// What a handle of the fake plugin stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,17 +59,16 @@ impl FakeRma {
     /// The bytes at `place`; `None` if it is not in a live registration of ours.
     pub(super) fn read(&self, place: Place, size: usize) -> Option<Vec<u8>> {
         self.memory
-            .dma_read(self.live_region(place.mr)?, place.offset, size)
+            .dma_read(&self.target(place.mr)?, place.offset, size)
     }
 
     /// Writes the bytes at `place`, if it is in a live registration of ours.
     pub(super) fn write(&self, place: Place, bytes: &[u8]) -> Option<()> {
         self.memory
-            .dma_write(self.live_region(place.mr)?, place.offset, bytes)
+            .dma_write(&self.target(place.mr)?, place.offset, bytes)
     }
 
-    fn live_region(&self, mr: Mr) -> Option<Region> {
-        let region = self.registration(mr)?.region;
-        self.world.ledger().is_live(mr.id()).then_some(region)
+    fn target(&self, mr: Mr) -> Option<DmaTarget> {
+        self.state.lock().targets.get(&mr).cloned()
     }
 }

@@ -2,14 +2,13 @@
 
 use std::collections::VecDeque;
 
-use ginproof_seams::Region;
 use ginproof_seams::verbs::{
     Completion, Cq, Errno, Opcode, Path, Pd, Transition, WorkError, WorkRequest,
 };
 
 use super::objects::{LOCAL_KEYS, REMOTE_KEYS};
 use super::{FakeIbv, ModifyQp, PollCq, Port, PostSend, State};
-use crate::memory::Memory;
+use crate::memory::{DmaTarget, Memory};
 use crate::{Finding, Show};
 
 pub(super) struct CompletionQueue {
@@ -168,7 +167,7 @@ impl State {
 
         let (local, remote) = (request.local, request.remote);
         let reach =
-            |(region, offset)| Some((region, offset, memory.dma_read(region, offset, size)?));
+            |(target, offset)| Some((target, offset, memory.dma_read(target, offset, size)?));
         let near = self.find(ours.pd, local.key, LOCAL_KEYS, local.address);
         let (near, near_at, near_bytes) =
             near.and_then(reach).ok_or(WorkError::LOCAL_PROTECTION)?;
@@ -204,10 +203,10 @@ impl State {
     }
 
     /// The region that `key` opens, and where `address` is in it.
-    fn find(&self, pd: Pd, key: u32, keys: u32, address: u64) -> Option<(Region, u64)> {
+    fn find(&self, pd: Pd, key: u32, keys: u32, address: u64) -> Option<(&DmaTarget, u64)> {
         let found = self.regions.get(&key.checked_sub(keys)?.into())?;
-        let offset = address.checked_sub(found.region.address())?;
+        let offset = address.checked_sub(found.target.region.address())?;
         let allowed = found.pd == pd && (keys == LOCAL_KEYS || found.access.remote);
-        allowed.then_some((found.region, offset))
+        allowed.then_some((&found.target, offset))
     }
 }

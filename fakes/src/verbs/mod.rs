@@ -61,6 +61,7 @@ impl Fake for FakeIbv {
 
 fake_seam! {
     impl Ibv for FakeIbv as "ibv" {
+        ForkInit = fn fork_init(&self) -> Result<(), Errno> => on_fork_init;
         Devices = fn devices(&self) -> Result<Vec<String>, Errno> => on_devices;
         Interfaces = fn interfaces(&self) -> Result<Vec<Interface>, Errno> => on_interfaces;
         Open = fn open(&self, name: &str as String) -> Result<Context, Errno> => on_open;

@@ -1,15 +1,15 @@
 //! The fake's queries, and the lives of its objects.
 
+use ginproof_seams::PointerType;
 use ginproof_seams::os::Fd;
 use ginproof_seams::verbs::{
     Access, Context, Cq, DeviceInfo, Errno, Gid, Interface, MemoryRegion, Pd, PortInfo, Qp,
 };
-use ginproof_seams::{PointerType, Region};
 
 use super::fabric::{CompletionQueue, Pair};
 use super::names::Handle;
 use super::*;
-use crate::memory::ADDRESS;
+use crate::memory::{ADDRESS, DmaTarget};
 
 /// Added to a region's handle to give its keys, so that one can't pass for the other.
 pub(super) const LOCAL_KEYS: u32 = 0x1000_0000;
@@ -17,11 +17,16 @@ pub(super) const REMOTE_KEYS: u32 = 0x2000_0000;
 
 pub(super) struct Registered {
     pub pd: Pd,
-    pub region: Region,
+    pub target: DmaTarget,
     pub access: Access,
 }
 
 impl FakeIbv {
+    pub(super) fn on_fork_init(&self, _: ForkInit) -> Result<(), Errno> {
+        let is_in_time = self.state.lock().regions.is_empty();
+        is_in_time.then_some(()).ok_or(Errno::INVALID)
+    }
+
     pub(super) fn on_devices(&self, _: Devices) -> Result<Vec<String>, Errno> {
         let cards = &self.state.lock().machine.cards;
         Ok(cards.iter().map(|card| card.name.clone()).collect())
@@ -79,7 +84,8 @@ impl FakeIbv {
         if region.pointer_type() != PointerType::HOST && !peer_memory {
             return Err(Errno::FAULT);
         }
-        self.register(Registered { pd, region, access })
+        let target = DmaTarget::by_address(region);
+        self.register(Registered { pd, target, access })
     }
 
     pub(super) fn on_reg_dmabuf_mr(&self, call: RegDmaBufMr) -> Result<MemoryRegion, Errno> {
@@ -91,11 +97,18 @@ impl FakeIbv {
         if call.fd == Fd(-1) || !self.os.require_open(call.fd) {
             return Err(Errno::BAD_FD);
         }
-        self.register(Registered { pd, region, access })
+        // The kernel maps pages, so the address and the offset must agree within one.
+        let page = self.os.current_page_size() as u64;
+        if region.address() % page != call.offset % page {
+            return Err(Errno::INVALID);
+        }
+        let target = self.memory.dmabuf_target(region, call.fd, call.offset);
+        let target = target.ok_or(Errno::INVALID)?;
+        self.register(Registered { pd, target, access })
     }
 
     fn register(&self, registered: Registered) -> Result<MemoryRegion, Errno> {
-        let Registered { pd, region, .. } = registered;
+        let (pd, region) = (registered.pd, registered.target.region);
         if region.size() == 0 {
             return Err(Errno::INVALID);
         }

@@ -96,7 +96,7 @@ fn a_ring_starts_at_any_index_wraps_and_waits_for_credit() {
         "the ring to peer 1 is full"
     );
 
-    ctx.arrays[2].u32s()[1].store(0, Relaxed);
+    ctx.arrays[2].part(4, 4).unwrap().fill(0);
     assert_eq!([ctx.gpu.consumed(0), ctx.gpu.consumed(1)], [u32::MAX, 0]);
     let stale = panic_of(|| ctx.gpu.post(1, put(3)));
     assert_eq!(stale, "the slot for index 1 of peer 1 still has flags set");

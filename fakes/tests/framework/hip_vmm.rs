@@ -407,3 +407,15 @@ fn memory_and_addresses_come_in_whole_pages_and_at_least_one() {
         assert_eq!(hip.address_reserve(bytes, 0).map(drop), INVALID);
     }
 }
+
+#[test]
+fn a_retain_takes_no_reference_before_hip_7_12() {
+    let found = complaints(|_, hip| {
+        hip.configure(|runtime| runtime.version = 71_100_000);
+        let mapped = Mapped::at(hip, GPU);
+        assert_eq!(hip.mem_retain(mapped.start), Ok(mapped.memory));
+        // That drops the owner's reference, so the owner's release is one too many.
+        hip.mem_release(mapped.memory).unwrap();
+    });
+    assert_eq!(found, ["double free: mem#0"]);
+}

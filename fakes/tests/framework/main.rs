@@ -1,6 +1,7 @@
 //! The rig's own tests. A judge that can be wrong unnoticed is the worst bug that a testing
 //! tool can have, so most of these provoke a finding and check its whole text.
 
+mod dmabuf;
 mod fabric;
 mod gpu;
 mod group;

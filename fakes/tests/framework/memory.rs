@@ -169,7 +169,9 @@ fn a_view_reads_as_bytes_or_words_and_stays_in_bounds() {
     let rig = Rig::new();
     let buffer = rig.host_buffer("buf", 16);
     let second = buffer.part(8, 8).unwrap();
-    second.u32s()[1].store(1, Relaxed);
+    // SAFETY: there is no other thread.
+    let halves = unsafe { second.u32s() };
+    halves[1].store(1, Relaxed);
     assert_eq!(
         buffer
             .u64s()
@@ -183,6 +185,43 @@ fn a_view_reads_as_bytes_or_words_and_stays_in_bounds() {
     assert!(buffer.part(9, 8).is_none() && buffer.part(1, usize::MAX).is_none());
     assert_eq!(panic_of(|| second.write(&[0; 9])), "9 bytes don't fit in 8");
     assert!(panic_of(|| buffer.part(4, 8).unwrap().u64s().len()).contains("not aligned to 8"));
+}
+
+#[test]
+fn a_view_changes_its_own_bytes_and_no_others_at_any_alignment() {
+    let rig = Rig::new();
+    let buffer = rig.host_buffer("buf", 29);
+    for (start, end) in (0..=29).flat_map(|end| (0..=end).map(move |start| (start, end))) {
+        let (part, mut expected) = (buffer.part(start, end - start).unwrap(), [0xEE; 29]);
+        buffer.fill(0xEE);
+        part.fill(7);
+        expected[start..end].fill(7);
+        assert_eq!(buffer.read(), expected);
+        let half = Vec::from_iter(0..part.len() as u8 / 2);
+        part.write(&half);
+        expected[start..][..half.len()].copy_from_slice(&half);
+        assert_eq!(buffer.read(), expected);
+        assert_eq!(part.read(), expected[start..end]);
+    }
+}
+
+/// Byte 0 of the word counts atomically, while two more threads own a byte each.
+#[test]
+fn threads_that_share_a_word_lose_none_of_each_others_writes() {
+    let rig = Rig::new();
+    let buffer = rig.host_buffer("buf", 8);
+    std::thread::scope(|scope| {
+        for own in [3, 7].map(|at| buffer.part(at, 1).unwrap()) {
+            scope.spawn(move || {
+                for value in (0..=u8::MAX).cycle().take(20_000) {
+                    own.write(&[value]);
+                    assert_eq!(own.read(), [value]);
+                }
+            });
+        }
+        (0..20_000).for_each(|_| _ = buffer.u64s()[0].fetch_add(1, Relaxed));
+    });
+    assert_eq!(buffer.read()[..2], 20_000_u16.to_le_bytes());
 }
 
 #[test]

@@ -15,13 +15,13 @@ use crate::{NONE, findings, panic_of};
 const REFUSED: Option<Status> = Some(Status::InvalidArgument);
 
 /// Two ranks, one context and a window of 32 bytes, all closed on drop. Calls 1 to 4 make them.
-struct Link {
-    nic: Arc<FakeRma>,
+pub struct Link {
+    pub nic: Arc<FakeRma>,
     listener: Listener,
-    coll: Coll,
-    lane: Lane,
+    pub coll: Coll,
+    pub lane: Lane,
     mr: Mr,
-    window: Buffer,
+    pub window: Buffer,
 }
 
 fn link(rig: &Rig) -> Link {
@@ -47,7 +47,7 @@ fn link(rig: &Rig) -> Link {
 }
 
 impl Link {
-    fn at(&self, offset: u64) -> Place {
+    pub fn at(&self, offset: u64) -> Place {
         Place {
             mr: self.mr,
             offset,
@@ -77,7 +77,7 @@ impl Link {
         self.nic.test(self.coll, request).unwrap()
     }
 
-    fn drain(&self) {
+    pub fn drain(&self) {
         self.nic.complete_all();
         assert!(
             self.nic
@@ -101,7 +101,7 @@ impl Drop for Link {
     }
 }
 
-fn complaints(body: impl FnOnce(&Rig, &Link)) -> Vec<String> {
+pub fn complaints(body: impl FnOnce(&Rig, &Link)) -> Vec<String> {
     crate::complaints(|rig| body(rig, &link(rig)))
 }
 
@@ -312,7 +312,8 @@ fn set_up_needs_its_own_address_live_memory_and_an_open_descriptor() {
              ..
          }| {
             let (flags, os) = (MrFlags::default(), rig.fake::<FakeOs>());
-            let (gpu, fd) = (rig.device_buffer("gpu", 8), os.open().unwrap());
+            let gpu = rig.device_buffer("gpu", 8);
+            let fd = crate::dmabuf::export(rig, &gpu).fd;
             let mr = nic
                 .register_dmabuf(*coll, gpu.region(), fd, 0, flags)
                 .unwrap();

@@ -1,6 +1,5 @@
 use std::cell::Cell;
 use std::io;
-use std::process::Command;
 
 use ginproof_fakes::front::Front;
 use ginproof_fakes::{Fake, Injectable, Show, World, fake_seam};
@@ -83,20 +82,6 @@ fn each_finding_comes_with_its_fault_and_its_replay() {
 
     3 of 9 faults had findings
     ");
-}
-
-#[test]
-fn the_variable_replays_one_fault_alone() {
-    let replay = |fault| {
-        let test = "sweep::a_sweep_tries_every_call_that_can_fail_in_every_mode_teardown_included";
-        let mut command = Command::new(std::env::current_exe().unwrap());
-        let variables = [("GINPROOF_FAULT", fault), ("RUST_BACKTRACE", "0")];
-        let output = command.args(["--exact", test]).envs(variables).output();
-        String::from_utf8(output.unwrap().stdout).unwrap()
-    };
-    assert!(replay("kind:3").contains(r#"left: ["kind:3"]"#));
-    assert!(replay("soon").contains("GINPROOF_FAULT: \"soon\" is not a fault"));
-    assert!(replay(" ").contains("test result: ok. 1 passed"));
 }
 
 #[test]

@@ -84,9 +84,16 @@ impl Allocators {
         Ok(Segment { start, bytes })
     }
 
+    /// The handle of what is mapped at `address`. Where a retain takes no reference, it
+    /// lasts only as long as a mapping or its owner's reference does (A22).
     pub(crate) fn retain(&self, address: DevicePtr) -> Result<Held<Handle>> {
         let handle = self.hip().mem_retain(address);
-        Ok(self.hold(handle.trying_to("retain physical memory")?))
+        let handle = handle.trying_to("retain physical memory")?;
+        Ok(if self.runtime().retain_takes_reference() {
+            self.hold(handle)
+        } else {
+            Held::borrowed(handle)
+        })
     }
 
     pub(crate) fn properties_of(&self, handle: Handle) -> Result<AllocationProperties> {

@@ -51,7 +51,7 @@ impl Connection {
         seed: Option<u64>,
     ) -> Result<Self, Error> {
         let (mut wires, mut links) = (Vec::new(), Vec::new());
-        for (wire, outbound, inbound) in door.connect(addresses, rank, abort)? {
+        for (wire, outbound, inbound) in door.connect(addresses, rank, abort.as_ref())? {
             let (chaos, wire) = (Chaos::seeded(seed, wire.peer), Arc::new(wire));
             links.push(Link::over(Arc::clone(&wire), outbound, inbound, chaos));
             wires.push(wire);
@@ -102,7 +102,7 @@ impl Connection {
     /// Tells every rank our `size`, and hears theirs.
     fn share(&self, size: u64) -> Result<Vec<u64>, Error> {
         self.wires.iter().for_each(|wire| wire.tell(size));
-        let sizes = self.wires.iter().map(|wire| wire.hear(self.abort));
+        let sizes = self.wires.iter().map(|wire| wire.hear(self.abort.as_ref()));
         let sizes: Vec<u64> = sizes.collect::<Result<_, _>>()?;
         match sizes.iter().position(|size| *size == REFUSED) {
             Some(peer) => Err(Error::Refused(peer as u32)),

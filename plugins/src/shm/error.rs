@@ -34,6 +34,8 @@ pub enum Error {
     Left(u32),
     #[error("rank {0} has died or failed")]
     Lost(u32),
+    #[error("rank {0} has garbled the memory that it shares with us")]
+    Garbled(u32),
     #[error("the communicator was aborted")]
     Aborted,
     #[error("the GPU runtime failed: {0}")]
@@ -58,7 +60,7 @@ impl From<Error> for Status {
                 Self::InvalidArgument
             }
             PointerType(_) | OtherUser(_) | Unexpected(_) => Self::InvalidUsage,
-            Unreachable(..) | Refused(_) | Left(_) | Lost(_) => Self::Remote,
+            Unreachable(..) | Refused(_) | Left(_) | Lost(_) | Garbled(_) => Self::Remote,
             // As from NCCL's own plugins.
             Stride { .. } | Aborted => Self::Internal,
             Hip(_) => Self::Hip,

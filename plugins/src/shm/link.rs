@@ -4,14 +4,14 @@ use std::collections::{HashMap, VecDeque};
 use std::mem;
 use std::sync::Arc;
 
-use ginproof_seams::rma::{Place, Request};
+use ginproof_seams::rma::Request;
 
 use super::chaos::Chaos;
 use super::error::Error;
 use super::memory::Memory;
 use super::mesh::Wire;
-use super::operation::{Kind, Operation};
-use super::ring::{Inbound, Outbound, SLOTS, Verb};
+use super::operation::{Kind, Landing, Operation};
+use super::ring::{Garbled, Inbound, Outbound, SLOTS, Step, Verb};
 
 pub struct Link {
     wire: Arc<Wire>,
@@ -21,7 +21,7 @@ pub struct Link {
     /// Operations with steps to post, oldest first. There is no limit, so no "busy" (R22).
     queue: VecDeque<Operation>,
     /// For each step that is posted and not reaped, where its answer lands.
-    landings: VecDeque<(Request, Option<Place>)>,
+    landings: VecDeque<(Request, Option<Landing>)>,
     /// For each operation that is wholly posted, the ring's count just after that.
     ends: HashMap<Request, (Kind, u64)>,
     pumps: u8,
@@ -184,26 +184,62 @@ impl Link {
     }
 
     fn serve_one(&mut self, memory: &Memory) -> Result<bool, Error> {
-        let Some(slot) = self.inbound.waiting() else {
+        let garbled = |Garbled| Error::Garbled(self.wire.peer);
+        let Some(mut slot) = self.inbound.waiting().map_err(garbled)? else {
             return Ok(false);
         };
-        match slot.verb {
-            Verb::Write => memory.write(slot.place(), slot.bytes())?,
-            Verb::Read => memory.read(slot.place(), slot.bytes())?,
-            Verb::Add => memory.signal(slot.place(), slot.amount)?,
+        let Step {
+            verb,
+            place,
+            amount,
+        } = slot.step().map_err(garbled)?;
+        match verb {
+            Verb::Write => memory.write(place, slot.bytes(amount))?,
+            Verb::Read => memory.read(place, slot.bytes(amount))?,
+            Verb::Add => memory.signal(place, amount)?,
         }
         self.inbound.serve();
         Ok(true)
     }
 
     fn reap_one(&mut self, memory: &Memory) -> Result<bool, Error> {
-        let Some(slot) = self.outbound.answered() else {
+        let Some(mut slot) = self.outbound.answered() else {
             return Ok(false);
         };
-        if let Some((_, Some(landing))) = self.landings.pop_front() {
-            memory.write(landing, slot.bytes())?;
+        if let Some((_, Some((place, size)))) = self.landings.pop_front() {
+            memory.write(place, slot.bytes(size))?;
         }
         self.outbound.reap();
         Ok(true)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ginproof_seams::Status;
+    use ginproof_seams::rma::{Abort, Place};
+
+    use super::super::mesh::Door;
+    use super::super::ring::PIECE;
+    use super::*;
+
+    #[test]
+    fn a_step_that_makes_no_sense_fails_the_link() {
+        let door = Door::open().unwrap();
+        let ends = door.connect(&[door.address], 0, Some(&Abort::raised()));
+        let (wire, mut outbound, inbound) = ends.unwrap().remove(0);
+        outbound
+            .vacant()
+            .unwrap()
+            .describe(Verb::Write, Place::default(), PIECE + 1);
+        outbound.post();
+        let mut link = Link::over(wire.into(), outbound, inbound, Chaos::default());
+        link.pump(&Memory::default());
+        let error = link.failure().unwrap().clone();
+        assert_eq!(
+            error.to_string(),
+            "rank 0 has garbled the memory that it shares with us"
+        );
+        assert_eq!(Status::from(error), Status::Remote);
     }
 }

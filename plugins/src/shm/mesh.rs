@@ -11,9 +11,8 @@ use std::net::Shutdown;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
-use std::sync::atomic::Ordering::Acquire;
 
-use ginproof_seams::rma::{AbortFlag, Address};
+use ginproof_seams::rma::{Abort, Address};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::sockopt::socket_peercred;
 use rustix::net::{
@@ -26,7 +25,7 @@ use super::error::Error;
 use super::ring::{Inbound, Outbound};
 
 /// Starts every address. The number changes with anything that two ranks share.
-const TAG: &str = "ginproof-shm-1-";
+const TAG: &str = "ginproof-shm-2-";
 
 /// How much of an address is the socket's name.
 const NAME_BYTES: usize = 47;
@@ -59,7 +58,7 @@ impl Wire {
         let _ = (&self.dialled).write_all(&number.to_le_bytes());
     }
 
-    pub fn hear(&self, abort: AbortFlag) -> Result<u64, Error> {
+    pub fn hear(&self, abort: Option<&Abort>) -> Result<u64, Error> {
         wait_for(&self.accepted, &[], abort)?;
         let mut number = [0; 8];
         match (&self.accepted).read_exact(&mut number) {
@@ -97,7 +96,7 @@ impl Door {
         &self,
         addresses: &[Address],
         rank: u32,
-        abort: AbortFlag,
+        abort: Option<&Abort>,
     ) -> Result<Vec<(Wire, Outbound, Inbound)>, Error> {
         if addresses.get(rank as usize) != Some(&self.address) {
             return Err(Error::NotOurs(rank));
@@ -155,7 +154,7 @@ impl Door {
 
     /// Takes the next call. One from anybody but a rank is dropped, so that it can't
     /// make the job fail.
-    fn admit(&self, abort: AbortFlag) -> Result<Option<(u32, UnixStream, OwnedFd)>, Error> {
+    fn admit(&self, abort: Option<&Abort>) -> Result<Option<(u32, UnixStream, OwnedFd)>, Error> {
         let (socket, _) = self.socket.accept()?;
         if !self.trusts(&socket) {
             tracing::warn!("RMA/Shm: turned away a process of another user");
@@ -206,7 +205,7 @@ fn read_greeting(socket: &UnixStream) -> Option<(u32, OwnedFd)> {
 fn wait_for(
     socket: &impl AsFd,
     awaited: &[(u32, &UnixStream)],
-    abort: AbortFlag,
+    abort: Option<&Abort>,
 ) -> Result<(), Error> {
     loop {
         // Looked at first: whatever a rank sent before it went is then there to read.
@@ -217,7 +216,7 @@ fn wait_for(
         if let Some((peer, _)) = gone {
             return Err(Error::Lost(*peer));
         }
-        if abort.is_some_and(|flag| flag.load(Acquire) != 0) {
+        if abort.is_some_and(Abort::is_raised) {
             return Err(Error::Aborted);
         }
     }
@@ -231,18 +230,15 @@ fn happens(socket: &impl AsFd, event: PollFlags, within: &Timespec) -> bool {
     poll(&mut [PollFd::new(socket, event)], Some(within)) == Ok(1)
 }
 
+// Nothing here has to wait. With the flag raised, a wait is a failure and not a hang.
 #[cfg(test)]
 mod tests {
     use std::cell::Cell;
     use std::os::fd::BorrowedFd;
-    use std::sync::atomic::AtomicU32;
 
     use ginproof_seams::Status;
 
     use super::*;
-
-    /// Nothing here has to wait, so any wait is a failure and not a hang.
-    static RAISED: AtomicU32 = AtomicU32::new(1);
 
     /// A door that takes this process for another user's, which needs no privileges.
     fn door_of_another_user() -> Door {
@@ -266,7 +262,7 @@ mod tests {
     fn another_user_is_not_given_a_ring() {
         let (ours, theirs) = (door_of_another_user(), Door::open().unwrap());
         let error = ours
-            .connect(&[theirs.address, ours.address], 1, Some(&RAISED))
+            .connect(&[theirs.address, ours.address], 1, Some(&Abort::raised()))
             .err()
             .unwrap();
         assert_eq!(error.to_string(), "rank 0 belongs to another user");
@@ -279,7 +275,7 @@ mod tests {
         let door = Door::open().unwrap();
         drop(UnixStream::connect_addr(&socket_at(&door.address).unwrap()).unwrap());
         assert_eq!(
-            door.connect(&[door.address], 0, Some(&RAISED))
+            door.connect(&[door.address], 0, Some(&Abort::raised()))
                 .unwrap()
                 .len(),
             1
@@ -290,7 +286,7 @@ mod tests {
     fn a_rank_that_dies_before_it_calls_ends_the_wait() {
         let (door, (ours, theirs)) = (Door::open().unwrap(), UnixStream::pair().unwrap());
         drop(theirs);
-        let error = wait_for(&door.socket, &[(3, &ours)], Some(&RAISED)).unwrap_err();
+        let error = wait_for(&door.socket, &[(3, &ours)], Some(&Abort::raised())).unwrap_err();
         assert_eq!(error.to_string(), "rank 3 has died or failed");
     }
 
@@ -311,10 +307,9 @@ mod tests {
 
     #[test]
     fn a_wait_outlasts_its_first_pause() {
-        static LOWERED: AtomicU32 = AtomicU32::new(0);
         let (ends, looks) = (UnixStream::pair().unwrap(), Cell::new(0));
         let late = Late { ends, looks };
-        wait_for(&late, &[], Some(&LOWERED)).unwrap();
+        wait_for(&late, &[], Some(&Abort::default())).unwrap();
         assert_eq!(late.looks.get(), 2);
     }
 

@@ -16,6 +16,9 @@ pub enum Kind {
     Get,
 }
 
+/// Where the answer to a step goes, and its size.
+pub type Landing = (Place, u64);
+
 pub struct Operation {
     pub request: Request,
     pub lane: Lane,
@@ -83,10 +86,10 @@ impl Operation {
     /// Writes the next step into `slot`. For a get, says where the answer is to land.
     pub fn fill(
         &mut self,
-        slot: &mut Slot,
+        mut slot: Slot,
         memory: &Memory,
         chaos: &mut Chaos,
-    ) -> Result<Option<Place>, Error> {
+    ) -> Result<Option<Landing>, Error> {
         let piece = if chaos.strikes() {
             self.pieces.next_back()
         } else {
@@ -111,10 +114,10 @@ impl Operation {
             });
         if self.kind == Kind::Get {
             slot.describe(Verb::Read, source, size);
-            return Ok(Some(destination));
+            return Ok(Some((destination, size)));
         }
         slot.describe(Verb::Write, destination, size);
-        memory.read(source, slot.bytes())?;
+        memory.read(source, slot.bytes(size))?;
         Ok(None)
     }
 }

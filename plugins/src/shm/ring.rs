@@ -3,55 +3,87 @@
 //! A slot makes a round trip. The sender fills it and *posts* it; the target carries
 //! it out, in place, and has *served* it; the sender takes any answer and has *reaped*
 //! it. So a slot always has one owner, and an answer never waits for room.
+//!
+//! The peer is another process, and may have been corrupted. So the ring holds only integers
+//! and bytes, each end keeps its own counts, and a step is checked before it is carried out.
 
 use std::cell::UnsafeCell;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::atomic::Ordering::{Acquire, Release};
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use ginproof_seams::rma::{Mr, Place};
-use memmap2::{MmapOptions, MmapRaw};
-use rustix::fs::{MemfdFlags, memfd_create};
+use memmap2::MmapRaw;
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
 
 pub const SLOTS: u64 = 64;
 
 /// The most bytes that one step moves.
 pub const PIECE: u64 = 8192;
 
-/// What the target is to do. Zeroed memory is a valid one.
+/// The ring holds what no sender writes.
+#[derive(Debug)]
+pub struct Garbled;
+
+/// What the target is to do. Its number goes into the ring.
 #[derive(Clone, Copy)]
-#[repr(u64)]
 pub enum Verb {
     Write,
     Read,
     Add,
 }
 
-#[repr(C, align(64))]
-pub struct Slot {
+#[derive(Clone, Copy)]
+pub struct Step {
     pub verb: Verb,
-    mr: u64,
-    offset: u64,
-    /// How many bytes to move, or how much to add.
+    /// Where in the target's memory.
+    pub place: Place,
+    /// How many bytes to move, at most [`PIECE`], or how much to add.
     pub amount: u64,
-    payload: [u8; PIECE as usize],
 }
 
-impl Slot {
-    pub fn describe(&mut self, verb: Verb, place: Place, amount: u64) {
-        (self.verb, self.mr, self.offset, self.amount) = (verb, place.mr.0, place.offset, amount);
+#[repr(C, align(64))]
+struct SharedSlot {
+    /// The verb, the registration, the offset and the amount.
+    step: [AtomicU64; 4],
+    payload: UnsafeCell<[u8; PIECE as usize]>,
+}
+
+/// A slot, while it is ours.
+pub struct Slot<'a> {
+    step: &'a [AtomicU64; 4],
+    payload: &'a mut [u8; PIECE as usize],
+}
+
+impl Slot<'_> {
+    // Relaxed, here and in `step`: the counts order what is in a slot.
+    pub fn describe(&self, verb: Verb, place: Place, amount: u64) {
+        let words = [verb as u64, place.mr.0, place.offset, amount];
+        for (word, value) in self.step.iter().zip(words) {
+            word.store(value, Relaxed);
+        }
     }
 
-    /// Where in the target's memory.
-    pub fn place(&self) -> Place {
-        let (mr, offset) = (Mr(self.mr), self.offset);
-        Place { mr, offset }
+    /// What the sender described.
+    pub fn step(&self) -> Result<Step, Garbled> {
+        let [verb, mr, offset, amount] = self.step.each_ref().map(|word| word.load(Relaxed));
+        let verb = *[Verb::Write, Verb::Read, Verb::Add]
+            .get(verb as usize)
+            .ok_or(Garbled)?;
+        let place = Place { mr: Mr(mr), offset };
+        let fits = matches!(verb, Verb::Add) || amount <= PIECE;
+        fits.then_some(Step {
+            verb,
+            place,
+            amount,
+        })
+        .ok_or(Garbled)
     }
 
-    pub fn bytes(&mut self) -> &mut [u8] {
-        &mut self.payload[..self.amount as usize]
+    pub fn bytes(&mut self, amount: u64) -> &mut [u8] {
+        &mut self.payload[..amount as usize]
     }
 }
 
@@ -63,35 +95,42 @@ struct Count(AtomicU64);
 struct Shared {
     posted: Count,
     served: Count,
-    /// Set by a sender that closes in good order.
-    farewell: AtomicBool,
-    slots: [UnsafeCell<Slot>; SLOTS as usize],
+    /// Not 0 once the sender has closed in good order.
+    farewell: AtomicU64,
+    slots: [SharedSlot; SLOTS as usize],
 }
 
 struct Mapping(MmapRaw);
 
 impl Mapping {
     fn of(file: &OwnedFd) -> io::Result<Self> {
-        MmapOptions::new()
-            .len(size_of::<Shared>())
-            .map_raw(file)
-            .map(Self)
+        let mapping = MmapRaw::map_raw(file)?;
+        if mapping.len() != size_of::<Shared>() {
+            return Err(io::Error::other("a peer's ring has the wrong size"));
+        }
+        Ok(Self(mapping))
     }
 
     fn shared(&self) -> &Shared {
-        // SAFETY: the mapping is page-aligned and long enough. It starts as zeroes, and
-        // is written only by this code, here or in a peer of the same version and user.
+        // SAFETY: the mapping is page-aligned and long enough, and any bytes are a `Shared`.
         unsafe { &*self.0.as_ptr().cast() }
     }
 
-    fn slot(&self, count: u64) -> *mut Slot {
-        self.shared().slots[(count % SLOTS) as usize].get()
+    /// # Safety
+    ///
+    /// The slot of this count must be the caller's until the result is dropped.
+    unsafe fn slot(&mut self, count: u64) -> Slot<'_> {
+        let SharedSlot { step, payload } = &self.shared().slots[(count % SLOTS) as usize];
+        // SAFETY: this function's contract.
+        let payload = unsafe { &mut *payload.get() };
+        Slot { step, payload }
     }
 }
 
 /// The sender's end.
 pub struct Outbound {
     mapping: Mapping,
+    posted: u64,
     reaped: u64,
 }
 
@@ -99,19 +138,34 @@ impl Outbound {
     /// A new ring, and the file for its target. That has no name in any folder, so
     /// nothing is left of it however its users end.
     pub fn create() -> io::Result<(Self, OwnedFd)> {
-        let file = File::from(memfd_create("ginproof-shm", MemfdFlags::CLOEXEC)?);
+        let flags = MemfdFlags::CLOEXEC.union(MemfdFlags::ALLOW_SEALING);
+        let file = File::from(memfd_create("ginproof-shm", flags)?);
         file.set_len(size_of::<Shared>() as u64)?;
+        // An access past the end of a file that has shrunk would kill us.
+        fcntl_add_seals(&file, SealFlags::SHRINK)?;
         let file = OwnedFd::from(file);
-        let mapping = Mapping::of(&file)?;
-        Ok((Self { mapping, reaped: 0 }, file))
+        let (mapping, posted, reaped) = (Mapping::of(&file)?, 0, 0);
+        Ok((
+            Self {
+                mapping,
+                posted,
+                reaped,
+            },
+            file,
+        ))
     }
 
     pub fn posted(&self) -> u64 {
-        self.mapping.shared().posted.0.load(Acquire)
+        self.posted
     }
 
     pub fn served(&self) -> u64 {
-        self.mapping.shared().served.0.load(Acquire)
+        self.mapping
+            .shared()
+            .served
+            .0
+            .load(Acquire)
+            .min(self.posted)
     }
 
     pub fn reaped(&self) -> u64 {
@@ -119,21 +173,21 @@ impl Outbound {
     }
 
     /// The slot to fill next, unless the ring is full.
-    pub fn vacant(&mut self) -> Option<&mut Slot> {
-        let posted = self.posted();
+    pub fn vacant(&mut self) -> Option<Slot<'_>> {
         // SAFETY: its last round has been reaped, and the target waits for `post`.
-        (posted - self.reaped < SLOTS).then(|| unsafe { &mut *self.mapping.slot(posted) })
+        (self.posted - self.reaped < SLOTS).then(|| unsafe { self.mapping.slot(self.posted) })
     }
 
     /// Hands over the slot from [`Outbound::vacant`].
     pub fn post(&mut self) {
-        self.mapping.shared().posted.0.fetch_add(1, Release);
+        self.posted += 1;
+        self.mapping.shared().posted.0.store(self.posted, Release);
     }
 
     /// The oldest slot that has been served and not reaped.
-    pub fn answered(&mut self) -> Option<&mut Slot> {
+    pub fn answered(&mut self) -> Option<Slot<'_>> {
         // SAFETY: the target has finished with it, and `served` acquires what it wrote.
-        (self.reaped < self.served()).then(|| unsafe { &mut *self.mapping.slot(self.reaped) })
+        (self.reaped < self.served()).then(|| unsafe { self.mapping.slot(self.reaped) })
     }
 
     /// Frees the slot from [`Outbound::answered`].
@@ -142,32 +196,108 @@ impl Outbound {
     }
 
     pub fn say_farewell(&self) {
-        self.mapping.shared().farewell.store(true, Release);
+        self.mapping.shared().farewell.store(1, Release);
     }
 }
 
 /// The target's end.
-pub struct Inbound(Mapping);
+pub struct Inbound {
+    mapping: Mapping,
+    served: u64,
+}
 
 impl Inbound {
     pub fn attach(file: &OwnedFd) -> io::Result<Self> {
-        Mapping::of(file).map(Self)
+        Mapping::of(file).map(|mapping| Self { mapping, served: 0 })
     }
 
-    /// The oldest slot that has been posted and not served.
-    pub fn waiting(&mut self) -> Option<&mut Slot> {
-        let Shared { posted, served, .. } = self.0.shared();
-        let served = served.0.load(Acquire);
-        // SAFETY: the sender has finished with it, and waits for `serve`.
-        (served < posted.0.load(Acquire)).then(|| unsafe { &mut *self.0.slot(served) })
+    /// The oldest slot that has been posted and not served. `Err` if the sender's count is
+    /// one that it can't have reached.
+    pub fn waiting(&mut self) -> Result<Option<Slot<'_>>, Garbled> {
+        let posted = self.mapping.shared().posted.0.load(Acquire);
+        match posted.wrapping_sub(self.served) {
+            0 => Ok(None),
+            // SAFETY: the sender has finished with it, and waits for `serve`.
+            1..=SLOTS => Ok(Some(unsafe { self.mapping.slot(self.served) })),
+            _ => Err(Garbled),
+        }
     }
 
     /// Hands back the slot from [`Inbound::waiting`].
     pub fn serve(&mut self) {
-        self.0.shared().served.0.fetch_add(1, Release);
+        self.served += 1;
+        self.mapping.shared().served.0.store(self.served, Release);
     }
 
     pub fn heard_farewell(&self) -> bool {
-        self.0.shared().farewell.load(Acquire)
+        self.mapping.shared().farewell.load(Acquire) != 0
+    }
+}
+
+// Only a peer that is not this code can write these.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ring() -> (Outbound, Inbound) {
+        let (outbound, file) = Outbound::create().unwrap();
+        (outbound, Inbound::attach(&file).unwrap())
+    }
+
+    fn is_a_step(verb: u64, amount: u64) -> bool {
+        let (mut outbound, mut inbound) = ring();
+        let slot = outbound.vacant().unwrap();
+        slot.step[0].store(verb, Relaxed);
+        slot.step[3].store(amount, Relaxed);
+        outbound.post();
+        inbound.waiting().unwrap().unwrap().step().is_ok()
+    }
+
+    #[test]
+    fn an_unknown_verb_is_no_step() {
+        let verbs = [0, 1, 2, 3, 1 << 32, u64::MAX];
+        assert_eq!(
+            verbs.map(|verb| is_a_step(verb, 8)),
+            [true, true, true, false, false, false]
+        );
+    }
+
+    #[test]
+    fn only_an_add_may_have_an_amount_past_the_payload() {
+        assert_eq!([0, 1, 2].map(|verb| is_a_step(verb, PIECE)), [true; 3]);
+        assert_eq!(
+            [0, 1, 2].map(|verb| is_a_step(verb, PIECE + 1)),
+            [false, false, true]
+        );
+    }
+
+    #[test]
+    fn a_peer_cannot_serve_what_was_not_posted() {
+        let (mut outbound, mut inbound) = ring();
+        inbound.serve();
+        assert!(outbound.answered().is_none() && outbound.vacant().is_some());
+    }
+
+    #[test]
+    fn a_peer_cannot_post_more_than_a_lap_or_take_a_step_back() {
+        let (outbound, mut inbound) = ring();
+        inbound.serve();
+        let is_believed = [0, 1, 1 + SLOTS, 2 + SLOTS, u64::MAX].map(|posted| {
+            outbound.mapping.shared().posted.0.store(posted, Relaxed);
+            inbound.waiting().is_ok()
+        });
+        assert_eq!(is_believed, [false, true, true, false, false]);
+    }
+
+    #[test]
+    fn a_ring_cannot_shrink_and_a_file_of_another_size_is_no_ring() {
+        let (_, file) = Outbound::create().unwrap();
+        assert_eq!(
+            rustix::fs::ftruncate(&file, 4096),
+            Err(rustix::io::Errno::PERM)
+        );
+        rustix::fs::ftruncate(&file, 1 << 20).unwrap();
+        let refused = Inbound::attach(&file).err().unwrap();
+        assert_eq!(refused.to_string(), "a peer's ring has the wrong size");
     }
 }

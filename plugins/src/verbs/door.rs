@@ -3,9 +3,8 @@
 use std::io::{self, ErrorKind, Read, Write};
 use std::net::{IpAddr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
-use std::sync::atomic::Ordering::Acquire;
 
-use ginproof_seams::rma::{AbortFlag, Address};
+use ginproof_seams::rma::{Abort, Address};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, connect, socket_with};
@@ -59,7 +58,7 @@ impl Door {
         &self,
         addresses: &[Address],
         rank: u32,
-        abort: AbortFlag,
+        abort: Option<&Abort>,
     ) -> Result<Vec<(u32, TcpStream)>, Error> {
         if addresses.get(rank as usize) != Some(&self.address) {
             return Err(Error::NotOurs(rank));
@@ -88,7 +87,7 @@ impl Door {
     fn admit(
         &self,
         mut awaited: Vec<u32>,
-        abort: AbortFlag,
+        abort: Option<&Abort>,
     ) -> Result<Vec<(u32, TcpStream)>, Error> {
         let (mut callers, mut admitted) = (Vec::<Caller>::new(), Vec::new());
         while !awaited.is_empty() {
@@ -158,10 +157,10 @@ pub fn read_up_to(socket: &TcpStream, bytes: &mut Vec<u8>, count: usize) -> io::
     }
 }
 
-pub fn wait_for(sockets: &mut [PollFd], abort: AbortFlag) -> Result<(), Error> {
+pub fn wait_for(sockets: &mut [PollFd], abort: Option<&Abort>) -> Result<(), Error> {
     let mut ready = 0;
     while ready == 0 {
-        if abort.is_some_and(|flag| flag.load(Acquire) != 0) {
+        if abort.is_some_and(Abort::is_raised) {
             return Err(Error::Aborted);
         }
         // It fails only for a signal or for want of memory, both of which pass.
@@ -183,14 +182,12 @@ fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 #[cfg(test)]
 mod tests {
     use std::net::Ipv4Addr;
-    use std::sync::atomic::AtomicU32;
 
     use super::*;
 
     #[test]
     fn a_wait_ends_at_the_abort_flag() {
-        static RAISED: AtomicU32 = AtomicU32::new(1);
-        let aborted = wait_for(&mut [], Some(&RAISED));
+        let aborted = wait_for(&mut [], Some(&Abort::raised()));
         assert!(matches!(aborted, Err(Error::Aborted)));
     }
 

@@ -13,6 +13,8 @@ pub enum Error {
         text: String,
         expected: String,
     },
+    #[error("NCCL_IB_DISABLE is set")]
+    Disabled,
     #[error("no port is usable")]
     NoPort,
     #[error("no interface that is up fits NCCL_SOCKET_IFNAME and NCCL_SOCKET_FAMILY")]
@@ -62,7 +64,11 @@ impl Error {
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
         use Error::*;
-        tracing::warn!("RMA/Verbs: {error}");
+        match error {
+            // It is what the user asked for.
+            Disabled => tracing::info!("RMA/Verbs: {error}"),
+            _ => tracing::warn!("RMA/Verbs: {error}"),
+        }
         match error {
             Unknown(_) | NotOurs(_) | Foreign(_) | TrafficClass(_) => Self::InvalidArgument,
             OutOfRange { .. } | Misaligned => Self::InvalidArgument,
@@ -70,7 +76,7 @@ impl From<Error> for Status {
             Unreachable(..) | Refused(_) | Work(..) => Self::Remote,
             NoPort | NoInterface | Verb(..) | Socket(_) => Self::System,
             // As from NCCL's own plugins.
-            Peers(_) | Aborted => Self::Internal,
+            Disabled | Peers(_) | Aborted => Self::Internal,
         }
     }
 }

@@ -78,7 +78,10 @@ impl Mesh {
     fn hear(&self, step: Step, peer: u32, socket: &TcpStream) -> Result<Option<Words>, Error> {
         let (mut frame, mut complete) = (Vec::new(), false);
         while !complete {
-            wait_for(&mut [PollFd::new(socket, PollFlags::IN)], self.abort)?;
+            wait_for(
+                &mut [PollFd::new(socket, PollFlags::IN)],
+                self.abort.as_ref(),
+            )?;
             complete = read_up_to(socket, &mut frame, FRAME_BYTES)
                 .map_err(|error| Error::Unreachable(peer, error))?;
         }

@@ -61,6 +61,8 @@ impl<I: Ibv + 'static> Verbs<I> {
     /// Like every call, it logs the cause of a failure.
     pub fn start(ibv: Arc<I>, params: &dyn Params) -> Result<Self, Status> {
         let (settings, mut ports) = (Settings::read(params)?, Vec::new());
+        // As in NCCL, a refusal is no failure: the host may have registered memory already.
+        let _ = ibv.fork_init();
         for surveyed in survey::ports(&ibv, &settings)? {
             let VerbsPort { name, detail, .. } = surveyed.report();
             tracing::info!("RMA/Verbs: {name}: {detail}");
@@ -161,7 +163,7 @@ impl<I: Ibv + 'static> Rma for Verbs<I> {
         let (door, device) = door.ok_or(Error::Unknown("listener"))?;
         let mesh = Mesh {
             rank,
-            sockets: door.meet(addresses, rank, abort)?,
+            sockets: door.meet(addresses, rank, abort.as_ref())?,
             abort,
         };
         let (link, owner) = Link::open(&self.ibv, self.port(device)?, &self.settings, mesh)?;

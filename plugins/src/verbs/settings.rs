@@ -1,12 +1,18 @@
 //! The variables. They have the names and meanings of NCCL's own InfiniBand back end.
 
 use ginproof_seams::params::{Param, Params};
+use ipnet::IpNet;
 
 use super::Error;
 
 const BATCH: Param = Param {
     name: "NCCL_RMA_IB_WR_BATCHSIZE",
     default: 64,
+};
+
+const DISABLE: Param = Param {
+    name: "NCCL_IB_DISABLE",
+    default: 0,
 };
 
 const RELAXED_ORDERING: Param = Param {
@@ -27,13 +33,19 @@ pub struct Settings {
     pub traffic_class: Option<u8>,
     pub ports: Filter,
     pub gid_index: Option<u8>,
-    pub gid_family: Option<Family>,
+    pub gid_family: Family,
+    pub gid_range: Option<IpNet>,
+    pub roce_v2: bool,
     pub interfaces: Filter,
     pub socket_family: Option<Family>,
 }
 
 impl Settings {
     pub fn read(params: &dyn Params) -> Result<Self, Error> {
+        if DISABLE.read(params) != 0 {
+            return Err(Error::Disabled);
+        }
+        let gid_family = Family::read(params, "NCCL_IB_ADDR_FAMILY")?.unwrap_or(Family::Ipv4);
         Ok(Self {
             batch: BATCH.read(params).clamp(2, 64) as usize,
             relaxed_ordering: RELAXED_ORDERING.read(params) != 0,
@@ -41,10 +53,15 @@ impl Settings {
             retries: number(params, "NCCL_IB_RETRY_CNT", 7)?.unwrap_or(7),
             pkey_index: number(params, "NCCL_IB_PKEY", u8::MAX)?.unwrap_or(0),
             service_level: number(params, "NCCL_IB_SL", MAX_SERVICE_LEVEL)?,
-            traffic_class: number(params, "NCCL_IB_TC", u8::MAX)?,
+            traffic_class: match number(params, "NCCL_GIN_IB_TC", u8::MAX)? {
+                None => number(params, "NCCL_IB_TC", u8::MAX)?,
+                for_gin => for_gin,
+            },
             ports: Filter::read(params, "NCCL_IB_HCA")?,
             gid_index: number(params, "NCCL_IB_GID_INDEX", u8::MAX)?,
-            gid_family: Family::read(params, "NCCL_IB_ADDR_FAMILY")?,
+            gid_family,
+            gid_range: address_range(params, gid_family),
+            roce_v2: wants_roce_v2(params)?,
             interfaces: Filter::read(params, "NCCL_SOCKET_IFNAME")?,
             socket_family: Family::read(params, "NCCL_SOCKET_FAMILY")?,
         })
@@ -58,6 +75,28 @@ fn number(params: &dyn Params, name: &'static str, max: u8) -> Result<Option<u8>
         value if (0..=max.into()).contains(&value) => Ok(Some(value as u8)),
         value => Err(bad(name, &value.to_string(), &format!("from 0 to {max}"))),
     }
+}
+
+fn wants_roce_v2(params: &dyn Params) -> Result<bool, Error> {
+    let name = "NCCL_IB_ROCE_VERSION_NUM";
+    match (Param { name, default: 2 }).read(params) {
+        1 => Ok(false),
+        2 => Ok(true),
+        other => Err(bad(name, &other.to_string(), "1 or 2")),
+    }
+}
+
+/// NCCL goes on without a range that it can't read, so a job may well have one.
+fn address_range(params: &dyn Params, family: Family) -> Option<IpNet> {
+    let name = "NCCL_IB_ADDR_RANGE";
+    let text = params.get(name).filter(|text| !text.trim().is_empty())?;
+    let range = text.trim().parse().ok();
+    let range = range.filter(|range: &IpNet| Family::of(range.addr()) == family);
+    if range.is_none() {
+        let expected = "an ADDRESS/BITS of the family that NCCL_IB_ADDR_FAMILY names";
+        tracing::warn!("RMA/Verbs: {}; ignored", bad(name, &text, expected));
+    }
+    range
 }
 
 fn bad(name: &'static str, text: &str, expected: &str) -> Error {

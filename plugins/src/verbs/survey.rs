@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use ginproof_seams::PointerType;
-use ginproof_seams::verbs::{DeviceInfo, Gid, Ibv, Interface, PortInfo};
+use ginproof_seams::verbs::{DeviceInfo, Gid, Ibv, Interface, LinkLayer, PortInfo};
 
 use super::Error;
 use super::nic::Nic;
@@ -100,7 +100,7 @@ fn examine<I: Ibv + 'static>(
             number,
             card: card.clone(),
             info,
-            gid: gid(gids, settings)?,
+            gid: gid(&gids, info.link_layer, settings)?,
             pointer_support,
         })
     };
@@ -111,26 +111,26 @@ fn examine<I: Ibv + 'static>(
     Ok(surveyed.collect())
 }
 
-/// Unless one is named, the first of those that reach furthest.
-fn gid(gids: Vec<Gid>, settings: &Settings) -> Result<Gid, String> {
-    let (mut gids, family) = (
-        gids.into_iter(),
-        settings.gid_family.unwrap_or(Family::Ipv4),
-    );
-    let drawbacks = |gid: &Gid| {
-        let other_family = Family::of(gid.address.into()) != family;
+/// Unless one is named, the first of those in the range that reach furthest. If none is in
+/// the range it is the first of all, as in NCCL.
+fn gid(gids: &[Gid], link_layer: LinkLayer, settings: &Settings) -> Result<Gid, String> {
+    if let Some(index) = settings.gid_index {
+        let named = gids.iter().copied().find(|gid| gid.index == index);
+        return named.ok_or(format!(
+            "it has no GID {index}, which NCCL_IB_GID_INDEX names"
+        ));
+    }
+    let range = (settings.gid_range).filter(|_| link_layer == LinkLayer::Ethernet);
+    let is_in_range = |gid: &&Gid| range.is_none_or(|it| it.contains(&gid.address.to_canonical()));
+    let drawbacks = |gid: &&Gid| {
         (
-            !gid.roce_v2,
+            gid.roce_v2 != settings.roce_v2,
             gid.address.is_unicast_link_local(),
-            other_family,
+            Family::of(gid.address.into()) != settings.gid_family,
         )
     };
-    match settings.gid_index {
-        Some(index) => (gids.find(|gid| gid.index == index)).ok_or(format!(
-            "it has no GID {index}, which NCCL_IB_GID_INDEX names"
-        )),
-        None => gids.min_by_key(drawbacks).ok_or("it has no GID".into()),
-    }
+    let best = gids.iter().filter(is_in_range).min_by_key(drawbacks);
+    best.or(gids.first()).copied().ok_or("it has no GID".into())
 }
 
 /// In NCCL's order: InfiniBand's interfaces, the machine's other ones, and only then

@@ -60,6 +60,12 @@ impl Runtime {
     pub fn is_hip_before(self, major: u32, minor: u32) -> bool {
         self.vendor == Vendor::Hip && self.version < major * 10_000_000 + minor * 100_000
     }
+
+    /// Whether [`Hip::mem_retain`](super::Hip::mem_retain) gives a reference to release.
+    /// Before 7.12 HIP only looks the handle up, and a release would drop the owner's.
+    pub fn retain_takes_reference(self) -> bool {
+        !self.is_hip_before(7, 12)
+    }
 }
 
 /// The vendor and the release.

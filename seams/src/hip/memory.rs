@@ -248,3 +248,12 @@ pub enum DmaBufMapping {
     /// Straight over PCIe, for NICs with a direct data path. CUDA only.
     Pcie = 1,
 }
+
+/// A DMA-BUF, and where the exported range lies in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DmaBuf {
+    /// The descriptor, which whoever holds it closes.
+    pub fd: Fd,
+    /// The bytes before the range's first.
+    pub offset: u64,
+}

@@ -19,7 +19,7 @@ pub use device::{
 };
 pub use error::HipError;
 pub use memory::{
-    Access, AllocationProperties, AnyPtr, CopyKind, DmaBufMapping, FabricHandle, Grant,
+    Access, AllocationProperties, AnyPtr, CopyKind, DmaBuf, DmaBufMapping, FabricHandle, Grant,
     Granularity, Handle, HandleType, HostFlags, Location, MallocKind, PointerAttribute, Pool,
     PoolProperties, Shareable,
 };
@@ -210,7 +210,8 @@ pub trait Hip: Send + Sync {
         properties: AllocationProperties,
     ) -> Result<Handle, HipError>;
 
-    /// `hipMemRetainAllocationHandle`: one more reference to what is mapped at `address`.
+    /// `hipMemRetainAllocationHandle`: the handle of what is mapped at `address`, with one
+    /// more reference if [`Runtime::retain_takes_reference`].
     fn mem_retain(&self, address: DevicePtr) -> Result<Handle, HipError>;
 
     /// `hipMemRelease`: drops a reference. Mappings keep the memory alive.
@@ -253,12 +254,34 @@ pub trait Hip: Send + Sync {
     /// the caller's.
     fn mem_import(&self, shareable: Shareable) -> Result<Handle, HipError>;
 
-    /// `hipMemGetHandleForAddressRange`: a DMA-BUF for whole pages of GPU memory.
-    /// The caller closes it.
+    /// `hipMemGetHandleForAddressRange`: a DMA-BUF for GPU memory, which the caller closes.
+    ///
+    /// CUDA's is exactly the range, which must be whole pages. HIP's is the whole backing
+    /// object, where other blocks may come first, so a registration needs
+    /// [`Hip::export_dmabuf_with_offset`].
     fn export_dmabuf(
         &self,
         start: DevicePtr,
         bytes: usize,
         mapping: DmaBufMapping,
     ) -> Result<Fd, HipError>;
+
+    /// As [`Hip::export_dmabuf`], with where `start` lies in the DMA-BUF. On HIP the range
+    /// must lie in the pages of one block or mapping.
+    ///
+    /// No call of HIP's gives the offset, so by default this is not supported there.
+    fn export_dmabuf_with_offset(
+        &self,
+        start: DevicePtr,
+        bytes: usize,
+        mapping: DmaBufMapping,
+    ) -> Result<DmaBuf, HipError> {
+        match self.runtime().vendor {
+            Vendor::Hip => Err(HipError::NOT_SUPPORTED),
+            Vendor::Cuda => {
+                let fd = self.export_dmabuf(start, bytes, mapping)?;
+                Ok(DmaBuf { fd, offset: 0 })
+            }
+        }
+    }
 }

@@ -1,11 +1,13 @@
 //! The RMA plugin: the network, as one-sided reads and writes.
 
+mod abort;
 mod operation;
 mod setup;
 
 use std::num::NonZeroU64;
-use std::sync::atomic::AtomicU32;
 
+pub(crate) use abort::Loan;
+pub use abort::{Abort, AbortFlag};
 pub use operation::{Lane, Place, Signal, SignalOp, Transfer};
 pub use setup::{
     Address, CollProperties, ContextConfig, DEVICE_TYPE_GIN_PROXY, MAX_REQUESTS, MrFlags,
@@ -40,16 +42,12 @@ impl Mr {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Request(pub NonZeroU64);
 
-/// Makes a plugin's blocking waits give up once it is not zero.
-///
-/// NCCL frees the flag with its communicator, so drop it in [`Rma::close_coll`].
-pub type AbortFlag = Option<&'static AtomicU32>;
-
 /// An initialised RMA plugin.
 ///
 /// Handles are opaque, and only live ones from the same plugin may be passed back.
 /// `connect`, `create_context` and both registrations may wait for every rank to
 /// make the same call. The data calls and `test` never wait.
+#[cfg_attr(feature = "mock", mockall::automock)]
 pub trait Rma: Send + Sync {
     /// Which optional calls this plugin has. The others must not be made.
     fn optional_calls(&self) -> OptionalCalls;

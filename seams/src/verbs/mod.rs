@@ -91,6 +91,10 @@ pub struct Access {
 
 /// The verbs. Handles are opaque, and only live ones may be passed back.
 pub trait Ibv: Send + Sync {
+    /// Keeps registered memory with this process when it forks. It fails once any memory
+    /// has been registered without that.
+    fn fork_init(&self) -> Result<(), Errno>;
+
     /// The names of the devices.
     fn devices(&self) -> Result<Vec<String>, Errno>;
 

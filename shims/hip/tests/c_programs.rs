@@ -145,6 +145,15 @@ fn vmm_reads_the_records_of_hip_6() {
 }
 
 #[test]
+fn rocr_says_where_a_block_lies_in_its_dma_buf() {
+    assert_snapshot!(calls("rocr"), @"
+    ginproof: not faked: hsa_amd_portable_export_dmabuf before HIP 7.0 in call 6, hsa_amd_portable_export_dmabuf
+    not faked: hsa_amd_portable_export_dmabuf before HIP 7.0 in call 6, hsa_amd_portable_export_dmabuf
+    status 1
+    ");
+}
+
+#[test]
 fn a_descriptor_is_imported_by_address_before_hip_7_1_and_by_value_since() {
     assert_eq!(calls("imports"), "status 0\n");
 }

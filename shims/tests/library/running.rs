@@ -1,21 +1,18 @@
-//! Where a loaded library's calls go.
+//! Where a loaded library's calls go. A process can attach only one rig at a time.
 
 use ginproof_fakes::{Finding, Rig};
 use ginproof_seams::gin::Gin;
 use ginproof_shims::library::{Image, Library, Unpatched};
 use insta::assert_snapshot;
-use parking_lot::{Mutex, MutexGuard};
+use serial_test::serial;
 
 use crate::mock::Mock;
 
-/// Only one rig in a process can be attached at a time.
-static TURN: Mutex<()> = Mutex::new(());
-
-fn load(flags: &[&str]) -> Result<(Library, MutexGuard<'static, ()>), String> {
+fn load(flags: &[&str]) -> Result<Library, String> {
     let mock = Mock::build(flags);
     // SAFETY: the library is ours.
     let library = unsafe { Library::load(&Image::open(&mock.path).unwrap()) };
-    Ok((library.map_err(|why| why.to_string())?, TURN.lock()))
+    library.map_err(|why| why.to_string())
 }
 
 /// Calls one of the mock's `use_` functions, which must go well.
@@ -28,12 +25,13 @@ fn call(library: &Library, name: &str) {
 }
 
 fn calls_of(name: &str, rig: &Rig) -> String {
-    let (library, _turn) = load(&[]).unwrap();
+    let library = load(&[]).unwrap();
     let _attached = library.attach(rig);
     rig.record(|| call(&library, name)).1.to_string()
 }
 
 #[test]
+#[serial]
 fn the_runtime_is_the_rigs() {
     assert_snapshot!(calls_of("use_runtime", &Rig::new()), @"
     hip.set_device(0)
@@ -63,6 +61,7 @@ fn the_runtime_is_the_rigs() {
 }
 
 #[test]
+#[serial]
 fn the_driver_is_the_rigs() {
     assert_snapshot!(calls_of("use_driver", &Rig::new()), @"
     hip.device_get(0) -> 0
@@ -83,6 +82,7 @@ fn the_driver_is_the_rigs() {
 }
 
 #[test]
+#[serial]
 fn the_heap_is_the_rigs_while_one_is_attached() {
     assert_snapshot!(calls_of("use_the_heap", &Rig::new()), @"
     heap.allocate(6, 16) -> heap#0
@@ -92,11 +92,12 @@ fn the_heap_is_the_rigs_while_one_is_attached() {
     heap.allocate(10, 256) -> heap#2
     heap.free(heap#2)
     ");
-    let (library, _turn) = load(&[]).unwrap();
+    let library = load(&[]).unwrap();
     call(&library, "use_the_heap");
 }
 
 #[test]
+#[serial]
 fn what_is_not_faked_fails_and_is_named() {
     let rig = Rig::new();
     for what in [
@@ -112,8 +113,9 @@ fn what_is_not_faked_fails_and_is_named() {
 }
 
 #[test]
+#[serial]
 fn each_rig_has_its_own_parameters_and_log() {
-    let (library, _turn) = load(&[]).unwrap();
+    let library = load(&[]).unwrap();
     for value in [5, 6] {
         let rig = Rig::new();
         rig.set_param("NCCL_MOCK", value);
@@ -127,8 +129,9 @@ fn each_rig_has_its_own_parameters_and_log() {
 }
 
 #[test]
+#[serial]
 fn the_proxy_calls_the_rigs_plugin() {
-    let ((library, _turn), rig) = (load(&[]).unwrap(), Rig::new());
+    let (library, rig) = (load(&[]).unwrap(), Rig::new());
     let proxy = library.gin(&rig);
     let (_, calls) = rig.record(|| proxy.listen(1).unwrap().close().unwrap());
     assert_eq!(
@@ -143,6 +146,7 @@ fn the_proxy_calls_the_rigs_plugin() {
 }
 
 #[test]
+#[serial]
 fn an_unpatched_library_says_its_version() {
     let mock = Mock::build(&["-DVERSION=24001"]);
     // SAFETY: the library is ours.
@@ -151,6 +155,7 @@ fn an_unpatched_library_says_its_version() {
 }
 
 #[test]
+#[serial]
 fn a_library_that_cannot_be_loaded_or_patched_is_refused() {
     for (flag, cause) in [
         ("-DNEEDS_MORE", "undefined symbol: not_defined_anywhere"),

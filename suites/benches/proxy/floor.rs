@@ -9,7 +9,7 @@ use ginproof_fakes::memory::View;
 use ginproof_gpucontext::slot;
 use ginproof_seams::abi::tables::{Table, V17};
 
-use crate::kernel::{Kernel, QUEUE_SIZE, SLOT_WORDS};
+use crate::kernel::{Kernel, QUEUE_SIZE, SLOT_WORDS, first_index};
 
 /// Serves peer 0, and only looks at the other rings.
 pub struct Floor {
@@ -56,7 +56,7 @@ impl Floor {
             }
         }
         if self.oldest != before {
-            self.consumed.u32s()[0].store(self.oldest as u32, Release);
+            first_index(&self.consumed).store(self.oldest as u32, Release);
         }
 
         while self.next - self.oldest < QUEUE_SIZE {

@@ -1,6 +1,7 @@
 //! The kernel's side of a context, without the fake GPU's checks, which would be the
 //! slowest part of a threaded run.
 
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use ginproof_fakes::Rig;
@@ -11,6 +12,12 @@ use ginproof_seams::DevicePtr;
 /// What a plugin with a `maxRecvs` of 1 gets.
 pub const QUEUE_SIZE: usize = 32;
 pub const SLOT_WORDS: usize = 16;
+
+/// Peer 0's entry in an array of indices.
+pub fn first_index(indices: &View) -> &AtomicU32 {
+    // SAFETY: the kernel and every proxy use the indices only as 32-bit words.
+    unsafe { &indices.u32s()[0] }
+}
 
 /// Posts to peer 0.
 pub struct Kernel {
@@ -40,7 +47,7 @@ impl Kernel {
 
     /// Posts each descriptor, waiting for a credit where it must.
     pub fn post<'a>(&mut self, descriptors: impl Iterator<Item = &'a Vec<u64>>) {
-        let (ring, consumed) = (self.rings.u64s(), &self.consumed.u32s()[0]);
+        let (ring, consumed) = (self.rings.u64s(), first_index(&self.consumed));
         // Device code also looks at the real index only when its copy shows a full ring.
         let mut known = consumed.load(Acquire);
         for words in descriptors {
@@ -61,7 +68,7 @@ impl Kernel {
 
     /// Every descriptor has a counter, so a proxy that skipped work would show here.
     pub fn assert_all_done(&self) {
-        assert_eq!(self.consumed.u32s()[0].load(Acquire), self.produced);
+        assert_eq!(first_index(&self.consumed).load(Acquire), self.produced);
         assert_eq!(self.counter.u64s()[0].load(Acquire), self.produced.into());
     }
 }

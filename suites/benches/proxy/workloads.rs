@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use ginproof_fakes::gpu::{DESTINATION, Gfd, get, put, put_inline, va_signal_add};
 
-use crate::kernel::{Kernel, QUEUE_SIZE, spin_until};
+use crate::kernel::{Kernel, QUEUE_SIZE, first_index, spin_until};
 
 /// A sample takes about 0.1 ms, so that few are cut by the scheduler.
 const BURSTS: usize = 128;
@@ -110,7 +110,7 @@ impl Workload {
 
     fn threaded(&self, kernel: &mut Kernel, count: usize, mut tick: impl FnMut()) -> Duration {
         let (consumed, start) = (kernel.consumed.clone(), Barrier::new(2));
-        let consumed = &consumed.u32s()[0];
+        let consumed = first_index(&consumed);
         let first = consumed.load(Acquire);
         let mut tick_until = |done: usize| {
             spin_until(|| {

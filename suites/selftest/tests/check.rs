@@ -1,4 +1,6 @@
 //! `check`, on proxies with planted bugs.
+//!
+//! Tests that fork are serial, since a child would inherit the locks of another test's thread.
 
 use std::sync::Arc;
 
@@ -8,7 +10,7 @@ use ginproof_seams::gin::Gin;
 use ginproof_suites::check::{Checked, Error, Options, Replayed, Source, Standing, check, replay};
 use ginproof_suites::proxy::{Feature, Own, Subject};
 use ginproof_suites::trace::{Line, Script, Trace};
-use parking_lot::Mutex;
+use serial_test::serial;
 
 /// Our proxy, on a rig that this function has spoilt.
 struct Planted(fn(&Rig));
@@ -28,9 +30,6 @@ fn planted(spoil: fn(&Rig)) -> Source {
     Source::Other("planted".into(), Arc::new(Planted(spoil)))
 }
 
-/// A fork would inherit the locks that another test's thread holds.
-static TURN: Mutex<()> = Mutex::new(());
-
 fn run(source: &Source, case: &str) -> Checked {
     let mut options = Options::default();
     options.case = Some(case.into());
@@ -45,8 +44,8 @@ fn messages(checked: &Checked) -> Vec<&str> {
 }
 
 #[test]
+#[serial]
 fn a_crash_is_one_finding_and_the_other_cases_go_on() {
-    let _turn = TURN.lock();
     let crashes_on_device_1 = planted(|rig| {
         std::mem::forget(rig.on::<Listen>().with(|call, next| match call.device {
             1 => std::process::abort(),
@@ -66,8 +65,8 @@ fn a_crash_is_one_finding_and_the_other_cases_go_on() {
 }
 
 #[test]
+#[serial]
 fn a_spin_is_a_hang() {
-    let _turn = TURN.lock();
     let spins = planted(|_| (0..u128::MAX).for_each(|turn| _ = std::hint::black_box(turn)));
     let checked = run(&spins, "strong_and_va_signals_are_offered");
     assert_eq!(
@@ -77,8 +76,8 @@ fn a_spin_is_a_hang() {
 }
 
 #[test]
+#[serial]
 fn a_case_that_needs_what_the_proxy_lacks_is_not_run() {
-    let _turn = TURN.lock();
     let case = run(&planted(|_| ()), "gdrcopy").cases.remove(0);
     assert_eq!(
         (case.result, case.reason),
@@ -87,8 +86,8 @@ fn a_case_that_needs_what_the_proxy_lacks_is_not_run() {
 }
 
 #[test]
+#[serial]
 fn a_sweep_counts_its_failure_points_and_names_a_fault_that_shows_one() {
-    let _turn = TURN.lock();
     let leaks = planted(|rig| {
         let allocator = rig.host().allocator;
         if let Ok(first) = allocator.device(8)
@@ -123,15 +122,15 @@ fn a_sweep_counts_its_failure_points_and_names_a_fault_that_shows_one() {
 }
 
 #[test]
+#[serial]
 fn random_runs_of_a_sound_proxy_match() {
-    let _turn = TURN.lock();
     let checked = run(&planted(|_| ()), "random_runs");
     assert_eq!((messages(&checked), checked.cases[0].runs), (vec![], 20));
 }
 
 #[test]
+#[serial]
 fn a_difference_is_shrunk_to_a_trace_that_shows_it() {
-    let _turn = TURN.lock();
     let never_batches = planted(|rig| rig.set_param("NCCL_GIN_PROXY_POLL_BATCH", 1));
     let mut checked = run(&never_batches, "random_runs");
     let (_, text) = checked.problems[0].sightings[0].trace.take().unwrap();
@@ -150,8 +149,8 @@ fn a_difference_is_shrunk_to_a_trace_that_shows_it() {
 }
 
 #[test]
+#[serial]
 fn a_replay_excuses_a_known_bug_only_on_the_releases_that_have_it() {
-    let _turn = TURN.lock();
     let has_g3 = planted(|rig| {
         let block = rig.host().allocator.device(8).unwrap();
         rig.hip().rename(block, "signal offsets");
@@ -165,8 +164,8 @@ fn a_replay_excuses_a_known_bug_only_on_the_releases_that_have_it() {
 }
 
 #[test]
+#[serial]
 fn a_crash_in_a_random_run_is_shrunk_too() {
-    let _turn = TURN.lock();
     let crashes =
         planted(|rig| std::mem::forget(rig.on::<Put>().with(|_, _| std::process::abort())));
     let checked = run(&crashes, "random_runs");
@@ -181,8 +180,8 @@ fn a_crash_in_a_random_run_is_shrunk_too() {
 }
 
 #[test]
+#[serial]
 fn random_runs_reach_every_kind_of_call() {
-    let _turn = TURN.lock();
     let record = |seed| {
         Script::random(seed, |_| true)
             .record(&Rig::new())

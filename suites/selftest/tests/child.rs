@@ -1,8 +1,11 @@
 //! The child process and its watchdog.
+//!
+//! Tests that fork are serial, since a child would inherit the locks of another test's thread.
 
 use std::time::Duration;
 
 use ginproof_suites::child::{Child, Lost, Patience, isolated};
+use serial_test::serial;
 
 const PATIENT: Patience = Patience::DEFAULT;
 const SOON: Duration = Duration::from_millis(50);
@@ -14,6 +17,7 @@ fn block() {
 }
 
 #[test]
+#[serial]
 fn messages_go_both_ways_and_outlast_the_child() {
     let mut child = Child::fork(|parent| {
         let size: usize = parent.receive().unwrap();
@@ -28,18 +32,21 @@ fn messages_go_both_ways_and_outlast_the_child() {
 }
 
 #[test]
+#[serial]
 fn a_crash_names_its_signal() {
     let lost = isolated::<()>(PATIENT, || std::process::abort()).unwrap_err();
     assert_eq!(lost.to_string(), "crashed with SIGABRT");
 }
 
 #[test]
+#[serial]
 fn a_panic_does_not_unwind_into_the_parents_code() {
     let lost = isolated::<()>(PATIENT, || std::panic::resume_unwind(Box::new(())));
     assert_eq!(lost, Err(Lost::Exited(101)));
 }
 
 #[test]
+#[serial]
 fn a_spin_ends_by_processor_time_and_a_block_by_the_clock() {
     let (cpu, wall) = (Duration::MAX, Duration::MAX);
     let spin = || (0..u128::MAX).for_each(|turn| _ = std::hint::black_box(turn));
@@ -54,6 +61,7 @@ fn a_spin_ends_by_processor_time_and_a_block_by_the_clock() {
 }
 
 #[test]
+#[serial]
 fn a_message_of_another_type_ends_the_child() {
     let mut child = Child::fork(|parent| {
         parent.send(&"seven");
@@ -67,6 +75,7 @@ fn a_message_of_another_type_ends_the_child() {
 }
 
 #[test]
+#[serial]
 fn no_write_fails_and_only_the_end_of_the_output_is_kept() {
     let mut child = Child::fork(|parent| {
         let line = [b'x'; 4096];
@@ -85,6 +94,7 @@ fn no_write_fails_and_only_the_end_of_the_output_is_kept() {
 }
 
 #[test]
+#[serial]
 fn a_dropped_child_is_gone() {
     let mut child = Child::fork(|parent| {
         parent.send(&std::process::id());

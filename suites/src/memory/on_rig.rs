@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use ginproof_fakes::Rig;
 use ginproof_fakes::bootstrap::Ranks;
-use ginproof_fakes::exit::FakeExit;
 use ginproof_fakes::group::FakeGroup;
 use ginproof_fakes::heap::FakeHeap;
 use ginproof_memory::{Allocators, Communicator, Peer, Seams};
 use ginproof_seams::DevicePtr;
+use ginproof_seams::exit::AtExit;
 use ginproof_seams::hip::Hip;
 
 use super::subject::{Chosen, Offsets, Shadows, Subject};
@@ -23,6 +23,9 @@ pub trait OnRig {
 
     /// An empty shadow pool of the subject.
     fn shadow_pool(&self) -> Box<dyn Shadows>;
+
+    /// The rig's fakes, and this process's real exit. A test can replace one with a mock.
+    fn memory_seams(&self) -> Seams;
 
     /// The allocators of a new process.
     fn allocators(&self) -> Allocators;
@@ -76,15 +79,19 @@ impl OnRig for Rig {
         subject_of(self).shadow_pool(self)
     }
 
-    fn allocators(&self) -> Allocators {
+    fn memory_seams(&self) -> Seams {
         let host = self.host();
-        Allocators::start(Seams {
+        Seams {
             hip: host.hip,
             heap: self.fake::<FakeHeap>(),
             params: host.params,
             os: host.os,
-            exit: self.fake::<FakeExit>(),
-        })
+            exit: Arc::new(AtExit::watch().expect("room for one exit handler")),
+        }
+    }
+
+    fn allocators(&self) -> Allocators {
+        Allocators::start(self.memory_seams())
     }
 
     fn vmm_allocators(&self) -> Allocators {

@@ -3,7 +3,7 @@
 use ginproof_memory::{Fill, Usage};
 use ginproof_seams::hip::StreamFlags;
 
-use crate::support::*;
+use super::support::*;
 
 const NOTHING: Usage = Usage {
     blocks: 0,

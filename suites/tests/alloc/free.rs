@@ -3,7 +3,7 @@
 use ginproof_fakes::Hook;
 use ginproof_memory::{Block, Usage};
 
-use crate::support::*;
+use super::support::*;
 
 const SEGMENTS: [(usize, Location); 2] = [(PAGE, GPU), (2 * PAGE, GPU)];
 
@@ -22,7 +22,17 @@ fn two_segments(rig: &Rig, process: &Allocators, imported: bool) -> Block {
 }
 
 #[rstest]
+fn a22_a_retain_that_takes_no_reference_is_not_released(rig: Rig) {
+    set_version(&rig, by_version(ROCM_7_0, ROCM_7_11));
+    let mut block = two_segments(&rig, &rig.vmm_allocators(), false);
+    let (_, calls) = rig.record(|| block.free().unwrap());
+    let segment = ["hip.mem_retain", "hip.mem_unmap", "hip.mem_release"];
+    assert_eq!(calls.only(&["hip.mem_"]).names(), segment.repeat(2));
+}
+
+#[rstest]
 fn a16_owned_memory_goes_by_segment_and_its_addresses_at_once(rig: Rig) {
+    needs_7_12(&rig);
     let process = rig.vmm_allocators();
     let mut block = two_segments(&rig, &process, false);
     let (_, calls) = rig.record(|| block.free().unwrap());
@@ -74,7 +84,7 @@ fn a16_a_block_that_was_allocated_here_needs_no_query(rig: Rig) {
 #[rstest]
 fn a16_a_handle_that_cannot_be_released_does_not_stop_the_rest(rig: Rig) {
     let mut block = two_segments(&rig, &rig.vmm_allocators(), false);
-    let _stuck = fail(&rig, "release", 2);
+    let _stuck = fail(&rig, "release", by_version(1, 2));
     assert_eq!(
         (status(block.free()), rig.ledger().live()),
         (Err(Status::Hip), vec!["mem#0".into()])
@@ -134,6 +144,9 @@ fn b2_owned_memory_that_is_still_mapped_keeps_its_addresses(
     #[values("retain", "release", "range", "unmap")] call: &str,
     #[values(1, 2)] nth: usize,
 ) {
+    if call == "release" {
+        needs_7_12(&rig);
+    }
     // A segment's second release comes once it is unmapped.
     let nth = if call == "release" { 2 * nth - 1 } else { nth };
     keeps_its_addresses_until_a_second_try(&rig, false, call, nth);

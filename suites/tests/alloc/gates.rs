@@ -1,10 +1,9 @@
 //! Versions, switches and the end of the process.
 
-use ginproof_fakes::exit::FakeExit;
 use ginproof_memory::{Fill, Seams};
 use ginproof_seams::hip::Vendor;
 
-use crate::support::*;
+use super::support::*;
 
 #[rstest]
 #[case(ROCM_6_4, Err(Status::Internal), Err(Status::Internal))]
@@ -36,6 +35,7 @@ fn a1_an_old_runtime_neither_maps_imports_nor_frees_vmm(rig: Rig) {
     // SAFETY: the memory is ours, and the first block fails to free it.
     unsafe {
         assert_eq!(old.adopt(start, 1).free(), Err(Error::OldRuntime("VMM")));
+        set_version(&rig, by_version(ROCM_7_11, ROCM_7_12));
         assert_eq!(new.adopt(start, 1).free(), Ok(()));
     }
 }
@@ -79,24 +79,20 @@ fn a2_the_parameter_decides_and_is_off_by_default(rig: Rig) {
 
 #[rstest]
 fn a3_once_the_process_is_ending_frees_succeed_and_free_nothing(rig: Rig) {
-    let (process, exit) = (rig.allocators(), rig.fake::<FakeExit>());
-    let (handle, pinned) = (
-        map_segments(&rig, &[(PAGE, GPU)]),
-        process.pinned(8).unwrap(),
-    );
+    let (process, (start, handles)) = (ending(&rig), map_segments(&rig, &[(PAGE, GPU)]));
+    let pinned = process.pinned(8).unwrap();
     let mut blocks = [
         process.device(8, Fill::Raw, None).unwrap(),
         process.vmm(8, HandleType::PosixFd, None).unwrap(),
-        process.map_imported(handle.1[0], PAGE).unwrap(),
+        process.map_imported(handles[0], PAGE).unwrap(),
         // SAFETY: the memory is ours.
-        unsafe { rig.vmm_allocators().adopt(handle.0, 1) },
+        unsafe { process.adopt(start, 1) },
     ];
-    rig.expect(Finding::leak("pin#0"));
-    exit.set_begun(true);
     let (freed, calls) =
         rig.record(|| (pinned.close(), blocks.each_mut().map(|block| block.free())));
     assert_eq!((freed, calls.names()), ((Ok(()), [Ok(()); 4]), vec![]));
-    exit.set_begun(false);
+    expect_leaks(&rig, &["pin#0", "dev#0", "stream#0", "mem#0", "mem#1"]);
+    expect_leaks(&rig, &["va#0", "va#1", "va#2", "map#0", "map#1", "map#2"]);
 }
 
 #[rstest]

@@ -4,7 +4,7 @@ use ginproof_fakes::heap::Allocate;
 use ginproof_fakes::os::FakeOs;
 use ginproof_seams::hip::HostFlags;
 
-use crate::support::*;
+use super::support::*;
 
 #[rstest]
 fn a5_heap_memory_is_zeroed_and_aligned(rig: Rig) {

@@ -1,14 +1,8 @@
 //! Host, device and VMM allocation, the range walk, side streams, gates and the tracker.
 
-#[path = "../support/mod.rs"]
-mod support;
+#![allow(clippy::duplicate_mod, reason = "the suite runs on two runtimes")]
 
-mod device;
-mod free;
-mod gates;
-mod host;
-mod proxy;
-mod span;
-mod streams;
-mod sweeps;
-mod vmm;
+#[path = "suite.rs"]
+mod rocm_7_11;
+#[path = "suite.rs"]
+mod rocm_7_12;

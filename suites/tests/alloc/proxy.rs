@@ -8,7 +8,7 @@ use ginproof_seams::gin::{Config, Gin};
 use ginproof_suites::proxy::prelude::put;
 use ginproof_suites::proxy::{Drive, Feature, PEER, Subject};
 
-use crate::support::*;
+use super::support::*;
 
 struct OnRealAllocators(Allocators);
 

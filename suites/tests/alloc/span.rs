@@ -2,7 +2,7 @@
 
 use ginproof_memory::{Block, Segment};
 
-use crate::support::*;
+use super::support::*;
 
 fn mapped(rig: &Rig, segments: &[(usize, Location)]) -> (Block, DevicePtr) {
     let (start, _) = map_segments(rig, segments);
@@ -79,6 +79,7 @@ fn a18_a_range_that_misses_the_cursor_ends_the_walk(rig: Rig, #[values(84, 101)]
 
 #[rstest]
 fn a18_the_probe_stops_at_the_first_host_segment(rig: Rig) {
+    needs_7_12(&rig);
     let (_block, start) = mapped(&rig, &[(PAGE, GPU), (PAGE, Location::Host), (PAGE, GPU)]);
     let process = rig.allocators();
     let probe = |bytes| process.has_host_segment(&process.span(start, bytes).unwrap());
@@ -91,6 +92,7 @@ fn a18_the_probe_stops_at_the_first_host_segment(rig: Rig) {
 
 #[rstest]
 fn a18_the_probe_never_hits_before_rocm_7_12(rig: Rig) {
+    needs_7_12(&rig);
     let (_block, start) = mapped(&rig, &[(PAGE, Location::Host)]);
     set_version(&rig, ROCM_7_0);
     let process = rig.allocators();
@@ -98,10 +100,13 @@ fn a18_the_probe_never_hits_before_rocm_7_12(rig: Rig) {
         process.has_host_segment(&process.span(start, 1).unwrap()),
         Ok(false)
     );
+    // The block is freed as it was made.
+    needs_7_12(&rig);
 }
 
 #[rstest]
 fn b3_a_failed_probe_releases_the_handle(rig: Rig) {
+    needs_7_12(&rig);
     let ((_block, start), process) = (mapped(&rig, &[(PAGE, GPU)]), rig.allocators());
     let (span, before) = (process.span(start, 1).unwrap(), rig.ledger().live());
     let _silent = rig.on::<calls::MemProperties>().fail(BROKEN);

@@ -3,7 +3,7 @@
 use ginproof_memory::Fill;
 use ginproof_seams::hip::{CaptureMode, StreamFlags};
 
-use crate::support::*;
+use super::support::*;
 
 #[rstest]
 fn a8_allocations_and_copies_work_during_a_capture(rig: Rig, #[values(0, 1)] cumem: u8) {

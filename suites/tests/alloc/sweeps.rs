@@ -2,7 +2,7 @@
 
 use ginproof_memory::Fill;
 
-use crate::support::*;
+use super::support::*;
 
 const FD: HandleType = HandleType::PosixFd;
 /// Neither a mode that can't be restored nor a missing range is worth the caller's memory.
@@ -15,7 +15,7 @@ fn swept<T>(
     operation: impl Fn(&Allocators, DevicePtr) -> Result<T, Error>,
 ) -> Vec<String> {
     absorbed(sweep(|rig| {
-        let (start, _) = map_segments(rig, &[(PAGE, GPU), (PAGE, Location::Host)]);
+        let (start, _) = map_segments(rig, &[(PAGE, GPU), (PAGE, by_version(GPU, Location::Host))]);
         // SAFETY: the memory is ours.
         let _ours = unsafe { rig.vmm_allocators().adopt(start, 2) };
         rig.set_param("NCCL_CUMEM_ENABLE", cumem);
@@ -32,7 +32,19 @@ fn host_allocations() {
     assert!(swept(0, |process, _| process.heap(8)?.grow(16)).is_empty());
     assert!(swept(0, |process, _| process.heap_pages(8)).is_empty());
     assert_eq!(swept(0, |process, _| process.pinned(8)), [MODE]);
-    assert!(swept(0, |process, _| process.host_vmm(8, FD)).is_empty());
+}
+
+#[test]
+fn host_vmm() {
+    let report = sweep(|rig| {
+        needs_7_12(rig);
+        let state = |process: &Allocators| (rig.ledger().live(), process.usage(0));
+        attempt(rig, &mut rig.allocators(), state, |process| {
+            process.host_vmm(8, FD)
+        })
+        .1
+    });
+    assert!(absorbed(report).is_empty());
 }
 
 #[rstest]
@@ -96,7 +108,7 @@ fn exporting() {
         )
         .1
     });
-    assert_eq!(absorbed(report), ["hip.mem_release"]);
+    assert_eq!(absorbed(report), and_a_retains_release(&[]));
 }
 
 /// A free has no "before" to go back to: the second try must finish it.

@@ -3,7 +3,7 @@
 use ginproof_memory::Usage;
 use ginproof_seams::hip::{Access, Shareable, Vendor};
 
-use crate::support::*;
+use super::support::*;
 
 const FD: HandleType = HandleType::PosixFd;
 
@@ -105,6 +105,7 @@ fn a13_addresses_stay_if_the_mapping_cannot_be_undone(rig: Rig) {
 
 #[rstest]
 fn a14_host_memory_is_granted_to_the_device_and_then_to_the_host(rig: Rig) {
+    needs_7_12(&rig);
     rig.hip().configure_devices(|device| device.numa_node = 3);
     let process = rig.allocators();
     let (block, calls) = rig.record(|| process.host_vmm(1, FD).unwrap());

@@ -2,8 +2,8 @@
 
 use ginproof_memory::Space;
 
+use super::support::*;
 use crate::cases::space::agrees_with_a_model;
-use crate::support::*;
 
 #[rstest]
 fn aligned_calls_agree_with_a_model(rig: Rig, #[values(1, 2, 3, 4)] seed: u64) {

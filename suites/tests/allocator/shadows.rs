@@ -1,9 +1,8 @@
 //! What only our shadow pool promises.
 
-use ginproof_fakes::exit::FakeExit;
 use ginproof_memory::ShadowPool;
 
-use crate::support::*;
+use super::support::*;
 
 const NULL: Stream = Stream::NULL;
 
@@ -64,13 +63,9 @@ fn h6_teardown_goes_on_after_a_failure_and_leaves_the_pool_as_new(rig: Rig) {
 
 #[rstest]
 fn a3_teardown_calls_no_runtime_once_the_process_is_ending(rig: Rig) {
-    let mut pool = pool_on(&rig, true);
+    let mut pool = ShadowPool::new(&ending(&rig));
     pool.alloc(8, NULL).unwrap();
-    ["pool#0", "dev#0"]
-        .map(Finding::leak)
-        .into_iter()
-        .for_each(|leak| rig.expect(leak));
-    rig.fake::<FakeExit>().set_begun(true);
+    expect_leaks(&rig, &["pool#0", "dev#0"]);
     assert!(
         rig.record(|| drop(pool))
             .1

@@ -1,10 +1,9 @@
 //! `ncclMemAlloc` and `ncclMemFree`.
 
-use ginproof_fakes::exit::FakeExit;
 use ginproof_memory::{Communicator, Fabric, FabricState, mnnvl};
 use ginproof_seams::hip::Access;
 
-use crate::support::*;
+use super::support::*;
 
 /// Four GPUs, of which the third is current.
 fn on_device_2(rig: &Rig, cumem: u8) -> Allocators {
@@ -140,10 +139,10 @@ fn l5_memory_is_freed_on_its_own_device(rig: Rig, #[case] cumem: u8, #[case] fre
 
 #[rstest]
 fn a3_a_free_calls_no_runtime_once_the_process_is_ending(rig: Rig) {
-    let mut buffer = rig.vmm_allocators().mem_alloc(8).unwrap();
-    rig.fake::<FakeExit>().set_begun(true);
+    rig.set_param("NCCL_CUMEM_ENABLE", 1);
+    let mut buffer = ending(&rig).mem_alloc(8).unwrap();
     assert!(rig.record(|| buffer.free().unwrap()).1.names().is_empty());
-    rig.fake::<FakeExit>().set_begun(false);
+    expect_leaks(&rig, &["mem#0", "va#0", "map#0"]);
 }
 
 #[rstest]

@@ -7,8 +7,8 @@ use ginproof_fakes::group::{AsyncState, Enqueue, Fail, FakeGroup, Open};
 use ginproof_memory::Communicator;
 use ginproof_seams::group::{Group, Queue};
 
-use crate::job::*;
-use crate::support::*;
+use super::job::*;
+use super::support::*;
 
 /// A rank on device 0, while device 1 is current.
 fn on_another_device(rig: &Rig) -> Rank {

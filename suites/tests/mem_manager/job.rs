@@ -10,7 +10,7 @@ pub use ginproof_memory::manager::{
 use ginproof_memory::{Block, Peer};
 use ginproof_seams::group::Group;
 
-use crate::support::*;
+use super::support::*;
 
 pub fn untrack(manager: &Manager, address: DevicePtr) -> Result<Untracked, Error> {
     // SAFETY: the tests untrack only memory that they own themselves.

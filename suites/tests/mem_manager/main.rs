@@ -1,12 +1,8 @@
 //! The memory manager: tracking, suspend and resume, the exchange of handles, entry points.
 
-#[path = "../support/mod.rs"]
-mod support;
+#![allow(clippy::duplicate_mod, reason = "the suite runs on two runtimes")]
 
-mod entry_points;
-mod job;
-mod resume;
-mod sharing;
-mod suspend;
-mod sweeps;
-mod tracking;
+#[path = "suite.rs"]
+mod rocm_7_11;
+#[path = "suite.rs"]
+mod rocm_7_12;

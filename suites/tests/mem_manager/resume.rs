@@ -3,8 +3,8 @@
 use ginproof_memory::Peer;
 use ginproof_seams::hip::Access;
 
-use crate::job::*;
-use crate::support::*;
+use super::job::*;
+use super::support::*;
 
 #[rstest]
 fn m11_only_what_is_suspended_can_be_resumed(rig: Rig) {

@@ -3,8 +3,8 @@
 use ginproof_fakes::bootstrap::{Barrier, FetchFd, Receive, SendTo, running_rank};
 use ginproof_memory::{Communicator, Peer};
 
-use crate::job::*;
-use crate::support::*;
+use super::job::*;
+use super::support::*;
 
 const FD: HandleType = HandleType::PosixFd;
 

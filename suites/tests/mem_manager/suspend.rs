@@ -2,8 +2,8 @@
 
 use ginproof_fakes::bootstrap::Barrier;
 
-use crate::job::*;
-use crate::support::*;
+use super::job::*;
+use super::support::*;
 
 #[rstest]
 fn m6_a_second_suspend_is_refused(rig: Rig) {

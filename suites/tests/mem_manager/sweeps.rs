@@ -7,8 +7,8 @@ use ginproof_fakes::SweepReport;
 use ginproof_seams::group::{Group, Queue, Work};
 use parking_lot::Mutex;
 
-use crate::job::*;
-use crate::support::*;
+use super::job::*;
+use super::support::*;
 
 /// Sweeps a suspend or a resume of three offloaded blocks, on a rank that is alone.
 fn alone(resuming: bool) -> SweepReport {
@@ -177,11 +177,8 @@ fn a_tracked_allocation_that_fails_changes_nothing() {
         let (_, exported) = attempt(rig, &mut rank, state, |rank| rank.manager.export(&block, 1));
         imported.and(allocated).and(exported)
     });
-    let got_past = [
-        "hip.exchange_capture_mode",
-        "hip.mem_release",
-        "hip.stream_priority_range",
-    ];
+    let got_past =
+        and_a_retains_release(&["hip.exchange_capture_mode", "hip.stream_priority_range"]);
     assert_eq!(absorbed(report), got_past);
 }
 

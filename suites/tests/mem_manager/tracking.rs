@@ -5,8 +5,8 @@ use ginproof_memory::Fill;
 use ginproof_memory::manager::{ByKind, Totals};
 use ginproof_seams::hip::{Handle, Shareable};
 
-use crate::job::*;
-use crate::support::*;
+use super::job::*;
+use super::support::*;
 
 const ORIGIN: Origin = Origin {
     rank: 1,

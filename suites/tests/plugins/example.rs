@@ -7,8 +7,10 @@ use ginproof_seams::os::Fd;
 use ginproof_seams::rma::*;
 use ginproof_seams::{PointerType, Status};
 use rstest::rstest;
+use tracing_test::traced_test;
 
 use crate::rig;
+use crate::traced::exactly;
 
 const LANE: Lane = Lane {
     set: ContextSet(1),
@@ -88,14 +90,15 @@ fn data_operations_are_counted_and_done_at_once() {
     assert_eq!((counts.operations, counts.hinted), (3, 2));
 }
 
-#[rstest]
-fn each_finalize_logs_the_totals_of_the_process(rig: Rig) {
+#[test]
+#[traced_test]
+fn each_finalize_logs_the_totals_of_the_process() {
     for hinted in [true, false] {
         Example::rma().unwrap().put(LANE, transfer(hinted)).unwrap();
         Example::finalize();
     }
-    insta::assert_snapshot!(rig.take_logs(), @r"
-    INFO RMA/Example: 1 data ops, 1 aggregated
-    INFO RMA/Example: 2 data ops, 1 aggregated
-    ");
+    logs_assert(exactly(&[
+        "INFO RMA/Example: 1 data ops, 1 aggregated",
+        "INFO RMA/Example: 2 data ops, 1 aggregated",
+    ]));
 }

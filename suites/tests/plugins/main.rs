@@ -4,6 +4,7 @@ mod abi;
 mod burst;
 mod example;
 mod shm;
+mod traced;
 
 use std::path::PathBuf;
 

@@ -1,9 +1,15 @@
 //! The microtests that the README and the guide show.
 
+use std::sync::Arc;
+
+use ginproof_fakes::gpu::Gpu;
 use ginproof_fakes::rma::RegisterDmaBuf;
 use ginproof_fakes::{FaultMode, FindingKind, sweep};
+use ginproof_proxy::Proxy;
+use ginproof_seams::params::MockParams;
 use ginproof_suites::proxy::prelude::*;
 use insta::assert_snapshot;
+use mockall::predicate::{eq, ne};
 use rstest::rstest;
 
 use crate::rig;
@@ -55,11 +61,32 @@ fn destroy_deregisters_before_it_frees(rig: Rig) {
 }
 
 #[rstest]
+fn a_variable_is_read_once_however_many_contexts_there_are(rig: Rig) {
+    let (mut params, mut host) = (MockParams::new(), rig.host());
+    let size = params.expect_get().with(eq("NCCL_GIN_PROXY_QUEUE_SIZE"));
+    size.once().return_const(Some("8".to_owned()));
+    params
+        .expect_get()
+        .with(ne("NCCL_GIN_PROXY_QUEUE_SIZE"))
+        .return_const(None);
+    host.params = Arc::new(params);
+    let listener = Proxy::start(rig.nic(), host).listen(0).unwrap();
+    let comm = listener.connect(&[listener.address()], 0, None).unwrap();
+    for _ in 0..2 {
+        let context = comm.create_context(&Config::default()).unwrap();
+        let gpu = Gpu::attach(&rig, context.device_handle().contexts, 3, 0);
+        assert_eq!(gpu.published().queue_size, 8);
+    }
+}
+
+#[rstest]
 fn every_example_in_the_docs_is_a_test(#[values("README.md", "docs/microtests.md")] page: &str) {
     let squeezed = |text: &str| text.split_whitespace().collect::<String>();
     let tests = [
         include_str!("documented.rs"),
         include_str!("main.rs"),
+        include_str!("../gin_table.rs"),
+        include_str!("../plugins/shm/setup.rs"),
         include_str!("../../src/proxy/cases/settings.rs"),
     ];
     let tests = squeezed(&tests.concat());

@@ -1,5 +1,7 @@
 //! What our proxy acquires and releases, call by call.
 
+use ginproof_fakes::allocator::StoreFence;
+use ginproof_fakes::gpu::Gpu;
 use ginproof_fakes::hip::ExportDmaBuf;
 use ginproof_fakes::os::FakeOs;
 use ginproof_fakes::rma::RegisterDmaBuf;
@@ -25,7 +27,7 @@ fn a_context_from_create_to_destroy(rig: Rig) {
     hip.runtime() -> Hip 71260540
     os.page_size() -> 4096
     hip.export_dmabuf(dev#0, 4096) -> fd#0
-    rma.register_dmabuf(coll#0, dev#0, 80, fd#0, 0, FORCE_SO NEVER_RESET) -> mr#0
+    rma.register_dmabuf(coll#0, dev#0, 80, fd#0, 4096, FORCE_SO NEVER_RESET) -> mr#0
     os.close(fd#0)
     alloc.device(80) -> dev#1
     alloc.pinned(12288) -> pin#1
@@ -92,6 +94,35 @@ fn gdrcopy_holds_the_counters_and_credits_but_not_the_rings(rig: Rig) {
     alloc.free_device(dev#2)
     alloc.free_device(dev#3)
     ");
+}
+
+/// P9.
+#[rstest]
+fn a_counter_and_a_credit_in_gdrcopy_memory_are_each_stored_between_fences(rig: Rig) {
+    rig.allocator().set_gdrcopy(true);
+    let mut ctx = rig.context(Config::default().counters(1));
+    let gpu = Gpu::attach(&rig, ctx.device_handle().contexts, 3, 0);
+    let (seen, at_fences) = std::sync::mpsc::channel();
+    let _fences = rig.on::<StoreFence>().with(move |call, next| {
+        seen.send((gpu.counter(0), gpu.consumed(PEER))).unwrap();
+        next(call)
+    });
+    ctx.issue(PEER, [put(8).counter(0)]);
+    ctx.settle().unwrap();
+    assert_eq!(
+        at_fences.try_iter().collect::<Vec<_>>(),
+        [(0, 0), (1, 0), (1, 0), (1, 1)]
+    );
+}
+
+/// P9.
+#[rstest]
+fn pinned_memory_is_spared_the_fences(rig: Rig) {
+    let _never = rig.on::<StoreFence>().never();
+    let mut ctx = rig.context(Config::default().counters(1));
+    ctx.issue(PEER, [put(8).counter(0)]);
+    ctx.settle().unwrap();
+    assert_eq!((ctx.gpu().counter(0), ctx.gpu().consumed(PEER)), (1, 1));
 }
 
 /// P3.

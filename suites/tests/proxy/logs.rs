@@ -1,4 +1,4 @@
-//! Every warning and INFO line of our proxy.
+//! Every warning and INFO line of our proxy, but for those of its settings.
 
 use ginproof_fakes::allocator::{FreeHeap, FreePinned};
 use ginproof_fakes::hip::ExportDmaBuf;
@@ -34,46 +34,6 @@ fn the_lack_of_gdrcopy_is_mentioned_once(rig: Rig) {
     assert_snapshot!(rig.take_logs(), @r"
     INFO no GDRCopy: counters and consumed indices are in pinned host memory
     ");
-}
-
-/// P6, P7.
-#[rstest]
-fn a_queue_size_that_is_not_obeyed_gets_its_reason(#[from(quiet)] rig: Rig) {
-    for size in [
-        "-1",
-        "-2",
-        "0",
-        "32",
-        "64",
-        "24",
-        "",
-        "abc",
-        " ",
-        "8\0",
-        "9223372036854775808",
-    ] {
-        rig.set_param("NCCL_GIN_PROXY_QUEUE_SIZE", size);
-        assert_eq!(
-            rig.context(Config::default()).gpu().published().queue_size,
-            32
-        );
-    }
-    assert_snapshot!(rig.take_logs(), @r#"
-    INFO NCCL_GIN_PROXY_QUEUE_SIZE is set to -1
-    INFO NCCL_GIN_PROXY_QUEUE_SIZE is set to -2
-    INFO NCCL_GIN_PROXY_QUEUE_SIZE -2 is not positive; using 32
-    INFO NCCL_GIN_PROXY_QUEUE_SIZE is set to 0
-    INFO NCCL_GIN_PROXY_QUEUE_SIZE 0 is not positive; using 32
-    INFO NCCL_GIN_PROXY_QUEUE_SIZE is set to 32
-    INFO NCCL_GIN_PROXY_QUEUE_SIZE is set to 64
-    INFO NCCL_GIN_PROXY_QUEUE_SIZE 64 is above the plugin's 32 requests; using 32
-    INFO NCCL_GIN_PROXY_QUEUE_SIZE is set to 24
-    INFO NCCL_GIN_PROXY_QUEUE_SIZE 24 is not a power of two; using 32
-    WARN NCCL_GIN_PROXY_QUEUE_SIZE="abc" is not a 64-bit integer; using -1
-    WARN NCCL_GIN_PROXY_QUEUE_SIZE=" " is not a 64-bit integer; using -1
-    WARN NCCL_GIN_PROXY_QUEUE_SIZE="8\0" is not a 64-bit integer; using -1
-    WARN NCCL_GIN_PROXY_QUEUE_SIZE="9223372036854775808" is not a 64-bit integer; using -1
-    "#);
 }
 
 /// P3.

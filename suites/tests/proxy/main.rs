@@ -5,6 +5,7 @@
 mod cases;
 
 mod allocations;
+mod dmabuf;
 mod documented;
 mod failures;
 mod journals;

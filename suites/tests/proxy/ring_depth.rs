@@ -31,17 +31,16 @@ fn a_deep_ring_gives_the_plugin_no_more_than_its_queue(rig: Rig) {
 }
 
 #[rstest]
-#[case(-1, 32, false)]
-#[case(32, 32, false)]
-#[case(256, 256, false)]
-#[case(16, 32, true)]
-#[case(48, 32, true)]
-#[case(-64, 32, true)]
+#[case(-1, 32)]
+#[case(32, 32)]
+#[case(256, 256)]
+#[case(16, 32)]
+#[case(48, 32)]
+#[case(-64, 32)]
 fn only_a_power_of_two_from_the_queue_size_up_is_obeyed(
     rig: Rig,
     #[case] asked: i64,
     #[case] slots: u32,
-    #[case] warned: bool,
 ) {
     rig.nic().configure(|nic| nic.max_recvs = 1);
     rig.set_param(RING_SLOTS, asked);
@@ -49,6 +48,4 @@ fn only_a_power_of_two_from_the_queue_size_up_is_obeyed(
         rig.context(rig.config()).gpu().published().queue_size,
         slots
     );
-    let warning = format!("{RING_SLOTS} {asked} is not a power of two from 32 up");
-    assert_eq!(rig.take_logs().to_string().contains(&warning), warned);
 }

@@ -1,12 +1,18 @@
 //! What the test binaries of the memory units share.
+//!
+//! Each compiles its suite twice, as `rocm_7_11` and as `rocm_7_12`, because a retain takes
+//! a reference only from HIP 7.12. The rigs that are made here play that module's version.
 
 #![allow(dead_code, unused_imports, reason = "each binary uses a part")]
 
 use std::fmt::Debug;
+use std::sync::Arc;
 
 pub use ginproof_fakes::hip as calls;
 use ginproof_fakes::{Calls, SweepReport};
+use ginproof_memory::Seams;
 pub use ginproof_memory::{Allocators, Error};
+use ginproof_seams::exit::MockExit;
 use ginproof_seams::hip::{AllocationProperties, Grant, Handle};
 pub use ginproof_seams::hip::{HandleType, Location};
 pub use ginproof_suites::memory::prelude::*;
@@ -19,15 +25,60 @@ pub const BROKEN: HipError = HipError::UNKNOWN;
 
 pub const ROCM_6_4: u32 = 60_443_482;
 pub const ROCM_7_0: u32 = 70_051_831;
+pub const ROCM_7_11: u32 = 71_100_000;
 pub const ROCM_7_12: u32 = 71_260_540;
+
+fn version() -> u32 {
+    match module_path!().split("::").nth(1) {
+        Some("rocm_7_11") => ROCM_7_11,
+        Some("rocm_7_12") => ROCM_7_12,
+        other => panic!("the module {other:?} names no runtime"),
+    }
+}
 
 #[rstest::fixture]
 pub fn rig() -> Rig {
-    Rig::new()
+    let rig = Rig::new();
+    set_version(&rig, version());
+    rig
+}
+
+pub fn sweep<T, E>(scenario: impl Fn(&Rig) -> Result<T, E>) -> SweepReport {
+    ginproof_fakes::sweep(|rig| {
+        set_version(rig, version());
+        scenario(rig)
+    })
+}
+
+/// What is expected before HIP 7.12, and from it.
+pub fn by_version<T>(before: T, from: T) -> T {
+    if version() < ROCM_7_12 { before } else { from }
+}
+
+/// For a test of what came with 7.12: host VMM, or the release of a retained handle.
+pub fn needs_7_12(rig: &Rig) {
+    set_version(rig, ROCM_7_12);
 }
 
 pub fn set_version(rig: &Rig, version: u32) {
     rig.hip().configure(|runtime| runtime.version = version);
+}
+
+/// The allocators of a process whose exit handlers have begun. They must ask about that.
+pub fn ending(rig: &Rig) -> Allocators {
+    let mut exit = MockExit::new();
+    exit.expect_has_begun().times(1..).return_const(true);
+    let exit = Arc::new(exit);
+    Allocators::start(Seams {
+        exit,
+        ..rig.memory_seams()
+    })
+}
+
+pub fn expect_leaks(rig: &Rig, names: &[&str]) {
+    names
+        .iter()
+        .for_each(|name| rig.expect(Finding::leak(*name)));
 }
 
 /// NCCL's code for a result.
@@ -112,4 +163,11 @@ pub fn absorbed(report: SweepReport) -> Vec<String> {
     names.sort_unstable();
     names.dedup();
     names.into_iter().map(str::to_owned).collect()
+}
+
+/// `others`, and the release that follows a retain where there is one, as [`absorbed`] sorts them.
+pub fn and_a_retains_release(others: &[&'static str]) -> Vec<&'static str> {
+    let mut names = [others, by_version(&[], &["hip.mem_release"])].concat();
+    names.sort_unstable();
+    names
 }

@@ -9,11 +9,12 @@ use ginproof_fakes::verbs::FakeIbv;
 use ginproof_plugins::Verbs;
 use ginproof_proxy::Proxy;
 use ginproof_seams::gin::Config;
+use ginproof_seams::rma::Abort;
 use ginproof_seams::rma::MrFlags;
 use ginproof_seams::verbs::Ibv;
 use rstest::rstest;
 
-use crate::cluster::{PATIENCE, abort_flag, together};
+use crate::cluster::{PATIENCE, together};
 use crate::rig;
 
 const PUTS: usize = 256;
@@ -32,10 +33,10 @@ fn burst<I: Ibv + 'static>(rig: &Rig, ibv: Arc<I>, poll_batch: usize) {
     let proxy = Proxy::start(Arc::new(verbs), rig.host());
     let listeners = [0, 0].map(|device| proxy.listen(device).unwrap());
     let addresses = listeners.each_ref().map(|listener| listener.address());
-    let (abort, config) = (abort_flag(), Config::default().counters(1));
-    let mut ranks = together(rig, 2, abort, |rank| {
+    let (abort, config) = (Abort::default(), Config::default().counters(1));
+    let mut ranks = together(rig, 2, &abort, |rank| {
         let comm = listeners[rank]
-            .connect(&addresses, rank as u32, Some(abort))
+            .connect(&addresses, rank as u32, Some(abort.clone()))
             .unwrap();
         let window = comm
             .register(buffers[rank].region(), MrFlags::default())

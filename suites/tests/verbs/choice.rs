@@ -1,7 +1,7 @@
 //! The choice of ports, GIDs and the interface. No socket is opened here.
 
 use ginproof_fakes::Rig;
-use ginproof_fakes::verbs::{Card, Devices, FakeIbv, Open, QueryGids, RegDmaBufMr};
+use ginproof_fakes::verbs::{Card, Devices, FakeIbv, ForkInit, Open, QueryGids, RegDmaBufMr};
 use ginproof_plugins::Verbs;
 use ginproof_seams::rma::{DEVICE_TYPE_GIN_PROXY, OptionalCalls, Rma};
 use ginproof_seams::verbs::{Errno, Gid, Interface};
@@ -119,6 +119,8 @@ fn ports_are_chosen_as_nccl_chooses_them(rig: Rig, #[case] list: &str, #[case] c
 #[case::routable_ipv4("NCCL_IB_GID_INDEX", "-1", "GID 3 (192.0.2.1)")]
 #[case::ipv4("NCCL_IB_ADDR_FAMILY", "AF_INET", "GID 3 (192.0.2.1)")]
 #[case::ipv6("NCCL_IB_ADDR_FAMILY", "AF_INET6", "GID 9 (2001:db8::1)")]
+#[case::version_1("NCCL_IB_ROCE_VERSION_NUM", "1", "GID 2 (192.0.2.1)")]
+#[case::version_2("NCCL_IB_ROCE_VERSION_NUM", "2", "GID 3 (192.0.2.1)")]
 #[case::named("NCCL_IB_GID_INDEX", "0", "GID 0 (fe80::1)")]
 #[case::named_past_a_gap("NCCL_IB_GID_INDEX", "9", "GID 9 (2001:db8::1)")]
 #[case::missing(
@@ -141,6 +143,90 @@ fn the_gid_is_the_one_that_reaches_furthest_unless_one_is_named(
     rig.set_param(name, value);
     let (_, _, detail) = survey(&rig).unwrap().remove(0);
     assert!(detail.ends_with(chosen), "{detail}");
+}
+
+/// Gives the first port two more networks of each family, and says which GID it then uses.
+fn gid_among_many(rig: &Rig) -> String {
+    let addresses = [
+        "::ffff:198.51.100.7",
+        "::ffff:203.0.113.7",
+        "2001:db8:1::7",
+        "2001:db8:2::7",
+    ];
+    let gids = (4..12).map(|index: u8| Gid {
+        index,
+        address: addresses[usize::from(index / 2 - 2)].parse().unwrap(),
+        roce_v2: index % 2 == 1,
+    });
+    configure(rig, |machine| machine.cards[0].ports[0].gids.extend(gids));
+    let (_, _, detail) = survey(rig).unwrap().remove(0);
+    detail.split_once("GID ").unwrap().1.to_owned()
+}
+
+#[rstest]
+#[case::blank(" ", ("", ""), "3 (192.0.2.1)")]
+#[case::ipv4("203.0.113.0/24", ("", ""), "7 (203.0.113.7)")]
+#[case::as_typed(" 198.51.100.200/24\r\n", ("", ""), "5 (198.51.100.7)")]
+#[case::one_address("198.51.100.7/32", ("", ""), "5 (198.51.100.7)")]
+#[case::all("0.0.0.0/0", ("", ""), "3 (192.0.2.1)")]
+#[case::none_inside("198.51.100.128/25", ("", ""), "0 (fe80::1)")]
+#[case::ipv6("2001:db8:2::/48", ("NCCL_IB_ADDR_FAMILY", "AF_INET6"), "11 (2001:db8:2::7)")]
+#[case::version_1("203.0.113.0/24", ("NCCL_IB_ROCE_VERSION_NUM", "1"), "6 (203.0.113.7)")]
+#[case::named("203.0.113.0/24", ("NCCL_IB_GID_INDEX", "4"), "4 (198.51.100.7)")]
+fn the_address_range_narrows_the_gids(
+    rig: Rig,
+    #[case] range: &str,
+    #[case] other: (&str, &str),
+    #[case] chosen: &str,
+) {
+    rig.set_param("NCCL_IB_ADDR_RANGE", range);
+    rig.set_param(other.0, other.1);
+    assert_eq!(gid_among_many(&rig), chosen);
+    assert_eq!(warnings(&rig), [""; 0]);
+}
+
+#[rstest]
+fn a_range_that_nccl_ignores_is_ignored_with_a_warning(
+    rig: Rig,
+    #[values("203.0.113.7", "203.0.113.0/33", "203.0/16", "2001:db8:2::/48")] range: &str,
+) {
+    rig.set_param("NCCL_IB_ADDR_RANGE", range);
+    assert_eq!(gid_among_many(&rig), "3 (192.0.2.1)");
+    let why = "is not an ADDRESS/BITS of the family that NCCL_IB_ADDR_FAMILY names; ignored";
+    assert_eq!(
+        warnings(&rig),
+        [format!("NCCL_IB_ADDR_RANGE={range:?} {why}")]
+    );
+}
+
+#[rstest]
+fn the_address_range_is_only_for_roce(rig: Rig) {
+    cards(&rig, [Card::infiniband("mlx5_0", 1)]);
+    let unset = gid_among_many(&rig);
+    rig.set_param("NCCL_IB_ADDR_RANGE", "203.0.113.0/24");
+    assert_eq!(gid_among_many(&rig), unset);
+}
+
+#[rstest]
+fn a_plugin_that_is_disabled_calls_no_verb_and_warns_of_nothing(
+    rig: Rig,
+    #[values(1, -1)] set: i32,
+) {
+    rig.set_param("NCCL_IB_DISABLE", set);
+    rig.set_param("NCCL_IB_TIMEOUT", 99);
+    assert_eq!(start(&rig).err(), Some(Status::Internal));
+    let logs =
+        format!("INFO NCCL_IB_DISABLE is set to {set}\nINFO RMA/Verbs: NCCL_IB_DISABLE is set\n");
+    assert_eq!(rig.take_logs().to_string(), logs);
+    assert_eq!(survey(&rig), Err("NCCL_IB_DISABLE is set".into()));
+    assert_eq!(rig.journal().only(&["ibv."]).names(), [""; 0]);
+}
+
+#[rstest]
+fn forks_are_prepared_for_first_and_a_refusal_is_no_failure(rig: Rig) {
+    let _too_late = rig.on::<ForkInit>().fail(Errno::INVALID);
+    assert_eq!(start(&rig).unwrap().devices(), Ok(1));
+    assert_eq!(rig.journal().only(&["ibv."]).names()[0], "ibv.fork_init");
 }
 
 #[rstest]
@@ -213,6 +299,8 @@ fn no_other_interface_stands_in_for_one_that_is_named(rig: Rig) {
 #[case("NCCL_IB_RETRY_CNT", "8", "from 0 to 7")]
 #[case("NCCL_IB_SL", "16", "from 0 to 15")]
 #[case("NCCL_IB_TC", "256", "from 0 to 255")]
+#[case("NCCL_GIN_IB_TC", "256", "from 0 to 255")]
+#[case("NCCL_IB_ROCE_VERSION_NUM", "3", "1 or 2")]
 #[case("NCCL_IB_PKEY", "-2", "from 0 to 255")]
 #[case("NCCL_IB_GID_INDEX", "256", "from 0 to 255")]
 #[case("NCCL_IB_HCA", "mlx5:one", "a list of NAME[:PORT]")]

@@ -3,7 +3,6 @@
 use std::panic::resume_unwind;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Release};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 use std::{fs, thread};
@@ -39,17 +38,11 @@ pub fn warnings(rig: &Rig) -> Vec<String> {
     warnings
 }
 
-pub fn abort_flag() -> &'static AtomicU32 {
-    static FLAGS: [AtomicU32; 4096] = [const { AtomicU32::new(0) }; _];
-    static USED: AtomicU32 = AtomicU32::new(0);
-    &FLAGS[USED.fetch_add(1, Release) as usize]
-}
-
 /// Runs `body` for all ranks at once. If they deadlock, it raises `abort` and fails.
 pub fn together<T: Send>(
     rig: &Rig,
     ranks: usize,
-    abort: &AtomicU32,
+    abort: &Abort,
     body: impl Fn(usize) -> T + Sync,
 ) -> Vec<T> {
     thread::scope(|scope| {
@@ -76,7 +69,7 @@ pub fn together<T: Send>(
 
 /// Watches threads until they have hung up on `tasks`. Only time in which all of them
 /// sleep counts, so a deadlock shows in a second, and a busy machine is not taken for one.
-fn deadlocks(tasks: &Receiver<PathBuf>, count: usize, abort: &AtomicU32) -> bool {
+fn deadlocks(tasks: &Receiver<PathBuf>, count: usize, abort: &Abort) -> bool {
     const LOOKS: u32 = 200;
     let awake = |task: &PathBuf| {
         fs::read_to_string(task.join("stat")).is_ok_and(|stat| !stat.contains(") S "))
@@ -85,7 +78,7 @@ fn deadlocks(tasks: &Receiver<PathBuf>, count: usize, abort: &AtomicU32) -> bool
     while tasks.recv_timeout(Duration::from_millis(5)) == Err(RecvTimeoutError::Timeout) {
         idle += u32::from(!threads.iter().any(awake));
         if idle == LOOKS {
-            abort.store(1, Release);
+            abort.raise();
         } else if idle == 2 * LOOKS {
             eprintln!("the ranks waited for each other, and the abort flag did not end that");
             std::process::exit(101);
@@ -102,9 +95,9 @@ pub fn connect_alone(
     addresses: &[Address],
     rank: u32,
 ) -> Result<Coll, Status> {
-    let abort = abort_flag();
-    together(rig, 1, abort, |_| {
-        verbs.connect(listener, addresses, rank, Some(abort))
+    let abort = Abort::default();
+    together(rig, 1, &abort, |_| {
+        verbs.connect(listener, addresses, rank, Some(abort.clone()))
     })[0]
 }
 
@@ -116,7 +109,7 @@ pub fn config(contexts: u32) -> ContextConfig {
 pub struct Cluster<'rig> {
     pub verbs: Verbs<FakeIbv>,
     pub colls: Vec<Coll>,
-    pub abort: &'static AtomicU32,
+    pub abort: Abort,
     rig: &'rig Rig,
 }
 
@@ -130,7 +123,7 @@ impl<'rig> Cluster<'rig> {
         let mut cluster = Self {
             verbs: start(rig).unwrap(),
             colls: vec![Coll(0); ranks],
-            abort: abort_flag(),
+            abort: Abort::default(),
             rig,
         };
         let colls = cluster.connect();
@@ -145,7 +138,12 @@ impl<'rig> Cluster<'rig> {
         let (listeners, addresses): (Vec<_>, Vec<_>) =
             (0..self.colls.len() as u32).map(listen).unzip();
         self.each(|verbs, rank, _| {
-            let coll = verbs.connect(listeners[rank], &addresses, rank as u32, Some(self.abort));
+            let coll = verbs.connect(
+                listeners[rank],
+                &addresses,
+                rank as u32,
+                Some(self.abort.clone()),
+            );
             verbs.close_listener(listeners[rank]).unwrap();
             coll
         })
@@ -153,7 +151,7 @@ impl<'rig> Cluster<'rig> {
 
     pub fn each<T: Send>(&self, body: impl Fn(&Verbs<FakeIbv>, usize, Coll) -> T + Sync) -> Vec<T> {
         let body = |rank| body(&self.verbs, rank, self.colls[rank]);
-        together(self.rig, self.colls.len(), self.abort, body)
+        together(self.rig, self.colls.len(), &self.abort, body)
     }
 
     pub fn create(&self, config: ContextConfig) -> Vec<Result<ContextSet, Status>> {

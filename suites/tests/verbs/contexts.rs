@@ -133,6 +133,24 @@ fn the_traffic_class_means_what_the_network_makes_of_it(
 }
 
 #[rstest]
+#[case("96", "106", 96)]
+#[case("0", "106", 0)]
+#[case("96", "", 96)]
+#[case("-1", "106", 106)]
+#[case("-1", "-1", 8)]
+fn gins_own_traffic_class_comes_before_ibs_and_the_hosts(
+    rig: Rig,
+    #[case] for_gin: &str,
+    #[case] for_all: &str,
+    #[case] expected: u8,
+) {
+    rig.set_param("NCCL_GIN_IB_TC", for_gin);
+    rig.set_param("NCCL_IB_TC", for_all);
+    let route = paths(&rig, 1, with_class(8))[0].route.unwrap();
+    assert_eq!(route.traffic_class, expected);
+}
+
+#[rstest]
 #[case(Card::roce, 256)]
 #[case(Card::infiniband, 16)]
 fn a_traffic_class_past_the_networks_is_refused(

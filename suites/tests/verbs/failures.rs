@@ -120,8 +120,14 @@ fn no_failure_in_a_whole_life_leaks_or_is_swallowed() {
         verbs.close_coll(coll)
     });
     report.assert_clean();
-    // The probe, which is meant to fail, and the end of the survey, which is only logged.
-    let absorbed = ["ibv.reg_dmabuf_mr", "ibv.dealloc_pd", "ibv.close"];
+    // The fork set-up, which is optional; the probe, which is meant to fail; and the end of the
+    // survey, which is only logged.
+    let absorbed = [
+        "ibv.fork_init",
+        "ibv.reg_dmabuf_mr",
+        "ibv.dealloc_pd",
+        "ibv.close",
+    ];
     assert_eq!(report.absorbed(FaultMode::Once), absorbed);
 }
 

@@ -2,12 +2,11 @@
 
 use std::io::{Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
-use std::sync::atomic::Ordering::Release;
 
 use ginproof_fakes::Rig;
 use ginproof_fakes::verbs::Card;
 use ginproof_seams::Status;
-use ginproof_seams::rma::{Address, Coll, CollProperties, Listener, MrFlags, Rma};
+use ginproof_seams::rma::{Abort, Address, Coll, CollProperties, Listener, MrFlags, Rma};
 use rstest::rstest;
 use rustix::net::{AddressFamily, SocketType};
 
@@ -84,11 +83,11 @@ fn a_listener_is_only_on_the_chosen_interface_and_has_a_token_of_its_own(rig: Ri
 
 #[rstest]
 fn callers_without_the_token_are_turned_away_and_hold_nobody_up(rig: Rig) {
-    let (verbs, abort) = (start(&rig).unwrap(), abort_flag());
+    let (verbs, abort) = (start(&rig).unwrap(), Abort::default());
     let [(first, ours), (second, theirs)] = [0, 0].map(|device| verbs.listen(device).unwrap());
     let (token, door) = read(&ours);
     let _silent = call(door, b"");
-    let colls = together(&rig, 2, abort, |rank| {
+    let colls = together(&rig, 2, &abort, |rank| {
         if rank == 1 {
             drop(call(door, b"half a word"));
             be_turned_away(door, &greeting(token ^ (1 << 127), 1));
@@ -99,7 +98,7 @@ fn callers_without_the_token_are_turned_away_and_hold_nobody_up(rig: Rig) {
             [first, second][rank],
             &[ours, theirs],
             rank as u32,
-            Some(abort),
+            Some(abort.clone()),
         )
     });
     assert!(colls.iter().all(Result::is_ok), "{colls:?}");
@@ -111,14 +110,14 @@ fn callers_without_the_token_are_turned_away_and_hold_nobody_up(rig: Rig) {
 
 #[rstest]
 fn a_greeting_may_come_in_pieces_and_is_not_read_past_its_end(rig: Rig) {
-    let (verbs, abort) = (start(&rig).unwrap(), abort_flag());
+    let (verbs, abort) = (start(&rig).unwrap(), Abort::default());
     let [(listener, ours), (_, theirs)] = [0, 0].map(|device| verbs.listen(device).unwrap());
     let (token, door) = read(&ours);
     let words = [greeting(token, 1), vec![0xff; 128]].concat();
     let peer = call(door, &words[..7]);
-    let answers = together(&rig, 2, abort, |rank| match rank {
+    let answers = together(&rig, 2, &abort, |rank| match rank {
         0 => verbs
-            .connect(listener, &[ours, theirs], 0, Some(abort))
+            .connect(listener, &[ours, theirs], 0, Some(abort.clone()))
             .err(),
         _ => {
             be_turned_away(door, &[0; 20]);
@@ -131,15 +130,15 @@ fn a_greeting_may_come_in_pieces_and_is_not_read_past_its_end(rig: Rig) {
 
 #[rstest]
 fn the_abort_flag_ends_the_wait_for_a_rank(rig: Rig) {
-    let (verbs, abort) = (start(&rig).unwrap(), abort_flag());
+    let (verbs, abort) = (start(&rig).unwrap(), Abort::default());
     let [(listener, ours), (_, theirs)] = [0, 0].map(|device| verbs.listen(device).unwrap());
-    let answers = together(&rig, 2, abort, |rank| match rank {
+    let answers = together(&rig, 2, &abort, |rank| match rank {
         0 => verbs
-            .connect(listener, &[ours, theirs], 0, Some(abort))
+            .connect(listener, &[ours, theirs], 0, Some(abort.clone()))
             .err(),
         _ => {
             be_turned_away(read(&ours).1, &[0; 20]);
-            abort.store(1, Release);
+            abort.raise();
             None
         }
     });
@@ -151,11 +150,11 @@ fn the_abort_flag_ends_the_wait_for_a_rank(rig: Rig) {
 fn a_call_that_was_aborted_ends_the_connection_for_every_rank(rig: Rig) {
     let buffers = [0, 1].map(|_| rig.host_buffer("buf", 8));
     let cluster = Cluster::of(&rig, 2);
-    cluster.abort.store(1, Release);
+    cluster.abort.raise();
     let aborted =
         (cluster.verbs).register(cluster.colls[0], buffers[0].region(), MrFlags::default());
     assert_eq!(aborted, Err(Status::Internal));
-    cluster.abort.store(0, Release);
+    cluster.abort.lower();
     // Rank 1 still hears the frame that rank 0 sent, but nothing after it.
     assert_eq!(
         cluster.register(&buffers, MrFlags::default())[0],

@@ -1,8 +1,11 @@
 //! Registration: its ordering, DMA-BUFs, and ranks that differ.
 
-use ginproof_fakes::Rig;
-use ginproof_fakes::os::FakeOs;
+use ginproof_fakes::memory::Buffer;
 use ginproof_fakes::verbs::{RegDmaBufMr, RegMr};
+use ginproof_fakes::{Calls, Finding, Rig};
+use ginproof_seams::DevicePtr;
+use ginproof_seams::hip::{DmaBufMapping, Hip};
+use ginproof_seams::os::Fd;
 use ginproof_seams::rma::{Mr, MrFlags, Place, Rma, Transfer};
 use ginproof_seams::verbs::Errno;
 use ginproof_seams::{PointerType, Region, Status};
@@ -40,38 +43,62 @@ fn ordering_is_relaxed_unless_it_is_forced(
     );
 }
 
+/// Two small buffers, and the DMA-BUF that holds them both.
+fn sharing_a_dmabuf(rig: &Rig) -> ([Buffer; 2], Fd) {
+    let buffers = ["first", "second"].map(|name| rig.device_buffer(name, 8));
+    let start = DevicePtr(buffers[0].region().address());
+    let fd = rig.hip().export_dmabuf(start, 8, DmaBufMapping::Default);
+    (buffers, fd.unwrap())
+}
+
+/// Registers the second buffer at `offset` and puts to it. Gives the calls of the
+/// registration, and which buffers were written.
+fn written_through(rig: &Rig, offset: u64) -> Result<(Calls, [bool; 2]), Status> {
+    let ((buffers, fd), bench) = (sharing_a_dmabuf(rig), Bench::of(rig, 1));
+    let (verbs, coll) = (bench.verbs(), bench.cluster.colls[0]);
+    let (mr, calls) = rig.record(|| {
+        verbs.register_dmabuf(coll, buffers[1].region(), fd, offset, MrFlags::default())
+    });
+    // SAFETY: the test exported it.
+    unsafe { rig.host().os.close(fd) }.unwrap();
+    bench.finish(verbs.put(bench.lane(0), into(&bench, mr?, 8)));
+    Ok((
+        calls,
+        [0, 1].map(|at| buffers[at].read() == initial(0)[..8]),
+    ))
+}
+
 /// R8.
 #[rstest]
 fn a_dmabuf_is_registered_at_its_offset_and_stays_the_callers(rig: Rig) {
-    let (buffer, fd) = (
-        rig.device_buffer("buf", 8),
-        rig.fake::<FakeOs>().open().unwrap(),
-    );
-    let bench = Bench::of(&rig, 1);
-    let (verbs, coll) = (bench.verbs(), bench.cluster.colls[0]);
-    let (mr, calls) =
-        rig.record(|| verbs.register_dmabuf(coll, buffer.region(), fd, 4096, MrFlags::default()));
-    assert_snapshot!(calls, @"ibv.reg_dmabuf_mr(pd#1, buf, 8, fd#0, 4096, Access { remote: true, relaxed_ordering: true }) -> key#2");
-    // SAFETY: the test opened it.
-    unsafe { rig.host().os.close(fd) }.unwrap();
-    bench.finish(verbs.put(bench.lane(0), into(&bench, mr.unwrap(), 8)));
-    assert_eq!(buffer.read(), initial(0)[..8]);
+    let (calls, written) = written_through(&rig, 4096).unwrap();
+    assert_eq!(written, [false, true]);
+    assert_snapshot!(calls, @"ibv.reg_dmabuf_mr(pd#1, second, 8, fd#0, 4096, Access { remote: true, relaxed_ordering: true }) -> key#2");
+}
+
+#[rstest]
+fn the_card_goes_by_the_offset_and_not_by_the_address(rig: Rig) {
+    let complaint = "second was registered at offset 0 of fd#0, where other memory lies";
+    rig.expect(Finding::misuse(complaint));
+    assert_eq!(written_through(&rig, 0).unwrap().1, [true, false]);
+}
+
+#[rstest]
+fn an_offset_must_agree_with_the_address_within_a_page(rig: Rig) {
+    assert_eq!(written_through(&rig, 4104).err(), Some(Status::System));
 }
 
 /// R8.
 #[rstest]
 fn a_refusal_on_one_rank_fails_all_so_that_all_retry_together(rig: Rig) {
-    let (buffer, fd) = (
-        rig.device_buffer("buf", 8),
-        rig.fake::<FakeOs>().open().unwrap(),
-    );
-    let cluster = Cluster::of(&rig, 3);
+    let ((buffers, fd), cluster) = (sharing_a_dmabuf(&rig), Cluster::of(&rig, 3));
     let _refuse =
-        (rig.on::<RegDmaBufMr>().when(|call| call.offset == 1).once()).fail(Errno::INVALID);
+        (rig.on::<RegDmaBufMr>().when(|call| call.offset != 0).once()).fail(Errno::INVALID);
     let register = || {
         cluster.each(|verbs, rank, coll| {
-            (verbs.register_dmabuf(coll, buffer.region(), fd, rank as u64, MrFlags::default()))
-                .err()
+            let which = usize::from(rank == 1);
+            let (region, offset) = (buffers[which].region(), 4096 * which as u64);
+            (verbs.register_dmabuf(coll, region, fd, offset, MrFlags::default())).err()
         })
     };
     let before = rig.ledger().live();

@@ -1,13 +1,11 @@
 //! Deregistering, and the end of the communicator.
 
-use ginproof_fakes::exit::FakeExit;
-use ginproof_fakes::registry::DeregisterLocal;
-
-use crate::job::*;
-use crate::support::*;
+use super::job::*;
+use super::support::*;
 
 #[rstest]
 fn w16_w17_the_calls_of_a_deregistration(rig: Rig) {
+    needs_7_12(&rig);
     let job = Job::active(&rig, apart(2));
     let window = job.windows(&[&[Gpu(1)]])[0];
     let (_, calls) = rig.record(|| job.ranks[0].windows.deregister(window).unwrap());
@@ -29,6 +27,26 @@ fn w16_w17_the_calls_of_a_deregistration(rig: Rig) {
     hip.set_device(1)
     ");
     assert_eq!(job.ranks[0].windows.offsets(), [0; 0]);
+}
+
+#[rstest]
+fn a22_a_window_leaves_the_users_reference_alone(rig: Rig) {
+    let job = Job::local(&rig, one_host(1));
+    let (rank, block) = (
+        &job.ranks[0],
+        rig.vmm_allocators().vmm(1, HandleType::PosixFd, None),
+    );
+    let (block, handles) = (block.unwrap(), || {
+        rig.ledger()
+            .live()
+            .into_iter()
+            .filter(|it| it == "mem#0")
+            .count()
+    });
+    let window = rank.register(block.address(), 1, Flags::default()).unwrap();
+    assert_eq!(handles(), by_version(1, 2));
+    rank.windows.deregister(window).unwrap();
+    assert_eq!(handles(), 1);
 }
 
 #[rstest]
@@ -81,15 +99,16 @@ fn w17_null_succeeds_and_an_unknown_window_is_refused(rig: Rig) {
 
 #[rstest]
 fn w17_the_resources_of_a_device_communicator_end_like_any_window(rig: Rig) {
-    let job = Job::active(&rig, one_host(1));
-    let (rank, resources) = (
-        &job.ranks[0],
-        job.ranks[0].create_device_comm(8, true).unwrap(),
-    );
-    let (used, _not_in_the_cache) = (
-        rig.hip().used_memory(0),
-        rig.on::<DeregisterLocal>().never(),
-    );
+    let mut registry = MockRegistry::new();
+    registry.expect_bind().once().return_const(Ok(()));
+    registry.expect_unbind().once().return_const(Ok(()));
+    // They are not in the cache.
+    registry.expect_register().never();
+    registry.expect_deregister().never();
+    let job = Job::mocking(&rig, registry);
+    let rank = &job.ranks[0];
+    let resources = rank.create_device_comm(8, true).unwrap();
+    let used = rig.hip().used_memory(0);
     rank.windows.deregister(resources).unwrap();
     assert_eq!(
         (rig.hip().used_memory(0), rank.windows.offsets()),
@@ -99,6 +118,7 @@ fn w17_the_resources_of_a_device_communicator_end_like_any_window(rig: Rig) {
 
 #[rstest]
 fn w18_closing_destroys_the_windows_that_are_left_and_then_the_flat_range(rig: Rig) {
+    needs_7_12(&rig);
     let mut job = Job::active(&rig, one_host(1));
     let made = [0; 2].map(|_| job.windows(&[&[Gpu(1)]])[0]);
     let Rank {
@@ -158,12 +178,11 @@ fn w18_a4_the_flat_range_stays_where_freeing_it_hangs(
 
 #[rstest]
 fn a3_closing_calls_no_runtime_once_the_process_is_ending(rig: Rig) {
-    let mut job = Job::local(&rig, one_host(1));
-    assert_eq!(
-        job.attempt(&[&[Gpu((1 << 20) + 1)]]),
-        [Err(Status::Internal)]
-    );
-    rig.expect(Finding::leak("va#1"));
-    rig.fake::<FakeExit>().set_begun(true);
-    assert!(rig.record(|| job.ranks.clear()).1.names().is_empty());
+    rig.set_param("NCCL_CUMEM_ENABLE", 1);
+    let windows = Windows::start(&rig.alone(&ending(&rig)), Options::default()).unwrap();
+    // Too large for the flat range, which is reserved all the same.
+    let refused = windows.create_device_comm(((1 << 20) + 1) * PAGE, false);
+    assert_eq!(status(refused), Err(Status::Internal));
+    expect_leaks(&rig, &["va#0", "mem#0"]);
+    assert!(rig.record(|| drop(windows)).1.names().is_empty());
 }

@@ -11,10 +11,11 @@ pub use ginproof_memory::Peer;
 pub use ginproof_memory::windows::{Backend, Flags, Info, Options, Window, Windows};
 use ginproof_proxy::Proxy;
 use ginproof_seams::hip::Vendor;
+pub use ginproof_seams::registry::{LocalRegistration, MockRegistry};
 use ginproof_seams::{PointerType, Region};
 use parking_lot::Mutex;
 
-use crate::support::*;
+use super::support::*;
 
 /// The fake's recommended granularity, and so the distance between small windows.
 pub const STEP: u64 = 2 << 20;
@@ -79,6 +80,16 @@ impl<'rig> Job<'rig> {
     /// With no network.
     pub fn local(rig: &'rig Rig, peers: Vec<Peer>) -> Self {
         Self::with(rig, peers, |_, _| ())
+    }
+
+    /// One rank with GIN active, whose registry is a mock.
+    pub fn mocking(rig: &'rig Rig, registry: MockRegistry) -> Self {
+        let registry = Arc::new(registry);
+        let job = Self::with(rig, one_host(1), |options, backend| {
+            (options.registry, options.gin) = (registry.clone(), Some(backend));
+        });
+        job.ranks[0].create_device_comm(0, true).unwrap();
+        job
     }
 
     /// With GIN on two connections, not yet active, and RMA on two more.

@@ -4,8 +4,8 @@ use ginproof_fakes::bootstrap::Ranks;
 use ginproof_memory::Communicator;
 use ginproof_memory::windows::SingleProcess;
 
-use crate::job::*;
-use crate::support::*;
+use super::job::*;
+use super::support::*;
 
 const GIB: usize = 1 << 30;
 
@@ -156,7 +156,7 @@ fn w20_the_single_process_flag_decides_three_things(
 #[test]
 fn w20_the_flag_changes_no_call_of_a_registration() {
     let journal = |flag: u8| {
-        let rig = Rig::new();
+        let rig = rig();
         rig.set_param("NCCL_SINGLE_PROC_MEM_REG_ENABLE", flag);
         let job = Job::active(&rig, vec![Peer::new(0, 0, 0), Peer::new(0, 0, 1)]);
         rig.record(|| job.windows(&[&[Gpu(1)]])).1.names()

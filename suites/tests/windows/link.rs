@@ -6,8 +6,8 @@ use ginproof_fakes::Hook;
 use ginproof_fakes::rma::Connect;
 use parking_lot::Mutex;
 
-use crate::job::*;
-use crate::support::*;
+use super::job::*;
+use super::support::*;
 
 type Found = Arc<Mutex<Vec<Option<DevicePtr>>>>;
 
@@ -133,6 +133,7 @@ fn w5_the_memory_is_still_linked_while_a_failure_is_undone(rig: Rig) {
 
 #[rstest]
 fn w6_gin_is_connected_once_and_then_registers_every_memory_newest_first(rig: Rig) {
+    needs_7_12(&rig);
     let job = Job::with(&rig, one_host(1), |options, backend| {
         options.gin = Some(backend)
     });

@@ -1,7 +1,7 @@
 //! How kernels and the host find a window.
 
-use crate::job::*;
-use crate::support::*;
+use super::job::*;
+use super::support::*;
 
 #[rstest]
 fn a_descriptor_says_where_the_window_is_for_the_team_and_the_network(rig: Rig) {

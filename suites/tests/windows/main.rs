@@ -1,14 +1,8 @@
 //! Symmetric windows, registered through the real proxy on the real allocators.
 
-#[path = "../support/mod.rs"]
-mod support;
+#![allow(clippy::duplicate_mod, reason = "the suite runs on two runtimes")]
 
-mod deregister;
-mod job;
-mod layout;
-mod link;
-mod listing;
-mod register;
-mod rollback;
-mod segments;
-mod sweeps;
+#[path = "suite.rs"]
+mod rocm_7_11;
+#[path = "suite.rs"]
+mod rocm_7_12;

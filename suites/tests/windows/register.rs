@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use ginproof_fakes::bootstrap::FetchFd;
 use ginproof_fakes::group::{FakeGroup, Open};
-use ginproof_fakes::registry::{Bind, PrepareKernels};
+use ginproof_fakes::registry::Bind;
 use ginproof_fakes::rma::RegisterDmaBuf;
 use ginproof_proxy::Proxy;
 use ginproof_seams::gin::Config;
 use ginproof_seams::group::Group;
 
-use crate::job::*;
-use crate::support::*;
+use super::job::*;
+use super::support::*;
 
 #[rstest]
 fn the_stages_of_a_registration(rig: Rig) {
@@ -158,6 +158,7 @@ fn w1_a_window_starts_a_multiple_of_4096_into_its_memory(rig: Rig) {
 
 #[rstest]
 fn w1_host_segments_can_be_forbidden(rig: Rig) {
+    needs_7_12(&rig);
     rig.set_param("NCCL_ELASTIC_BUFFER_REGISTER", 0);
     let job = Job::local(&rig, one_host(1));
     assert_eq!(
@@ -203,33 +204,33 @@ fn w2_the_network_knows_memory_by_its_base_or_else_by_our_slice(rig: Rig) {
 
 #[rstest]
 fn the_first_symmetric_window_sets_up_the_kernels(rig: Rig) {
-    let job = Job::local(&rig, one_host(1));
-    let _first_try = rig.on::<PrepareKernels>().once().fail(Status::System);
-    let prepares = [false, true, true, true].map(|symmetric_collectives| {
-        let (start, flags) = (
-            job.buffer(0, &[Gpu(1)]),
-            Flags {
-                symmetric_collectives,
-                ..Flags::default()
-            },
-        );
-        let (window, calls) = rig.record(|| job.ranks[0].register(start, 8, flags));
-        assert!(
-            window
-                .iter()
-                .all(|&window| job.ranks[0].info(window).flags == flags)
-        );
-        (status(window), calls.of::<PrepareKernels>().len())
+    let mut registry = MockRegistry::new();
+    registry
+        .expect_prepare_kernels()
+        .once()
+        .return_const(Err(Status::System));
+    registry
+        .expect_prepare_kernels()
+        .once()
+        .return_const(Ok(()));
+    registry
+        .expect_register()
+        .return_const(Ok(LocalRegistration(0)));
+    registry.expect_deregister().return_const(Ok(()));
+    registry.expect_bind().return_const(Ok(()));
+    registry.expect_unbind().return_const(Ok(()));
+    let job = Job::mocking(&rig, registry);
+    let kept = [false, true, true, true].map(|symmetric_collectives| {
+        let flags = Flags {
+            symmetric_collectives,
+            ..Flags::default()
+        };
+        let window = job.ranks[0].register(job.buffer(0, &[Gpu(1)]), 8, flags);
+        window
+            .map(|window| job.ranks[0].info(window).flags == flags)
+            .map_err(Error::status)
     });
-    assert_eq!(
-        prepares,
-        [
-            (Ok(()), 0),
-            (Err(Status::System), 1),
-            (Ok(()), 1),
-            (Ok(()), 0)
-        ]
-    );
+    assert_eq!(kept, [Ok(true), Err(Status::System), Ok(true), Ok(true)]);
 }
 
 #[rstest]

@@ -3,11 +3,12 @@
 use ginproof_fakes::Calls;
 use ginproof_fakes::bootstrap::Barrier;
 use ginproof_fakes::heap::Allocate;
-use ginproof_fakes::registry::{Bind, DeregisterLocal, Unbind};
+use ginproof_fakes::registry::DeregisterLocal;
 use ginproof_fakes::rma::CloseColl;
+use mockall::predicate::eq;
 
-use crate::job::*;
-use crate::support::*;
+use super::job::*;
+use super::support::*;
 
 fn undoing(calls: Calls) -> Calls {
     calls.only(&[
@@ -27,9 +28,10 @@ fn w12_an_early_failure_unmaps_nothing(rig: Rig) {
     let _no_record = rig.on::<Allocate>().fail(Status::System);
     let (results, calls) = rig.record(|| job.register(&buffers));
     assert_eq!(status(results[0]), Err(Status::System));
+    let releases = ["hip.mem_release"].repeat(by_version(0, 2));
     assert_eq!(
         undoing(calls).names(),
-        ["hip.mem_release", "hip.mem_release", "registry.deregister"]
+        [releases, vec!["registry.deregister"]].concat()
     );
 }
 
@@ -52,14 +54,25 @@ fn w12_a_failed_team_barrier_unmaps_every_slice_and_frees_the_largest_size(rig: 
 
 #[rstest]
 fn w12_a_failed_bind_is_not_unbound(rig: Rig) {
-    let job = Job::active(&rig, one_host(1));
-    let _refused = rig.on::<Bind>().fail(Status::Hip);
-    let _unused = (rig.on::<Unbind>().never(), rig.on::<Register>().never());
+    let mut registry = MockRegistry::new();
+    registry
+        .expect_register()
+        .once()
+        .return_const(Ok(LocalRegistration(7)));
+    registry.expect_bind().once().return_const(Err(Status::Hip));
+    registry.expect_unbind().never();
+    registry
+        .expect_deregister()
+        .once()
+        .with(eq(LocalRegistration(7)))
+        .return_const(Ok(()));
+    let (job, _no_network) = (Job::mocking(&rig, registry), rig.on::<Register>().never());
     assert_eq!(job.attempt(&[&[Gpu(1)]]), [Err(Status::Hip)]);
 }
 
 #[rstest]
 fn w12_w13_a_half_registered_segment_gives_back_the_slots_that_it_filled(rig: Rig) {
+    needs_7_12(&rig);
     let job = Job::active(&rig, one_host(1));
     let buffers = job.buffers(&[&[Gpu(1), Host(1), Gpu(1)]]);
     let _second_of_second = rig.on::<Register>().nth(4).fail(Status::Timeout);
@@ -121,6 +134,7 @@ fn w12_w14_when_rma_fails_after_gin_both_are_undone_and_the_connection_stays(
 
 #[rstest]
 fn w12_w15_a_failed_last_barrier_undoes_everything_once(rig: Rig) {
+    needs_7_12(&rig);
     let job = Job::active(&rig, one_host(1));
     let (rank, buffers) = (&job.ranks[0], job.buffers(&[&[Gpu(1)]]));
     let _down = rig.on::<Barrier>().nth(2).fail(Status::Timeout);
@@ -165,6 +179,7 @@ fn w15_neither_misalignment_nor_a_missing_stream_leaks(rig: Rig) {
 
 #[rstest]
 fn w15_a_failed_activation_leaves_gin_inactive_and_the_descriptors_as_they_were(rig: Rig) {
+    needs_7_12(&rig);
     let job = Job::networked(&rig, one_host(1));
     let (rank, windows) = (
         &job.ranks[0],

@@ -6,15 +6,15 @@ use ginproof_seams::PointerType;
 use ginproof_seams::hip::Vendor;
 use ginproof_seams::rma::Mr;
 
-use crate::job::*;
-use crate::support::*;
+use super::job::*;
+use super::support::*;
 
 const USAGE: Result<(), Status> = Err(Status::InvalidUsage);
 
 #[rstest]
 fn a_team_maps_each_others_segments_however_many(rig: Rig) {
     let job = Job::local(&rig, one_host(2));
-    let buffers = job.buffers(&[&[Gpu(4)], &[Gpu(1), Host(2), Gpu(1)]]);
+    let buffers = job.buffers(&[&[Gpu(4)], &[Gpu(1), by_version(Gpu(2), Host(2)), Gpu(1)]]);
     let windows = job.register(&buffers);
     let contents = [0, 1].map(|rank| {
         (0..4 * PAGE)
@@ -41,6 +41,7 @@ fn our_own_host_segment_can_stand_in_for_a_peers(
     #[case] theirs: Pages,
     #[case] imports: usize,
 ) {
+    needs_7_12(&rig);
     rig.set_param("NCCL_SYM_REUSE_SYSMEM_HANDLES", reuse);
     Job::local(&rig, one_host(2)).windows(&[&[Host(1), Gpu(1)], &[theirs, Gpu(1)]]);
     let owners = rig.journal().of::<FetchFd>();
@@ -61,6 +62,7 @@ fn w7_device_memory_is_one_registration_and_must_be_one_segment(rig: Rig) {
 
 #[rstest]
 fn w8_unequal_counts_are_refused_before_sizes_are_exchanged(rig: Rig) {
+    needs_7_12(&rig);
     let job = Job::active(&rig, one_host(2));
     let _no_sizes = rig
         .on::<AllGather>()
@@ -71,6 +73,7 @@ fn w8_unequal_counts_are_refused_before_sizes_are_exchanged(rig: Rig) {
 
 #[rstest]
 fn w8_a_host_segment_on_any_rank_needs_equal_sizes_on_all(rig: Rig) {
+    needs_7_12(&rig);
     let job = Job::active(&rig, apart(3));
     let (mixed, same): (&[_], &[_]) = (&[Gpu(1), Host(2)], &[Gpu(1), Gpu(2)]);
     assert_eq!(job.attempt(&[mixed, same, &[Gpu(2), Gpu(1)]]), [USAGE; 3]);
@@ -79,6 +82,7 @@ fn w8_a_host_segment_on_any_rank_needs_equal_sizes_on_all(rig: Rig) {
 
 #[rstest]
 fn w9_w11_segments_register_in_order_on_each_connection_in_order(rig: Rig) {
+    needs_7_12(&rig);
     let job = Job::active(&rig, one_host(1));
     let (_, calls) = rig.record(|| job.windows(&[&[Gpu(1), Host(2), Gpu(3)]]));
     assert_snapshot!(calls.only(&["rma."]), @"
@@ -99,6 +103,7 @@ fn w9_only_cuda_passes_a_host_segment_as_host_memory(
     #[case] vendor: Vendor,
     #[case] second: PointerType,
 ) {
+    needs_7_12(&rig);
     rig.hip().configure(|runtime| runtime.vendor = vendor);
     Job::active(&rig, one_host(1)).windows(&[&[Gpu(1), Host(1)]]);
     let types = rig
@@ -136,6 +141,7 @@ fn w10_host_segments_need_dmabuf(
     #[case] offered: bool,
     #[case] result: Result<(), Status>,
 ) {
+    needs_7_12(&rig);
     rig.set_param("NCCL_DMABUF_ENABLE", enabled);
     let job = Job::with(&rig, one_host(1), |options, mut backend| {
         backend.dmabuf = offered;

@@ -2,8 +2,8 @@
 
 use ginproof_fakes::SweepReport;
 
-use crate::job::*;
-use crate::support::*;
+use super::job::*;
+use super::support::*;
 
 /// What W14 says must be as before. Connections, and what the shadow pool has from the
 /// runtime, may stay.
@@ -86,7 +86,10 @@ fn register(rank: &Rank, (start, bytes): (DevicePtr, usize)) -> Result<Window, E
 #[test]
 fn registering_several_segments_with_gin() {
     let report = swept(
-        |rig| Job::active(rig, one_host(1)),
+        |rig| {
+            needs_7_12(rig);
+            Job::active(rig, one_host(1))
+        },
         &[Gpu(1), Host(1)],
         register,
     );
@@ -143,7 +146,8 @@ fn the_first_window_of_all() {
 fn deregistering() {
     let report = sweep(|rig| {
         let job = Job::active(rig, one_host(1));
-        let (windows, window) = (&job.ranks[0].windows, job.windows(&[&[Gpu(1), Host(1)]])[0]);
+        let shape: &[_] = by_version(&[Gpu(1)], &[Gpu(1), Host(1)]);
+        let (windows, window) = (&job.ranks[0].windows, job.windows(&[shape])[0]);
         let before = (windows.info(window), rig.ledger().live());
         let first = rig.armed(|| windows.deregister(window));
         if windows.info(window).is_ok() {
@@ -152,7 +156,13 @@ fn deregistering() {
         }
         first
     });
-    assert_snapshot!(absorbed(report).join(" "), @"hip.mem_release hip.mem_unmap hip.set_device hip.stream_destroy registry.unbind");
+    let others = [
+        "hip.mem_unmap",
+        "hip.set_device",
+        "hip.stream_destroy",
+        "registry.unbind",
+    ];
+    assert_eq!(absorbed(report), and_a_retains_release(&others));
 }
 
 #[test]

@@ -3,11 +3,11 @@
 //! Each is sound if its caller keeps NCCL's side of the interface: an output is null
 //! or writable, and an array is as long as its count says.
 
-use std::collections::BTreeSet;
+use std::any::TypeId;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, CString, c_char};
 use std::ptr;
-use std::sync::atomic::AtomicU32;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::{Plugin, answer, guarded, natural};
 use crate::abi::log::{self, LogFn};
@@ -15,7 +15,9 @@ use crate::abi::records::{ConfigV14, ConfigV17, NetPropertiesV12, RmaProperties}
 use crate::abi::tables::Out;
 use crate::abi::{Code, Opaque, to_handle, to_pointer};
 use crate::os::Fd;
-use crate::rma::{Address, Coll, ContextConfig, ContextSet, Listener, Mr, MrFlags, Peers, Rma};
+use crate::rma::{
+    Address, Coll, ContextConfig, ContextSet, Listener, Loan, Mr, MrFlags, Peers, Rma,
+};
 use crate::{PointerType, Region, Status};
 
 /// The largest transfer that NCCL lets a network advertise.
@@ -122,6 +124,15 @@ pub unsafe extern "C" fn listen<P: Plugin>(
     unsafe { answer(listener, start) }
 }
 
+/// The abort flags of open connections, by plugin and handle. A plugin with no state may
+/// give two connections one handle. Closing either ends both loans, since either flag may go.
+type Loans = BTreeMap<(TypeId, u64), Vec<Loan>>;
+
+fn loans() -> MutexGuard<'static, Loans> {
+    static LOANS: Mutex<Loans> = Mutex::new(BTreeMap::new());
+    LOANS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 pub unsafe extern "C" fn connect<P: Plugin>(
     _ctx: Opaque,
     addresses: *const Opaque,
@@ -134,10 +145,15 @@ pub unsafe extern "C" fn connect<P: Plugin>(
     let join = || {
         // SAFETY: see the module's comment.
         let addresses = unsafe { listener_addresses(addresses, ranks) }?;
-        // SAFETY: the flag is the communicator's, which outlives its connections.
-        let abort = unsafe { abort.cast::<AtomicU32>().as_ref() };
+        // SAFETY: the flag is the communicator's, which outlives its connections. The loan
+        // ends here if there is no connection, and otherwise in `close_coll`.
+        let loan = unsafe { Loan::of(abort) };
         let listener = Listener(to_handle(listener));
-        let coll = P::rma()?.connect(listener, &addresses, natural(rank)?, abort)?;
+        let coll = P::rma()?.connect(listener, &addresses, natural(rank)?, loan.flag())?;
+        loans()
+            .entry((TypeId::of::<P>(), coll.0))
+            .or_default()
+            .push(loan);
         Ok(to_pointer(coll.0))
     };
     // SAFETY: see the module's comment.
@@ -273,6 +289,8 @@ pub extern "C" fn destroy_context<P: Plugin>(set: Opaque) -> Code {
 }
 
 pub extern "C" fn close_coll<P: Plugin>(coll: Opaque) -> Code {
+    // Taken out first, since another thread's `connect` may be given the handle next.
+    let _ends_on_return = loans().remove(&(TypeId::of::<P>(), to_handle(coll)));
     guarded(|| P::rma()?.close_coll(Coll(to_handle(coll))))
 }
 

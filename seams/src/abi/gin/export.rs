@@ -7,7 +7,6 @@
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
-use std::sync::atomic::AtomicU32;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use super::Imported;
@@ -19,7 +18,7 @@ use crate::abi::export::{answer, array, guarded, listener_addresses, natural};
 use crate::abi::tables::Out;
 use crate::abi::{Code, Opaque, to_handle, to_pointer};
 use crate::gin::{Comm, Config, Context, ErrorWatch, Gin, Listener, Window};
-use crate::rma::{MrFlags, Peers};
+use crate::rma::{Loan, MrFlags, Peers};
 use crate::{PointerType, Region, Status};
 
 static LENT: RwLock<Option<Arc<dyn Gin>>> = RwLock::new(None);
@@ -93,6 +92,12 @@ static V14: TableV14 =
     table!(get_gin_properties: properties_v14, connect: connect_v14, create_context: create_v14);
 static V15: TableV15 =
     table!(get_gin_properties: properties_v15, connect: connect_v15, create_context: create_v15);
+
+/// What a connection's handle points to.
+struct Connection {
+    comm: Box<dyn Comm>,
+    abort: Loan,
+}
 
 /// What a context's handle points to.
 struct Contexts {
@@ -174,15 +179,16 @@ unsafe extern "C" fn connect_v15(
 ) -> Code {
     let join = || {
         // SAFETY: see the module's comment. The flag is the communicator's, which
-        // outlives its connections.
+        // outlives its connections, and the loan ends with ours.
         let (listener, addresses, abort) = unsafe {
             (
                 borrow::<Box<dyn Listener>>(listener)?,
                 listener_addresses(addresses, ranks)?,
-                abort.cast::<AtomicU32>().as_ref(),
+                Loan::of(abort),
             )
         };
-        Ok(give(listener.connect(&addresses, natural(rank)?, abort)?))
+        let comm = listener.connect(&addresses, natural(rank)?, abort.flag())?;
+        Ok(give(Connection { comm, abort }))
     };
     // SAFETY: see the module's comment.
     unsafe { answer(out, join) }
@@ -247,7 +253,9 @@ unsafe fn create(
         .traffic_class(counts.traffic_class)
         .peers(peers);
     // SAFETY: see the module's comment.
-    let context = unsafe { borrow::<Box<dyn Comm>>(coll) }?.create_context(&config)?;
+    let context = unsafe { borrow::<Connection>(coll) }?
+        .comm
+        .create_context(&config)?;
     let described = context.device_handle();
     let handle = give(Contexts {
         watch: context.error_watch(),
@@ -280,7 +288,7 @@ unsafe extern "C" fn register(
         answer(out, || {
             let gin_handle = NonNull::new(gin_handle).ok_or(Status::InvalidArgument)?;
             let region = Region::new(to_handle(data), size, PointerType(pointer_type));
-            let comm = borrow::<Box<dyn Comm>>(coll)?;
+            let comm = &borrow::<Connection>(coll)?.comm;
             let window = comm.register(region, MrFlags::from_bits(flags))?;
             gin_handle.write(to_pointer(window.handle().0));
             Ok(give(window))
@@ -301,10 +309,9 @@ unsafe extern "C" fn last_error(handle: Opaque, out: *mut u8) -> Code {
 unsafe extern "C" fn destroy_context(handle: Opaque) -> Code {
     guarded(|| {
         // SAFETY: see the module's comment.
-        let Ok(Contexts { context, watch, .. }) = (unsafe { take_back(handle) }) else {
+        let Ok(Contexts { context, .. }) = (unsafe { take_back(handle) }) else {
             return Ok(());
         };
-        drop(watch);
         context.into_inner().close()
     })
 }
@@ -315,8 +322,13 @@ unsafe extern "C" fn deregister(_coll: Opaque, window: Opaque) -> Code {
 }
 
 unsafe extern "C" fn close_coll(coll: Opaque) -> Code {
-    // SAFETY: see the module's comment.
-    guarded(|| unsafe { take_back::<Box<dyn Comm>>(coll) }?.close())
+    guarded(|| {
+        // SAFETY: see the module's comment.
+        let Connection { comm, abort } = unsafe { take_back(coll) }?;
+        let closed = comm.close();
+        drop(abort);
+        closed
+    })
 }
 
 unsafe extern "C" fn close_listener(listener: Opaque) -> Code {

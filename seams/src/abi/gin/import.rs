@@ -2,15 +2,15 @@
 
 use std::any::Any;
 use std::ffi::c_void;
-use std::ptr;
 use std::sync::Arc;
+use std::{mem, ptr};
 
 use super::table::{ConfigV14, ConfigV15, Counts, PropertiesV15, TableV14, TableV15};
 use crate::abi::{Opaque, to_handle, to_pointer};
 use crate::gin::{
     Comm, Config, Context, DeviceHandle, ErrorWatch, Gin, Listener, Properties, Window,
 };
-use crate::rma::{AbortFlag, Address, Mr, MrFlags, Peers};
+use crate::rma::{Abort, AbortFlag, Address, Mr, MrFlags, Peers};
 use crate::{DevicePtr, Failed, Region, Status};
 
 /// Calls a slot. A null one is invalid usage.
@@ -76,6 +76,8 @@ struct Handle {
     /// Outlasts this handle, since the table's objects point to their connection.
     coll: Option<Arc<Handle>>,
     release: Option<Release>,
+    /// A connection's, which the table's code points to until it is released.
+    abort: AbortFlag,
 }
 
 /// What releasing a handle is called, and the call.
@@ -88,6 +90,7 @@ impl Handle {
             raw: to_handle(raw),
             coll: coll.cloned(),
             release: Some(release),
+            abort: None,
         }
     }
 
@@ -96,10 +99,12 @@ impl Handle {
     }
 
     fn release(&mut self) -> Result<(), Failed> {
-        match self.release.take() {
-            Some((action, call)) => call(self).map_err(Failed::to(action)),
-            None => Ok(()),
-        }
+        let Some((action, call)) = self.release.take() else {
+            return Ok(());
+        };
+        // What could not be closed may go on reading its flag.
+        let released = call(self).inspect_err(|_| mem::forget(self.abort.take()));
+        released.map_err(Failed::to(action))
     }
 
     fn close(mut self) -> Result<(), Status> {
@@ -179,15 +184,17 @@ impl Listener for ImportedListener {
         let pointers = copies.iter_mut().map(|copy| copy.0.as_mut_ptr().cast());
         let pointers: Vec<Opaque> = pointers.collect();
         let (all, ranks, rank) = (pointers.as_ptr(), pointers.len() as i32, rank as i32);
-        let abort = abort.map_or(ptr::null_mut(), |flag| flag.as_ptr());
+        let flag = abort.as_ref().map_or(Ok(ptr::null_mut()), Abort::for_c)?;
         let (slots, own) = (&self.handle.slots, self.handle.pointer());
         let (ctx, mut raw) = (ptr::null_mut(), ptr::null_mut());
         match &slots.v15 {
-            Some(v15) => call!(v15.connect, ctx, all, ranks, rank, own, &mut raw, abort),
+            Some(v15) => call!(v15.connect, ctx, all, ranks, rank, own, &mut raw, flag),
             None => call!(slots.table.connect, ctx, all, ranks, rank, own, &mut raw),
         }?;
+        let mut handle = Handle::new(slots, raw, None, COLL);
+        handle.abort = abort;
         Ok(Box::new(ImportedComm {
-            handle: Arc::new(Handle::new(slots, raw, None, COLL)),
+            handle: Arc::new(handle),
             rank,
             ranks,
         }))

@@ -1,6 +1,7 @@
 //! An initialised plugin, behind the `Rma` seam.
 
 use std::collections::HashMap;
+use std::mem::ManuallyDrop;
 use std::num::NonZeroU64;
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -13,8 +14,9 @@ use crate::abi::records::NetPropertiesV12;
 use crate::abi::{Code, Opaque, to_handle, to_pointer};
 use crate::os::Fd;
 use crate::rma::{
-    AbortFlag, Address, Coll, CollProperties, ContextConfig, ContextSet, DEVICE_TYPE_GIN_PROXY,
-    Lane, Listener, Mr, MrFlags, NetProperties, OptionalCalls, Request, Rma, Signal, Transfer,
+    Abort, AbortFlag, Address, Coll, CollProperties, ContextConfig, ContextSet,
+    DEVICE_TYPE_GIN_PROXY, Lane, Listener, Mr, MrFlags, NetProperties, OptionalCalls, Request, Rma,
+    Signal, Transfer,
 };
 use crate::{PointerType, Region, Status};
 
@@ -27,9 +29,15 @@ pub struct Loaded {
     data: DataCalls,
     /// What `init` gave, until `finalize` takes it.
     ctx: Option<u64>,
-    /// Each connection's rank and size, to turn a stride into version 17's list.
-    places: Mutex<HashMap<Coll, (i32, i32)>>,
+    connections: Mutex<HashMap<Coll, Connection>>,
     breach: Mutex<Option<Breach>>,
+}
+
+struct Connection {
+    /// Our rank and the number of ranks, to turn a stride into version 17's list.
+    place: (i32, i32),
+    /// The plugin points to it, so it is freed only by a `closeColl` that succeeds.
+    abort: ManuallyDrop<AbortFlag>,
 }
 
 impl Loaded {
@@ -42,7 +50,7 @@ impl Loaded {
             data: DataCalls::of(&table),
             table,
             ctx: Some(to_handle(ctx)),
-            places: Mutex::default(),
+            connections: Mutex::default(),
             breach: Mutex::default(),
         };
         if plugin.devices().map_err(failed("devices"))? == 0 {
@@ -105,12 +113,24 @@ impl Loaded {
             .iter_mut()
             .map(|copy| copy.0.as_mut_ptr().cast())
             .collect();
-        let abort = abort.map_or(ptr::null_mut(), |flag| flag.as_ptr());
-        let coll =
-            self.table
-                .connect(ctx, &pointers, rank as i32, to_pointer(listener.0), abort)?;
+        let flag = abort.as_ref().map_or(Ok(ptr::null_mut()), Abort::for_c)?;
+        let coll = self
+            .table
+            .connect(ctx, &pointers, rank as i32, to_pointer(listener.0), flag)?;
+        let (place, abort) = (
+            (rank as i32, addresses.len() as i32),
+            ManuallyDrop::new(abort),
+        );
         let coll = Coll(self.non_null(coll, Breach::NullColl)?.get());
-        lock(&self.places).insert(coll, (rank as i32, addresses.len() as i32));
+        let mut connections = lock(&self.connections);
+        // If two connections have one handle, a close can't say whose flag to free.
+        let is_shared = connections.contains_key(&coll);
+        let abort = if is_shared {
+            ManuallyDrop::new(None)
+        } else {
+            abort
+        };
+        connections.insert(coll, Connection { place, abort });
         Ok(coll)
     }
 
@@ -237,9 +257,10 @@ impl Rma for Loaded {
     }
 
     fn create_context(&self, coll: Coll, config: ContextConfig) -> Result<ContextSet, Status> {
-        let (rank, ranks) = *lock(&self.places)
+        let (rank, ranks) = lock(&self.connections)
             .get(&coll)
-            .ok_or(Status::InvalidArgument)?;
+            .ok_or(Status::InvalidArgument)?
+            .place;
         let listed = match config.peers.listed(rank, ranks) {
             Some(listed) => listed,
             // No list says this, so the answer is the one that NCCL's own plugins give.
@@ -283,8 +304,10 @@ impl Rma for Loaded {
     }
 
     fn close_coll(&self, coll: Coll) -> Result<(), Status> {
-        lock(&self.places).remove(&coll);
-        by_version!(self.table, table => call!(table.close_coll, to_pointer(coll.0)))
+        let connection = lock(&self.connections).remove(&coll);
+        by_version!(self.table, table => call!(table.close_coll, to_pointer(coll.0)))?;
+        drop(connection.map(|closed| ManuallyDrop::into_inner(closed.abort)));
+        Ok(())
     }
 
     fn close_listener(&self, listener: Listener) -> Result<(), Status> {

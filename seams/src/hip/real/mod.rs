@@ -5,10 +5,13 @@
 mod convert;
 mod cuda;
 mod open;
+mod rocr;
 mod seam;
 mod symbols;
 
 use std::path::{Path, PathBuf};
+
+use libloading::os::unix::Library;
 
 pub use open::OpenError;
 
@@ -32,6 +35,7 @@ use super::{HipError, Runtime, records};
 pub struct RealHip {
     runtime: Runtime,
     file: PathBuf,
+    library: &'static Library,
     calls: Shared,
     dmabuf: Option<DmaBufCalls>,
     dialect: Dialect,

@@ -142,6 +142,7 @@ impl RealHip {
         Ok(Self {
             runtime,
             file: crate::abi::log::file_of(ask as *const _).unwrap_or_else(|| file.into()),
+            library,
             calls: shared,
             dmabuf,
             dialect: dialect.map_err(lacks)?,

@@ -8,7 +8,7 @@ use super::records::DMABUF_FD;
 use super::symbols::output;
 use super::{Dialect, RealHip, convert, text};
 use crate::hip::{
-    AllocationProperties, AnyPtr, Attribute, CaptureMode, CopyKind, DeviceProperties,
+    AllocationProperties, AnyPtr, Attribute, CaptureMode, CopyKind, DeviceProperties, DmaBuf,
     DmaBufMapping, FabricHandle, Grant, Granularity, Handle, HandleType, Hip, HipError, HostFlags,
     MallocKind, PointerAttribute, Pool, PoolProperties, PriorityRange, Runtime, Shareable, Stream,
     StreamFlags,
@@ -407,5 +407,20 @@ impl Hip for RealHip {
         // SAFETY: a handle of this type is one descriptor.
         self.ask(|_, fd| unsafe { export(fd, start.0, bytes, DMABUF_FD, mapping as u64) })
             .map(Fd)
+    }
+
+    fn export_dmabuf_with_offset(
+        &self,
+        start: DevicePtr,
+        bytes: usize,
+        mapping: DmaBufMapping,
+    ) -> Result<DmaBuf, HipError> {
+        match self.dialect {
+            Dialect::Hip(_) => self.export_through_rocr(start, bytes, mapping),
+            Dialect::Cuda(_) => {
+                let fd = self.export_dmabuf(start, bytes, mapping)?;
+                Ok(DmaBuf { fd, offset: 0 })
+            }
+        }
     }
 }

@@ -5,16 +5,21 @@ use crate::verbs::{Access, LinkLayer, Opcode, Path, PortInfo, Transition, WorkRe
 
 const ACCESS_REMOTE: u32 = ACCESS_REMOTE_WRITE | ACCESS_REMOTE_READ | ACCESS_REMOTE_ATOMIC;
 
-/// Mbit/s of one lane, by the bit that is set in `active_speed`: SDR to NDR.
-const LANE_SPEEDS: [i32; 8] = [
-    2_500, 5_000, 10_000, 10_000, 14_000, 25_000, 50_000, 100_000,
+/// Mbit/s of one lane, by the bit that is set in the speed: SDR to XDR.
+const LANE_SPEEDS: [i32; 9] = [
+    2_500, 5_000, 10_000, 10_000, 14_000, 25_000, 50_000, 100_000, 200_000,
 ];
 
 /// Lanes, by the bit that is set in `active_width`.
 const LANES: [i32; 5] = [1, 4, 8, 12, 2];
 
 pub fn port_info(port: &PortAttr) -> PortInfo {
-    let by_bit = |table: &[i32], mask: u8| *table.get(mask.trailing_zeros() as usize).unwrap_or(&0);
+    let by_bit =
+        |table: &[i32], mask: u32| *table.get(mask.trailing_zeros() as usize).unwrap_or(&0);
+    let speed = match port.active_speed_ex {
+        0 => port.active_speed.into(),
+        extended => extended,
+    };
     PortInfo {
         active: port.state == PORT_ACTIVE,
         link_layer: match port.link_layer {
@@ -25,7 +30,7 @@ pub fn port_info(port: &PortAttr) -> PortInfo {
         needs_route: port.flags & QPF_GRH_REQUIRED != 0,
         mtu: 256 << port.active_mtu.saturating_sub(MTU_256),
         max_message: port.max_msg_sz,
-        speed: by_bit(&LANE_SPEEDS, port.active_speed) * by_bit(&LANES, port.active_width),
+        speed: by_bit(&LANE_SPEEDS, speed) * by_bit(&LANES, port.active_width.into()),
     }
 }
 
@@ -128,6 +133,9 @@ mod tests {
             (info.speed, info.mtu, info.needs_route),
             (400_000, 4096, true)
         );
+        // An XDR port says NDR in the older field.
+        port.active_speed_ex = 0x100;
+        assert_eq!(port_info(&port).speed, 800_000);
         assert_eq!(port_info(&PortAttr::default()).speed, 0);
     }
 

@@ -61,7 +61,11 @@ fn conditions() -> Vec<String> {
         fields!(CqHead = "ibv_cq": context),
         fields!(QpHead = "ibv_qp": context, qp_num),
         fields!(PortAttr = "ibv_port_attr": state, active_mtu, gid_tbl_len, max_msg_sz, lid,
-            active_width, active_speed, link_layer, flags),
+            active_width, active_speed, link_layer, flags, port_cap_flags2),
+        vec![format!(
+            "offsetof(struct verbs_context, context) - offsetof(struct verbs_context, query_port) == {}",
+            size_of::<ContextExtension>()
+        )],
         whole!(Device = "ibv_device": name, ibdev_path),
         whole!(Mr = "ibv_mr": lkey, rkey),
         whole!(DeviceAttr = "ibv_device_attr": sys_image_guid, max_qp_wr, max_cqe,

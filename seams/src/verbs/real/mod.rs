@@ -76,12 +76,12 @@ macro_rules! functions {
 }
 
 functions! {
+    ibv_fork_init() -> c_int;
     ibv_get_device_list(*mut c_int) -> *mut *const Device;
     ibv_free_device_list(*mut *const Device);
     ibv_open_device(*const Device) -> *mut ContextHead;
     ibv_close_device(*mut ContextHead) -> c_int;
     ibv_query_device(*mut ContextHead, *mut records::DeviceAttr) -> c_int;
-    ibv_query_port(*mut ContextHead, u8, *mut records::PortAttr) -> c_int;
     _ibv_query_gid_ex(*mut ContextHead, u32, u32, *mut records::GidEntry, u32, usize) -> c_int;
     ibv_alloc_pd(*mut ContextHead) -> *mut records::Pd;
     ibv_dealloc_pd(*mut records::Pd) -> c_int;
@@ -123,14 +123,26 @@ impl RealIbv {
     }
 
     fn port(&self, context: Context, port: u8) -> Result<records::PortAttr, Errno> {
-        let mut attr = records::PortAttr::default();
-        // SAFETY: see the module's comment.
-        check(unsafe { (self.ibv_query_port)(object(context.0), port, &mut attr) })?;
+        let (context, mut attr) = (
+            object::<ContextHead>(context.0),
+            records::PortAttr::default(),
+        );
+        // SAFETY: see the module's comment. In every release that `load` accepts, a context
+        // is the end of an extended one, whose query is told the size of our record.
+        check(unsafe {
+            let extension = context.cast::<records::ContextExtension>().sub(1);
+            ((*extension).query_port)(context, port, &mut attr, size_of::<records::PortAttr>())
+        })?;
         Ok(attr)
     }
 }
 
 impl Ibv for RealIbv {
+    fn fork_init(&self) -> Result<(), Errno> {
+        // SAFETY: it takes nothing, and may be called again.
+        check(unsafe { (self.ibv_fork_init)() })
+    }
+
     fn devices(&self) -> Result<Vec<String>, Errno> {
         match self.with_devices(|all| all.iter().map(|device| text(&device.name)).collect()) {
             // The kernel has no RDMA at all.

@@ -62,6 +62,14 @@ pub struct ContextHead {
     pub post_send: unsafe extern "C" fn(*mut QpHead, *mut SendWr, *mut *mut SendWr) -> c_int,
 }
 
+/// The part of a `verbs_context` that lies just before its `ibv_context`.
+#[repr(C)]
+pub struct ContextExtension {
+    /// The symbol `ibv_query_port` gives only the fields up to `flags`.
+    pub query_port: unsafe extern "C" fn(*mut ContextHead, u8, *mut PortAttr, usize) -> c_int,
+    _others: [usize; 39],
+}
+
 #[repr(C)]
 pub struct CqHead {
     pub context: *const ContextHead,
@@ -119,8 +127,9 @@ pub struct PortAttr {
     _phys_state: u8,
     pub link_layer: u8,
     pub flags: u8,
-    /// Newer releases add to the end, but the symbol that is called stops at `flags`.
-    _port_cap_flags2: u16,
+    pub port_cap_flags2: u16,
+    /// Not 0 from XDR up, which `active_speed` can't hold. Older releases leave it 0.
+    pub active_speed_ex: u32,
 }
 
 #[repr(C, align(8))]

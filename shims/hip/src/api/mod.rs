@@ -4,6 +4,7 @@ mod arguments;
 mod blocks;
 mod devices;
 mod errors;
+mod rocr;
 mod streams;
 mod unfaked;
 mod vmm;

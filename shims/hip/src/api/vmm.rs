@@ -132,9 +132,7 @@ pub fn handle_type(number: u32) -> Result<HandleType, HipError> {
 
 /// HIP took the descriptor's address until 7.1, and takes its value since.
 fn descriptor(hip: &FakeHip, from: In<u8>) -> Result<Fd, HipError> {
-    let mut by_address = false;
-    hip.configure(|runtime| by_address = runtime.is_hip_before(7, 1));
-    if by_address {
+    if hip.current_runtime().is_hip_before(7, 1) {
         return from.cast().get().map(Fd);
     }
     from.address().try_into().map(Fd).map_err(|_| INVALID)

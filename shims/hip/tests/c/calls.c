@@ -100,6 +100,21 @@ PART(vmm) {
     show(ginproof_findings());
 }
 
+PART(rocr) {
+    char *first, *second;
+    size_t offset;
+    int fd;
+    CHECK(!hipMalloc((void**)&first, 8) && !hipMalloc((void**)&second, 8192));
+    CHECK(!hsa_amd_portable_export_dmabuf(second + 8, 100, &fd, &offset) && offset == 8200);
+    CHECK(lseek(fd, 0, SEEK_END) == 2 << 20 && !close(fd));
+    CHECK(hsa_amd_portable_export_dmabuf(second, 8193, &fd, &offset) == 0x1003);
+    OK(hipGetLastError());
+    ginproof_configure("version=6.4");
+    CHECK(hsa_amd_portable_export_dmabuf(second, 8, &fd, &offset));
+    CHECK(!hipFree(first) && !hipFree(second));
+    show(ginproof_findings());
+}
+
 PART(imports) {
     AllocationProp props = {.type = 1, .handle_type = 8, .location = {1, 0}}, seen;
     void *memory, *imported;

@@ -57,6 +57,7 @@ int hipMemMap(void*, Z, Z, void*, Z), hipMemSetAccess(void*, Z, AccessDesc*, Z);
 int hipMemUnmap(void*, Z), hipMemGetHandleForAddressRange(int*, void*, Z, int, Z);
 int hipMemExportToShareableHandle(void*, void*, int, Z);
 int hipMemImportFromShareableHandle(void**, void*, int);
+int hsa_amd_portable_export_dmabuf(void*, Z, int*, Z*);
 int hipEventCreate(void**);
 void* __hipRegisterFatBinary(void*);
 

@@ -9,11 +9,13 @@ use ginproof_seams::hip::{Hip, HipError, HostFlags, Runtime, Vendor};
 use ginproof_suites::{Outcome, hip};
 
 const HOST_VMM: &str = "the runtime lacks VMM on the host";
+const DMABUF: &str = "the runtime lacks DMA-BUF export";
+const RETAIN: &str = "the runtime lacks a retain that takes a reference";
 const SUSPEND: &str = "the runtime lacks the VMM that a suspend needs";
 
 #[rstest::rstest]
-#[case::rocm_6_4(Vendor::Hip, 60_443_482, &[HOST_VMM, "the runtime lacks DMA-BUF export", SUSPEND, SUSPEND])]
-#[case::rocm_7_0(Vendor::Hip, 70_051_831, &[HOST_VMM])]
+#[case::rocm_6_4(Vendor::Hip, 60_443_482, &[RETAIN, HOST_VMM, DMABUF, DMABUF, DMABUF, SUSPEND, SUSPEND])]
+#[case::rocm_7_0(Vendor::Hip, 70_051_831, &[RETAIN, HOST_VMM])]
 #[case::cuda_12_8(Vendor::Cuda, 12_080, &[])]
 fn the_contract_holds_on_two_devices_with_large_granules(
     #[case] vendor: Vendor,

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use ginproof_suites::testbed::Processes::{self, Multi, Single};
 use ginproof_suites::testbed::{Moment, Step};
 use rstest::rstest;
+use serial_test::file_serial;
 
 use crate::{options, problems, run_with, set_in_worker};
 
@@ -42,6 +43,7 @@ fn spoil(
 #[case("ReduceScatter.bf16", 2, "")]
 #[case("AllReduce.e4m3", 1, " (OCP)")]
 #[case("ReduceScatter.e5m2", 1, " (OCP)")]
+#[file_serial(path => "/proc/self/comm")]
 fn a_zeroed_element_is_caught(#[case] case: &str, #[case] size: usize, #[case] family: &str) {
     let at = 4313 * size as isize;
     let zero = move |moment: &Moment| moment.write(at, &vec![0; size]);
@@ -57,6 +59,7 @@ fn a_zeroed_element_is_caught(#[case] case: &str, #[case] size: usize, #[case] f
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn an_fp8_case_runs_in_both_families() {
     let passes = RefCell::new(0);
     let (problem, _) = spoil("Reduce.e4m3.n1.in-place", (0, 1), move |moment| {
@@ -75,6 +78,7 @@ fn an_fp8_case_runs_in_both_families() {
 #[case("AllReduce.f32.out-of-place", "NaN (0xffffffff)")]
 #[case("Broadcast.u32.in-place", "")]
 #[case("AllReduce.f32.in-place", "")]
+#[file_serial(path => "/proc/self/comm")]
 fn an_output_that_was_not_written_is_caught(#[case] case: &str, #[case] found: &str) {
     let before = RefCell::new(Vec::new());
     let swept = run_with(
@@ -92,6 +96,7 @@ fn an_output_that_was_not_written_is_caught(#[case] case: &str, #[case] found: &
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn the_result_of_the_case_before_is_caught() {
     let stale = RefCell::new(None);
     let swept = run_with(
@@ -113,6 +118,7 @@ fn the_result_of_the_case_before_is_caught() {
 }
 
 #[rstest]
+#[file_serial(path => "/proc/self/comm")]
 fn swapped_ranks_are_caught_in_one_byte(
     #[values("AllGather", "AllToAll", "Gather")] collective: &str,
 ) {
@@ -130,6 +136,7 @@ fn swapped_ranks_are_caught_in_one_byte(
 #[case("AllGather.u8.n7.out-of-place", 14, "after the output")]
 #[case("AllGather.u8.n7.out-of-place", -1, "before the output")]
 #[case("AllReduce.f16.n3.in-place", 6, "after the buffer")]
+#[file_serial(path => "/proc/self/comm")]
 fn an_overrun_of_one_byte_is_caught(#[case] case: &str, #[case] at: isize, #[case] place: &str) {
     let (problem, guard) = spoil(case, (at, 1), move |moment| moment.write(at, &[7]));
     assert_eq!(
@@ -139,6 +146,7 @@ fn an_overrun_of_one_byte_is_caught(#[case] case: &str, #[case] at: isize, #[cas
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn an_overrun_into_the_rest_of_the_input_is_caught() {
     let (problem, right) = spoil("Scatter.u8.n1.in-place", (-1, 1), |moment| {
         moment.write(-1, &[0])
@@ -154,6 +162,7 @@ fn an_overrun_into_the_rest_of_the_input_is_caught() {
 #[case(Single, "on", "0", "=1, \"allows NVLS registration\" is false")]
 #[case(Single, "off", "1", "=0, \"allows NVLS registration\" is true")]
 #[case(Multi, "on", "0", "=1, \"prepares tasks in jobs\" is false")]
+#[file_serial(path => "/proc/self/comm")]
 fn a_flag_that_does_not_arrive_is_caught(
     #[case] processes: Processes,
     #[case] flag: &str,
@@ -176,6 +185,7 @@ fn a_flag_that_does_not_arrive_is_caught(
 
 /// Without windows there is nothing to test, which must not pass.
 #[rstest]
+#[file_serial(path => "/proc/self/comm")]
 fn a_call_that_fails_is_named(#[values(Single, Multi)] processes: Processes) {
     let swept = run_with(
         options(2, processes, "Gather.u8.n1.in-place.graph"),
@@ -195,6 +205,7 @@ fn a_call_that_fails_is_named(#[values(Single, Multi)] processes: Processes) {
 
 /// With that variable the windows never free their flat range (A4).
 #[rstest]
+#[file_serial(path => "/proc/self/comm")]
 fn a_leak_is_caught_once_the_communicators_have_gone(
     #[values(Single, Multi)] processes: Processes,
 ) {

@@ -10,6 +10,7 @@ use ginproof_suites::testbed::Standing::{Failed, NotRun, Passed};
 use ginproof_suites::testbed::Step::{self, *};
 use ginproof_suites::testbed::{Moment, Options, Swept};
 use rstest::rstest;
+use serial_test::file_serial;
 
 use crate::{PATIENT, options, problems, run_with, standings};
 
@@ -73,6 +74,7 @@ fn victim(processes: Processes) -> &'static str {
 #[case(kill, "crashed with SIGKILL")]
 #[case(crash, "crashed with SIGSEGV")]
 #[case(exit, "exited with status 0")]
+#[file_serial(path => "/proc/self/comm")]
 fn a_death_at_any_step_fails_that_case_alone(
     #[case] fate: fn(),
     #[case] end: &str,
@@ -109,6 +111,7 @@ fn assert_stall_is_named(processes: Processes, step: Step) {
 }
 
 #[rstest]
+#[file_serial(path => "/proc/self/comm")]
 fn a_stall_fails_that_case_at_its_limit(
     #[values(
         Init, Allocate, Register, Record, Fill, Execute, Validate, Deregister, Free, Destroy, Stop
@@ -119,11 +122,13 @@ fn a_stall_fails_that_case_at_its_limit(
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn a_stall_of_the_only_worker_does_too() {
     assert_stall_is_named(Single, Execute);
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn the_rest_of_a_sweep_gets_fresh_workers() {
     let swept = run_with(options(2, Multi, "AllGather.u8.n7"), |moment| {
         if moment.step == Execute && moment.case.contains("out-of-place.graph") {
@@ -134,6 +139,7 @@ fn the_rest_of_a_sweep_gets_fresh_workers() {
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn too_many_failures_leave_the_rest_not_run() {
     let mut options = options(2, Multi, "AllGather.u8.n7");
     options.max_failures = 2;
@@ -152,6 +158,7 @@ fn entries(folder: &str) -> BTreeSet<String> {
 
 /// In a process of its own, where no other test has children or descriptors.
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn no_process_or_descriptor_is_left() {
     let patience = Patience {
         cpu: PATIENT,
@@ -183,6 +190,7 @@ fn is_named_and_shared(line: &&str) -> bool {
 
 /// Rank 1 stalls, and the others wait for it in the collective. Each holds the pipe until it ends.
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn workers_and_their_shared_memory_go_with_a_killed_parent() {
     let patience = Patience {
         cpu: PATIENT,

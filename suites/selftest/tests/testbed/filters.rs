@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use ginproof_suites::testbed::{self, Error, Filters, Options};
 use rstest::rstest;
+use serial_test::file_serial;
 
 use crate::PATIENT;
 
@@ -24,6 +25,7 @@ fn count(variables: &str, pattern: &str) -> usize {
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn the_matrix_has_626_different_cases() {
     let names = Options::default().names().unwrap();
     assert_eq!((names.len(), BTreeSet::from_iter(&names).len()), (626, 626));
@@ -42,6 +44,7 @@ fn the_matrix_has_626_different_cases() {
 #[case("UT_DATATYPES=ncclFloat8e4m3", 60)]
 #[case("UT_DATATYPES=ncclFp8E5M2", 60)]
 #[case("UT_DATATYPES= UT_REDOPS=max,Sum", 626)]
+#[file_serial(path => "/proc/self/comm")]
 fn types_and_operations_narrow_the_cases(#[case] variables: &str, #[case] cases: usize) {
     assert_eq!(count(variables, ""), cases);
 }
@@ -55,6 +58,7 @@ const ONE_CASE: &str = "Broadcast.u8.n1.in-place.direct";
     "UT_MIN_GPUS=1 UT_MAX_GPUS=5 UT_POW2_GPUS=1 UT_PROCESS_MASK=2",
     "1m 2m 4m"
 )]
+#[file_serial(path => "/proc/self/comm")]
 fn ranks_and_processes_follow_their_filters(#[case] variables: &str, #[case] shapes: &str) {
     let swept = testbed::run(None, &filtered(variables, ONE_CASE).unwrap(), |_, _| ()).unwrap();
     let ran = swept
@@ -70,6 +74,7 @@ fn ranks_and_processes_follow_their_filters(#[case] variables: &str, #[case] sha
 #[case("UT_REDOPS=prod", "no case")]
 #[case("UT_MIN_GPUS=4 UT_MAX_GPUS=3", "no number of ranks")]
 #[case("UT_PROCESS_MASK=0", "no process mode")]
+#[file_serial(path => "/proc/self/comm")]
 fn nothing_left_is_not_a_pass(#[case] variables: &str, #[case] complaint: &str) {
     let error = testbed::run(None, &filtered(variables, ONE_CASE).unwrap(), |_, _| ()).unwrap_err();
     assert!(
@@ -91,6 +96,7 @@ fn nothing_left_is_not_a_pass(#[case] variables: &str, #[case] complaint: &str) 
     "AllToAll.in-place",
     "no case has every word of \"AllToAll.in-place\""
 )]
+#[file_serial(path => "/proc/self/comm")]
 fn a_mistake_is_refused(#[case] variables: &str, #[case] pattern: &str, #[case] complaint: &str) {
     let swept =
         filtered(variables, pattern).and_then(|options| testbed::run(None, &options, |_, _| ()));

@@ -11,6 +11,7 @@ use ginproof_suites::plugin::{self, Source};
 use ginproof_suites::testbed::Standing::{Failed, Passed};
 use ginproof_suites::testbed::{Processes, Subject};
 use ginproof_suites::worker::Team;
+use serial_test::file_serial;
 
 use crate::{PATIENT, options, problems, run, standings};
 
@@ -28,6 +29,7 @@ fn crashes_once() -> Source {
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn a_crash_there_fails_the_test_bed_though_it_never_comes_again() {
     let mut options = options(1, Processes::Multi, "Gather.u8.n1.in-place");
     options.subject = Subject::Own(crashes_once());
@@ -40,6 +42,7 @@ fn a_crash_there_fails_the_test_bed_though_it_never_comes_again() {
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn a_crash_there_fails_the_plugin_though_it_never_comes_again() {
     let mut options = plugin::Options::default();
     (options.case, options.timeout) = (Some("R1".into()), PATIENT);

@@ -1,4 +1,7 @@
 //! The test bed: its matrix, its checks, and workers that die.
+//!
+//! Every test is serial, since a fork would inherit the locks of another test's thread. The
+//! workers here start threads, so the lock is a file: see `docs/microtests.md`.
 
 mod blind_spots;
 mod deaths;

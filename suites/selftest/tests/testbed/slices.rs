@@ -3,6 +3,7 @@
 use ginproof_suites::testbed::Processes::{self, Multi, Single};
 use ginproof_suites::testbed::{Standing, Step, Swept};
 use rstest::rstest;
+use serial_test::file_serial;
 
 use crate::{options, problems, run, run_with, set_in_worker};
 
@@ -16,12 +17,14 @@ fn assert_passed(swept: &Swept, cases: usize) {
 }
 
 #[rstest]
+#[file_serial(path => "/proc/self/comm")]
 fn every_collective_type_and_mode_passes(#[values(Single, Multi)] processes: Processes) {
     let cases = "n4314 AllToAll.n5003 Scatter.n4096";
     assert_passed(&run(&options(2, processes, cases)), 174);
 }
 
 #[rstest]
+#[file_serial(path => "/proc/self/comm")]
 fn more_ranks_pass(
     #[values((3, Single), (4, Multi), (8, Single), (8, Multi))] shape: (u32, Processes),
 ) {
@@ -30,11 +33,13 @@ fn more_ranks_pass(
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn one_rank_is_its_own_root() {
     assert_passed(&run(&options(1, Multi, "reg-off.graph")), 15);
 }
 
 #[rstest]
+#[file_serial(path => "/proc/self/comm")]
 fn chaos_changes_no_result(#[values(Single, Multi)] processes: Processes) {
     let cases = "reg-off u8.n1.graph AllGather.u8.n1048575.direct AllReduce.f16.n1";
     let swept = run_with(options(3, processes, cases), |moment| {
@@ -46,12 +51,14 @@ fn chaos_changes_no_result(#[values(Single, Multi)] processes: Processes) {
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn a_sum_of_many_pieces_passes() {
     let case = "ReduceScatter.f16.n1048575.in-place.graph";
     assert_passed(&run(&options(2, Multi, case)), 1);
 }
 
 #[test]
+#[file_serial(path => "/proc/self/comm")]
 fn the_environment_is_the_workers_alone() {
     const FLAG: &str = "NCCL_SINGLE_PROC_MEM_REG_ENABLE";
     let before: Vec<_> = std::env::vars_os().collect();

@@ -7,6 +7,7 @@ use fastrand::Rng;
 use ginproof_suites::child::{Child, Lost, Patience};
 use ginproof_suites::worker::{Cause, Team, Worker};
 use rustix::net::{SendFlags, send};
+use serial_test::serial;
 
 use crate::PATIENT;
 
@@ -81,6 +82,7 @@ fn survives(seed: u64) {
 
 /// `GINPROOF_FUZZ_SECONDS` makes it go on for that long, from a random seed.
 #[test]
+#[serial]
 fn any_bytes_from_a_worker_give_a_result_or_a_clear_halt() {
     let seconds = std::env::var("GINPROOF_FUZZ_SECONDS").map_or(0, |text| text.parse().unwrap());
     let mut first = if seconds == 0 {

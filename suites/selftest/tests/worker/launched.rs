@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use ginproof_suites::child::{Child, Lost, Patience};
 use ginproof_suites::worker::{Meeting, Team, Worker};
+use serial_test::serial;
 use tempfile::tempdir;
 
 use crate::PATIENT;
@@ -51,6 +52,7 @@ fn sum_of_ranks(mut team: Team) -> String {
 }
 
 #[test]
+#[serial]
 fn every_process_gets_every_result_and_the_invitation_goes() {
     let folder = tempdir().unwrap();
     let processes = [2, 0, 1].map(|rank| launch(folder.path(), rank, 3, sum_of_ranks));
@@ -62,6 +64,7 @@ fn every_process_gets_every_result_and_the_invitation_goes() {
 }
 
 #[test]
+#[serial]
 fn all_hear_of_a_crash_and_go_on_to_the_next_job() {
     let program = |mut team: Team| {
         let mut reports = Vec::new();
@@ -90,6 +93,7 @@ fn all_hear_of_a_crash_and_go_on_to_the_next_job() {
 }
 
 #[test]
+#[serial]
 fn a_launched_process_that_goes_ends_every_later_job() {
     let program = |mut team: Team| {
         let mut job = || {
@@ -112,6 +116,7 @@ fn a_launched_process_that_goes_ends_every_later_job() {
 }
 
 #[test]
+#[serial]
 fn a_caller_without_the_token_takes_no_seat() {
     let folder = tempdir().unwrap();
     let file = folder.path().join("invitation");
@@ -129,6 +134,7 @@ fn a_caller_without_the_token_takes_no_seat() {
 }
 
 #[test]
+#[serial]
 fn the_invitation_goes_with_a_rank_0_that_is_terminated() {
     let folder = tempdir().unwrap();
     let end = signalled_hub(folder.path(), libc::SIGTERM).receive::<()>(Patience::DEFAULT);
@@ -138,6 +144,7 @@ fn the_invitation_goes_with_a_rank_0_that_is_terminated() {
 
 /// A child ignores Ctrl-C.
 #[test]
+#[serial]
 fn a_signal_that_is_ignored_does_not_end_the_meeting() {
     let folder = tempdir().unwrap();
     let hub = signalled_hub(folder.path(), libc::SIGINT);
@@ -146,6 +153,7 @@ fn a_signal_that_is_ignored_does_not_end_the_meeting() {
 }
 
 #[test]
+#[serial]
 fn a_stale_invitation_is_waited_out() {
     let folder = tempdir().unwrap();
     std::fs::write(folder.path().join("invitation"), "{").unwrap();
@@ -154,6 +162,7 @@ fn a_stale_invitation_is_waited_out() {
 }
 
 #[test]
+#[serial]
 fn processes_that_disagree_on_the_size_are_both_told() {
     let folder = tempdir().unwrap();
     let processes =
@@ -164,6 +173,7 @@ fn processes_that_disagree_on_the_size_are_both_told() {
 }
 
 #[test]
+#[serial]
 fn a_rank_that_never_comes_is_named() {
     let folder = tempdir().unwrap();
     for (rank, missing) in [(0, "for rank 1;"), (1, "for rank 0 (No such file")] {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use ginproof_suites::child::{Child, Lost, Patience, isolated};
 use ginproof_suites::worker::{Cause, Halt, Team, Worker};
 use rstest::rstest;
+use serial_test::serial;
 
 use crate::{PATIENT, block, is_running};
 
@@ -28,6 +29,7 @@ fn raise(signal: i32) -> Result<(), String> {
 }
 
 #[test]
+#[serial]
 fn ranks_gather_report_and_return_in_order() {
     let mut reports = Vec::new();
     let body = |worker: &Worker| {
@@ -42,6 +44,7 @@ fn ranks_gather_report_and_return_in_order() {
 }
 
 #[test]
+#[serial]
 fn a_rank_keeps_working_while_it_waits() {
     let (from, to) = std::io::pipe().unwrap();
     let job = Team::local(2).run(PATIENT, |worker| {
@@ -55,6 +58,7 @@ fn a_rank_keeps_working_while_it_waits() {
 }
 
 #[test]
+#[serial]
 fn a_failure_ends_the_job_with_the_ranks_last_lines() {
     let halt = halt_of(PATIENT, |_| {
         let lines: String = (0..100).map(|line| format!("{line}\n")).collect();
@@ -72,6 +76,7 @@ fn a_failure_ends_the_job_with_the_ranks_last_lines() {
 #[rstest]
 #[case(libc::SIGSEGV, "rank 1 crashed with SIGSEGV in iput")]
 #[case(libc::SIGKILL, "rank 1 crashed with SIGKILL in iput")]
+#[serial]
 fn a_death_names_the_rank_the_signal_and_the_call(#[case] signal: i32, #[case] text: &str) {
     let halt = halt_of(PATIENT, |worker| {
         let _outer = worker.trail().enter("iput");
@@ -82,6 +87,7 @@ fn a_death_names_the_rank_the_signal_and_the_call(#[case] signal: i32, #[case] t
 }
 
 #[test]
+#[serial]
 fn an_exit_is_a_death_even_with_status_0() {
     // SAFETY: it only ends this process.
     let halt = halt_of(PATIENT, |_| unsafe { libc::_exit(0) });
@@ -89,6 +95,7 @@ fn an_exit_is_a_death_even_with_status_0() {
 }
 
 #[rstest]
+#[serial]
 fn a_stall_is_blamed_on_the_rank_that_the_others_wait_for(#[values(false, true)] stops: bool) {
     // On a busy machine the limit may pass before the workers have run at all.
     let is_blamed = |doublings: u32| {
@@ -103,6 +110,7 @@ fn a_stall_is_blamed_on_the_rank_that_the_others_wait_for(#[values(false, true)]
 }
 
 #[test]
+#[serial]
 fn a_death_comes_before_the_failure_that_it_caused() {
     for _ in 0..5 {
         let job = Team::local(2).run(PATIENT, |worker| {
@@ -120,6 +128,7 @@ fn a_death_comes_before_the_failure_that_it_caused() {
 }
 
 #[test]
+#[serial]
 fn a_rank_that_skips_a_barrier_is_caught_at_once() {
     let job = Team::local(2).run(PATIENT, |worker| {
         if worker.rank() == 1 {
@@ -135,6 +144,7 @@ fn a_rank_that_skips_a_barrier_is_caught_at_once() {
 }
 
 #[test]
+#[serial]
 fn a_halt_leaves_no_process_or_descriptor_and_the_next_job_runs() {
     // In a process of its own, where no other test opens files.
     let left = isolated(Patience::DEFAULT, || {
@@ -164,6 +174,7 @@ fn a_halt_leaves_no_process_or_descriptor_and_the_next_job_runs() {
 }
 
 #[test]
+#[serial]
 fn workers_die_with_a_parent_that_is_killed() {
     let mut parent = Child::fork(|test| {
         let body = |worker: &Worker| -> Result<(), ()> {

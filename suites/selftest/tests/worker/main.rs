@@ -1,4 +1,6 @@
 //! Teams of worker processes, local and launched.
+//!
+//! Tests that fork are serial, since a child would inherit the locks of another test's thread.
 
 mod fuzz;
 mod launched;

@@ -1,9 +1,31 @@
 //! Virtual memory management, export and import.
 
+use std::fs::File;
+use std::io::{Seek, SeekFrom};
+
 use ginproof_suites::hip::prelude::*;
 
 const ON_DEVICE: AllocationProperties =
     AllocationProperties::new(Location::Device(0), HandleType::PosixFd);
+
+/// Whole pages on any machine.
+const PART: usize = 64 << 10;
+
+fn with_dmabuf(rig: &Rig) -> Gpu<'_> {
+    let gpu = Gpu::of(rig);
+    let runtime = gpu.runtime();
+    let has_export = runtime.dmabuf_export && !runtime.is_hip_before(7, 0);
+    gpu.need(has_export && gpu.has(Attribute::DmaBuf), "DMA-BUF export");
+    gpu
+}
+
+/// The range must fit in the object, whose size is where a seek to its end arrives.
+fn offset_in_dmabuf(gpu: &Gpu, start: DevicePtr, bytes: usize) -> Result<u64, HipError> {
+    let dmabuf = gpu.export_dmabuf_with_offset(start, bytes, DmaBufMapping::Default)?;
+    let size = File::from(gpu.own(dmabuf.fd)).seek(SeekFrom::End(0));
+    assert!(dmabuf.offset + bytes as u64 <= size.unwrap());
+    Ok(dmabuf.offset)
+}
 
 cases!(
     #[rules(Vmm)]
@@ -143,14 +165,28 @@ cases!(
     }
 
     #[rules(Vmm)]
-    fn a_retained_reference_outlives_the_first_and_the_mapping(rig: &Rig) {
+    fn a_retain_finds_the_handle_of_a_mapping(rig: &Rig) {
         let gpu = Gpu::of(rig);
         let size = gpu.granule();
         let (memory, range) = (gpu.physical(size), gpu.reserve(size));
         let mapping = gpu.map(*range, size, *memory);
+        let found = gpu.mem_retain(mapping.offset(1)).unwrap();
+        let _retained = (gpu.runtime().retain_takes_reference()).then(|| gpu.reference(found));
+        assert_eq!(found, *memory);
+    }
+
+    #[rules(Vmm)]
+    fn a_retained_reference_outlives_the_first_and_the_mapping(rig: &Rig) {
+        let gpu = Gpu::of(rig);
+        gpu.need(
+            gpu.runtime().retain_takes_reference(),
+            "a retain that takes a reference",
+        );
+        let size = gpu.granule();
+        let (memory, range) = (gpu.physical(size), gpu.reserve(size));
+        let mapping = gpu.map(*range, size, *memory);
         gpu.write(*mapping, b"kept");
-        let retained = gpu.reference(gpu.mem_retain(mapping.offset(1)).unwrap());
-        assert_eq!(*retained, *memory);
+        let retained = gpu.reference(gpu.mem_retain(*mapping).unwrap());
         drop((memory, mapping));
         assert_eq!(gpu.read(*gpu.map(*range, size, *retained), 4), b"kept");
     }
@@ -254,16 +290,36 @@ cases!(
 
     #[rules(Sharing)]
     fn whole_pages_of_a_block_export_as_a_dma_buf(rig: &Rig) {
-        let gpu = Gpu::of(rig);
-        let runtime = gpu.runtime();
-        let has_export = runtime.dmabuf_export && !runtime.is_hip_before(7, 0);
-        gpu.need(has_export && gpu.has(Attribute::DmaBuf), "DMA-BUF export");
+        let gpu = with_dmabuf(rig);
         let block = gpu.block(2 << 20);
-        let export = |bytes| gpu.export_dmabuf(*block, bytes, DmaBufMapping::Default);
-        assert!(gpu.own(export(2 << 20).unwrap()).try_clone().is_ok());
-        assert_eq!(export(100), Err(HipError::INVALID_VALUE));
-        let askew = gpu.export_dmabuf(block.offset(8), 1 << 20, DmaBufMapping::Default);
-        let askew = askew.map(|fd| drop(gpu.own(fd)));
-        assert_eq!(askew, gpu.either(Ok(()), Err(HipError::INVALID_VALUE)));
+        let export = |at, bytes| {
+            let fd = gpu.export_dmabuf(block.offset(at), bytes, DmaBufMapping::Default);
+            fd.map(|fd| assert!(gpu.own(fd).try_clone().is_ok()))
+        };
+        assert_eq!(export(0, 2 << 20), Ok(()));
+        let only_on_hip = gpu.either(Ok(()), Err(HipError::INVALID_VALUE));
+        assert_eq!([export(0, 100), export(8, 1 << 20)], [only_on_hip; 2]);
+    }
+
+    #[rules(Sharing)]
+    fn a_dma_buf_says_where_a_part_of_a_block_lies(rig: &Rig) {
+        let gpu = with_dmabuf(rig);
+        let [_neighbour, block] = [0; 2].map(|_| gpu.block(2 * PART));
+        let [first, second] = [0, PART].map(|at| offset_in_dmabuf(&gpu, block.offset(at), PART));
+        assert_eq!(second.unwrap(), gpu.either(first.unwrap() + PART as u64, 0));
+    }
+
+    #[rules(Sharing)]
+    fn a_dma_buf_of_hip_holds_one_mapping(rig: &Rig) {
+        let gpu = with_dmabuf(rig);
+        let size = gpu.granule().max(2 * PART);
+        let create = |_| gpu.mem_create(size, ON_DEVICE.rdma_capable(true));
+        let memory = [0; 2].map(|it| gpu.reference(create(it).unwrap()));
+        let range = gpu.reserve(2 * size);
+        let _mapped = [0, 1].map(|at| gpu.map(range.offset(at * size), size, *memory[at]));
+        let inside = offset_in_dmabuf(&gpu, range.offset(size + PART), PART);
+        assert_eq!(inside, Ok(gpu.either(PART as u64, 0)));
+        let across = offset_in_dmabuf(&gpu, *range, 2 * size);
+        assert_eq!(across, gpu.either(Err(HipError::INVALID_VALUE), Ok(0)));
     }
 );

@@ -2,7 +2,6 @@
 
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd};
-use std::sync::atomic::{AtomicU32, Ordering::Release};
 use std::thread;
 use std::time::Duration;
 
@@ -10,6 +9,7 @@ use ginproof_seams::abi::Opaque;
 use ginproof_seams::abi::load::Loaded;
 use ginproof_seams::hip::DmaBufMapping;
 use ginproof_seams::os::Fd;
+use ginproof_seams::rma::Abort;
 use ginproof_seams::{DevicePtr, PointerType};
 use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
 
@@ -136,15 +136,15 @@ fn a_dmabuf_stays_the_callers(rank: &Rank) -> Step {
         rank.buffer(SIZE)?.region_as(PointerType::DEVICE),
     );
     let start = DevicePtr(region.address());
-    let exported = rank
-        .gpu
-        .as_ref()
-        .and_then(|gpu| gpu.export_dmabuf(start, SIZE, DmaBufMapping::Default).ok());
+    let exported = rank.gpu.as_ref().and_then(|gpu| {
+        let exported = gpu.export_dmabuf_with_offset(start, SIZE, DmaBufMapping::Default);
+        exported.ok().map(|dmabuf| (dmabuf.fd, dmabuf.offset))
+    });
     let plain = || {
         let file = memfd_create("dmabuf", MemfdFlags::CLOEXEC)?;
-        ftruncate(&file, SIZE as u64).map(|()| Fd(file.into_raw_fd()))
+        ftruncate(&file, SIZE as u64).map(|()| (Fd(file.into_raw_fd()), 0))
     };
-    let fd = exported
+    let (fd, offset) = exported
         .map_or_else(plain, Ok)
         .map_err(|error| Stop::Blocked(error.to_string()))?;
     // SAFETY: it is only asked about, to learn whether it is still open.
@@ -152,9 +152,13 @@ fn a_dmabuf_stays_the_callers(rank: &Rank) -> Step {
     let identity = || fstat(fd).ok().map(|stat| (stat.st_dev, stat.st_ino));
     let before = identity();
 
-    let registered =
-        link.plugin
-            .register_dmabuf(link.coll, region, Fd(fd.as_raw_fd()), 0, MrFlags::default());
+    let registered = link.plugin.register_dmabuf(
+        link.coll,
+        region,
+        Fd(fd.as_raw_fd()),
+        offset,
+        MrFlags::default(),
+    );
     rank.rule.require(identity() == before, || {
         "regMrSymDmaBuf closed the descriptor".to_owned()
     })?;
@@ -196,14 +200,15 @@ fn among(rank: &Rank, peers: Peers, plan: Plan) -> Step {
     link.close()
 }
 
-static ABORT: AtomicU32 = AtomicU32::new(0);
-
 fn the_abort_flag_ends_a_connect(rank: &Rank) -> Step {
     rank.needs_version(17)?;
     rank.needs_a_peer()?;
     let (listener, addresses) = rank.listen(&rank.plugin)?;
-    aborted_alone(rank, || {
-        _ = rank.plugin.connect(listener, &addresses, 0, Some(&ABORT))
+    let abort = Abort::default();
+    aborted_alone(rank, &abort, || {
+        _ = rank
+            .plugin
+            .connect(listener, &addresses, 0, Some(abort.clone()))
     })
 }
 
@@ -211,24 +216,26 @@ fn the_abort_flag_ends_a_registration(rank: &Rank) -> Step {
     rank.needs_version(17)?;
     rank.needs_a_peer()?;
     let (listener, addresses) = rank.listen(&rank.plugin)?;
+    let abort = Abort::default();
     let coll = rank
         .plugin
-        .connect(listener, &addresses, rank.me, Some(&ABORT))?;
+        .connect(listener, &addresses, rank.me, Some(abort.clone()))?;
     let region = rank.buffer(4 * KIB)?.region();
     rank.worker.barrier();
-    aborted_alone(rank, || {
+    aborted_alone(rank, &abort, || {
         _ = rank.plugin.register(coll, region, MrFlags::default())
     })
 }
 
 /// Makes a collective `call` on rank 0 alone. It need not wait for the others, so any
 /// result will do, as long as there is one.
-fn aborted_alone(rank: &Rank, call: impl FnOnce()) -> Step {
+fn aborted_alone(rank: &Rank, abort: &Abort, call: impl FnOnce()) -> Step {
     rank.skip_finalize();
     if rank.me == 0 {
-        thread::spawn(|| {
+        let abort = abort.clone();
+        thread::spawn(move || {
             thread::sleep(MOMENT);
-            ABORT.store(1, Release);
+            abort.raise();
         });
         call();
     }

@@ -1,9 +1,7 @@
 //! Listening and connecting.
 
-use std::sync::atomic::AtomicU32;
-
 use ginproof_fakes::rma::{CloseColl, CloseListener, Connect, Listen, Properties};
-use ginproof_seams::rma::Address;
+use ginproof_seams::rma::{Abort, Address};
 use ginproof_suites::proxy::prelude::*;
 
 const OTHER: Address = Address([7; 128]);
@@ -41,15 +39,17 @@ cases!(
 
     #[rules(P1)]
     fn connect_passes_on_the_abort_flag(rig: &Rig) {
-        static FLAG: AtomicU32 = AtomicU32::new(0);
         rig.needs(Feature::AbortFlag);
         let proxy = rig.start();
         let listener = proxy.listen(0).unwrap();
+        let flag = Abort::default();
         let _comm = listener
-            .connect(&[listener.address()], 0, Some(&FLAG))
+            .connect(&[listener.address()], 0, Some(flag.clone()))
             .unwrap();
-        let passed = rig.journal().of::<Connect>()[0].abort;
-        assert!(passed.is_some_and(|flag| std::ptr::eq(flag, &FLAG)));
+        let passed = rig.journal().of::<Connect>().remove(0).abort.unwrap();
+        assert!(passed == flag && !passed.is_raised());
+        flag.raise();
+        assert!(passed.is_raised());
     }
 
     #[rules(P1)]

@@ -104,6 +104,13 @@ cases!(
         assert_eq!((ctx.progress(), ask()), (Err(Status::Remote), Ok(true)));
     }
 
+    #[rules(P8, P13)]
+    fn a_watch_that_outlives_its_contexts_does_not_ask_the_plugin(rig: &Rig) {
+        let watch = rig.context(rig.config()).error_watch();
+        let _freed = rig.on::<LastError>().never();
+        assert_eq!(watch(), Err(Status::InvalidUsage));
+    }
+
     #[rules(P13)]
     fn a_plugin_need_not_report_errors(rig: &Rig) {
         rig.nic()

@@ -2,8 +2,8 @@
 
 use ginproof_fakes::hip::ExportDmaBuf;
 use ginproof_fakes::rma::{Deregister, Register, RegisterDmaBuf};
-use ginproof_seams::PointerType;
 use ginproof_seams::hip::{DmaBufMapping, HipError, Vendor};
+use ginproof_seams::{PointerType, Region};
 use ginproof_suites::proxy::prelude::*;
 
 const ORDERED: MrFlags = MrFlags::NONE.force_strong_order(true);
@@ -95,6 +95,36 @@ cases!(
         assert_eq!(
             (call.region, call.offset, call.flags),
             (buffer.region(), 0, ORDERED)
+        );
+    }
+
+    /// On HIP, small blocks share the object that a DMA-BUF names.
+    #[rules(P3, P4)]
+    fn a_remote_signal_lands_in_the_signals_and_not_in_a_neighbour(rig: &Rig) {
+        let neighbour = rig.device_buffer("neighbour", 64);
+        let mut ctx = rig.context(rig.config().signals(1));
+        ctx.issue(PEER, [put(8).signal_add(0, 7)]);
+        ctx.settle().unwrap();
+        assert_eq!((ctx.gpu().signal(0), neighbour.read()), (7, vec![0; 64]));
+    }
+
+    #[rules(P3)]
+    fn a_put_lands_in_a_region_wherever_that_starts_in_its_block(
+        rig: &Rig,
+        #[values(0, 4096, 8184)] start: usize,
+    ) {
+        let [neighbour, block] = ["neighbour", "block"].map(|name| rig.device_buffer(name, 8192));
+        let mut ctx = rig.context(rig.config());
+        let address = block.region().address() + start as u64;
+        // SAFETY: the range lies in the buffer, which outlives the window.
+        let region = unsafe { Region::new(address, 8, PointerType::DEVICE) };
+        let window = ctx.connection().comm().register(region, ORDERED).unwrap();
+        ctx.issue(PEER, [put_inline(8, u64::MAX).to(window.handle(), 0)]);
+        ctx.settle().unwrap();
+        let written = |bytes: Vec<u8>| bytes.iter().position(|&byte| byte != 0);
+        assert_eq!(
+            [written(block.read()), written(neighbour.read())],
+            [Some(start), None]
         );
     }
 

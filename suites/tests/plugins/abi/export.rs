@@ -1,25 +1,31 @@
-//! Our plugins behind the C tables.
+//! Our plugins behind the C tables. A process can lend only one at a time.
 
 use std::ptr::{self, null_mut};
-use std::sync::Mutex;
+use std::sync::Arc;
 
 use ginproof_fakes::Rig;
-use ginproof_fakes::rma::{Devices, Put, Test};
-use ginproof_seams::DevicePtr;
+use ginproof_fakes::rma::Connect;
+use ginproof_plugins::Example;
 use ginproof_seams::abi::export::Lent;
 use ginproof_seams::abi::load::{AnyTable, Breach, Loaded, RawSignal};
 use ginproof_seams::abi::tables::{Table, V17};
 use ginproof_seams::hip::{DmaBufMapping, Hip};
+use ginproof_seams::{DevicePtr, PointerType};
+use mockall::predicate::eq;
 use rstest::rstest;
+use serial_test::serial;
 
 use super::*;
 use crate::{built, rig};
 
-/// Lends the rig's fake plugin to `body`. A process can lend only one at a time.
-fn lending<T>(rig: &Rig, body: impl FnOnce(&Lent) -> T) -> T {
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = TURN.lock();
-    body(&Lent::new(rig.nic()).unwrap())
+/// Lends a plugin that has `calls` and a device, and fails the test on any call that `expect`
+/// does not name.
+fn lend_mock(calls: OptionalCalls, expect: impl FnOnce(&mut MockRma)) -> Lent {
+    let mut rma = MockRma::new();
+    expect(&mut rma);
+    rma.expect_optional_calls().return_const(calls);
+    rma.expect_devices().return_const(Ok(1));
+    Lent::new(Arc::new(rma)).unwrap()
 }
 
 fn load(lent: &Lent, version: u32) -> Loaded {
@@ -48,7 +54,7 @@ fn conversation(version: Option<u32>, peers: Peers) -> String {
         .unwrap();
     let talk = |rma: &dyn Rma| rig.record(|| call_everything(rma, buffer.region(), fd, peers));
     let (answers, calls) = match version {
-        Some(version) => lending(&rig, |lent| talk(&load(lent, version))),
+        Some(version) => talk(&load(&Lent::new(rig.nic()).unwrap(), version)),
         None => talk(&*rig.nic()),
     };
     // SAFETY: the descriptor is ours.
@@ -59,6 +65,7 @@ fn conversation(version: Option<u32>, peers: Peers) -> String {
 #[rstest]
 #[case(17, Peers::List(vec![1, 3]))]
 #[case(16, Peers::Stride(2))]
+#[serial]
 fn the_newest_tables_lose_nothing_on_the_way(#[case] version: u32, #[case] peers: Peers) {
     assert_eq!(
         conversation(Some(version), peers.clone()),
@@ -67,6 +74,7 @@ fn the_newest_tables_lose_nothing_on_the_way(#[case] version: u32, #[case] peers
 }
 
 #[test]
+#[serial]
 fn version_15_loses_the_claim_and_14_the_hint_too() {
     let [v16, v15, v14] = [16, 15, 14].map(|version| conversation(Some(version), Peers::Stride(1)));
     let only_in = |newer: &str, older: &str| -> Vec<String> {
@@ -89,6 +97,7 @@ fn version_15_loses_the_claim_and_14_the_hint_too() {
 #[case::rccl("rccl-host", None, 4)]
 #[case::unknown("host", None, 4)]
 #[case::told("rccl-host", Some("nccl"), 3)]
+#[serial]
 fn a_c_host_uses_every_table_and_gets_logs_in_its_own_numbers(
     #[case] name: &str,
     #[case] variable: Option<&str>,
@@ -110,95 +119,192 @@ fn a_c_host_uses_every_table_and_gets_logs_in_its_own_numbers(
     assert_eq!(String::from_utf8_lossy(&output.stdout), lines.concat());
 }
 
-#[rstest]
-fn absent_calls_are_null_slots(rig: Rig) {
-    let none = OptionalCalls::NONE;
-    rig.nic().configure(|nic| nic.optional_calls = none);
-    lending(&rig, |lent| {
-        for plugin in [14, 15, 16, 17].map(|version| load(lent, version)) {
-            assert_eq!(plugin.optional_calls(), none);
-            assert_eq!(plugin.progress(ContextSet(1)), Err(Status::InvalidUsage));
-        }
-        assert!(lent.table(13).is_none() && Lent::new(rig.nic()).is_err());
-    });
+#[test]
+#[serial]
+fn absent_calls_are_null_slots() {
+    let lent = lend_mock(OptionalCalls::NONE, |rma| _ = rma.expect_progress().never());
+    for plugin in [14, 15, 16, 17].map(|version| load(&lent, version)) {
+        assert_eq!(plugin.optional_calls(), OptionalCalls::NONE);
+        assert_eq!(plugin.progress(ContextSet(1)), Err(Status::InvalidUsage));
+    }
+    assert!(lent.table(13).is_none() && Lent::new(Arc::new(Example::default())).is_err());
 }
 
+/// The fake plugin takes only handles and offsets that make sense, which are all small.
 #[rstest]
-fn bad_arguments_never_reach_the_plugin(rig: Rig) {
-    let (codes, calls) = lending(&rig, |lent| {
-        let (table, mut out, mut done) = (table_17(lent), null_mut(), 0);
-        let (null, some) = (null_mut(), ptr::dangling_mut());
-        // SAFETY: each output is null or a local, and nothing else is followed.
-        rig.record(|| unsafe {
-            [
-                table.devices.unwrap()(null_mut()),
-                table.listen.unwrap()(null, 0, null, &mut out),
-                table.connect.unwrap()(null, ptr::null(), 2, 0, some, &mut out, null_mut()),
-                table.connect.unwrap()(null, [null].as_ptr(), 1, 0, some, &mut out, null_mut()),
-                table.create_context.unwrap()(some, null_mut(), &mut out),
-                table.iput.unwrap()(some, -1, 0, some, 8, 0, some, 0, 0, &mut out),
-                table.iput_signal.unwrap()(
-                    some, 0, 0, null, 0, 0, null, 0, 0, some, 1, 3, true, 0, &mut out,
-                ),
-                table.test.unwrap()(some, null, &mut done),
-            ]
-        })
+#[serial]
+fn every_bit_of_an_operation_is_forwarded(#[values(15, 16, 17)] version: u32) {
+    let wide = |low: u64| 0xfedc_ba98_0000_0000 + low;
+    let at = |low| Place {
+        mr: Mr(wide(low)),
+        offset: wide(low + 1),
+    };
+    let lane = Lane {
+        set: ContextSet(wide(1)),
+        context: i32::MAX as u32,
+        peer: 1 << 30,
+    };
+    let transfer = Transfer::new(at(2), at(4), wide(6)).hinted(true);
+    let signal = Signal {
+        place: at(7),
+        op: SignalOp::Add,
+        value: wide(9),
+        strong: true,
+    };
+    let (coll, request) = (Coll(wide(10)), Request(wide(11).try_into().unwrap()));
+    let lent = lend_mock(OptionalCalls::ALL, |rma| {
+        rma.expect_put()
+            .once()
+            .with(eq(lane), eq(transfer))
+            .return_const(Ok(request));
+        rma.expect_get()
+            .once()
+            .with(eq(lane), eq(transfer))
+            .return_const(Ok(request));
+        rma.expect_put_signal()
+            .once()
+            .with(eq(lane), eq(transfer), eq(signal))
+            .return_const(Ok(request));
+        rma.expect_flush()
+            .once()
+            .with(eq(lane), eq(at(2).mr))
+            .return_const(Ok(Some(request)));
+        rma.expect_test()
+            .once()
+            .with(eq(coll), eq(request))
+            .return_const(Ok(true));
     });
-    assert_eq!((codes, calls.to_string()), ([4; 8], String::new()));
+    let plugin = load(&lent, version);
+    assert_eq!(plugin.put(lane, transfer), Ok(request));
+    assert_eq!(plugin.get(lane, transfer), Ok(request));
+    assert_eq!(plugin.put_signal(lane, transfer, signal), Ok(request));
+    assert_eq!(plugin.flush(lane, at(2).mr), Ok(Some(request)));
+    assert_eq!(plugin.test(coll, request), Ok(true));
 }
 
-#[rstest]
-fn a_panic_is_an_internal_error(rig: Rig) {
-    lending(&rig, |lent| {
-        let plugin = load(lent, 17);
-        let _panic = rig
-            .on::<Devices>()
-            .with(|_, _| std::panic::resume_unwind(Box::new(())));
-        assert_eq!(plugin.devices(), Err(Status::Internal));
+#[test]
+#[serial]
+fn a_dmabuf_is_forwarded_with_its_offset() {
+    // SAFETY: the mock touches no memory.
+    let region = unsafe { Region::new(0xda7a, 64, PointerType::DEVICE) };
+    let (offset, flags) = (5 << 32, MrFlags::NONE.force_strong_order(true));
+    let lent = lend_mock(OptionalCalls::ALL, |rma| {
+        let call = rma.expect_register_dmabuf().once();
+        call.with(eq(Coll(1)), eq(region), eq(Fd(8)), eq(offset), eq(flags))
+            .return_const(Ok(Mr(2)));
     });
+    let registered = load(&lent, 17).register_dmabuf(Coll(1), region, Fd(8), offset, flags);
+    assert_eq!(registered, Ok(Mr(2)));
 }
 
+/// A call that reached the mock would panic, and that is another code.
+#[test]
+#[serial]
+fn bad_arguments_never_reach_the_plugin() {
+    let mut rma = MockRma::new();
+    rma.expect_optional_calls().return_const(OptionalCalls::ALL);
+    let lent = Lent::new(Arc::new(rma)).unwrap();
+    let (table, mut out, mut done) = (table_17(&lent), null_mut(), 0);
+    let (null, some) = (null_mut(), ptr::dangling_mut());
+    // SAFETY: each output is null or a local, and nothing else is followed.
+    let codes = unsafe {
+        [
+            table.devices.unwrap()(null_mut()),
+            table.listen.unwrap()(null, 0, null, &mut out),
+            table.connect.unwrap()(null, ptr::null(), 2, 0, some, &mut out, null_mut()),
+            table.connect.unwrap()(null, [null].as_ptr(), 1, 0, some, &mut out, null_mut()),
+            table.create_context.unwrap()(some, null_mut(), &mut out),
+            table.iput.unwrap()(some, -1, 0, some, 8, 0, some, 0, 0, &mut out),
+            table.iput_signal.unwrap()(
+                some, 0, 0, null, 0, 0, null, 0, 0, some, 1, 3, true, 0, &mut out,
+            ),
+            table.test.unwrap()(some, null, &mut done),
+        ]
+    };
+    assert_eq!(codes.map(Status::check), [Err(Status::InvalidArgument); 8]);
+}
+
+/// The host frees its flag once the connection is closed, or could not be made.
 #[rstest]
-fn answers_that_the_contract_forbids_are_named(rig: Rig) {
+#[serial]
+fn an_abort_flag_that_is_kept_too_long_reads_as_raised(
+    rig: Rig,
+    #[values(false, true)] fails: bool,
+) {
+    let lent = Lent::new(rig.nic()).unwrap();
+    let (plugin, hosts) = (load(&lent, 17), Abort::default());
+    let _refused = fails.then(|| rig.on::<Connect>().fail(Status::Remote));
+    let (listener, address) = plugin.listen(0).unwrap();
+    let coll = plugin.connect(listener, &[address], 0, Some(hosts.clone()));
+    let kept = rig.journal().of::<Connect>().remove(0).abort.unwrap();
+    assert_eq!([kept == hosts, kept.is_raised()], [!fails, fails]);
+    assert_eq!(
+        coll.and_then(|coll| plugin.close_coll(coll)).is_err(),
+        fails
+    );
+    assert!(kept.is_raised() && !hosts.is_raised());
+    plugin.close_listener(listener).unwrap();
+}
+
+#[test]
+#[serial]
+fn a_panic_is_an_internal_error() {
+    let lent = lend_mock(OptionalCalls::ALL, |rma| {
+        rma.expect_listen()
+            .once()
+            .returning(|_| panic!("in listen"));
+    });
+    assert_eq!(load(&lent, 17).listen(0), Err(Status::Internal));
+}
+
+#[test]
+#[serial]
+fn answers_that_the_contract_forbids_are_named() {
     let lane = Lane {
         set: ContextSet(1),
         context: 0,
         peer: 0,
     };
-    let _busy = rig.on::<Put>().fail(Status::InProgress);
-    let _pending = rig.on::<Test>().fail(Status::InProgress);
-    lending(&rig, |lent| {
-        let plugin = load(lent, 17);
-        assert_eq!(plugin.put(lane, Transfer::default()), Err(Status::Internal));
-        assert_eq!(
-            plugin.take_breach().map(|it| (it, it.rule())),
-            Some((Breach::Busy("iput"), 22))
-        );
-        assert_eq!(
-            plugin.test(Coll(1), Request(1.try_into().unwrap())),
-            Err(Status::Internal)
-        );
-        assert_eq!(plugin.take_breach().map(Breach::rule), Some(23));
-
-        let signal = Signal {
-            place: Place::default(),
-            op: SignalOp::Inc,
-            value: 0,
-            strong: false,
-        };
-        let unknown = plugin.put_raw_signal(lane, Transfer::default(), RawSignal { signal, op: 0 });
-        assert_eq!(
-            (unknown, plugin.take_breach()),
-            (Err(Status::InvalidArgument), None)
-        );
+    let lent = lend_mock(OptionalCalls::ALL, |rma| {
+        rma.expect_put()
+            .once()
+            .return_const(Err(Status::InProgress));
+        rma.expect_test()
+            .once()
+            .return_const(Err(Status::InProgress));
+        rma.expect_put_signal().never();
     });
+    let plugin = load(&lent, 17);
+    assert_eq!(plugin.put(lane, Transfer::default()), Err(Status::Internal));
+    assert_eq!(
+        plugin.take_breach().map(|it| (it, it.rule())),
+        Some((Breach::Busy("iput"), 22))
+    );
+    assert_eq!(
+        plugin.test(Coll(1), Request(1.try_into().unwrap())),
+        Err(Status::Internal)
+    );
+    assert_eq!(plugin.take_breach().map(Breach::rule), Some(23));
+
+    let signal = Signal {
+        place: Place::default(),
+        op: SignalOp::Inc,
+        value: 0,
+        strong: false,
+    };
+    let unknown = plugin.put_raw_signal(lane, Transfer::default(), RawSignal { signal, op: 0 });
+    assert_eq!(
+        (unknown, plugin.take_breach()),
+        (Err(Status::InvalidArgument), None)
+    );
 }
 
-#[rstest]
-fn a_null_slot_that_is_required_is_named(rig: Rig) {
+#[test]
+#[serial]
+fn a_null_slot_that_is_required_is_named() {
     let table = Table {
         close_listen: None,
-        ..lending(&rig, table_17)
+        ..table_17(&lend_mock(OptionalCalls::ALL, |_| ()))
     };
     // SAFETY: it is a table of that version.
     let refused = unsafe { AnyTable::at(ptr::from_ref(&table).cast(), 17) }

@@ -3,6 +3,7 @@
 use ginproof_fakes::Rig;
 use ginproof_seams::abi::load::{Library, discover};
 use rstest::rstest;
+use serial_test::serial;
 
 use super::load::recorder;
 use crate::{built, rig};
@@ -28,6 +29,7 @@ fn open(entry: &str) -> Result<u32, String> {
 }
 
 #[test]
+#[serial]
 fn a_short_name_is_expanded_for_either_host() {
     install("libnccl-rma-one.so", 14, 1);
     install("librccl-rma-two.so", 15, 1);
@@ -48,6 +50,7 @@ fn a_short_name_is_expanded_for_either_host() {
 }
 
 #[test]
+#[serial]
 fn a_library_with_no_table_is_told_apart() {
     let lacks = "does not export any of ncclRmaPlugin_v13 to v17, or ncclGinPlugin_v13";
     assert_eq!(open("libc.so.6"), Err(format!("libc.so.6 {lacks}")));
@@ -55,6 +58,7 @@ fn a_library_with_no_table_is_told_apart() {
 }
 
 #[rstest]
+#[serial]
 fn our_libraries_have_versions_17_to_14(#[values("example", "shm")] name: &str) {
     // SAFETY: the library is our own.
     let library = unsafe { Library::open(built(name)) }.unwrap();
@@ -69,6 +73,7 @@ fn our_libraries_have_versions_17_to_14(#[values("example", "shm")] name: &str) 
 }
 
 #[rstest]
+#[serial]
 fn the_first_usable_plugin_of_the_rma_gin_and_net_lists_wins(rig: Rig) {
     install("libnccl-rma-empty.so", 17, 0);
     install("libnccl-rma-good.so", 16, 1);

@@ -4,9 +4,12 @@ use ginproof_fakes::Rig;
 use ginproof_seams::PointerType;
 use ginproof_seams::abi::load::{Library, LoadError};
 use rstest::rstest;
+use serial_test::serial;
+use tracing_test::traced_test;
 
 use super::*;
 use crate::rig;
+use crate::traced::{exactly, messages};
 
 /// Loads `recorder.c` from a file called `name`.
 pub fn recorder(name: &str, flags: &[&str]) -> Library {
@@ -16,6 +19,7 @@ pub fn recorder(name: &str, flags: &[&str]) -> Library {
 }
 
 #[rstest]
+#[serial]
 fn every_argument_reaches_its_place(rig: Rig, #[values(13, 14, 15, 16, 17)] version: u32) {
     let table = recorder("libnccl-rma.so", &[&format!("-DVERSION={version}")])
         .table()
@@ -35,35 +39,33 @@ fn every_argument_reaches_its_place(rig: Rig, #[values(13, 14, 15, 16, 17)] vers
     );
 }
 
-#[rstest]
-#[case("libnccl-rma.so", "INFO WARN INFO WARN WARN")]
-#[case("librccl-rma.so", "WARN INFO WARN INFO WARN")]
-fn levels_are_read_as_the_librarys_name_suggests(
-    rig: Rig,
-    #[case] name: &str,
-    #[case] levels: &str,
-) {
-    let _plugin = recorder(name, &["-DVERSION=15"])
-        .table()
-        .unwrap()
-        .init(0)
-        .unwrap();
-    let logs = rig.take_logs();
-    let numbered = logs
-        .lines()
-        .iter()
-        .filter(|line| line.text.starts_with("level"));
-    // TRACE, which is 5 or 6, is not captured.
-    assert_eq!(
-        numbered
-            .map(|line| line.level())
-            .collect::<Vec<_>>()
-            .join(" "),
-        levels
-    );
+#[test]
+#[traced_test]
+#[serial]
+fn levels_are_read_as_the_librarys_name_suggests() {
+    for name in ["libnccl-rma.so", "librccl-rma.so"] {
+        recorder(name, &["-DVERSION=15"])
+            .table()
+            .unwrap()
+            .init(0)
+            .unwrap();
+    }
+    logs_assert(|lines| {
+        let messages = messages(lines);
+        let levels = messages
+            .iter()
+            .filter_map(|it| Some(it.split_once(" level ")?.0));
+        let (nccl, rccl) = (
+            "INFO WARN INFO WARN TRACE WARN",
+            "WARN INFO WARN INFO WARN TRACE",
+        );
+        assert_eq!(Vec::from_iter(levels).join(" "), [nccl, rccl].join(" "));
+        Ok(())
+    });
 }
 
 #[test]
+#[serial]
 fn version_13_may_be_a_gin_table_if_it_is_for_the_proxy() {
     let gin = |flag| {
         recorder(
@@ -80,26 +82,24 @@ fn version_13_may_be_a_gin_table_if_it_is_for_the_proxy() {
     ));
 }
 
-#[rstest]
-fn a_plugin_with_no_device_is_finalized_and_passed_over(rig: Rig) {
+#[test]
+#[traced_test]
+#[serial]
+fn a_plugin_with_no_device_is_finalized_and_passed_over() {
     let table = recorder("libnccl-rma.so", &["-DVERSION=16", "-DDEVICES=0"])
         .table()
         .unwrap();
     assert!(matches!(table.init(1), Err(LoadError::NoDevice)));
-    assert_eq!(
-        rig.take_logs().to_string(),
-        "INFO init 1\nINFO finalize 0xc0\n"
-    );
+    logs_assert(exactly(&["INFO init 1", "INFO finalize 0xc0"]));
 }
 
-#[rstest]
-fn the_net_plugin_is_initialised_on_request(rig: Rig) {
+#[test]
+#[traced_test]
+#[serial]
+fn the_net_plugin_is_initialised_on_request() {
     let net = |flag| recorder("libnccl-net.so", &["-DVERSION=15", flag]).init_net(9);
     assert_eq!(net("-DNET_RESULT=0").unwrap().ctx.addr(), 0x4e);
-    assert_eq!(
-        rig.take_logs().to_string(),
-        "INFO NET init 9, traffic class -1\n"
-    );
+    logs_assert(exactly(&["INFO NET init 9, traffic class -1"]));
     assert_eq!(
         net("-DNET_RESULT=2").unwrap_err().to_string(),
         "NET init returned 2 (system error)"

@@ -5,7 +5,6 @@ mod data;
 mod failures;
 mod setup;
 
-use std::sync::atomic::AtomicU32;
 use std::thread;
 
 use ginproof_fakes::Rig;
@@ -20,8 +19,6 @@ const SLOTS: usize = 64;
 
 /// Enough turns for any transfer here, under any chaos.
 const TURNS: usize = 2000;
-
-static RAISED: AtomicU32 = AtomicU32::new(1);
 
 fn config(contexts: u32, peers: Peers) -> ContextConfig {
     ContextConfig::new(contexts, UNSET_TRAFFIC_CLASS, peers)
@@ -51,7 +48,9 @@ struct End {
 pub fn assert_set_up_ends() {
     let shm = Shm::default();
     let (listener, address) = shm.listen(0).unwrap();
-    let coll = shm.connect(listener, &[address], 0, Some(&RAISED)).unwrap();
+    let coll = shm
+        .connect(listener, &[address], 0, Some(Abort::raised()))
+        .unwrap();
     // SAFETY: it has no bytes.
     let nothing = unsafe { Region::new(0, 0, PointerType::HOST) };
     shm.register(coll, nothing, MrFlags::default()).unwrap();

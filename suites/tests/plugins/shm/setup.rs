@@ -7,9 +7,12 @@ use ginproof_seams::hip::{HipError, StreamFlags};
 use ginproof_seams::os::Fd;
 use ginproof_seams::rma::*;
 use rstest::rstest;
+use serial_test::serial;
+use tracing_test::traced_test;
 
 use super::*;
 use crate::rig;
+use crate::traced::{exactly, messages};
 
 #[rstest]
 fn it_has_one_device_which_takes_gpu_memory_if_there_is_a_gpu(rig: Rig) {
@@ -28,64 +31,73 @@ fn it_has_one_device_which_takes_gpu_memory_if_there_is_a_gpu(rig: Rig) {
     assert_eq!(shm.with_gpu(rig.hip()).properties(0), device(3));
 }
 
-#[rstest]
-fn the_exported_plugin_says_why_it_has_no_gpu(rig: Rig) {
+#[test]
+#[traced_test]
+fn the_exported_plugin_says_why_it_has_no_gpu() {
     let mask = Shm::rma().unwrap().properties(0).unwrap().pointer_support;
-    let said = rig
-        .take_logs()
-        .to_string()
-        .contains("INFO shm moves only host memory: ");
-    assert_eq!(said, !mask.contains(PointerType::DEVICE));
+    logs_assert(|lines| {
+        let is_why = |it: &String| it.starts_with("INFO shm moves only host memory: ");
+        let said = messages(lines).iter().any(is_why);
+        assert_eq!(said, !mask.contains(PointerType::DEVICE));
+        Ok(())
+    });
 }
 
-#[rstest]
-fn connect_checks_every_address(rig: Rig) {
+#[test]
+#[serial]
+#[traced_test]
+fn connect_checks_every_address() {
     let shm = Shm::default();
     let [(listener, ours), (closed, gone)] = [0, 1].map(|_| shm.listen(0).unwrap());
     shm.close_listener(closed).unwrap();
-    let connect =
-        |listener, other, rank| refusal(&rig, shm.connect(listener, &[other, ours], rank, None));
+    let connect = |listener, other, rank| shm.connect(listener, &[other, ours], rank, None);
     let refusals = [
         connect(closed, gone, 0),
         connect(listener, gone, 0),
         connect(listener, gone, 2),
         connect(listener, Address([0; 128]), 1),
-        connect(listener, gone, 1),
     ];
-    insta::assert_snapshot!(refusals.join("\n"), @r"
-    InvalidArgument: there is no such listener
-    InvalidArgument: the address of rank 0 is not this listener's
-    InvalidArgument: the address of rank 2 is not this listener's
-    InvalidArgument: the address of rank 0 is not from this version of the plugin
-    Remote: cannot reach rank 0, which has gone or is on another machine: Connection refused (os error 111)
-    ");
+    assert_eq!(refusals, [Err(Status::InvalidArgument); 4]);
+    assert_eq!(connect(listener, gone, 1), Err(Status::Remote));
+    logs_assert(|lines| {
+        insta::assert_snapshot!(messages(lines).join("\n"), @r"
+        WARN RMA/Shm: there is no such listener
+        WARN RMA/Shm: the address of rank 0 is not this listener's
+        WARN RMA/Shm: the address of rank 2 is not this listener's
+        WARN RMA/Shm: the address of rank 0 is not from this version of the plugin
+        WARN RMA/Shm: cannot reach rank 0, which has gone or is on another machine: Connection refused (os error 111)
+        ");
+        Ok(())
+    });
 }
 
-#[rstest]
-fn a_rank_that_calls_twice_is_refused(rig: Rig) {
+#[test]
+#[traced_test]
+fn a_rank_that_calls_twice_is_refused() {
     let shm = Shm::default();
     let (listener, ours) = shm.listen(0).unwrap();
-    let twice = shm.connect(listener, &[ours, ours], 0, Some(&RAISED));
-    assert_eq!(
-        refusal(&rig, twice),
-        "InvalidUsage: rank 0 connected twice, or is not one of ours"
-    );
+    let twice = shm.connect(listener, &[ours, ours], 0, Some(Abort::raised()));
+    assert_eq!(twice, Err(Status::InvalidUsage));
+    logs_assert(|lines| {
+        let why = "RMA/Shm: rank 0 connected twice, or is not one of ours";
+        assert!(matches!(lines, [line] if line.contains(" WARN ") && line.ends_with(why)));
+        Ok(())
+    });
 }
 
-#[rstest]
-fn the_abort_flag_ends_a_wait_for_a_peer(rig: Rig) {
+#[test]
+#[traced_test]
+fn the_abort_flag_ends_a_wait_for_a_peer() {
     let shm = Shm::default();
     let [(listener, ours), (_, absent)] = [0, 1].map(|_| shm.listen(0).unwrap());
-    let aborted = shm.connect(listener, &[ours, absent], 0, Some(&RAISED));
-    assert_eq!(
-        refusal(&rig, aborted),
-        "Internal: the communicator was aborted"
-    );
+    let aborted = shm.connect(listener, &[ours, absent], 0, Some(Abort::raised()));
+    assert_eq!(aborted, Err(Status::Internal));
+    logs_assert(exactly(&["WARN RMA/Shm: the communicator was aborted"]));
 }
 
 #[rstest]
 fn a_flag_that_is_0_ends_nothing_and_later_ends_a_registration(rig: Rig) {
-    static FLAG: AtomicU32 = AtomicU32::new(0);
+    let flag = Abort::default();
     assert_set_up_ends();
     let (shm, buffer) = (Shm::default(), rig.host_buffer("buf", 8));
     let doors = [0, 1].map(|_| shm.listen(0).unwrap());
@@ -94,11 +106,11 @@ fn a_flag_that_is_0_ends_nothing_and_later_ends_a_registration(rig: Rig) {
             doors[rank].0,
             &doors.map(|door| door.1),
             rank as u32,
-            Some(&FLAG),
+            Some(flag.clone()),
         )
     };
     let [coll, _] = together(connect).map(Result::unwrap);
-    FLAG.store(1, std::sync::atomic::Ordering::Release);
+    flag.raise();
     let aborted = shm.register(coll, buffer.region(), MrFlags::default());
     assert_eq!(
         refusal(&rig, aborted),

@@ -1,5 +1,6 @@
-//! The MNNVL check: its gates, the clique and the domain, and the export probe.
+//! The tests, which `main.rs` runs on each runtime.
 
+#[path = "../support/mod.rs"]
 mod support;
 
 use ginproof_fakes::bootstrap::Ranks;
@@ -140,6 +141,7 @@ fn v4_it_takes_company_in_the_domain_and_the_fabric_api(rig: Rig) {
 
 #[rstest]
 fn v5_the_probe_allocates_exports_and_frees(rig: Rig) {
+    needs_7_12(&rig);
     let comm = rank_of(&rig, &rig.vmm_allocators(), 0, &pair());
     let manager = std::sync::Arc::new(Manager::start(&comm));
     let tracker = manager.clone();
@@ -213,8 +215,7 @@ fn a_failed_check_changes_nothing() {
     let got_past = [
         "hip.exchange_capture_mode",
         "hip.get_device",
-        "hip.mem_release",
         "hip.stream_priority_range",
     ];
-    assert_eq!(absorbed(report), got_past);
+    assert_eq!(absorbed(report), and_a_retains_release(&got_past));
 }

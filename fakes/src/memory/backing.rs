@@ -1,0 +1,106 @@
+//! The objects that GPU memory lies in, and that a DMA-BUF names.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Extent, POISON, View};
+
+/// The size of the objects that ROCr carves small blocks from.
+const SHARED_BYTES: usize = 2 << 20;
+
+/// One object. Each block keeps its own bytes, and this knows where it lies.
+pub(crate) struct Backing {
+    len: usize,
+    /// By offset. What lies between them reads as poison, and keeps nothing.
+    extents: Mutex<BTreeMap<usize, Extent>>,
+}
+
+impl Backing {
+    /// An object of `len` bytes that starts with `extent`.
+    pub fn of(extent: Extent, len: usize) -> Arc<Self> {
+        let extents = Mutex::new(BTreeMap::from([(0, extent)]));
+        Arc::new(Self { len, extents })
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn read(&self, offset: usize, len: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![POISON; len];
+        for (range, view) in self.views(offset, len)? {
+            bytes[range].copy_from_slice(&view.read());
+        }
+        Some(bytes)
+    }
+
+    pub fn write(&self, offset: usize, bytes: &[u8]) -> Option<()> {
+        for (range, view) in self.views(offset, bytes.len())? {
+            view.write(&bytes[range]);
+        }
+        Some(())
+    }
+
+    /// The blocks' bytes among the `len` at `offset`, each with its place in those.
+    pub fn views(&self, offset: usize, len: usize) -> Option<Vec<(Range<usize>, View)>> {
+        let (extents, end) = (self.extents.lock(), offset + len);
+        let last_first = extents.range(..end).rev();
+        let overlapping = last_first.take_while(|&(at, extent)| at + extent.len() > offset);
+        let view = |(&at, extent): (&usize, &Extent)| {
+            let (start, stop) = (at.max(offset), end.min(at + extent.len()));
+            let view = extent.part(start - at..stop - at)?.view()?;
+            Some((start - offset..stop - offset, view))
+        };
+        overlapping.filter(|_| len != 0).map(view).collect()
+    }
+}
+
+/// Lays small blocks side by side in objects that they share. No place is used twice.
+#[derive(Default)]
+pub(super) struct Carver {
+    /// Each device's newest object, and how much of it is taken.
+    newest: HashMap<i32, (Arc<Backing>, usize)>,
+    /// The object and offset of each live block, by its GPU address.
+    pub places: HashMap<u64, (Arc<Backing>, usize)>,
+}
+
+impl Carver {
+    /// Finds `block` a place, unless it is large enough for an object of its own.
+    ///
+    /// A block at offset 0 would hide an offset that was forgotten. So the first page is
+    /// kept for a block that `may_be_first`: the test's own.
+    pub fn place(
+        &mut self,
+        device: i32,
+        address: u64,
+        block: Extent,
+        page: usize,
+        may_be_first: bool,
+    ) {
+        let size = block.len().next_multiple_of(page);
+        if size == 0 || size + page > SHARED_BYTES {
+            return;
+        }
+        let new_object = || {
+            let (len, extents) = (SHARED_BYTES, Mutex::default());
+            (Arc::new(Backing { len, extents }), page)
+        };
+        let newest = self.newest.entry(device).or_insert_with(new_object);
+        if newest.1 + size > SHARED_BYTES {
+            *newest = new_object();
+        }
+        let (object, taken) = newest;
+        let mut extents = object.extents.lock();
+        let offset = if may_be_first && extents.is_empty() {
+            0
+        } else {
+            *taken
+        };
+        *taken = offset + size;
+        extents.insert(offset, block);
+        self.places.insert(address, (Arc::clone(object), offset));
+    }
+}

@@ -1,0 +1,187 @@
+//! The flag that ends a plugin's blocking waits (R10).
+
+use std::ptr::NonNull;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use crate::Status;
+
+/// How long a relay goes without a look at the host's flag.
+const PAUSE: Duration = Duration::from_millis(5);
+
+/// The abort flag of a connection, if its host has one.
+pub type AbortFlag = Option<Abort>;
+
+/// Makes a plugin's blocking waits give up once it is raised. Clones share one flag.
+///
+/// A host written in C frees its flag once the connection is closed. From then on every
+/// clone reads as raised, so a plugin may keep one for as long as it likes.
+///
+/// ```
+/// use ginproof_seams::rma::Abort;
+///
+/// let (ours, theirs) = (Abort::default(), Abort::default());
+/// let kept = ours.clone();
+/// ours.raise();
+/// assert!(kept.is_raised() && !theirs.is_raised());
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Abort(Arc<Flag>);
+
+#[derive(Debug, Default)]
+struct Flag {
+    /// The flag, unless the host's is on loan. It is the only one that C code is given.
+    own: AtomicU32,
+    hosts: RwLock<Option<HostFlag>>,
+    /// Raises `own` when the host raises its flag.
+    relay: Mutex<Option<JoinHandle<()>>>,
+}
+
+#[derive(Debug)]
+struct HostFlag(NonNull<AtomicU32>);
+
+// SAFETY: it is a shared reference to an atomic in all but name.
+unsafe impl Send for HostFlag {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for HostFlag {}
+
+impl Abort {
+    /// A flag that is raised already.
+    pub fn raised() -> Self {
+        let abort = Self::default();
+        abort.raise();
+        abort
+    }
+
+    /// Whether a wait should give up.
+    pub fn is_raised(&self) -> bool {
+        self.with(|flag| flag.load(Acquire) != 0)
+    }
+
+    /// Ends the waits.
+    pub fn raise(&self) {
+        self.with(|flag| flag.store(1, Release));
+    }
+
+    /// Takes that back.
+    pub fn lower(&self) {
+        self.with(|flag| flag.store(0, Release));
+    }
+
+    /// A flag that C code may read for as long as a clone of `self` lives. That may be longer
+    /// than a loan, so a host's flag is not passed on. A thread relays it instead.
+    pub(crate) fn for_c(&self) -> Result<*mut u32, Status> {
+        let mut relay = self.0.relay.lock().unwrap_or_else(PoisonError::into_inner);
+        let own = self.0.own.as_ptr();
+        if relay.is_none() && self.with(AtomicU32::as_ptr) != own {
+            let abort = self.clone();
+            let started = thread::Builder::new().spawn(move || {
+                while !abort.is_raised() {
+                    thread::park_timeout(PAUSE);
+                }
+                abort.0.own.store(1, Release);
+            });
+            *relay = Some(started.map_err(|_| Status::System)?);
+        }
+        Ok(own)
+    }
+
+    fn with<T>(&self, access: impl FnOnce(&AtomicU32) -> T) -> T {
+        match &*self.0.hosts.read().unwrap_or_else(PoisonError::into_inner) {
+            // SAFETY: the flag outlives its loan, which can't end while we hold the lock.
+            Some(HostFlag(flag)) => access(unsafe { flag.as_ref() }),
+            None => access(&self.0.own),
+        }
+    }
+}
+
+/// Equal if they are one flag.
+impl PartialEq for Abort {
+    fn eq(&self, other: &Self) -> bool {
+        self.with(AtomicU32::as_ptr) == other.with(AtomicU32::as_ptr)
+    }
+}
+
+impl Eq for Abort {}
+
+/// The time in which a C host's flag may be read. Dropping this ends it.
+pub(crate) struct Loan(AbortFlag);
+
+impl Loan {
+    /// # Safety
+    ///
+    /// `flag` must be null, or aligned and live until the loan is dropped.
+    pub unsafe fn of(flag: *mut u32) -> Self {
+        Self(NonNull::new(flag.cast()).map(|flag| {
+            let hosts = RwLock::new(Some(HostFlag(flag)));
+            Abort(Arc::new(Flag {
+                hosts,
+                ..Flag::default()
+            }))
+        }))
+    }
+
+    pub fn flag(&self) -> AbortFlag {
+        self.0.clone()
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        let Some(Abort(flag)) = &self.0 else { return };
+        let mut relay = flag.relay.lock().unwrap_or_else(PoisonError::into_inner);
+        flag.own.store(1, Release);
+        // Joined, since the host may unload this code next.
+        let ending = relay.take();
+        *flag.hosts.write().unwrap_or_else(PoisonError::into_inner) = None;
+        if let Some(relay) = ending {
+            relay.thread().unpark();
+            let _ = relay.join();
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Instant;
+
+    use super::*;
+
+    /// A loan of `hosts`, a clone that is kept, and what C code is given for it.
+    fn passed_on(hosts: &AtomicU32) -> (Loan, Abort, *mut u32) {
+        // SAFETY: each test drops the loan first.
+        let loan = unsafe { Loan::of(hosts.as_ptr()) };
+        let kept = loan.flag().unwrap();
+        let given = kept.for_c().unwrap();
+        (loan, kept, given)
+    }
+
+    fn read(flag: *mut u32) -> u32 {
+        // SAFETY: each test keeps its clone.
+        unsafe { AtomicU32::from_ptr(flag) }.load(Acquire)
+    }
+
+    #[test]
+    fn c_code_sees_the_hosts_flag_raised() {
+        let hosts = AtomicU32::new(0);
+        let (_loan, _kept, given) = passed_on(&hosts);
+        assert_eq!(read(given), 0);
+        hosts.store(1, Release);
+        let started = Instant::now();
+        while read(given) == 0 {
+            assert!(started.elapsed() < Duration::from_secs(60));
+            thread::yield_now();
+        }
+    }
+
+    #[test]
+    fn c_code_that_outlasts_the_loan_reads_a_raised_flag_of_ours() {
+        let hosts = AtomicU32::new(0);
+        let (loan, _kept, given) = passed_on(&hosts);
+        drop(loan);
+        assert_eq!((read(given), hosts.into_inner()), (1, 0));
+    }
+}
