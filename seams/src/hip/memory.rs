@@ -257,3 +257,10 @@ pub struct DmaBuf {
     /// The bytes before the range's first.
     pub offset: u64,
 }
+
+impl DmaBuf {
+    /// CUDA's descriptor is exactly the range that was exported.
+    pub(super) fn of_cuda(fd: Fd) -> Self {
+        Self { fd, offset: 0 }
+    }
+}

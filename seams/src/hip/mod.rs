@@ -278,10 +278,9 @@ pub trait Hip: Send + Sync {
     ) -> Result<DmaBuf, HipError> {
         match self.runtime().vendor {
             Vendor::Hip => Err(HipError::NOT_SUPPORTED),
-            Vendor::Cuda => {
-                let fd = self.export_dmabuf(start, bytes, mapping)?;
-                Ok(DmaBuf { fd, offset: 0 })
-            }
+            Vendor::Cuda => self
+                .export_dmabuf(start, bytes, mapping)
+                .map(DmaBuf::of_cuda),
         }
     }
 }

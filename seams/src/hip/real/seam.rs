@@ -417,10 +417,9 @@ impl Hip for RealHip {
     ) -> Result<DmaBuf, HipError> {
         match self.dialect {
             Dialect::Hip(_) => self.export_through_rocr(start, bytes, mapping),
-            Dialect::Cuda(_) => {
-                let fd = self.export_dmabuf(start, bytes, mapping)?;
-                Ok(DmaBuf { fd, offset: 0 })
-            }
+            Dialect::Cuda(_) => self
+                .export_dmabuf(start, bytes, mapping)
+                .map(DmaBuf::of_cuda),
         }
     }
 }
