@@ -3,6 +3,8 @@
 //! A fork inherits the locks and sockets of every test that is running. So these tests have a
 //! binary of their own, in which all are serial.
 
+#[path = "plugins/shm/lone_rank.rs"]
+mod lone_rank;
 #[path = "plugins/traced.rs"]
 mod traced;
 
@@ -13,16 +15,8 @@ use ginproof_suites::child::{Child, Patience};
 use serial_test::serial;
 use tracing_test::traced_test;
 
+use crate::lone_rank::assert_set_up_ends;
 use crate::traced::exactly;
-
-/// A lone rank never has to wait. If set-up is broken this fails at once, where two ranks
-/// would wait for each other for ever.
-fn assert_set_up_ends() {
-    let shm = Shm::default();
-    let (listener, address) = shm.listen(0).unwrap();
-    shm.connect(listener, &[address], 0, Some(Abort::raised()))
-        .unwrap();
-}
 
 #[test]
 #[serial]

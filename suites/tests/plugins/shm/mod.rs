@@ -3,6 +3,7 @@
 mod chaos;
 mod data;
 mod failures;
+mod lone_rank;
 mod setup;
 
 use std::thread;
@@ -12,6 +13,8 @@ use ginproof_fakes::memory::Buffer;
 use ginproof_plugins::Shm;
 use ginproof_seams::rma::*;
 use ginproof_seams::{PointerType, Region, Status};
+
+pub use lone_rank::assert_set_up_ends;
 
 /// The most bytes in one step, and the steps in a ring.
 const PIECE: usize = 8192;
@@ -41,19 +44,6 @@ struct End {
     shm: Shm,
     coll: Coll,
     set: ContextSet,
-}
-
-/// A lone rank never has to wait, so it gets through with the abort flag raised. If set-up
-/// is broken this fails at once, where several ranks would wait for each other for ever.
-pub fn assert_set_up_ends() {
-    let shm = Shm::default();
-    let (listener, address) = shm.listen(0).unwrap();
-    let coll = shm
-        .connect(listener, &[address], 0, Some(Abort::raised()))
-        .unwrap();
-    // SAFETY: it has no bytes.
-    let nothing = unsafe { Region::new(0, 0, PointerType::HOST) };
-    shm.register(coll, nothing, MrFlags::default()).unwrap();
 }
 
 fn connect<const N: usize>(plugin: impl Fn() -> Shm) -> [End; N] {
