@@ -1,6 +1,6 @@
 //! Registering, and what the team then sees.
 
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use ginproof_fakes::bootstrap::FetchFd;
 use ginproof_fakes::group::{FakeGroup, Open};
@@ -204,15 +204,14 @@ fn w2_the_network_knows_memory_by_its_base_or_else_by_our_slice(rig: Rig) {
 
 #[rstest]
 fn the_first_symmetric_window_sets_up_the_kernels(rig: Rig) {
-    let mut registry = MockRegistry::new();
-    registry
-        .expect_prepare_kernels()
-        .once()
-        .return_const(Err(Status::System));
-    registry
-        .expect_prepare_kernels()
-        .once()
-        .return_const(Ok(()));
+    let (mut registry, (prepared, prepares)) = (MockRegistry::new(), mpsc::channel());
+    for answer in [Err(Status::System), Ok(())] {
+        let prepared = prepared.clone();
+        registry.expect_prepare_kernels().once().returning(move || {
+            prepared.send(()).unwrap();
+            answer
+        });
+    }
     registry
         .expect_register()
         .return_const(Ok(LocalRegistration(0)));
@@ -220,17 +219,24 @@ fn the_first_symmetric_window_sets_up_the_kernels(rig: Rig) {
     registry.expect_bind().return_const(Ok(()));
     registry.expect_unbind().return_const(Ok(()));
     let job = Job::mocking(&rig, registry);
-    let kept = [false, true, true, true].map(|symmetric_collectives| {
+    let outcomes = [false, true, true, true].map(|symmetric_collectives| {
         let flags = Flags {
             symmetric_collectives,
             ..Flags::default()
         };
         let window = job.ranks[0].register(job.buffer(0, &[Gpu(1)]), 8, flags);
-        window
-            .map(|window| job.ranks[0].info(window).flags == flags)
-            .map_err(Error::status)
+        let kept = window.map(|window| job.ranks[0].info(window).flags == flags);
+        (kept.map_err(Error::status), prepares.try_iter().count())
     });
-    assert_eq!(kept, [Ok(true), Err(Status::System), Ok(true), Ok(true)]);
+    assert_eq!(
+        outcomes,
+        [
+            (Ok(true), 0),
+            (Err(Status::System), 1),
+            (Ok(true), 1),
+            (Ok(true), 0)
+        ]
+    );
 }
 
 #[rstest]
