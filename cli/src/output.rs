@@ -47,6 +47,7 @@ pub struct Report {
     summary: Option<String>,
     fields: Map<String, Value>,
     findings_prevent_a_run: bool,
+    error: Option<String>,
 }
 
 impl Report {
@@ -70,6 +71,12 @@ impl Report {
         self
     }
 
+    /// With a reason, says that the run broke off after these results: exit status 3.
+    pub fn without_verdict(mut self, why: Option<&str>) -> Self {
+        self.error = why.map(Into::into);
+        self
+    }
+
     /// Sets the totals of the last line, which follow `PASS: ` or `FAIL: `.
     pub fn summary(mut self, totals: impl Into<String>) -> Self {
         self.summary = Some(totals.into());
@@ -85,7 +92,9 @@ impl Report {
     }
 
     fn status(&self) -> Status {
-        if self.findings.iter().all(|it| it.excused || it.warning) {
+        if self.error.is_some() {
+            Status::CouldNotRun
+        } else if self.findings.iter().all(|it| it.excused || it.warning) {
             Status::Passed
         } else if self.findings_prevent_a_run {
             Status::CouldNotRun
@@ -97,6 +106,7 @@ impl Report {
     fn text(&self, width: usize) -> String {
         let verdict = match self.status() {
             Status::Passed => "PASS",
+            _ if self.error.is_some() => "NO VERDICT",
             _ => "FAIL",
         };
         let last = self.summary.iter().map(|all| format!("{verdict}: {all}"));
@@ -114,7 +124,8 @@ impl Report {
         object.insert("status".into(), json!(self.status()));
         object.insert("summary".into(), json!(self.summary));
         object.insert("findings".into(), json!(self.findings));
-        format!("{:#}", Value::Object(object))
+        object.extend(self.error.iter().map(|why| ("error".into(), json!(why))));
+        json_text(&Value::Object(object))
     }
 }
 
@@ -182,16 +193,21 @@ enum Status {
 
 /// Prints `outcome` and gives its exit status.
 pub fn finish(outcome: Outcome, as_json: bool) -> ExitCode {
+    let show = |error: &str| note(folded(&format!("error: {error}"), width(&io::stderr())));
+    outcome
+        .iter()
+        .filter_map(|it| it.error.as_deref())
+        .for_each(show);
     let (status, text) = match outcome {
         Ok(report) if as_json => (report.status(), Some(report.json())),
         Ok(report) => (report.status(), Some(report.text(width(&io::stdout())))),
         Err(Failure { status, message }) => {
             let message = message.trim_start_matches("error: ").trim_end();
-            note(folded(&format!("error: {message}"), width(&io::stderr())));
+            show(message);
             let object = json!({
                 "version": JSON_VERSION, "status": status, "error": message, "findings": [],
             });
-            (status, as_json.then(|| format!("{object:#}")))
+            (status, as_json.then(|| json_text(&object)))
         }
     };
     match text.map_or(Ok(()), |text| writeln!(io::stdout(), "{text}")) {
@@ -208,6 +224,11 @@ pub fn finish(outcome: Outcome, as_json: bool) -> ExitCode {
 pub fn note(line: impl Display) {
     let line = printable(&format!("{line}\n"));
     let _ = io::stderr().write_all(line.as_bytes());
+}
+
+/// Prints one of our own commands to the runner of GitHub Actions.
+pub fn workflow_command(line: &str) {
+    let _ = io::stderr().write_all(without_controls(&format!("{line}\n")).as_bytes());
 }
 
 /// Makes Ctrl-C and SIGTERM say that there is no verdict before they end the process.
@@ -268,8 +289,28 @@ pub fn folded(text: &str, width: usize) -> String {
     lines.join("\n") + evidence
 }
 
-/// Spells out control characters, so that a subject's text cannot drive the terminal.
+/// Keeps a subject's text from driving a terminal or a CI runner.
+///
+/// The runner of GitHub Actions takes a line for a command if it has `##[` anywhere, or `::` after
+/// any indent. A backslash breaks both.
 fn printable(text: &str) -> String {
+    let mut shown = String::new();
+    for line in without_controls(text).split_inclusive('\n') {
+        // The runner's comparison also passes over characters that have no width.
+        let rest = line.trim_start_matches(|c: char| !c.is_ascii_graphic() && !c.is_alphanumeric());
+        shown += &line[..line.len() - rest.len()];
+        shown.extend(rest.starts_with("::").then_some('\\'));
+        shown += &rest.replace("##[", "##\\[");
+    }
+    shown
+}
+
+/// The same value, in a spelling that the runner of GitHub Actions finds no command in.
+fn json_text(value: &Value) -> String {
+    format!("{value:#}").replace("##[", "##\\u005b")
+}
+
+fn without_controls(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
         if c.is_control() && !matches!(c, '\n' | '\t') {
@@ -307,6 +348,18 @@ mod tests {
             "table\n\nG1 (known): a buffer leaks\n  at: src/lib.rs:3\n    dev#2\n    \\u{1b}[2J\n  \
              replay: ginproof check 'my lib.so'\n\nFAIL: 1 case"
         );
+    }
+
+    #[test]
+    fn no_text_is_a_command_to_the_runner_of_github_actions() {
+        let text = "::a::\n \t\u{a0}\u{200b}::b::\nc ::d ##[e]";
+        assert_eq!(
+            printable(text),
+            "\\::a::\n \t\u{a0}\u{200b}\\::b::\nc ::d ##\\[e]"
+        );
+        let spelt = json_text(&json!([text]));
+        assert!(!spelt.contains("##["));
+        assert_eq!(serde_json::from_str::<Value>(&spelt).unwrap()[0], text);
     }
 
     #[test]

@@ -6,14 +6,20 @@ use std::path::{Path, PathBuf};
 
 use crate::error::{At, Error};
 
-const LOCK: &str = ".ginproof.lock";
+pub(crate) const LOCK: &str = ".ginproof.lock";
+/// Marks a directory that holds only what a tool can make again.
+pub(crate) const CACHE_TAG: &str = "CACHEDIR.TAG";
 
 /// Creates `dir` and keeps other runs out of it until the file is dropped.
 /// `waiting` is called if another run has to finish first.
 pub(crate) fn lock(dir: &Path, waiting: impl FnOnce(String)) -> Result<File, Error> {
     fs::create_dir_all(dir).at(dir)?;
     let path = dir.join(LOCK);
-    let file = File::create(&path).at(dir)?;
+    let file = File::options()
+        .create(true)
+        .append(true)
+        .open(&path)
+        .at(dir)?;
     match file.try_lock() {
         Ok(()) => {}
         Err(TryLockError::WouldBlock) => {
@@ -42,16 +48,22 @@ pub(crate) fn remove(path: &Path) -> Result<(), Error> {
 /// The caller holds the [`lock`] of the directory.
 pub(crate) fn write_atomic(path: &Path, text: &str) -> Result<(), Error> {
     let staged = path.with_file_name(".ginproof.partial");
-    let written = File::create(&staged).and_then(|mut file| {
-        file.write_all(text.as_bytes())?;
-        // Some file systems report a full disk only now.
-        file.sync_all()?;
-        fs::rename(&staged, path)
-    });
+    let written = write_synced(&staged, text).and_then(|()| fs::rename(&staged, path));
     if written.is_err() {
         let _ = fs::remove_file(&staged);
     }
     written.at(path)
+}
+
+/// Some file systems report a full disk only when a file is synced.
+pub(crate) fn write_synced(path: &Path, text: &str) -> io::Result<()> {
+    let mut file = File::create(path)?;
+    file.write_all(text.as_bytes())?;
+    file.sync_all()
+}
+
+pub(crate) fn is_rust(file: &Path) -> bool {
+    file.extension() == Some("rs".as_ref())
 }
 
 /// A text file as the compiler reads it: without a byte order mark, and with `\n` for `\r\n`.
@@ -76,14 +88,9 @@ pub(crate) fn clean_text(bytes: &[u8]) -> String {
 }
 
 /// The files under `dir`, sorted, in the directories that `enter` accepts.
-/// Build directories and earlier results are left out.
+/// Build directories are left out.
 pub(crate) fn walk(dir: &Path, enter: &dyn Fn(&Path) -> bool) -> Vec<PathBuf> {
-    let generated = |dir: &Path| {
-        dir.ends_with(".git")
-            || ["CACHEDIR.TAG", LOCK]
-                .iter()
-                .any(|tag| dir.join(tag).exists())
-    };
+    let generated = |dir: &Path| dir.ends_with(".git") || dir.join(CACHE_TAG).exists();
     let mut files = Vec::new();
     for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
         let path = entry.path();

@@ -3,11 +3,14 @@
 //! Use it through the `ginproof` command. What this crate makes public is there for that command
 //! alone: it is no part of ginproof's API, and may change in any release.
 
+mod cargo_test;
 mod changes;
+mod copy;
 mod error;
 mod files;
 #[doc(hidden)]
 pub mod gate;
+mod git;
 mod globs;
 mod lines;
 #[doc(hidden)]

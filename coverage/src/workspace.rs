@@ -10,7 +10,7 @@ use serde_json::Value;
 use crate::{Error, step, tools};
 
 /// The members of a workspace, without their dependencies.
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Workspace {
     #[serde(rename = "workspace_root")]
     pub root: PathBuf,
@@ -21,7 +21,7 @@ pub(crate) struct Workspace {
     pub metadata: Value,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Package {
     pub name: String,
     pub id: String,
@@ -36,16 +36,21 @@ pub(crate) struct Package {
     pub metadata: Value,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Target {
     pub name: String,
     pub kind: Vec<String>,
     pub src_path: PathBuf,
     #[serde(default, rename = "required-features")]
     pub required_features: Vec<String>,
+    /// Whether `cargo test` runs it.
+    #[serde(default)]
+    pub test: bool,
+    #[serde(default)]
+    doctest: bool,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 pub(crate) struct Dependency {
     pub name: String,
     pub rename: Option<String>,
@@ -96,6 +101,23 @@ impl Workspace {
         Some(path.strip_prefix(&self.root).ok()?.to_str()?.to_owned())
     }
 
+    /// The same workspace, in a copy of it at `root`.
+    pub fn copied_to(&self, root: &Path) -> Self {
+        let mut copy = self.clone();
+        let rebase = |path: &mut PathBuf| {
+            if let Ok(inside) = path.strip_prefix(&self.root) {
+                *path = root.join(inside);
+            }
+        };
+        for package in &mut copy.packages {
+            rebase(&mut package.manifest_path);
+            (package.targets.iter_mut()).for_each(|it| rebase(&mut it.src_path));
+            (package.dependencies.iter_mut()).for_each(|it| it.path.iter_mut().for_each(rebase));
+        }
+        (copy.root, copy.target_directory) = (root.into(), root.join("target"));
+        copy
+    }
+
     /// The top of the Git repository around the workspace, or else its own root.
     pub fn repository(&self) -> &Path {
         let top = self.root.ancestors().find(|dir| dir.join(".git").exists());
@@ -121,6 +143,15 @@ impl Package {
         let used = self.dependencies.iter();
         let mut names = used.map(|it| it.rename.as_ref().unwrap_or(&it.name));
         owner == self.name || names.any(|name| name == owner.trim_end_matches('?'))
+    }
+
+    /// Whether `cargo test` looks for doctests in it.
+    pub fn has_doctests(&self) -> bool {
+        self.targets.iter().any(|target| target.doctest)
+    }
+
+    pub fn is_proc_macro(&self) -> bool {
+        self.targets.iter().any(|target| target.is("proc-macro"))
     }
 
     pub fn depends_on(&self, other: &Self) -> bool {

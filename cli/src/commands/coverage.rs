@@ -21,5 +21,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    verdict::judge(&args.scope.options(Stages::Coverage))
+    verdict::judge(&args.scope.options(Stages::Coverage, None))
 }

@@ -32,7 +32,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let out = args.out.unwrap_or_else(|| gate::default_out(&args.dir));
+    let out = args
+        .out
+        .unwrap_or_else(|| gate::default_out(&args.dir, None));
     Ok(verdict::report(&gate::merge(
         &args.shards,
         &out,

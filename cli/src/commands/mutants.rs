@@ -8,8 +8,8 @@ use crate::output::Outcome;
 const EXAMPLES: &str = "\
 Examples:
   ginproof mutants
-  ginproof mutants -F 'in Ring::poll'   # the mutants of one function
-  ginproof mutants --verify 20          # check 20 verdicts with cargo-mutants";
+  ginproof mutants -F 'Ring::poll\\b'    # the mutants of one function
+  ginproof mutants --verify 20          # check 20 verdicts with real builds";
 
 /// Try every mutant: the gate without line coverage
 #[derive(clap::Args)]
@@ -22,5 +22,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    verdict::judge(&args.sweep.add_to(args.scope.options(Stages::Mutants))?)
+    verdict::judge(&args.sweep.options(args.scope, Stages::Mutants)?)
 }

@@ -1,6 +1,7 @@
 //! `[workspace.metadata.ginproof]`
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use globset::GlobSet;
 use serde::Deserialize;
@@ -28,6 +29,8 @@ pub(super) struct Config {
     pub test_packages: Option<Vec<String>>,
     /// For a unit, the test binaries that count as its own.
     pub tests: BTreeMap<String, Vec<String>>,
+    /// Paths from the root that the copy for the mutants must hold.
+    pub copy: Vec<PathBuf>,
     floors: BTreeMap<String, Value>,
     /// For a unit, the share of all its lines together.
     unit_floors: BTreeMap<String, Value>,
@@ -77,6 +80,16 @@ impl Config {
             for name in names.iter().flatten() {
                 workspace.member(name, &format!("{TABLE}: `{key}`"))?;
             }
+        }
+        if let Some(path) = self
+            .copy
+            .iter()
+            .find(|it| !workspace.root.join(it).exists())
+        {
+            return Err(invalid(format!(
+                "`copy` names {}, which is not there",
+                path.display()
+            )));
         }
         for unit in self.unit_floors.keys() {
             workspace.member(unit, &format!("{TABLE}: `unit-floors`"))?;

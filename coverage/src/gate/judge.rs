@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::unswept::{UNSWEPT, is_unswept};
 use super::{Results, Share, Unit};
+use crate::cargo_test::{doctests, programs::WHOLE_PROGRAM};
 use crate::lines::{FileLines, Status, Test};
 use crate::mutants::{Mutant, Outcome, Sweep, Unreliability, Verdict};
 
@@ -132,6 +133,13 @@ impl Results {
                 format!("the floor of {name} holds no line: it has no code in this build");
             return Some(Finding::new(Rule::FLOOR_UNMEASURED, message, replay));
         }
+        if let Some(all) = self.fallen_units.get(name) {
+            let message = format!(
+                "{name} is left with {} of all its {} lines covered ({all}), below the floor of {floor}%",
+                all.covered, all.total
+            );
+            return Some(Finding::new(Rule::FLOOR_MISSED, message, replay));
+        }
         let message = format!("{name} has {}", self.shortfall(share, floor));
         share
             .is_below(floor)
@@ -171,7 +179,25 @@ impl Results {
         let unreliable = sweep.unreliable_tests.iter().map(|test| {
             let (binary_id, name) = test.name.split_once(' ').unwrap_or(("", &test.name));
             let replay = self.replay_test(binary_id, name);
+            let mut passed = self.tests().iter().filter(|it| it.status == Status::Passed);
+            let passes_here = passed.any(|it| (&*it.binary_id, &*it.name) == (binary_id, name));
+            let cure = crate::copy::cure(&sweep.left_out);
             let finding = match test.kind {
+                Unreliability::Fails if passes_here => Finding::new(
+                    Rule::TEST_FAILED,
+                    format!(
+                        "{} passes in the workspace, but fails without any mutant in the copy in \
+                         which mutants are tried. {cure}",
+                        test.name
+                    ),
+                    self.replay_sweep(&[]),
+                ),
+                Unreliability::Fails if self.measured.is_none() => {
+                    let message = format!("{} fails without any mutant", test.name);
+                    let hint = "If the replay passes, it fails only in the copy in which mutants are tried.";
+                    return Finding::new(Rule::TEST_FAILED, message, replay)
+                        .showing(&format!("{}\n{hint} {cure}", test.output));
+                }
                 Unreliability::Fails => Finding::new(
                     Rule::TEST_FAILED,
                     format!("{} fails without any mutant", test.name),
@@ -179,7 +205,8 @@ impl Results {
                 ),
                 Unreliability::Flakes => {
                     let message = format!("{} both passes and fails without any mutant", test.name);
-                    Finding::new(Rule::TEST_FLAKY, message, replay + " --stress-count 50")
+                    let replay = replay.replacen("nextest run", "nextest run --stress-count 50", 1);
+                    Finding::new(Rule::TEST_FLAKY, message, replay)
                 }
             };
             finding.showing(&test.output)
@@ -190,7 +217,7 @@ impl Results {
         });
         let differences = sweep.differences.iter().map(|it| {
             let message = format!(
-                "{} is {} when woven, but {} with cargo-mutants",
+                "{} is {} when woven, but {} in a build of its own",
                 it.name, it.woven, it.stock
             );
             let only = format!("^{}$", regex_escaped(&it.name));
@@ -247,10 +274,32 @@ impl Results {
             }
             all => (None, all),
         };
-        let package = binary_id.split("::").next().unwrap_or(binary_id);
+        let (package, binary) = binary_id.split_once("::").unwrap_or((binary_id, ""));
+        let target = match binary.split_once('/') {
+            Some((kind, name)) => format!("--{kind}={name}"),
+            None if binary.is_empty() => "--lib".into(),
+            None => format!("--test={binary}"),
+        };
+        let is_program = |it: &Test| it.package == package && it.name == WHOLE_PROGRAM;
+        let (tool, only) = if binary_id.ends_with(doctests::BINARY) {
+            // rustdoc splits a filter at spaces.
+            let item = name.split(" - ").nth(1).and_then(|it| it.split_once(' '));
+            let item = item.map(|it| it.0).filter(|it| !it.starts_with('('));
+            (&["test"][..], ["--doc"].into_iter().chain(item).collect())
+        } else if name == WHOLE_PROGRAM {
+            (&["test"][..], vec![&*target])
+        } else if self.tests().iter().any(is_program) {
+            // nextest can't list that program.
+            (
+                &["nextest", "run"][..],
+                vec![&*target, "--", "--exact", name],
+            )
+        } else {
+            (&["nextest", "run"][..], vec!["--", "--exact", name])
+        };
         let flags = manifest.iter().chain(features).map(String::as_str);
-        let words = ["cargo", "nextest", "run"].into_iter().chain(flags);
-        shell_line(words.chain(["-p", package, "--", "--exact", name]))
+        let words = ["cargo"].iter().chain(tool).copied().chain(flags);
+        shell_line(words.chain(["-p", package]).chain(only))
     }
 }
 
@@ -274,6 +323,11 @@ impl Mutant {
 
 /// Whether a survivor needs a test that reaches it, or a sharper check in one that does.
 pub(crate) fn why_it_survived(outcome: &Outcome) -> String {
+    if let Some(test) = &outcome.flaky_test {
+        return format!(
+            "a flaky verdict, which changes from run to run: {test} fails with it only sometimes"
+        );
+    }
     match outcome.reached_by.as_deref() {
         _ if is_unswept(outcome) => UNSWEPT.into(),
         None => "no test noticed".into(),

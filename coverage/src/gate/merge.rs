@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 
 use super::Results;
 use super::shards::tree_digest;
+use crate::Error;
 use crate::mutants::{Shard, Sweep};
+use crate::report::Folder;
 use crate::workspace::Workspace;
-use crate::{Error, files, report};
 
 /// How many missing shards an error lists.
 const NAMED_SHARDS: usize = 10;
@@ -27,8 +28,8 @@ pub fn merge(dirs: &[PathBuf], out: &Path, checkout: &Path) -> Result<Results, E
             out.display()
         )));
     }
-    let _lock = files::lock(out, drop)?;
-    report::clear(out)?;
+    let default = super::out_in_target(Workspace::load(checkout).ok().as_ref(), checkout);
+    let folder = Folder::claim(out, &default, drop)?;
 
     let mut shards = Vec::new();
     for (dir, files) in found {
@@ -45,7 +46,7 @@ pub fn merge(dirs: &[PathBuf], out: &Path, checkout: &Path) -> Result<Results, E
     }
     let mut results = join(shards).map_err(Error::BadInput)?;
     refuse_stale(&results, checkout)?;
-    results.publish(out)?;
+    results.publish(&folder)?;
     Ok(results)
 }
 
@@ -98,6 +99,7 @@ fn join(shards: Vec<(Results, PathBuf)>) -> Result<Results, String> {
     let mut all = shards.next().ok_or("there is no shard to merge")?;
     for shard in shards {
         all.sources.extend(shard.sources);
+        all.unjudged_base = all.unjudged_base.or(shard.unjudged_base);
         // A shard has no sweep only where tests fail, and then the others' kills mean nothing.
         all.sweep = match (all.sweep, shard.sweep) {
             (Some(ours), Some(theirs)) => Some(join_sweeps(ours, theirs)?),
@@ -107,13 +109,11 @@ fn join(shards: Vec<(Results, PathBuf)>) -> Result<Results, String> {
     if let Some(sweep) = &mut all.sweep {
         sweep.shard = None;
         sweep.outcomes.sort_by_key(|outcome| outcome.index);
-        if !sweep
-            .outcomes
-            .iter()
-            .map(|outcome| outcome.index)
-            .eq(0..sweep.listed)
-        {
-            let (found, listed) = (sweep.outcomes.len(), sweep.listed);
+        let judged = sweep.outcomes.iter().chain(&sweep.old_survivors);
+        let mut places: Vec<_> = judged.map(|outcome| outcome.index).collect();
+        places.sort_unstable();
+        if !places.iter().copied().eq(0..sweep.listed) {
+            let (found, listed) = (places.len(), sweep.listed);
             return Err(format!(
                 "the shards hold {found} verdicts, not one for each of {listed} mutants"
             ));
@@ -191,6 +191,16 @@ fn join_sweeps(mut all: Sweep, other: Sweep) -> Result<Sweep, String> {
     all.unreliable_tests.extend(other.unreliable_tests);
     all.unreliable_tests.sort();
     all.unreliable_tests.dedup_by(|a, b| a.name == b.name);
+    all.old_survivors.extend(other.old_survivors);
+    all.changed_verdicts.extend(other.changed_verdicts);
+    for (ours, theirs) in [
+        (&mut all.crowded_tests, other.crowded_tests),
+        (&mut all.left_out, other.left_out),
+    ] {
+        ours.extend(theirs);
+        ours.sort();
+        ours.dedup();
+    }
     all.differences.extend(other.differences);
     all.verified = all.verified.saturating_add(other.verified);
     all.started = all.started.min(other.started);

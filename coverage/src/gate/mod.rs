@@ -1,11 +1,14 @@
 //! One run of the gate, or of one of its stages, and the merge of a sharded run.
 
+mod base;
+mod blame;
 mod config;
 mod judge;
 mod merge;
 mod plan;
 mod results;
 mod shards;
+mod stages;
 #[cfg(test)]
 mod tests;
 mod units;
@@ -15,18 +18,20 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::Error;
 use crate::changes::Changes;
 pub use crate::lines::Share;
 use crate::mutants::{self, Progress};
+use crate::report::Folder;
 use crate::tools::{Tool, Toolchain};
 use crate::workspace::Workspace;
-use crate::{Error, files, lines, report};
 pub use judge::Finding;
 pub(crate) use judge::{Rule, line_ranges, why_it_survived};
 pub use merge::merge;
 use plan::Plan;
 use results::NO_LINE;
 pub use results::Results;
+use stages::Run;
 pub(crate) use units::count;
 pub use units::{MutantCounts, TestCounts, Unit};
 
@@ -77,15 +82,28 @@ impl Options {
     }
 }
 
-/// Where the reports of the workspace at `dir` go by default: `ginproof` in its target directory.
-pub fn default_out(dir: &Path) -> PathBuf {
-    let target = Workspace::load(dir).map(|workspace| workspace.target_directory);
-    // A broken manifest must not leave the last run's reports standing.
-    let guess = || dir.join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
-    target.unwrap_or_else(|_| guess()).join("ginproof")
+/// Where the reports of the workspace at `dir` go without `--out`: where `output` in
+/// `mutants.toml` says, or else into its target directory. `config` is the value of `--config`.
+pub fn default_out(dir: &Path, config: Option<&Path>) -> PathBuf {
+    let workspace = Workspace::load(dir).ok();
+    let configured = workspace.as_ref().and_then(|workspace| {
+        let output = mutants::Config::load(&workspace.root, config)
+            .ok()?
+            .output?;
+        Some(workspace.root.join(output))
+    });
+    configured.unwrap_or_else(|| out_in_target(workspace.as_ref(), dir))
 }
 
-/// Runs the stages and writes the reports. The run passes if it has no [`Results::findings`].
+fn out_in_target(workspace: Option<&Workspace>, dir: &Path) -> PathBuf {
+    // A broken manifest must not leave the last run's reports standing.
+    let guess = || dir.join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()));
+    let target = workspace.map_or_else(guess, |it| it.target_directory.clone());
+    target.join("ginproof")
+}
+
+/// Runs the stages and writes the reports. The run passes if it has no [`Results::findings`]
+/// and no [`Results::no_verdict`].
 ///
 /// The reports of an earlier run are removed first, so none outlives an error or a signal.
 pub fn run(options: &Options, progress: &dyn Fn(Progress)) -> Result<Results, Error> {
@@ -97,15 +115,15 @@ pub fn run(options: &Options, progress: &dyn Fn(Progress)) -> Result<Results, Er
         workspace => workspace,
     };
     let launched = options.scope.shard.filter(|_| options.launched);
+    let default = out_in_target(workspace.as_ref().ok(), &options.scope.dir);
     let out = match launched {
-        Some(shard) => shards::own_dir(shared, shard)?,
+        Some(shard) => shards::own_dir(shared, &default, shard)?,
         None => shared.clone(),
     };
-    let lock = files::lock(&out, say)?;
-    report::clear(&out)?;
+    let folder = Folder::claim(&out, &default, say)?;
     let mut results = measure(options, &workspace?, &out, progress)?;
-    results.publish(&out)?;
-    drop(lock);
+    results.publish(&folder)?;
+    drop(folder);
     if let Some(shard) = launched.filter(|_| !results.findings().is_empty()) {
         shards::wait_for_the_others(shared, shard, &say)?;
     }
@@ -121,8 +139,11 @@ fn measure(
     let scope = &options.scope;
     let plan = Plan::new(workspace, options)?;
     let changes = match (&options.base, &scope.in_diff) {
-        (Some(base), _) => Some(Changes::since(workspace, base)?),
-        (None, Some(file)) => Some(Changes::in_diff(workspace, file)?),
+        (Some(base), _) => {
+            let out = std::path::absolute(&scope.out).unwrap_or_default();
+            Some(Changes::since(workspace, &plan.product(), base, &out)?)
+        }
+        (None, Some(file)) => Some(Changes::in_diff(workspace, &plan.product(), file)?),
         (None, None) => None,
     };
     // A change may rightly leave nothing to judge, so afterwards a mistyped filter would pass.
@@ -134,6 +155,7 @@ fn measure(
         let toolchain = Toolchain::of(&workspace.root)?;
         toolchain.find(Tool::CargoMutants)?;
         toolchain.find(Tool::Nextest)?;
+        mutants::Config::load(&workspace.root, scope.config.as_deref())?;
     }
     let mut results = Results::begin(options, workspace, &plan);
     if scope.shard.is_some() {
@@ -141,32 +163,27 @@ fn measure(
         results.tree_digest = shards::tree_digest(workspace);
     }
     // Made before the tests run: after an edit its line numbers would name other code.
-    let diff = changes
-        .as_ref()
-        .map(|changes| changes.for_cargo_mutants(&workspace.root));
+    let diff = changes.as_ref().filter(|changes| !changes.is_wide);
+    let diff = diff.map(|changes| changes.for_cargo_mutants(&workspace.root));
 
-    if results.owes_lines() {
-        let say = |line| progress(Progress::Stage(line));
-        let mut measured = lines::measure(workspace, &plan.cargo_args(), &plan.sources, &say)?;
-        plan.settle(&mut measured, changes.as_ref());
-        if changes.is_none() {
-            results.idle_floors = plan.idle_floors(&measured);
-        }
-        results.measured = Some(measured);
-    }
-
-    // With a failing test, every mutant would look caught.
-    if options.stages != Stages::Coverage && !results.tests_fail() {
-        let mut scope = scope.clone();
-        (scope.dir, scope.out) = (workspace.root.clone(), out.to_owned());
-        scope.packages = results.units.clone();
-        if let Some(diff) = &diff {
-            let file = out.join(".ginproof.diff");
-            files::write_atomic(&file, diff)?;
-            scope.in_diff = Some(file);
-        }
-        results.sweep = Some(mutants::sweep(&scope, progress)?);
+    let run = Run {
+        options,
+        workspace,
+        plan: &plan,
+        out,
+        progress,
+    };
+    run.measure_lines(&mut results)?;
+    stages::require_tests(&results)?;
+    match run.sweep(&mut results, diff.as_deref()) {
+        Err(Error::CannotRun(why)) if results.has_lines_to_show() => results.no_verdict = Some(why),
+        swept => swept?,
     }
     results.keep_sources(&workspace.root, &plan.sources);
+    if let Some(changes) = &changes {
+        results.count_unswept();
+        blame::narrow(&run, changes, &mut results);
+        results.keep_sources(&workspace.root, &plan.sources);
+    }
     Ok(results)
 }

@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Options;
 use super::config::{self, Config, Floor};
-use crate::changes::Changes;
 use crate::lines::{self, Measurement, Source, Test};
 use crate::workspace::{Package, Workspace};
 use crate::{Error, globs, mutants};
@@ -12,12 +11,14 @@ use crate::{Error, globs, mutants};
 pub(super) struct Plan<'a> {
     workspace: &'a Workspace,
     scope: &'a mutants::Options,
-    config: Config,
+    pub config: Config,
     floors: Vec<Floor>,
     /// The packages that this run judges.
     pub units: Vec<&'a Package>,
     /// Their files, as far as `-f` and `-e` let them through.
     pub sources: Vec<Source>,
+    /// The files of the configured units that this run doesn't judge.
+    other_sources: Vec<Source>,
     /// The floors of those units that this run measures whole.
     pub unit_floors: BTreeMap<String, f64>,
     /// The other units that have a floor.
@@ -47,7 +48,7 @@ impl<'a> Plan<'a> {
             .packages
             .iter()
             .filter(|it| is_unit(it) || config.has_unit(&it.name));
-        let mut sources: Vec<_> = known
+        let sources: Vec<_> = known
             .flat_map(|package| lines::sources(workspace, package))
             .collect();
         let floors = config.floors()?;
@@ -74,7 +75,8 @@ impl<'a> Plan<'a> {
             .filter(|(unit, _)| is_judged(unit))
             .partition(|(unit, _)| is_whole(unit));
         let mut seen = BTreeSet::new();
-        sources.retain(|it| is_judged(&it.unit) && passes(it) && seen.insert(it.path.clone()));
+        let (sources, other_sources) = (sources.into_iter())
+            .partition(|it| is_judged(&it.unit) && passes(it) && seen.insert(it.path.clone()));
         Ok(Self {
             workspace,
             scope,
@@ -82,9 +84,15 @@ impl<'a> Plan<'a> {
             floors,
             units,
             sources,
+            other_sources,
             unit_floors,
             waived_floors: waived.into_keys().collect(),
         })
+    }
+
+    /// The files of all units, judged or not.
+    pub fn product(&self) -> Vec<&Source> {
+        self.sources.iter().chain(&self.other_sources).collect()
     }
 
     /// The packages and features of the test build.
@@ -109,23 +117,16 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Gives each test its unit and each file its floor, and drops the lines outside `changes`.
-    pub fn settle(&self, measured: &mut Measurement, changes: Option<&Changes>) {
+    /// Gives each test its unit and each file its floor.
+    pub fn settle(&self, measured: &mut Measurement) {
         for test in &mut measured.tests {
             test.unit = self.unit_of(test).to_owned();
         }
         for file in &mut measured.files {
             let floor = self.floors.iter().find(|floor| floor.matches(&file.path));
             file.floor = floor.map(|floor| floor.percent);
-            if let Some(changes) = changes {
-                file.hits.retain(|&line, _| changes.adds(&file.path, line));
-                file.not_built
-                    .retain(|&line| changes.adds(&file.path, line));
-            }
         }
-        measured
-            .files
-            .retain(|file| !file.hits.is_empty() || !file.not_built.is_empty());
+        measured.drop_empty_files();
     }
 
     /// The floors that cover files of this run but not one measured line, and so hold nothing.

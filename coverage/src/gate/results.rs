@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::plan::{Plan, feature_flags, filters};
-use super::{Options, Stages};
+use super::{Options, Share, Stages};
 use crate::lines::{FileLines, Measurement, Source, Status, Test};
-use crate::mutants::{Engine, Outcome, Shard, Sweep, Verdict};
+use crate::mutants::{Engine, Outcome, Shard, Sweep, TestTool, Verdict};
+use crate::report::Folder;
 use crate::workspace::Workspace;
-use crate::{Error, files, report};
+use crate::{Error, files};
 
 const VERSION: u32 = 1;
 pub(super) const NO_LINE: &str = "the selected packages and files have no line of code to measure";
@@ -42,7 +43,15 @@ pub struct Results {
     /// The units whose floor does not apply, because a filter leaves out some of their files.
     pub(crate) waived_floors: Vec<String>,
     pub(crate) idle_floors: Vec<String>,
+    /// Under a change, the units that it has left below their floor, with all their lines.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) fallen_units: BTreeMap<String, Share>,
+    /// Why the base of the change could not be judged, so that old findings count as new.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) unjudged_base: Option<String>,
     pub(crate) sweep: Option<Sweep>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) no_verdict: Option<String>,
     /// The text of each file named above, so that a merge needs no checkout.
     pub(crate) sources: BTreeMap<String, String>,
     #[serde(skip)]
@@ -76,7 +85,11 @@ impl Results {
             sweep_flags.extend(values.iter().map(|it| format!("--{flag}={it}")));
         }
         sweep_flags.extend(scope.cap_lints.map(|cap| format!("--cap-lints={cap}")));
-        sweep_flags.extend((scope.engine == Engine::Stock).then(|| "--engine=stock".into()));
+        sweep_flags.extend((scope.engine == Engine::Rebuild).then(|| "--engine=rebuild".into()));
+        sweep_flags.extend(scope.test_tool.map(|tool| match tool {
+            TestTool::Cargo => "--test-tool=cargo".into(),
+            TestTool::Nextest => "--test-tool=nextest".into(),
+        }));
         let change_flags = match &options.base {
             Some(base) => vec![format!("--base={base}")],
             None => scope
@@ -103,13 +116,16 @@ impl Results {
             unit_floors: plan.unit_floors.clone(),
             waived_floors: plan.waived_floors.clone(),
             idle_floors: Vec::new(),
+            fallen_units: BTreeMap::new(),
+            unjudged_base: None,
             sweep: None,
+            no_verdict: None,
             sources: BTreeMap::new(),
             out: PathBuf::new(),
         }
     }
 
-    pub(super) fn read(file: &Path) -> Result<Self, Error> {
+    pub(crate) fn read(file: &Path) -> Result<Self, Error> {
         let bad = |why: String| Error::BadInput(format!("{}: {why}", file.display()));
         let damaged = |error| bad(format!("damaged, or not ginproof's results: {error}"));
         let text = files::read_text(file).map_err(|error| bad(error.to_string()))?;
@@ -138,14 +154,35 @@ impl Results {
         self.sources = paths.into_iter().map(read).collect();
     }
 
-    /// Writes the reports, unless this would be a pass that rests on nothing.
-    pub(super) fn publish(&mut self, out: &Path) -> Result<(), Error> {
+    /// Writes the reports. A pass that would rest on nothing is no verdict, and has reports only
+    /// if lines were measured.
+    pub(super) fn publish(&mut self, folder: &Folder) -> Result<(), Error> {
         self.count_unswept();
         if let Some(why) = self.vacuity().filter(|_| self.findings().is_empty()) {
-            return Err(Error::CannotRun(format!("nothing to judge: {why}")));
+            let why = format!("nothing to judge: {why}");
+            if !self.has_lines_to_show() && self.no_verdict.is_none() {
+                return Err(Error::CannotRun(why));
+            }
+            self.no_verdict.get_or_insert(why);
         }
-        self.out = out.to_owned();
-        report::write(self, out)
+        self.out = folder.path.clone();
+        folder.write(self)
+    }
+
+    /// Whether the tests and lines are worth a report by themselves. A shard's are not: it must
+    /// leave nothing for a merge to take.
+    pub(super) fn has_lines_to_show(&self) -> bool {
+        self.shard.is_none()
+            && self
+                .tests()
+                .iter()
+                .any(|test| test.status == Status::Passed)
+            && self.files().iter().any(|file| !file.hits.is_empty())
+    }
+
+    /// Why the mutants could not be judged, in a run whose lines were measured.
+    pub fn no_verdict(&self) -> Option<&str> {
+        self.no_verdict.as_deref()
     }
 
     /// A change may rightly touch no code, and a shard may get no mutant. A whole tree may not.

@@ -8,8 +8,9 @@ use super::Options;
 use super::plan::{feature_flags, filters};
 use crate::changes::Changes;
 use crate::mutants::Shard;
+use crate::report::Folder;
 use crate::workspace::Workspace;
-use crate::{Error, files, report};
+use crate::{Error, files};
 
 /// A digest of the command and its flags.
 pub(super) fn settings_digest(options: &Options, changes: Option<&Changes>) -> String {
@@ -22,6 +23,7 @@ pub(super) fn settings_digest(options: &Options, changes: Option<&Changes>) -> S
         options.every_member,
         changes,
         scope.cap_lints,
+        scope.test_tool,
     )
         .hash(&mut digest);
     filters(scope).hash(&mut digest);
@@ -46,9 +48,8 @@ pub(super) fn tree_digest(workspace: &Workspace) -> String {
 
 /// The directory of `shard` in the one that all shards share. Reports there that this launch
 /// won't replace are removed.
-pub(super) fn own_dir(shared: &Path, shard: Shard) -> Result<PathBuf, Error> {
-    let _lock = files::lock(shared, drop)?;
-    report::clear(shared)?;
+pub(super) fn own_dir(shared: &Path, default: &Path, shard: Shard) -> Result<PathBuf, Error> {
+    let _held = Folder::claim(shared, default, drop)?;
     let same_count = format!("-of-{}", shard.count);
     for entry in fs::read_dir(shared).into_iter().flatten().flatten() {
         let name = entry.file_name().to_string_lossy().into_owned();
@@ -57,7 +58,7 @@ pub(super) fn own_dir(shared: &Path, shard: Shard) -> Result<PathBuf, Error> {
             && !name.ends_with(&same_count)
             && entry.path().is_dir()
         {
-            report::clear(&entry.path())?;
+            Folder::claim(&entry.path(), default, drop)?;
         }
     }
     Ok(dir_of(shared, shard))

@@ -1,7 +1,6 @@
 //! One instrumented build of the tests, and one run of them.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -9,9 +8,10 @@ use serde::Deserialize;
 
 use super::Tools;
 use super::nextest::{self, Status, Test};
+use crate::cargo_test::{CargoConfig, programs};
 use crate::error::{At, Error};
 use crate::tools::{Found, Tool};
-use crate::workspace::{Target, Workspace, cargo};
+use crate::workspace::{Package, Target, Workspace, cargo};
 use crate::{files, step};
 
 /// nextest's exit status when tests fail.
@@ -19,9 +19,10 @@ const TESTS_FAILED: i32 = 100;
 
 /// The build directory and the environment in which Cargo instruments the workspace's crates.
 pub(super) struct Build<'a> {
-    workspace: &'a Workspace,
-    dir: &'a Path,
-    cargo_args: &'a [String],
+    pub workspace: &'a Workspace,
+    pub dir: &'a Path,
+    pub cargo_args: &'a [String],
+    pub cargo_config: CargoConfig,
     env: Vec<(String, String)>,
 }
 
@@ -29,7 +30,9 @@ pub(super) struct Build<'a> {
 #[derive(Default)]
 pub(super) struct Artifacts {
     /// Executables and loadable libraries.
-    pub objects: BTreeSet<PathBuf>,
+    pub objects: Vec<PathBuf>,
+    /// The libraries of the procedural macros that are measured.
+    pub macros: Vec<PathBuf>,
     /// By package name.
     pub features: HashMap<String, BTreeSet<String>>,
 }
@@ -73,12 +76,21 @@ impl<'a> Build<'a> {
             workspace,
             dir,
             cargo_args,
+            cargo_config: CargoConfig::of(&workspace.root)?,
             env,
         })
     }
 
-    pub fn compile(&self) -> Result<Artifacts, Error> {
+    /// The counts of `macros` go to `profiles`.
+    pub fn compile(&self, macros: &[&Package], profiles: &Path) -> Result<Artifacts, Error> {
         let mut command = self.instrumented(cargo(&self.workspace.root));
+        if !macros.is_empty() {
+            // A macro runs only while its users are compiled, so they all have to be.
+            let mut clean = self.instrumented(cargo(&self.workspace.root));
+            let names = macros.iter().map(|it| format!("--package={}", it.name));
+            step::run(clean.args(["clean", "--quiet"]).args(names))?;
+            write_counts_to(&mut command, profiles);
+        }
         command.args([
             "test",
             "--no-run",
@@ -106,24 +118,25 @@ impl<'a> Build<'a> {
                 .or_default()
                 .extend(artifact.features);
             artifacts.objects.extend(artifact.executable);
+            let loadable = artifact
+                .filenames
+                .into_iter()
+                .filter(|file| file.extension() == Some(std::env::consts::DLL_EXTENSION.as_ref()));
             if artifact.target.is("cdylib") || artifact.target.is("dylib") {
-                let loadable = |file: &PathBuf| {
-                    file.extension() == Some(std::env::consts::DLL_EXTENSION.as_ref())
-                };
-                artifacts
-                    .objects
-                    .extend(artifact.filenames.into_iter().filter(loadable));
+                artifacts.objects.extend(loadable);
+            } else if macros.iter().any(|it| it.id == package.id) {
+                artifacts.macros.extend(loadable);
             }
         }
         Ok(artifacts)
     }
 
-    /// Runs each test once. Their counts go to `profiles`, which starts out empty.
+    /// Runs each test once. Their counts go to `profiles`.
     pub fn test(&self, nextest: &Found, profiles: &Path) -> Result<Vec<Test>, Error> {
         let (settings, junit) = (self.dir.join("nextest.toml"), self.dir.join("junit.xml"));
         files::remove(&junit)?;
-        files::remove(profiles)?;
-        fs::create_dir_all(profiles).at(profiles)?;
+        let (config, dir) = (&self.cargo_config, self.dir.join("programs"));
+        let runner = programs::runner(self.workspace, config, &dir, &config.runner, true)?;
         files::write_atomic(&settings, &self.nextest_settings(&junit))?;
         let command = |verb: &str| {
             let mut command = self.instrumented(nextest.command(Tool::Nextest));
@@ -136,6 +149,8 @@ impl<'a> Build<'a> {
             command
                 .arg(format!("ginproof:{}", settings.display()))
                 .args(self.cargo_args);
+            runner.iter().for_each(|it| it.attach(&mut command));
+            step::without_test_overrides(&mut command).env("RUST_BACKTRACE", "0");
             command
         };
 
@@ -144,10 +159,7 @@ impl<'a> Build<'a> {
             .iter()
             .all(|test| matches!(test.status, Status::NotRun(_)))
         {
-            return Err(Error::CannotRun(match tests.len() {
-                0 => "nothing to test: the packages have no tests".into(),
-                all => format!("nothing to test: all {all} tests are ignored or filtered out"),
-            }));
+            return Ok(tests);
         }
 
         let mut run = command("run");
@@ -158,14 +170,12 @@ impl<'a> Build<'a> {
             "--failure-output=never",
             "--status-level=none",
         ]);
-        // Processes add their counts to a pool of files, so the disk doesn't fill with one each.
-        run.env("LLVM_PROFILE_FILE", profiles.join("%4m.profraw"));
-        step::without_test_overrides(&mut run).env("RUST_BACKTRACE", "0");
+        write_counts_to(&mut run, profiles);
         let output = step::attempt(&mut run)?;
         if !matches!(output.status.code(), Some(0 | TESTS_FAILED)) {
             return Err(step::failed(&run, &output));
         }
-        nextest::record(&mut tests, &fs::read_to_string(&junit).at(&junit)?)?;
+        nextest::record(&mut tests, &files::read_text(&junit).at(&junit)?)?;
         let explained = tests
             .iter()
             .any(|test| matches!(test.status, Status::Failed(_)));
@@ -175,7 +185,7 @@ impl<'a> Build<'a> {
         Ok(tests)
     }
 
-    fn instrumented(&self, mut command: Command) -> Command {
+    pub fn instrumented(&self, mut command: Command) -> Command {
         command
             .current_dir(&self.workspace.root)
             .envs(self.env.iter().cloned());
@@ -184,7 +194,7 @@ impl<'a> Build<'a> {
             .env("CARGO_BUILD_BUILD_DIR", self.dir);
         // A cold build is a third cheaper without the bookkeeping.
         command.env("CARGO_INCREMENTAL", "0");
-        // What runs during a build is no test, and runs only when the build is cold.
+        // A build script is no test, and runs only when the build is cold.
         command.env("LLVM_PROFILE_FILE", "/dev/null");
         command
     }
@@ -201,4 +211,9 @@ impl<'a> Build<'a> {
             quoted(junit)
         )
     }
+}
+
+/// Processes add their counts to a pool of files, so the disk doesn't fill with one each.
+pub(super) fn write_counts_to(command: &mut Command, dir: &Path) {
+    command.env("LLVM_PROFILE_FILE", dir.join("%4m.profraw"));
 }

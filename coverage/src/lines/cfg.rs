@@ -5,7 +5,7 @@ use syn::{Attribute, Expr, ExprLit, Lit, Meta, Token};
 
 /// A configuration predicate.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) enum Cfg {
+pub(crate) enum Cfg {
     /// As `rustc --print cfg` writes it: `unix` or `feature="hw"`.
     Set(String),
     Not(Box<Cfg>),

@@ -41,7 +41,7 @@ impl FileLines {
 }
 
 /// How many of some lines ran.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Share {
     /// The lines that ran.

@@ -2,6 +2,7 @@
 
 mod build;
 mod cfg;
+mod doctests;
 mod file;
 mod nextest;
 mod outline;
@@ -10,24 +11,37 @@ mod source;
 mod tests;
 
 use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::error::At;
 use crate::tools::{Found, Tool, Toolchain, rustc};
-use crate::workspace::Workspace;
+use crate::workspace::{Package, Workspace};
 use crate::{Error, files, step};
-use build::{Artifacts, Build};
+use build::Build;
+pub(crate) use cfg::Cfg;
 pub(crate) use file::FileLines;
 pub use file::Share;
 pub(crate) use nextest::{Status, Test};
-pub(crate) use source::{Source, sources};
+pub(crate) use outline::leading_attributes;
+pub(crate) use source::{Source, TestCode, sources};
 
 /// What one run of the tests showed.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Measurement {
     pub tests: Vec<Test>,
     pub files: Vec<FileLines>,
+    /// Whether doctests ran whose lines this toolchain can't count.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub uncounted_doctests: bool,
+}
+
+impl Measurement {
+    pub fn drop_empty_files(&mut self) {
+        (self.files).retain(|file| !file.hits.is_empty() || !file.not_built.is_empty());
+    }
 }
 
 struct Tools {
@@ -59,11 +73,28 @@ pub(crate) fn measure(
     let _lock = files::lock(&dir, say)?;
     say("building the tests, instrumented".into());
     let build = Build::prepare(workspace, &dir, cargo_args, &tools)?;
-    let artifacts = build.compile()?;
-    say("running the tests".into());
     let profiles = dir.join("profiles");
-    let tests = build.test(&tools.nextest, &profiles)?;
-    let mut counts = parse_lcov(workspace, &export(&tools, &profiles, &artifacts)?);
+    files::remove(&profiles)?;
+    let [of_build, of_tests, of_doctests] =
+        ["build", "tests", "doctests"].map(|it| profiles.join(it));
+    for dir in [&of_build, &of_tests, &of_doctests] {
+        fs::create_dir_all(dir).at(dir)?;
+    }
+    let macros = measured_macros(workspace, sources);
+    let artifacts = build.compile(&macros, &of_build)?;
+    say("running the tests".into());
+    let mut tests = build.test(&tools.nextest, &of_tests)?;
+    let doctests = doctests::run(&build, &of_doctests)?;
+    tests.extend(doctests.tests);
+
+    // Each kind of program is read with its own profiles: a build script runs only in a cold
+    // build, and no figure may depend on that.
+    let lcov = [
+        export(&tools, &[&of_tests], &artifacts.objects, false)?,
+        export(&tools, &[&of_doctests], &doctests.programs, true)?,
+        export(&tools, &[&of_build, &of_doctests], &artifacts.macros, false)?,
+    ];
+    let mut counts = parse_lcov(workspace, &lcov.concat());
 
     let target = step::run(rustc(&workspace.root).args(["--print", "cfg"]))?;
     let files = sources.iter().map(|source| {
@@ -77,22 +108,41 @@ pub(crate) fn measure(
     Ok(Measurement {
         tests,
         files: files.collect::<Result<_, _>>()?,
+        uncounted_doctests: doctests.uncounted,
     })
+}
+
+/// The procedural macros that run some of `sources`.
+fn measured_macros<'a>(workspace: &'a Workspace, sources: &[Source]) -> Vec<&'a Package> {
+    let is_measured = |package: &&Package| sources.iter().any(|it| it.unit == package.name);
+    let measured: Vec<_> = workspace.packages.iter().filter(is_measured).collect();
+    let runs_one = |package: &&Package| {
+        is_measured(package) || measured.iter().any(|unit| package.depends_on(unit))
+    };
+    let macros = workspace.packages.iter().filter(|it| it.is_proc_macro());
+    macros.filter(runs_one).collect()
 }
 
 /// The run's counts in lcov's format.
 ///
 /// `cargo llvm-cov report` would read every binary that earlier builds left, and drop any source
 /// under a directory called `tests` or `examples`. So this names the binaries to LLVM itself.
-fn export(tools: &Tools, profiles: &Path, artifacts: &Artifacts) -> Result<String, Error> {
-    if files::walk(profiles, &|_| true).is_empty() {
-        return Ok(String::new()); // Every test died before it wrote its counts.
+fn export(
+    tools: &Tools,
+    profiles: &[&Path],
+    objects: &[PathBuf],
+    are_doctests: bool,
+) -> Result<String, Error> {
+    // Every test may have died before it wrote its counts.
+    let mut written = profiles.iter().flat_map(|dir| files::walk(dir, &|_| true));
+    if objects.is_empty() || written.next().is_none() {
+        return Ok(String::new());
     }
-    let merged = profiles.with_extension("profdata");
+    let merged = profiles[0].with_extension("profdata");
     let mut merge = tools.profdata.command(Tool::LlvmProfdata);
     // A killed process may leave a torn file. Doing without it can only lower the figures.
     merge.args(["merge", "--sparse", "--failure-mode=all", "-o"]);
-    step::run(merge.arg(&merged).arg(profiles))?;
+    step::run(merge.arg(&merged).args(profiles))?;
 
     let mut export = tools.cov.command(Tool::LlvmCov);
     export
@@ -103,7 +153,10 @@ fn export(tools: &Tools, profiles: &Path, artifacts: &Artifacts) -> Result<Strin
             "--instr-profile",
         ])
         .arg(&merged);
-    for object in &artifacts.objects {
+    // A doctest's own code is placed at its comment, but a line too low, where it would cover
+    // the line below. Only its path is relative, so this moves it out of the workspace.
+    export.args(are_doctests.then_some("--compilation-dir=/doctest"));
+    for object in objects {
         export.arg("--object").arg(object);
     }
     step::run(&mut export)

@@ -92,7 +92,9 @@ pub(super) fn listed(json: &str) -> Result<Vec<Test>, Error> {
 
 /// Fills in the results of a run.
 pub(super) fn record(tests: &mut [Test], junit: &str) -> Result<(), Error> {
-    let report = roxmltree::Document::parse(junit).map_err(|error| unreadable("report", error))?;
+    // nextest passes on some characters from a test's output that XML doesn't allow.
+    let junit = crate::report::legal_in_xml(junit);
+    let report = roxmltree::Document::parse(&junit).map_err(|error| unreadable("report", error))?;
     let cases = report
         .descendants()
         .filter(|node| node.has_tag_name("testcase"));
@@ -126,15 +128,22 @@ pub(super) fn record(tests: &mut [Test], junit: &str) -> Result<(), Error> {
 /// What a failed test said, without the lines that libtest adds.
 fn explain(how: &str, stdout: &str, stderr: &str) -> String {
     let own = stdout.split("\nfailures:\n").next().unwrap_or_default();
-    let mut lines = Vec::new();
-    for stream in [own, stderr] {
-        let said: Vec<_> = stream.lines().filter(|line| !is_noise(line)).collect();
-        let cut = said.len().saturating_sub(OUTPUT_LINES);
-        lines.extend((cut > 0).then(|| format!("({cut} earlier lines)")));
-        lines.extend(said[cut..].iter().map(|line| line.to_string()));
-    }
-    lines.push(format!("({how})"));
-    lines.join("\n")
+    let lines = [
+        last_lines(own),
+        last_lines(stderr),
+        vec![format!("({how})")],
+    ];
+    lines.concat().join("\n")
+}
+
+/// The end of one stream of a failed test.
+pub(super) fn last_lines(stream: &str) -> Vec<String> {
+    let said: Vec<_> = stream.lines().filter(|line| !is_noise(line)).collect();
+    let cut = said.len().saturating_sub(OUTPUT_LINES);
+    let note = (cut > 0).then(|| format!("({cut} earlier lines)"));
+    note.into_iter()
+        .chain(said[cut..].iter().map(|line| line.to_string()))
+        .collect()
 }
 
 fn is_noise(line: &str) -> bool {

@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
+use proc_macro2::LineColumn;
 use quote::ToTokens;
 use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
@@ -17,11 +18,30 @@ pub(super) type Lines = RangeInclusive<usize>;
 #[derive(Debug, Default)]
 pub(super) struct Outline {
     /// What only a test build compiles.
-    pub test_code: Vec<Lines>,
+    pub test_code: Vec<RangeInclusive<LineColumn>>,
     /// The other functions that have a body, each with the condition for compiling it.
     pub functions: Vec<(Lines, Cfg)>,
     /// The files that this one brings in.
     pub children: Vec<Module>,
+}
+
+impl Outline {
+    /// The lines that have test code on them.
+    pub fn test_lines(&self) -> impl Iterator<Item = Lines> {
+        self.test_code
+            .iter()
+            .map(|it| it.start().line..=it.end().line)
+    }
+}
+
+/// The outer attributes that `tokens` start with. syn has no one way to get at those of every kind
+/// of node.
+pub(crate) fn leading_attributes(tokens: proc_macro2::TokenStream) -> Vec<Attribute> {
+    let leading = |input: ParseStream| {
+        let attributes = input.call(Attribute::parse_outer);
+        input.parse::<proc_macro2::TokenStream>().and(attributes)
+    };
+    leading.parse2(tokens).unwrap_or_default()
 }
 
 /// A file in a crate's module tree.
@@ -56,7 +76,8 @@ impl Module {
             .conditions
             .extend(file.attrs.iter().filter_map(Cfg::of));
         if reader.condition().only_in_tests() {
-            reader.outline.test_code.push(1..=usize::MAX);
+            let at = |line| LineColumn { line, column: 0 };
+            reader.outline.test_code.push(at(1)..=at(usize::MAX));
         }
         reader.visit_file(&file);
         Ok(reader.outline)
@@ -81,12 +102,7 @@ impl Reader {
 
     /// Visits `node` under the conditions of its outer attributes.
     fn enter(&mut self, node: &impl ToTokens, visit: impl FnOnce(&mut Self)) {
-        // syn has no one way to get at the attributes of every kind of node.
-        let leading = |input: ParseStream| {
-            let attributes = input.call(Attribute::parse_outer);
-            input.parse::<proc_macro2::TokenStream>().and(attributes)
-        };
-        let attributes = leading.parse2(node.to_token_stream()).unwrap_or_default();
+        let attributes = leading_attributes(node.to_token_stream());
         self.under(attributes.iter(), node, visit);
     }
 
@@ -100,9 +116,7 @@ impl Reader {
         self.conditions.extend(attributes.filter_map(Cfg::of));
         if self.conditions.len() > outside && self.condition().only_in_tests() {
             let span = node.span();
-            self.outline
-                .test_code
-                .push(span.start().line..=span.end().line);
+            self.outline.test_code.push(span.start()..=span.end());
         }
         visit(self);
         self.conditions.truncate(outside);
@@ -273,7 +287,10 @@ mod tests {
                 fn helper() {} }
             fn never(x: Void) { match x {} }",
         );
-        assert_eq!(outline.test_code, [2..=3, 4..=4, 7..=7, 10..=10, 11..=12]);
+        assert_eq!(
+            Vec::from_iter(outline.test_lines()),
+            [2..=3, 4..=4, 7..=7, 10..=10, 11..=12]
+        );
         let functions: Vec<_> = outline.functions.into_iter().map(|it| it.0).collect();
         assert_eq!(functions, [1..=5, 8..=8]);
     }

@@ -21,6 +21,32 @@ pub(crate) struct Source {
 
 /// The files of the libraries and binaries of `package`, sorted.
 pub(crate) fn sources(workspace: &Workspace, package: &Package) -> Vec<Source> {
+    read(workspace, package).sources.into_values().collect()
+}
+
+/// The code in the libraries and binaries of a package that only a test build compiles.
+pub(crate) struct TestCode<'a>(Tree<'a>);
+
+impl<'a> TestCode<'a> {
+    pub fn of(workspace: &'a Workspace, package: &'a Package) -> Self {
+        Self(read(workspace, package))
+    }
+
+    /// Lines and columns count from 1.
+    pub fn holds(&self, file: &str, line: usize, column: usize) -> bool {
+        let Some(file) = self.0.workspace.relative(file.as_ref()) else {
+            return false;
+        };
+        let Some(source) = self.0.sources.get(&file) else {
+            return self.0.seen.contains(&file);
+        };
+        let column = column.saturating_sub(1);
+        let mut ranges = source.outline.iter().flat_map(|it| &it.test_code);
+        ranges.any(|range| range.contains(&proc_macro2::LineColumn { line, column }))
+    }
+}
+
+fn read<'a>(workspace: &'a Workspace, package: &'a Package) -> Tree<'a> {
     let mut tree = Tree {
         workspace,
         package,
@@ -48,7 +74,7 @@ pub(crate) fn sources(workspace: &Workspace, package: &Package) -> Vec<Source> {
         .iter()
         .flat_map(|dir| files::walk(dir, &|dir| !foreign(dir)))
         .collect();
-    rest.retain(|file| file.extension() == Some("rs".as_ref()));
+    rest.retain(|file| files::is_rust(file));
     rest.retain(|file| {
         package
             .targets
@@ -73,7 +99,7 @@ pub(crate) fn sources(workspace: &Workspace, package: &Package) -> Vec<Source> {
             });
         }
     }
-    tree.sources.into_values().collect()
+    tree
 }
 
 struct Tree<'a> {
@@ -163,7 +189,7 @@ impl Source {
                 list.push(lines.clone());
             }
         }
-        let is_product = |line: &usize| !outline.test_code.iter().any(|lines| lines.contains(line));
+        let is_product = |line: &usize| !outline.test_lines().any(|lines| lines.contains(line));
         file.not_built = self.code_in(&not_built).filter(is_product).collect();
         counts.extend(self.code_in(&never_linked).map(|line| (line, 0)));
         counts.retain(|line, _| is_product(line));

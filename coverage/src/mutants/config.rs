@@ -1,32 +1,38 @@
-//! `mutants.toml`. cargo-mutants validates and applies it; we read the keys that both engines
-//! have to agree on.
+//! `mutants.toml`. cargo-mutants refuses unknown keys and applies those that make the list of
+//! mutants. Each of the others is applied here, or refused.
 
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-use super::Options;
+use super::TestTool;
 use crate::{Error, files};
 
 const FILTERS: [&str; 4] = ["examine_globs", "examine_re", "exclude_globs", "exclude_re"];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub(super) struct Config {
+pub(crate) struct Config {
     pub additional_cargo_args: Vec<String>,
     pub additional_cargo_test_args: Vec<String>,
     pub all_features: bool,
-    pub cap_lints: bool,
+    pub build_timeout_multiplier: Option<f64>,
+    pub cap_lints: Option<bool>,
+    copy_target: bool,
     pub copy_vcs: bool,
     pub exclude_globs: Vec<String>,
     pub exclude_re: Vec<String>,
     pub features: Vec<String>,
+    pub gitignore: Option<bool>,
     pub minimum_test_timeout: Option<f64>,
     pub no_default_features: bool,
+    pub output: Option<PathBuf>,
     pub profile: Option<String>,
     pub sharding: Option<String>,
     pub test_package: Vec<String>,
+    pub test_tool: Option<TestTool>,
     pub test_workspace: bool,
+    pub timeout_multiplier: Option<f64>,
     /// Every key, ours or not.
     #[serde(skip)]
     pub table: toml::Table,
@@ -35,15 +41,14 @@ pub(super) struct Config {
 }
 
 impl Config {
-    pub fn load(root: &Path, options: &Options) -> Result<Self, Error> {
+    pub fn load(root: &Path, named: Option<&Path>) -> Result<Self, Error> {
         let usual = [".cargo/mutants.toml", "mutants.toml"].map(|name| root.join(name));
         // A dangling link is an error here, since ignoring it would drop the whole file.
         let found = usual
             .into_iter()
             .find(|path| path.symlink_metadata().is_ok());
-        options
-            .config
-            .clone()
+        named
+            .map(PathBuf::from)
             .or(found)
             .map_or_else(|| Ok(Self::default()), |path| Self::read(&path))
     }
@@ -65,6 +70,20 @@ impl Config {
         {
             return Err(bad(
                 &"minimum_test_timeout must be from 0 to 1000000 seconds",
+            ));
+        }
+        for (key, multiplier) in [
+            ("timeout_multiplier", config.timeout_multiplier),
+            ("build_timeout_multiplier", config.build_timeout_multiplier),
+        ] {
+            if multiplier.is_some_and(|it| !(1.0..=1e6).contains(&it)) {
+                return Err(bad(&format_args!("{key} must be from 1 to 1000000")));
+            }
+        }
+        if config.copy_target {
+            return Err(bad(
+                &"copy_target = true is not supported: the copy has a target directory of its \
+                  own, which is kept between runs. Remove the key",
             ));
         }
         Ok(Self {

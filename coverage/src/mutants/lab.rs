@@ -13,12 +13,45 @@ use tempfile::TempDir;
 use super::config::Config;
 use super::copy::TreeCopy;
 use super::limits::Rules;
-use super::{Mutant, Options};
+use super::{Mutant, Options, TestTool};
+use crate::cargo_test::doctests::{self, Action};
+use crate::cargo_test::{CargoConfig, Runner, programs, write_script};
+use crate::copy::Selection;
 use crate::error::At;
 use crate::workspace::{self, Package, Workspace};
 use crate::{Error, files, step};
 
 const SCRATCH_PREFIX: &str = "ginproof-";
+/// A wrapper of rustc. A flag in `RUSTFLAGS` would also reach the builds that tests start.
+const CAP_LINTS: &str = "cap-lints";
+/// With one of these, `cargo test` runs no doctest.
+const TARGET_FLAGS: [&str; 10] = [
+    "--lib",
+    "--bin",
+    "--bins",
+    "--test",
+    "--tests",
+    "--bench",
+    "--benches",
+    "--example",
+    "--examples",
+    "--all-targets",
+];
+/// The flags that mean the same to nextest and to `cargo test --doc`, and whether they take a value.
+const BUILD_FLAGS: [(&str, bool); 12] = [
+    ("--features", true),
+    ("-F", true),
+    ("--config", true),
+    ("--target", true),
+    ("-Z", true),
+    ("--all-features", false),
+    ("--no-default-features", false),
+    ("--release", false),
+    ("-r", false),
+    ("--locked", false),
+    ("--frozen", false),
+    ("--offline", false),
+];
 
 pub(super) struct Lab<'a> {
     pub options: &'a Options,
@@ -29,8 +62,9 @@ pub(super) struct Lab<'a> {
     /// copy to keep the paths of sockets short.
     scratch: TempDir,
     pub copy: TreeCopy,
-    /// Set under `--cap-lints true`.
-    capped_rustflags: Option<String>,
+    pub cargo_config: CargoConfig,
+    /// What stands between nextest and the test programs that have no harness.
+    programs: Option<Runner>,
 }
 
 /// Mutants that the same tests judge.
@@ -57,7 +91,7 @@ impl Scope {
 impl<'a> Lab<'a> {
     pub fn open(options: &'a Options) -> Result<Self, Error> {
         let workspace = Workspace::load(&options.dir)?;
-        let config = Config::load(&workspace.root, options)?;
+        let config = Config::load(&workspace.root, options.config.as_deref())?;
         for (origin, names) in [
             ("--package", &options.packages),
             ("test_package", &config.test_package),
@@ -66,19 +100,39 @@ impl<'a> Lab<'a> {
                 workspace.member(name, origin)?;
             }
         }
-        let caps_lints = options.cap_lints.unwrap_or(config.cap_lints);
-        let capped_rustflags =
-            (caps_lints.then(|| capped_rustflags(&workspace.root))).transpose()?;
-        let copy = TreeCopy::claim(&workspace, &options.out, config.copy_vcs)?;
-        let scratch = fresh_scratch(&copy)?;
-        Ok(Self {
+        let selection = Selection {
+            wanted: &options.copy,
+            gitignore: config.gitignore,
+            version_control: config.copy_vcs,
+            out: &options.out,
+        };
+        let copy = TreeCopy::claim(&workspace, &selection)?;
+        let mut lab = Self {
+            scratch: fresh_scratch(&copy)?,
+            cargo_config: CargoConfig::of(&copy.root)?,
+            programs: None,
             options,
             config,
             workspace,
-            scratch,
             copy,
-            capped_rustflags,
-        })
+        };
+        let wrapper = lab.copy.home.join(CAP_LINTS);
+        write_script(&wrapper, &[], "exec \"$@\" --cap-lints=warn\n")?;
+        lab.programs = lab.program_runner("programs", &lab.cargo_config.runner)?;
+        Ok(lab)
+    }
+
+    /// A runner for the programs without a harness, if there are any, which goes on to `next`.
+    pub fn program_runner(&self, name: &str, next: &[String]) -> Result<Option<Runner>, Error> {
+        let (dir, judges) = (
+            self.copy.home.join(name),
+            self.test_tool() == TestTool::Cargo,
+        );
+        programs::runner(&self.workspace, &self.cargo_config, &dir, next, judges)
+    }
+
+    pub fn test_tool(&self) -> TestTool {
+        (self.options.test_tool.or(self.config.test_tool)).unwrap_or_default()
     }
 
     /// A file of this run's, outside the copied tree.
@@ -130,38 +184,114 @@ impl<'a> Lab<'a> {
                 ("NEXTEST_RETRIES", "0"),
                 ("NEXTEST_FINAL_STATUS_LEVEL", "fail"),
             ]);
-        if let Some(flags) = &self.capped_rustflags {
-            cargo.env("CARGO_ENCODED_RUSTFLAGS", flags);
-        }
         cargo
     }
 
-    pub fn rules(&self) -> Rules {
+    /// The limits for tests that take `suite_time` together.
+    pub fn rules(&self, suite_time: Duration) -> Rules {
         Rules {
             limits: self.options.limits,
-            least_time: Duration::from_secs_f64(self.config.minimum_test_timeout.unwrap_or(0.0)),
+            least_time: self
+                .config
+                .minimum_test_timeout
+                .map(Duration::from_secs_f64),
+            multiplier: self.config.timeout_multiplier,
+            suite_time,
         }
     }
 
     pub fn caps_lints(&self) -> bool {
-        self.capped_rustflags.is_some()
+        (self.options.cap_lints.or(self.config.cap_lints)).unwrap_or(true)
     }
 
     /// `cargo nextest run` on the packages that cargo-mutants would build for `scope`.
     pub fn nextest(&self, scope: &Scope) -> Command {
         let mut cargo = self.cargo();
-        cargo
-            .args(["nextest", "run"])
-            .args(&scope.packages)
-            .args(&scope.features);
-        cargo.args(
-            self.config
-                .profile
-                .iter()
-                .map(|name| format!("--cargo-profile={name}")),
-        );
+        cargo.args(["nextest", "run"]);
+        self.add_build_flags(&mut cargo, scope, "--cargo-profile");
         cargo.args(&self.config.additional_cargo_args);
+        if let Some(runner) = &self.programs {
+            runner.attach(&mut cargo);
+        }
         cargo
+    }
+
+    /// Whether doctests judge the mutants of `scope`, if it has any.
+    pub fn doctests_judge(&self, scope: &Scope) -> bool {
+        let selects_targets = |argument: &String| {
+            TARGET_FLAGS.contains(&argument.split('=').next().unwrap_or_default())
+        };
+        self.test_tool() == TestTool::Cargo
+            && doctests::are_selected(&self.workspace, &scope.packages)
+            && !self.configured_arguments().any(selects_targets)
+    }
+
+    /// `cargo test --doc` in the same build as [`Self::nextest`]. rustdoc gets these `flags`.
+    pub fn doctests(
+        &self,
+        scope: &Scope,
+        action: Action,
+        flags: &[String],
+    ) -> Result<Command, Error> {
+        let (mut cargo, dir) = (self.cargo(), self.doctest_dir());
+        let (workspace, config) = (&self.workspace, &self.cargo_config);
+        doctests::prepare(&mut cargo, workspace, config, &dir, action, flags)?;
+        self.add_build_flags(&mut cargo, scope, "--profile");
+        let mut arguments = self.configured_arguments();
+        while let Some(argument) = arguments.next() {
+            let name = argument.split('=').next().unwrap_or_default();
+            if let Some((_, takes_value)) = BUILD_FLAGS.iter().find(|(flag, _)| *flag == name) {
+                cargo.arg(argument);
+                if *takes_value && name == argument {
+                    cargo.args(arguments.next());
+                }
+            }
+        }
+        Ok(cargo)
+    }
+
+    pub fn doctest_dir(&self) -> PathBuf {
+        self.copy.home.join("doctests")
+    }
+
+    /// Those for Cargo, and not for the test programs.
+    fn configured_arguments(&self) -> impl Iterator<Item = &String> {
+        let for_tests = self.config.additional_cargo_test_args.iter();
+        (self.config.additional_cargo_args.iter()).chain(for_tests.take_while(|it| *it != "--"))
+    }
+
+    fn add_build_flags(&self, cargo: &mut Command, scope: &Scope, profile_flag: &str) {
+        cargo.args(&scope.packages).args(&scope.features);
+        let profile = self.config.profile.iter();
+        cargo.args(profile.map(|name| format!("{profile_flag}={name}")));
+        if self.caps_lints() {
+            let wrapper = self.copy.home.join(CAP_LINTS);
+            let wrapper = toml::Value::from(&*wrapper.to_string_lossy());
+            cargo.arg(format!("--config=build.rustc-workspace-wrapper={wrapper}"));
+            cargo.env_remove("RUSTC_WORKSPACE_WRAPPER");
+        }
+    }
+
+    /// The error for a copy that doesn't build without any mutant, for this `cause`.
+    pub fn broken_build(&self, flags: &[String], cause: &dyn std::fmt::Display) -> Error {
+        let (root, target) = (&self.workspace.root, self.copy.home.join("original"));
+        let lock_file = root.join("Cargo.lock");
+        let had_lock_file = lock_file.symlink_metadata().is_ok();
+        let mut original = workspace::cargo(root);
+        original.args(["check", "--tests"]).args(flags);
+        original.envs(["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].map(|name| (name, &target)));
+        let builds = step::run(&mut original).is_ok();
+        if !had_lock_file {
+            let _ = fs::remove_file(lock_file);
+        }
+        Error::CannotRun(match builds {
+            true => format!(
+                "the workspace compiles, but the copy in which mutants are tried does not build. \
+                 {}\n{cause}",
+                crate::copy::cure(&self.copy.left_out())
+            ),
+            false => format!("the workspace does not build: {cause}"),
+        })
     }
 
     /// For a build of one package `alone`, without the features that only other members have:
@@ -243,9 +373,7 @@ impl<'a> Lab<'a> {
     /// The members whose code runs inside the compiler or a build script.
     pub fn build_time_packages(&self) -> BTreeSet<&str> {
         let members = &self.workspace.packages;
-        let macros = members
-            .iter()
-            .filter(|package| package.targets.iter().any(|target| target.is("proc-macro")));
+        let macros = members.iter().filter(|package| package.is_proc_macro());
         let tools = members
             .iter()
             .flat_map(|package| self.dependencies(package, Some("build")));
@@ -322,20 +450,4 @@ fn fresh_scratch(copy: &TreeCopy) -> Result<TempDir, Error> {
     let scratch = TempDir::with_prefix(SCRATCH_PREFIX).at(env::temp_dir())?;
     symlink(scratch.path(), &link).at(&link)?;
     Ok(scratch)
-}
-
-/// The flags that Cargo builds with in `root`, and the cap. They go in a variable, which hides
-/// those of every configuration file.
-fn capped_rustflags(root: &Path) -> Result<String, Error> {
-    let resolve = || {
-        let config = cargo_config2::Config::load_with_cwd(root)?;
-        let target = match config.build_target_for_config(None::<&str>)?.pop() {
-            Some(target) => target,
-            None => config.host_triple()?.to_owned().into(),
-        };
-        let mut flags = config.rustflags(&target)?.unwrap_or_default();
-        flags.push("--cap-lints=warn");
-        flags.encode()
-    };
-    resolve().map_err(|error| Error::CannotRun(format!("cannot read Cargo's rustflags: {error}")))
 }

@@ -14,6 +14,8 @@ const LEAST_CPU: Duration = Duration::from_secs(1);
 const LEAST_CPU_OF_THREADS: Duration = Duration::from_secs(5);
 const LEAST_SLEEP: Duration = Duration::from_secs(10);
 const SLOWDOWN: u32 = 20;
+/// What cargo-mutants takes for `minimum_test_timeout`.
+const LEAST_WITH_MULTIPLIER: Duration = Duration::from_secs(20);
 /// Until a test has used this much CPU time, libtest's main thread may still want a core too.
 const START_UP: Duration = Duration::from_millis(100);
 /// A longer gap between two samples means that we were held up ourselves.
@@ -46,7 +48,11 @@ pub(super) struct Budget {
 pub(super) struct Rules {
     pub limits: Limits,
     /// `minimum_test_timeout`
-    pub least_time: Duration,
+    pub least_time: Option<Duration>,
+    /// `timeout_multiplier`
+    pub multiplier: Option<f64>,
+    /// What all tests together take without a mutant, which is what the multiplier multiplies.
+    pub suite_time: Duration,
 }
 
 impl Usage {
@@ -103,7 +109,11 @@ impl Rules {
     /// What a test with this `usual` usage may use before a mutant is said to hang it.
     pub fn budget(&self, usual: &Usage) -> Budget {
         let time = |usual: Duration, least: Duration| {
-            let derived = (usual * SLOWDOWN).max(least).max(self.least_time);
+            let derived = match self.multiplier {
+                Some(multiplier) => (self.suite_time.max(usual).mul_f64(multiplier))
+                    .max(self.least_time.unwrap_or(LEAST_WITH_MULTIPLIER).max(least)),
+                None => (usual * SLOWDOWN).max(least.max(self.least_time.unwrap_or_default())),
+            };
             self.limits.timeout.unwrap_or(derived)
         };
         Budget {
@@ -204,7 +214,7 @@ mod tests {
         let mut rules = Rules::default();
         assert_eq!(seconds(rules.budget(&slow)), [40, 40, 60]);
         assert_eq!(seconds(rules.first_look(&slow)), [6, 6, 9]);
-        rules.least_time = Duration::from_secs(50);
+        rules.least_time = Some(Duration::from_secs(50));
         assert_eq!(seconds(rules.budget(&slow)), [50, 50, 60]);
         rules.limits.timeout = Some(Duration::from_secs(4));
         for budget in [
@@ -214,6 +224,28 @@ mod tests {
         ] {
             assert_eq!(seconds(budget), [4; 3]);
         }
+    }
+
+    #[rstest]
+    #[case::of_the_whole_suite(3.0, None, 30)]
+    #[case::at_least_what_cargo_mutants_waits(1.5, None, 20)]
+    #[case::or_what_the_user_says(1.5, Some(2), 15)]
+    fn a_multiplier_means_what_it_means_to_cargo_mutants(
+        #[case] multiplier: f64,
+        #[case] least: Option<u64>,
+        #[case] seconds: u64,
+    ) {
+        let rules = Rules {
+            multiplier: Some(multiplier),
+            least_time: least.map(Duration::from_secs),
+            suite_time: Duration::from_secs(10),
+            ..Rules::default()
+        };
+        let budget = rules.budget(&usage(4000, 0, 0, 1, 1));
+        assert_eq!(
+            [budget.cpu, budget.asleep].map(|it| it.as_secs()),
+            [seconds; 2]
+        );
     }
 
     #[test]

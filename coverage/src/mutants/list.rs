@@ -9,12 +9,13 @@ use regex::Regex;
 
 use super::lab::Lab;
 use super::{Genre, Mutant, Position, Shard};
+use crate::lines::TestCode;
 use crate::{Error, files, globs, step};
 
-/// `cargo mutants` with the user's filters, and `config` in place of theirs.
-pub(super) fn cargo_mutants(lab: &Lab, config: &toml::Table) -> Result<Command, Error> {
+/// `cargo mutants` with the user's filters.
+fn cargo_mutants(lab: &Lab) -> Result<Command, Error> {
     let options = lab.options;
-    let mut command = configured(lab, config)?;
+    let mut command = configured(lab, &lab.config.table)?;
     if options.packages.is_empty() {
         command.arg("--workspace");
     }
@@ -42,7 +43,7 @@ fn configured(lab: &Lab, config: &toml::Table) -> Result<Command, Error> {
 
 /// The whole list, before sharding.
 pub(super) fn mutants(lab: &Lab) -> Result<Vec<Mutant>, Error> {
-    let json = listing(lab, cargo_mutants(lab, &lab.config.table)?.arg("--json"))?;
+    let json = listing(lab, cargo_mutants(lab)?.arg("--json"))?;
     if json.trim().is_empty() {
         return Ok(Vec::new());
     }
@@ -58,7 +59,29 @@ pub(super) fn mutants(lab: &Lab) -> Result<Vec<Mutant>, Error> {
             mutant.span.end.column,
         ))
     });
+    drop_test_code(lab, &mut list);
+    if let Some(names) = &lab.options.names {
+        let mut shown = list.clone();
+        ignore_byte_order_marks(lab, shown.iter_mut());
+        let mut is_named = shown.iter().map(|mutant| names.contains(&mutant.name));
+        list.retain(|_| is_named.next() == Some(true));
+    }
     Ok(list)
+}
+
+/// cargo-mutants knows `#[cfg(test)]`, but not `#[cfg(all(test, unix))]` and the like.
+fn drop_test_code(lab: &Lab, list: &mut Vec<Mutant>) {
+    let copy = lab.workspace.copied_to(&lab.copy.root);
+    for package in &copy.packages {
+        if list.iter().all(|mutant| mutant.package != package.name) {
+            continue;
+        }
+        let test_code = TestCode::of(&copy, package);
+        list.retain(|mutant| {
+            let Position { line, column } = mutant.span.start;
+            mutant.package != package.name || !test_code.holds(&mutant.file, line, column)
+        });
+    }
 }
 
 fn listing(lab: &Lab, command: &mut Command) -> Result<String, Error> {
@@ -70,9 +93,9 @@ fn listing(lab: &Lab, command: &mut Command) -> Result<String, Error> {
         .trim_start_matches("ERROR ");
     match output.status.code() {
         Some(0) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-        Some(1) if said.starts_with("failed to ") => Err(Error::CannotRun(format!(
-            "the workspace does not build: {said}"
-        ))),
+        Some(1) if said.starts_with("failed to ") => {
+            Err(lab.broken_build(&["--workspace".into()], &said))
+        }
         Some(1 | 5 | 6) => {
             let ours = lab.copy.home.join("mutants.toml");
             let theirs = lab.config.path.as_ref().unwrap_or(&ours);
@@ -106,6 +129,7 @@ pub(super) fn fingerprint(lab: &Lab, list: &[Mutant]) -> String {
         lab.config.table.to_string(),
         lab.feature_flags(None),
         lab.caps_lints(),
+        lab.test_tool(),
     )
         .hash(&mut hasher);
     for mutant in list {

@@ -2,32 +2,34 @@
 
 mod config;
 mod copy;
+mod history;
 mod lab;
 mod limits;
 mod list;
-mod manifest;
+mod messages;
 mod options;
 mod output;
+mod rebuild;
 mod results;
-mod stock;
 #[cfg(test)]
 mod tests;
 mod verdicts;
 mod woven;
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use crate::Error;
-use lab::{Lab, Scope};
-pub use options::{Engine, Limits, Options, Progress, Shard};
+pub(crate) use config::Config;
+use history::History;
+use lab::Lab;
+pub use options::{Engine, Limits, Options, Progress, Shard, TestTool};
 pub(crate) use results::{
     Difference, Fallback, Genre, Mutant, Outcome, Position, Span, Sweep, Unreliability,
     UnreliableTest, Verdict,
 };
 use verdicts::{Judgement, Verdicts};
-use woven::Leftovers;
 
 /// The release of cargo-mutants whose list and verdicts the sweep is checked against.
 pub(crate) const CARGO_MUTANTS_VERSION: &str = "27.1.0";
@@ -57,23 +59,32 @@ pub(crate) fn sweep(options: &Options, progress: &dyn Fn(Progress)) -> Result<Sw
     };
 
     let mut verdicts = Verdicts::new(chosen.len(), progress);
-    let scopes = lab.scopes(&list, &chosen);
-    for scope in &scopes {
-        if options.engine == Engine::Stock {
-            let cost = stock::baseline(&lab, &list, scope, &mut verdicts)?;
-            verdicts.stage(format!(
-                "running cargo-mutants on {} mutants",
-                scope.mutants.len()
-            ));
-            for (place, judgement) in stock::judge(&lab, &list, scope, cost, &verdicts)? {
-                verdicts.record(place, judgement);
+    let history = History::read(&lab, &sweep.fingerprint);
+    verdicts.doubted = history.survivors();
+    for scope in &lab.scopes(&list, &chosen) {
+        let (fallbacks, cost) = match options.engine {
+            Engine::Rebuild => (BTreeMap::new(), None),
+            Engine::Woven => {
+                let leftovers = woven::judge(&lab, &list, scope, &mut verdicts)?;
+                (leftovers.mutants, leftovers.cost)
             }
-            lab.clean(&HashSet::new())?;
-        } else {
-            let leftovers = woven::judge(&lab, &list, scope, &mut verdicts)?;
-            fall_back(&lab, &list, scope, &leftovers, &mut verdicts)?;
+        };
+        let mut left = scope.mutants.clone();
+        left.retain(|place| !verdicts.judged.contains_key(place));
+        for (place, judgement) in
+            rebuild::judge(&lab, &list, &scope.with(left), cost, &mut verdicts)?
+        {
+            let fallback = fallbacks.get(&place).copied();
+            verdicts.record(
+                place,
+                Judgement {
+                    fallback,
+                    ..judgement
+                },
+            );
         }
     }
+    sweep.changed_verdicts = history.update(&lab, &list, &verdicts)?;
     if options.engine == Engine::Woven {
         verify(&lab, &list, &mut verdicts, &mut sweep)?;
     }
@@ -84,6 +95,7 @@ pub(crate) fn sweep(options: &Options, progress: &dyn Fn(Progress)) -> Result<Sw
             verdict,
             killed_by,
             reached_by,
+            flaky_test,
             fallback,
             detail,
         } = verdicts.judged.remove(&index).ok_or_else(lost)?;
@@ -93,6 +105,7 @@ pub(crate) fn sweep(options: &Options, progress: &dyn Fn(Progress)) -> Result<Sw
             verdict,
             killed_by,
             reached_by,
+            flaky_test,
             fallback,
             detail,
         });
@@ -113,60 +126,15 @@ pub(crate) fn sweep(options: &Options, progress: &dyn Fn(Progress)) -> Result<Sw
         .collect();
     sweep.idle_tests.sort();
     sweep.unreliable_tests = verdicts.unreliable.into_values().collect();
+    if !sweep.unreliable_tests.is_empty() {
+        sweep.left_out = lab.copy.left_out();
+    }
+    sweep.crowded_tests = verdicts.crowded_tests.into_iter().collect();
     sweep.seconds = clock.elapsed().as_secs_f64();
     Ok(sweep)
 }
 
-/// Gives cargo-mutants what the woven engine has left.
-fn fall_back(
-    lab: &Lab,
-    list: &[Mutant],
-    scope: &Scope,
-    leftovers: &Leftovers,
-    verdicts: &mut Verdicts,
-) -> Result<(), Error> {
-    if leftovers.mutants.is_empty() {
-        return Ok(());
-    }
-    let scope = scope.with(leftovers.mutants.keys().copied().collect());
-    let cost = match leftovers.cost {
-        Some(cost) => cost,
-        None => stock::baseline(lab, list, &scope, verdicts)?,
-    };
-    verdicts.stage(format!(
-        "running cargo-mutants on {} mutants that can't be woven",
-        scope.mutants.len()
-    ));
-    let mut judged = stock::judge(lab, list, &scope, cost, verdicts)?;
-    lab.clean(&HashSet::new())?;
-    // Kills need proof that the unwoven tree passes. A survivor is that proof, and saves a build.
-    let any = |wanted: fn(Verdict) -> bool| {
-        judged
-            .iter()
-            .any(|(_, judgement)| wanted(judgement.verdict))
-    };
-    let checked = leftovers.baseline_checked || leftovers.cost.is_none();
-    if !checked && any(Verdict::is_kill) && !any(|verdict| verdict == Verdict::Missed) {
-        let trusted = verdicts.unreliable.len();
-        let cost = stock::baseline(lab, list, &scope, verdicts)?;
-        if verdicts.unreliable.len() != trusted {
-            judged = stock::judge(lab, list, &scope, cost, verdicts)?;
-            lab.clean(&HashSet::new())?;
-        }
-    }
-    for (place, judgement) in judged {
-        verdicts.record(
-            place,
-            Judgement {
-                fallback: leftovers.mutants.get(&place).copied(),
-                ..judgement
-            },
-        );
-    }
-    Ok(())
-}
-
-/// Has cargo-mutants judge a sample of the woven verdicts again. The fingerprint seeds the
+/// Gives a sample of the woven mutants builds of their own. The fingerprint seeds the
 /// sample, so it is the same for the same tree and moves with every change.
 fn verify(
     lab: &Lab,
@@ -187,15 +155,18 @@ fn verify(
     sample.truncate(lab.options.verify);
     sample.sort_unstable();
     for scope in lab.scopes(list, &sample) {
-        let cost = stock::baseline(lab, list, &scope, verdicts)?;
-        verdicts.stage(format!(
-            "verifying {} mutants with cargo-mutants",
-            scope.mutants.len()
-        ));
-        for (place, Judgement { verdict: stock, .. }) in
-            stock::judge(lab, list, &scope, cost, verdicts)?
-        {
+        verdicts.stage(format!("verifying {} mutants", scope.mutants.len()));
+        for (place, judgement) in rebuild::judge(lab, list, &scope, None, verdicts)? {
             let woven = verdicts.judged[&place].verdict;
+            // Code that is left out of the build survives too.
+            let stock = match (woven, judgement.verdict) {
+                (Verdict::NotBuilt, Verdict::Missed)
+                    if !rebuild::is_built(lab, &scope, &list[place])? =>
+                {
+                    Verdict::NotBuilt
+                }
+                (_, verdict) => verdict,
+            };
             sweep.verified += 1;
             if !woven.agrees_with(stock) {
                 sweep.differences.push(Difference {
@@ -205,7 +176,6 @@ fn verify(
                 });
             }
         }
-        lab.clean(&HashSet::new())?;
     }
     Ok(())
 }

@@ -1,3 +1,4 @@
+use std::collections::HashSet;
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -28,8 +29,10 @@ pub struct Options {
     pub examine_re: Vec<String>,
     /// `-E`
     pub exclude_re: Vec<String>,
-    /// `--cap-lints`; `None` leaves it to `mutants.toml`.
+    /// `--cap-lints`; `None` leaves it to `mutants.toml`, and is true if that is silent.
     pub cap_lints: Option<bool>,
+    /// `--test-tool`; `None` leaves it to `mutants.toml`.
+    pub test_tool: Option<TestTool>,
     /// `--in-diff`
     pub in_diff: Option<PathBuf>,
     /// `--shard`
@@ -40,12 +43,16 @@ pub struct Options {
     pub no_default_features: bool,
     /// `--all-features`
     pub all_features: bool,
-    /// How many sampled mutants cargo-mutants judges again.
+    /// How many sampled mutants are judged again, each with a build of its own.
     pub verify: usize,
     /// How many tests run at once; `None` is one per core.
     pub jobs: Option<NonZeroUsize>,
     /// When a mutant is stopped.
     pub limits: Limits,
+    /// Paths from the workspace root that the copy must hold.
+    pub(crate) copy: Vec<PathBuf>,
+    /// Only the mutants with these names.
+    pub(crate) names: Option<HashSet<String>>,
 }
 
 impl Options {
@@ -63,11 +70,23 @@ impl Options {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Engine {
-    /// One build that holds all mutants; cargo-mutants takes those that don't fit.
+    /// One build that holds all mutants. Those that don't fit get builds of their own.
     #[default]
     Woven,
-    /// cargo-mutants with nextest: one build per mutant.
-    Stock,
+    /// A real edit and a build for each mutant, as in cargo-mutants.
+    #[serde(rename = "stock")]
+    Rebuild,
+}
+
+/// Which tests judge the mutants.
+#[derive(Clone, Copy, Debug, Default, Hash, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TestTool {
+    /// All that `cargo test` runs.
+    #[default]
+    Cargo,
+    /// Only what nextest can list: no doctest, and no program without a harness.
+    Nextest,
 }
 
 /// What one test may use, with all its children, before it is stopped.

@@ -7,10 +7,9 @@ use std::time::{Duration, UNIX_EPOCH};
 use serde_json::{Value, json};
 
 use super::{CARGO_MUTANTS_VERSION, Mutant, Outcome, Sweep, Verdict};
+use crate::Error;
 use crate::error::At;
-use crate::{Error, files};
 
-const DIRECTORY: &str = "mutants.out";
 const OWN_FILE: &str = "ginproof.json";
 /// The end of the year 9999, past which RFC 3339 has no spelling.
 const LAST_SECOND: u64 = 253_402_300_799;
@@ -23,17 +22,8 @@ const LISTS: [(&str, Verdict); 5] = [
 ];
 
 impl Sweep {
-    /// Puts `mutants.out/` in place with one rename. The caller holds the lock of `out`, and has
-    /// removed the old one.
-    pub fn write(&self, out: &Path) -> Result<(), Error> {
-        let (staged, target) = (out.join(".mutants.new"), out.join(DIRECTORY));
-        files::remove(&staged)?;
-        self.write_files(&staged)
-            .and_then(|()| fs::rename(&staged, &target).at(&target))
-            .inspect_err(|_| drop(files::remove(&staged)))
-    }
-
-    fn write_files(&self, dir: &Path) -> Result<(), Error> {
+    /// Writes the contents of `mutants.out/` into `dir`.
+    pub fn write(&self, dir: &Path) -> Result<(), Error> {
         let put = |name: &str, text: &str| fs::write(dir.join(name), text).at(dir.join(name));
         for sub in ["diff", "log"] {
             fs::create_dir_all(dir.join(sub)).at(dir)?;
@@ -99,6 +89,8 @@ fn scenario_outcome(outcome: &Outcome) -> Option<Value> {
 fn log(outcome: &Outcome) -> String {
     let mut lines = vec![format!("{}: {}", outcome.verdict, outcome.mutant.name)];
     lines.extend(outcome.detail.clone());
+    let flaky = outcome.flaky_test.iter();
+    lines.extend(flaky.map(|test| format!("caught in some runs only, by {test}")));
     lines.extend(
         outcome
             .killed_by
@@ -115,7 +107,7 @@ fn log(outcome: &Outcome) -> String {
     lines.extend(
         outcome
             .fallback
-            .map(|why| format!("judged by cargo-mutants: {why}")),
+            .map(|why| format!("judged in a build of its own: {why}")),
     );
     lines.join("\n") + "\n"
 }

@@ -23,11 +23,23 @@ pub struct Sweep {
     pub unmatched_exclusions: Vec<String>,
     /// Tests that fail or flake without any mutant. They are never counted as a kill.
     pub unreliable_tests: Vec<UnreliableTest>,
-    /// Tests that notice none of this sweep's mutants. Empty with the stock engine.
+    /// Tests that notice none of this sweep's mutants. Empty with the rebuild engine.
     pub idle_tests: Vec<String>,
-    /// How many mutants cargo-mutants judged again.
+    /// Tests that failed beside others without any mutant, and never alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub crowded_tests: Vec<String>,
+    /// Mutants whose verdict was another in the last sweep of the same source.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub changed_verdicts: Vec<String>,
+    /// Under a change, the survivors that its base has too. They are not among the outcomes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub old_survivors: Vec<Outcome>,
+    /// What the copy of the workspace lacked, if a test failed in it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub left_out: Vec<String>,
+    /// How many mutants were judged again, each in a build of its own.
     pub verified: usize,
-    /// Those among them on which it disagreed.
+    /// Those among them that got another verdict.
     pub differences: Vec<Difference>,
     /// When the sweep began, in seconds since 1970.
     pub started: u64,
@@ -60,7 +72,10 @@ pub struct Outcome {
     pub killed_by: Option<String>,
     /// For a survivor, the tests that ran its code: empty if never reached, `None` if not known.
     pub reached_by: Option<Vec<String>>,
-    /// Why cargo-mutants judged it, although the woven engine was asked for.
+    /// For a survivor, a test that fails in some runs with it and passes in others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub flaky_test: Option<String>,
+    /// Why it had a build of its own, although the woven engine was asked for.
     pub fallback: Option<Fallback>,
     /// One line on the cause: the compiler's error, or the limit that stopped the test.
     pub detail: Option<String>,
@@ -159,9 +174,9 @@ impl Verdict {
         matches!(self, Self::Caught | Self::Timeout)
     }
 
-    /// Whether the two are of one class: a kill, a survivor or unviable.
+    /// Whether the two are the same, but for the way in which a test failed.
     pub fn agrees_with(self, other: Self) -> bool {
-        self.is_kill() == other.is_kill() && (self == Self::Unviable) == (other == Self::Unviable)
+        self == other || self.is_kill() && other.is_kill()
     }
 }
 
@@ -236,7 +251,7 @@ pub struct Difference {
     pub name: String,
     /// The woven engine's verdict.
     pub woven: Verdict,
-    /// cargo-mutants' verdict.
+    /// The verdict of a build of its own.
     pub stock: Verdict,
 }
 
@@ -250,7 +265,7 @@ mod tests {
             (Caught, 0),
             (Timeout, 0),
             (Missed, 1),
-            (NotBuilt, 1),
+            (NotBuilt, 3),
             (Unviable, 2),
         ];
         for (verdict, class) in classes {

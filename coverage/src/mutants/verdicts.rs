@@ -1,9 +1,13 @@
 //! The verdicts of a sweep in progress.
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{Fallback, Progress, Unreliability, UnreliableTest, Verdict};
+
+/// How often a test runs before it is cleared of a doubt: that it is flaky, or that it kills a
+/// mutant only by chance.
+pub(super) const RUNS_IN_DOUBT: usize = 12;
 
 /// An [`super::Outcome`] without its mutant.
 #[derive(Clone, Debug)]
@@ -11,6 +15,7 @@ pub(super) struct Judgement {
     pub verdict: Verdict,
     pub killed_by: Option<String>,
     pub reached_by: Option<Vec<String>>,
+    pub flaky_test: Option<String>,
     pub fallback: Option<Fallback>,
     pub detail: Option<String>,
 }
@@ -21,6 +26,7 @@ impl Judgement {
             verdict,
             killed_by: None,
             reached_by: None,
+            flaky_test: None,
             fallback: None,
             detail: None,
         }
@@ -39,6 +45,10 @@ pub(super) struct Verdicts<'a> {
     pub judged: BTreeMap<usize, Judgement>,
     pub unreliable: BTreeMap<String, UnreliableTest>,
     pub idle_tests: Vec<String>,
+    /// Tests that failed beside others without any mutant, and never alone.
+    pub crowded_tests: BTreeSet<String>,
+    /// The mutants that survived the last sweep of the same source.
+    pub doubted: HashSet<usize>,
     reported: Cell<usize>,
     total: usize,
     progress: &'a dyn Fn(Progress),
@@ -50,6 +60,8 @@ impl<'a> Verdicts<'a> {
             judged: BTreeMap::new(),
             unreliable: BTreeMap::new(),
             idle_tests: Vec::new(),
+            crowded_tests: BTreeSet::new(),
+            doubted: HashSet::new(),
             reported: Cell::new(0),
             total,
             progress,

@@ -62,7 +62,7 @@ pub(super) fn render(results: &Results) -> String {
     let files: Vec<_> = files.collect();
 
     let findings = results.findings();
-    let verdict = super::verdict(&findings);
+    let verdict = super::verdict(results, &findings);
     let findings = findings.iter().map(|finding| {
         let file = files
             .iter()

@@ -65,8 +65,13 @@ pub(super) fn render(results: &Results) -> String {
         ("mutants", mutants.collect()),
     ];
 
-    let findings = results.findings();
-    for finding in findings {
+    // A reader of this file alone must not take it for a pass.
+    let no_verdict = results.no_verdict().map(|why| Finding {
+        id: "no-verdict",
+        message: why.into(),
+        ..Finding::default()
+    });
+    for finding in results.findings().into_iter().chain(no_verdict) {
         let suite = match finding.id {
             Rule::TEST_FAILED | Rule::TEST_FLAKY => 0,
             Rule::FLOOR_MISSED | Rule::FLOOR_UNMEASURED => 1,

@@ -12,7 +12,7 @@ impl Results {
         let findings = self.findings();
         let mut text = format!(
             "## ginproof: {}\n\n{}\n\n",
-            super::verdict(&findings),
+            super::verdict(self, &findings),
             escaped(&self.summary())
         );
         for (index, row) in rows(self).iter().enumerate() {
@@ -84,8 +84,14 @@ fn escaped(text: &str) -> String {
     plain
 }
 
-/// A code block whose fence is longer than any run of backticks in `text`.
+/// A code block whose fence is longer than any run of backticks in `text`. Control characters are
+/// spelt out, since people print this file.
 fn fenced(language: &str, text: &str) -> String {
+    let spelt = |c: char| match c.is_control() && !matches!(c, '\n' | '\t') {
+        true => c.escape_default().to_string(),
+        false => c.into(),
+    };
+    let text: String = text.chars().map(spelt).collect();
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}{language}\n{text}\n{fence}\n")
@@ -98,6 +104,7 @@ mod tests {
     #[test]
     fn text_stays_text() {
         assert_eq!(escaped("a || <b>\n[c](d)"), r"a \|\| &lt;b&gt; \[c\](d)");
+        assert_eq!(fenced("", "\x1b[2J\r\t"), "```\n\\u{1b}[2J\\r\t\n```\n");
         assert_eq!(escaped("&lt;"), "&amp;lt;");
         assert_eq!(fenced("sh", "````\n<b>"), "`````sh\n````\n<b>\n`````\n");
     }

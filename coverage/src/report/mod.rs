@@ -1,6 +1,7 @@
 //! The results, written out for people and for other programs.
 
 mod elements;
+mod folder;
 mod github;
 mod html;
 pub(crate) mod junit;
@@ -9,10 +10,9 @@ mod markdown;
 mod table;
 mod template;
 
-use std::path::Path;
-
 use crate::gate::Results;
-use crate::{Error, files};
+pub(crate) use folder::{Folder, is_kept_in, work_dir};
+pub(crate) use template::legal_in_xml;
 
 /// Makes the text of a report; `None` if its stage did not run.
 type Render = fn(&Results) -> Option<String>;
@@ -27,37 +27,10 @@ const REPORTS: [(&str, Render); 6] = [
     (Results::FILE, |results| serde_json::to_string(results).ok()),
 ];
 
-/// Removes every report from `out`, and nothing else.
-pub(crate) fn clear(out: &Path) -> Result<(), Error> {
-    let names = REPORTS
-        .iter()
-        .rev()
-        .map(|(name, _)| *name)
-        .chain(["mutants.out"]);
-    names
-        .into_iter()
-        .try_for_each(|name| files::remove(&out.join(name)))
-}
-
-/// Writes all the reports, or none.
-pub(crate) fn write(results: &Results, out: &Path) -> Result<(), Error> {
-    let texts = REPORTS
-        .iter()
-        .filter_map(|(name, render)| Some((out.join(name), render(results)?)));
-    let texts: Vec<_> = texts.collect();
-    let write_all = || {
-        results
-            .sweep
-            .iter()
-            .try_for_each(|sweep| sweep.write(out))?;
-        texts
-            .iter()
-            .try_for_each(|(path, text)| files::write_atomic(path, text))
-    };
-    write_all().inspect_err(|_| drop(clear(out)))
-}
-
-/// `PASS` or `FAIL`
-fn verdict(findings: &[crate::gate::Finding]) -> &'static str {
-    if findings.is_empty() { "PASS" } else { "FAIL" }
+fn verdict(results: &Results, findings: &[crate::gate::Finding]) -> &'static str {
+    match (results.no_verdict(), findings) {
+        (Some(_), _) => "NO VERDICT",
+        (None, []) => "PASS",
+        (None, _) => "FAIL",
+    }
 }

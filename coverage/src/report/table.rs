@@ -76,6 +76,22 @@ pub(super) fn notes(results: &Results) -> Vec<Note> {
             items,
         }));
     };
+    let first_line = |why: &String| why.lines().next().map(String::from);
+    note(
+        "No verdict",
+        results.no_verdict.iter().filter_map(first_line).collect(),
+    );
+    note(
+        "The base could not be judged, so findings count even if it has them too",
+        results
+            .unjudged_base
+            .iter()
+            .filter_map(first_line)
+            .collect(),
+    );
+    let uncounted = results.measured.iter().filter(|it| it.uncounted_doctests);
+    let why = "their lines can't be counted on this toolchain; that takes Rust 1.89";
+    note("Doctests", uncounted.map(|_| why.into()).collect());
     let not_run = results
         .tests()
         .iter()
@@ -111,6 +127,14 @@ pub(super) fn notes(results: &Results) -> Vec<Note> {
     );
     if let Some(sweep) = &results.sweep {
         note("Mutants", sweep_items(results, sweep));
+        note(
+            "Verdicts that changed since the last run, though no Rust file did",
+            first_few(sweep.changed_verdicts.clone()),
+        );
+        note(
+            "Tests that failed beside others without any mutant, but never alone",
+            first_few(sweep.crowded_tests.clone()),
+        );
         // In a part of the mutants, most tests have nothing to kill.
         if results.shard.is_none() && results.change_flags.is_empty() && !results.filtered {
             note(
@@ -138,11 +162,15 @@ fn sweep_items(results: &Results, sweep: &Sweep) -> Vec<String> {
             all.not_built,
             "not built in this configuration, and not counted".into(),
         ),
-        (sweep.verified, "judged again by cargo-mutants".into()),
+        (
+            sweep.old_survivors.len(),
+            "surviving in the base too, and not counted".into(),
+        ),
+        (sweep.verified, "judged again in builds of their own".into()),
     ];
     let fallbacks = fallbacks
         .into_iter()
-        .map(|(why, many)| (many, format!("left to cargo-mutants: {why}")));
+        .map(|(why, many)| (many, format!("built one by one: {why}")));
     let items = counted
         .into_iter()
         .chain(fallbacks)

@@ -12,9 +12,13 @@ pub(super) fn fill(template: &str, values: impl Serialize) -> String {
     environment.set_lstrip_blocks(true);
     let text = environment.render_str(template, Value::from_serialize(values));
     let text = text.expect("the built-in templates fit their values");
-    // XML has no spelling for these, not even an escaped one.
+    legal_in_xml(&text) + "\n"
+}
+
+/// `text` without the characters that XML has no spelling for, not even an escaped one.
+pub(crate) fn legal_in_xml(text: &str) -> String {
     let illegal = |c| matches!(c, '\0'..='\x08' | '\x0b' | '\x0c' | '\x0e'..='\x1f' | '\u{fffe}' | '\u{ffff}');
-    text.replace(illegal, "\u{fffd}") + "\n"
+    text.replace(illegal, "\u{fffd}")
 }
 
 #[cfg(test)]

@@ -1,11 +1,11 @@
 //! The flags that `gate`, `coverage` and `mutants` share.
 
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ginproof_coverage::gate::{self, Stages};
-use ginproof_coverage::mutants::{self, Engine, Shard};
+use ginproof_coverage::mutants::{self, Engine, Shard, TestTool};
 
 use crate::output::Failure;
 use crate::{flag, launcher};
@@ -83,15 +83,19 @@ pub struct Sweep {
     #[arg(long, value_name = "K/N")]
     shard: Option<Shard>,
 
-    /// One build for all mutants, or cargo-mutants' one for each
-    #[arg(long, default_value = "woven", value_parser = ["woven", "stock"])]
+    /// One build for all mutants, or one for each (stock is rebuild)
+    #[arg(long, default_value = "woven", value_parser = ["woven", "rebuild", "stock"])]
     engine: String,
 
-    /// Have cargo-mutants judge N of them again; fail if it differs
+    /// With nextest, doctests judge no mutant [default: cargo]
+    #[arg(long, value_name = "TOOL", value_parser = ["cargo", "nextest"])]
+    test_tool: Option<String>,
+
+    /// Judge N of them again, a build for each; fail if that differs
     #[arg(long, value_name = "N", default_value_t = 0)]
     verify: usize,
 
-    /// Keep denied lints from making a mutant unviable
+    /// Keep denied lints from making a mutant unviable [default: true]
     #[arg(long, value_name = "BOOL", num_args = 0..=1, default_missing_value = "true")]
     cap_lints: Option<bool>,
 
@@ -117,8 +121,11 @@ pub struct Sweep {
 }
 
 impl Scope {
-    pub fn options(self, stages: Stages) -> gate::Options {
-        let out = self.out.unwrap_or_else(|| gate::default_out(&self.dir));
+    /// `config` is the value of `--config`.
+    pub fn options(self, stages: Stages, config: Option<&Path>) -> gate::Options {
+        let out = self
+            .out
+            .unwrap_or_else(|| gate::default_out(&self.dir, config));
         let mut scope = mutants::Options::new(self.dir, out);
         scope.packages = self.package;
         scope.files = self.file;
@@ -136,19 +143,25 @@ impl Scope {
 }
 
 impl Sweep {
-    pub fn add_to(self, mut options: gate::Options) -> Result<gate::Options, Failure> {
+    pub fn options(self, scope: Scope, stages: Stages) -> Result<gate::Options, Failure> {
+        let mut options = scope.options(stages, self.config.as_deref());
         let scope = &mut options.scope;
         scope.examine_re = self.examine_re;
         scope.exclude_re = self.exclude_re;
-        scope.engine = if self.engine == "stock" {
-            Engine::Stock
-        } else {
-            Engine::Woven
+        scope.engine = match &*self.engine {
+            "woven" => Engine::Woven,
+            _ => Engine::Rebuild,
         };
-        if self.verify != 0 && scope.engine == Engine::Stock {
-            let why = "--verify checks the woven engine, so it cannot be used with --engine stock";
-            return Err(ginproof_coverage::Error::BadInput(why.into()).into());
+        if self.verify != 0 && scope.engine == Engine::Rebuild {
+            return Err(Failure::bad_input(format!(
+                "--verify checks the woven engine, so it cannot be used with --engine {}",
+                self.engine
+            )));
         }
+        scope.test_tool = self.test_tool.map(|tool| match &*tool {
+            "cargo" => TestTool::Cargo,
+            _ => TestTool::Nextest,
+        });
         scope.verify = self.verify;
         scope.cap_lints = self.cap_lints;
         scope.config = self.config;

@@ -10,7 +10,7 @@ use crate::output::Outcome;
 const EXAMPLES: &str = "\
 Examples:
   ginproof gate                        # the workspace in this directory
-  ginproof gate --base origin/main     # only the lines that this branch changed
+  ginproof gate --base origin/main     # only what this branch has made worse
   ginproof gate --shard 0/4 --out s0   # one part of four; then `ginproof merge`
   mpirun -np 4 ginproof gate           # a shard for each rank
 
@@ -29,5 +29,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    verdict::judge(&args.sweep.add_to(args.scope.options(Stages::All))?)
+    verdict::judge(&args.sweep.options(args.scope, Stages::All)?)
 }

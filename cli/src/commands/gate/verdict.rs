@@ -41,6 +41,7 @@ pub fn report(results: &Results) -> Report {
     Report::new(format!("{}\n{next}", results.table()))
         .findings(findings)
         .summary(results.summary())
+        .without_verdict(results.no_verdict())
         .with("units", results.units())
         .with("total", results.total())
         .with("uncovered", results.uncovered())
@@ -53,7 +54,10 @@ fn tell_github(results: &Results) {
     if std::env::var_os("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
         return;
     }
-    results.github_annotations().iter().for_each(output::note);
+    results
+        .github_annotations()
+        .iter()
+        .for_each(|it| output::workflow_command(it));
     if let Some(page) = std::env::var_os("GITHUB_STEP_SUMMARY") {
         let page = OpenOptions::new().create(true).append(true).open(page);
         if let Err(error) = page.and_then(|mut page| page.write_all(results.markdown().as_bytes()))

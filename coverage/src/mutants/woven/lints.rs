@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::ops::RangeInclusive;
 
-use super::compiler::{Diagnostic, Messages};
 use super::weave::Source;
 use crate::error::At;
 use crate::mutants::lab::{Lab, Scope};
+use crate::mutants::messages::{Diagnostic, Messages};
 use crate::mutants::{Genre, Mutant};
 use crate::{Error, step};
 
@@ -31,7 +31,9 @@ pub(super) fn refused(
         let alone = batch.len() == 1;
         let size = batch.len();
         batch.retain(|&place| {
-            let error = in_the_code(&messages).find(|error| alone || is_about(error, &list[place]));
+            let error = messages
+                .in_the_source()
+                .find(|error| alone || is_about(error, &list[place]));
             refused.extend(error.map(|error| (place, error.headline())));
             error.is_none()
         });
@@ -43,12 +45,6 @@ pub(super) fn refused(
         }
     }
     Ok(refused)
-}
-
-/// An error that points nowhere, such as a full disk or a failed link, refuses no mutant.
-fn in_the_code(messages: &Messages) -> impl Iterator<Item = &Diagnostic> {
-    let errors = messages.errors();
-    errors.filter(|error| error.primary().next().is_some())
 }
 
 fn lines(mutant: &Mutant) -> RangeInclusive<usize> {
@@ -116,36 +112,8 @@ fn build(lab: &Lab, list: &[Mutant], scope: &Scope, batch: &[usize]) -> Result<M
         fs::write(&path, bytes).at(&path)?;
     }
     let messages = Messages::of(&output);
-    if !messages.succeeded && in_the_code(&messages).next().is_none() {
+    if !messages.succeeded && messages.in_the_source().next().is_none() {
         return Err(step::failed(&command, &output));
     }
     Ok(messages)
-}
-
-#[cfg(test)]
-mod tests {
-    use std::process::{ExitStatus, Output};
-
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn a_failure_of_the_machine_refuses_no_mutant() {
-        let place = json!({"file_name": "src/lib.rs", "byte_start": 0, "byte_end": 1,
-            "line_start": 1, "is_primary": true});
-        let error = |text, spans: &[_]| {
-            let message =
-                json!({"message": text, "level": "error", "spans": spans, "children": []});
-            json!({"reason": "compiler-message", "message": message}).to_string() + "\n"
-        };
-        let stdout = error("No space left on device", &[]) + &error("unused variable", &[place]);
-        let messages = Messages::of(&Output {
-            status: ExitStatus::default(),
-            stdout: stdout.into(),
-            stderr: Vec::new(),
-        });
-        let blamed: Vec<_> = in_the_code(&messages).map(|it| &it.message).collect();
-        assert_eq!(blamed, ["unused variable"]);
-    }
 }

@@ -10,17 +10,20 @@ mod weave;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::lab::{Lab, Scope};
 use super::limits::Usage;
-use super::stock::{self, Cost};
+use super::messages::Messages;
+use super::rebuild::{self, Cost, Tool};
 use super::verdicts::{Judgement, Verdicts};
 use super::{Fallback, Mutant, Unreliability, Verdict};
 use crate::Error;
+use crate::cargo_test::doctests::is_doctest;
 use crate::error::At;
 use crate::process::Finished;
 use built::Built;
-use compiler::{Compiler, Messages};
+use compiler::Compiler;
 use suite::Suite;
 use trial::{Processes, Target, Trial};
 use weave::{Form, Strand, Weave};
@@ -28,15 +31,13 @@ use weave::{Form, Strand, Weave};
 /// Each layer of packages takes a few. More than this means that the errors are not about mutants.
 const MOST_ROUNDS: usize = 200;
 
-/// What the woven engine leaves to cargo-mutants. The copy is unmutated again.
+/// What the woven engine leaves to the rebuild engine. The copy is unmutated again.
 #[derive(Default)]
 pub(super) struct Leftovers {
     /// By place in the list.
     pub mutants: BTreeMap<usize, Fallback>,
     /// Known if the tests ran.
     pub cost: Option<Cost>,
-    /// Whether the unwoven tree has been tested too.
-    pub baseline_checked: bool,
 }
 
 impl Leftovers {
@@ -55,7 +56,7 @@ pub(super) fn judge(
     scope: &Scope,
     verdicts: &mut Verdicts,
 ) -> Result<Leftovers, Error> {
-    if suite::has_scripts(lab) {
+    if suite::needs_nextest(lab) {
         return Leftovers::everything(lab, scope, Fallback::Runner);
     }
     verdicts.stage(format!("building {} mutants as one", scope.mutants.len()));
@@ -69,8 +70,7 @@ pub(super) fn judge(
     let Some((run, messages, build_cost)) = build(lab, &compiler, scope, &mut weave)? else {
         return Leftovers::everything(lab, scope, Fallback::Disturbed);
     };
-    let suite = Suite::read(lab, &run.output);
-    let (Some(suite), false) = (suite, suite::has_runner(lab, &compiler, scope)?) else {
+    let Some(suite) = Suite::read(lab, &run.output) else {
         return Leftovers::everything(lab, scope, Fallback::Runner);
     };
 
@@ -84,45 +84,49 @@ pub(super) fn judge(
             Fate::Runs => runnable.push(strand),
         }
     }
-    let mut failing = Vec::new();
+    // The tests that always fail in the woven tree, and whether the doctests could not be had.
+    let (mut failing, mut lacks_doctests) = (Vec::new(), false);
     if !runnable.is_empty() {
-        verdicts.stage(format!(
-            "running {} tests against {} mutants",
-            suite.tests.len(),
-            runnable.len()
-        ));
-        let packages = Vec::from_iter(weave.strands().map(|strand| &*strand.mutant.package));
-        let runner = Processes::start(&suite, &compiler.reach_dir, packages.len())?;
-        let mut trial = Trial::begin(lab.rules(), &suite, &runner, &packages)?;
-        failing = try_mutants(lab, &suite, &mut trial, &weave, &runnable, verdicts)?;
+        let tried = try_mutants(lab, &compiler, &suite, &weave, &runnable, verdicts)?;
+        verdicts.idle_tests.extend(tried.idle);
+        failing = tried.failing;
         leftovers.cost = Some(Cost {
             build: build_cost,
-            test: trial.dearest(),
+            ..tried.cost
         });
+    }
+    runnable.retain(|strand| verdicts.judged[&strand.place].verdict == Verdict::Missed);
+    if !runnable.is_empty() && lab.doctests_judge(scope) {
+        verdicts.stage("building the doctests".into());
+        match Suite::of_doctests(lab, &compiler, scope)? {
+            Some(suite) if suite.tests.is_empty() => {}
+            Some(suite) => {
+                failing.extend(
+                    try_mutants(lab, &compiler, &suite, &weave, &runnable, verdicts)?.failing,
+                );
+            }
+            None => lacks_doctests = true,
+        }
     }
     lab.clean(&HashSet::new())?;
 
-    if !failing.is_empty() {
-        // If the weave is the cause, no finding will name them.
-        for test in &failing {
-            verdicts.stage(format!("fails in the woven tree without a mutant: {test}"));
-        }
-        leftovers.cost = Some(stock::baseline(lab, list, scope, verdicts)?);
-        leftovers.baseline_checked = true;
-        // A test that only the weave breaks might have caught any survivor.
-        if failing
-            .iter()
-            .any(|test| !verdicts.unreliable.contains_key(test))
-        {
-            for &place in &scope.mutants {
-                if verdicts
-                    .judged
-                    .get(&place)
-                    .is_some_and(|judged| judged.verdict == Verdict::Missed)
-                {
-                    verdicts.judged.remove(&place);
-                    leftovers.mutants.insert(place, Fallback::Disturbed);
-                }
+    // If the weave is the cause, no finding will name them.
+    for test in &failing {
+        verdicts.stage(format!("fails in the woven tree without a mutant: {test}"));
+    }
+    if failing.iter().any(|test| !is_doctest(test)) {
+        leftovers.cost = rebuild::measure(lab, list, scope, Tool::Nextest, verdicts)?;
+    }
+    if failing.iter().any(|test| is_doctest(test)) {
+        rebuild::measure(lab, list, scope, Tool::Doctests, verdicts)?;
+    }
+    // A test that only the weave breaks might have caught any survivor.
+    if lacks_doctests || (failing.iter()).any(|test| !verdicts.unreliable.contains_key(test)) {
+        for &place in &scope.mutants {
+            let judged = verdicts.judged.get(&place);
+            if judged.is_some_and(|judged| judged.verdict == Verdict::Missed) {
+                verdicts.judged.remove(&place);
+                leftovers.mutants.insert(place, Fallback::Disturbed);
             }
         }
     }
@@ -153,10 +157,7 @@ fn build(
             return Ok(Some((run, messages, cost)));
         }
         if !weave.amend(&lab.copy.root, &messages) && !weave.retreat() {
-            let errors: String = messages
-                .errors()
-                .map(|error| error.rendered.clone().unwrap_or_default())
-                .collect();
+            let errors = messages.rendered();
             lab.write(
                 "woven-errors.txt",
                 &(errors + &String::from_utf8_lossy(&run.output.stderr)),
@@ -193,15 +194,32 @@ fn sort_out(strand: &Strand, built: &Built) -> Fate {
     }
 }
 
-/// Returns the tests that always fail in the woven tree.
+/// What a suite showed of itself.
+struct Tried {
+    /// The tests that always fail in the woven tree.
+    failing: Vec<String>,
+    /// The tests that notice no mutant.
+    idle: Vec<String>,
+    cost: Cost,
+}
+
+/// Records a verdict on each of `strands`. For one that has survived another suite, it adds to that.
 fn try_mutants(
     lab: &Lab,
+    compiler: &Compiler,
     suite: &Suite,
-    trial: &mut Trial,
     weave: &Weave,
     strands: &[&Strand],
     verdicts: &mut Verdicts,
-) -> Result<Vec<String>, Error> {
+) -> Result<Tried, Error> {
+    verdicts.stage(format!(
+        "running {} tests against {} mutants",
+        suite.tests.len(),
+        strands.len()
+    ));
+    let packages = Vec::from_iter(weave.strands().map(|strand| &*strand.mutant.package));
+    let runner = Processes::start(suite, &compiler.reach_dir, packages.len())?;
+    let mut trial = Trial::begin(lab.rules(Duration::ZERO), suite, &runner, &packages)?;
     let mut functions = HashMap::new();
     let target = |strand: &&Strand| {
         let (site, arm) = strand.switch?;
@@ -217,6 +235,7 @@ fn try_mutants(
             site,
             arm,
             function,
+            doubted: verdicts.doubted.contains(&strand.place),
         })
     };
     let targets: Vec<_> = strands
@@ -224,25 +243,42 @@ fn try_mutants(
         .map(target)
         .collect::<Option<_>>()
         .ok_or_else(|| Error::CannotRun("a woven mutant has no switch".into()))?;
-    let mut findings = trial.try_all(&targets, &|done| verdicts.advance(done))?;
+    let mut findings = trial.screen_all(&targets, &|done| verdicts.advance(done))?;
+    verdicts.stage("confirming each kill, with one test running at a time".into());
+    trial.decide_all(&targets, &mut findings)?;
     let woven: HashSet<PathBuf> = weave.paths().cloned().collect();
     trial.audit(&targets, &mut findings, &|| lab.clean(&woven))?;
     let idle = trial.idle_tests(&targets, &findings)?;
 
     for ((strand, target), finding) in strands.iter().zip(&targets).zip(&findings) {
-        verdicts.record(strand.place, trial.judgement(target, finding));
+        let mut judgement = trial.judgement(target, finding);
+        if let (Some(earlier), Some(reached_by)) = (
+            verdicts.judged.remove(&strand.place),
+            &mut judgement.reached_by,
+        ) {
+            reached_by.splice(..0, earlier.reached_by.unwrap_or_default());
+            judgement.flaky_test = earlier.flaky_test.or(judgement.flaky_test);
+        }
+        verdicts.record(strand.place, judgement);
     }
-    verdicts
-        .idle_tests
-        .extend(idle.into_iter().map(|test| suite.tests[test].name.clone()));
+    let name = |test: usize| suite.tests[test].name.clone();
+    (verdicts.crowded_tests).extend(trial.crowded.iter().map(|&test| name(test)));
     let mut failing = Vec::new();
     for (&test, (kind, output)) in &trial.unreliable {
         match kind {
-            Unreliability::Fails => failing.push(suite.tests[test].name.clone()),
-            Unreliability::Flakes => verdicts.distrust(&suite.tests[test].name, *kind, output),
+            Unreliability::Fails => failing.push(name(test)),
+            Unreliability::Flakes => verdicts.distrust(&name(test), *kind, output),
         }
     }
-    Ok(failing)
+    Ok(Tried {
+        failing,
+        idle: idle.into_iter().map(name).collect(),
+        cost: Cost {
+            test: trial.dearest(),
+            suite_time: trial.suite_time(),
+            ..Cost::default()
+        },
+    })
 }
 
 fn apply_denied_lints(
@@ -271,11 +307,11 @@ fn apply_denied_lints(
         return Ok(());
     }
     verdicts.stage(format!(
-        "checking {} mutants against denied lints (--cap-lints true skips this)",
+        "checking {} mutants against denied lints",
         mutants.len()
     ));
     // Otherwise an error of the original's own would refuse them all.
-    stock::build(lab, scope)?;
+    rebuild::build(lab, scope)?;
     for (place, error) in lints::refused(lab, list, &scope.with(mutants))? {
         verdicts.record(place, Judgement::because(Verdict::Unviable, error));
     }

@@ -5,16 +5,17 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
+use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::Arc;
-use std::{env, fs};
 
 use super::compiler::Compiler;
+use crate::cargo_test::doctests::{self, Action, Ending};
 use crate::error::At;
 use crate::mutants::lab::{Lab, Scope};
-use crate::mutants::stock;
+use crate::mutants::rebuild::{self, Choice};
 use crate::process::Program;
 use crate::{Error, files, step};
 
@@ -37,6 +38,8 @@ pub(super) struct Test {
     /// Tests with the same number never run at once: a test group, or else the test alone, whose
     /// files and ports two mutants would fight over.
     pub lock: usize,
+    /// Whether a failure is its pass, as for a doctest that should panic.
+    pub should_fail: bool,
     /// `RUST_MIN_STACK`
     pub stack: Option<u64>,
     /// The directory, then the arguments.
@@ -77,14 +80,22 @@ pub(super) fn build(lab: &Lab, compiler: &Compiler, scope: &Scope) -> Result<Com
         &records,
     ]
     .map(|word| word.to_string_lossy().into_owned());
+    let runner = match lab.program_runner("woven-programs", &runner)? {
+        Some(first) => vec![first.path.to_string_lossy().into_owned()],
+        None => runner.to_vec(),
+    };
     let mut command = compiler.nextest(lab, scope);
     command.arg("--cargo-message-format=json");
     command.arg(format!(
         "--config=target.{}.runner={}",
-        compiler.host,
-        toml::Value::from(runner.to_vec())
+        lab.cargo_config.target,
+        toml::Value::from(runner)
     ));
-    command.args(stock::test_arguments(lab, "--no-fail-fast", []));
+    command.args(rebuild::test_arguments(
+        lab,
+        "--no-fail-fast",
+        Choice::AllBut(&[]),
+    ));
     Ok(command)
 }
 
@@ -98,14 +109,12 @@ impl Suite {
         let mut strings = HashSet::new();
         let mut tests = Vec::new();
         for entry in fs::read_dir(records(lab)).ok()? {
-            let bytes = fs::read(entry.ok()?.path()).ok()?;
-            let mut fields = bytes
-                .strip_suffix(b"\0")?
-                .split(|&byte| byte == 0)
-                .peekable();
-            while fields.peek().is_some() {
-                tests.push(parse(&mut fields, &mut strings)?);
-            }
+            tests.extend(read_record(&entry.ok()?.path(), &mut strings)?);
+        }
+        for test in &mut tests {
+            let [binary, name] =
+                ["NEXTEST_BINARY_ID", "NEXTEST_TEST_NAME"].map(|it| test.variable(it));
+            test.name = format!("{} {}", binary?, name?);
         }
         let said = String::from_utf8_lossy(&output.stderr);
         let (_, summary) = said.rsplit_once("  Summary [")?.1.split_once("] ")?;
@@ -136,6 +145,74 @@ impl Suite {
         let jobs = jobs.min(tests.len()).max(1);
         Some(Self { tests, jobs })
     }
+
+    /// Builds the doctests of the woven tree. `None` unless each one that should run
+    /// was built and recorded.
+    pub fn of_doctests(
+        lab: &Lab,
+        compiler: &Compiler,
+        scope: &Scope,
+    ) -> Result<Option<Self>, Error> {
+        let output = step::attempt(&mut compiler.doctests(lab, scope, Action::Record)?)?;
+        let reported = doctests::parse(&String::from_utf8_lossy(&output.stdout));
+        // Each doctest that is recorded fails, so only with none does the status tell anything.
+        if reported.is_empty() && !output.status.success() {
+            return Ok(None);
+        }
+        Ok(Self::read_doctests(lab, &reported))
+    }
+
+    fn read_doctests(lab: &Lab, reported: &[doctests::Doctest]) -> Option<Self> {
+        let dir = lab.doctest_dir();
+        let mut unclaimed = doctests::records(&dir);
+        let (mut records, mut should_fail) = (Vec::new(), Vec::new());
+        for doctest in reported {
+            match doctest.ending {
+                Ending::Failed(_) => {
+                    records.push((doctest.record(&dir)?, doctest.full_name(), false))
+                }
+                Ending::Passed if doctest.runs => should_fail.push(doctest.full_name()),
+                _ => {}
+            }
+        }
+        unclaimed.retain(|file| records.iter().all(|(claimed, ..)| claimed != file));
+        if unclaimed.len() != should_fail.len() {
+            return None;
+        }
+        // Those that took the recorder's failure for a pass don't say which record is whose.
+        let name = match &should_fail[..] {
+            [first, _, ..] => format!("{first}, or another doctest that should panic"),
+            one => one.concat(),
+        };
+        records.extend(unclaimed.into_iter().map(|file| (file, name.clone(), true)));
+        let (mut strings, mut tests) = (HashSet::new(), Vec::new());
+        for (lock, (file, name, should_fail)) in records.into_iter().enumerate() {
+            let test = read_record(&file, &mut strings)?.pop()?;
+            tests.push(Test {
+                name,
+                lock,
+                should_fail,
+                ..test
+            });
+        }
+        let cores = std::thread::available_parallelism().ok();
+        let jobs = lab.options.jobs.or(cores).map_or(1, usize::from);
+        let jobs = jobs.min(tests.len()).max(1);
+        Some(Self { tests, jobs })
+    }
+}
+
+fn read_record(file: &Path, strings: &mut HashSet<Arc<OsStr>>) -> Option<Vec<Test>> {
+    let bytes = fs::read(file).ok()?;
+    let mut fields = bytes
+        .strip_suffix(b"\0")?
+        .split(|&byte| byte == 0)
+        .peekable();
+    let mut tests = Vec::new();
+    while fields.peek().is_some() {
+        tests.push(parse(&mut fields, strings)?);
+    }
+    Some(tests)
 }
 
 fn parse<'a>(
@@ -175,11 +252,6 @@ fn parse<'a>(
         test.variables
             .retain(|variable| value_of(variable, name).is_none());
     }
-    test.name = format!(
-        "{} {}",
-        test.variable("NEXTEST_BINARY_ID")?,
-        test.variable("NEXTEST_TEST_NAME")?
-    );
     Some(test)
 }
 
@@ -201,33 +273,11 @@ fn nextest_config(lab: &Lab) -> toml::Table {
         .unwrap_or_default()
 }
 
-/// Whether nextest runs setup or wrapper scripts, whose effects a recorded command would lack.
-pub(super) fn has_scripts(lab: &Lab) -> bool {
+/// Whether nextest runs setup or wrapper scripts, or a target runner of the user's. A recorded
+/// command would lack their effects.
+pub(super) fn needs_nextest(lab: &Lab) -> bool {
     let config = nextest_config(lab);
-    config.contains_key("scripts") || config.contains_key("script")
-}
-
-/// Whether the user has a target runner, which ours has displaced.
-pub(super) fn has_runner(lab: &Lab, compiler: &Compiler, scope: &Scope) -> Result<bool, Error> {
-    let home = env::var_os("CARGO_HOME")
-        .map(PathBuf::from)
-        .or_else(|| Some(env::home_dir()?.join(".cargo")));
-    let dirs = lab
-        .copy
-        .root
-        .ancestors()
-        .map(|dir| dir.join(".cargo"))
-        .chain(home);
-    let mut configs = dirs
-        .flat_map(|dir| ["config.toml", "config"].map(|name| dir.join(name)))
-        .flat_map(|path| files::read_text(&path));
-    let mut variables = env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned());
-    if !configs.any(|text| text.contains("runner"))
-        && !variables.any(|name| name.starts_with("CARGO_TARGET_") && name.ends_with("_RUNNER"))
-    {
-        return Ok(false);
-    }
-    // It may well be for another target, and nextest knows.
-    let output = step::attempt(compiler.nextest(lab, scope).arg("--filterset=none()"))?;
-    Ok(String::from_utf8_lossy(&output.stderr).contains("using target runner"))
+    config.contains_key("scripts")
+        || config.contains_key("script")
+        || !lab.cargo_config.runner.is_empty()
 }

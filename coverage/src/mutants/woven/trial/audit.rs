@@ -9,10 +9,10 @@ use super::run::{Ending, Orders};
 use super::{Finding, Target, Trial, unpoisoned};
 use crate::Error;
 use crate::mutants::Unreliability;
+use crate::mutants::verdicts::RUNS_IN_DOUBT;
 
-/// Runs without a mutant for a test that killed, and for one that has given cause for doubt.
+/// Runs without a mutant for a test that killed.
 const CONTROLS: usize = 2;
-const CONTROLS_IN_DOUBT: usize = 12;
 
 impl Trial<'_> {
     /// Takes back each kill by a test that turns out to fail without a mutant too, because it is
@@ -35,7 +35,7 @@ impl Trial<'_> {
                 findings
                     .iter()
                     .flat_map(|finding| &finding.erratic)
-                    .map(|&test| (test, CONTROLS_IN_DOUBT)),
+                    .map(|&test| (test, RUNS_IN_DOUBT)),
             );
             let tests: Vec<_> = controls
                 .keys()
@@ -52,7 +52,7 @@ impl Trial<'_> {
             }
             for &test in &failed {
                 clean()?;
-                if let Some(output) = self.failure(0, test, CONTROLS_IN_DOUBT)? {
+                if let Some(output) = self.failure(0, test, RUNS_IN_DOUBT)? {
                     self.unreliable
                         .insert(test, (Unreliability::Flakes, output));
                 }
@@ -63,7 +63,7 @@ impl Trial<'_> {
                     .as_ref()
                     .is_some_and(|(test, _)| failed.contains(test))
                 {
-                    *finding = self.try_one(0, target, clean)?;
+                    *finding = self.try_again(target, clean)?;
                 }
             }
         }

@@ -2,6 +2,7 @@
 //! mutant that it reaches.
 
 mod audit;
+mod kill;
 mod odds;
 mod pool;
 mod run;
@@ -14,18 +15,15 @@ use std::time::Duration;
 
 use super::suite::Suite;
 use crate::Error;
-use crate::mutants::limits::{Budget, Rules, Usage};
-use crate::mutants::verdicts::Judgement;
+use crate::mutants::limits::{Rules, Usage};
+use crate::mutants::verdicts::{Judgement, RUNS_IN_DOUBT};
 use crate::mutants::{Unreliability, Verdict};
+use kill::Finding;
 use odds::Odds;
 use pool::in_parallel;
 pub(super) use run::Processes;
 use run::{Ending, Orders, Run, Runner};
 
-/// How many tests may seem to hang before one of them is waited out.
-const SUSPECTS: usize = 6;
-/// How many more runs a failure gets to show itself again.
-const REPEATS: usize = 3;
 /// A test that takes longer, and reaches no mutant, is not run a second time.
 const SLOW: Duration = Duration::from_millis(50);
 
@@ -35,6 +33,8 @@ pub(super) struct Target {
     pub arm: u32,
     /// The same for the mutants of one function.
     pub function: usize,
+    /// Whether it survived the last sweep, so that a kill needs more proof.
+    pub doubted: bool,
 }
 
 impl Target {
@@ -44,15 +44,6 @@ impl Target {
             arm: self.arm,
         }
     }
-}
-
-/// What the tests made of one target.
-#[derive(Default)]
-pub(super) struct Finding {
-    /// The test, and how it ended.
-    kill: Option<(usize, Ending)>,
-    /// Tests that both failed and passed on it.
-    erratic: Vec<usize>,
 }
 
 pub(super) struct Trial<'a> {
@@ -70,6 +61,8 @@ pub(super) struct Trial<'a> {
     wandering: HashMap<&'a str, BTreeSet<usize>>,
     /// Tests that fail without a mutant, with their output.
     pub unreliable: HashMap<usize, (Unreliability, String)>,
+    /// Tests that failed beside others without a mutant, and never alone.
+    pub crowded: Vec<usize>,
     locks: Vec<Mutex<()>>,
     odds: Mutex<Odds>,
 }
@@ -92,6 +85,7 @@ impl<'a> Trial<'a> {
             packages,
             wandering: HashMap::new(),
             unreliable: HashMap::new(),
+            crowded: Vec::new(),
             locks: tests.iter().map(|_| Mutex::default()).collect(),
             odds: Mutex::default(),
         };
@@ -101,8 +95,15 @@ impl<'a> Trial<'a> {
             recorded.push((test, runs));
         })?;
         recorded.sort_by_key(|(test, _)| *test);
-        for (test, runs) in recorded {
+        for (test, mut runs) in recorded {
             let failed = |run: &&Run| run.ending != Ending::Passed;
+            if suite.jobs > 1
+                && runs.iter().any(|run| failed(&run))
+                && let Some(alone) = trial.record_alone(test, &mut runs)?
+            {
+                runs = alone;
+                trial.crowded.push(test);
+            }
             if let Some(failure) = runs.iter().find(failed) {
                 let kind = match runs.iter().all(|run| failed(&run)) {
                     true => Unreliability::Fails,
@@ -121,7 +122,22 @@ impl<'a> Trial<'a> {
                 }
             }
         }
+        trial.rules.suite_time = trial.suite_time();
         Ok(trial)
+    }
+
+    /// For a test that may have failed only because another one held its port. If it fails alone
+    /// too, the runs are added to `earlier`.
+    fn record_alone(&self, test: usize, earlier: &mut Vec<Run>) -> Result<Option<Vec<Run>>, Error> {
+        let mut runs = Vec::new();
+        for _ in 0..RUNS_IN_DOUBT {
+            runs.push(self.unmutated(0, test, Orders::Record)?);
+            if runs.iter().any(|run| run.ending != Ending::Passed) {
+                earlier.append(&mut runs);
+                return Ok(None);
+            }
+        }
+        Ok(Some(runs))
     }
 
     fn record(&self, worker: usize, test: usize) -> Result<Vec<Run>, Error> {
@@ -153,22 +169,11 @@ impl<'a> Trial<'a> {
         all.fold(Usage::default(), Usage::max)
     }
 
-    /// Calls `done` with the number of targets tried so far.
-    pub fn try_all(&self, targets: &[Target], done: &dyn Fn(usize)) -> Result<Vec<Finding>, Error> {
-        let mut findings: Vec<_> = targets.iter().map(|_| Finding::default()).collect();
-        let mut count = 0;
-        let work = |worker, index: usize| self.try_one(worker, &targets[index], &|| Ok(()));
-        in_parallel(
-            self.suite.jobs,
-            &Vec::from_iter(0..targets.len()),
-            work,
-            |index, finding| {
-                findings[index] = finding;
-                count += 1;
-                done(count);
-            },
-        )?;
-        Ok(findings)
+    /// How long all tests take, one after another.
+    pub fn suite_time(&self) -> Duration {
+        (0..self.usual.len())
+            .map(|test| self.usual(test).time())
+            .sum()
     }
 
     pub fn judgement(&self, target: &Target, finding: &Finding) -> Judgement {
@@ -184,6 +189,10 @@ impl<'a> Trial<'a> {
             },
             None => Judgement {
                 reached_by: Some(self.reaching(target).map(name).collect()),
+                flaky_test: finding
+                    .flaky
+                    .filter(|it| !self.unreliable.contains_key(it))
+                    .map(name),
                 ..Judgement::plain(Verdict::Missed)
             },
         }
@@ -197,63 +206,6 @@ impl<'a> Trial<'a> {
     fn reaches(&self, test: usize, target: &Target) -> bool {
         let tests = &self.reaching[target.site as usize];
         tests.binary_search(&test).is_ok()
-    }
-
-    /// A kill takes two runs of one test that don't pass, since one may be chance or another
-    /// mutant's mess. `tidy` is called after each such run.
-    fn try_one(
-        &self,
-        worker: usize,
-        target: &Target,
-        tidy: &dyn Fn() -> Result<(), Error>,
-    ) -> Result<Finding, Error> {
-        let attempt = |test: usize, budget: Budget| {
-            let run = self.runner.run(worker, test, target.orders(), &budget)?;
-            if run.ending != Ending::Passed {
-                tidy()?;
-            }
-            Ok::<_, Error>(run.ending)
-        };
-        let mut finding = Finding::default();
-        let (mut untried, mut suspects) = (self.likeliest_first(target), Vec::new());
-        let mut passed = Vec::new();
-        while !(untried.is_empty() && suspects.is_empty()) {
-            // Waiting out a hang is dear, and often another test fails at once.
-            let patient = untried.is_empty() || suspects.len() == SUSPECTS;
-            let (test, _alone) = self.take_free(if patient { &mut suspects } else { &mut untried });
-            let usual = self.usual(test);
-            let budget = self.rules.budget(&usual);
-            let first_look = self.rules.first_look(&usual);
-            match attempt(test, if patient { budget } else { first_look })? {
-                Ending::Passed => passed.push(test),
-                Ending::Stopped(_) if !patient || self.has_slowed(worker, test, &budget)? => {
-                    suspects.push(test);
-                }
-                Ending::Stopped(why) => finding.kill = Some((test, Ending::Stopped(why))),
-                Ending::Failed => {
-                    for _ in 0..REPEATS {
-                        if attempt(test, budget)? != Ending::Passed {
-                            finding.kill = Some((test, Ending::Failed));
-                            break;
-                        }
-                        finding.erratic.push(test);
-                    }
-                }
-            }
-            if finding.kill.is_some() {
-                unpoisoned(self.odds.lock()).learn(target.function, &passed, test);
-                break;
-            }
-        }
-        Ok(finding)
-    }
-
-    /// Whether the machine has become so busy that the test, run without a mutant now, deserves
-    /// far more time than it was `given`.
-    fn has_slowed(&self, worker: usize, test: usize, given: &Budget) -> Result<bool, Error> {
-        self.unmutated(worker, test, Orders::Original)?;
-        let due = self.rules.budget(&self.usual(test));
-        Ok(due.cpu > given.cpu * 2 || due.asleep > given.asleep * 2)
     }
 
     /// By the time that a test takes for each kill that it can be expected to make.

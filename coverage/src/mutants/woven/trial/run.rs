@@ -133,10 +133,10 @@ impl<'a> Processes<'a> {
         reached.read_exact_at(&mut flags, 0)?;
         Ok(Run {
             ending: match stopped {
-                // It got there before the signal did.
-                _ if ended.code == 0 => Ending::Passed,
-                Some(why) => Ending::Stopped(why),
-                None => Ending::Failed,
+                // With status 0, it got to its end before the signal came.
+                Some(why) if ended.code != 0 => Ending::Stopped(why),
+                _ if (ended.code != 0) == test.should_fail => Ending::Passed,
+                _ => Ending::Failed,
             },
             usage: Usage {
                 cpu: ended.cpu,

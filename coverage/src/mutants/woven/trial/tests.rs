@@ -7,6 +7,9 @@ use rstest::rstest;
 use super::*;
 use crate::mutants::woven::suite::Test;
 
+/// The site whose mutant survived the last sweep.
+const DOUBTED: u32 = 3;
+
 /// What a scripted run would do if nothing stopped it.
 #[derive(Clone)]
 struct Act {
@@ -120,6 +123,7 @@ fn play_and_clean(
         site,
         arm: 1,
         function: 0,
+        doubted: site == DOUBTED,
     };
     let targets: Vec<_> = (0..sites).map(target).collect();
     let packages = ["near", "near", "near", "far"];
@@ -132,9 +136,10 @@ fn play_and_clean(
     .unwrap();
     let done = AtomicUsize::new(0);
     let mut findings = trial
-        .try_all(&targets, &|count| done.store(count, SeqCst))
+        .screen_all(&targets, &|count| done.store(count, SeqCst))
         .unwrap();
     assert_eq!(done.into_inner(), targets.len());
+    trial.decide_all(&targets, &mut findings).unwrap();
     let clean = || {
         clean();
         Ok(())

@@ -12,7 +12,7 @@ use super::items::Returns;
 use super::render::Owner;
 use super::{COPIES_AT_MOST, File, Form, Weave};
 use crate::mutants::Fallback;
-use crate::mutants::woven::compiler::{Diagnostic, Location, Messages};
+use crate::mutants::messages::{Diagnostic, Location, Messages};
 
 /// An operator that its operands don't have.
 const NO_SUCH_OPERATOR: [&str; 4] = ["E0277", "E0368", "E0369", "E0600"];

@@ -2,25 +2,19 @@
 
 use crate::mutants::lab::Lab;
 
-/// The configured arguments for the test phase, with `when_to_stop` in place of any flag like it,
-/// and without the `skipped` tests.
-pub(in crate::mutants) fn arguments<'a>(
-    lab: &Lab,
-    when_to_stop: &str,
-    skipped: impl IntoIterator<Item = &'a String>,
-) -> Vec<String> {
-    rewrite(
-        &lab.config.additional_cargo_test_args,
-        when_to_stop,
-        skipped,
-    )
+/// Which of the configured tests run.
+#[derive(Clone, Copy)]
+pub(in crate::mutants) enum Choice<'a> {
+    AllBut(&'a [String]),
+    Only(&'a [String]),
 }
 
-fn rewrite<'a>(
-    configured: &[String],
-    when_to_stop: &str,
-    skipped: impl IntoIterator<Item = &'a String>,
-) -> Vec<String> {
+/// The configured arguments for the test phase, with `when_to_stop` in place of any flag like it.
+pub(in crate::mutants) fn arguments(lab: &Lab, when_to_stop: &str, choice: Choice) -> Vec<String> {
+    rewrite(&lab.config.additional_cargo_test_args, when_to_stop, choice)
+}
+
+fn rewrite(configured: &[String], when_to_stop: &str, choice: Choice) -> Vec<String> {
     let mut kept = Vec::new();
     let mut filters = Vec::new();
     let mut configured = configured.iter();
@@ -42,17 +36,19 @@ fn rewrite<'a>(
         }
     }
     // Several filtersets add up, so ours has to be part of the only one.
-    let mut terms: Vec<_> = skipped
-        .into_iter()
-        .filter_map(|name| name.split_once(' '))
-        .map(|(binary, test)| {
-            format!(
-                "not (binary_id(={}) and test(={}))",
-                escaped(binary),
-                escaped(test)
-            )
-        })
-        .collect();
+    let (Choice::AllBut(names) | Choice::Only(names)) = choice;
+    let named = names.iter().filter_map(|name| name.split_once(' '));
+    let named = named.map(|(binary, test)| {
+        format!(
+            "(binary_id(={}) and test(={}))",
+            escaped(binary),
+            escaped(test)
+        )
+    });
+    let mut terms = match choice {
+        Choice::AllBut(_) => named.map(|test| format!("not {test}")).collect(),
+        Choice::Only(_) => vec![format!("({})", Vec::from_iter(named).join(" or "))],
+    };
     terms.extend((!filters.is_empty()).then(|| format!("({})", filters.join(" or "))));
     let filter = (!terms.is_empty()).then(|| format!("--filterset={}", terms.join(" and ")));
     [when_to_stop.to_owned()]
@@ -115,17 +111,6 @@ pub(super) fn listing_failed(said: &str) -> bool {
     said.contains("error: creating test list failed") || said.contains("error: setup script failed")
 }
 
-/// Whether a build failed on the code, and not because the machine failed it.
-pub(super) fn code_was_rejected(said: &str) -> bool {
-    let rejected = [
-        "error: could not compile",
-        "error: failed to run custom build command",
-    ];
-    let machine = ["No space left on device", "SIGKILL"];
-    rejected.iter().any(|text| said.contains(text))
-        && !machine.iter().any(|text| said.contains(text))
-}
-
 #[cfg(test)]
 mod tests {
     use rstest::rstest;
@@ -150,7 +135,11 @@ mod tests {
         .map(String::from);
         let filter = r"--filterset=not (binary_id(=p::t) and test(=m::x\u{29})) and ((test(a)) or (test(=b)))";
         assert_eq!(
-            rewrite(&configured, "--stop", [&"p::t m::x)".to_owned()]),
+            rewrite(
+                &configured,
+                "--stop",
+                Choice::AllBut(&["p::t m::x)".to_owned()])
+            ),
             ["--stop", filter, "--lib", "--", "--skip", "-E"]
         );
     }
@@ -179,25 +168,11 @@ mod tests {
     }
 
     #[rstest]
-    #[case("error: could not compile `p`", true, false)]
-    #[case("error: failed to run custom build command for `p`", true, false)]
-    #[case("No space left on device\nerror: could not compile `p`", false, false)]
-    #[case(
-        "error: could not compile `p` (signal: 9, SIGKILL: kill)",
-        false,
-        false
-    )]
-    #[case("error: creating test list failed", false, true)]
-    #[case("error: setup script failed", false, true)]
-    #[case("error: unexpected argument", false, false)]
-    fn only_a_failure_of_the_code_is_a_verdict(
-        #[case] said: &str,
-        #[case] unviable: bool,
-        #[case] caught: bool,
-    ) {
-        assert_eq!(
-            (code_was_rejected(said), listing_failed(said)),
-            (unviable, caught)
-        );
+    #[case("error: creating test list failed", true)]
+    #[case("error: setup script failed", true)]
+    #[case("error: could not compile `p`", false)]
+    #[case("error: unexpected argument", false)]
+    fn only_a_failure_of_the_code_is_a_kill(#[case] said: &str, #[case] caught: bool) {
+        assert_eq!(listing_failed(said), caught);
     }
 }

@@ -1,4 +1,4 @@
-//! Holds the tests and compilers that nextest starts to our limits, from outside.
+//! Holds the tests and compilers that nextest and rustdoc start to our limits, from outside.
 
 use std::collections::{HashMap, HashSet};
 use std::process::Command;
@@ -33,7 +33,7 @@ pub(super) struct Seen {
     pub stopped: Option<String>,
 }
 
-/// Runs `command`, which is nextest or runs it, and calls `report` after each look.
+/// Runs `command`, which is nextest or `cargo test --doc`, and calls `report` after each look.
 pub(super) fn watch(
     command: &mut Command,
     budgets: &Budgets,
@@ -82,12 +82,15 @@ pub(super) fn watch(
     child.finish().map_err(cannot_run)
 }
 
-/// nextest gives each test a process group, and leaves Cargo in its own.
+/// nextest gives each test a process group, and leaves Cargo in its own. rustdoc starts only
+/// compilers and doctests.
 fn is_test(process: &Process, all: &[Process]) -> bool {
-    process.group == process.pid
-        && all
-            .iter()
-            .any(|parent| parent.pid == process.parent && parent.name == "cargo-nextest")
+    let mut parents = all.iter().filter(|parent| parent.pid == process.parent);
+    parents.any(|parent| match &*parent.name {
+        "cargo-nextest" => process.group == process.pid,
+        "rustdoc" => !["rustc", "rustdoc"].contains(&&*process.name),
+        _ => false,
+    })
 }
 
 /// `leader`, its descendants, and the orphans in its group. `all` has parents first.

@@ -1,0 +1,170 @@
+//! Narrows a run's findings to those that a change brought.
+//!
+//! What lies on the change's own lines is its doing. What lies elsewhere is, unless the base has it
+//! too. The base is run only if there is such a finding.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::stages::Run;
+use super::unswept::is_unswept;
+use super::{Results, Share, base};
+use crate::changes::Changes;
+use crate::lines::FileLines;
+use crate::mutants::{Outcome, Verdict};
+use crate::workspace::Workspace;
+
+/// `results` has the lines of the whole tree, and is left with those that the change answers for.
+pub(super) fn narrow(run: &Run, changes: &Changes, results: &mut Results) {
+    let blame = Blame {
+        workspace: run.workspace,
+        changes,
+    };
+    // With a failing test, lines are uncovered that nobody need answer for.
+    let is_judged = !results.tests_fail();
+    let files = results.files().iter().filter(|_| is_judged);
+    let files: HashSet<_> = files
+        .filter(|it| blame.may_have_fallen(it))
+        .map(|it| it.path.clone())
+        .collect();
+    let mut units = missed_unit_floors(results);
+    units.retain(|unit, _| is_judged && blame.may_have_lowered(results, unit));
+    results.idle_floors.retain(|_| changes.is_wide);
+    let names: HashSet<_> = results
+        .outcomes()
+        .iter()
+        .filter_map(|it| blame.old_name(it))
+        .collect();
+
+    let unswept = |it: &Outcome| is_unswept(it) && blame.old_name(it).is_some();
+    let lines = !(files.is_empty() && units.is_empty() && results.idle_floors.is_empty())
+        || results.outcomes().iter().any(unswept);
+    let base = (lines || !names.is_empty()).then(|| base::judge(run, changes, lines, names));
+    let base = base.transpose().unwrap_or_else(|error| {
+        results.unjudged_base = Some(error.to_string());
+        None
+    });
+    let base = base.flatten();
+
+    if let Some(base) = &base {
+        blame.set_old_survivors_apart(results, base);
+        (results.idle_floors).retain(|floor| !base.idle_floors.contains(floor));
+        let missed_before = missed_unit_floors(base);
+        units.retain(|unit, _| {
+            let mut own = results.files().iter().filter(|file| file.unit == *unit);
+            !missed_before.contains_key(unit) || own.any(|it| !blame.lost(it, base).is_empty())
+        });
+    }
+    results.fallen_units = units;
+    if let Some(measured) = &mut results.measured {
+        for file in &mut measured.files {
+            let is_suspect = files.contains(&file.path);
+            let lost = match &base {
+                _ if !is_suspect => Vec::new(),
+                Some(base) if !blame.met_its_floor(file, base) => blame.lost(file, base),
+                // It has fallen below its floor as a whole.
+                _ => continue,
+            };
+            let counts = |line: &usize| changes.adds(&file.path, *line) || lost.contains(line);
+            file.hits.retain(|line, _| counts(line));
+            file.not_built.retain(counts);
+        }
+        measured.drop_empty_files();
+    }
+}
+
+/// The units whose lines together are below their floor.
+fn missed_unit_floors(results: &Results) -> BTreeMap<String, Share> {
+    let missed = results.units().into_iter().filter_map(|unit| {
+        let (share, floor) = (unit.lines?, *results.unit_floors.get(&unit.name)?);
+        share.is_below(floor).then_some((unit.name, share))
+    });
+    missed.collect()
+}
+
+struct Blame<'a> {
+    workspace: &'a Workspace,
+    changes: &'a Changes,
+}
+
+impl Blame<'_> {
+    fn may_have_fallen(&self, file: &FileLines) -> bool {
+        file.missed_floor()
+            .is_some_and(|floor| self.puts_at_risk(file, floor))
+    }
+
+    fn may_have_lowered(&self, results: &Results, unit: &str) -> bool {
+        let mut own = results.files().iter().filter(|file| file.unit == unit);
+        own.any(|file| self.puts_at_risk(file, results.unit_floors[unit]))
+    }
+
+    /// Whether the change may have lowered the file's share other than by adding lines.
+    fn puts_at_risk(&self, file: &FileLines, floor: f64) -> bool {
+        let (changes, path) = (self.changes, &*file.path);
+        let mut uncovered = file.uncovered();
+        uncovered.any(|line| changes.endangers(path, line) && !changes.adds(path, line))
+            // Fewer covered lines make a smaller share, which only a floor of 100 doesn't mind.
+            || floor < 100.0 && changes.deletes_from(path)
+    }
+
+    fn met_its_floor(&self, file: &FileLines, base: &Results) -> bool {
+        let path = self.changes.old_path(self.workspace, &file.path);
+        let old = base
+            .files()
+            .iter()
+            .find(|it| Some(&it.path) == path.as_ref());
+        old.is_some_and(|old| !old.hits.is_empty() && old.missed_floor().is_none())
+    }
+
+    /// The old lines of `file` that are uncovered now, and were not in the base.
+    fn lost(&self, file: &FileLines, base: &Results) -> Vec<usize> {
+        let was_uncovered = |line| {
+            let origin = self
+                .changes
+                .origin(self.workspace, &file.path, line, None)?;
+            let old = base.files().iter().find(|it| it.path == origin.path)?;
+            Some(*old.hits.get(&origin.line)? == 0)
+        };
+        let old_lines = file
+            .uncovered()
+            .filter(|&line| !self.changes.adds(&file.path, line));
+        old_lines
+            .filter(|&line| was_uncovered(line) != Some(true))
+            .collect()
+    }
+
+    /// For a survivor that the change didn't write, the name that it would have in the base.
+    fn old_name(&self, outcome: &Outcome) -> Option<String> {
+        let mutant = &outcome.mutant;
+        let (start, last) = (mutant.span.start, mutant.span.end.line);
+        if outcome.verdict != Verdict::Missed
+            || self
+                .changes
+                .owns(&mutant.file, start.line, start.column, last)
+        {
+            return None;
+        }
+        let old =
+            self.changes
+                .origin(self.workspace, &mutant.file, start.line, Some(start.column))?;
+        Some(format!(
+            "{}:{}:{}: {}",
+            old.path,
+            old.line,
+            old.column,
+            mutant.change()
+        ))
+    }
+
+    fn set_old_survivors_apart(&self, results: &mut Results, base: &Results) {
+        let Some(sweep) = &mut results.sweep else {
+            return;
+        };
+        let before = base
+            .outcomes()
+            .iter()
+            .filter(|it| it.verdict == Verdict::Missed);
+        let before: HashSet<_> = before.map(|it| &it.mutant.name).collect();
+        let is_old = |it: &Outcome| self.old_name(it).is_some_and(|name| before.contains(&name));
+        (sweep.old_survivors, sweep.outcomes) = sweep.outcomes.drain(..).partition(is_old);
+    }
+}

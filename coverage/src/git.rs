@@ -1,0 +1,24 @@
+//! Questions to Git.
+
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::Command;
+
+use crate::{Error, step};
+
+/// What `git ARGS` prints in `dir`. It has to succeed.
+pub(crate) fn run(
+    dir: &Path,
+    args: impl IntoIterator<Item = impl AsRef<OsStr>>,
+) -> Result<Vec<u8>, Error> {
+    let mut git = Command::new("git");
+    // A hook's variables name the repository from its top, and hold for no submodule.
+    for name in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE"] {
+        git.env_remove(name);
+    }
+    let output = step::attempt(git.current_dir(dir).args(args))?;
+    match output.status.success() {
+        true => Ok(output.stdout),
+        false => Err(step::failed(&git, &output)),
+    }
+}

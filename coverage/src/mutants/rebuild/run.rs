@@ -1,0 +1,147 @@
+//! One run of nextest or of the doctests, with the build that it needs.
+
+use std::process::Command;
+
+use super::nextest::{self, Choice};
+use super::watch::{Budgets, watch};
+use crate::cargo_test::doctests::{self, Action, Ending};
+use crate::mutants::lab::{Lab, Scope};
+use crate::mutants::limits::Usage;
+use crate::mutants::messages::Messages;
+use crate::{Error, step};
+
+/// Stands for a test where a setup script fails, or a program does when it lists its tests.
+pub(super) const BEFORE_ANY_TEST: &str = "(listing)";
+
+/// What runs the tests.
+#[derive(Clone, Copy, PartialEq)]
+pub(in crate::mutants) enum Tool {
+    Nextest,
+    Doctests,
+}
+
+pub(super) struct Run {
+    /// Why there were no tests to run, if the build failed.
+    pub broken: Option<Broken>,
+    /// Each test that failed, with its output.
+    pub failed: Vec<(String, String)>,
+    /// False if there is no test that could have failed.
+    pub has_tests: bool,
+    /// The limit that a test or a compiler passed.
+    pub stopped: Option<String>,
+    pub dearest_test: Usage,
+    /// Of all processes together.
+    pub usage: Usage,
+}
+
+impl Run {
+    pub fn passed(&self) -> bool {
+        self.broken.is_none() && self.failed.is_empty()
+    }
+}
+
+pub(super) struct Broken {
+    /// The first error that points at source.
+    pub in_the_source: Option<String>,
+    /// Whether a build script ran to its end, and failed.
+    pub by_a_script: bool,
+    /// All that Cargo said.
+    pub error: Error,
+}
+
+/// Builds, and runs nothing.
+pub(super) fn build(lab: &Lab, scope: &Scope, budgets: &Budgets) -> Result<Run, Error> {
+    let mut command = lab.nextest(scope);
+    command.args(["--no-run", "--cargo-message-format=json"]);
+    finish(&mut command, Tool::Nextest, budgets)
+}
+
+/// With `to_the_end`, a failure doesn't cancel the other tests.
+pub(super) fn tests(
+    lab: &Lab,
+    scope: &Scope,
+    tool: Tool,
+    choice: Choice,
+    to_the_end: bool,
+    budgets: &Budgets,
+) -> Result<Run, Error> {
+    let mut command = match tool {
+        Tool::Nextest => nextest_command(lab, scope, choice, to_the_end),
+        Tool::Doctests => doctest_command(lab, scope, choice)?,
+    };
+    let mut run = finish(&mut command, tool, budgets)?;
+    run.failed.retain(|(name, _)| match choice {
+        Choice::AllBut(names) => !names.contains(name),
+        Choice::Only(names) => names.contains(name),
+    });
+    Ok(run)
+}
+
+fn nextest_command(lab: &Lab, scope: &Scope, choice: Choice, to_the_end: bool) -> Command {
+    let when_to_stop = match to_the_end {
+        true => "--no-fail-fast",
+        false => "--max-fail=1:immediate",
+    };
+    let choice = match choice {
+        Choice::Only(names) if names.iter().any(|it| it == BEFORE_ANY_TEST) => Choice::AllBut(&[]),
+        choice => choice,
+    };
+    let mut command = lab.nextest(scope);
+    command.arg("--cargo-message-format=json");
+    command.args(nextest::arguments(lab, when_to_stop, choice));
+    command
+}
+
+fn doctest_command(lab: &Lab, scope: &Scope, choice: Choice) -> Result<Command, Error> {
+    let mut command = lab.doctests(scope, Action::Run, &[])?;
+    command.args(["--message-format=json", "--"]);
+    // rustdoc splits a filter at spaces, so the line number is the closest that one can come.
+    if let Choice::Only(names) = choice {
+        command.arg("--test-threads=1");
+        command.args(names.iter().filter_map(|name| name.rsplit(' ').next()));
+    }
+    Ok(command)
+}
+
+fn finish(command: &mut Command, tool: Tool, budgets: &Budgets) -> Result<Run, Error> {
+    let (mut stopped, mut dearest_test) = (None, Usage::default());
+    let finished = watch(command, budgets, &mut |seen| {
+        stopped = stopped.take().or(seen.stopped.clone());
+        dearest_test = dearest_test.max(seen.dearest_test);
+    })?;
+    let output = &finished.output;
+    let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
+    let messages = Messages::of(output);
+    let (mut failed, mut has_tests) = (Vec::new(), true);
+    if tool == Tool::Doctests {
+        let tests = doctests::parse(&stdout);
+        has_tests = tests.iter().any(|test| test.ending != Ending::Ignored);
+        failed.extend(tests.iter().filter_map(|test| match &test.ending {
+            Ending::Failed(output) => Some((test.full_name(), output.clone())),
+            _ => None,
+        }));
+    } else if nextest::listing_failed(&stderr) {
+        failed.push((BEFORE_ANY_TEST.into(), stderr.to_string()));
+    } else {
+        let names = nextest::failed_tests(&stderr).into_iter();
+        failed.extend(names.map(|name| (name.clone(), nextest::output_of(&stderr, &name))));
+    }
+    let broken = (!output.status.success() && failed.is_empty()).then(|| Broken {
+        in_the_source: messages.in_the_source().next().map(|it| it.headline()),
+        by_a_script: stderr.contains("error: failed to run custom build command")
+            && !stderr.contains("(signal: "),
+        error: Error::CannotRun(messages.rendered() + &step::failed(command, output).to_string()),
+    });
+    Ok(Run {
+        broken,
+        failed,
+        has_tests,
+        stopped,
+        dearest_test,
+        usage: Usage {
+            cpu: finished.cpu,
+            memory: finished.peak_memory,
+            ..Usage::default()
+        },
+    })
+}
