@@ -2,6 +2,8 @@
 
 use std::process::Stdio;
 
+use rstest::rstest;
+
 use crate::tree::{DOUBLE, Run, TEST, Tree, UNTESTED};
 
 #[test]
@@ -119,6 +121,29 @@ fn launched_ranks_take_a_shard_each_in_one_directory() {
             4
         );
     }
+}
+
+/// `$0` is `ginproof`.
+#[rstest]
+#[case::srun_pty("SLURM_PTY_PORT=40000 \"$0\" gate --json")]
+#[case::srun_pty_with_pmi("SLURM_PTY_PORT=40000 PMI_RANK=0 PMI_SIZE=8 \"$0\" gate --json")]
+#[case::any_launchers_shell(
+    "echo '\"$G\" gate --json; exit' | G=$0 OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=8 sh"
+)]
+fn an_interactive_shell_under_a_launcher_is_no_shard(#[case] line: &str) {
+    let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
+    let script = format!("export SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=8; {line}");
+    let run = Run::of(
+        tree.program("sh")
+            .args(["-c", &script, env!("CARGO_BIN_EXE_ginproof")]),
+    );
+    assert!(
+        run.stderr.contains("this process does all the work"),
+        "{}",
+        run.stderr
+    );
+    let report = run.finds(&["mutant-survived", "mutant-survived"]);
+    assert_eq!(report["total"]["mutants"]["caught"], 4);
 }
 
 #[test]

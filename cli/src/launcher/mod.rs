@@ -1,20 +1,15 @@
 //! This process's place among those that `mpirun` or `srun` started together.
 
+mod lineage;
+mod rank;
+
+use std::io::Write;
 use std::path::PathBuf;
 
 use ginproof_suites::worker::{Meeting, Team};
 
+use self::rank::{Place, Rank};
 use crate::output::Failure;
-
-/// The variables that hold the rank and the size. MPI's come first, because `mpirun` inside a
-/// Slurm job inherits the job's.
-const LAUNCHERS: [(&str, &str); 4] = [
-    ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
-    ("MV2_COMM_WORLD_RANK", "MV2_COMM_WORLD_SIZE"),
-    ("PMI_RANK", "PMI_SIZE"),
-    // Not SLURM_NTASKS: a batch script has that too, though it runs only once.
-    ("SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
-];
 
 /// Variables that tell one launch from another.
 const JOB_NAMES: [&str; 6] = [
@@ -33,22 +28,39 @@ const LOCAL_SIZES: [&str; 3] = [
     "MPI_LOCALNRANKS",
 ];
 
-/// One of `size` processes, counted from 0.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Rank {
-    pub rank: usize,
-    pub size: usize,
+/// The rank that a launcher gave this process, if it is sure to have started others like it.
+pub fn rank() -> Result<Option<Rank>, Failure> {
+    Ok(sure_rank(place()?))
 }
 
-/// The rank that a launcher gave this process, if one started it.
-pub fn rank() -> Result<Option<Rank>, Failure> {
-    rank_in(|name| std::env::var(name).ok()).map_err(Failure::bad_input)
+fn place() -> Result<Place, Failure> {
+    rank::place(&lineage::lineage()).map_err(Failure::bad_input)
+}
+
+fn sure_rank(place: Place) -> Option<Rank> {
+    match place {
+        Place::Rank(rank) => Some(rank),
+        Place::Alone => None,
+        Place::Inherited(why) | Place::Perhaps(_, why) => {
+            // A note that can't be written is no reason to stop.
+            let _ = writeln!(
+                std::io::stderr(),
+                "note: {why}, so this process does all the work"
+            );
+            None
+        }
+    }
 }
 
 /// The ranks that a launcher started, once all have met. `None` without a launcher, or if
 /// it started only this process. `asked` is the user's `--ranks`.
 pub fn team(asked: &[u32]) -> Result<Option<Team>, Failure> {
-    let Some(place) = rank()?.filter(|place| place.size > 1) else {
+    let place = match place()? {
+        // If the others are not there, the meeting fails.
+        Place::Perhaps(rank, _) => Some(rank),
+        place => sure_rank(place),
+    };
+    let Some(place) = place else {
         return Ok(None);
     };
     if let Some(asked) = asked.iter().find(|&&asked| asked as usize != place.size) {
@@ -103,21 +115,6 @@ fn meeting(place: Rank, variable: impl Fn(&str) -> Option<String>) -> Meeting {
     meeting
 }
 
-fn rank_in(variable: impl Fn(&str) -> Option<String>) -> Result<Option<Rank>, String> {
-    for (rank_name, size_name) in LAUNCHERS {
-        let (Some(rank), Some(size)) = (variable(rank_name), variable(size_name)) else {
-            continue;
-        };
-        return match (rank.parse(), size.parse()) {
-            (Ok(rank), Ok(size)) if rank < size => Ok(Some(Rank { rank, size })),
-            _ => Err(format!(
-                "{rank_name}={rank} is not a rank among {size_name}={size} processes"
-            )),
-        };
-    }
-    Ok(None)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -127,10 +124,6 @@ mod tests {
             let mut pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
             pairs.find(|pair| pair.0 == name).map(|pair| pair.1.into())
         }
-    }
-
-    fn rank_with(variables: &str) -> Result<Option<(usize, usize)>, String> {
-        Ok(rank_in(among(variables))?.map(|Rank { rank, size }| (rank, size)))
     }
 
     fn meeting_with(variables: &str) -> (PathBuf, Option<String>) {
@@ -155,24 +148,5 @@ mod tests {
             Some("ib0.example".into()),
         );
         assert_eq!(meeting_with(&told), place);
-    }
-
-    #[test]
-    fn mpirun_wins_over_the_job_around_it() {
-        let job = "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2";
-        let both = format!("{job} OMPI_COMM_WORLD_RANK=3 OMPI_COMM_WORLD_SIZE=4");
-        assert_eq!(rank_with(job), Ok(Some((0, 2))));
-        assert_eq!(rank_with(&both), Ok(Some((3, 4))));
-    }
-
-    #[test]
-    fn a_batch_script_is_not_a_rank() {
-        assert_eq!(rank_with("SLURM_PROCID=0 SLURM_NTASKS=8"), Ok(None));
-    }
-
-    #[test]
-    fn a_rank_outside_the_size_is_refused() {
-        let error = rank_with("PMI_RANK=2 PMI_SIZE=2").unwrap_err();
-        assert_eq!(error, "PMI_RANK=2 is not a rank among PMI_SIZE=2 processes");
     }
 }

@@ -1,0 +1,103 @@
+//! What `/proc` says about this process and those that led to it.
+
+use std::collections::HashMap;
+use std::fs;
+
+/// Shells, which take their commands from a person unless they are given some.
+const SHELLS: [&str; 9] = [
+    "sh", "ash", "bash", "csh", "dash", "fish", "ksh", "tcsh", "zsh",
+];
+
+/// One process. What we may not read of it is empty.
+#[derive(Clone, Debug, Default)]
+pub struct Process {
+    pub pid: u32,
+    /// The device number of its controlling terminal, or 0.
+    pub terminal: i64,
+    pub arguments: Vec<String>,
+    /// Those that it was started with.
+    pub variables: HashMap<String, String>,
+}
+
+/// This process, its parent, and so on as far as we can see. Never empty.
+pub fn lineage() -> Vec<Process> {
+    let pid = std::process::id();
+    let (mut us, mut parent) = Process::read(pid).unwrap_or_default();
+    let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+    let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
+    (us.pid, us.variables) = (pid, variables.collect());
+    let mut lineage = vec![us];
+    while let Some((process, next)) = Process::read(parent) {
+        lineage.push(process);
+        parent = next;
+    }
+    lineage
+}
+
+impl Process {
+    pub fn variable(&self, name: &str) -> Option<&str> {
+        self.variables.get(name).map(String::as_str)
+    }
+
+    /// Whether it is a shell with `-i`, or with neither a script nor a command.
+    pub fn is_interactive_shell(&self) -> bool {
+        let Some((program, rest)) = self.arguments.split_first() else {
+            return false;
+        };
+        // A login shell's name starts with a hyphen.
+        let name = program.rsplit(['/', '-']).next().unwrap_or(program);
+        let flags: Vec<_> = rest.iter().take_while(|it| it.starts_with('-')).collect();
+        let forced = |flag: &&String| !flag.starts_with("--") && flag.contains('i');
+        SHELLS.contains(&name) && (flags.len() == rest.len() || flags.iter().any(forced))
+    }
+
+    /// The process, and its parent's id.
+    fn read(pid: u32) -> Option<(Self, u32)> {
+        let file = |name| {
+            let bytes = fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default();
+            String::from_utf8_lossy(&bytes).into_owned()
+        };
+        let (stat, arguments, variables) = (file("stat"), file("cmdline"), file("environ"));
+        // "PID (NAME) STATE PARENT GROUP SESSION TERMINAL ...", where the name may hold anything.
+        let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+        let variables = variables.split('\0').filter_map(|it| it.split_once('='));
+        let process = Self {
+            pid,
+            terminal: fields.get(4)?.parse().ok()?,
+            arguments: arguments.split_terminator('\0').map(String::from).collect(),
+            variables: variables.map(|it| (it.0.into(), it.1.into())).collect(),
+        };
+        Some((process, fields.get(1)?.parse().ok()?))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[test]
+    fn the_lineage_starts_with_us_and_our_parent() {
+        let pids: Vec<_> = lineage().iter().map(|process| process.pid).collect();
+        let parent = std::os::unix::process::parent_id();
+        assert_eq!(pids[..2], [std::process::id(), parent]);
+    }
+
+    #[rstest]
+    #[case("/bin/bash", true)]
+    #[case("-zsh", true)]
+    #[case("bash --norc -l", true)]
+    #[case("bash -ic gate", true)]
+    #[case("bash --login -c gate", false)]
+    #[case("/bin/sh ./job.sh -i", false)]
+    #[case("./job.sh", false)]
+    #[case("", false)]
+    fn a_shell_is_interactive_by_its_arguments(#[case] line: &str, #[case] expected: bool) {
+        let process = Process {
+            arguments: line.split_whitespace().map(String::from).collect(),
+            ..Process::default()
+        };
+        assert_eq!(process.is_interactive_shell(), expected);
+    }
+}
