@@ -22,4 +22,8 @@ pub mod tools;
 mod workspace;
 
 #[doc(hidden)]
-pub use {error::Error, process::run_at_most, report::junit::junit_xml};
+pub use {
+    error::Error,
+    process::{Timed, run_at_most},
+    report::junit::junit_xml,
+};

@@ -100,8 +100,12 @@ fn sweep(library: &[u8], args: &Args) -> Outcome {
     let meter = Meter::start();
     let progress = |done, all| meter.count("calls", done as u64, all as u64);
     let supervised = |command: &mut Command, limit| {
-        let (status, output) = ginproof_coverage::run_at_most(command, limit)?;
-        Ok(Ended { status, output })
+        let run = ginproof_coverage::run_at_most(command, limit)?;
+        Ok(Ended {
+            status: run.status,
+            output: run.output,
+            time: run.time,
+        })
     };
     let report = plan.run(library, &supervised, &progress);
     let report = report.map_err(|error| match error {

@@ -6,6 +6,8 @@ use std::process::Command;
 use rstest::{fixture, rstest};
 use serde_json::Value;
 
+mod statuses;
+
 const SOURCE: &str = include_str!("subject.c");
 
 /// A folder with the exported library, and `./subject`, which has no path to it.

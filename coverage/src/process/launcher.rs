@@ -33,7 +33,7 @@ pub(crate) struct Program<'a> {
 
 /// What a program left. All that it started is gone.
 pub(crate) struct Ended {
-    /// 128 + N after signal N.
+    /// Its exit status, or -N after signal N.
     pub code: i32,
     pub cpu: Duration,
     /// The end of both output streams.
@@ -284,7 +284,8 @@ mod tests {
         let mut run = |script| run(&mut launcher, &shell("/bin/sh", script)).unwrap();
         let script = r#"cat; echo "$WORD$HOME"; pwd >&2; exit 7"#;
         assert_eq!(run(script), (7, "one two\n/proc\n".into()));
-        assert_eq!(run("kill -15 $$"), (143, String::new()));
+        assert_eq!(run("kill -15 $$"), (-15, String::new()));
+        assert_eq!(run("exit 143"), (143, String::new()));
         assert_eq!(run("grep -c 1099511627776 self/limits"), (0, "1\n".into()));
     }
 

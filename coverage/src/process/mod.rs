@@ -14,7 +14,10 @@ use std::time::{Duration, Instant};
 pub(crate) use launcher::{Launcher, Program};
 pub(crate) use tree::Process;
 
-/// Like [`Command::output`], under a supervisor. A death by signal N shows as status 128 + N.
+/// A limit is waited out in slices. One that took much longer than this held a stop, such as Ctrl-Z.
+const SLICE: Duration = Duration::from_millis(50);
+
+/// Like [`Command::output`], under a supervisor.
 pub(crate) fn output(command: &mut Command) -> io::Result<Output> {
     Ok(run(command)?.output)
 }
@@ -26,14 +29,33 @@ pub(crate) fn run(command: &mut Command) -> io::Result<Finished> {
     child.finish()
 }
 
-/// Runs a program, and gives the end of what it printed. There is no status if `limit` ran out.
-pub fn run_at_most(command: &mut Command, limit: Duration) -> io::Result<(Option<i32>, String)> {
+/// Runs a program until it ends or `limit` runs out. Time in which we are stopped doesn't count.
+pub fn run_at_most(command: &mut Command, limit: Duration) -> io::Result<Timed> {
     let mut child = Supervised::spawn(command, 1 << 16)?;
-    let ended = child.run_for(limit)?;
+    let (mut time, mut ended) = (Duration::ZERO, false);
+    while !ended && time < limit {
+        let started = Instant::now();
+        ended = child.run_for(SLICE.min(limit - time))?;
+        time += started.elapsed().min(2 * SLICE);
+    }
     let output = child.finish()?.output;
     let text = [output.stdout, output.stderr].concat();
-    let status = output.status.code().filter(|_| ended);
-    Ok((status, String::from_utf8_lossy(&text).into_owned()))
+    Ok(Timed {
+        status: ended.then_some(output.status),
+        output: String::from_utf8_lossy(&text).into_owned(),
+        time,
+    })
+}
+
+/// What [`run_at_most`] saw.
+#[derive(Debug)]
+pub struct Timed {
+    /// `None` if the limit ran out.
+    pub status: Option<ExitStatus>,
+    /// The end of what the program printed.
+    pub output: String,
+    /// How much of the limit it used.
+    pub time: Duration,
 }
 
 /// A program with all that it starts. They end when it ends, when this is dropped, and when the
@@ -205,6 +227,8 @@ fn retry(mut call: impl FnMut() -> libc::c_int) -> io::Result<()> {
 mod tests {
     use std::path::Path;
 
+    use rstest::rstest;
+
     use super::*;
 
     fn shell(script: &str) -> Command {
@@ -223,12 +247,26 @@ mod tests {
         assert_eq!(output.status.code(), Some(7));
     }
 
+    /// The supervisor blocks some of these, and inherits a handler or `SIG_IGN` for others.
+    #[rstest]
+    fn a_signal_and_the_status_that_a_shell_gives_it_stay_apart(
+        #[values(1, 6, 9, 11, 13, 15, 40)] signal: i32,
+    ) {
+        let end = |script: String| {
+            let mut command = Command::new("env");
+            command.args(["--default-signal", "sh", "-c", &script]);
+            let status = output(&mut command).unwrap().status;
+            (status.code(), status.signal())
+        };
+        let (kill, code) = (format!("ulimit -c 0; kill -{signal} $$"), 128 + signal);
+        assert_eq!(end(kill), (None, Some(signal)));
+        assert_eq!(end(format!("exit {code}")), (Some(code), None));
+    }
+
     #[test]
-    fn a_signal_is_a_failure() {
-        assert_eq!(
-            output(&mut shell("kill -9 $$")).unwrap().status.code(),
-            Some(137)
-        );
+    fn a_program_that_outlasts_its_limit_has_no_status() {
+        let timed = run_at_most(&mut shell("sleep 600"), 3 * SLICE).unwrap();
+        assert_eq!((timed.status, timed.time >= 3 * SLICE), (None, true));
     }
 
     #[test]

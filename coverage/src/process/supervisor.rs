@@ -33,11 +33,37 @@ fn split(parent: pid_t) -> io::Result<()> {
             close_inherited_files();
             let code = wait_for(program, &signals);
             kill_descendants();
-            // SAFETY: it ends the process without running the parent's exit handlers.
-            unsafe { libc::_exit(code.unwrap_or(128 + libc::SIGKILL)) }
+            end_with(code.unwrap_or(-libc::SIGKILL))
         }
     }
     Ok(())
+}
+
+/// Ends as the program did. No exit status can stand for a signal: a program may use any of them.
+fn end_with(code: c_int) -> ! {
+    // SAFETY: plain system calls on locals, which end the process without running the parent's
+    // exit handlers. Zeroes are an empty set of signals, and the default action in any layout.
+    unsafe {
+        if code < 0 {
+            let (signal, default) = (-code, [0u64; 4]);
+            // A core of ours would replace the program's.
+            libc::prctl(libc::PR_SET_DUMPABLE, 0);
+            // The C library's `sigaction` refuses the signals that it keeps for itself.
+            libc::syscall(
+                libc::SYS_rt_sigaction,
+                signal,
+                &raw const default,
+                0usize,
+                8usize,
+            );
+            libc::kill(libc::getpid(), signal);
+            let mut others: libc::sigset_t = mem::zeroed();
+            libc::sigfillset(&raw mut others);
+            libc::sigdelset(&raw mut others, signal);
+            libc::sigprocmask(libc::SIG_SETMASK, &raw const others, ptr::null_mut());
+        }
+        libc::_exit(code)
+    }
 }
 
 pub(super) struct Signals {
@@ -95,7 +121,7 @@ pub(super) fn close_inherited_files() {
     }
 }
 
-/// The program's exit code, or `None` if we were told to end it first.
+/// The program's exit code, or -N after signal N. `None` if we were told to end it first.
 pub(super) fn wait_for(program: pid_t, signals: &Signals) -> Option<c_int> {
     // SAFETY: plain system calls on locals. `program` is not reaped when its group is signalled.
     unsafe {
@@ -112,7 +138,7 @@ pub(super) fn wait_for(program: pid_t, signals: &Signals) -> Option<c_int> {
                     pid if pid == program && libc::WIFEXITED(status) => {
                         return Some(libc::WEXITSTATUS(status));
                     }
-                    pid if pid == program => return Some(128 + libc::WTERMSIG(status)),
+                    pid if pid == program => return Some(-libc::WTERMSIG(status)),
                     ..=0 => break,
                     _ => {}
                 }

@@ -9,8 +9,8 @@ mod trial;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io;
-use std::process::Command;
-use std::time::{Duration, Instant};
+use std::process::{Command, ExitStatus};
+use std::time::Duration;
 
 use ginproof_fakes::{Fault, FaultMode};
 
@@ -49,10 +49,12 @@ pub struct Torture {
 /// How a run ended.
 #[derive(Clone, Debug)]
 pub struct Ended {
-    /// The exit status, with a death by signal N as 128 + N. `None` if its time ran out.
-    pub status: Option<i32>,
+    /// Its exit status or signal. `None` if its time ran out.
+    pub status: Option<ExitStatus>,
     /// What it printed, or the end of that.
     pub output: String,
+    /// How long it took, without the time in which we were stopped.
+    pub time: Duration,
 }
 
 /// Runs a command for at most that long, and leaves none of its processes behind.
@@ -92,9 +94,8 @@ impl Torture {
         progress: &dyn Fn(usize, usize),
     ) -> Result<Report, Error> {
         let launcher = Launcher::new(self, library, runner)?;
-        let started = Instant::now();
         let baseline = launcher.run(None, self.timeout.unwrap_or(FIRST_TIMEOUT))?;
-        let timeout = self.timeout.unwrap_or(GRACE + 10 * started.elapsed());
+        let timeout = self.timeout.unwrap_or(GRACE + 10 * baseline.ended.time);
         require_sweepable(&baseline)?;
 
         let mut sweep = Sweep {
@@ -150,9 +151,10 @@ fn require_sweepable(baseline: &Trial) -> Result<(), Error> {
     let has_calls = (1..=baseline.logs.len()).any(|it| baseline.calls(it).next().is_some());
     let cause = match (baseline.death(), baseline.ended.status) {
         (Some(death), _) => format!("with no call failed, {}", death.text),
-        (None, Some(status @ 1..)) => {
-            format!("with no call failed, the command exits with status {status}")
-        }
+        (None, Some(status)) if !status.success() => match status.code() {
+            Some(code) => format!("with no call failed, the command exits with status {code}"),
+            None => format!("with no call failed, the command died of {status}"),
+        },
         _ if baseline.count(&Record::Full) > 0 => {
             format!("a process makes more than {MAX_CALLS} HIP calls, and each needs a run")
         }
@@ -207,7 +209,8 @@ impl Sweep<'_> {
     fn fail(&mut self, aim: Aim, call: &Call, reported: &mut Vec<Symptom>) -> Result<Trial, Error> {
         let trial = (self.launch)(aim)?;
         let missed = trial.missed(aim, call);
-        if missed.is_none() && aim.fault.mode == FaultMode::Once && trial.ended.status == Some(0) {
+        let succeeded = trial.ended.status.is_some_and(|status| status.success());
+        if missed.is_none() && aim.fault.mode == FaultMode::Once && succeeded {
             self.reporter.absorbed(call);
         }
         // Each old symptom accounts for one new one: a second leak from one place is news.

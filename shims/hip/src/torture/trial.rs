@@ -1,5 +1,7 @@
 //! One run of the command, and what went wrong in it.
 
+use std::os::unix::process::ExitStatusExt;
+
 use ginproof_fakes::{FaultMode, Finding};
 
 use super::{Aim, Ended};
@@ -84,7 +86,7 @@ impl Trial {
         let Some(status) = self.ended.status else {
             return Some(Symptom::plain("hang", "the command did not end in time"));
         };
-        let (signal, name) = FATAL.into_iter().find(|it| status == 128 + it.0)?;
+        let (signal, name) = FATAL.into_iter().find(|it| status.signal() == Some(it.0))?;
         // An abort is often a program's own way to handle an error, so it can be allowed alone.
         let id = if signal == libc::SIGABRT {
             "abort"

@@ -86,12 +86,15 @@ fn a_death_names_the_rank_the_signal_and_the_call(#[case] signal: i32, #[case] t
     assert_eq!(halt.to_string(), text);
 }
 
-#[test]
+#[rstest]
 #[serial]
-fn an_exit_is_a_death_even_with_status_0() {
+fn an_exit_is_a_death_and_no_signal_with_any_status(#[values(0, 134, 139)] status: i32) {
     // SAFETY: it only ends this process.
-    let halt = halt_of(PATIENT, |_| unsafe { libc::_exit(0) });
-    assert_eq!(halt.to_string(), "rank 1 exited with status 0");
+    let halt = halt_of(PATIENT, |_| unsafe { libc::_exit(status) });
+    assert_eq!(
+        halt.to_string(),
+        format!("rank 1 exited with status {status}")
+    );
 }
 
 #[rstest]
