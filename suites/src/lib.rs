@@ -16,6 +16,8 @@ pub mod proxy;
 pub mod check;
 #[doc(hidden)]
 pub mod child;
+#[doc(hidden)]
+pub mod clock;
 #[cfg(feature = "hw")]
 #[doc(hidden)]
 pub mod gpu;

@@ -20,13 +20,15 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::panic::{self, AssertUnwindSafe};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::fs::{FallocateFlags, MemfdFlags, fallocate, memfd_create};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 pub use port::Port;
+
+use crate::clock::Clock;
 
 /// How often the watchdog looks at a silent child.
 const WATCH_INTERVAL: Duration = Duration::from_millis(20);
@@ -42,7 +44,7 @@ const PANICKED: i32 = 101;
 pub struct Patience {
     /// The child's own processor time, which ends a spin however busy the machine is.
     pub cpu: Duration,
-    /// Time on the clock, which ends a child that is blocked.
+    /// Time in which the parent was not stopped, which ends a child that is blocked.
     pub wall: Duration,
 }
 
@@ -142,12 +144,13 @@ impl Child {
 
     /// The next message. After an error the child is gone, and the error stays the same.
     pub fn receive<T: DeserializeOwned>(&mut self, patience: Patience) -> Result<T, Lost> {
-        let (started, used) = (Instant::now(), self.cpu_time());
+        let mut clock = Clock::start();
+        let (started, used) = (clock.look(), self.cpu_time());
         loop {
             if let Some(message) = self.poll(WATCH_INTERVAL)? {
                 return Ok(message);
             }
-            if started.elapsed() > patience.wall
+            if clock.since(started) > patience.wall
                 || self.cpu_time().saturating_sub(used) > patience.cpu
             {
                 return Err(self.kill(Lost::Hung));

@@ -9,6 +9,7 @@ use parking_lot::{FairMutex, Mutex};
 
 use super::flaw::{Step, Stop};
 use super::rank::Rank;
+use crate::clock::Clock;
 
 /// An idle rank sleeps, since there may be more ranks than processors.
 const NAP: Duration = Duration::from_micros(100);
@@ -71,8 +72,10 @@ impl Rank<'_> {
         pending: impl Fn(&mut T) -> Step<Option<Stop>>,
     ) -> Step {
         let (mut advanced_at, mut pulsed_at, mut idle_steps) = (Instant::now(), Instant::now(), 0);
+        // A step may be slow, and must still bring the limit nearer.
+        let mut clock = Clock::with_longest_gap(limit / 10);
         while let Some(stop) = pending(traffic)? {
-            let idle = advanced_at.elapsed();
+            let idle = clock.since(advanced_at);
             if idle.min(TIME_A_STEP * idle_steps) > limit || idle > MOST_LIMITS * limit {
                 return Err(stop);
             }

@@ -5,10 +5,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::message::{ABSENCE, Job, News, Order, Said, Verdict, wait_for_any};
+use super::message::{ABSENCE, Job, MOMENT, News, Order, Said, Verdict, wait_for_any};
 use super::process::Process;
 use super::{Cause, Halt, Scene};
 use crate::child::{Lost, Port};
+use crate::clock::Clock;
 
 /// Runs `job`. The error says which launched process was lost.
 pub fn run(job: Job, spokes: &mut [Port]) -> Result<Verdict, String> {
@@ -54,9 +55,10 @@ struct Hub<'a, 'job> {
 
 impl Hub<'_, '_> {
     fn watch(&mut self) -> Result<Ending, String> {
+        let mut clock = Clock::start();
         loop {
             // Read before the ports are, so that our own delay is never taken for a hang.
-            let (now, mut heard) = (Instant::now(), false);
+            let (silence, mut heard) = (clock.since(self.alive_at), false);
             for rank in 0..self.job.size {
                 let Some(said) = self.seats[rank as usize].hear(rank)? else {
                     continue;
@@ -69,7 +71,7 @@ impl Hub<'_, '_> {
                 }
             }
             if !heard {
-                if now.saturating_duration_since(self.alive_at) > self.job.limit {
+                if silence > self.job.limit {
                     return Ok(Ending::Silence);
                 }
                 wait_for_any(self.seats.iter().filter_map(Seat::port));
@@ -186,9 +188,10 @@ impl Seat<'_> {
             Self::Here(process) => return Ok(process.freeze()),
             Self::Away(spoke) => spoke,
         };
-        let asked = Instant::now();
-        while asked.elapsed() < ABSENCE {
-            if let Some(News::Frozen(scene)) = news(spoke, rank, Duration::from_secs(1))? {
+        let mut clock = Clock::start();
+        let asked = clock.look();
+        while clock.since(asked) < ABSENCE {
+            if let Some(News::Frozen(scene)) = news(spoke, rank, MOMENT)? {
                 return Ok(scene);
             }
         }

@@ -10,17 +10,21 @@ use std::net::{Ipv4Addr, TcpListener, TcpStream, ToSocketAddrs};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempPath};
 
 use super::interrupts::Interrupts;
-use super::message::{ABSENCE, wait_for_any};
+use super::message::{ABSENCE, MOMENT, wait_for_any};
 use crate::child::Port;
+use crate::clock::Clock;
 
 /// Callers that have yet to show the token, of which the oldest are dropped past this.
 const MAX_STRANGERS: usize = 128;
+
+/// How long one address of rank 0 may take to answer a call.
+const DIAL_LIMIT: Duration = Duration::from_secs(5);
 
 /// Where and as whom a launched process joins its [`Team`](super::Team).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -97,9 +101,10 @@ impl Meeting {
 
         let (mut seats, mut strangers): (Vec<_>, Vec<Port>) =
             ((1..self.size).map(|_| None).collect(), Vec::new());
-        let started = Instant::now();
+        let mut clock = Clock::start();
+        let started = clock.look();
         while let Some(missing) = seats.iter().position(Option::is_none) {
-            if started.elapsed() > self.patience {
+            if clock.since(started) > self.patience {
                 return Err(self.gave_up(format!("rank {}", missing + 1)));
             }
             if posted.interrupts.have_come() {
@@ -141,12 +146,13 @@ impl Meeting {
 
     /// Another rank's part: its port to rank 0.
     pub(super) fn attend(&self) -> io::Result<Port> {
-        let started = Instant::now();
+        let mut clock = Clock::with_longest_gap(DIAL_LIMIT);
+        let started = clock.look();
         loop {
             // The file may be missing yet, or be left from a job that was killed.
-            match self.call() {
+            match self.call(&mut clock) {
                 Ok(welcome) => return welcome.map_err(io::Error::other),
-                Err(error) if started.elapsed() > self.patience => {
+                Err(error) if clock.since(started) > self.patience => {
                     return Err(self.gave_up(format!("rank 0 ({error})")));
                 }
                 Err(_) => wait_for_any([]),
@@ -154,22 +160,27 @@ impl Meeting {
         }
     }
 
-    fn call(&self) -> io::Result<Result<Port, String>> {
+    fn call(&self, clock: &mut Clock) -> io::Result<Result<Port, String>> {
         let Invitation { host, port, token } = self.invitation()?;
         let mut dialled = Err(io::ErrorKind::AddrNotAvailable.into());
         for address in (&*host, port)
             .to_socket_addrs()
             .map_err(failed_to("look up", &host))?
         {
-            dialled =
-                dialled.or_else(|_| TcpStream::connect_timeout(&address, Duration::from_secs(5)));
+            dialled = dialled.or_else(|_| TcpStream::connect_timeout(&address, DIAL_LIMIT));
         }
         let mut hub = port_over(dialled.map_err(failed_to("call", &host))?)?;
         let (rank, terms) = (self.rank, self.terms());
         hub.send(&Hello { token, rank, terms });
-        let welcome: Option<Result<(), String>> =
-            hub.poll_open(self.patience).map_err(io::Error::other)?;
-        Ok(welcome.ok_or(io::ErrorKind::TimedOut)?.map(|()| hub))
+        let asked = clock.look();
+        loop {
+            match hub.poll_open::<Result<(), String>>(MOMENT) {
+                Ok(Some(welcome)) => return Ok(welcome.map(|()| hub)),
+                Ok(None) if clock.since(asked) <= self.patience => {}
+                Ok(None) => return Err(io::ErrorKind::TimedOut.into()),
+                Err(why) => return Err(io::Error::other(why)),
+            }
+        }
     }
 
     fn invitation(&self) -> io::Result<Invitation> {

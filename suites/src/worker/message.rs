@@ -52,18 +52,21 @@ pub enum Order {
 /// How long a launched process waits for another, beyond what a job may take.
 pub const ABSENCE: Duration = Duration::from_secs(120);
 
+/// The longest that a loop blocks before it looks at its clock again.
+pub const MOMENT: Duration = Duration::from_millis(20);
+
 pub fn to_value(value: &impl Serialize) -> Value {
     serde_json::to_value(value).expect("a message has a JSON form")
 }
 
 /// Waits a moment, or until one of `ports` has something to read.
 pub fn wait_for_any<'a>(ports: impl IntoIterator<Item = BorrowedFd<'a>>) {
-    const MOMENT: Timespec = Timespec {
+    let moment = Timespec {
         tv_sec: 0,
-        tv_nsec: 20_000_000,
+        tv_nsec: MOMENT.subsec_nanos().into(),
     };
     let watch = |port| PollFd::from_borrowed_fd(port, PollFlags::IN);
     let mut watched: Vec<_> = ports.into_iter().map(watch).collect();
     // After an interruption the caller looks at its ports, and comes back.
-    let _ = poll(&mut watched, Some(&MOMENT));
+    let _ = poll(&mut watched, Some(&moment));
 }

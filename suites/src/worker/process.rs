@@ -12,6 +12,7 @@ use serde_json::Value;
 use super::message::{Job, Said, to_value};
 use super::{Scene, Trail};
 use crate::child::{Child, Lost, Port};
+use crate::clock::Clock;
 
 /// How many of a worker's last lines a [`Scene`] has, and how much of each.
 const OUTPUT_LINES: usize = 12;
@@ -94,12 +95,16 @@ impl Worker {
 }
 
 /// A worker, to the process that forked it. Dropping this kills and reaps it.
-pub struct Process(Result<(Child, Trail), Lost>);
+pub struct Process {
+    forked: Result<(Child, Trail), Lost>,
+    /// For the ages of its calls.
+    clock: Clock,
+}
 
 impl Process {
     pub fn fork(job: &Job, rank: u32) -> Self {
         let trail = Trail::blank().map_err(|error| Lost::NotStarted(error.to_string()));
-        Self(trail.and_then(|trail| {
+        let forked = trail.and_then(|trail| {
             let child = Child::fork(|port| {
                 let port = port.as_fd().try_clone_to_owned().map(Port::over);
                 let port = Mutex::new(port.expect("the fork has freed a descriptor"));
@@ -115,30 +120,33 @@ impl Process {
                 while worker.port.lock().receive::<IgnoredAny>().is_some() {}
             });
             Ok((child?, trail))
-        }))
+        });
+        let clock = Clock::start();
+        Self { forked, clock }
     }
 
     /// Its next message, if one has come.
     pub fn hear(&mut self) -> Option<Result<Said, Lost>> {
-        match &mut self.0 {
+        self.clock.look();
+        match &mut self.forked {
             Ok((child, _)) => child.poll(Duration::ZERO).transpose(),
             Err(lost) => Some(Err(lost.clone())),
         }
     }
 
     pub fn answer(&mut self, gathered: &[Value]) {
-        if let Ok((child, _)) = &mut self.0 {
+        if let Ok((child, _)) = &mut self.forked {
             child.send(&gathered);
         }
     }
 
     pub fn port(&self) -> Option<BorrowedFd<'_>> {
-        self.0.as_ref().ok().map(|(child, _)| child.as_fd())
+        self.forked.as_ref().ok().map(|(child, _)| child.as_fd())
     }
 
     /// Stops it where it is. Were it killed, a peer might die of that and take the blame.
     pub fn freeze(&mut self) -> Scene {
-        let Ok((child, trail)) = &mut self.0 else {
+        let Ok((child, trail)) = &mut self.forked else {
             return Scene::default();
         };
         let (end, output) = (child.freeze(), child.output());
@@ -150,7 +158,7 @@ impl Process {
             .map(shorten)
             .collect();
         last.reverse();
-        let (call, output) = (trail.longest(), last.join("\n"));
+        let (call, output) = (trail.longest(&mut self.clock), last.join("\n"));
         Scene { call, output, end }
     }
 }

@@ -8,6 +8,8 @@ use std::time::{Duration, Instant};
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use serde::{Deserialize, Serialize};
 
+use crate::clock::Clock;
+
 /// More threads than this share slots, and may then hide each other's calls.
 const THREADS: usize = 64;
 const NAME_BYTES: usize = 32;
@@ -23,7 +25,7 @@ type Slots = [Slot; THREADS];
 pub struct Call {
     /// As given to [`Trail::enter`].
     pub name: String,
-    /// How long it had lasted.
+    /// How long it had lasted, without the time in which the job was stopped.
     pub age: Duration,
 }
 
@@ -75,7 +77,7 @@ impl Trail {
     }
 
     /// The call that has lasted longest. The worker may have written anything here.
-    pub(super) fn longest(&self) -> Option<Call> {
+    pub(super) fn longest(&self, clock: &mut Clock) -> Option<Call> {
         let words = self
             .slots()
             .iter()
@@ -86,11 +88,7 @@ impl Trail {
             name: String::from_utf8_lossy(name.as_flattened())
                 .trim_end_matches('\0')
                 .to_owned(),
-            age: self
-                .0
-                .epoch
-                .elapsed()
-                .saturating_sub(Duration::from_nanos(began)),
+            age: clock.since(self.0.epoch + Duration::from_nanos(began)),
         })
     }
 
