@@ -5,6 +5,7 @@ mod starter;
 
 use std::process::{Command, Stdio};
 
+use rstest::rstest;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -27,14 +28,15 @@ fn check(folder: &TempDir, flags: &[&str]) -> (i32, String) {
 }
 
 #[test]
-fn the_built_in_plugin_passes_with_four_ranks() {
+fn the_built_in_plugin_passes_with_four_ranks_by_default() {
     let expected = "\
 Shm: RMA v17, ranks: 4, cases: 55
 not run (1): it needs a device that advertises DMA-BUF
+not run (1): it needs a plugin that claims flushesAllPutsOnAnySignal
 
-PASS: 54 passed, 0 warned, 0 failed, 1 not run
+PASS: 53 passed, 0 warned, 0 failed, 2 not run
 ";
-    let outcome = check(&TempDir::new().unwrap(), &["shm", "--ranks", "4", PATIENT]);
+    let outcome = check(&TempDir::new().unwrap(), &["shm", PATIENT]);
     assert_eq!(outcome, (0, expected.into()));
 }
 
@@ -51,7 +53,7 @@ fn the_starter_passes_even_strictly() {
     );
     assert_eq!(
         report["summary"],
-        "51 passed, 0 warned, 0 failed, 4 not run"
+        "50 passed, 0 warned, 0 failed, 5 not run"
     );
     assert_eq!(report["plugin"]["versions"], serde_json::json!([15]));
     assert_eq!(report["cases"][0]["rule"], "R1");
@@ -79,6 +81,36 @@ PASS: 0 passed, 1 warned, 0 failed, 0 not run
 ";
     assert_eq!(check(&folder, &flags), (0, expected.into()));
     assert_eq!(check(&folder, &[&flags[..], &["--strict"]].concat()).0, 1);
+}
+
+#[rstest]
+#[case::stray_write(
+    "h->is_get ? bytes : m->bytes, h->size);",
+    "h->is_get ? bytes : m->bytes, h->size + (h->size == 1));",
+    "a_put_changes",
+    "a stray write changed byte 1 "
+)]
+#[case::add_is_a_store(
+    "__atomic_fetch_add(",
+    "__atomic_store_n(",
+    "lose_no_update",
+    "signal 0 came to "
+)]
+#[case::third_rank_is_the_first(
+    "  struct peer *p = &c->peers[rank];",
+    "  struct peer *p = &c->peers[rank & 1];",
+    "R9",
+    "R9: rank "
+)]
+fn a_wrong_result_fails_under_an_inferred_rule_too(
+    #[case] from: &str,
+    #[case] to: &str,
+    #[case] case: &str,
+    #[case] fault: &str,
+) {
+    let flags = ["my plugin.so", "--case", case, "--timeout=20"];
+    let (status, text) = check(&starter_with(from, to), &flags);
+    assert!(status == 1 && text.contains(fault), "{status} {text}");
 }
 
 #[test]
@@ -139,6 +171,7 @@ fn what_did_not_run_is_no_pass() {
             "--case=dmabuf",
             "not-run: it needs a device that advertises DMA-BUF",
         ),
+        ("--case=R21", "not-run: it needs a plugin that claims"),
         (
             "--device=1",
             "not-run: there is no device 1: the plugin has 1",

@@ -16,8 +16,8 @@ use self::Flaw::*;
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[rustfmt::skip]
 pub enum Flaw {
-    // These two are no flaws.
-    Chaos, Claims,
+    // These are no flaws.
+    Chaos, Claims, GetsWaitForAFlush, KeepsWindows, NoProgressSlot, RefusesDmaBuf,
     // In set-up and teardown.
     NoDevice, NullGet, FinalizeEndsAll, InitsRunOut, OddMaxRecvs, WrongDeviceType, FreedName,
     LongHandle, NullColl, ListenerOwnsColl, CacheWithoutCounts, ImpatientConnect, NoHostMemory,
@@ -28,10 +28,12 @@ pub enum Flaw {
     LosesAnUpdate, ShortSignalIds, TakesAnyOp, CachesSignals, FollowsNullHandles,
     EmptyPutDropsSignal, NoLoopback, EmptyFlush, FlushNeedsHandle, HintDropsStrength,
     HoldsIncrements, OneThreadOnly, GetHangsOnRank1, PutCrashesOnRank1, OnePutNeverLands,
-    DropsTinyOnes,
+    DropsTinyOnes, LosesLoopback, FailsWhatItAccepted, RefusesAGetAndLosesAPut,
     // In requests.
     DoneTooEarly, TestsInOrder, EmptyPutNeverDone, SaysBusy, NullRequest, TestSaysInProgress,
     ShortRequestIds, FullPoolDropsPuts, ContextsShareAPool, HoldsHinted, SwallowsErrors, CriesWolf,
+    AwaitsTheRunsEnd, FailureIsDone, OnlyTheTargetReports, CriesWolfAndOverruns, RefusesAndDrops,
+    EmptyPutHasNoRequest,
 }
 
 impl Flaw {
@@ -75,6 +77,9 @@ struct State {
     lies: HashMap<Request, bool>,
     held: Vec<(Lane, Signal)>,
     thread: Option<ThreadId>,
+    /// Hinted requests that no unhinted one has followed.
+    run: Vec<Request>,
+    unflushed: Vec<(Lane, Transfer)>,
 }
 
 impl Broken {
@@ -115,6 +120,12 @@ impl Broken {
             (SaysBusy, 20..) => return Err(Status::InProgress),
             (ContextsShareAPool, 128..) => return Err(Status::Internal),
             (FullPoolDropsPuts, 500..) => transfer.size = 0,
+            (RefusesAndDrops, 20..) if state.rank == 0 => return Err(Status::Internal),
+            (RefusesAndDrops, 10) if state.rank == 0 => transfer.size = 0,
+            (LosesLoopback | RefusesAGetAndLosesAPut, _) if lane.peer == state.rank => {
+                transfer.size = 0
+            }
+            (CriesWolfAndOverruns, _) if state.rank == 1 && transfer.size == 7 => transfer.size = 8,
             (ShortRequestIds, _) if state.issued == 1 << 16 => transfer.size = 0,
             (OnePutNeverLands, _) if state.issued == 100 => transfer.size = 0,
             (DropsTinyOnes, _) if transfer.size < 4 => transfer.size = 0,
@@ -128,6 +139,11 @@ impl Broken {
         let request = call(transfer, state.issued)?;
         state.lies.extend(lie.map(|lie| (request, lie)));
         state.in_flight.insert(request.0.get());
+        if transfer.more_follows {
+            state.run.push(request);
+        } else {
+            state.run.clear();
+        }
         Ok(request)
     }
 }
@@ -146,7 +162,13 @@ impl Rma for Broken {
         fn optional_calls() -> OptionalCalls;
         fn listen(device: u32) -> Result<(Listener, Address), Status>;
         fn progress(set: ContextSet) -> Result<(), Status>;
-        fn deregister(coll: Coll, mr: Mr) -> Result<(), Status>;
+    }
+
+    fn deregister(&self, coll: Coll, mr: Mr) -> Result<(), Status> {
+        match self.flaw {
+            KeepsWindows => Ok(()),
+            _ => self.shm.deregister(coll, mr),
+        }
     }
 
     fn devices(&self) -> Result<u32, Status> {
@@ -159,7 +181,7 @@ impl Rma for Broken {
             OddMaxRecvs => properties.max_recvs = 3,
             WrongDeviceType => properties.device_type = 0,
             NoHostMemory => properties.pointer_support = PointerType::DEVICE,
-            ClosesDmaBuf => properties.pointer_support = PointerType(7),
+            ClosesDmaBuf | RefusesDmaBuf => properties.pointer_support = PointerType(7),
             _ => {}
         }
         Ok(properties)
@@ -225,7 +247,8 @@ impl Rma for Broken {
         _: u64,
         _: MrFlags,
     ) -> Result<Mr, Status> {
-        // SAFETY: that it is not ours is the flaw. Only `ClosesDmaBuf` is ever given one.
+        self.refuse_if(RefusesDmaBuf, true)?;
+        // SAFETY: that it is not ours is the flaw. Only `ClosesDmaBuf` comes this far.
         unsafe { libc::close(fd.0) };
         Err(Status::System)
     }
@@ -313,12 +336,21 @@ impl Rma for Broken {
         if self.flaw == GetHangsOnRank1 && self.state.lock().rank == 1 {
             hang();
         }
+        self.refuse_if(RefusesAGetAndLosesAPut, true)?;
+        if self.flaw == GetsWaitForAFlush {
+            self.state.lock().unflushed.push((lane, transfer));
+            return self.put(lane, Transfer::default());
+        }
         self.issue(lane, transfer, |transfer, _| self.shm.get(lane, transfer))
     }
 
     fn flush(&self, lane: Lane, mr: Mr) -> Result<Option<Request>, Status> {
+        let unflushed = self.state.lock().unflushed.pop();
+        if let Some((lane, transfer)) = unflushed {
+            return self.shm.get(lane, transfer).map(Some);
+        }
         match self.flaw {
-            EmptyFlush => Ok(None),
+            EmptyFlush | FailureIsDone | OnlyTheTargetReports => Ok(None),
             FlushNeedsHandle if mr == Mr::NULL => Err(Status::InvalidArgument),
             _ => self.shm.flush(lane, mr),
         }
@@ -333,6 +365,11 @@ impl Rma for Broken {
         let done = match (self.flaw, state.lies.get(&request)) {
             (_, Some(lie)) => *lie,
             (TestsInOrder, _) if !is_oldest => false,
+            (AwaitsTheRunsEnd, _) if state.run.contains(&request) => false,
+            (FailsWhatItAccepted, _) => return Err(Status::Remote),
+            (FailureIsDone | OnlyTheTargetReports, _) => {
+                self.shm.test(coll, request).unwrap_or(true)
+            }
             (SwallowsErrors, _) => self.shm.test(coll, request).unwrap_or(false),
             _ => self.shm.test(coll, request)?,
         };
@@ -347,8 +384,9 @@ impl Rma for Broken {
 
     fn last_error(&self, set: ContextSet) -> Result<bool, Status> {
         match self.flaw {
-            SwallowsErrors => Ok(false),
-            CriesWolf => Ok(true),
+            SwallowsErrors | FailureIsDone => Ok(false),
+            OnlyTheTargetReports => Ok(self.state.lock().rank == 1),
+            CriesWolf | CriesWolfAndOverruns => Ok(true),
             _ => self.shm.last_error(set),
         }
     }

@@ -90,31 +90,36 @@ flaws! {
     connect_ignores_abort: IgnoresAbort, "ends_a_connect" => "fails R10", "rank 0 hung in connect";
     register_ignores_abort: IgnoresAbort, "ends_a_registration" => "fails R10", "rank 0 hung in regMrSym";
     blocking_put: BlockingPut, "do_not_wait" => "fails R11", "rank 0 hung in iput";
-    put_overruns: Overruns, "a_put_changes" => "warns R11", "a stray write changed byte";
+    put_overruns: Overruns, "a_put_changes" => "fails R11", "a stray write changed byte";
     drops_tiny_puts: DropsTinyOnes, "a_put_changes" => "fails R11", "is missing";
     drops_tiny_gets: DropsTinyOnes, "a_get_changes" => "fails R20", "is missing";
     drops_a_signals_tiny_put: DropsTinyOnes, "R14" => "fails R14", "is missing";
-    get_overruns: Overruns, "a_get_changes" => "warns R11", "of the destination window";
+    get_overruns: Overruns, "a_get_changes" => "fails R11", "of the destination window";
     done_too_early: DoneTooEarly, "R12" => "fails R12", "was read after it was done";
-    tests_in_order: TestsInOrder, "R13" => "warns R13", "was never done";
+    tests_in_order: TestsInOrder, "R13" => "warns R13", "only once older ones were tested";
     signal_first: SignalFirst, "R14" => "fails R14", "a signal showed before its own put";
     strong_passes_puts: StrongDropped, "earlier_puts" => "fails R15", "before an earlier put";
     strong_passes_signals: StrongDropped, "earlier_signals" => "fails R15", "before an earlier one";
-    inc_adds_value: IncAddsValue, "inc_adds" => "warns R16", "signal 0 came to 0, not 1";
-    loses_an_update: LosesAnUpdate, "lose_no_update" => "warns R16", "signal 0 came to 398, not 400";
-    short_signal_ids: ShortSignalIds, "signal_ids" => "warns R16", "signal 1 came to 2, not 1";
+    inc_adds_value: IncAddsValue, "inc_adds" => "fails R16", "signal 0 came to 0, not 1";
+    loses_an_update: LosesAnUpdate, "lose_no_update" => "fails R16", "signal 0 came to 398, not 400";
+    short_signal_ids: ShortSignalIds, "signal_ids" => "fails R16", "signal 1 came to 2, not 1";
     takes_any_op: TakesAnyOp, "unknown_signal_op" => "warns R16", "returned 0 for op 3";
     refuses_never_reset: RefusesNeverReset, "never_reset" => "fails R17", "regMrSym returned 5";
-    caches_signals: CachesSignals, "may_reset" => "warns R17", "signal 0 came to 6, not 3";
+    caches_signals: CachesSignals, "may_reset" => "fails R17", "signal 0 came to 6, not 3";
     follows_null_handles: FollowsNullHandles, "no_data_handles" => "fails R18", "crashed with SIGSEGV in iputSignal";
-    empty_put_never_done: EmptyPutNeverDone, "zero_byte_put_finishes" => "warns R18", "a put (0 B";
-    empty_put_drops_signal: EmptyPutDropsSignal, "zero_byte_put_signals" => "warns R18", "signal 0 came to 0";
+    empty_put_never_done: EmptyPutNeverDone, "zero_byte_put_finishes" => "fails R18", "a put (0 B";
+    empty_put_drops_signal: EmptyPutDropsSignal, "zero_byte_put_signals" => "fails R18", "signal 0 came to 0";
     no_loopback: NoLoopback, "R19" => "warns R19", "iput returned 5";
+    loses_loopback: LosesLoopback, "R19" => "fails R19", "is missing";
+    refusal_of_a_get_hides_no_lost_put: RefusesAGetAndLosesAPut, "R19" => "fails R19", "of a put (102400 B";
+    fails_what_it_accepted: FailsWhatItAccepted, "R19" => "fails R19", "test returned 6";
     empty_flush: EmptyFlush, "shows_finished_gets" => "fails R20", "a flush was done before a get showed";
     flush_needs_handle: FlushNeedsHandle, "needs_no_signals" => "warns R20", "iflush returned 4";
     false_claim: FalseClaim, "R21" => "fails R21", "a put that had been received";
     says_busy: SaysBusy, "R22" => "warns R22", "iput returned 7";
-    null_request: NullRequest, "R22" => "warns R22", "iget succeeded with a null request";
+    null_request: EmptyPutHasNoRequest, "zero_byte_put_finishes" => "warns R22", "iput succeeded with a null request";
+    null_request_of_a_lost_get: NullRequest, "R22" => "fails R20", "of a get (8 B";
+    refusal_hides_no_loss: RefusesAndDrops, "R22" => "fails R14", "is missing";
     null_request_stops_a_documented_case: NullRequest, "shows_finished_gets" => "fails R22", "null request";
     test_says_in_progress: TestSaysInProgress, "R23" => "warns R23", "test returned 7";
     short_request_ids: ShortRequestIds, "R23" => "fails R23", "is missing";
@@ -122,9 +127,13 @@ flaws! {
     contexts_share_a_pool: ContextsShareAPool, "five_contexts" => "warns R24", "iputSignal returned 3";
     hint_drops_strength: HintDropsStrength, "neither_data" => "fails R15", "a strong signal showed before";
     flush_drops_held_work: HoldsHinted, "may_end_a_hinted_run" => "fails R25", "a hinted put (1024 B";
-    holds_hinted: HoldsHinted, "R26" => "warns R26", "was never done";
-    holds_increments: HoldsIncrements, "R27" => "warns R27", "signal 0 came to 0, not 32";
-    swallows_errors: SwallowsErrors, "R28" => "warns R28", "no error was reported";
+    holds_hinted: HoldsHinted, "R26" => "fails R26", "was never done";
+    awaits_the_runs_end: AwaitsTheRunsEnd, "R26" => "warns R26", "until an operation with no hint";
+    holds_increments: HoldsIncrements, "R27" => "warns R27", "only once their requests were tested";
+    swallows_errors: SwallowsErrors, "R28" => "fails R28", "no error was reported";
+    failure_is_done: FailureIsDone, "R28" => "fails R28", "no error was reported";
+    failure_is_done_and_only_the_target_reports: OnlyTheTargetReports, "R28" => "fails R28", "no error was reported";
+    false_alarm_hides_no_stray_write: CriesWolfAndOverruns, "a_put_changes" => "fails R11", "a stray write";
     cries_wolf: CriesWolf, "R12" => "warns R28", "though all went well";
     one_thread_only: OneThreadOnly, "two_threads" => "warns R29", "returned 5";
     set_up_excludes_progress: SetUpExcludesProgress, "overlaps" => "warns R29", "createContext returned 5";
@@ -153,18 +162,17 @@ fn every_rule_has_a_flaw_that_is_caught_under_its_id() {
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn shm_under_chaos_keeps_every_rule() {
-    let checked = run(&tables::source(Flaw::Chaos), 3, &options(None, 120.0));
+    let checked = run(&tables::source(Flaw::Chaos), 4, &options(None, 120.0));
     assert_eq!(problems(&checked), [""; 0]);
-    assert_eq!(checked.count(Standing::Passed), checked.cases.len() - 1);
+    assert_eq!(checked.count(Standing::Passed), checked.cases.len() - 2);
 }
 
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn a_true_claim_passes() {
-    // With two ranks there is one ring to rank 0, which keeps its order.
     let checked = run(
         &tables::source(Flaw::Claims),
-        2,
+        3,
         &options(Some("R21"), 120.0),
     );
     assert_eq!(
@@ -173,6 +181,59 @@ fn a_true_claim_passes() {
         "{:?}",
         problems(&checked)
     );
+}
+
+#[test]
+#[file_serial(path => "/proc/self/comm")]
+fn a_get_owes_nothing_before_a_flush() {
+    for case in ["R13", "R19", "R26"] {
+        let source = tables::source(GetsWaitForAFlush);
+        let checked = run(&source, 2, &options(Some(case), 120.0));
+        assert_eq!(checked.count(Standing::Passed), 1, "{checked:#?}");
+    }
+}
+
+#[test]
+#[file_serial(path => "/proc/self/comm")]
+fn a_case_that_did_not_test_its_rule_is_not_run() {
+    let no_prime = "4 or more ranks, and no prime number";
+    for (flaw, ranks, case, lack) in [
+        (Chaos, 1, "ranks_connect", "2 ranks"),
+        (Chaos, 1, "every_rank_registers", "2 ranks"),
+        (Chaos, 1, "each_handle", "2 ranks"),
+        (Chaos, 2, "lose_no_update", "3 ranks"),
+        (Chaos, 3, "a_list", "4 ranks"),
+        (Chaos, 2, "R9", no_prime),
+        (Chaos, 5, "R9", no_prime),
+        (
+            Chaos,
+            4,
+            "R21",
+            "a plugin that claims flushesAllPutsOnAnySignal",
+        ),
+        (Claims, 2, "R21", "3 ranks"),
+        (
+            RefusesDmaBuf,
+            2,
+            "dmabuf",
+            "a DMA-BUF that the plugin takes",
+        ),
+        (NoProgressSlot, 2, "R27", "rmaProgress"),
+        (
+            KeepsWindows,
+            2,
+            "R28",
+            "a get from a deregistered window to fail",
+        ),
+    ] {
+        let checked = run(&tables::source(flaw), ranks, &options(Some(case), 120.0));
+        let results = checked
+            .cases
+            .iter()
+            .map(|it| (it.result, it.reason.clone()));
+        let expected = (Standing::NotRun, Some(format!("it needs {lack}")));
+        assert_eq!(results.collect::<Vec<_>>(), [expected], "{checked:#?}");
+    }
 }
 
 #[test]

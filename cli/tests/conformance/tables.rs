@@ -47,6 +47,8 @@ pub fn source(flaw: Flaw) -> Source {
             Flaw::LongHandle => table.listen = Some(listen_at_length),
             Flaw::TakesAnyOp => table.iput_signal = Some(signal_by_any_op),
             Flaw::NullRequest => table.iget = Some(get_with_no_request),
+            Flaw::EmptyPutHasNoRequest => table.iput = Some(put_nothing_with_no_request),
+            Flaw::NoProgressSlot => table.rma_progress = None,
             Flaw::FollowsCtx => table.connect = Some(connect_through_ctx),
             _ => {}
         },
@@ -108,6 +110,18 @@ extern "C" fn get_with_no_request(
     _: Opaque, _: i32, _: u64, _: Opaque, _: usize, _: u64, _: Opaque, _: u32, _: u32, _: Out,
 ) -> Code {
     0
+}
+
+#[rustfmt::skip]
+unsafe extern "C" fn put_nothing_with_no_request(
+    set: Opaque, context: i32, from: u64, source: Opaque, size: usize, to: u64, target: Opaque,
+    rank: u32, options: u32, out: Out,
+) -> Code {
+    if size == 0 {
+        return 0;
+    }
+    // SAFETY: the host's arguments are passed on.
+    unsafe { sound().iput.unwrap()(set, context, from, source, size, to, target, rank, options, out) }
 }
 
 /// Its own `init` gives null, so anything else is another plugin's.

@@ -11,7 +11,7 @@ use super::probe::Failure;
 pub enum Rule {
     /// To break it fails the plugin.
     Documented(u8),
-    /// To break it is a warning.
+    /// To break it is a warning, as long as all that the plugin accepted comes out right.
     Inferred(u8),
     /// No one rule: our proxy has to work over the plugin.
     Proxy,
@@ -29,7 +29,7 @@ impl Rule {
         !matches!(self, Self::Inferred(_))
     }
 
-    /// For a loss that no reading of the contract allows.
+    /// For a wrong result of an accepted operation, which no reading of the contract allows.
     pub fn binding(self) -> Self {
         match self {
             Self::Inferred(number) => Self::Documented(number),
@@ -58,7 +58,8 @@ pub enum Stop {
     Unusable(String),
     /// A check failed.
     Broken(Rule, String),
-    /// What was waited for did not come.
+    /// An accepted operation did not finish, or its bytes or its signal never came right.
+    /// That fails the plugin under any rule.
     TimedOut(Rule, String),
     /// A call failed, by breaking this rule if that is known.
     Refused(Option<Rule>, String),

@@ -22,6 +22,7 @@ mod flaw;
 mod plan;
 mod probe;
 mod rank;
+mod remarks;
 mod source;
 mod traffic;
 mod verdict;

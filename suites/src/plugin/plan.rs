@@ -54,6 +54,8 @@ pub struct Op {
     /// The offsets, which the plan chooses.
     pub source: usize,
     pub destination: usize,
+    /// Its place among the operations of all ranks, which the plan gives it.
+    pub number: usize,
 }
 
 pub fn put((from, to): Pair, size: usize) -> Op {
@@ -67,6 +69,7 @@ pub fn put((from, to): Pair, size: usize) -> Op {
         signal: None,
         source: 0,
         destination: 0,
+        number: 0,
     }
 }
 
@@ -188,6 +191,7 @@ pub struct Plan {
     /// How many contexts the operations of all ranks use.
     pub contexts: u32,
     extents: Vec<Extent>,
+    numbered: usize,
 }
 
 impl Plan {
@@ -200,6 +204,7 @@ impl Plan {
             signal_flags: MrFlags::NONE.force_strong_order(true),
             contexts: 1,
             extents: vec![Extent::default(); ranks as usize],
+            numbered: 0,
         }
     }
 
@@ -217,6 +222,7 @@ impl Plan {
             start
         };
         for mut op in ops {
+            (op.number, self.numbered) = (self.numbered, self.numbered + 1);
             self.contexts = self.contexts.max(op.context + 1);
             let (reader, writer) = op.ends();
             if !matches!(op.verb, Verb::Flush { .. }) {

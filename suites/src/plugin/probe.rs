@@ -39,6 +39,13 @@ impl Failure {
             .take()
             .filter(|failure| failure.status == status)
     }
+
+    /// Whether the last failure on this thread was of a data call that accepted its
+    /// operation, and only gave no request for it.
+    pub fn was_a_null_request() -> bool {
+        let breach = LAST_FAILURE.get().and_then(|failure| failure.breach);
+        matches!(breach, Some(Breach::NullRequest(_)))
+    }
 }
 
 /// A plugin in a worker. If it crashes or hangs, the halt names the call, as C does.

@@ -22,6 +22,7 @@ use super::cases::Case;
 use super::exchange::{Exchange, Window};
 use super::flaw::{Rule, Step, Stop};
 use super::plan::{Op, Pair, Plan};
+use super::remarks::Remarks;
 use super::{Options, Probe, Source};
 use crate::worker::Worker;
 
@@ -36,6 +37,7 @@ pub struct Rank<'a> {
     pub net: Option<NetPlugin>,
     pub plugin: Arc<Probe>,
     pub gpu: Option<Arc<dyn Hip>>,
+    pub remarks: Remarks,
     seeds: Cell<u32>,
 }
 
@@ -80,6 +82,7 @@ impl Rank<'_> {
             net,
             plugin: Arc::new(Probe::start(table, trail).map_err(unusable)?),
             gpu,
+            remarks: Remarks::default(),
             seeds: Cell::new(0),
         });
         let (device, devices) = (options.device, rank.plugin.devices()?);
@@ -88,9 +91,10 @@ impl Rank<'_> {
                 "there is no device {device}: the plugin has {devices}"
             )));
         }
-        (case.body)(&rank)?;
-        let plugin = Arc::into_inner(ManuallyDrop::into_inner(rank).plugin);
-        Ok(plugin.map_or(Ok(()), Probe::finalize)?)
+        (case.body)(&rank).map_err(|stop| rank.remarks.first_cause(stop, case.rule))?;
+        let rank = ManuallyDrop::into_inner(rank);
+        Arc::into_inner(rank.plugin).map_or(Ok(()), Probe::finalize)?;
+        rank.remarks.deliver(worker)
     }
 
     /// For a case that leaves the plugin in no state to be finalized.
@@ -119,6 +123,17 @@ impl Rank<'_> {
         } else {
             Err(Stop::NotRun(format!("it needs {what}")))
         }
+    }
+
+    /// [`Rank::needs`] for a case that can find some faults without `what`, and so goes on.
+    pub fn needs_to_pass(&self, is_there: bool, what: &str) {
+        if let Err(not_run) = self.needs(is_there, what) {
+            self.remarks.withhold_a_pass(not_run);
+        }
+    }
+
+    pub fn needs_ranks_to_pass(&self, ranks: u32) {
+        self.needs_to_pass(self.ranks >= ranks, &format!("{ranks} ranks"));
     }
 
     pub fn needs_a_peer(&self) -> Step {

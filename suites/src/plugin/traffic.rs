@@ -9,6 +9,7 @@ use parking_lot::{FairMutex, Mutex};
 
 use super::flaw::{Step, Stop};
 use super::rank::Rank;
+use crate::worker::Worker;
 
 /// An idle rank sleeps, since there may be more ranks than processors.
 const NAP: Duration = Duration::from_micros(100);
@@ -30,6 +31,9 @@ pub trait Traffic {
     fn missing(&mut self) -> Step<Option<Stop>> {
         Ok(None)
     }
+
+    /// Agrees with the other ranks on what has to arrive, once all have issued what they can.
+    fn agree(&mut self, _: &Worker) {}
 
     /// The last checks, once all has arrived everywhere.
     fn conclude(&mut self) -> Step {
@@ -54,7 +58,29 @@ impl Rank<'_> {
     /// Its time starts once every rank is here, and it returns once all have everything.
     pub fn await_arrivals<T: Traffic>(&self, traffic: &mut T) -> Step {
         self.meet(|| traffic.step())?;
+        traffic.agree(self.worker);
         self.wait(traffic, self.options.timeout / 10, T::missing)?;
+        self.meet(|| traffic.step())
+    }
+
+    /// Waits while the case holds back some help that an inferred rule says is not needed.
+    /// If time runs out, that is the `warning`. The case must then give the help and
+    /// [`finish`](Rank::finish), which tells what is late from what is lost.
+    ///
+    /// Every rank must have issued its operations.
+    pub fn await_unaided<T: Traffic>(
+        &self,
+        traffic: &mut T,
+        limit: Duration,
+        pending: impl Fn(&mut T) -> Step<Option<Stop>>,
+        warning: &str,
+    ) -> Step {
+        self.meet(|| traffic.step())?;
+        traffic.agree(self.worker);
+        match self.wait(traffic, limit, pending) {
+            Err(Stop::TimedOut(..)) => self.remarks.warn(self.rule.broken(warning)),
+            waited => waited?,
+        }
         self.meet(|| traffic.step())
     }
 
@@ -156,6 +182,10 @@ impl<T: Traffic> Traffic for Vec<T> {
             .transpose()
     }
 
+    fn agree(&mut self, worker: &Worker) {
+        self.iter_mut().for_each(|one| one.agree(worker));
+    }
+
     fn conclude(&mut self) -> Step {
         self.iter_mut().try_for_each(T::conclude)
     }
@@ -185,6 +215,10 @@ impl<T: Traffic> Traffic for Threaded<'_, '_, T> {
             .iter()
             .find_map(|one| one.lock().missing().transpose())
             .transpose()
+    }
+
+    fn agree(&mut self, worker: &Worker) {
+        self.traffic.iter().for_each(|one| one.lock().agree(worker));
     }
 
     fn conclude(&mut self) -> Step {

@@ -47,13 +47,14 @@ pub struct CaseResult {
 pub enum Standing {
     /// Every check held.
     Passed,
-    /// It does not apply, as when it is about a slot that may be null and is.
+    /// It could not put its rule to the test, as with too few ranks or a slot that may be
+    /// null and is.
     NotRun,
     /// It applies and could not run, so the plugin can't pass.
     Blocked,
-    /// An inferred rule was broken.
+    /// An inferred rule was broken, and no result was wrong.
     Warned,
-    /// A documented rule was broken, or the plugin crashed or hung.
+    /// A documented rule was broken, a result was wrong, or the plugin crashed or hung.
     Failed,
 }
 
@@ -147,9 +148,8 @@ impl Checked {
                 self.unusable = true;
                 (Rule::Documented(1), true, on_rank(why), None)
             }
-            Cause::Failed(Stop::Broken(rule, text) | Stop::TimedOut(rule, text)) => {
-                (*rule, rule.fails(), on_rank(text), None)
-            }
+            Cause::Failed(Stop::Broken(rule, text)) => (*rule, rule.fails(), on_rank(text), None),
+            Cause::Failed(Stop::TimedOut(rule, text)) => (*rule, true, on_rank(text), None),
             // A documented rule that could not be checked has not been kept.
             Cause::Failed(Stop::Refused(rule, text)) => {
                 let rule = rule.unwrap_or(case.rule);

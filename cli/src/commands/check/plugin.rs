@@ -13,6 +13,9 @@ use crate::output::{Failure, Finding, Outcome, Report, not_run_lines, shell_line
 use crate::progress::Meter;
 use crate::{flag, launcher, plugin};
 
+/// The fewest that every case can pass with.
+const DEFAULT_RANKS: u32 = 4;
+
 /// The most ranks that one machine is asked to fork.
 const MAX_RANKS: u32 = 64;
 
@@ -27,7 +30,7 @@ pub struct Flags {
     #[arg(long, value_name = "FILE")]
     pub plugin: Option<PathBuf>,
 
-    /// Processes to run, up to 64 [default: 2, or those of mpirun or srun]
+    /// Processes to run, up to 64 [default: 4, or those of mpirun or srun]
     #[arg(long, value_name = "N", requires = "plugin", value_parser = value_parser!(u32).range(1..))]
     ranks: Option<u32>,
 
@@ -51,7 +54,7 @@ pub struct Flags {
     #[arg(long, value_name = "SECONDS", requires = "plugin", value_parser = flag::seconds)]
     timeout: Option<Duration>,
 
-    /// Fail on a broken inferred rule too
+    /// Fail on warnings too
     #[arg(long, requires = "plugin")]
     strict: bool,
 }
@@ -66,7 +69,7 @@ pub fn run(args: &Args, entry: &Path) -> Outcome {
     let source = plugin::source(entry)?;
     let mut team = match (
         launcher::team(flags.ranks.as_slice())?,
-        flags.ranks.unwrap_or(2),
+        flags.ranks.unwrap_or(DEFAULT_RANKS),
     ) {
         (Some(team), _) => team,
         (None, ranks) if ranks <= MAX_RANKS => Team::local(ranks),

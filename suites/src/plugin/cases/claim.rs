@@ -18,9 +18,13 @@ fn any_signal_shows_all_puts_if_that_is_claimed(rank: &Rank) -> Step {
         .plugin
         .coll_properties(link.coll)?
         .flushes_all_puts_on_any_signal;
-    if !rank.worker.all_gather(&is_claimed).contains(&true) {
+    let is_claimed = rank.worker.all_gather(&is_claimed).contains(&true);
+    rank.needs_to_pass(is_claimed, "a plugin that claims flushesAllPutsOnAnySignal");
+    if !is_claimed {
         return link.close();
     }
+    // With two, the signal comes from the peer that made the put.
+    rank.needs_ranks_to_pass(3);
     let mut puts = Exchange::prepare(rank, link, rank.plan().with([put((1, 0), 64 * KIB)]))?;
     let mut signal = Exchange::prepare(
         rank,

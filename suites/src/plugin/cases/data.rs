@@ -123,7 +123,7 @@ fn data_calls_do_not_wait_for_the_peer(rank: &Rank) -> Step {
 }
 
 fn a_put_changes_exactly_its_range(rank: &Rank) -> Step {
-    without_loss(rank, every_size(rank, put))
+    rank.exchange(every_size(rank, put))
 }
 
 /// A get owes its bytes only after a flush.
@@ -132,7 +132,7 @@ fn a_get_changes_exactly_its_range(rank: &Rank) -> Step {
     let flushes = (0..rank.ranks)
         .filter(|_| can_flush)
         .map(|me| flush(me, true));
-    without_loss(rank, every_size(rank, get).with(flushes))
+    rank.exchange(every_size(rank, get).with(flushes))
 }
 
 /// The first range starts its window, and the last ends it.
@@ -143,13 +143,6 @@ fn every_size(rank: &Rank, op: fn(Pair, usize) -> Op) -> Plan {
         rank.ring()
             .flat_map(|pair| SIZES.map(|size| op(pair, size))),
     )
-}
-
-fn without_loss(rank: &Rank, plan: Plan) -> Step {
-    rank.exchange_with(plan, |exchange| {
-        exchange.loss = rank.rule.binding();
-        Ok(())
-    })
 }
 
 fn the_newest_request_finishes_with_no_test_of_the_older(rank: &Rank) -> Step {
@@ -163,6 +156,11 @@ fn the_newest_request_finishes_with_no_test_of_the_older(rank: &Rank) -> Step {
     });
     rank.exchange_with(plan, |exchange| {
         exchange.testing = Testing::Newest;
+        exchange.issue()?;
+        let warning = "the newest request was done only once older ones were tested";
+        let limit = rank.options.timeout / 2;
+        rank.await_unaided(exchange, limit, Exchange::unfinished, warning)?;
+        exchange.testing = Testing::All;
         Ok(())
     })
 }
@@ -184,6 +182,8 @@ fn inc_adds_one_and_add_adds_its_value(rank: &Rank) -> Step {
 }
 
 fn senders_to_one_signal_lose_no_update(rank: &Rank) -> Step {
+    // Rank 0 only receives, and it takes two senders to race.
+    rank.needs_ranks_to_pass(3);
     let senders = (rank.ranks > 1) as u32..rank.ranks;
     let adds = senders.flat_map(|from| {
         (0..200).map(move |nth| {
@@ -204,6 +204,7 @@ fn signal_ids_go_above_65535(rank: &Rank) -> Step {
 
 fn an_unknown_signal_op_is_refused(rank: &Rank) -> Step {
     rank.exchange_with(rank.around(|pair| [put(pair, 8).weak()]), |exchange| {
+        exchange.provokes_errors = true;
         let (link, place) = (exchange.link, exchange.signals.at(0));
         let (source, destination) = (exchange.source.at(0), exchange.destination.at(0));
         let transfer = Transfer::new(source, destination, 8);

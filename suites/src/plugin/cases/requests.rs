@@ -1,5 +1,7 @@
 //! Requests: how many there may be, what moves them, and how they fail.
 
+use std::cell::Cell;
+
 use ginproof_seams::rma::MAX_REQUESTS;
 
 use super::prelude::*;
@@ -25,12 +27,10 @@ fn full_depth(rank: &Rank) -> Step<usize> {
     Ok(DEEPEST.min(max_recvs * MAX_REQUESTS as usize))
 }
 
-/// Issues `depth` requests on each lane before any rank tests or progresses. To refuse one
-/// breaks an inferred rule, but to accept one and lose it is never allowed.
+/// Issues `depth` requests on each lane before any rank tests or progresses.
 fn all_at_once(rank: &Rank, mut plan: Plan, depth: usize) -> Step {
     plan.depth = depth;
     rank.exchange_with(plan, |exchange| {
-        exchange.loss = rank.rule.binding();
         exchange.issue()?;
         rank.worker.barrier();
         Ok(())
@@ -60,10 +60,7 @@ fn request_ids_go_above_65535(rank: &Rank) -> Step {
     );
     // Short of the limit, which has its own case.
     plan.depth = full_depth(rank)? / 2;
-    rank.exchange_with(plan, |exchange| {
-        exchange.loss = rank.rule.binding();
-        Ok(())
-    })
+    rank.exchange(plan)
 }
 
 fn a_full_pool_loses_no_put(rank: &Rank) -> Step {
@@ -113,48 +110,74 @@ fn a_flush_may_end_a_hinted_run(rank: &Rank) -> Step {
 
 fn hinted_work_is_released_by_test_and_progress(rank: &Rank) -> Step {
     rank.needs_version(15)?;
-    rank.exchange(
-        rank.around(|pair| {
-            [put(pair, KIB), get(pair, 8), put(pair, 8).weak()].map(|op| op.hinted())
-        }),
-    )
+    let link = rank.link(1)?;
+    let run = |pair| [put(pair, KIB), get(pair, 8), put(pair, 8).weak()].map(|op| op.hinted());
+    let mut hinted = Exchange::prepare(rank, link, rank.around(run))?;
+    let its_end = Exchange::prepare(rank, link, rank.around(|pair| [put(pair, 8)]))?;
+    hinted.issue()?;
+    rank.await_unaided(
+        &mut hinted,
+        rank.options.timeout / 2,
+        |it| {
+            it.unfinished()?
+                .map_or_else(|| it.missing(), |stop| Ok(Some(stop)))
+        },
+        "hinted work was held until an operation with no hint followed",
+    )?;
+    let mut both = vec![hinted, its_end];
+    rank.finish(&mut both)?;
+    both.iter().try_for_each(Exchange::deregister)?;
+    link.close()
 }
 
 /// A kernel that waits for a signal makes the proxy issue nothing more, so a plugin that
 /// merges increments must not hold the last back.
 fn a_burst_of_increments_arrives_by_progress_alone(rank: &Rank) -> Step {
+    // Without that slot, a plugin has only `test` to work in.
+    let can_progress = rank.plugin.optional_calls().progress;
+    rank.needs_to_pass(can_progress, "rmaProgress");
     let mut plan = rank.around(|pair| [bare_signal(pair).at_word(0); 32]);
     plan.depth = 32;
     rank.exchange_with(plan, |exchange| {
-        // Without that slot, a plugin has only `test` to work in.
-        if rank.plugin.optional_calls().progress {
+        if can_progress {
             exchange.testing = Testing::None;
-            rank.await_arrivals(exchange)?;
+            exchange.issue()?;
+            let warning = "increments arrived only once their requests were tested";
+            let limit = rank.options.timeout / 10;
+            rank.await_unaided(exchange, limit, Exchange::missing, warning)?;
             exchange.testing = Testing::All;
         }
         Ok(())
     })
 }
 
-/// Rank 1 ends a registration, and rank 0 then reads from it. Either of them may report
-/// that. A plugin that still reads the right bytes has not failed.
+/// Rank 1 ends a registration, and rank 0 then reads from it. While the get is pending,
+/// either of them may report that. Once it is done only rank 0 can, since it is rank 0
+/// that goes on to use the bytes.
 fn a_failure_is_reported(rank: &Rank) -> Step {
     rank.needs_a_peer()?;
     rank.skip_finalize();
     let link = rank.link(1)?;
     let mut exchange = Exchange::prepare(rank, link, rank.plan().with([get((0, 1), 4 * KIB)]))?;
+    exchange.provokes_errors = true;
     if rank.me == 1 {
         link.deregister(exchange.source.mr)?;
     }
     rank.worker.barrier();
 
     let timeout = rank.options.timeout;
-    let unless_failed =
-        |stop: Option<Stop>| Ok(stop.filter(|_| matches!(link.has_failed(), Ok(false))));
-    let outcome = rank.wait(&mut exchange, timeout / 2, |it| {
+    // A plugin may forget an error once it has reported it.
+    let has_reported = Cell::new(false);
+    let reports = || {
+        has_reported.set(has_reported.get() || !matches!(link.has_failed(), Ok(false)));
+        has_reported.get()
+    };
+    let unless_failed = |stop: Option<Stop>| Ok(stop.filter(|_| !reports()));
+    let requested = rank.wait(&mut exchange, timeout / 2, |it| {
         unless_failed(it.unfinished()?)
     });
-    let outcome = outcome.and_then(|()| {
+    let is_pending = requested.is_err();
+    let outcome = requested.and_then(|()| {
         rank.wait(&mut exchange, timeout / 10, |it| {
             unless_failed(it.missing()?)
         })
@@ -163,15 +186,20 @@ fn a_failure_is_reported(rank: &Rank) -> Step {
         link.progress();
         Ok(false)
     })?;
-    let reported = rank
-        .worker
-        .all_gather(&!matches!(link.has_failed(), Ok(false)))
-        .contains(&true);
+    let reported = rank.worker.all_gather(&reports());
+    let is_reported = reported[0] || is_pending && reported[1];
     match outcome {
-        Err(Stop::TimedOut(rule, what)) if !reported => Err(Stop::TimedOut(
-            rule,
+        _ if rank.me != 0 || is_reported => Ok(()),
+        Err(Stop::Refused(None, _)) => Ok(()),
+        Err(Stop::TimedOut(_, what) | Stop::Broken(_, what)) => Err(Stop::TimedOut(
+            rank.rule,
             format!("its peer had deregistered, no error was reported, and {what}"),
         )),
-        _ => Ok(()),
+        Err(other) => Err(other),
+        // The right bytes came, so there was no failure to report.
+        Ok(()) => {
+            rank.needs_to_pass(false, "a get from a deregistered window to fail");
+            Ok(())
+        }
     }
 }

@@ -70,6 +70,7 @@ fn a_connection_outlives_its_listener(rank: &Rank) -> Step {
 }
 
 fn each_handle_names_its_own_buffer_on_every_rank(rank: &Rank) -> Step {
+    rank.needs_ranks_to_pass(2);
     let link = rank.link(1)?;
     let plan = rank
         .plan()
@@ -162,6 +163,7 @@ fn a_dmabuf_stays_the_callers(rank: &Rank) -> Step {
     rank.rule.require(identity() == before, || {
         "regMrSymDmaBuf closed the descriptor".to_owned()
     })?;
+    rank.needs_to_pass(registered.is_ok(), "a DMA-BUF that the plugin takes");
     rank.worker.barrier();
     registered.map_or(Ok(()), |mr| link.deregister(mr))?;
     rank.rule.require(identity() == before, || {
@@ -171,19 +173,25 @@ fn a_dmabuf_stays_the_callers(rank: &Rank) -> Step {
 }
 
 fn a_stride_reaches_its_peers(rank: &Rank) -> Step {
-    let stride = (2..rank.ranks)
-        .find(|stride| rank.ranks.is_multiple_of(*stride))
-        .unwrap_or(rank.ranks);
-    // With no stride that leaves another peer, the contexts only have to be made.
-    let pairs = (0..rank.ranks).map(|from| (from, (from + stride) % rank.ranks));
-    let puts = pairs
-        .filter(|(from, to)| from != to)
-        .map(|pair| put(pair, 100).strong());
-    among(rank, Peers::Stride(stride as i32), rank.plan().with(puts))
+    // Version 13 has no stride, so its contexts reach every rank.
+    rank.needs_to_pass(rank.table.version() >= 14, "a table of version 14 or later");
+    let divisor = (2..rank.ranks).find(|stride| rank.ranks.is_multiple_of(*stride));
+    rank.needs_to_pass(divisor.is_some(), "4 or more ranks, and no prime number");
+    for stride in divisor.into_iter().chain([rank.ranks]) {
+        // The last stride leaves no other peer, so its contexts only have to be made.
+        let pairs = (0..rank.ranks).map(|from| (from, (from + stride) % rank.ranks));
+        let puts = pairs
+            .filter(|(from, to)| from != to)
+            .map(|pair| put(pair, 100).strong());
+        among(rank, Peers::Stride(stride as i32), rank.plan().with(puts))?;
+    }
+    Ok(())
 }
 
 fn a_list_reaches_its_peers(rank: &Rank) -> Step {
     rank.needs_version(17)?;
+    // With fewer, the list leaves nobody out.
+    rank.needs_ranks_to_pass(4);
     let mut peers = [rank.ranks - 1, 0, 1]
         .map(|ahead| ((rank.me + ahead) % rank.ranks) as i32)
         .to_vec();

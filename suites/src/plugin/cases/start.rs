@@ -69,6 +69,7 @@ fn names_outlive_the_call(rank: &Rank) -> Step {
 }
 
 fn ranks_connect_by_copies_of_their_handles(rank: &Rank) -> Step {
+    rank.needs_ranks_to_pass(2);
     let link = rank.link(1)?;
     link.plugin.coll_properties(link.coll)?;
     rank.worker.barrier();
@@ -76,5 +77,6 @@ fn ranks_connect_by_copies_of_their_handles(rank: &Rank) -> Step {
 }
 
 fn every_rank_registers(rank: &Rank) -> Step {
+    rank.needs_ranks_to_pass(2);
     rank.exchange(rank.plan())
 }

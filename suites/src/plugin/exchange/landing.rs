@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use ginproof_seams::rma::Rma;
+
 use super::Exchange;
 use crate::plugin::buffer::{BLANK, REUSED, difference, pattern};
 use crate::plugin::flaw::{Rule, Step, Stop};
-use crate::plugin::plan::{Plan, Verb};
+use crate::plugin::plan::{Op, Plan, Verb, flush};
 
 /// The lists hold indices into the plan, in its order.
 #[derive(Default)]
@@ -105,7 +107,11 @@ impl Exchange<'_> {
 
     /// Called as soon as the flush at `index` is done.
     pub(super) fn check_gets_before(&mut self, index: usize) -> Step {
-        let is_get = |other: &usize| *other < index && self.plan.ops[*other].verb == Verb::Get;
+        let context = self.plan.ops[index].context;
+        let is_get = |other: &usize| {
+            let op = &self.plan.ops[*other];
+            *other < index && op.verb == Verb::Get && op.context == context
+        };
         let gets: Vec<usize> = self.landing.bytes.iter().copied().filter(is_get).collect();
         let what = "a flush was done before a get showed";
         self.require_bytes(Rule::Documented(20), what, |other| gets.contains(&other))
@@ -131,7 +137,8 @@ impl Exchange<'_> {
     pub(super) fn first_missing(&mut self) -> Step<Option<Stop>> {
         while let Some(&index) = self.landing.bytes.last() {
             if let Some(fault) = self.fault_in(index)? {
-                return Ok(Some(Stop::TimedOut(self.loss, fault)));
+                self.flush_if_a_get(index);
+                return Ok(Some(Stop::TimedOut(self.rule, fault)));
             }
             self.landing.bytes.pop();
         }
@@ -139,10 +146,25 @@ impl Exchange<'_> {
             let found = self.signals.buffer.word(word)?;
             if found != total {
                 let fault = format!("signal {word} came to {found}, not {total}");
-                return Ok(Some(Stop::TimedOut(self.loss, fault)));
+                return Ok(Some(Stop::TimedOut(self.rule, fault)));
             }
         }
         Ok(None)
+    }
+
+    /// A get owes its bytes only after a flush (R20). One is added no sooner than it is
+    /// needed, since it might also release a put that the plugin wrongly holds back.
+    fn flush_if_a_get(&mut self, index: usize) {
+        let op = self.plan.ops[index];
+        let is_its_flush =
+            |later: &Op| matches!(later.verb, Verb::Flush { .. }) && later.context == op.context;
+        if op.verb == Verb::Get
+            && self.link.plugin.optional_calls().flush
+            && !self.plan.ops[index..].iter().any(is_its_flush)
+        {
+            self.plan.ops.push(flush(op.from, true).on(op.context));
+            self.flushes_late = true;
+        }
     }
 
     /// What is wrong with the bytes of one operation.

@@ -1,17 +1,22 @@
 //! A plan being carried out on one rank, with every byte checked.
 
+mod errors;
 mod landing;
 
 use std::collections::HashMap;
 
+use ginproof_seams::Status;
 use ginproof_seams::rma::{self, Lane, Mr, MrFlags, Place, Request, Rma, Transfer};
 
+use self::errors::Refusals;
 use self::landing::Landing;
 use super::buffer::{BLANK, Buffer, REUSED, difference, pattern};
 use super::flaw::{Rule, Step, Stop};
 use super::plan::{Op, Plan, Verb};
 use super::rank::{Link, Rank};
+use super::remarks::Remarks;
 use super::traffic::Traffic;
+use crate::worker::Worker;
 
 /// How many idle steps a rank spins for while it expects a signal. On a real network,
 /// a signal is ahead of its data for only microseconds.
@@ -44,9 +49,14 @@ pub struct Exchange<'a> {
     pub destination: Window,
     pub signals: Window,
     pub testing: Testing,
-    /// What is broken if an operation is done, and its bytes or signal never show.
-    pub loss: Rule,
+    /// Whether the case has given the plugin a reason to fail. An error then ends the
+    /// exchange, and is no loss.
+    pub provokes_errors: bool,
     rule: Rule,
+    remarks: Remarks,
+    refusals: Refusals,
+    /// Whether a flush was added to the plan, for a get that had not shown.
+    flushes_late: bool,
     plan: Plan,
     /// Tells this exchange's bytes from any other's.
     seed: u32,
@@ -69,8 +79,11 @@ impl<'a> Exchange<'a> {
             destination: rank.window(link, extent.destination, MrFlags::default())?,
             signals: rank.window(link, 8 * extent.words, plan.signal_flags)?,
             testing: Testing::All,
-            loss: rank.rule,
+            provokes_errors: false,
             rule: rank.rule,
+            remarks: rank.remarks.clone(),
+            refusals: Refusals::default(),
+            flushes_late: false,
             plan,
             seed: 0,
             next: 0,
@@ -111,16 +124,17 @@ impl<'a> Exchange<'a> {
     pub fn issue(&mut self) -> Step<bool> {
         let mut issued = false;
         while let Some(&op) = self.plan.ops.get(self.next) {
-            if op.from == self.plan.me {
+            if op.from == self.plan.me && !self.refusals.rule_out(&op) {
                 if !self.is_ready_for(&op) {
                     break;
                 }
-                match self.call(&op)? {
-                    Some(request) => {
+                match self.call(&op) {
+                    Ok(Some(request)) => {
                         self.in_flight.push((self.next, request));
                         *self.depths.entry((op.context, op.to)).or_default() += 1;
                     }
-                    None => self.on_done(self.next)?,
+                    Ok(None) => self.on_done(self.next)?,
+                    Err(status) => self.on_refusal(self.next, status)?,
                 }
                 issued = true;
             }
@@ -136,7 +150,7 @@ impl<'a> Exchange<'a> {
         !awaits_gets && self.depths.get(&(op.context, op.to)) != Some(&self.plan.depth)
     }
 
-    fn call(&self, op: &Op) -> Step<Option<Request>> {
+    fn call(&self, op: &Op) -> Result<Option<Request>, Status> {
         let (plugin, lane) = (
             self.link.plugin,
             Lane {
@@ -176,7 +190,8 @@ impl<'a> Exchange<'a> {
         };
         let before = self.in_flight.len();
         for (index, request) in self.in_flight.split_off(first) {
-            if self.link.plugin.test(self.link.coll, request)? {
+            let tested = self.link.plugin.test(self.link.coll, request);
+            if tested.map_err(|status| self.failed_test(status))? {
                 let op = &self.plan.ops[index];
                 self.depths
                     .entry((op.context, op.to))
@@ -216,21 +231,20 @@ impl<'a> Exchange<'a> {
         for (word, total) in self.landing.totals() {
             signals[8 * word..][..8].copy_from_slice(&total.to_ne_bytes());
         }
+        for op in &self.refusals.inbound {
+            let found = self.destination.buffer.read(op.destination, op.size)?;
+            destination[op.destination..][..op.size].copy_from_slice(&found);
+        }
         let windows = [
-            ("source", &self.source, source, Rule::Inferred(11)),
-            (
-                "destination",
-                &self.destination,
-                destination,
-                Rule::Inferred(11),
-            ),
-            ("signal", &self.signals, signals, Rule::Inferred(16)),
+            ("source", &self.source, source, 11),
+            ("destination", &self.destination, destination, 11),
+            ("signal", &self.signals, signals, 16),
         ];
         for (name, window, expected, rule) in windows {
             let found = window.buffer.read(0, expected.len())?;
             if let Some(at) = difference(&found, &expected) {
                 let (found, expected) = (found[at], expected[at]);
-                return Err(rule.broken(format!(
+                return Err(Rule::Inferred(rule).binding().broken(format!(
                     "a stray write changed byte {at} of the {name} window from {expected:#04x} to {found:#04x}"
                 )));
             }
@@ -261,13 +275,25 @@ impl Traffic for Exchange<'_> {
     }
 
     fn missing(&mut self) -> Step<Option<Stop>> {
-        self.first_missing()
+        match self.first_missing()? {
+            None if self.flushes_late => self.unfinished(),
+            missing => Ok(missing),
+        }
+    }
+
+    fn agree(&mut self, worker: &Worker) {
+        self.forget_the_refused(worker);
     }
 
     fn conclude(&mut self) -> Step {
         self.check_the_rest()?;
-        Rule::Inferred(28).require(!self.link.has_failed()?, || {
-            "queryLastError reports an error, though all went well".to_owned()
-        })
+        match self.link.has_failed() {
+            Ok(false) => {}
+            Ok(true) => self.remarks.warn(
+                Rule::Inferred(28).broken("queryLastError reports an error, though all went well"),
+            ),
+            Err(refused) => self.remarks.warn(refused),
+        }
+        Ok(())
     }
 }
