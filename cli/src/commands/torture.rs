@@ -32,8 +32,8 @@ pub struct Args {
     #[arg(long, value_name = "SETTINGS", value_parser = settings)]
     hip: Option<String>,
 
-    /// Print findings with these ids, but pass
-    #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = PossibleValuesParser::new(Problem::IDS))]
+    /// Print findings with these ids but pass, if they need a failed call
+    #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = PossibleValuesParser::new(Problem::ALLOWABLE))]
     allow: Vec<String>,
 
     /// Fail only the first N calls from each call site, to shorten loops
@@ -146,12 +146,17 @@ fn finding(problem: &Problem, args: &Args) -> Finding {
             .iter()
             .map(|word| word.to_string_lossy().into()),
     );
+    let is_named = args.allow.contains(&problem.id);
+    let mut evidence = problem.evidence.clone();
+    if is_named && !problem.is_allowable {
+        evidence.push("--allow does not cover a run in which no call was failed".to_owned());
+    }
     Finding {
         id: problem.id.clone(),
         message: problem.circumstance.clone(),
         location: problem.place.clone(),
-        detail: Some(problem.evidence.join("\n")),
-        excused: args.allow.contains(&problem.id),
+        detail: Some(evidence.join("\n")),
+        excused: is_named && problem.is_allowable,
         replay: shell_line(replay),
         ..Finding::default()
     }

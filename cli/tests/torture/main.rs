@@ -1,5 +1,7 @@
 //! `ginproof torture`, on small C programs that each go wrong in one way.
 
+mod allow;
+
 use std::path::Path;
 use std::process::Command;
 
@@ -179,10 +181,10 @@ fn calls_out_of_reach_are_named_and_those_of_a_fork_are_no_pass(folder: Folder) 
         status == 1 && text.contains("a fork of a process"),
         "{text}"
     );
-    let report = folder.json("--allow unchecked -- ./subject out_of_reach");
+    let report = folder.json("-- ./subject out_of_reach");
     assert_eq!(
         (&report["calls"], &report["status"]),
-        (&2.into(), &"passed".into())
+        (&2.into(), &"findings".into())
     );
     assert_eq!(report["not_run"].as_array().unwrap().len(), 1, "{report}");
 }
@@ -214,6 +216,7 @@ fn what_cannot_be_swept_is_no_pass(folder: Folder) {
         ("--fault twice:1 -- true", 2, "is not a fault"),
         ("--hip devices=lots -- true", 2, "devices=N"),
         ("--allow leaks -- true", 2, "possible values"),
+        ("--allow sanitizer -- true", 2, "possible values"),
         ("", 2, "COMMAND"),
     ] {
         let (actual, text) = folder.torture(arguments);

@@ -1,4 +1,8 @@
 /* Programs for `ginproof torture`, each with one way to go wrong. argv[1] chooses. */
+#include <assert.h>
+#include <limits.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -99,11 +103,82 @@ static int out_of_reach(void) {
     return hipFree(block) != 0;
 }
 
+static int forks_on_error(void) {
+    if (!hipSetDevice(0)) return 0;
+    if (fork() == 0) exit(hipDeviceSynchronize());
+    wait(NULL);
+    return 1;
+}
+
+static int leak_when_unsteady(void) {
+    void* block;
+    if (access("ran", F_OK) == 0) return hipMalloc(&block, 64) != 0;
+    fclose(fopen("ran", "w"));
+    return hipSetDevice(0) || hipSetDevice(0);
+}
+
+static int asserts(void) {
+    assert(hipSetDevice(0) == 0);
+    return 0;
+}
+
+static int segfault(void) {
+    if (hipSetDevice(0)) *(volatile char*)8 = 0;
+    return 0;
+}
+
+static void leave(int signal) { _exit(1); }
+static void panic(int signal) { abort(); }
+static int handler_leaves(void) { return signal(SIGSEGV, leave), segfault(); }
+static int handler_aborts(void) { return signal(SIGSEGV, panic), segfault(); }
+
+static int descend(volatile int depth) { return depth < 0 ? 0 : descend(depth + 1) + 1; }
+static int stack_overflow(void) { return hipSetDevice(0) ? descend(0) : 0; }
+
+static int death_test(void) {
+    int error = hipSetDevice(0);
+    if (fork() == 0) abort();
+    wait(NULL);
+    return error != 0;
+}
+
+static int host_double_free(void) {
+    void* volatile block = malloc(8);
+    if (hipSetDevice(0)) free(block);
+    free(block);
+    return 0;
+}
+
+static int host_leak(void) {
+    if (!hipSetDevice(0)) return 0;
+    for (int i = 0; i < 8; i++) *(volatile char*)malloc(100) = 0;
+    return 1;
+}
+
+static volatile int counter = INT_MAX;
+static int overflow(void) { return hipSetDevice(0) ? ++counter != 0 : 0; }
+static int always_overflow(void) { return counter++, hipSetDevice(0) != 0; }
+
+static void* count_down(void* nothing) { return counter--, nothing; }
+
+static int race(void) {
+    pthread_t thread;
+    if (!hipSetDevice(0)) return 0;
+    pthread_create(&thread, NULL, count_down, NULL);
+    /* A relaxed load orders nothing, so the race is always there to be seen. */
+    while (__atomic_load_n(&counter, __ATOMIC_RELAXED) == INT_MAX) {}
+    count_down(NULL);
+    return pthread_join(thread, NULL) + 1;
+}
+
 int main(int count, char** words) {
 #define RUN(name) \
     if (count > 1 && !strcmp(words[1], #name)) return name();
     RUN(clean) RUN(leak) RUN(double_free_then_crash) RUN(leak_on_a_failed_retry)
     RUN(leak_on_a_failed_clean_up) RUN(always_leak) RUN(hang) RUN(give_up) RUN(vanish) RUN(loop)
     RUN(unsteady) RUN(event) RUN(second_device) RUN(own_rig) RUN(out_of_reach)
+    RUN(forks_on_error) RUN(leak_when_unsteady) RUN(asserts) RUN(segfault) RUN(handler_leaves)
+    RUN(handler_aborts) RUN(stack_overflow) RUN(death_test) RUN(host_double_free) RUN(host_leak)
+    RUN(overflow) RUN(always_overflow) RUN(race)
     return 99;
 }

@@ -17,6 +17,7 @@ mod log;
 mod process;
 mod session;
 mod settings;
+mod signals;
 mod stack;
 
 #[doc(hidden)]

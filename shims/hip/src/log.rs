@@ -51,6 +51,21 @@ pub enum Record {
     Forked,
     /// The process exited, and its leaks have been listed.
     Judged,
+    /// The process got a fatal signal, with the C library's last message if there was one.
+    Signal(i32, String),
+}
+
+/// The line of a [`Record::Signal`], cut to fit in `room`. A signal handler may call this.
+pub fn signal_line<'a>(room: &'a mut [u8], signal: i32, message: &[u8]) -> &'a [u8] {
+    let last = room.len() - 1;
+    let mut rest = &mut room[..last];
+    let _ = write!(rest, "signal\t{signal}\t");
+    for byte in message.trim_ascii_end() {
+        let _ = rest.write(&[if byte.is_ascii_control() { b' ' } else { *byte }]);
+    }
+    let end = last - rest.len();
+    room[end] = b'\n';
+    &room[..=end]
 }
 
 impl Record {
@@ -90,6 +105,7 @@ impl Record {
                 struck: word == "struck",
                 stack: stack.iter().map(frame).collect::<Option<_>>()?,
             })),
+            ["signal", number, message] => Some(Self::Signal(number.parse().ok()?, message.into())),
             [kind, subject, detail] => {
                 let kind = KINDS.into_iter().find(|it| it.to_string() == kind)?;
                 Some(Self::Finding(Finding::new(kind, subject).detail(detail)))
@@ -128,6 +144,10 @@ impl Writer {
                 }
             }
         }
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
     }
 
     pub fn write(&mut self, record: &Record) {
@@ -233,6 +253,14 @@ mod tests {
         std::fs::rename(&aside, &path).unwrap();
         log.write(&Record::Judged);
         assert_eq!(read(folder.path()).unwrap(), [[]]);
+    }
+
+    #[test]
+    fn a_signals_message_is_cut_to_one_line_that_fits() {
+        let mut room = [0; 16];
+        let line = str::from_utf8(signal_line(&mut room, 6, b"a\tb\ncdefgh\n")).unwrap();
+        let expected = Record::Signal(6, "a b cd".into());
+        assert_eq!(parse(&format!("{HEADER}{line}")), Some(vec![expected]));
     }
 
     #[test]

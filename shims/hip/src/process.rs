@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use crate::log::{self, Call, Record};
 use crate::session::Session;
 use crate::torture::Aim;
-use crate::{Settings, hooks, stack};
+use crate::{Settings, hooks, signals, stack};
 
 /// The exit status of a program that would have succeeded but for findings.
 const STATUS_VARIABLE: &str = "GINPROOF_HIP_STATUS";
@@ -43,6 +43,9 @@ impl Process {
             log::Writer::create(Path::new(&folder))
                 .unwrap_or_else(|error| refuse(log::VARIABLE, error))
         });
+        if let Some(path) = log.as_ref().and_then(log::Writer::path) {
+            signals::watch(path);
+        }
         let rig = Rig::new();
         let session = Session::of(&rig);
         settings.apply(&session.hip);

@@ -9,7 +9,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 use super::trial::Trial;
-use super::{Aim, Error, Runner, Torture};
+use super::{Aim, Error, Runner, Torture, sanitizers};
 use crate::{Settings, export, log};
 
 pub struct Launcher<'a> {
@@ -36,6 +36,7 @@ impl<'a> Launcher<'a> {
 
     pub fn run(&self, aim: Option<Aim>, limit: Duration) -> Result<Trial, Error> {
         let logs = TempDir::new_in(&self.folder)?;
+        let reports = TempDir::new_in(&self.folder)?;
         let mut command = Command::new(&self.torture.program);
         command
             .args(&self.torture.arguments)
@@ -55,18 +56,41 @@ impl<'a> Launcher<'a> {
             self.folder.path().join("lib"),
         );
         put_first(&mut command, "LD_PRELOAD", &self.library);
+        // Of two values for one option, a sanitizer takes the last.
+        for variable in sanitizers::VARIABLES {
+            put_last(&mut command, variable, sanitizers::options(reports.path()));
+        }
         put_first(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0");
         let ended = (self.runner)(&mut command, limit).map_err(|cause| Error::Start {
             program: self.torture.program.clone(),
             cause,
         })?;
-        let logs = log::read(logs.path())?;
-        Ok(Trial { ended, logs })
+        Ok(Trial {
+            ended,
+            logs: log::read(logs.path())?,
+            sanitizer_log: sanitizers::read(reports.path())?,
+        })
     }
 }
 
 fn put_first(command: &mut Command, variable: &str, item: impl AsRef<OsStr>) {
-    let old = std::env::var_os(variable).filter(|old| !old.is_empty());
-    let items: Vec<OsString> = [item.as_ref().to_owned()].into_iter().chain(old).collect();
-    command.env(variable, items.join(OsStr::new(":")));
+    let items = [Some(item.as_ref().to_owned()), value(command, variable)];
+    command.env(variable, joined(items));
+}
+
+fn put_last(command: &mut Command, variable: &str, item: impl AsRef<OsStr>) {
+    let items = [value(command, variable), Some(item.as_ref().to_owned())];
+    command.env(variable, joined(items));
+}
+
+/// What the command would get.
+fn value(command: &Command, variable: &str) -> Option<OsString> {
+    let own = command.get_envs().find(|(name, _)| *name == variable);
+    let own = own.and_then(|(_, value)| Some(value?.to_owned()));
+    own.or_else(|| std::env::var_os(variable))
+}
+
+fn joined(items: [Option<OsString>; 2]) -> OsString {
+    let items = items.into_iter().flatten().filter(|item| !item.is_empty());
+    items.collect::<Vec<_>>().join(OsStr::new(":"))
 }

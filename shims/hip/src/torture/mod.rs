@@ -1,9 +1,11 @@
 //! Fails each HIP call of an unmodified program in turn, as `ginproof torture` does.
 
 mod aim;
+mod death;
 mod launch;
 mod places;
 mod report;
+mod sanitizers;
 mod trial;
 
 use std::collections::HashMap;
@@ -163,12 +165,14 @@ fn require_sweepable(baseline: &Trial) -> Result<(), Error> {
         _ => "the command makes no HIP call that can fail".to_owned(),
     };
     let symptoms = baseline.symptoms().into_iter();
+    let sanitizers = symptoms.clone().filter(|it| it.id == "sanitizer").take(1);
     let likely_causes = symptoms
         .filter(|it| it.id == "not-faked")
         .map(|it| format!("not faked: {}", it.text));
     let lines: Vec<_> = [cause]
         .into_iter()
         .chain(likely_causes.take(10))
+        .chain(sanitizers.flat_map(|it| it.quoted))
         .chain(baseline.last_words())
         .collect();
     Err(Error::Baseline(lines.join("\n  ")))
@@ -211,7 +215,10 @@ impl Sweep<'_> {
             self.reporter.absorbed(call);
         }
         // Each old symptom accounts for one new one: a second leak from one place is news.
+        // So is what was seen after a fault, if it now comes with none and can't be excused.
         let (mut symptoms, mut old) = (trial.symptoms(), reported.clone());
+        let has_a_failed_call = trial.has_a_failed_call();
+        old.retain(|old| has_a_failed_call || !old.follows_a_fault);
         symptoms.extend(missed);
         symptoms.retain(|symptom| {
             let same = old.iter().position(|old| old.is_same_as(symptom));

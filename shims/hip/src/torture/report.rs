@@ -11,7 +11,7 @@ use crate::log::Call;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Problem {
-    /// One of [`Problem::IDS`].
+    /// One of [`Problem::ALLOWABLE`], or `sanitizer`.
     pub id: String,
     /// When it happened, such as `when call 5, hipMemcpy, fails`.
     pub circumstance: String,
@@ -21,11 +21,14 @@ pub struct Problem {
     pub place: Option<String>,
     /// What happened, and the command's last output if it died.
     pub evidence: Vec<String>,
+    /// Whether a user may allow it. What goes wrong with no call failed is no way of
+    /// handling an error, and neither is a sanitizer's report.
+    pub is_allowable: bool,
 }
 
 impl Problem {
-    /// Every id that a problem can have.
-    pub const IDS: &[&str] = &[
+    /// The ids that a user may allow.
+    pub const ALLOWABLE: &[&str] = &[
         "leak",
         "double-free",
         "wrong-free",
@@ -74,6 +77,7 @@ impl Reporter {
             let mut evidence = vec![symptom.text.clone()];
             let place = self.places.of(&symptom.stack);
             evidence.extend(place.map(|place| format!("  that call is at {place}")));
+            evidence.extend(symptom.quoted.iter().cloned());
             if matches!(&*symptom.id, "crash" | "abort" | "hang" | "unchecked") {
                 evidence.extend(trial.last_words());
             }
@@ -86,6 +90,9 @@ impl Reporter {
                     aim: fault.map(|(aim, _)| aim),
                     place: fault.and_then(|(_, call)| self.places.of(&call.stack)),
                     evidence,
+                    // To be unsteady is to miss the call.
+                    is_allowable: Problem::ALLOWABLE.contains(&&*symptom.id)
+                        && (symptom.follows_a_fault || symptom.id == "unsteady"),
                 }),
             }
         }

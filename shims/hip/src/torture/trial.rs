@@ -2,26 +2,16 @@
 
 use ginproof_fakes::{FaultMode, Finding};
 
-use super::{Aim, Ended};
+use super::{Aim, Ended, sanitizers};
 use crate::log::{Call, Record};
 use crate::stack::Frame;
-
-/// The signals that a program gets for its own mistakes.
-const FATAL: [(i32, &str); 8] = [
-    (libc::SIGABRT, "SIGABRT"),
-    (libc::SIGBUS, "SIGBUS"),
-    (libc::SIGFPE, "SIGFPE"),
-    (libc::SIGILL, "SIGILL"),
-    (libc::SIGKILL, "SIGKILL"),
-    (libc::SIGSEGV, "SIGSEGV"),
-    (libc::SIGSYS, "SIGSYS"),
-    (libc::SIGTRAP, "SIGTRAP"),
-];
 
 pub struct Trial {
     pub ended: Ended,
     /// The records of each process.
     pub logs: Vec<Vec<Record>>,
+    /// What sanitizers wrote to the files that they were given.
+    pub sanitizer_log: String,
 }
 
 /// One thing that went wrong.
@@ -31,14 +21,20 @@ pub struct Symptom {
     pub text: String,
     /// The call that the text names, such as the one that made what leaked.
     pub stack: Vec<Frame>,
+    /// Lines of a sanitizer's report.
+    pub quoted: Vec<String>,
+    /// Whether a call had been failed in its run.
+    pub follows_a_fault: bool,
 }
 
 impl Symptom {
-    fn plain(id: &str, text: impl Into<String>) -> Self {
+    pub fn plain(id: &str, text: impl Into<String>) -> Self {
         Self {
             id: id.to_owned(),
             text: text.into(),
             stack: Vec::new(),
+            quoted: Vec::new(),
+            follows_a_fault: false,
         }
     }
 
@@ -79,19 +75,8 @@ impl Trial {
         (!hit).then(|| Symptom::plain("unsteady", text))
     }
 
-    /// The crash or the hang, if the command ended in one.
-    pub fn death(&self) -> Option<Symptom> {
-        let Some(status) = self.ended.status else {
-            return Some(Symptom::plain("hang", "the command did not end in time"));
-        };
-        let (signal, name) = FATAL.into_iter().find(|it| status == 128 + it.0)?;
-        // An abort is often a program's own way to handle an error, so it can be allowed alone.
-        let id = if signal == libc::SIGABRT {
-            "abort"
-        } else {
-            "crash"
-        };
-        Some(Symptom::plain(id, format!("the command died of {name}")))
+    pub fn has_a_failed_call(&self) -> bool {
+        (1..=self.logs.len()).any(|process| self.calls(process).any(|call| call.struck))
     }
 
     pub fn symptoms(&self) -> Vec<Symptom> {
@@ -102,28 +87,41 @@ impl Trial {
                 _ => None,
             }));
         }
-        let unjudged = (self.count(&Record::Judged) < self.logs.len()).then(|| {
-            let text = "a process ended with no exit handlers, so its leaks are unknown";
-            Symptom::plain("unchecked", text)
-        });
-        symptoms.extend(self.death().or(unjudged));
+        let reports = self.sanitizer_reports();
+        // These two are how a sanitizer ends a process.
+        let is_explained = |it: &Symptom| matches!(&*it.id, "abort" | "unchecked");
+        let endings = self.endings().into_iter();
+        symptoms.extend(endings.filter(|it| reports.is_empty() || !is_explained(it)));
+        symptoms.extend(reports);
         symptoms.extend((self.count(&Record::Forked) > 0).then(|| {
             let text = "a fork of a process that had used HIP made calls, which are not judged";
             Symptom::plain("unchecked", text)
         }));
+        let follows_a_fault = self.has_a_failed_call();
+        for symptom in &mut symptoms {
+            symptom.follows_a_fault = follows_a_fault;
+        }
         symptoms
+    }
+
+    fn sanitizer_reports(&self) -> Vec<Symptom> {
+        let symptom = |report: Vec<&str>| Symptom {
+            quoted: report.iter().map(|line| format!("| {line}")).collect(),
+            ..Symptom::plain("sanitizer", sanitizers::gist(report[0]))
+        };
+        let reports = sanitizers::reports(&self.sanitizer_log, &self.ended.output);
+        reports.into_iter().map(symptom).collect()
     }
 
     fn symptom(&self, process: usize, finding: &Finding) -> Symptom {
         let named = finding.detail.rsplit_once("call ");
         let number = named.and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
         let call = self.calls(process).find(|call| Some(call.number) == number);
+        let id = finding.kind.to_string().replace(' ', "-");
+        let text = format!("{} {}", finding.subject, finding.detail);
         Symptom {
-            id: finding.kind.to_string().replace(' ', "-"),
-            text: format!("{} {}", finding.subject, finding.detail)
-                .trim_end()
-                .to_owned(),
             stack: call.map(|call| call.stack.clone()).unwrap_or_default(),
+            ..Symptom::plain(&id, text.trim_end())
         }
     }
 
