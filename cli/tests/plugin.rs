@@ -100,7 +100,7 @@ PASS: 0 passed, 1 warned, 0 failed, 0 not run
     "  struct peer *p = &c->peers[rank];",
     "  struct peer *p = &c->peers[rank & 1];",
     "R9",
-    "R9: rank "
+    "(100 B, rank "
 )]
 fn a_wrong_result_fails_under_an_inferred_rule_too(
     #[case] from: &str,
