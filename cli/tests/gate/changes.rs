@@ -15,14 +15,8 @@ const OF_ADDED: [&str; 2] = ["floor-missed", "mutant-survived"];
 fn repository() -> Tree {
     let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
     tree.configure("floors.src = 100");
-    commit_as_old(&tree);
+    tree.commit_as_old();
     tree
-}
-
-fn commit_as_old(tree: &Tree) {
-    for step in ["init -q -b new", "add .", "commit -qm old", "branch old"] {
-        tree.git(step);
-    }
 }
 
 #[test]
@@ -91,8 +85,9 @@ fn a_diff_beside_the_reports_is_left_as_it_is() {
 }
 
 #[test]
-fn a_file_that_git_does_not_track_yet_is_all_new() {
+fn a_file_that_git_does_not_track_yet_is_all_new_even_beside_a_stale_lock() {
     let tree = repository();
+    tree.write("src/.ginproof.lock", "");
     tree.write(
         "src/lib.rs",
         [DOUBLE, UNTESTED, TEST, "pub mod fresh;"].concat(),
@@ -119,7 +114,7 @@ fn a_deletion_selects_the_mutants_around_it() {
         TEST,
         "pub fn yes() -> bool {\n    double(1);\n    true\n}\n",
     ]);
-    commit_as_old(&tree);
+    tree.commit_as_old();
     tree.write(
         "src/lib.rs",
         tree.read("src/lib.rs").replace("    double(1);\n", ""),
@@ -144,7 +139,7 @@ fn a_workspace_below_the_top_of_its_repository_has_odd_names_and_windows_files()
         saved(&format!("// größe\n{UNTESTED}")),
     )
     .write("tool.rs", "");
-    commit_as_old(&tree);
+    tree.commit_as_old();
     tree.write(
         "rust/src/my café.rs",
         saved(&format!("// größe\n{ADDED}{UNTESTED}")),

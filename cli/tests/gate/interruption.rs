@@ -4,7 +4,7 @@ use std::fs::{self, File, Permissions};
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
 
 use rstest::rstest;
@@ -103,20 +103,11 @@ fn an_output_directory_that_cannot_be_made_is_named() {
 
 #[rstest]
 fn a_read_only_output_directory_is_named(#[values("gate", "merge s0")] command: &str) {
-    const CAP_DAC_OVERRIDE: libc::c_ulong = 1;
     let tree = Tree::package(&[DOUBLE, TEST]);
     fs::create_dir(tree.root.join("locked")).unwrap();
     fs::set_permissions(tree.root.join("locked"), Permissions::from_mode(0o555)).unwrap();
     let mut gate = tree.command(&format!("{command} --out locked"));
-    // Root would write there all the same. For any other user the call fails, and isn't needed.
-    // SAFETY: it makes one plain system call.
-    unsafe {
-        gate.pre_exec(|| {
-            libc::prctl(libc::PR_CAPBSET_DROP, CAP_DAC_OVERRIDE);
-            Ok(())
-        })
-    };
-    Run::of(&mut gate).refuses(3, "locked: Permission denied");
+    Run::of(Tree::without_roots_rights(&mut gate)).refuses(3, "locked: Permission denied");
 }
 
 #[test]

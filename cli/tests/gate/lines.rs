@@ -238,3 +238,33 @@ fn file_filters_narrow_the_lines() {
     tree.text("coverage -f nowhere.rs")
         .refuses(3, "no line of code to measure");
 }
+
+#[test]
+fn what_a_procedural_macro_runs_is_measured_in_every_run() {
+    let source = "use proc_macro::TokenStream;
+        #[proc_macro]
+        pub fn same(input: TokenStream) -> TokenStream {
+            input
+        }
+        #[proc_macro]
+        pub fn unused(input: TokenStream) -> TokenStream { input }";
+    let tree = Tree::package(&[source]);
+    tree.configure("[lib]\nproc-macro = true").write(
+        "tests/uses.rs",
+        "#[test] fn t() { assert!(tiny::same!(true)) }",
+    );
+    for _ in 0..2 {
+        assert_eq!(
+            tree.json("coverage").passes()["uncovered"],
+            json!({"src/lib.rs": [7]})
+        );
+    }
+    tree.write(
+        "tests/uses.rs",
+        "#[test] fn t() { assert!(tiny::unused!(true)) }",
+    );
+    assert_eq!(
+        tree.json("coverage").passes()["uncovered"],
+        json!({"src/lib.rs": [3, 4, 5]})
+    );
+}

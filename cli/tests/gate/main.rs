@@ -3,6 +3,8 @@
 
 mod bad_input;
 mod changes;
+mod copy;
+mod doctests;
 mod doctor;
 mod features;
 mod help;
@@ -10,8 +12,11 @@ mod interruption;
 mod lines;
 mod llvm_cov;
 mod mutants;
+mod programs;
 mod reports;
+mod settings;
 mod shards;
 mod terminal;
 mod tree;
 mod verdicts;
+mod weakening;

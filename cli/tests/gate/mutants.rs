@@ -8,15 +8,13 @@ use std::time::Duration;
 
 use rstest::rstest;
 
-use crate::tree::Tree;
-
-const YES: &str = "pub fn yes() -> bool { true }\n";
+use crate::tree::{Tree, YES};
 
 #[rstest]
 // The woven engine takes a short look at a test before it waits for it.
 #[case::ctrl_c("woven", libc::SIGINT, 2)]
 #[case::killed("woven", libc::SIGKILL, 2)]
-#[case::killed_in_cargo_mutants("stock", libc::SIGKILL, 1)]
+#[case::killed_in_a_rebuild("stock", libc::SIGKILL, 1)]
 fn a_signal_leaves_no_mutant_and_no_child_and_the_next_run_works(
     #[case] engine: &str,
     #[case] signal: i32,
@@ -84,4 +82,70 @@ fn the_flags_set_the_limits_on_memory_and_processes() {
         .passes();
     let results = tree.read("target/ginproof/results.json");
     assert!(results.contains("MiB of memory") && results.contains(" processes"));
+}
+
+#[test]
+fn two_tests_that_share_a_port_do_not_kill_each_others_survivors() {
+    // The first and the last test never meet in a plain run. Nothing checks `checksum`.
+    let tree = Tree::empty();
+    let source = r#"pub fn serve(x: u32) -> u32 { x * 2 }
+        pub fn one() -> bool { true }
+        pub fn checksum(a: u32) -> u32 { a.rotate_left(3) }
+        pub fn two() -> bool { true }
+        pub fn three() -> bool { true }
+        pub fn four() -> bool { true }
+        #[cfg(test)]
+        mod tests {
+            use super::*;
+            fn work(ms: u64) { std::thread::sleep(std::time::Duration::from_millis(ms)) }
+            fn bind() -> std::fs::File {
+                let port = std::fs::File::create(PORT).unwrap();
+                port.try_lock().expect("address in use");
+                port
+            }
+            #[test] fn a_server() { let _port = bind(); work(200); assert_eq!(serve(3), 6) }
+            #[test] fn m() { work(200); assert!(one() && two() && three() && four()) }
+            #[test] fn z_client() { work(30); let _port = bind(); checksum(1); }
+        }"#;
+    let port = format!("{:?}", tree.root.with_file_name("port"));
+    tree.configure("")
+        .write("src/lib.rs", source.replace("PORT", &port));
+    tree.json("mutants --jobs 2").finds(&["mutant-survived"; 2]);
+    let survivors = ["0", "1"].map(|it| format!("replace checksum -> u32 with {it}"));
+    assert_eq!(tree.survivors(), survivors);
+}
+
+#[test]
+fn a_verdict_that_changes_from_run_to_run_says_so() {
+    let tree = Tree::empty();
+    let mark = tree.root.with_file_name("mark");
+    let racy =
+        format!("#[test] fn racy() {{ assert!(yes() || std::fs::create_dir({mark:?}).is_err()) }}");
+    tree.configure("")
+        .write("src/lib.rs", [YES, &racy].concat());
+    let report = tree.json("mutants").finds(&["mutant-survived"]);
+    let detail = report["findings"][0]["detail"].as_str().unwrap();
+    assert!(
+        detail.contains("changes from run to run: tiny racy"),
+        "{detail}"
+    );
+}
+
+#[test]
+fn the_example_in_the_help_selects_all_mutants_of_its_function_and_no_other() {
+    let tree = Tree::package(&["pub struct Ring;
+        impl Ring {
+            pub fn poll(a: bool) -> bool { !a }
+            pub fn poll_all() -> bool { true }
+        }"]);
+    let help = tree.text("mutants --help").exits(0).stdout;
+    let example = help
+        .lines()
+        .find(|line| line.contains("Ring::poll"))
+        .unwrap();
+    let report = tree
+        .json(example.trim().strip_prefix("ginproof ").unwrap())
+        .exits(1)
+        .object();
+    assert_eq!(report["summary"], "0 of 3 mutants caught");
 }

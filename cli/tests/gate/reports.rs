@@ -1,5 +1,6 @@
 //! What each report says, and that the user's text stays text in it.
 
+use rstest::rstest;
 use serde_json::{Value, json};
 
 use crate::tree::{DOUBLE, Run, TEST, Tree};
@@ -122,4 +123,49 @@ fn a_tests_name_and_output_stay_text() {
         tree.read("out/summary.md")
             .contains(r#"&lt;img&gt;&amp;"\*x\* fails"#)
     );
+}
+
+#[test]
+fn no_source_or_output_reaches_the_runner_as_a_command() {
+    let source = "pub fn text() -> usize {\n\"\n::warning::a ##[error]b\n\".len()\n}
+        #[test] fn t() { text(); assert!(std::env::var(\"LOUD\").is_err(), \"\\n::stop-commands::x\\n\\x1b[2J\") }";
+    let tree = Tree::package(&[source]);
+    for (loud, shown) in [
+        (None, "::warning::a"),
+        (Some(("LOUD", "1")), "::stop-commands::x"),
+    ] {
+        let mut gate = tree.command("gate");
+        let run = Run::of(gate.env("GITHUB_ACTIONS", "true").envs(loud)).exits(1);
+        assert!(run.stdout.contains(shown), "{}", run.stdout);
+        for line in run.stdout.lines().chain(run.stderr.lines()) {
+            let is_command = line.trim_start().starts_with("::") || line.contains("##[");
+            assert!(!is_command || line.starts_with("::error "), "{line}");
+        }
+        assert!(!tree.read("target/ginproof/summary.md").contains('\x1b'));
+    }
+}
+
+#[rstest]
+fn the_users_own_files_under_out_are_kept(
+    #[values("gate", "gate -p nobody", "merge s0")] command: &str,
+) {
+    let tree = Tree::package(&[DOUBLE, TEST]);
+    tree.write("docs/summary.md", "mine")
+        .text(&format!("{command} --out docs"))
+        .refuses(2, "docs/summary.md is not as ginproof wrote it");
+    assert_eq!(tree.read("docs/summary.md"), "mine");
+    assert_eq!(tree.root.join("docs").read_dir().unwrap().count(), 1);
+}
+
+#[test]
+fn reports_may_lie_beside_files_that_the_build_needs() {
+    let tree = Tree::package(&[
+        "#![doc = include_str!(\"../docs/intro.md\")]\n",
+        DOUBLE,
+        TEST,
+    ]);
+    tree.write("docs/intro.md", "Words.");
+    for _ in 0..2 {
+        tree.json("mutants --out docs").passes();
+    }
 }

@@ -1,6 +1,7 @@
 //! A throw-away Cargo workspace, and runs of `ginproof` in it.
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Command, Output};
 
@@ -21,6 +22,9 @@ pub const REPORTS: [&str; 7] = [
     "mutation.json",
     "mutants.out",
 ];
+
+/// A function with one mutant.
+pub const YES: &str = "pub fn yes() -> bool { true }\n";
 
 pub struct Tree {
     pub root: PathBuf,
@@ -119,12 +123,49 @@ impl Tree {
         command
     }
 
+    /// Holds `command` to the permissions of files. For any user but root the calls fail, and
+    /// aren't needed.
+    pub fn without_roots_rights(command: &mut Command) -> &mut Command {
+        const CAP_DAC_OVERRIDE_AND_READ_SEARCH: [libc::c_ulong; 2] = [1, 2];
+        // SAFETY: it makes only plain system calls.
+        unsafe {
+            command.pre_exec(|| {
+                for capability in CAP_DAC_OVERRIDE_AND_READ_SEARCH {
+                    libc::prctl(libc::PR_CAPBSET_DROP, capability);
+                }
+                Ok(())
+            })
+        }
+    }
+
     pub fn text(&self, args: &str) -> Run {
         Run::of(&mut self.command(args))
     }
 
     pub fn json(&self, args: &str) -> Run {
         Run::of(self.command(args).arg("--json"))
+    }
+
+    /// Makes a repository whose branch `old` has all that is here now.
+    pub fn commit_as_old(&self) -> &Self {
+        for step in ["init -q -b new", "add .", "commit -qm old", "branch old"] {
+            self.git(step);
+        }
+        self
+    }
+
+    /// Replaces the first `old` in a file.
+    pub fn edit(&self, path: &str, old: &str, new: &str) -> &Self {
+        let text = self.read(path);
+        assert!(text.contains(old), "no {old:?} in {path}");
+        self.write(path, text.replacen(old, new, 1))
+    }
+
+    /// The changes of the mutants that survived the last run.
+    pub fn survivors(&self) -> Vec<String> {
+        let names = self.read("target/ginproof/mutants.out/missed.txt");
+        let changes = names.lines().map(|name| name.split_once(": ").unwrap().1);
+        changes.map(Into::into).collect()
     }
 
     pub fn git(&self, args: &str) -> String {

@@ -3,7 +3,7 @@
 use rstest::rstest;
 use serde_json::json;
 
-use crate::tree::{DOUBLE, REPORTS, Run, TEST, Tree, UNTESTED};
+use crate::tree::{DOUBLE, REPORTS, Run, TEST, Tree, UNTESTED, YES};
 
 #[test]
 fn a_tested_crate_passes_with_no_configuration() {
@@ -91,6 +91,26 @@ fn a_crash_before_any_count_is_written_is_a_failed_test() {
 }
 
 #[test]
+fn a_failing_test_may_print_what_xml_does_not_allow() {
+    let test = r#"#[test] fn t() { println!("\u{ffff}\u{fffe}\0"); panic!("\u{ffff}") }"#;
+    Tree::package(&[DOUBLE, test])
+        .json("coverage")
+        .finds(&["test-failed"]);
+}
+
+#[test]
+fn denied_lints_hide_no_survivor_unless_asked_to() {
+    let source =
+        "#![deny(warnings)]\npub fn same(a: bool) -> bool { a }\n#[test] fn t() { same(true); }\n";
+    let tree = Tree::package(&[source, YES, "#[test] fn y() { assert!(yes()) }"]);
+    tree.json("gate").finds(&["mutant-survived"; 2]);
+    assert_eq!(
+        tree.json("mutants --cap-lints false").passes()["total"]["mutants"]["unviable"],
+        2
+    );
+}
+
+#[test]
 fn configured_retries_do_not_hide_a_flaky_test() {
     let flaky = "#[test] fn second_time_lucky() { std::fs::create_dir(\"ran\").unwrap_err(); }";
     let tree = Tree::package(&[DOUBLE, TEST, flaky]);
@@ -167,11 +187,32 @@ fn an_exclusion_that_matches_nothing_is_a_finding() {
 #[case::broken_build(&[DOUBLE, "fn f() -> u8 { nonsense }"], "cannot find value `nonsense`")]
 #[case::syntax_error(&[DOUBLE, "fn f( {"], "unclosed delimiter")]
 #[case::no_code(&["#[test] fn t() {}"], "no line of code to measure")]
-#[case::no_mutants(&["pub fn f() {}\n#[test] fn t() { f() }"], "there is no mutant")]
 fn with_nothing_to_judge_there_is_no_verdict(#[case] source: &[&str], #[case] cause: &str) {
     let tree = Tree::package(source);
     tree.text("gate").refuses(3, cause);
     assert_eq!(tree.reports_in("target/ginproof"), [""; 0]);
+}
+
+#[rstest]
+#[case::no_mutants("", "gate", "there is no mutant")]
+#[case::mistyped_filter(DOUBLE, "gate -F tpyo", "`tpyo` matches no mutant")]
+fn with_no_mutant_to_judge_there_is_no_verdict_but_the_lines_are_reported(
+    #[case] more: &str,
+    #[case] command: &str,
+    #[case] cause: &str,
+) {
+    let tree = Tree::package(&["pub fn f() {}\n#[test] fn t() { f() }\n", more]);
+    let run = tree.text(command);
+    assert!(
+        run.stdout.contains("NO VERDICT: 1 of 1 test passed, 1 of "),
+        "{}",
+        run.stdout
+    );
+    run.refuses(3, cause);
+    assert!(tree.read("target/ginproof/lcov.info").contains("DA:1,1"));
+    let object = tree.json(command).exits(3).object();
+    assert_eq!(object["status"], "could_not_run");
+    assert!(object["error"].as_str().unwrap().contains(cause));
 }
 
 #[test]

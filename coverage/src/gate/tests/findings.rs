@@ -12,6 +12,7 @@ fn failing(options: &Options) -> Results {
     results.measured = Some(Measurement {
         tests: vec![test("bad", Status::Failed("it said so\n".into()))],
         files: vec![file(&[3, 0, 0], Some(50.0))],
+        ..Measurement::default()
     });
     results.sources = [("p/src/lib.rs".into(), "one\ntwo\nthree\n".into())].into();
     results.sweep = Some(sweep(&[Verdict::Missed]));
@@ -50,7 +51,7 @@ fn a_replay_keeps_the_flags_that_decide_the_verdict() {
     options.scope.features = vec!["a b".into()];
     options.scope.no_default_features = true;
     options.scope.config = Some("m n=.toml".into());
-    options.scope.engine = Engine::Stock;
+    options.scope.engine = Engine::Rebuild;
     options.scope.packages = vec!["p".into()];
     let findings = failing(&options).findings();
     let replays: Vec<_> = findings.into_iter().map(|it| it.replay).collect();
@@ -61,7 +62,7 @@ fn a_replay_keeps_the_flags_that_decide_the_verdict() {
         ),
         format!("ginproof coverage --dir 'my dir' {features} --base=main -p p -f p/src/lib.rs"),
         format!(
-            "ginproof mutants --dir 'my dir' {features} --config 'm n=.toml' -p p --engine=stock -F '^p/src/lib\\.rs:2:7:'"
+            "ginproof mutants --dir 'my dir' {features} --config 'm n=.toml' -p p --engine=rebuild -F '^p/src/lib\\.rs:2:7:'"
         ),
     ];
     assert_eq!(replays, expected);
@@ -171,7 +172,11 @@ fn each_unit_has_its_own_figures() {
     tests[0].unit = "q".into();
     let mut files = vec![file(&[1, 0, 1], None), file(&[1, 1, 1], None)];
     (files[1].unit, files[1].path) = ("q".into(), "q/src/lib.rs".into());
-    results.measured = Some(Measurement { tests, files });
+    results.measured = Some(Measurement {
+        tests,
+        files,
+        ..Measurement::default()
+    });
     results.sweep = Some(sweep(&[
         Caught, Caught, Timeout, Missed, Missed, Unviable, NotBuilt,
     ]));

@@ -193,7 +193,7 @@ fn a_shard_of_other_stages_or_members_does_not_pass_for_one_of_these() {
 fn a_rank_waits_until_the_others_have_left_their_directories() {
     let shared = TempDir::new().unwrap();
     let [own, other] = [0, 1].map(|index| Shard { index, count: 2 });
-    let dir = shards::own_dir(shared.path(), other).unwrap();
+    let dir = shards::own_dir(shared.path(), shared.path(), other).unwrap();
     let working = std::cell::Cell::new(Some(crate::files::lock(&dir, drop).unwrap()));
     shards::wait_for_the_others(shared.path(), own, &|_| drop(working.take())).unwrap();
     assert!(working.take().is_none(), "it never had to wait");
@@ -209,7 +209,7 @@ fn a_launch_removes_only_the_results_of_launches_of_another_size() {
     for dir in dirs {
         sample.write(&format!("{dir}/results.json"), "");
     }
-    let own = shards::own_dir(shared, Shard { index: 1, count: 2 }).unwrap();
+    let own = shards::own_dir(shared, shared, Shard { index: 1, count: 2 }).unwrap();
     assert_eq!(own, shared.join("shard-1-of-2"));
     let kept = dirs.map(|dir| shared.join(dir).join(Results::FILE).exists());
     assert_eq!(kept, [false, true, true, true]);

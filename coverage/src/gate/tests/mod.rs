@@ -1,17 +1,22 @@
 //! The verdict on made-up results, with no tool run. The `ginproof` package tests it end to end.
 
 mod findings;
+mod folder;
 mod merging;
 mod planning;
 mod publishing;
 mod reporting;
 
+use std::path::Path;
+
 use serde_json::json;
 
 use super::plan::Plan;
 use super::{Options, Results, Stages};
+use crate::Error;
 use crate::lines::{FileLines, Measurement, Status, Test};
 use crate::mutants::{self, Outcome, Sweep, Verdict};
+use crate::report::Folder;
 use crate::sample::Sample;
 
 fn options(stages: Stages) -> Options {
@@ -31,6 +36,7 @@ fn passing(options: &Options) -> Results {
     results.measured = results.owes_lines().then(|| Measurement {
         tests: vec![test("good", Status::Passed)],
         files: vec![file(&[1, 1], Some(100.0))],
+        ..Measurement::default()
     });
     results.sweep = (options.stages != Stages::Coverage).then(|| sweep(&[Verdict::Caught]));
     results
@@ -78,6 +84,10 @@ fn outcome(index: usize, verdict: Verdict) -> Outcome {
         "diff": "--- a\n+++ b\n@@ -1,7 +1,7 @@\n 1\n 2\n 3\n-x * 2\n+x + 2\n 5\n 6\n 7\n",
     });
     serde_json::from_value(json!({"index": index, "mutant": mutant, "verdict": verdict})).unwrap()
+}
+
+fn publish(results: &mut Results, out: &Path) -> Result<(), Error> {
+    results.publish(&Folder::claim(out, Path::new("no/such/target"), drop)?)
 }
 
 fn ids(results: &Results) -> Vec<&'static str> {

@@ -109,7 +109,7 @@ fn a_test_counts_for_the_unit_that_its_binary_stands_for(#[case] binary: &str, #
     });
     Plan::new(&sample.workspace, &options)
         .unwrap()
-        .settle(&mut measured, None);
+        .settle(&mut measured);
     assert_eq!(measured.tests[0].unit, unit);
 }
 
@@ -145,8 +145,8 @@ fn measurement(files: &[(&str, &[u64])]) -> Measurement {
         ..file(hits, None)
     });
     Measurement {
-        tests: Vec::new(),
         files: files.collect(),
+        ..Measurement::default()
     }
 }
 
@@ -155,13 +155,25 @@ fn each_file_gets_its_floor_and_keeps_only_its_changed_lines() {
     let (sample, options) = (sample(json!({"floors": {"one": 80}})), narrowed(""));
     let plan = Plan::new(&sample.workspace, &options).unwrap();
     let mut measured = measurement(&[("one", &[0, 1]), ("two", &[])]);
-    plan.settle(&mut measured, None);
+    plan.settle(&mut measured);
     let floors: Vec<_> = measured.files.iter().map(|file| file.floor).collect();
     assert_eq!(floors, [Some(80.0), None]);
 
     let diff = sample.write("x.diff", "+++ b/one/src/lib.rs\n@@ -1,0 +2 @@\n+    1\n");
-    let changes = Changes::in_diff(&sample.workspace, &diff).unwrap();
-    plan.settle(&mut measured, Some(&changes));
+    let changes = Changes::in_diff(&sample.workspace, &plan.product(), &diff).unwrap();
+    let mut results = Results::begin(&options, &sample.workspace, &plan);
+    // Covered, so that there is nothing to look up in the base.
+    measured.files[0].hits.insert(1, 1);
+    results.measured = Some(measured);
+    let run = crate::gate::stages::Run {
+        options: &options,
+        workspace: &sample.workspace,
+        plan: &plan,
+        out: Path::new("unused"),
+        progress: &drop,
+    };
+    crate::gate::blame::narrow(&run, &changes, &mut results);
+    let measured = results.measured.unwrap();
     let left: Vec<_> = measured
         .files
         .iter()

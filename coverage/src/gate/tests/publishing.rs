@@ -8,9 +8,10 @@ use crate::mutants::Genre;
 
 fn refusal(mut results: Results) -> Option<String> {
     let out = TempDir::new().unwrap();
-    let error = results.publish(out.path()).err();
+    let error = publish(&mut results, out.path()).err();
     assert_eq!(out.path().join(Results::FILE).exists(), error.is_none());
-    error.map(|error| error.to_string().replace("nothing to judge: ", ""))
+    let why = error.map(|it| it.to_string()).or(results.no_verdict);
+    why.map(|why| why.replace("nothing to judge: ", ""))
 }
 
 fn measured(results: &mut Results) -> &mut Measurement {
@@ -80,6 +81,26 @@ fn a_run_owes_only_its_own_stages(
     assert_eq!(refusal(results), None);
 }
 
+#[rstest]
+#[case::lines_were_measured("", true)]
+#[case::a_merge_must_not_find_it("0/2", false)]
+fn with_no_mutant_the_lines_are_still_reported(#[case] shard: &str, #[case] reported: bool) {
+    let (out, mut options) = (TempDir::new().unwrap(), options(Stages::All));
+    options.scope.shard = shard.parse().ok();
+    let mut results = passing(&options);
+    no_mutant(&mut results);
+    assert_eq!(publish(&mut results, out.path()).is_ok(), reported);
+    for (name, text) in [
+        ("summary.md", "## ginproof: NO VERDICT"),
+        ("report.html", "<title>ginproof: NO VERDICT"),
+        ("junit.xml", "<failure type=\"no-verdict\""),
+        ("lcov.info", "DA:1,1"),
+    ] {
+        let report = std::fs::read_to_string(out.path().join(name)).unwrap_or_default();
+        assert_eq!(report.contains(text), reported, "{name}");
+    }
+}
+
 #[test]
 fn a_failure_is_reported_although_the_mutants_did_not_run() {
     let mut results = passing(&options(Stages::All));
@@ -95,7 +116,7 @@ fn results_carry_their_sources_and_read_back_the_same() {
     results.keep_sources(root, &[]);
     assert_eq!(results.sources["p/src/lib.rs"], Sample::SOURCE);
     let before = results.clone();
-    results.publish(root).unwrap();
+    publish(&mut results, root).unwrap();
     assert_eq!(
         Results::read(&results.out().join(Results::FILE)).unwrap(),
         before
@@ -121,7 +142,7 @@ fn code_that_only_the_sweep_left_out_has_survivors(
     let mut swept = sweep(&[Verdict::NotBuilt, Verdict::Caught]);
     swept.outcomes[0].mutant.genre = genre;
     results.sweep = Some(swept);
-    results.publish(TempDir::new().unwrap().path()).unwrap();
+    publish(&mut results, TempDir::new().unwrap().path()).unwrap();
 
     let verdicts = Vec::from_iter(results.outcomes().iter().map(|it| it.verdict));
     assert_eq!(verdicts, [verdict, Verdict::Caught]);

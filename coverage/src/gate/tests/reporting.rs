@@ -33,7 +33,11 @@ fn eventful() -> Results {
         .iter()
         .map(|it| (it.path.clone(), Sample::SOURCE.into()));
     results.sources = sources.collect();
-    results.measured = Some(Measurement { tests, files });
+    results.measured = Some(Measurement {
+        tests,
+        files,
+        ..Measurement::default()
+    });
 
     let mut sweep = sweep(&[Caught, Timeout, Caught, Missed, Missed, Unviable, NotBuilt]);
     sweep.outcomes[0].killed_by = Some("p::suite good".into());
@@ -47,7 +51,7 @@ fn eventful() -> Results {
 
 fn report(mut results: Results, name: &str) -> String {
     let out = TempDir::new().unwrap();
-    results.publish(out.path()).unwrap();
+    publish(&mut results, out.path()).unwrap();
     let text = fs::read_to_string(out.path().join(name)).unwrap();
     text.replace(env!("CARGO_PKG_VERSION"), "VERSION")
 }

@@ -1,10 +1,15 @@
 //! The user's tree is only read, and the copy never goes stale.
 
+use std::fs::File;
 use std::os::unix::fs::symlink;
 use std::time::SystemTime;
 
+use rstest::rstest;
+
 use super::*;
+use crate::copy::{Entry, Selection};
 use crate::mutants::Progress;
+use crate::workspace::Workspace;
 
 fn contents(dir: &Path) -> Vec<(Vec<u8>, SystemTime, PathBuf)> {
     let files = files::walk(dir, &|dir| !dir.ends_with("target")).into_iter();
@@ -98,4 +103,82 @@ fn two_runs_at_once_do_not_see_each_others_mutants() {
         let goes = goes;
         assert_eq!(only("no", &|| goes.recv().unwrap()), ["missed"]);
     });
+}
+
+#[rstest]
+#[case::folder("../data", "link/keep")]
+#[case::absolute("ABOVE/data", "link/keep")]
+#[case::file("../data/keep", "link")]
+#[case::broken("../data/new", "link")]
+#[case::above("..", "link/data/keep")]
+#[case::link_behind_a_link("../hop", "link/on/keep")]
+fn no_link_leads_out_of_the_copy(#[case] target: &str, #[case] written: &str) {
+    let test = format!("#[test] fn t() {{ let _ = std::fs::write({written:?}, \"lost\"); }}");
+    let bench = Bench::package(&[CAUGHT, &test].concat());
+    let above = bench.root.parent().unwrap();
+    bench.write("../data/keep", "precious");
+    bench.write("../hop/other", "");
+    symlink("../data", above.join("hop/on")).unwrap();
+    symlink(".", above.join("hop/circle")).unwrap();
+    symlink(
+        target.replace("ABOVE", above.to_str().unwrap()),
+        bench.root.join("link"),
+    )
+    .unwrap();
+    let before = contents(above);
+    assert_eq!(verdicts(&bench.sweep()), ["caught"]);
+    assert_eq!(contents(above), before);
+}
+
+/// The places in the copy of a repository whose workspace is one level down.
+fn selected(gitignore: Option<bool>, wanted: &[&str]) -> (Vec<String>, Vec<String>) {
+    let bench = Bench::package(CAUGHT);
+    bench.write("../.gitignore", "*.log\ncache\ntarget\n");
+    for file in ["small.log", "cache/small", "../plan.txt", "../secret.log"] {
+        bench.write(file, "words");
+    }
+    for file in ["huge.log", "cache/huge", "../huge.bin"] {
+        File::create(bench.root.join(file))
+            .unwrap()
+            .set_len(600 << 20)
+            .unwrap();
+    }
+    symlink("/usr", bench.root.join("system")).unwrap();
+    crate::git::run(bench.dir.path(), ["init", "-q"]).unwrap();
+    fs::create_dir_all(&bench.options.out).unwrap();
+    let selection = Selection {
+        wanted: &Vec::from_iter(wanted.iter().map(PathBuf::from)),
+        gitignore,
+        version_control: false,
+        out: &bench.options.out,
+    };
+    let contents = selection
+        .contents(&Workspace::load(&bench.root).unwrap())
+        .unwrap();
+    let files = contents
+        .entries
+        .iter()
+        .filter(|(_, it)| matches!(it, Entry::File(_)));
+    let names = files.map(|(place, _)| place.file_name().unwrap().display().to_string());
+    let extras = names.filter(|name| !["Cargo.toml", "lib.rs", ".gitignore"].contains(&&**name));
+    (extras.collect(), contents.left_out_from_root())
+}
+
+#[rstest]
+#[case::by_default(None, &[], "small small.log plan.txt")]
+#[case::none_that_is_ignored(Some(true), &[], "plan.txt")]
+#[case::all_that_is_ignored(Some(false), &[], "huge small huge.log small.log plan.txt")]
+#[case::asked_for(Some(true), &["cache/huge", "../secret.log"], "huge plan.txt secret.log")]
+fn what_is_ignored_or_outside_is_copied_only_if_it_is_small(
+    #[case] gitignore: Option<bool>,
+    #[case] wanted: &[&str],
+    #[case] files: &str,
+) {
+    let (copied, left_out) = selected(gitignore, wanted);
+    assert_eq!(copied.join(" "), files);
+    assert!(
+        ["system", "../huge.bin"]
+            .iter()
+            .all(|it| left_out.contains(&it.to_string()))
+    );
 }

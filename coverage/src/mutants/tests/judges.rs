@@ -10,7 +10,7 @@ const UNCHECKED: &str = "pub fn maybe() -> bool { true }\n";
 
 #[rstest]
 fn tests_that_fail_or_flake_are_reported_and_kill_nothing(
-    #[values(Engine::Woven, Engine::Stock)] engine: Engine,
+    #[values(Engine::Woven, Engine::Rebuild)] engine: Engine,
 ) {
     let tests = r#"
         #[test] fn fails() { assert!(maybe()); panic!("on purpose") }
@@ -114,7 +114,7 @@ fn tests_that_need_nextest_itself_get_it(#[case] file: &str, #[case] config: &st
 
 #[test]
 fn verifying_finds_a_difference_between_the_engines() {
-    // Only cargo-mutants signs its changes.
+    // Only a real edit is signed.
     let spy = r#"#[test] fn spy() {
         assert!(!include_str!("lib.rs").contains(&["~ changed", "by"].join(" ")));
     }"#;
@@ -137,8 +137,7 @@ fn verifying_finds_a_difference_between_the_engines() {
 }
 
 #[test]
-fn cargo_mutants_judges_only_the_mutants_of_the_shard() {
-    // Its own `--re` would let every field's mutant through.
+fn only_the_mutants_of_the_shard_get_builds_of_their_own() {
     let fields = "#[derive(Default)] pub struct S { pub a: u8, pub b: u8 }
         pub static S: S = S { a: 1, b: 2 };
         pub const T: S = S { a: 3, b: 4, ..S { a: 0, b: 0 } };
@@ -156,6 +155,15 @@ fn cargo_mutants_judges_only_the_mutants_of_the_shard() {
 #[case::no_parse("src/lib.rs", "pub fn f( {", false, "does not build")]
 #[case::misspelt_key("mutants.toml", "exclud_re = []", true, "exclud_re")]
 #[case::no_such_package("mutants.toml", "test_package = ['gone']", true, "`gone`")]
+#[case::unknown_tool("mutants.toml", "test_tool = 'make'", true, "test_tool")]
+#[case::copy_target("mutants.toml", "copy_target = true", true, "copy_target")]
+#[case::shrinking_time("mutants.toml", "timeout_multiplier = 0", true, "timeout_multiplier")]
+#[case::no_number(
+    "mutants.toml",
+    "build_timeout_multiplier = nan",
+    true,
+    "build_timeout"
+)]
 #[case::negative_time("mutants.toml", "minimum_test_timeout = -1", true, "from 0 to")]
 fn bad_input_is_an_error_that_names_the_cause(
     #[case] file: &str,

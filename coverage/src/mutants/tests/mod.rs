@@ -2,6 +2,7 @@
 
 mod copy;
 mod judges;
+mod kills;
 mod runaways;
 mod traps;
 

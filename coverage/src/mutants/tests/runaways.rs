@@ -47,7 +47,7 @@ mod tests {
 #[rstest]
 #[case::time(Engine::Woven, "no_loop|no_sleep", 1, &["1.0s of CPU", "1.0s asleep"])]
 #[case::space(Engine::Woven, "no_memory|no_fork", 100, &["MiB of memory", "processes"])]
-#[case::stock(Engine::Stock, "no_fork", 100, &["processes"])]
+#[case::rebuild(Engine::Rebuild, "no_fork", 100, &["processes"])]
 fn a_runaway_is_stopped_with_all_its_children(
     #[case] engine: Engine,
     #[case] only: &str,

@@ -4,22 +4,65 @@ use insta::assert_snapshot;
 use rstest::rstest;
 
 use super::*;
-use crate::mutants::Verdict;
+use crate::mutants::{Engine, Lab, Verdict, list, rebuild};
 
 #[rstest]
 fn each_mutant_gets_the_verdict_of_its_own_build(
     #[values("syntax", "constants", "lints", "disturbed")] name: &str,
 ) {
-    let sweep = Bench::fixture(name).sweep();
+    let mut bench = Bench::fixture(name);
+    bench.options.cap_lints = Some(false);
+    let sweep = bench.sweep();
     assert_snapshot!(name, table(&sweep));
     assert_eq!(sweep.unreliable_tests, []);
 }
 
-#[test]
-fn capped_lints_refuse_no_mutant() {
+#[rstest]
+fn by_default_no_lint_refuses_a_mutant(#[values(Engine::Woven, Engine::Rebuild)] engine: Engine) {
     let mut bench = Bench::fixture("lints");
-    bench.options.cap_lints = Some(true);
+    bench.options.engine = engine;
     assert_eq!(verdicts(&bench.sweep()), ["missed", "missed", "caught"]);
+}
+
+#[test]
+fn helpers_of_the_tests_are_not_mutated_but_code_on_their_line_is() {
+    let bench = Bench::package(
+        "#[cfg(all(test, unix))] mod far;
+        #[cfg(all(unix, test))] fn helper() -> bool { true } pub fn beside() -> bool { true }
+        #[cfg(any(test, unix))] pub fn shared() -> bool { true }
+        pub fn inner() { #[cfg(all(test, unix))] let _ = 1 + 2; }",
+    );
+    bench.write("src/far.rs", "fn helper() -> bool { true }");
+    let sweep = bench.sweep();
+    let changes = Vec::from_iter(sweep.outcomes.iter().map(|it| it.mutant.change()));
+    let expected = [
+        "replace beside -> bool with false",
+        "replace shared -> bool with false",
+        "replace inner with ()",
+    ];
+    assert_eq!(changes, expected);
+}
+
+#[test]
+fn verifying_tells_code_that_is_not_built_from_code_that_is_not_tested() {
+    let body = "(s: S) -> S {
+        match s.a { 0 if !s.b && s.a + 1 == 1 => S { b: true, ..s }, 1 => S::default(), _ => s }
+    }";
+    let bench = Bench::package(&format!(
+        "#[derive(Default)] pub struct S {{ a: u8, b: bool }}
+        #[cfg(unix)] pub fn here{body}
+        #[cfg(windows)] pub fn gone{body}"
+    ));
+    let lab = Lab::open(&bench.options).unwrap();
+    let mut list = list::mutants(&lab).unwrap();
+    let mut seen = std::collections::HashSet::new();
+    list.retain(|it| seen.insert((it.genre, it.replacement == "||", it.name.contains("here"))));
+    assert_eq!(list.len(), 2 * 7);
+    let scope = &lab.scopes(&list, &[0])[0];
+    for mutant in &list {
+        let is_built = rebuild::is_built(&lab, scope, mutant).unwrap();
+        assert_eq!(is_built, mutant.name.contains("here"), "{}", mutant.name);
+    }
 }
 
 #[test]
@@ -42,7 +85,7 @@ fn a_package_without_tests_catches_nothing_and_features_choose_what_is_built() {
     let sweep = bench.sweep();
     assert_eq!(verdicts(&sweep), ["missed"]);
 
-    sweep.write(&bench.options.out).unwrap();
+    sweep.write(&bench.options.out.join("mutants.out")).unwrap();
     let list = |name| fs::read_to_string(bench.options.out.join("mutants.out").join(name)).unwrap();
     assert_eq!(
         list("missed.txt"),

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use rstest::rstest;
 
 use super::*;
+use crate::mutants::limits::Budget;
 use crate::mutants::woven::suite::Test;
 
 /// The site whose mutant survived the last sweep.
@@ -50,11 +51,15 @@ struct Cue {
     mutant: Option<u32>,
     /// How often this test has run with this mutant, or without any, before.
     turn: usize,
+    /// Whether other tests may be running.
+    in_company: bool,
 }
 
 struct Script<F> {
     act: F,
     played: Mutex<Vec<(Cue, Budget)>>,
+    /// Only runs on this thread have the machine to themselves.
+    caller: std::thread::ThreadId,
 }
 
 impl<F: Fn(Cue) -> Act + Sync> Runner for Script<F> {
@@ -67,7 +72,13 @@ impl<F: Fn(Cue) -> Act + Sync> Runner for Script<F> {
         assert!(played.len() < 1000, "the trial never ends");
         let same = |(cue, _): &&(Cue, _)| (cue.test, cue.mutant) == (test, mutant);
         let turn = played.iter().filter(same).count();
-        let cue = Cue { test, mutant, turn };
+        let in_company = std::thread::current().id() != self.caller;
+        let cue = Cue {
+            test,
+            mutant,
+            turn,
+            in_company,
+        };
         played.push((cue, *budget));
         let act = (self.act)(cue);
         Ok(Run {
@@ -101,13 +112,14 @@ impl Played {
 }
 
 fn play(tests: usize, sites: u32, act: impl Fn(Cue) -> Act + Sync) -> Played {
-    play_and_clean(tests, sites, act, &|| ())
+    play_and_clean(tests, sites, 1, act, &|| ())
 }
 
 /// Each site has one mutant, and all are in one function. The fourth is in another package.
 fn play_and_clean(
     tests: usize,
     sites: u32,
+    jobs: usize,
     act: impl Fn(Cue) -> Act + Sync,
     clean: &dyn Fn(),
 ) -> Played {
@@ -117,8 +129,13 @@ fn play_and_clean(
         test
     };
     let tests = (0..tests).map(test).collect();
-    let (suite, played) = (Suite { tests, jobs: 1 }, Mutex::default());
-    let script = Script { act, played };
+    let (suite, played) = (Suite { tests, jobs }, Mutex::default());
+    let caller = std::thread::current().id();
+    let script = Script {
+        act,
+        played,
+        caller,
+    };
     let target = |site| Target {
         site,
         arm: 1,
@@ -151,7 +168,12 @@ fn play_and_clean(
             .killed_by
             .into_iter()
             .chain(judged.reached_by.into_iter().flatten());
-        format!("{} by {}", judged.verdict, Vec::from_iter(tests).join(" "))
+        let flaky = judged.flaky_test.map_or("", |_| ", flaky");
+        format!(
+            "{} by {}{flaky}",
+            judged.verdict,
+            Vec::from_iter(tests).join(" ")
+        )
     };
     let mut unreliable = Vec::from_iter(trial.unreliable.iter().map(|(&test, it)| (test, it.0)));
     unreliable.sort();
@@ -175,7 +197,7 @@ fn a_mutant_meets_only_the_tests_that_reach_it() {
         ["missed by t0 t1", "caught by t1", "missed by "]
     );
     assert_eq!(played.tests_of(Some(0)), [0, 1]);
-    assert_eq!(played.tests_of(Some(1)), [1, 1]);
+    assert_eq!(played.tests_of(Some(1)), [1, 1, 1]);
     assert_eq!(played.tests_of(Some(2)), [0_usize; 0]);
     assert_eq!(played.idle, [0, 2]);
 }
@@ -209,14 +231,44 @@ fn a_test_that_fails_without_a_mutant_kills_nothing(
 }
 
 #[rstest]
-#[case::by_chance(&[0], "missed by t0")]
-#[case::now_and_then(&[0, 3], "caught by t0")]
-fn a_failure_has_to_come_again(#[case] failing: &[usize], #[case] verdict: &str) {
+#[case::by_chance(&[0])]
+#[case::now_and_then(&[0, 3])]
+#[case::twice_in_a_row(&[0, 1])]
+fn a_failure_has_to_come_every_time(#[case] failing: &[usize]) {
     let played = play(1, 1, |cue| {
         passes(cue.mutant.is_none() || !failing.contains(&cue.turn))
     });
-    assert_eq!(played.verdicts, [verdict]);
+    assert_eq!(played.verdicts, ["missed by t0, flaky"]);
     assert_eq!(played.tests_of(None).len(), 2 + 12);
+}
+
+#[rstest]
+#[case::fails(passes(false))]
+#[case::hangs(sleeps(1 << 40))]
+fn what_happens_only_beside_other_tests_is_no_kill(#[case] beside_others: Act) {
+    let act = |cue: Cue| Act {
+        reached: vec![0, 1],
+        ..match (cue.mutant, cue.test) {
+            (Some(_), 0) if cue.in_company => beside_others.clone(),
+            (mutant, test) => passes((mutant, test) != (Some(1), 1)),
+        }
+    };
+    let played = play_and_clean(2, 2, 2, act, &|| ());
+    assert_eq!(played.verdicts, ["missed by t0 t1", "caught by t1"]);
+}
+
+#[rstest]
+#[case::never_alone(usize::MAX, "caught by t0")]
+#[case::alone_too(9, "missed by t1")]
+fn a_test_that_fails_in_company_is_trusted_if_it_always_passes_alone(
+    #[case] bad_turn: usize,
+    #[case] verdict: &str,
+) {
+    let act = |cue: Cue| {
+        let is_crowded = cue.in_company && cue.turn < 2;
+        passes(cue.test == 1 || cue.mutant.is_none() && !is_crowded && cue.turn != bad_turn)
+    };
+    assert_eq!(play_and_clean(2, 1, 2, act, &|| ()).verdicts, [verdict]);
 }
 
 #[test]
@@ -226,7 +278,7 @@ fn a_mess_left_by_one_mutant_kills_no_other() {
         reached: vec![0, 1],
         ..passes(!mess.fetch_or(cue.mutant == Some(0), SeqCst) && cue.mutant != Some(0))
     };
-    let played = play_and_clean(1, 2, act, &|| mess.store(false, SeqCst));
+    let played = play_and_clean(1, 2, 1, act, &|| mess.store(false, SeqCst));
     assert_eq!(played.verdicts, ["caught by t0", "missed by t0"]);
     assert_eq!(played.unreliable, []);
 }
@@ -311,6 +363,6 @@ fn a_test_that_has_killed_nothing_first_tries_what_broke_another() {
         ..computes(cue.test as u64)
     });
     assert!(played.idle.is_empty());
-    assert_eq!(played.tests_of(Some(0)), [0, 0, 1]);
-    assert_eq!(played.tests_of(Some(2)), [0, 0, 1, 2]);
+    assert_eq!(played.tests_of(Some(0)), [0, 0, 0, 1]);
+    assert_eq!(played.tests_of(Some(2)), [0, 0, 0, 1, 2]);
 }

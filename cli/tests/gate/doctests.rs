@@ -1,0 +1,120 @@
+//! Doctests run, their lines count, and they judge the mutants that nothing else kills.
+
+use rstest::rstest;
+use serde_json::json;
+
+use crate::tree::{DOUBLE, Run, TEST, Tree, YES};
+
+fn doctest(kind: &str, code: &str) -> String {
+    format!("/// ```{kind}\n/// {code}\n/// ```\n")
+}
+
+#[rstest]
+#[case::fails("", "assert_eq!(tiny::double(1), 3);")]
+#[case::does_not_compile("no_run", "tiny::triple(1);")]
+#[case::does_not_panic("should_panic", "tiny::double(1);")]
+#[case::compiles("compile_fail", "tiny::double(1);")]
+fn a_failing_doctest_fails_the_gate(#[case] kind: &str, #[case] code: &str) {
+    let tree = Tree::package(&[&doctest(kind, code), DOUBLE, TEST]);
+    let finding = &tree.json("gate").finds(&["test-failed"])["findings"][0];
+    assert_eq!(
+        finding["message"],
+        "tiny::(doc) src/lib.rs - double (line 1) fails"
+    );
+    let replay = finding["replay"].as_str().unwrap();
+    let again = Run::of(tree.program("sh").args(["-c", replay])).exits(101);
+    assert!(again.stdout.contains("1 failed"), "{}", again.stdout);
+}
+
+#[rstest]
+fn doctests_alone_can_pass_the_gate(
+    #[values("2021", "2024")] edition: &str,
+    #[values("woven", "rebuild")] engine: &str,
+) {
+    let tree = Tree::package(&[
+        &doctest("", "assert!(tiny::yes());"),
+        &doctest("ignore", "nonsense"),
+        YES,
+        &doctest("should_panic", "tiny::refuse(());"),
+        "pub fn refuse<T>(_: T) { panic!() }\n",
+    ]);
+    tree.configure("floors.src = 100")
+        .edit("Cargo.toml", "2021", edition);
+    let summary = "2 of 2 tests passed, 2 of 2 lines covered, 2 of 2 mutants caught";
+    assert_eq!(
+        tree.json(&format!("gate --engine {engine}")).passes()["summary"],
+        summary
+    );
+}
+
+#[test]
+fn a_doctest_neither_covers_nor_kills_what_it_does_not_check() {
+    let calls = doctest("", "tiny::double(1);");
+    let tree = Tree::package(&[&calls, YES, DOUBLE, "#[test] fn t() { double(1); }"]);
+    let report = tree
+        .json("gate -E 'with [+/1]'")
+        .finds(&["mutant-survived"; 2]);
+    assert_eq!(report["uncovered"], json!({"src/lib.rs": [4]}));
+    let detail = report["findings"][1]["detail"].as_str().unwrap();
+    assert!(
+        detail.contains("by tiny t, tiny::(doc) src/lib.rs - yes (line 1)"),
+        "{detail}"
+    );
+}
+
+#[test]
+fn a_doctest_that_weaving_breaks_still_judges() {
+    let constant = doctest("", "const YES: bool = tiny::yes(); assert!(YES);");
+    let tree = Tree::package(&[&constant, "pub const fn yes() -> bool { true }"]);
+    assert_eq!(
+        tree.json("mutants").passes()["summary"],
+        "1 of 1 mutant caught"
+    );
+}
+
+#[rstest]
+fn a_doctest_that_always_fails_kills_nothing(#[values("woven", "rebuild")] engine: &str) {
+    let tree = Tree::package(&[&doctest("", "tiny::yes(); panic!();"), YES]);
+    tree.json(&format!("mutants --engine {engine}"))
+        .finds(&["test-failed", "mutant-survived"]);
+}
+
+#[rstest]
+#[case::flag("--test-tool nextest", "")]
+#[case::key("", "test_tool = 'nextest'")]
+#[case::chosen_targets("", "additional_cargo_test_args = ['--lib']")]
+fn doctests_can_be_kept_from_judging(#[case] flag: &str, #[case] config: &str) {
+    let tree = Tree::package(&[&doctest("", "assert!(tiny::yes());"), YES]);
+    tree.write("mutants.toml", config)
+        .json(&format!("mutants {flag}"))
+        .finds(&["mutant-survived"]);
+}
+
+#[test]
+fn those_that_cargo_test_leaves_out_do_not_run() {
+    let tree = Tree::package(&[&doctest("", "panic!();"), DOUBLE, TEST]);
+    tree.configure("[lib]\ndoctest = false\n[dependencies]\ninner.path = 'inner'")
+        .write("inner/Cargo.toml", crate::tree::manifest("inner"))
+        .write(
+            "inner/src/lib.rs",
+            [&*doctest("", "inner::yes();"), YES].concat(),
+        );
+    assert_eq!(
+        tree.json("coverage").passes()["total"]["tests"]["passed"],
+        2
+    );
+}
+
+#[test]
+fn the_users_target_runner_still_starts_them() {
+    let checks = doctest(
+        "",
+        "assert!(tiny::yes() && std::env::var(\"READY\").is_ok());",
+    );
+    let tree = Tree::package(&[&checks, YES]);
+    tree.write(
+        ".cargo/config.toml",
+        "target.'cfg(unix)'.runner = 'env READY=1'",
+    );
+    tree.json("gate").passes();
+}
