@@ -10,8 +10,8 @@ need_debian time
 # shellcheck disable=SC2119 # A debug build will do.
 use_ginproof
 
-for engine in woven stock; do
+for engine in woven rebuild; do
     measure $engine env --chdir "$here" "$ginproof" mutants --engine $engine --out "$scratch/$engine" "$@"
     echo "$engine: $(cut -d ' ' -f 1 $engine.cost) s of CPU time"
 done
-same_verdicts woven stock
+same_verdicts woven rebuild

@@ -11,7 +11,7 @@ on_disk() {
         mount -t tmpfs -o "$1" tmpfs "$2" || exit 99
         "$3" "$4" --out "$2"
         status=$?
-        echo "reports left: $(find "$2" -maxdepth 1 -type f ! -name .ginproof.lock | wc -l)"
+        echo "reports left: $(find "$2" -maxdepth 1 -type f ! -name ".ginproof.*" | wc -l)"
         exit $status' bash "$1" "$scratch/disk" "$ginproof" "$2"
 }
 

@@ -15,18 +15,20 @@ compare() {
     shift 2
     measure "$name.woven" env --chdir "$name" "$ginproof" mutants --out "../$name.woven" "$@"
     # No fixture hangs, so only a busy machine could reach a timeout.
-    measure "$name.stock" env --chdir "$name" cargo mutants --test-tool nextest --workspace \
+    measure "$name.stock" env --chdir "$name" cargo mutants --workspace \
         --in-place --baseline skip --timeout 600 --output "../$name.stock" "$@"
     same_verdicts "$name.woven" "$name.stock"
 }
 
 # Whatever fails, nothing may run on in the scratch directory.
 trap 'wait; rm -rf "$scratch"' EXIT
-compare syntax syntax &
+compare syntax syntax "${like_cargo_mutants[@]}" &
 syntax=$!
-compare constants constants
-compare disturbed disturbed
-compare lints lints
-compare lints capped-lints --cap-lints true
-compare members members --config together.toml
+for fixture in constants disturbed lints; do
+    compare $fixture $fixture "${like_cargo_mutants[@]}"
+done
+# With `cargo test`, a doctest judges too.
+compare syntax doctests --cap-lints=true --test-tool=cargo --re documented
+compare lints capped-lints --cap-lints=true --test-tool=nextest
+compare members members "${like_cargo_mutants[@]}" --config together.toml
 wait $syntax

@@ -219,6 +219,11 @@ impl Changes {
         let mut unmatched = Vec::from_iter(new);
         // Those that stayed in their file go first, so that a copy of one is not taken for it.
         for in_same_file in [true, false] {
+            // One that is still there, though edited, has not moved.
+            old.retain(|(from, it)| {
+                in_same_file
+                    || !(unmatched.iter()).any(|new| (&new.0, &new.1.head) == (from, &it.head))
+            });
             unmatched.retain(|(path, function)| {
                 let found = old.iter().position(|(from, it)| {
                     (from == path || !in_same_file)

@@ -141,7 +141,9 @@ impl Walk<'_> {
         let named = self.top.join(place);
         let is_wanted = self.wanted.contains(&named);
         let in_workspace = named.starts_with(self.root);
-        let is_ignored = self.ignored.contains(real) && !real.ends_with("Cargo.lock");
+        // Inside an extra, only what Git ignores by itself is a new one.
+        let mut scope = real.ancestors().take(self.room.map_or(usize::MAX, |_| 1));
+        let is_ignored = scope.any(|it| self.ignored.contains(it)) && !real.ends_with("Cargo.lock");
         if self.targets.iter().any(|dir| dir == real) || report::is_kept_in(&self.out, real) {
             return Ok(());
         }

@@ -160,7 +160,7 @@ impl Results {
         self.count_unswept();
         if let Some(why) = self.vacuity().filter(|_| self.findings().is_empty()) {
             let why = format!("nothing to judge: {why}");
-            if !self.has_lines_to_show() && self.no_verdict.is_none() {
+            if self.no_verdict.is_none() && !(self.has_lines_to_show() && self.sweep.is_some()) {
                 return Err(Error::CannotRun(why));
             }
             self.no_verdict.get_or_insert(why);

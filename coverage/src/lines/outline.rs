@@ -1,6 +1,6 @@
 //! Where the functions and the test code of one source file are.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
 use proc_macro2::LineColumn;
@@ -18,7 +18,7 @@ pub(super) type Lines = RangeInclusive<usize>;
 #[derive(Debug, Default)]
 pub(super) struct Outline {
     /// What only a test build compiles.
-    pub test_code: Vec<RangeInclusive<LineColumn>>,
+    pub test_code: Vec<Range<LineColumn>>,
     /// The other functions that have a body, each with the condition for compiling it.
     pub functions: Vec<(Lines, Cfg)>,
     /// The files that this one brings in.
@@ -28,9 +28,7 @@ pub(super) struct Outline {
 impl Outline {
     /// The lines that have test code on them.
     pub fn test_lines(&self) -> impl Iterator<Item = Lines> {
-        self.test_code
-            .iter()
-            .map(|it| it.start().line..=it.end().line)
+        self.test_code.iter().map(|it| it.start.line..=it.end.line)
     }
 }
 
@@ -77,7 +75,7 @@ impl Module {
             .extend(file.attrs.iter().filter_map(Cfg::of));
         if reader.condition().only_in_tests() {
             let at = |line| LineColumn { line, column: 0 };
-            reader.outline.test_code.push(at(1)..=at(usize::MAX));
+            reader.outline.test_code.push(at(1)..at(usize::MAX));
         }
         reader.visit_file(&file);
         Ok(reader.outline)
@@ -116,7 +114,7 @@ impl Reader {
         self.conditions.extend(attributes.filter_map(Cfg::of));
         if self.conditions.len() > outside && self.condition().only_in_tests() {
             let span = node.span();
-            self.outline.test_code.push(span.start()..=span.end());
+            self.outline.test_code.push(span.start()..span.end());
         }
         visit(self);
         self.conditions.truncate(outside);

@@ -78,7 +78,12 @@ fn drop_test_code(lab: &Lab, list: &mut Vec<Mutant>) {
         }
         let test_code = TestCode::of(&copy, package);
         list.retain(|mutant| {
-            let Position { line, column } = mutant.span.start;
+            // A body may start with a statement for tests, and go on with the product's.
+            let function = mutant
+                .function
+                .as_ref()
+                .filter(|_| mutant.genre == Genre::FnValue);
+            let Position { line, column } = function.map_or(mutant.span, |it| it.span).start;
             mutant.package != package.name || !test_code.holds(&mutant.file, line, column)
         });
     }

@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use rstest::rstest;
 
 use super::*;
-use crate::mutants::{Engine, Lab, Verdict, list, rebuild};
+use crate::mutants::{Engine, Lab, TestTool, Verdict, list, rebuild};
 
 #[rstest]
 fn each_mutant_gets_the_verdict_of_its_own_build(
@@ -12,6 +12,7 @@ fn each_mutant_gets_the_verdict_of_its_own_build(
 ) {
     let mut bench = Bench::fixture(name);
     bench.options.cap_lints = Some(false);
+    bench.options.test_tool = Some(TestTool::Nextest);
     let sweep = bench.sweep();
     assert_snapshot!(name, table(&sweep));
     assert_eq!(sweep.unreliable_tests, []);

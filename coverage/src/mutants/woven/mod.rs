@@ -97,7 +97,7 @@ pub(super) fn judge(
     }
     runnable.retain(|strand| verdicts.judged[&strand.place].verdict == Verdict::Missed);
     if !runnable.is_empty() && lab.doctests_judge(scope) {
-        verdicts.stage("building the doctests".into());
+        verdicts.stage("compiling the doctests".into());
         match Suite::of_doctests(lab, &compiler, scope)? {
             Some(suite) if suite.tests.is_empty() => {}
             Some(suite) => {
