@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Sweeps published crates, and has cargo-mutants judge VERIFY mutants of each again.
+# Sweeps published crates, and judges VERIFY mutants of each again, in builds of their own.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=../mutants-lib.sh
 source "$(dirname "$0")/../mutants-lib.sh"
@@ -10,7 +10,7 @@ sample=${VERIFY:-8}
 check() {
     unpack_crate "$1" "$2"
     "$ginproof" mutants --dir "$1" --verify "$sample" "${@:3}" >"$1.log" 2>&1 || true
-    if ! grep --quiet 'judged again by cargo-mutants' "$1.log" || grep -E '^(engines-differ|test-f)' "$1.log"; then
+    if ! grep --quiet 'judged again in builds' "$1.log" || grep -E '^(engines-differ|test-f)' "$1.log"; then
         tail -n 40 "$1.log"
         exit 1
     fi
@@ -21,3 +21,5 @@ check fnv 1.0.7
 check heck 0.5.0
 check shlex 1.3.0
 check adler2 2.0.1
+# Nearly all of its tests are doctests.
+check either 1.19.0

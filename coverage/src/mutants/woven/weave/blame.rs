@@ -2,7 +2,7 @@
 //!
 //! Calling a mutant unviable for an error that only its switch causes would hide a survivor. So
 //! an error in doubt moves the mutant to a copy of its function's body, which is exactly what
-//! cargo-mutants would compile, and from there to cargo-mutants itself.
+//! cargo-mutants would compile, and from there to a build of its own.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;

@@ -6,7 +6,7 @@
 //!
 //! Names are not resolved. A namesake gets a twin of its own with its own value, and a name from
 //! outside the workspace has none, which is an error. That, or a mention in a type, a static or a
-//! macro outside a function, leaves the mutant to cargo-mutants.
+//! macro outside a function, leaves the mutant to the rebuild engine.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
