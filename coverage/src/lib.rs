@@ -22,6 +22,7 @@ mod sample;
 mod step;
 #[doc(hidden)]
 pub mod tools;
+mod turns;
 mod workspace;
 
 #[doc(hidden)]

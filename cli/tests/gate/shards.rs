@@ -160,3 +160,30 @@ fn shards_of_an_earlier_source_merge_only_outside_the_workspace() {
         .refuses(2, "no usable Cargo workspace");
     tree.json("merge s0 --dir ..").passes();
 }
+
+#[test]
+fn a_run_keeps_other_shards_tests_out_while_it_confirms_a_kill() {
+    // With the mutant on, the test notes whether another shard could have started a test.
+    let tree = Tree::empty();
+    let (source, log) = (tree.root.join("src"), tree.root.with_file_name("log"));
+    let test = format!(
+        "#[test] fn t() {{
+            if yes() {{ return }}
+            let is_open = std::fs::File::open({source:?}).unwrap().try_lock_shared().is_ok();
+            let log = std::fs::read_to_string({log:?}).unwrap();
+            std::fs::write({log:?}, log + if is_open {{ \"open \" }} else {{ \"closed \" }}).unwrap();
+            panic!();
+        }}"
+    );
+    tree.configure("")
+        .write("src/lib.rs", [crate::tree::YES, &test].concat());
+    for (engine, runs) in [
+        ("woven", "open open closed "),
+        ("rebuild", "open closed closed "),
+    ] {
+        tree.write("../log", "")
+            .json(&format!("mutants --engine {engine}"))
+            .passes();
+        assert_eq!(tree.read("../log"), runs);
+    }
+}

@@ -24,6 +24,7 @@ pub use crate::lines::Share;
 use crate::mutants::{self, Progress};
 use crate::report::Folder;
 use crate::tools::{Tool, Toolchain};
+use crate::turns::Turns;
 use crate::workspace::Workspace;
 pub use judge::Finding;
 pub(crate) use judge::{Rule, line_ranges, why_it_survived};
@@ -121,7 +122,9 @@ pub fn run(options: &Options, progress: &dyn Fn(Progress)) -> Result<Results, Er
         None => shared.clone(),
     };
     let folder = Folder::claim(&out, &default, say)?;
-    let mut results = measure(options, &workspace?, &out, progress)?;
+    let (workspace, mut options) = (workspace?, options.clone());
+    options.scope.turns = Turns::of(&workspace);
+    let mut results = measure(&options, &workspace, &out, progress)?;
     results.publish(&folder)?;
     drop(folder);
     if let Some(shard) = launched.filter(|_| !results.findings().is_empty()) {

@@ -23,7 +23,8 @@ impl Run<'_> {
             return Ok(());
         }
         let (plan, say) = (self.plan, |line| (self.progress)(Progress::Stage(line)));
-        let mut measured = lines::measure(self.workspace, &plan.cargo_args(), &plan.sources, &say)?;
+        let (cargo_args, turns) = (plan.cargo_args(), &self.options.scope.turns);
+        let mut measured = lines::measure(self.workspace, &cargo_args, &plan.sources, turns, &say)?;
         plan.settle(&mut measured);
         results.idle_floors = plan.idle_floors(&measured);
         results.measured = Some(measured);

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::At;
 use crate::tools::{Found, Tool, Toolchain, rustc};
+use crate::turns::Turns;
 use crate::workspace::{Package, Workspace};
 use crate::{Error, files, step};
 use build::Build;
@@ -59,6 +60,7 @@ pub(crate) fn measure(
     workspace: &Workspace,
     cargo_args: &[String],
     sources: &[Source],
+    turns: &Turns,
     say: &dyn Fn(String),
 ) -> Result<Measurement, Error> {
     let toolchain = Toolchain::of(&workspace.root)?;
@@ -83,8 +85,10 @@ pub(crate) fn measure(
     let macros = measured_macros(workspace, sources);
     let artifacts = build.compile(&macros, &of_build)?;
     say("running the tests".into());
+    let turn = turns.alone();
     let mut tests = build.test(&tools.nextest, &of_tests)?;
     let doctests = doctests::run(&build, &of_doctests)?;
+    drop(turn);
     tests.extend(doctests.tests);
 
     // Each kind of program is read with its own profiles: a build script runs only in a cold

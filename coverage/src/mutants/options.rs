@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::turns::Turns;
+
 /// What to sweep, and how. Fields named after a flag of cargo-mutants mean what they mean there.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -51,6 +53,7 @@ pub struct Options {
     pub limits: Limits,
     /// Paths from the workspace root that the copy must hold.
     pub(crate) copy: Vec<PathBuf>,
+    pub(crate) turns: Turns,
     /// Only the mutants with these names.
     pub(crate) names: Option<HashSet<String>>,
 }

@@ -69,6 +69,10 @@ pub(super) fn tests(
         Tool::Nextest => nextest_command(lab, scope, choice, to_the_end),
         Tool::Doctests => doctest_command(lab, scope, choice)?,
     };
+    let _turn = match choice {
+        Choice::Only([_]) => lab.options.turns.alone(),
+        _ => lab.options.turns.together(),
+    };
     let mut run = finish(&mut command, tool, budgets)?;
     run.failed.retain(|(name, _)| match choice {
         Choice::AllBut(names) => !names.contains(name),

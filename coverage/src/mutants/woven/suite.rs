@@ -17,6 +17,7 @@ use crate::error::At;
 use crate::mutants::lab::{Lab, Scope};
 use crate::mutants::rebuild::{self, Choice};
 use crate::process::Program;
+use crate::turns::Turns;
 use crate::{Error, files, step};
 
 /// `/proc` has the variables whose names the shell drops. An empty field ends the record.
@@ -29,6 +30,9 @@ pub(super) struct Suite {
     pub tests: Vec<Test>,
     /// How many may run at once.
     pub jobs: usize,
+    /// Whether a test may have others beside it: ours, or another shard's.
+    pub has_company: bool,
+    pub turns: Turns,
 }
 
 #[derive(Default)]
@@ -104,6 +108,16 @@ fn records(lab: &Lab) -> PathBuf {
 }
 
 impl Suite {
+    fn of(lab: &Lab, tests: Vec<Test>, jobs: usize) -> Self {
+        let jobs = jobs.min(tests.len()).max(1);
+        Self {
+            tests,
+            jobs,
+            has_company: jobs > 1 || lab.options.shard.is_some(),
+            turns: lab.options.turns.clone(),
+        }
+    }
+
     /// `None` unless every test that nextest says it ran was recorded.
     pub fn read(lab: &Lab, output: &Output) -> Option<Self> {
         let mut strings = HashSet::new();
@@ -142,8 +156,7 @@ impl Suite {
             Some(jobs) => jobs.get().min(threads),
             None => threads,
         };
-        let jobs = jobs.min(tests.len()).max(1);
-        Some(Self { tests, jobs })
+        Some(Self::of(lab, tests, jobs))
     }
 
     /// Builds the doctests of the woven tree. `None` unless each one that should run
@@ -197,8 +210,7 @@ impl Suite {
         }
         let cores = std::thread::available_parallelism().ok();
         let jobs = lab.options.jobs.or(cores).map_or(1, usize::from);
-        let jobs = jobs.min(tests.len()).max(1);
-        Some(Self { tests, jobs })
+        Some(Self::of(lab, tests, jobs))
     }
 }
 

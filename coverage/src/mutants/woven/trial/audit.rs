@@ -44,12 +44,13 @@ impl Trial<'_> {
                 .collect();
             let mut failed = BTreeSet::new();
             let control = |worker, test| self.failure(worker, test, controls[&test]);
-            in_parallel(self.suite.jobs, &tests, control, |test, failure| {
+            in_parallel(self.suite, &tests, control, |test, failure| {
                 failed.extend(failure.map(|_| test))
             })?;
             if failed.is_empty() {
                 return Ok(());
             }
+            let _turn = self.suite.turns.alone();
             for &test in &failed {
                 clean()?;
                 if let Some(output) = self.failure(0, test, RUNS_IN_DOUBT)? {
@@ -130,12 +131,9 @@ impl Trial<'_> {
             .filter(|test| !killers.contains(test) && !self.unreliable.contains_key(test))
             .collect();
         let mut idle = Vec::new();
-        in_parallel(
-            self.suite.jobs,
-            &others,
-            notices_nothing,
-            |test, nothing| idle.extend(nothing.then_some(test)),
-        )?;
+        in_parallel(self.suite, &others, notices_nothing, |test, nothing| {
+            idle.extend(nothing.then_some(test))
+        })?;
         Ok(idle)
     }
 }

@@ -51,7 +51,7 @@ impl Trial<'_> {
             Ok(finding)
         };
         let all = Vec::from_iter(0..targets.len());
-        in_parallel(self.suite.jobs, &all, work, |index, finding| {
+        in_parallel(self.suite, &all, work, |index, finding| {
             findings[index] = finding;
             count += 1;
             done(count);
@@ -60,6 +60,7 @@ impl Trial<'_> {
     }
 
     pub fn decide_all(&self, targets: &[Target], findings: &mut [Finding]) -> Result<(), Error> {
+        let _turn = self.suite.turns.alone();
         let mut pairs = targets.iter().zip(findings);
         pairs.try_for_each(|(target, finding)| self.decide(target, finding, &|| Ok(())))
     }
@@ -175,9 +176,9 @@ impl Trial<'_> {
     /// For a survivor, looks for a test that catches it in some runs.
     fn find_flaky(&self, target: &Target, finding: &mut Finding, tidy: Tidy) -> Result<(), Error> {
         for &test in finding.erratic.iter().flat_map(|test| [test; REPEATS]) {
-            // With one job, no failure had a neighbour.
+            // Without company, no failure had a neighbour.
             if finding.flaky.is_none()
-                && (self.suite.jobs == 1 || self.fails(0, target, test, tidy)?)
+                && (!self.suite.has_company || self.fails(0, target, test, tidy)?)
             {
                 finding.flaky = Some(test);
             }

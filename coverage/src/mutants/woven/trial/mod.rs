@@ -91,13 +91,13 @@ impl<'a> Trial<'a> {
         };
         let mut recorded = Vec::new();
         let record = |worker, test| trial.record(worker, test);
-        in_parallel(suite.jobs, &tests, record, |test, runs| {
+        in_parallel(suite, &tests, record, |test, runs| {
             recorded.push((test, runs));
         })?;
         recorded.sort_by_key(|(test, _)| *test);
         for (test, mut runs) in recorded {
             let failed = |run: &&Run| run.ending != Ending::Passed;
-            if suite.jobs > 1
+            if suite.has_company
                 && runs.iter().any(|run| failed(&run))
                 && let Some(alone) = trial.record_alone(test, &mut runs)?
             {
@@ -129,6 +129,7 @@ impl<'a> Trial<'a> {
     /// For a test that may have failed only because another one held its port. If it fails alone
     /// too, the runs are added to `earlier`.
     fn record_alone(&self, test: usize, earlier: &mut Vec<Run>) -> Result<Option<Vec<Run>>, Error> {
+        let _turn = self.suite.turns.alone();
         let mut runs = Vec::new();
         for _ in 0..RUNS_IN_DOUBT {
             runs.push(self.unmutated(0, test, Orders::Record)?);

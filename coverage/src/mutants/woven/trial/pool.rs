@@ -5,15 +5,17 @@ use std::sync::mpsc;
 use std::thread;
 
 use crate::Error;
+use crate::mutants::woven::suite::Suite;
 
-/// Calls `work` with a worker's number and each of `items`, on `jobs` threads, and `done` with
+/// Calls `work` with a worker's number and each of `items`, on the threads of `suite`, and `done` with
 /// each result on this one. Neighbours in `items` tend to run one after another.
 pub(super) fn in_parallel<T: Send>(
-    jobs: usize,
+    suite: &Suite,
     items: &[usize],
     work: impl Fn(usize, usize) -> Result<T, Error> + Sync,
     mut done: impl FnMut(usize, T),
 ) -> Result<(), Error> {
+    let (jobs, _turn) = (suite.jobs, suite.turns.together());
     let stride = items.len().div_ceil(jobs);
     let order = (0..stride).flat_map(|first| items.iter().skip(first).step_by(stride));
     let order: Vec<_> = order.copied().collect();

@@ -129,7 +129,15 @@ fn play_and_clean(
         test
     };
     let tests = (0..tests).map(test).collect();
-    let (suite, played) = (Suite { tests, jobs }, Mutex::default());
+    let (suite, played) = (
+        Suite {
+            tests,
+            jobs,
+            has_company: jobs > 1,
+            turns: Default::default(),
+        },
+        Mutex::default(),
+    );
     let caller = std::thread::current().id();
     let script = Script {
         act,
