@@ -7,7 +7,7 @@ use std::process::Command;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{Error, step, tools};
+use crate::{Error, files, step, tools};
 
 /// The members of a workspace, without their dependencies.
 #[derive(Clone, Debug, Deserialize)]
@@ -99,6 +99,13 @@ impl Workspace {
     pub fn relative(&self, path: &Path) -> Option<String> {
         let path = normalized(&self.root.join(path));
         Some(path.strip_prefix(&self.root).ok()?.to_str()?.to_owned())
+    }
+
+    /// Every Rust file below the root, but for those in build directories.
+    pub fn rust_files(&self) -> Vec<PathBuf> {
+        let mut all = files::walk(&self.root, &|dir| dir != self.target_directory);
+        all.retain(|file| files::is_rust(file));
+        all
     }
 
     /// The same workspace, in a copy of it at `root`.

@@ -72,3 +72,38 @@ fn an_unreadable_directory_stops_nothing() {
     fs::set_permissions(&volume, Permissions::from_mode(0o700)).unwrap();
     run.passes();
 }
+
+#[test]
+fn a_dependency_beside_the_workspace_is_copied_too() {
+    let tree = Tree::empty();
+    let test = "#[test] fn u() { let _ = std::fs::remove_file(kit::DATA); }";
+    tree.write(
+        "rust/Cargo.toml",
+        manifest("tiny") + "[dependencies]\nkit.path = '../kit'",
+    )
+    .write("rust/src/lib.rs", [YES, CHECKS, test].concat())
+    .write("kit/Cargo.toml", manifest("kit"))
+    .write(
+        "kit/src/lib.rs",
+        "pub const DATA: &str = concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/data\");",
+    )
+    .write("kit/data", "precious")
+    .commit_as_old();
+    tree.json("mutants --dir rust").passes();
+    assert_eq!(tree.read("kit/data"), "precious");
+}
+
+#[test]
+fn a_unit_outside_the_workspaces_directory_is_refused() {
+    let tree = Tree::package(&[YES, CHECKS]);
+    tree.write(
+        "Cargo.toml",
+        manifest("tiny") + "[workspace]\nmembers = ['../far']",
+    )
+    .write(
+        "../far/Cargo.toml",
+        manifest("far") + "workspace = '../my trée'",
+    )
+    .write("../far/src/lib.rs", YES);
+    tree.text("gate").refuses(2, "far lies outside");
+}

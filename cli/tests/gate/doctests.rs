@@ -106,15 +106,25 @@ fn those_that_cargo_test_leaves_out_do_not_run() {
 }
 
 #[test]
-fn the_users_target_runner_still_starts_them() {
+fn a_quiet_cargo_hides_none() {
+    let tree = Tree::package(&[&doctest("", "assert!(tiny::yes());"), YES]);
+    tree.write(".cargo/config.toml", "term.quiet = true")
+        .json("gate")
+        .passes();
+}
+
+#[rstest]
+fn the_users_target_runner_starts_them_once(#[values("2021", "2024")] edition: &str) {
     let checks = doctest(
         "",
-        "assert!(tiny::yes() && std::env::var(\"READY\").is_ok());",
+        "assert!(tiny::yes() && std::env::var(\"READY\").unwrap() == \"1\");",
     );
     let tree = Tree::package(&[&checks, YES]);
     tree.write(
         ".cargo/config.toml",
-        "target.'cfg(unix)'.runner = 'env READY=1'",
+        r#"target.'cfg(unix)'.runner = ["sh", "-c", 'READY=1$READY "$0" "$@"']"#,
     );
-    tree.json("gate").passes();
+    tree.edit("Cargo.toml", "2021", edition)
+        .json("gate")
+        .passes();
 }

@@ -13,6 +13,9 @@ fn with_program(main: &str) -> Tree {
 
 #[rstest]
 #[case::silent_when_listed("if std::env::args().len() == 1 { assert!(!tiny::yes()) }")]
+#[case::seems_to_list(
+    "println!(\"running: test\"); assert!(tiny::yes() && std::env::args().len() > 1)"
+)]
 #[case::whatever_it_is_asked("tiny::yes(); std::process::exit(3)")]
 fn a_failing_program_fails_the_gate(#[case] main: &str) {
     let tree = with_program(main);

@@ -1,8 +1,10 @@
 //! A change answers for the survivors and missed floors that its base didn't have, wherever they are.
 
+use std::os::unix::fs::symlink;
+
 use rstest::rstest;
 
-use crate::tree::{Run, Tree, YES};
+use crate::tree::{Run, Tree, YES, manifest};
 
 const LIBRARY: &str = r#"pub mod old;
 pub fn no() -> bool { false }
@@ -205,6 +207,118 @@ fn a_change_inside_a_submodule_counts() {
     }
     tree.commit_as_old().write("data/skip", "yes");
     let run = Run::of(&mut tree.command("mutants --base old")).exits(1);
+    assert!(
+        !run.stdout.contains("could not be judged"),
+        "{}",
+        run.stdout
+    );
+}
+
+/// `rust` is the workspace, and its test is as strong as `kit::check`.
+fn beside_a_kit() -> Tree {
+    let tree = Tree::empty();
+    let uses = "[dev-dependencies]\nkit.path = '../libs/kit'";
+    tree.write("rust/Cargo.toml", manifest("tiny") + uses)
+        .write(
+            "rust/src/lib.rs",
+            [YES, "#[test] fn t() { kit::check(yes()) }"].concat(),
+        )
+        .write("libs/kit/Cargo.toml", manifest("kit"))
+        .write(
+            "libs/kit/src/lib.rs",
+            "pub fn check(ok: bool) { assert!(ok) }",
+        );
+    tree
+}
+
+#[test]
+fn a_weaker_helper_beside_the_workspace_is_found_however_large_its_neighbours() {
+    let tree = beside_a_kit();
+    tree.commit_as_old();
+    for name in ["a", "b"] {
+        let file = std::fs::File::create(tree.root.join("libs").join(name)).unwrap();
+        file.set_len(60 << 20).unwrap();
+    }
+    tree.edit("libs/kit/src/lib.rs", "assert!(ok)", "");
+    tree.json("mutants --dir rust --base old")
+        .finds(&["mutant-survived"]);
+}
+
+#[test]
+fn a_weaker_helper_in_a_member_is_found() {
+    let tree = beside_a_kit();
+    tree.write("Cargo.toml", "[workspace]\nmembers = ['rust', 'libs/kit']")
+        .commit_as_old();
+    tree.edit("libs/kit/src/lib.rs", "assert!(ok)", "");
+    tree.json("mutants -p tiny --base old")
+        .finds(&["mutant-survived"]);
+}
+
+#[test]
+fn a_change_behind_a_link_is_undone_in_the_base_too() {
+    let tree = beside_a_kit();
+    let test = "#[test] fn t() { assert!(include_str!(\"../data/skip\") != \"\" || yes()) }";
+    tree.write("rust/src/lib.rs", [YES, test].concat())
+        .write("data/skip", "");
+    symlink("../data", tree.root.join("rust/data")).unwrap();
+    tree.commit_as_old().write("data/skip", "yes");
+    tree.json("mutants --dir rust --base old")
+        .finds(&["mutant-survived"]);
+}
+
+#[test]
+fn the_base_has_its_own_version_of_a_file_of_settings() {
+    let tree = repository();
+    tree.write("ci.toml", "features = []").git("add .");
+    tree.git("commit -qm settings");
+    tree.write("ci.toml", "features = ['fast']");
+    tree.json("mutants --base HEAD --config ci.toml")
+        .finds(&["mutant-survived"]);
+    assert_eq!(tree.survivors(), ["replace fast -> bool with false"]);
+}
+
+#[test]
+fn the_base_lacks_new_members_and_features_and_has_deleted_links() {
+    let tree = Tree::empty();
+    tree.write("Cargo.toml", "[workspace]\nmembers = ['crates/*']")
+        .write("crates/a/Cargo.toml", manifest("a"))
+        .write(
+            "crates/a/src/lib.rs",
+            "pub fn yes() -> bool {\n    true\n}\n",
+        );
+    symlink("Cargo.toml", tree.root.join("link")).unwrap();
+    tree.commit_as_old().git("rm -q link");
+    tree.write(
+        "crates/b/Cargo.toml",
+        manifest("b") + "[features]\nnew = []",
+    )
+    .write("crates/b/src/lib.rs", "")
+    .edit("crates/a/src/lib.rs", "yes", "renamed");
+    tree.json("mutants --base old --features new").passes();
+}
+
+#[test]
+fn mending_a_test_is_not_blamed_for_old_survivors() {
+    let tree = repository();
+    tree.edit("src/lib.rs", "fn other() {}", "fn other() { panic!() }")
+        .git("commit -qam red");
+    tree.edit("src/lib.rs", "panic!()", "")
+        .json("gate --base HEAD")
+        .passes();
+}
+
+#[test]
+fn a_diff_of_two_directories_names_a_deleted_test() {
+    let tree = Tree::package(&[YES]);
+    let gone = "#[test] fn t() { assert!(tiny::yes()) }";
+    let diff = format!(
+        "diff -ruN old/tests/t.rs new/tests/t.rs\n--- old/tests/t.rs\t2026-01-01 00:00:00\n\
+         +++ new/tests/t.rs\t1970-01-01 00:00:00\n@@ -1 +0,0 @@\n-{gone}\n"
+    );
+    let run = tree
+        .write("../change.diff", diff)
+        .text("mutants --in-diff ../change.diff")
+        .exits(1);
     assert!(
         !run.stdout.contains("could not be judged"),
         "{}",

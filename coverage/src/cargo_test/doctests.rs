@@ -28,6 +28,8 @@ if (($# > 0)); then
     if grep -qF RUSTDOC_DOCTEST_BIN_PATH "$kept"; then
         RUSTDOC_DOCTEST_BIN_PATH=$0 exec "${next[@]}" "$1"
     fi
+else
+    next=()
 fi
 kept=$GINPROOF_DOCTEST
 unset GINPROOF_DOCTEST
@@ -96,6 +98,10 @@ pub(crate) fn prepare(
     let rustdoc = dir.join("rustdoc");
     write_script(&rustdoc, &lists, RUSTDOC)?;
     cargo.env("RUSTDOC", rustdoc);
+    // Either would change the form of the report.
+    cargo
+        .env("CARGO_TERM_QUIET", "false")
+        .env_remove("RUST_TEST_NOCAPTURE");
     cargo.args(["test", "--doc", "--no-fail-fast"]);
     Ok(())
 }

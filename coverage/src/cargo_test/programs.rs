@@ -12,7 +12,8 @@ use crate::{Error, files};
 /// The name of that one test.
 pub(crate) const WHOLE_PROGRAM: &str = "(program)";
 
-/// Each program is asked once, and its answer is kept in `$dir`.
+/// Each program is asked once, and its answer is kept in `$dir`. One that gives the same list when
+/// it is asked for its ignored tests has not understood the question.
 const SCRIPT: &str = r#"
 file=${1##*/}
 [[ " ${programs[*]} " == *" $CARGO_PKG_NAME/${file%-*} "* ]] || exec "${next[@]}" "$@"
@@ -23,8 +24,9 @@ fi
 {
     flock 9
     if [[ ! -e $dir/$file.asked ]]; then
-        list=$(timeout "$most_seconds" "${next[@]}" "$1" --list --format terse 2>/dev/null) &&
-            ! grep -qvE ': (test|benchmark)$' <<<"$list" || touch "$dir/$file.plain"
+        ask=(timeout "$most_seconds" "${next[@]}" "$1" --list --format terse)
+        list=$("${ask[@]}" 2>/dev/null) && ! grep -qvE ': (test|benchmark)$' <<<"$list" &&
+            [[ $("${ask[@]}" --ignored 2>/dev/null) != "$list" ]] || touch "$dir/$file.plain"
         touch "$dir/$file.asked"
     fi
 } 9>"$dir/$file.lock"

@@ -24,6 +24,8 @@ pub(super) struct FileDiff {
     pub unterminated: [bool; 2],
     /// Whether the diff leaves out the file's contents.
     pub is_binary: bool,
+    /// Whether each path starts with the directory that was compared, as those of `diff -r` do.
+    pub names_its_trees: bool,
     pub is_renamed: bool,
     /// Whether the old file is still there.
     pub is_copy: bool,
@@ -52,6 +54,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<FileDiff>, String> {
             files.push(FileDiff {
                 path,
                 old_path: old_path.take().unwrap_or_default(),
+                names_its_trees: header.is_none() && name.contains('\t'),
                 ..header.unwrap_or_default()
             });
         } else if line.starts_with("@@") {
@@ -64,6 +67,10 @@ pub(super) fn parse(text: &str) -> Result<Vec<FileDiff>, String> {
             return Err(at("the hunk is longer than its `@@` line says"));
         } else if announces_more(line) && lines.peek().is_none_or(|(_, next)| next.is_empty()) {
             return Err(at("the diff is cut short after this line"));
+        } else if line.starts_with("Only in ") && line.contains(": ") {
+            return Err(at(
+                "a whole file is left out: make the diff with `diff -ruN`",
+            ));
         } else if let Some(name) = line.strip_prefix("--- ") {
             old_path = unquote(name);
         } else if let Some(names) = line.strip_prefix("diff --git ") {
@@ -219,6 +226,10 @@ fn hunk_header(line: &str) -> Option<(usize, usize, usize)> {
 
 /// A name without the time stamp after it, or the C quotes that Git puts round an unusual one.
 fn unquote(name: &str) -> Option<String> {
+    // `diff -N` dates a missing file at the start of 1970, in the local time zone.
+    if name.contains("\t1970-01-01 ") || name.contains("\t1969-12-31 ") {
+        return Some(NO_FILE.into());
+    }
     let name = name.split('\t').next()?.trim_end();
     let Some(quoted) = name.strip_prefix('"') else {
         return Some(name.to_owned());
@@ -300,6 +311,7 @@ mod tests {
     #[rstest]
     #[case("b/my dir/x.rs\t", "b/my dir/x.rs")]
     #[case("x.rs\t2026-01-01 00:00:00", "x.rs")]
+    #[case("x.rs\t1970-01-01 00:00:00.000000000 +0000", NO_FILE)]
     #[case(r#""b/caf\303\251 \"q\".rs""#, "b/café \"q\".rs")]
     fn names_are_read_whole(#[case] written: &str, #[case] name: &str) {
         assert_eq!(unquote(written).unwrap(), name);
@@ -325,6 +337,7 @@ mod tests {
         "diff --git a/x.rs b/x.rs\n--- a/x.rs",
         "line 2: the diff is cut short"
     )]
+    #[case("Only in old/tests: t.rs\n+++ x\n@@ -1 +1 @@\n-a\n+b\n", "diff -ruN")]
     #[case("@@ -1 +1 @@\n-a\n+b\n", "line 1: a hunk comes before")]
     #[case("+++ x\n@@ -1,2 +1,2 @@\n a\n", "line 2: the diff ends inside")]
     #[case("+++ x\n@@ -1 +1 @@\n-a\n+b\n+c\n", "line 5: the hunk is longer")]

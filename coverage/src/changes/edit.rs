@@ -15,6 +15,7 @@ use crate::{Error, files, git};
 
 const FILE_KIND: u32 = 0o170_000;
 const PLAIN_FILE: u32 = 0o100_000;
+const LINK: u32 = 0o120_000;
 const SUBMODULE: u32 = 0o160_000;
 
 /// One changed file. Its paths are absolute.
@@ -49,10 +50,17 @@ enum Contents {
 }
 
 impl Old {
-    /// `None` if they can't be had.
+    pub fn is_link(&self) -> bool {
+        self.mode & FILE_KIND == LINK
+    }
+
+    /// A link's are its target. `None` if they can't be had.
     pub fn bytes(&self) -> Option<Vec<u8>> {
         match &self.contents {
-            _ if self.mode & FILE_KIND != PLAIN_FILE => None,
+            _ if self.mode & FILE_KIND == SUBMODULE => None,
+            Contents::Same(link) if self.is_link() => {
+                Some(link.read_link().ok()?.as_os_str().as_bytes().into())
+            }
             Contents::Text(text) => Some(text.clone().into()),
             Contents::Blob(repository, name) => {
                 // The filters give the bytes that a checkout would have.
@@ -168,6 +176,7 @@ pub(super) fn of_diff(workspace: &Workspace, diff: &FileDiff) -> Result<Edit, St
         (_, NO_FILE) => None,
         _ if diff.is_copy => None,
         (Some(path), _) if !diff.is_renamed => Some(path.clone()),
+        (_, old) if diff.names_its_trees => Some(likeliest(workspace, &format!("a/{}", bare(old)))),
         (_, old) => Some(likeliest(workspace, old)),
     };
     let old = old_path.map(|path| Old {
@@ -228,9 +237,11 @@ fn candidates<'a>(workspace: &Workspace, name: &'a str) -> Vec<(PathBuf, &'a str
 
 /// For a file that is not there: the candidate whose missing part is shortest.
 fn likeliest(workspace: &Workspace, name: &str) -> PathBuf {
-    let paths = candidates(workspace, name);
-    // The other spelling is no evidence: dropping a real directory makes any path shorter.
-    let paths = paths.into_iter().step_by(2).map(|(path, _)| path);
+    // Without the other spelling, since dropping a real directory makes any path shorter.
+    let paths = candidates(workspace, name)
+        .into_iter()
+        .step_by(2)
+        .map(|(path, _)| path);
     let missing = |path: &PathBuf| path.ancestors().take_while(|it| !it.exists()).count();
     paths.min_by_key(missing).unwrap_or_default()
 }

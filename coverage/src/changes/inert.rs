@@ -10,10 +10,11 @@ use crate::workspace::Workspace;
 /// A test for such edits: of prose or of a new file, if it is no setting and no source names it.
 pub(super) fn test(workspace: &Workspace) -> impl Fn(&Edit) -> bool {
     let sources = LazyCell::new(|| {
-        let files = files::walk(&workspace.root, &|dir| dir != workspace.target_directory);
-        let rust = files.iter().filter(|file| files::is_rust(file));
-        rust.flat_map(|file| files::read_text(file))
-            .collect::<String>()
+        let texts = workspace
+            .rust_files()
+            .into_iter()
+            .flat_map(|file| files::read_text(&file));
+        texts.collect::<String>()
     });
     move |edit| {
         let old = edit.old.as_ref().map(|old| &old.path);
@@ -22,7 +23,9 @@ pub(super) fn test(workspace: &Workspace) -> impl Fn(&Edit) -> bool {
             let path = inside
                 .or(path.strip_prefix(workspace.repository()))
                 .unwrap_or(path);
-            (old.is_none() || is_prose(path)) && !is_setting(path) && !is_named(path, &sources)
+            (old.is_none() || is_prose(path))
+                && !is_setting(path)
+                && !is_named(path, old.is_some(), &sources)
         })
     }
 }
@@ -41,19 +44,23 @@ fn is_setting(path: &Path) -> bool {
     name.ends_with(".toml") || name == "rust-toolchain" || path.iter().any(|it| it == ".cargo")
 }
 
-/// Whether a string in `sources` may lead to `path`: by its name, a directory or its extension.
-fn is_named(path: &Path, sources: &str) -> bool {
+/// Whether a string in `sources` may lead to `path`: by its name or a directory, or if it `is_old`
+/// by its extension.
+fn is_named(path: &Path, is_old: bool, sources: &str) -> bool {
     let dirs = path
         .ancestors()
         .skip(1)
         .map(name)
         .filter(|it| !it.is_empty());
     let dirs = dirs.flat_map(|dir| [format!("\"{dir}"), format!("/{dir}/"), format!("/{dir}\"")]);
-    let extension = path.extension().map(|it| it.display());
+    let extension = path.extension().filter(|_| is_old).map(|it| it.display());
     let kinds = extension
         .iter()
         .flat_map(|it| [format!("\"{it}\""), format!("*.{it}")]);
     let name = name(path);
     let names = [format!("\"{name}"), format!("/{name}")];
-    (names.into_iter().chain(dirs).chain(kinds)).any(|text| sources.contains(&text))
+    let readme = name
+        .starts_with("README")
+        .then(|| "CARGO_PKG_README".into());
+    (names.into_iter().chain(readme).chain(dirs).chain(kinds)).any(|text| sources.contains(&text))
 }

@@ -87,14 +87,8 @@ impl Changes {
         Ok(Self::of(workspace, product, edits))
     }
 
-    /// What the working tree has changed since its history left that of `base`. Reports in `out`
-    /// are no change.
-    pub fn since(
-        workspace: &Workspace,
-        product: &[&Source],
-        base: &str,
-        out: &Path,
-    ) -> Result<Self, Error> {
+    /// What the working tree has changed since its history left that of `base`.
+    pub fn since(workspace: &Workspace, product: &[&Source], base: &str) -> Result<Self, Error> {
         let top = workspace.repository();
         let fork =
             git::run(top, ["merge-base", "--end-of-options", base, "HEAD"]).map_err(|error| {
@@ -110,14 +104,18 @@ impl Changes {
                 .iter()
                 .any(|it| workspace.root.join(&it.path) == file)
         };
-        let mut tagged = HashMap::new();
+        let mut marked = HashMap::new();
         let mut is_generated = |file: &Path| {
-            let mut dirs = file.ancestors().skip(1).take_while(|dir| *dir != top);
+            let mut dirs = file
+                .ancestors()
+                .skip(1)
+                .take_while(|dir| dir.starts_with(top));
             file.starts_with(&workspace.target_directory)
-                || report::is_kept_in(out, file)
                 || dirs.any(|dir| {
-                    let has_tag = || dir.join(files::CACHE_TAG).exists();
-                    *tagged.entry(dir.to_owned()).or_insert_with(has_tag)
+                    let marks = || [files::CACHE_TAG, files::LOCK].map(|it| dir.join(it).exists());
+                    let [is_cache, has_reports] =
+                        *marked.entry(dir.to_owned()).or_insert_with(marks);
+                    is_cache && dir != top || has_reports && report::is_kept_in(dir, file)
                 })
         };
         let mut untracked = edit::untracked(top)?;
@@ -141,6 +139,7 @@ impl Changes {
         let new_modules = new_files
             .filter_map(|edit| module_name(edit.path.as_ref()?))
             .collect();
+        let (mut edited_values, mut unimported) = (Vec::new(), Vec::new());
         let (mut old_functions, mut new_functions) = (Vec::new(), Vec::new());
         for (index, edit) in edits.iter().enumerate() {
             if !is_rust(edit) {
@@ -171,6 +170,8 @@ impl Changes {
                 }
                 None => edit.path.iter().any(|it| is_build_script(workspace, it)),
             };
+            edited_values.extend(shape::missing(&old.values, &new.values).map(|it| it.0.clone()));
+            unimported.extend(shape::missing(&old.imports, &new.imports).map(|it| it.0.clone()));
             for (all, path, shape) in [
                 (&mut old_functions, old_path, old),
                 (&mut new_functions, path, new),
@@ -183,21 +184,29 @@ impl Changes {
                 );
             }
         }
-        changes.retry_callees(product, &old_functions, &new_functions);
+        changes.is_wide = changes.is_wide
+            || edited_values
+                .iter()
+                .any(|name| is_test_data(workspace, product, name));
+        changes.retry_callees(product, &old_functions, &new_functions, &unimported);
         changes.match_functions(old_functions, &new_functions);
         Self { edits, ..changes }
     }
 
-    /// A function that has lost a call may have lost its only test.
+    /// A function that has lost a call or an import may have lost its only test.
     fn retry_callees(
         &mut self,
         product: &[&Source],
         old: &[(String, Function)],
         new: &[(String, Function)],
+        unimported: &[String],
     ) {
         let [old, new] =
             [old, new].map(|all| Vec::from_iter(all.iter().flat_map(|it| &it.1.mentions)));
-        let dropped: BTreeSet<_> = shape::missing(&old, &new).copied().collect();
+        let dropped: BTreeSet<_> = shape::missing(&old, &new)
+            .copied()
+            .chain(unimported)
+            .collect();
         let may_define = |source: &&&Source| {
             (dropped.iter()).any(|name| source.text.contains(&format!("fn {name}")))
         };
@@ -355,6 +364,27 @@ impl Changes {
 fn is_rust(edit: &Edit) -> bool {
     let old = edit.old.iter().map(|old| &old.path);
     edit.path.iter().chain(old).any(|path| files::is_rust(path))
+}
+
+/// Whether tests name this constant, and no function of the product does.
+fn is_test_data(workspace: &Workspace, product: &[&Source], name: &str) -> bool {
+    let shapes = workspace.rust_files().into_iter().filter_map(|file| {
+        let text = files::read_text(&file)
+            .ok()
+            .filter(|it| it.contains(name))?;
+        Shape::of(
+            &text,
+            product
+                .iter()
+                .any(|it| workspace.root.join(&it.path) == file),
+        )
+    });
+    let shapes: Vec<_> = shapes.collect();
+    let mut mentions = shapes
+        .iter()
+        .flat_map(|it| &it.functions)
+        .flat_map(|it| &it.mentions);
+    shapes.iter().any(|it| it.tests_name(name)) && !mentions.any(|it| it == name)
 }
 
 fn is_build_script(workspace: &Workspace, file: &Path) -> bool {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use proc_macro2::{Delimiter, LineColumn, TokenStream, TokenTree};
 use quote::ToTokens;
-use syn::{Attribute, Block, ImplItem, Item, Signature, TraitItem};
+use syn::{Attribute, Block, ImplItem, Item, Signature, TraitItem, UseTree};
 
 use crate::lines::{Cfg, leading_attributes};
 
@@ -24,6 +24,10 @@ pub(super) struct Shape {
     /// Macros outside functions, defined or called. They may hold anything.
     pub macros: Vec<String>,
     pub functions: Vec<Function>,
+    /// The constants and statics of the product: each name, and all of the item.
+    pub values: Vec<(String, String)>,
+    /// What the product imports: each name, and the one before it in its path.
+    pub imports: Vec<(String, String)>,
 }
 
 /// A function of the product.
@@ -61,6 +65,18 @@ impl Shape {
         Some(shape)
     }
 
+    /// Whether its test code has this identifier.
+    pub fn tests_name(&self, name: &str) -> bool {
+        let mut code = self
+            .tests
+            .iter()
+            .chain(self.test_support.values().flatten());
+        code.any(|it| {
+            it.split(|c: char| !c.is_alphanumeric() && c != '_')
+                .any(|word| word == name)
+        })
+    }
+
     fn items(&mut self, around: &Context, items: &[Item]) {
         for item in items {
             match item {
@@ -95,11 +111,17 @@ impl Shape {
                         }
                     });
                 }
-                Item::Macro(it) if !around.with(&it.attrs).in_tests => {
+                Item::Macro(it) if !around.with(&it.attrs).in_tests && !is_data(&it.mac) => {
                     self.macros.push(around.path.clone() + &text(item));
                 }
                 Item::Fn(it) => self.leaf(around, item, Some((&it.sig, &it.block))),
                 _ => self.leaf(around, item, None),
+            }
+            match item {
+                Item::Const(it) => self.values.push((it.ident.to_string(), text(item))),
+                Item::Static(it) => self.values.push((it.ident.to_string(), text(item))),
+                Item::Use(it) => add_imports(&it.tree, "", &mut self.imports),
+                _ => {}
             }
         }
     }
@@ -179,11 +201,31 @@ impl Shape {
 
 impl Context {
     fn with(&self, attributes: &[Attribute]) -> Self {
+        // Also `any(test, feature = "testing")`, which is how helpers are shared.
+        let is_for_tests = |it: Cfg| {
+            it.holds(&|name| name == "test") && !it.holds(&|_| false) || it.only_in_tests()
+        };
         let mut conditions = attributes.iter().filter_map(Cfg::of);
         Self {
             path: self.path.clone(),
-            in_tests: self.in_tests || conditions.any(|it| it.only_in_tests()),
+            in_tests: self.in_tests || conditions.any(is_for_tests),
         }
+    }
+}
+
+/// Whether the macro is known to declare nothing but data.
+fn is_data(call: &syn::Macro) -> bool {
+    let name = call.path.segments.last().map(|it| it.ident.to_string());
+    name.is_some_and(|name| ["thread_local", "lazy_static", "bitflags"].contains(&&*name))
+}
+
+fn add_imports(tree: &UseTree, before: &str, all: &mut Vec<(String, String)>) {
+    match tree {
+        UseTree::Path(it) => add_imports(&it.tree, &it.ident.to_string(), all),
+        UseTree::Name(it) => all.push((it.ident.to_string(), before.into())),
+        UseTree::Rename(it) => all.push((it.ident.to_string(), before.into())),
+        UseTree::Group(it) => it.items.iter().for_each(|it| add_imports(it, before, all)),
+        _ => {}
     }
 }
 

@@ -22,8 +22,7 @@ fn read(sample: &Sample, diff: &str) -> Result<Changes, Error> {
 
 fn since_head(sample: &Sample) -> Result<Changes, Error> {
     let product = lines::sources(&sample.workspace, &sample.workspace.packages[0]);
-    let out = sample.workspace.root.join("out");
-    Changes::since(&sample.workspace, &Vec::from_iter(&product), "HEAD", &out)
+    Changes::since(&sample.workspace, &Vec::from_iter(&product), "HEAD")
 }
 
 fn git(sample: &Sample, steps: &[&str]) {
@@ -102,6 +101,7 @@ fn a_base_takes_edits_and_new_files_but_no_build_output() {
     sample.write("README.md", "old");
     sample.write("p/src/new.rs", Sample::SOURCE);
     sample.write("target/generated.rs", Sample::SOURCE);
+    sample.write("out/.ginproof.lock", "");
     sample.write("out/mutants.work/0/tree/lib.rs", Sample::SOURCE);
     assert!(since().unwrap().files.keys().eq(["p/src/new.rs"]));
     sample.write(FILE, &Sample::SOURCE.replace('1', "2"));
@@ -144,7 +144,16 @@ mod tests {
     fn doubles() {
         assert_eq!(double(2), 4);
     }
+    #[test]
+    fn halves() { INPUTS.iter().for_each(|it| assert!(*it < LIMIT)) }
 }
+pub const INPUTS: &[u32] = &[1];
+pub const LIMIT: u32 = 9;
+pub fn limit() -> u32 { LIMIT }
+#[cfg(any(test, feature = "testing"))]
+pub fn check(ok: bool) { assert!(ok) }
+thread_local!(static DEPTH: u8 = 7);
+use self::helper as alias;
 "#;
 
 /// The change that turns `old` into `new` in `file`, or creates the file if `old` is empty. Git and
@@ -193,6 +202,8 @@ fn changed(file: &str, old: &str, new: &str) -> (Sample, Changes) {
 #[case::ignored_doctest("src/lib.rs", "/// ```\n/// a", "/// ```ignore\n/// a")]
 #[case::weaker_doctest("src/lib.rs", "assert_eq!(p::double(1), 2)", "p::double(1)")]
 #[case::dropped_cfg("src/lib.rs", "#[cfg(feature = \"fast\")]\n", "")]
+#[case::constant_of_the_tests("src/lib.rs", "&[1]", "&[]")]
+#[case::shared_helper("src/lib.rs", "assert!(ok)", "")]
 #[case::data("data.txt", "words\n", "")]
 #[case::prose_that_a_test_reads("src/cases.md", "words\n", "")]
 #[case::manifest("Cargo.toml", "words", "other")]
@@ -204,6 +215,8 @@ fn these_changes_may_affect_any_code(#[case] file: &str, #[case] old: &str, #[ca
 #[rstest]
 #[case::edited_function("src/lib.rs", "* 2", "+ x")]
 #[case::new_function("src/lib.rs", "fn helper", "#[cfg(unix)]\nfn fresh() {}\nfn helper")]
+#[case::constant_of_the_product("src/lib.rs", "= 9", "= 8")]
+#[case::variable("src/lib.rs", "= 7", "= 8")]
 #[case::new_test("src/lib.rs", "mod tests {", "mod tests {\n#[test]\nfn fresh() {}")]
 #[case::new_test_file("tests/fresh.rs", "", "fn help() {}\n#[test]\nfn t() {}\n")]
 #[case::comment_in_a_test("src/lib.rs", "fn doubles() {", "fn doubles() { // why\n")]
@@ -226,6 +239,12 @@ fn a_function_that_loses_a_call_is_tried_again() {
         [8, 9, 10]
     );
     assert!(changes.owns(FILE, 6, 5, 6) && !changes.owns(FILE, 9, 5, 9));
+}
+
+#[test]
+fn a_function_that_loses_an_import_is_tried_again() {
+    let (_, changes) = changed("src/lib.rs", "self::helper", "other::helper");
+    assert!(changes.endangers(FILE, 9) && !changes.endangers(FILE, 6));
 }
 
 #[test]

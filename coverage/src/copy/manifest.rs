@@ -61,7 +61,7 @@ fn fix_paths(table: &mut Table, fix: &dyn Fn(&str) -> Option<String>) {
         for value in values {
             match value {
                 Value::Table(table) if key != "metadata" && key != "env" => fix_paths(table, fix),
-                Value::String(path) if key == "path" || key == "paths" => {
+                Value::String(path) if ["path", "paths", "directory"].contains(&&**key) => {
                     if let Some(fixed) = fix(path) {
                         *path = fixed;
                     }
@@ -88,6 +88,20 @@ mod tests {
     use rstest::rstest;
 
     use super::*;
+
+    #[test]
+    fn vendored_sources_that_the_copy_lacks_are_read_where_they_are() {
+        let mover = Mover {
+            top: Path::new("/home/ws"),
+            root: Path::new(""),
+            copy: Path::new("/copy"),
+            is_copied: &|place| place != Path::new("vendor"),
+        };
+        let config = |path: &str| format!("[source.vendored]\ndirectory = \"{path}\"\n");
+        let entry = Entry::Bytes(config("vendor").into(), 0o644);
+        let relocated = mover.relocated(Path::new(".cargo/config.toml"), &entry);
+        assert_eq!(relocated, Some(config("/home/ws/vendor")));
+    }
 
     #[rstest]
     #[case::inside("../b", None)]

@@ -37,6 +37,8 @@ pub(crate) struct Contents {
     pub entries: BTreeMap<PathBuf, Entry>,
     /// The places of what is missing because it is large, ignored or unreadable.
     pub left_out: Vec<PathBuf>,
+    /// The targets of the links that copies have replaced, each with the link's place.
+    aliases: Vec<(PathBuf, PathBuf)>,
 }
 
 impl Contents {
@@ -53,20 +55,52 @@ impl Contents {
         self.entries.insert(place.into(), entry);
     }
 
-    /// Takes out `place` and all below it.
+    /// Takes out `place`, all below it, and the directories that this leaves empty.
     pub fn remove(&mut self, place: &Path) {
-        let below = self.entries.range(place.to_owned()..).map(|(it, _)| it);
-        for gone in Vec::from_iter(below.take_while(|it| it.starts_with(place)).cloned()) {
+        for gone in Vec::from_iter(self.at_and_below(place).cloned()) {
             self.entries.remove(&gone);
+        }
+        for dir in place.ancestors().skip(1) {
+            if dir.parent().is_some() && self.at_and_below(dir).nth(1).is_none() {
+                self.entries.remove(dir);
+            }
         }
     }
 
-    /// Rewrites the paths in Cargo's files for a copy at `dir`. Those that lead into `inner`, a
-    /// place below the top, lead into the copy. The rest lead to the original, which a build only
-    /// reads.
-    pub fn relocate(&mut self, dir: &Path, inner: &Path) {
+    fn at_and_below(&self, place: &Path) -> impl Iterator<Item = &PathBuf> {
+        let from = self.entries.range(place.to_owned()..).map(|(it, _)| it);
+        from.take_while(move |it| it.starts_with(place))
+    }
+
+    /// Where the copy has this `file` of the original: in its own place, and behind each link.
+    pub fn places_of(&self, file: &Path) -> Vec<PathBuf> {
+        let own = (self.top.clone(), PathBuf::new());
+        let below = |(real, place): &(PathBuf, PathBuf)| {
+            Some(
+                place
+                    .join(file.strip_prefix(real).ok()?)
+                    .components()
+                    .collect(),
+            )
+        };
+        [&own]
+            .into_iter()
+            .chain(&self.aliases)
+            .filter_map(below)
+            .collect()
+    }
+
+    pub fn leaves_out(&self, place: &Path) -> bool {
+        self.left_out.iter().any(|gone| place.starts_with(gone))
+    }
+
+    /// Rewrites the paths in Cargo's files for a copy at `dir`. Those to what the copy lacks lead
+    /// to the original.
+    pub fn relocate(&mut self, dir: &Path) {
+        // A path in the workspace may name what a link leads to, or what a build will make.
         let is_copied = |place: &Path| {
-            place.starts_with(inner) && !self.left_out.iter().any(|gone| place.starts_with(gone))
+            self.entries.contains_key(place)
+                || place.starts_with(&self.root) && !self.leaves_out(place)
         };
         let mover = manifest::Mover {
             top: &self.top,
@@ -74,11 +108,12 @@ impl Contents {
             copy: dir,
             is_copied: &is_copied,
         };
-        for (place, entry) in &mut self.entries {
-            if let Some(text) = mover.relocated(place, entry) {
-                *entry = Entry::Bytes(text.into_bytes(), 0o644);
-            }
-        }
+        let relocated = self.entries.iter().filter_map(|(place, entry)| {
+            let text = mover.relocated(place, entry)?;
+            Some((place.clone(), Entry::Bytes(text.into_bytes(), 0o644)))
+        });
+        let relocated: Vec<_> = relocated.collect();
+        self.entries.extend(relocated);
     }
 
     /// What is left out, from the workspace root.

@@ -47,10 +47,17 @@ impl Selection<'_> {
         let holds_all = |dir: &&Path| wanted.iter().all(|path| path.starts_with(dir));
         let top = repository.ancestors().find(holds_all);
         let top = top.unwrap_or(repository);
+        let used = workspace.packages.iter().flat_map(|it| &it.dependencies);
+        let mut own: Vec<_> = used
+            .filter_map(|it| it.path.as_ref()?.canonicalize().ok())
+            .collect();
+        own.retain(|dir| dir.starts_with(repository) && !dir.starts_with(&root));
+        own.push(root.clone());
         let target = &workspace.target_directory;
         let mut walk = Walk {
             selection: self,
             root: &root,
+            own: &own,
             repository,
             targets: [
                 root.join("target"),
@@ -61,6 +68,7 @@ impl Selection<'_> {
             ignored,
             top,
             followed: Vec::new(),
+            aliases: Vec::new(),
             room: None,
             room_for_all: ALL_EXTRAS,
             entries: Vec::new(),
@@ -72,6 +80,7 @@ impl Selection<'_> {
             top: top.into(),
             entries: walk.entries.into_iter().collect(),
             left_out: walk.left_out,
+            aliases: walk.aliases,
         })
     }
 }
@@ -119,6 +128,8 @@ impl Room {
 struct Walk<'a> {
     selection: &'a Selection<'a>,
     root: &'a Path,
+    /// The workspace, and the packages beside it in the repository that it depends on.
+    own: &'a [PathBuf],
     repository: &'a Path,
     top: &'a Path,
     targets: [PathBuf; 2],
@@ -127,6 +138,8 @@ struct Walk<'a> {
     ignored: HashSet<PathBuf>,
     /// The directories outside that links have led to on the way here, and their places.
     followed: Vec<(PathBuf, PathBuf)>,
+    /// All that have ever been followed.
+    aliases: Vec<(PathBuf, PathBuf)>,
     /// What is left for the extra that is being read, if one is.
     room: Option<Room>,
     room_for_all: Room,
@@ -140,7 +153,7 @@ impl Walk<'_> {
         let is_one_of = |names: &[&str]| names.iter().any(|name| real.ends_with(name));
         let named = self.top.join(place);
         let is_wanted = self.wanted.contains(&named);
-        let in_workspace = named.starts_with(self.root);
+        let in_workspace = self.own.iter().any(|dir| named.starts_with(dir));
         // Inside an extra, only what Git ignores by itself is a new one.
         let mut scope = real.ancestors().take(self.room.map_or(usize::MAX, |_| 1));
         let is_ignored = scope.any(|it| self.ignored.contains(it)) && !real.ends_with("Cargo.lock");
@@ -175,7 +188,7 @@ impl Walk<'_> {
     }
 
     fn leads_to_wanted(&self, named: &Path) -> bool {
-        self.root.starts_with(named) || self.wanted.iter().any(|path| path.starts_with(named))
+        (self.own.iter().chain(self.wanted)).any(|path| path.starts_with(named))
     }
 
     fn add_extra(&mut self, real: &Path, place: &Path) {
@@ -241,6 +254,7 @@ impl Walk<'_> {
             return Ok(());
         }
         self.followed.push((real.clone(), place.into()));
+        self.aliases.push((real.clone(), place.into()));
         let mut added = Ok(());
         if whole || self.room.is_some() || self.leads_to_wanted(&self.top.join(place)) {
             added = self.add(&real, place, whole);

@@ -9,19 +9,21 @@ use super::plan::Plan;
 use super::stages::Run;
 use super::{Results, Stages};
 use crate::changes::Changes;
-use crate::copy::{Contents, Entry, Mirror, Selection};
+use crate::copy::{Contents, Entry, Mirror};
 use crate::error::At;
+use crate::lines::{Status, Test};
 use crate::mutants::{self, Progress};
-use crate::workspace::Workspace;
-use crate::{Error, report};
+use crate::workspace::{Workspace, normalized};
+use crate::{Error, files, report};
 
-/// Measures the base's lines if `lines` is set, and tries its mutants that have these `names`.
+/// Measures the base's lines if `lines` is set, and tries its mutants that have these `keys`.
 /// `None` if the base has none of the code that `head` judges.
 pub(super) fn judge(
     head: &Run,
     changes: &Changes,
     lines: bool,
-    names: HashSet<String>,
+    keys: HashSet<String>,
+    tests_now: &[Test],
 ) -> Result<Option<Results>, Error> {
     let say = |stage| (head.progress)(Progress::Stage(format!("the base: {stage}")));
     say("undoing the change in a copy".into());
@@ -37,22 +39,39 @@ pub(super) fn judge(
 
     let tree = home.join("tree");
     let mut contents = undone(head, changes)?;
-    contents.relocate(&tree, Path::new(""));
+    contents.relocate(&tree);
+    let config = head
+        .options
+        .scope
+        .config
+        .as_ref()
+        .and_then(|file| file.canonicalize().ok());
+    let config = config.and_then(|file| Some(tree.join(file.strip_prefix(&contents.top).ok()?)));
     let root = contents.root_in(&tree);
     Mirror::new(tree.clone(), contents).update(&|_| false)?;
     let mut workspace = Workspace::load(&root)?;
+    if workspace.root != root {
+        return Err(Error::CannotRun("its workspace is in another place".into()));
+    }
     // A variable may name one target directory for both, where Cargo would confuse their builds.
     workspace.target_directory = root.join("target");
 
     let mut options = head.options.clone();
-    options.stages = match (lines, names.is_empty()) {
+    options.stages = match (lines, keys.is_empty()) {
         (true, true) => Stages::Coverage,
         (true, false) => Stages::All,
         (false, _) => Stages::Mutants,
     };
     let scope = &mut options.scope;
-    (scope.shard, scope.verify, scope.names) = (None, 0, Some(names));
+    (scope.shard, scope.verify, scope.keys) = (None, 0, Some(keys));
     scope.examine_re.clear();
+    scope.config = config.or(scope.config.take());
+    let is_known = |name: &&str| workspace.packages.iter().any(|it| it.takes_feature(name));
+    let features = scope
+        .features
+        .iter()
+        .flat_map(|list| list.split([',', ' ']));
+    scope.features = features.filter(is_known).map(Into::into).collect();
     // All of it has been chosen already.
     scope.copy = vec![tree];
     let units = head.plan.units.iter().map(|unit| &unit.name);
@@ -79,10 +98,22 @@ pub(super) fn judge(
     let mut results = Results::begin(&options, &workspace, &plan);
     run.measure_lines(&mut results)?;
     run.sweep(&mut results, None)?;
-    // What such a test would have caught looks like an old survivor.
-    let mut unreliable = results.sweep.iter().flat_map(|it| &it.unreliable_tests);
-    if results.tests_fail() || unreliable.next().is_some() {
-        return Err(Error::CannotRun("some of its tests fail".into()));
+    // What a failing test would have caught looks like an old survivor. If the change has mended
+    // the test, it has had its say on those now.
+    let is_mended = |name: &String| {
+        let mut passing = tests_now.iter().filter(|it| it.status == Status::Passed);
+        passing.any(|it| it.full_name() == *name)
+    };
+    let failed = results
+        .tests()
+        .iter()
+        .filter(|it| matches!(it.status, Status::Failed(_)));
+    let unreliable = results.sweep.iter().flat_map(|it| &it.unreliable_tests);
+    let mut failing = failed
+        .map(Test::full_name)
+        .chain(unreliable.map(|it| it.name.clone()));
+    if let Some(test) = failing.find(|name| !is_mended(name)) {
+        return Err(Error::CannotRun(format!("{test} fails in it")));
     }
     results.keep_sources(&root, &plan.sources);
     results.count_unswept();
@@ -93,26 +124,40 @@ pub(super) fn judge(
 fn undone(head: &Run, changes: &Changes) -> Result<Contents, Error> {
     let config = head.options.scope.config.as_deref();
     let config = mutants::Config::load(&head.workspace.root, config)?;
-    let selection = Selection {
-        wanted: &head.plan.config.copy,
-        gitignore: config.gitignore,
-        version_control: config.copy_vcs,
-        out: head.out,
-    };
+    let selection = config.selection(&head.plan.config.copy, head.out);
     let mut contents = selection.contents(head.workspace)?;
     let top = contents.top.clone();
-    for edit in &changes.edits {
-        if let Some(Ok(place)) = edit.path.as_ref().map(|path| path.strip_prefix(&top)) {
-            contents.remove(place);
+    let lost = |file: &Path| {
+        let name = file.strip_prefix(&top).unwrap_or(file).display();
+        Error::CannotRun(format!("{name} cannot be restored"))
+    };
+    for file in changes.edits.iter().filter_map(|edit| edit.path.as_ref()) {
+        for place in contents.places_of(file) {
+            // The build would take a package that the copy lacks from the changed tree.
+            if contents.leaves_out(&place) && (files::is_rust(file) || file.ends_with("Cargo.toml"))
+            {
+                return Err(lost(file));
+            }
+            contents.remove(&place);
         }
     }
     for old in changes.edits.iter().filter_map(|edit| edit.old.as_ref()) {
-        let lost = || {
-            let path = old.path.strip_prefix(&top).unwrap_or(&old.path);
-            Error::CannotRun(format!("{} cannot be restored", path.display()))
+        let places = contents.places_of(&old.path);
+        let bytes = old.bytes().filter(|_| !places.is_empty());
+        let entry = match bytes.ok_or_else(|| lost(&old.path))? {
+            target if old.is_link() => {
+                let target = old
+                    .path
+                    .with_file_name("")
+                    .join(files::clean_text(&target).trim_end());
+                let place = normalized(&target).strip_prefix(&top).map(Into::into);
+                Entry::Link(place.map_err(|_| lost(&old.path))?)
+            }
+            bytes => Entry::Bytes(bytes, old.mode),
         };
-        let place = old.path.strip_prefix(&top).map_err(|_| lost())?;
-        contents.insert(place, Entry::Bytes(old.bytes().ok_or_else(lost)?, old.mode));
+        places
+            .iter()
+            .for_each(|place| contents.insert(place, entry.clone()));
     }
     Ok(contents)
 }

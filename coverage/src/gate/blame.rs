@@ -29,16 +29,17 @@ pub(super) fn narrow(run: &Run, changes: &Changes, results: &mut Results) {
     let mut units = missed_unit_floors(results);
     units.retain(|unit, _| is_judged && blame.may_have_lowered(results, unit));
     results.idle_floors.retain(|_| changes.is_wide);
-    let names: HashSet<_> = results
+    let keys: HashSet<_> = results
         .outcomes()
         .iter()
-        .filter_map(|it| blame.old_name(it))
+        .filter_map(|it| blame.old_key(it))
         .collect();
 
-    let unswept = |it: &Outcome| is_unswept(it) && blame.old_name(it).is_some();
+    let unswept = |it: &Outcome| is_unswept(it) && blame.old_key(it).is_some();
     let lines = !(files.is_empty() && units.is_empty() && results.idle_floors.is_empty())
         || results.outcomes().iter().any(unswept);
-    let base = (lines || !names.is_empty()).then(|| base::judge(run, changes, lines, names));
+    let base = (lines || !keys.is_empty())
+        .then(|| base::judge(run, changes, lines, keys, results.tests()));
     let base = base.transpose().unwrap_or_else(|error| {
         results.unjudged_base = Some(error.to_string());
         None
@@ -132,8 +133,8 @@ impl Blame<'_> {
             .collect()
     }
 
-    /// For a survivor that the change didn't write, the name that it would have in the base.
-    fn old_name(&self, outcome: &Outcome) -> Option<String> {
+    /// For a survivor that the change didn't write, the key that it would have in the base.
+    fn old_key(&self, outcome: &Outcome) -> Option<String> {
         let mutant = &outcome.mutant;
         let (start, last) = (mutant.span.start, mutant.span.end.line);
         if outcome.verdict != Verdict::Missed
@@ -146,13 +147,7 @@ impl Blame<'_> {
         let old =
             self.changes
                 .origin(self.workspace, &mutant.file, start.line, Some(start.column))?;
-        Some(format!(
-            "{}:{}:{}: {}",
-            old.path,
-            old.line,
-            old.column,
-            mutant.change()
-        ))
+        Some(mutant.key_at(&old.path, old.line, old.column))
     }
 
     fn set_old_survivors_apart(&self, results: &mut Results, base: &Results) {
@@ -163,8 +158,8 @@ impl Blame<'_> {
             .outcomes()
             .iter()
             .filter(|it| it.verdict == Verdict::Missed);
-        let before: HashSet<_> = before.map(|it| &it.mutant.name).collect();
-        let is_old = |it: &Outcome| self.old_name(it).is_some_and(|name| before.contains(&name));
+        let before: HashSet<_> = before.map(|it| it.mutant.key()).collect();
+        let is_old = |it: &Outcome| self.old_key(it).is_some_and(|key| before.contains(&key));
         (sweep.old_survivors, sweep.outcomes) = sweep.outcomes.drain(..).partition(is_old);
     }
 }

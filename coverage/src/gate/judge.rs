@@ -180,7 +180,7 @@ impl Results {
             let (binary_id, name) = test.name.split_once(' ').unwrap_or(("", &test.name));
             let replay = self.replay_test(binary_id, name);
             let mut passed = self.tests().iter().filter(|it| it.status == Status::Passed);
-            let passes_here = passed.any(|it| (&*it.binary_id, &*it.name) == (binary_id, name));
+            let passes_here = passed.any(|it| it.full_name() == test.name);
             let cure = crate::copy::cure(&sweep.left_out);
             let finding = match test.kind {
                 Unreliability::Fails if passes_here => Finding::new(
@@ -218,7 +218,7 @@ impl Results {
         let differences = sweep.differences.iter().map(|it| {
             let message = format!(
                 "{} is {} when woven, but {} in a build of its own",
-                it.name, it.woven, it.stock
+                it.name, it.woven, it.rebuilt
             );
             let only = format!("^{}$", regex_escaped(&it.name));
             Finding::new(

@@ -142,10 +142,7 @@ fn measure(
     let scope = &options.scope;
     let plan = Plan::new(workspace, options)?;
     let changes = match (&options.base, &scope.in_diff) {
-        (Some(base), _) => {
-            let out = std::path::absolute(&scope.out).unwrap_or_default();
-            Some(Changes::since(workspace, &plan.product(), base, &out)?)
-        }
+        (Some(base), _) => Some(Changes::since(workspace, &plan.product(), base)?),
         (None, Some(file)) => Some(Changes::in_diff(workspace, &plan.product(), file)?),
         (None, None) => None,
     };
@@ -178,9 +175,14 @@ fn measure(
     };
     run.measure_lines(&mut results)?;
     stages::require_tests(&results)?;
-    match run.sweep(&mut results, diff.as_deref()) {
-        Err(Error::CannotRun(why)) if results.has_lines_to_show() => results.no_verdict = Some(why),
-        swept => swept?,
+    // A failing test has decided the verdict.
+    if !results.tests_fail() {
+        match run.sweep(&mut results, diff.as_deref()) {
+            Err(Error::CannotRun(why)) if results.has_lines_to_show() => {
+                results.no_verdict = Some(why)
+            }
+            swept => swept?,
+        }
     }
     results.keep_sources(&workspace.root, &plan.sources);
     if let Some(changes) = &changes {

@@ -44,6 +44,17 @@ impl<'a> Plan<'a> {
             .filter(|package| is_unit(package))
             .collect();
 
+        if let Some(unit) = units
+            .iter()
+            .find(|it| workspace.relative(it.dir()).is_none())
+        {
+            return Err(Error::BadInput(format!(
+                "{} lies outside the workspace's directory, where it can't be judged: move it, or \
+                 leave it out of `units`",
+                unit.name
+            )));
+        }
+
         let known = workspace
             .packages
             .iter()
@@ -90,9 +101,28 @@ impl<'a> Plan<'a> {
         })
     }
 
-    /// The files of all units, judged or not.
+    /// The files of all units, judged or not, but for those that only serve another unit's tests.
     pub fn product(&self) -> Vec<&Source> {
-        self.sources.iter().chain(&self.other_sources).collect()
+        let all = || self.sources.iter().chain(&self.other_sources);
+        let packages = &self.workspace.packages;
+        let is_helper = |package: &&Package| {
+            let uses = packages
+                .iter()
+                .flat_map(|user| user.dependencies.iter().map(move |it| (user, it)));
+            let uses =
+                Vec::from_iter(uses.filter(|(_, it)| it.path.as_deref() == Some(package.dir())));
+            uses.iter().all(|(_, it)| it.kind.as_deref() == Some("dev"))
+                && uses.iter().any(|(user, _)| {
+                    user.name != package.name
+                        && all().any(|it| it.unit == user.name && it.has_functions())
+                })
+        };
+        let helpers: Vec<_> = packages
+            .iter()
+            .filter(is_helper)
+            .map(|it| &it.name)
+            .collect();
+        all().filter(|it| !helpers.contains(&&it.unit)).collect()
     }
 
     /// The packages and features of the test build.

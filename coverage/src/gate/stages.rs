@@ -33,8 +33,7 @@ impl Run<'_> {
 
     /// With a `diff`, only the mutants on its added lines.
     pub fn sweep(&self, results: &mut Results, diff: Option<&str>) -> Result<(), Error> {
-        // With a failing test, every mutant would look caught.
-        if self.options.stages == Stages::Coverage || results.tests_fail() {
+        if self.options.stages == Stages::Coverage {
             return Ok(());
         }
         let mut scope = self.options.scope.clone();

@@ -64,7 +64,7 @@ impl Cfg {
 
     /// Whether no choice of features or target compiles this outside a test build.
     pub fn only_in_tests(&self) -> bool {
-        self.eval(&|name| (name == "test").then_some(false)) == Some(false)
+        self.eval(&|name| ["test", "doctest"].contains(&name).then_some(false)) == Some(false)
     }
 
     /// Whether this holds when exactly the names that `is_set` accepts are set.
@@ -101,6 +101,7 @@ mod tests {
     #[case("test", true, false)]
     #[case("all(unix, test)", true, false)]
     #[case("not(not(test))", true, false)]
+    #[case("any(test, doctest)", true, false)]
     #[case("not(test)", false, true)]
     #[case("any(test, feature = \"hw\")", false, true)]
     #[case("any(test, feature = \"test\")", false, false)]

@@ -24,6 +24,13 @@ pub(crate) struct Test {
     pub seconds: f64,
 }
 
+impl Test {
+    /// `BINARY-ID TEST`, as a sweep names it.
+    pub fn full_name(&self) -> String {
+        format!("{} {}", self.binary_id, self.name)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Status {

@@ -149,6 +149,12 @@ impl Tree<'_> {
 }
 
 impl Source {
+    pub fn has_functions(&self) -> bool {
+        self.outline
+            .as_ref()
+            .is_ok_and(|it| !it.functions.is_empty())
+    }
+
     /// Sets LLVM's `counts` against the source. `is_set` knows the configuration of the build.
     pub(super) fn measure(
         &self,

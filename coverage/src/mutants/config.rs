@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::TestTool;
+use crate::copy::Selection;
 use crate::{Error, files};
 
 const FILTERS: [&str; 4] = ["examine_globs", "examine_re", "exclude_globs", "exclude_re"];
@@ -91,6 +92,16 @@ impl Config {
             path: Some(path.into()),
             ..config
         })
+    }
+
+    /// What to copy, besides the `wanted` paths, in a run whose reports go to `out`.
+    pub fn selection<'a>(&self, wanted: &'a [PathBuf], out: &'a Path) -> Selection<'a> {
+        Selection {
+            wanted,
+            gitignore: self.gitignore,
+            version_control: self.copy_vcs,
+            out,
+        }
     }
 
     /// The keys that say what the mutants are, without those that select among them.

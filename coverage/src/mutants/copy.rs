@@ -31,7 +31,7 @@ impl TreeCopy {
         let (home, lock) = first_free(&report::work_dir(selection.out)?)?;
         let (snapshot, tree) = (home.join("snapshot"), home.join("tree"));
         let mut contents = selection.contents(workspace)?;
-        contents.relocate(&tree, &contents.root.clone());
+        contents.relocate(&tree);
 
         let mut files = contents.clone();
         (files.entries).retain(|_, entry| matches!(entry, Entry::Dir | Entry::File(_)));

@@ -16,7 +16,6 @@ use super::limits::Rules;
 use super::{Mutant, Options, TestTool};
 use crate::cargo_test::doctests::{self, Action};
 use crate::cargo_test::{CargoConfig, Runner, programs, write_script};
-use crate::copy::Selection;
 use crate::error::At;
 use crate::workspace::{self, Package, Workspace};
 use crate::{Error, files, step};
@@ -100,12 +99,7 @@ impl<'a> Lab<'a> {
                 workspace.member(name, origin)?;
             }
         }
-        let selection = Selection {
-            wanted: &options.copy,
-            gitignore: config.gitignore,
-            version_control: config.copy_vcs,
-            out: &options.out,
-        };
+        let selection = config.selection(&options.copy, &options.out);
         let copy = TreeCopy::claim(&workspace, &selection)?;
         let mut lab = Self {
             scratch: fresh_scratch(&copy)?,
@@ -239,7 +233,11 @@ impl<'a> Lab<'a> {
         self.add_build_flags(&mut cargo, scope, "--profile");
         let mut arguments = self.configured_arguments();
         while let Some(argument) = arguments.next() {
-            let name = argument.split('=').next().unwrap_or_default();
+            // `--flag=VALUE`, or `-FVALUE`.
+            let name = match argument.starts_with("--") {
+                true => argument.split('=').next().unwrap_or_default(),
+                false => argument.get(..2).unwrap_or_default(),
+            };
             if let Some((_, takes_value)) = BUILD_FLAGS.iter().find(|(flag, _)| *flag == name) {
                 cargo.arg(argument);
                 if *takes_value && name == argument {

@@ -60,10 +60,10 @@ pub(super) fn mutants(lab: &Lab) -> Result<Vec<Mutant>, Error> {
         ))
     });
     drop_test_code(lab, &mut list);
-    if let Some(names) = &lab.options.names {
+    if let Some(keys) = &lab.options.keys {
         let mut shown = list.clone();
         ignore_byte_order_marks(lab, shown.iter_mut());
-        let mut is_named = shown.iter().map(|mutant| names.contains(&mutant.name));
+        let mut is_named = shown.iter().map(|mutant| keys.contains(&mutant.key()));
         list.retain(|_| is_named.next() == Some(true));
     }
     Ok(list)

@@ -159,7 +159,7 @@ fn verify(
         for (place, judgement) in rebuild::judge(lab, list, &scope, None, verdicts)? {
             let woven = verdicts.judged[&place].verdict;
             // Code that is left out of the build survives too.
-            let stock = match (woven, judgement.verdict) {
+            let rebuilt = match (woven, judgement.verdict) {
                 (Verdict::NotBuilt, Verdict::Missed)
                     if !rebuild::is_built(lab, &scope, &list[place])? =>
                 {
@@ -168,11 +168,11 @@ fn verify(
                 (_, verdict) => verdict,
             };
             sweep.verified += 1;
-            if !woven.agrees_with(stock) {
+            if !woven.agrees_with(rebuilt) {
                 sweep.differences.push(Difference {
                     name: list[place].name.clone(),
                     woven,
-                    stock,
+                    rebuilt,
                 });
             }
         }

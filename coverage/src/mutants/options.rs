@@ -54,8 +54,8 @@ pub struct Options {
     /// Paths from the workspace root that the copy must hold.
     pub(crate) copy: Vec<PathBuf>,
     pub(crate) turns: Turns,
-    /// Only the mutants with these names.
-    pub(crate) names: Option<HashSet<String>>,
+    /// Only the mutants with these keys.
+    pub(crate) keys: Option<HashSet<String>>,
 }
 
 impl Options {

@@ -103,6 +103,21 @@ pub struct Mutant {
     pub diff: String,
 }
 
+impl Mutant {
+    /// Names the edit. Unlike the mutant's name, it stays when the function is renamed.
+    pub fn key(&self) -> String {
+        self.key_at(&self.file, self.span.start.line, self.span.start.column)
+    }
+
+    /// The key of the same edit in another place.
+    pub fn key_at(&self, file: &str, line: usize, column: usize) -> String {
+        format!(
+            "{file}:{line}:{column}: {:?} {}",
+            self.genre, self.replacement
+        )
+    }
+}
+
 /// The function around a mutant.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Function {
@@ -252,7 +267,8 @@ pub struct Difference {
     /// The woven engine's verdict.
     pub woven: Verdict,
     /// The verdict of a build of its own.
-    pub stock: Verdict,
+    #[serde(rename = "stock")]
+    pub rebuilt: Verdict,
 }
 
 #[cfg(test)]

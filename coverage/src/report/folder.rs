@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -140,7 +141,7 @@ fn own_reports(dir: &Path, is_default: bool) -> Result<Vec<PathBuf>, Error> {
         )))
     };
     let work = dir.join(WORK);
-    let is_filled = fs::read_dir(&work).is_ok_and(|mut entries| entries.next().is_some());
+    let is_filled = fs::read_dir(&work).map_or(work.is_file(), |mut it| it.next().is_some());
     if is_filled && !work.join(files::CACHE_TAG).exists() {
         return refuse(&work);
     }
@@ -169,15 +170,8 @@ fn own_reports(dir: &Path, is_default: bool) -> Result<Vec<PathBuf>, Error> {
 /// For reports that have no record. The run that wrote the results in `dir` wrote them last, and
 /// had removed all else of these names, so what has not changed since is that run's.
 fn came_with_results(dir: &Path, report: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
     // Unlike the time of modification, this one also moves when a file is renamed or restored.
-    let changed = |path: &Path| {
-        Some(
-            path.metadata()
-                .ok()
-                .map(|it| (it.ctime(), it.ctime_nsec()))?,
-        )
-    };
+    let changed = |path: &Path| path.metadata().ok().map(|it| (it.ctime(), it.ctime_nsec()));
     let results = dir.join(Results::FILE);
     let is_older = |path: &PathBuf| changed(path).is_some_and(|it| Some(it) <= changed(&results));
     let parts = files::walk(report, &|_| true);

@@ -87,7 +87,7 @@ pub struct Sweep {
     #[arg(long, default_value = "woven", value_parser = ["woven", "rebuild", "stock"])]
     engine: String,
 
-    /// With nextest, doctests judge no mutant [default: cargo]
+    /// With nextest, no doctest or plain program judges [default: cargo]
     #[arg(long, value_name = "TOOL", value_parser = ["cargo", "nextest"])]
     test_tool: Option<String>,
 

@@ -106,7 +106,7 @@ fn a_sweep_without_survivors_fails_if_it_cannot_be_trusted() {
     sweep.differences = vec![Difference {
         name: "a+b".into(),
         woven: Verdict::Caught,
-        stock: Verdict::Missed,
+        rebuilt: Verdict::Missed,
     }];
     let expected = [
         "test-failed",

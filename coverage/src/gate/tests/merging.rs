@@ -67,7 +67,7 @@ fn whatever_one_shard_found_fails_the_merge() {
     sweep.differences.push(Difference {
         name: "m".into(),
         woven: Verdict::Caught,
-        stock: Verdict::Missed,
+        rebuilt: Verdict::Missed,
     });
     let expected = [
         "test-flaky",

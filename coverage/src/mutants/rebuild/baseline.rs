@@ -5,7 +5,7 @@ use std::slice;
 use std::time::{Duration, Instant};
 
 use super::nextest::Choice;
-use super::run::{self, BEFORE_ANY_TEST, Run, Tool};
+use super::run::{self, Run, Tool, UNNAMED};
 use super::watch::Budgets;
 use crate::Error;
 use crate::mutants::lab::{Lab, Scope};
@@ -95,6 +95,18 @@ pub(in crate::mutants) fn measure(
     Ok(tested.map(|cost| Cost { build, ..cost }))
 }
 
+/// Runs every test once without a mutant. A test that gets to its end may remove what it left
+/// outside the copy when it failed.
+pub(super) fn run_all(
+    lab: &Lab,
+    scope: &Scope,
+    tool: Tool,
+    verdicts: &mut Verdicts,
+) -> Result<(), Error> {
+    lab.clean(&HashSet::new())?;
+    test(lab, scope, tool, Choice::AllBut(&[]), 1, verdicts).map(drop)
+}
+
 /// Runs the `killers` without a mutant, and the `doubted` tests more often.
 pub(super) fn control(
     lab: &Lab,
@@ -104,8 +116,6 @@ pub(super) fn control(
     doubted: &[String],
     verdicts: &mut Verdicts,
 ) -> Result<(), Error> {
-    // The tests meet what the last mutant has left outside the copy, as the next mutant would.
-    lab.clean(&HashSet::new())?;
     for (names, runs) in [(killers, RUNS), (doubted, RUNS_IN_DOUBT)] {
         for names in names.chunks(NAMES_AT_ONCE) {
             // A mutant that takes lines away moves the doctests below it, whose names hold lines.
@@ -146,7 +156,7 @@ fn test(
         cost.suite_time = cost.suite_time.max(clock.elapsed());
         cost.test = cost.test.max(run.dearest_test);
         for (name, output) in run.failed {
-            if name == BEFORE_ANY_TEST {
+            if name == UNNAMED {
                 return Err(Error::CannotRun(format!(
                     "the tests cannot start:\n{output}"
                 )));
@@ -165,7 +175,9 @@ fn test(
         }
         match passes {
             RUNS_IN_DOUBT => drop(verdicts.crowded_tests.insert(name.clone())),
-            0 if *count == runs => verdicts.distrust(name, Unreliability::Fails, output),
+            0 if *count == runs && runs > 1 => {
+                verdicts.distrust(name, Unreliability::Fails, output)
+            }
             _ => verdicts.distrust(name, Unreliability::Flakes, output),
         }
     }

@@ -17,6 +17,7 @@ pub(in crate::mutants) fn arguments(lab: &Lab, when_to_stop: &str, choice: Choic
 fn rewrite(configured: &[String], when_to_stop: &str, choice: Choice) -> Vec<String> {
     let mut kept = Vec::new();
     let mut filters = Vec::new();
+    let mut threads = None;
     let mut configured = configured.iter();
     while let Some(argument) = configured.next() {
         let (flag, attached) = match (argument.strip_prefix("-E"), argument.split_once('=')) {
@@ -26,7 +27,9 @@ fn rewrite(configured: &[String], when_to_stop: &str, choice: Choice) -> Vec<Str
         };
         let mut value = || attached.or_else(|| configured.next().map(|value| &**value));
         match flag {
-            "--" => kept.extend([argument].into_iter().chain(configured.by_ref()).cloned()),
+            // `cargo test` takes it after the `--`, and nextest before.
+            "--test-threads" => threads = value().map(|count| format!("{flag}={count}")),
+            _ if kept.iter().any(|it| it == "--") => kept.push(argument.clone()),
             "--fail-fast" | "--no-fail-fast" | "--ff" | "--nff" => {}
             "--max-fail" | "--retries" => drop(value()),
             "-E" | "--filterset" | "--filter-expr" => {
@@ -54,6 +57,7 @@ fn rewrite(configured: &[String], when_to_stop: &str, choice: Choice) -> Vec<Str
     [when_to_stop.to_owned()]
         .into_iter()
         .chain(filter)
+        .chain(threads)
         .chain(kept)
         .collect()
 }
@@ -129,6 +133,8 @@ mod tests {
             "--max-fail",
             "3",
             "--",
+            "--test-threads",
+            "1",
             "--skip",
             "-E",
         ]
@@ -140,7 +146,15 @@ mod tests {
                 "--stop",
                 Choice::AllBut(&["p::t m::x)".to_owned()])
             ),
-            ["--stop", filter, "--lib", "--", "--skip", "-E"]
+            [
+                "--stop",
+                filter,
+                "--test-threads=1",
+                "--lib",
+                "--",
+                "--skip",
+                "-E"
+            ]
         );
     }
 

@@ -10,8 +10,18 @@ use crate::mutants::limits::Usage;
 use crate::mutants::messages::Messages;
 use crate::{Error, step};
 
-/// Stands for a test where a setup script fails, or a program does when it lists its tests.
-pub(super) const BEFORE_ANY_TEST: &str = "(listing)";
+/// Stands for a test where none is named: a setup script fails, a program does when it lists its
+/// tests, or a doctest that should panic is stopped.
+pub(super) const UNNAMED: &str = "(unnamed)";
+/// What a build script says when the machine has failed it.
+const MACHINE_FAULTS: [&str; 4] = [
+    "(signal: ",
+    "No space left",
+    "Disk quota",
+    "Cannot allocate",
+];
+/// nextest's exit status for arguments that it doesn't take.
+const BAD_ARGUMENTS: [i32; 2] = [2, 96];
 
 /// What runs the tests.
 #[derive(Clone, Copy, PartialEq)]
@@ -87,7 +97,7 @@ fn nextest_command(lab: &Lab, scope: &Scope, choice: Choice, to_the_end: bool) -
         false => "--max-fail=1:immediate",
     };
     let choice = match choice {
-        Choice::Only(names) if names.iter().any(|it| it == BEFORE_ANY_TEST) => Choice::AllBut(&[]),
+        Choice::Only(names) if names.iter().any(|it| it == UNNAMED) => Choice::AllBut(&[]),
         choice => choice,
     };
     let mut command = lab.nextest(scope);
@@ -102,7 +112,8 @@ fn doctest_command(lab: &Lab, scope: &Scope, choice: Choice) -> Result<Command, 
     // rustdoc splits a filter at spaces, so the line number is the closest that one can come.
     if let Choice::Only(names) = choice {
         command.arg("--test-threads=1");
-        command.args(names.iter().filter_map(|name| name.rsplit(' ').next()));
+        let names = names.iter().filter(|name| *name != UNNAMED);
+        command.args(names.filter_map(|name| name.rsplit(' ').next()));
     }
     Ok(command)
 }
@@ -121,11 +132,27 @@ fn finish(command: &mut Command, tool: Tool, budgets: &Budgets) -> Result<Run, E
         let tests = doctests::parse(&stdout);
         has_tests = tests.iter().any(|test| test.ending != Ending::Ignored);
         failed.extend(tests.iter().filter_map(|test| match &test.ending {
-            Ending::Failed(output) => Some((test.full_name(), output.clone())),
+            Ending::Failed(output) if !failed_to_link(output) => {
+                Some((test.full_name(), output.clone()))
+            }
             _ => None,
         }));
+        // rustdoc takes our signal for the panic.
+        if output.status.success() {
+            failed.extend(stopped.iter().map(|why| (UNNAMED.into(), why.clone())));
+        }
+    } else if output
+        .status
+        .code()
+        .is_some_and(|it| BAD_ARGUMENTS.contains(&it))
+    {
+        return Err(Error::BadInput(format!(
+            "nextest refuses its settings, or an argument from `additional_cargo_args` or \
+             `additional_cargo_test_args` in mutants.toml: {}",
+            step::failed(command, output)
+        )));
     } else if nextest::listing_failed(&stderr) {
-        failed.push((BEFORE_ANY_TEST.into(), stderr.to_string()));
+        failed.push((UNNAMED.into(), stderr.to_string()));
     } else {
         let names = nextest::failed_tests(&stderr).into_iter();
         failed.extend(names.map(|name| (name.clone(), nextest::output_of(&stderr, &name))));
@@ -133,7 +160,7 @@ fn finish(command: &mut Command, tool: Tool, budgets: &Budgets) -> Result<Run, E
     let broken = (!output.status.success() && failed.is_empty()).then(|| Broken {
         in_the_source: messages.in_the_source().next().map(|it| it.headline()),
         by_a_script: stderr.contains("error: failed to run custom build command")
-            && !stderr.contains("(signal: "),
+            && !MACHINE_FAULTS.iter().any(|text| stderr.contains(text)),
         error: Error::CannotRun(messages.rendered() + &step::failed(command, output).to_string()),
     });
     Ok(Run {
@@ -148,4 +175,11 @@ fn finish(command: &mut Command, tool: Tool, budgets: &Budgets) -> Result<Run, E
             ..Usage::default()
         },
     })
+}
+
+/// Whether a doctest did not build, with no error that points at source.
+fn failed_to_link(output: &str) -> bool {
+    let mut pairs = output.lines().zip(output.lines().skip(1));
+    output.contains("Couldn't compile the test.")
+        && !pairs.any(|(first, next)| first.starts_with("error") && next.contains("--> "))
 }

@@ -124,7 +124,7 @@ fn verifying_finds_a_difference_between_the_engines() {
     let differences = sweep
         .differences
         .iter()
-        .map(|it| (&it.name, it.woven, it.stock));
+        .map(|it| (&it.name, it.woven, it.rebuilt));
     let expected = (
         &sweep.outcomes[1].mutant.name,
         Verdict::Missed,
@@ -156,6 +156,12 @@ fn only_the_mutants_of_the_shard_get_builds_of_their_own() {
 #[case::misspelt_key("mutants.toml", "exclud_re = []", true, "exclud_re")]
 #[case::no_such_package("mutants.toml", "test_package = ['gone']", true, "`gone`")]
 #[case::unknown_tool("mutants.toml", "test_tool = 'make'", true, "test_tool")]
+#[case::not_for_nextest(
+    "mutants.toml",
+    "additional_cargo_test_args = ['--doc']",
+    true,
+    "additional_cargo_test_args"
+)]
 #[case::copy_target("mutants.toml", "copy_target = true", true, "copy_target")]
 #[case::shrinking_time("mutants.toml", "timeout_multiplier = 0", true, "timeout_multiplier")]
 #[case::no_number(

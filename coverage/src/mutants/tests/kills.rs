@@ -109,6 +109,71 @@ fn what_a_failed_test_leaves_behind_kills_no_other_mutant(
     assert_eq!(sweep.unreliable_tests, []);
 }
 
+#[rstest]
+fn what_a_failed_test_leaves_outside_the_copy_kills_nothing_for_another(
+    #[values(Engine::Woven, Engine::Rebuild)] engine: Engine,
+) {
+    let mut bench = Bench::package("");
+    let source = "pub fn yes() -> bool { true }
+        pub fn maybe() -> bool { true }
+        pub fn last() -> bool { true }
+        #[test] fn a_client() { maybe(); assert!(std::fs::metadata(SOCKET).is_err()) }
+        #[test] fn b_other() { assert!(last()) }
+        #[test] fn z_server() {
+            std::fs::write(SOCKET, \"\").unwrap();
+            assert!(yes());
+            std::fs::remove_file(SOCKET).unwrap();
+        }";
+    let socket = format!("{:?}", bench.dir.path().join("socket"));
+    bench.write("src/lib.rs", source.replace("SOCKET", &socket));
+    bench.write(".config/nextest.toml", "profile.default.test-threads = 1");
+    bench.options.engine = engine;
+    let sweep = bench.sweep();
+    assert_eq!(verdicts(&sweep), ["caught", "missed", "caught"]);
+    assert_eq!(sweep.unreliable_tests, []);
+}
+
+#[rstest]
+fn a_doctest_that_should_panic_and_hangs_is_a_timeout(
+    #[values(Engine::Woven, Engine::Rebuild)] engine: Engine,
+) {
+    let mut bench = Bench::package(
+        "/// ```should_panic,standalone_crate\n/// while tiny::stay() {}\n/// panic!();\n/// ```
+        pub fn stay() -> bool { false }",
+    );
+    bench.options.engine = engine;
+    bench.options.limits.timeout = Some(std::time::Duration::from_secs(3));
+    assert_eq!(verdicts(&bench.sweep()), ["timeout"]);
+}
+
+#[test]
+fn a_doctest_whose_linker_is_killed_kills_nothing() {
+    let bench = with_faulty_linker("case \"$*\" in *rustdoctest*) kill -9 $$;; esac");
+    bench.write(
+        "src/lib.rs",
+        ["/// ```\n/// tiny::maybe();\n/// ```\n", UNCHECKED].concat(),
+    );
+    let error = sweep(&bench.options, &|_| ()).unwrap_err();
+    assert!(error.to_string().contains("no verdict on"), "{error}");
+}
+
+#[rstest]
+#[case::runs_the_mutant("include!(\"src/lib.rs\"); fn main() { assert!(maybe()) }", true)]
+#[case::fails_for_another_reason(
+    "fn main() { assert!(!std::fs::read_to_string(\"src/lib.rs\").unwrap().contains('~')) }",
+    false
+)]
+fn a_failing_build_script_refuses_only_a_mutant_that_it_runs(
+    #[case] script: &str,
+    #[case] refuses: bool,
+) {
+    let mut bench = Bench::package(UNCHECKED);
+    bench.write("build.rs", script);
+    bench.options.engine = Engine::Rebuild;
+    let found = sweep(&bench.options, &|_| ()).ok().map(|it| verdicts(&it));
+    assert_eq!(found, refuses.then(|| vec!["unviable".into()]));
+}
+
 /// A package whose linker runs `fault` first, whenever the source holds a mutant.
 fn with_faulty_linker(fault: &str) -> Bench {
     let mut bench = Bench::package(&[UNCHECKED, "#[test] fn t() { maybe(); }"].concat());

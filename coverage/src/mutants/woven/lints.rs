@@ -1,6 +1,6 @@
-//! Under `#![deny(warnings)]`, a mutant that leaves something unused doesn't compile. The woven
-//! build can't show that, since it keeps the original code. So such mutants are built for real,
-//! many at a time: deleting more code never makes anything used again.
+//! Under `#![deny(warnings)]` and `--cap-lints false`, a mutant that leaves something unused doesn't
+//! compile. The woven build can't show that, since it keeps the original code. So such mutants are
+//! built for real, many at a time: deleting more code never makes anything used again.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs;

@@ -21,6 +21,7 @@ use super::{Fallback, Mutant, Unreliability, Verdict};
 use crate::Error;
 use crate::cargo_test::doctests::is_doctest;
 use crate::error::At;
+use crate::gate::count;
 use crate::process::Finished;
 use built::Built;
 use compiler::Compiler;
@@ -213,9 +214,9 @@ fn try_mutants(
     verdicts: &mut Verdicts,
 ) -> Result<Tried, Error> {
     verdicts.stage(format!(
-        "running {} tests against {} mutants",
-        suite.tests.len(),
-        strands.len()
+        "running {} against {}",
+        count(suite.tests.len(), "test"),
+        count(strands.len(), "mutant")
     ));
     let packages = Vec::from_iter(weave.strands().map(|strand| &*strand.mutant.package));
     let runner = Processes::start(suite, &compiler.reach_dir, packages.len())?;
@@ -245,9 +246,8 @@ fn try_mutants(
         .ok_or_else(|| Error::CannotRun("a woven mutant has no switch".into()))?;
     let mut findings = trial.screen_all(&targets, &|done| verdicts.advance(done))?;
     verdicts.stage("confirming each kill, with one test running at a time".into());
-    trial.decide_all(&targets, &mut findings)?;
     let woven: HashSet<PathBuf> = weave.paths().cloned().collect();
-    trial.audit(&targets, &mut findings, &|| lab.clean(&woven))?;
+    trial.decide_all(&targets, &mut findings, &|| lab.clean(&woven))?;
     let idle = trial.idle_tests(&targets, &findings)?;
 
     for ((strand, target), finding) in strands.iter().zip(&targets).zip(&findings) {

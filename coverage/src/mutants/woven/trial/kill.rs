@@ -1,9 +1,13 @@
 //! What it takes to kill a mutant.
 //!
 //! Mutants are screened side by side, which is quick. But a test may fail there because another
-//! one holds its port, so only a run with nothing beside it can decide. A test that has passed on
-//! a mutant even once can't kill it.
+//! one holds its port, or has failed and left a file behind. So only a run with nothing beside it
+//! can decide, at a time when the test passes without the mutant. A test that has passed on a
+//! mutant even once can't kill it.
 
+use std::collections::BTreeMap;
+
+use super::control::{Clean, Controls};
 use super::pool::in_parallel;
 use super::run::{Ending, Orders};
 use super::{Target, Trial, unpoisoned};
@@ -16,23 +20,20 @@ const SUSPECTS: usize = 6;
 /// How many runs alone show whether a failure that didn't repeat was a neighbour's doing.
 const REPEATS: usize = 3;
 
-/// Called after each run that doesn't pass.
-type Tidy<'a> = &'a dyn Fn() -> Result<(), Error>;
-
 /// What the tests have made of one target so far.
 #[derive(Default)]
 pub(in crate::mutants::woven) struct Finding {
     /// The test, and how it ended.
     pub(super) kill: Option<(usize, Ending)>,
     /// Tests that both failed and passed on it.
-    pub(super) erratic: Vec<usize>,
+    erratic: Vec<usize>,
     /// One of them whose failure was its own.
     pub(super) flaky: Option<usize>,
     untried: Vec<usize>,
     passed: Vec<usize>,
     /// Tests that seem to hang.
     suspects: Vec<usize>,
-    /// A test that has failed twice in a row. Once may be chance, or another mutant's mess.
+    /// A test that has failed twice in a row.
     accused: Option<usize>,
 }
 
@@ -47,7 +48,7 @@ impl Trial<'_> {
         let mut count = 0;
         let work = |worker, index: usize| {
             let mut finding = self.untried(&targets[index]);
-            self.screen(worker, &targets[index], &mut finding, &|| Ok(()))?;
+            self.screen(worker, &targets[index], &mut finding)?;
             Ok(finding)
         };
         let all = Vec::from_iter(0..targets.len());
@@ -59,17 +60,71 @@ impl Trial<'_> {
         Ok(findings)
     }
 
-    pub fn decide_all(&self, targets: &[Target], findings: &mut [Finding]) -> Result<(), Error> {
+    /// Takes each finding on to a kill or to its last test, with one test running at a time.
+    /// `clean` removes what tests have left behind.
+    pub fn decide_all(
+        &mut self,
+        targets: &[Target],
+        findings: &mut [Finding],
+        clean: Clean,
+    ) -> Result<(), Error> {
         let _turn = self.suite.turns.alone();
-        let mut pairs = targets.iter().zip(findings);
-        pairs.try_for_each(|(target, finding)| self.decide(target, finding, &|| Ok(())))
+        let controls = &mut Controls::new(clean);
+        self.confirm_by_test(targets, findings, controls)?;
+        loop {
+            for (target, finding) in targets.iter().zip(&mut *findings) {
+                self.decide(target, finding, controls)?;
+            }
+            for &test in findings.iter().flat_map(|finding| &finding.erratic) {
+                self.examine(test, controls)?;
+            }
+            let mut is_settled = true;
+            for (target, finding) in targets.iter().zip(&mut *findings) {
+                if (finding.kill.as_ref()).is_some_and(|it| self.unreliable.contains_key(&it.0)) {
+                    (*finding, is_settled) = (self.untried(target), false);
+                }
+            }
+            if is_settled {
+                break;
+            }
+        }
+        let mut pairs = targets
+            .iter()
+            .zip(findings)
+            .filter(|(_, it)| it.kill.is_none());
+        pairs.try_for_each(|(target, finding)| self.find_flaky(target, finding, controls))
     }
 
-    /// Starts afresh, with nothing else running.
-    pub(super) fn try_again(&self, target: &Target, tidy: Tidy) -> Result<Finding, Error> {
-        let mut finding = self.untried(target);
-        self.decide(target, &mut finding, tidy)?;
-        Ok(finding)
+    /// While only one test runs, a pass without a mutant before and after stands for all its kills.
+    fn confirm_by_test(
+        &mut self,
+        targets: &[Target],
+        findings: &mut [Finding],
+        controls: &mut Controls,
+    ) -> Result<(), Error> {
+        let mut by_test = BTreeMap::<_, Vec<_>>::new();
+        for (target, finding) in targets.iter().zip(findings) {
+            if let Some(test) = finding.accused {
+                by_test.entry(test).or_default().push((target, finding));
+            }
+        }
+        for (test, mut accused) in by_test {
+            if !self.make_ready(test, controls)? {
+                continue;
+            }
+            for (target, finding) in &mut accused {
+                finding.accused = None;
+                self.confirm(target, test, finding)?;
+            }
+            // If its own failures make it fail, each kill needs a pass of its own before it.
+            if !self.passes_unmutated(test, controls)? {
+                self.examine(test, controls)?;
+                for (_, finding) in accused {
+                    finding.accused = finding.kill.take().map(|_| test);
+                }
+            }
+        }
+        Ok(())
     }
 
     fn untried(&self, target: &Target) -> Finding {
@@ -81,23 +136,17 @@ impl Trial<'_> {
 
     /// Tries tests until one is accused. A hang is not waited out, since that takes long and
     /// another test often fails at once.
-    fn screen(
-        &self,
-        worker: usize,
-        target: &Target,
-        finding: &mut Finding,
-        tidy: Tidy,
-    ) -> Result<(), Error> {
+    fn screen(&self, worker: usize, target: &Target, finding: &mut Finding) -> Result<(), Error> {
         while finding.accused.is_none()
             && finding.suspects.len() < SUSPECTS
             && !finding.untried.is_empty()
         {
             let (test, _held) = self.take_free(&mut finding.untried);
             let first_look = self.rules.first_look(&self.usual(test));
-            match self.attempt(worker, target, test, &first_look, tidy)? {
+            match self.attempt(worker, target, test, &first_look)? {
                 Ending::Passed => finding.passed.push(test),
                 Ending::Stopped(_) => finding.suspects.push(test),
-                Ending::Failed => self.repeat(worker, target, test, finding, tidy)?,
+                Ending::Failed => self.repeat(worker, target, test, finding)?,
             }
         }
         Ok(())
@@ -110,9 +159,8 @@ impl Trial<'_> {
         target: &Target,
         test: usize,
         finding: &mut Finding,
-        tidy: Tidy,
     ) -> Result<(), Error> {
-        if self.fails(worker, target, test, tidy)? {
+        if self.fails(worker, target, test)? {
             finding.accused = Some(test);
             unpoisoned(self.odds.lock()).learn(target.function, &finding.passed, test);
         } else {
@@ -121,32 +169,34 @@ impl Trial<'_> {
         Ok(())
     }
 
-    /// Goes on to a kill or to the last test. Nothing else may be running.
-    fn decide(&self, target: &Target, finding: &mut Finding, tidy: Tidy) -> Result<(), Error> {
+    fn decide(
+        &mut self,
+        target: &Target,
+        finding: &mut Finding,
+        controls: &mut Controls,
+    ) -> Result<(), Error> {
         while finding.kill.is_none() {
-            self.screen(0, target, finding, tidy)?;
+            self.screen(0, target, finding)?;
             if let Some(test) = finding.accused.take() {
-                self.confirm(target, test, finding, tidy)?;
-            } else if !finding.suspects.is_empty() {
-                let test = finding.suspects.remove(0);
-                self.wait_out(target, test, finding, tidy)?;
+                if self.make_ready(test, controls)? {
+                    self.confirm(target, test, finding)?;
+                }
+            } else if finding.suspects.is_empty() {
+                break;
             } else {
-                return self.find_flaky(target, finding, tidy);
+                let test = finding.suspects.remove(0);
+                if self.make_ready(test, controls)? {
+                    self.wait_out(target, test, finding)?;
+                }
             }
         }
         Ok(())
     }
 
-    fn confirm(
-        &self,
-        target: &Target,
-        test: usize,
-        finding: &mut Finding,
-        tidy: Tidy,
-    ) -> Result<(), Error> {
+    fn confirm(&self, target: &Target, test: usize, finding: &mut Finding) -> Result<(), Error> {
         let needed = if target.doubted { RUNS_IN_DOUBT } else { 1 };
         for failures in 0..needed {
-            if !self.fails(0, target, test, tidy)? {
+            if !self.fails(0, target, test)? {
                 finding.erratic.push(test);
                 finding.flaky = finding.flaky.or((failures > 0).then_some(test));
                 return Ok(());
@@ -156,45 +206,42 @@ impl Trial<'_> {
         Ok(())
     }
 
-    fn wait_out(
-        &self,
-        target: &Target,
-        test: usize,
-        finding: &mut Finding,
-        tidy: Tidy,
-    ) -> Result<(), Error> {
+    fn wait_out(&self, target: &Target, test: usize, finding: &mut Finding) -> Result<(), Error> {
         let budget = self.rules.budget(&self.usual(test));
-        match self.attempt(0, target, test, &budget, tidy)? {
+        match self.attempt(0, target, test, &budget)? {
             Ending::Passed => finding.passed.push(test),
             Ending::Stopped(_) if self.has_slowed(test, &budget)? => finding.suspects.push(test),
             Ending::Stopped(why) => finding.kill = Some((test, Ending::Stopped(why))),
-            Ending::Failed => self.repeat(0, target, test, finding, tidy)?,
+            Ending::Failed => self.repeat(0, target, test, finding)?,
         }
         Ok(())
     }
 
     /// For a survivor, looks for a test that catches it in some runs.
-    fn find_flaky(&self, target: &Target, finding: &mut Finding, tidy: Tidy) -> Result<(), Error> {
-        for &test in finding.erratic.iter().flat_map(|test| [test; REPEATS]) {
-            // Without company, no failure had a neighbour.
-            if finding.flaky.is_none()
-                && (!self.suite.has_company || self.fails(0, target, test, tidy)?)
-            {
-                finding.flaky = Some(test);
+    fn find_flaky(
+        &mut self,
+        target: &Target,
+        finding: &mut Finding,
+        controls: &mut Controls,
+    ) -> Result<(), Error> {
+        for &test in &finding.erratic {
+            if finding.flaky.is_some() || !self.make_ready(test, controls)? {
+                continue;
             }
+            // With no neighbour and no mess, the failure that was seen was the test's own.
+            let is_only = unpoisoned(self.cut_short.lock()).len() == 1;
+            let mut is_flaky = is_only && !self.suite.has_company && !controls.have_failed;
+            for _ in 0..REPEATS {
+                is_flaky = is_flaky || self.fails(0, target, test)?;
+            }
+            finding.flaky = is_flaky.then_some(test);
         }
         Ok(())
     }
 
-    fn fails(
-        &self,
-        worker: usize,
-        target: &Target,
-        test: usize,
-        tidy: Tidy,
-    ) -> Result<bool, Error> {
+    fn fails(&self, worker: usize, target: &Target, test: usize) -> Result<bool, Error> {
         let budget = self.rules.budget(&self.usual(test));
-        Ok(self.attempt(worker, target, test, &budget, tidy)? != Ending::Passed)
+        Ok(self.attempt(worker, target, test, &budget)? != Ending::Passed)
     }
 
     fn attempt(
@@ -203,13 +250,15 @@ impl Trial<'_> {
         target: &Target,
         test: usize,
         budget: &Budget,
-        tidy: Tidy,
     ) -> Result<Ending, Error> {
-        let run = self.runner.run(worker, test, target.orders(), budget)?;
-        if run.ending != Ending::Passed {
-            tidy()?;
+        let ending = self
+            .runner
+            .run(worker, test, target.orders(), budget)?
+            .ending;
+        if ending != Ending::Passed {
+            unpoisoned(self.cut_short.lock()).insert(test);
         }
-        Ok(run.ending)
+        Ok(ending)
     }
 
     /// Whether the machine has become so busy that the test, run without a mutant now, deserves

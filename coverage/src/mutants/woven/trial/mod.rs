@@ -1,7 +1,8 @@
 //! Runs the woven tests: first without a mutant, to see what each reaches, then against each
 //! mutant that it reaches.
 
-mod audit;
+mod control;
+mod idle;
 mod kill;
 mod odds;
 mod pool;
@@ -63,6 +64,8 @@ pub(super) struct Trial<'a> {
     pub unreliable: HashMap<usize, (Unreliability, String)>,
     /// Tests that failed beside others without a mutant, and never alone.
     pub crowded: Vec<usize>,
+    /// Tests that have failed or been stopped on some mutant, and so may have left a mess.
+    cut_short: Mutex<BTreeSet<usize>>,
     locks: Vec<Mutex<()>>,
     odds: Mutex<Odds>,
 }
@@ -86,6 +89,7 @@ impl<'a> Trial<'a> {
             wandering: HashMap::new(),
             unreliable: HashMap::new(),
             crowded: Vec::new(),
+            cut_short: Mutex::default(),
             locks: tests.iter().map(|_| Mutex::default()).collect(),
             odds: Mutex::default(),
         };
