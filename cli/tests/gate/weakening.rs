@@ -298,13 +298,38 @@ fn the_base_lacks_new_members_and_features_and_has_deleted_links() {
 }
 
 #[test]
-fn mending_a_test_is_not_blamed_for_old_survivors() {
+fn a_base_with_a_failing_test_excuses_nothing() {
     let tree = repository();
     tree.edit("src/lib.rs", "fn other() {}", "fn other() { panic!() }")
         .git("commit -qam red");
-    tree.edit("src/lib.rs", "panic!()", "")
-        .json("gate --base HEAD")
-        .passes();
+    let run = tree
+        .edit("src/lib.rs", "panic!()", "")
+        .text("mutants --base HEAD")
+        .exits(1);
+    assert!(
+        run.stdout.contains("tiny other fails in it"),
+        "{}",
+        run.stdout
+    );
+}
+
+#[test]
+fn the_base_has_the_data_beside_the_workspace() {
+    let tree = beside_a_kit();
+    let test =
+        "#[test] fn t() { assert!(std::fs::read(\"../data\").unwrap().is_empty() || yes()) }";
+    tree.write("rust/src/lib.rs", [YES, test].concat())
+        .write("data", "check")
+        .commit_as_old();
+    let run = tree
+        .write("data", "")
+        .text("mutants --dir rust --base old")
+        .exits(1);
+    assert!(
+        !run.stdout.contains("could not be judged"),
+        "{}",
+        run.stdout
+    );
 }
 
 #[test]

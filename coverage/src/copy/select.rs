@@ -74,7 +74,7 @@ impl Selection<'_> {
             entries: Vec::new(),
             left_out: Vec::new(),
         };
-        let _ = walk.add(top, Path::new(""), false);
+        let _ = walk.add(top, Path::new(""), wanted.iter().any(|it| it == top));
         Ok(Contents {
             root: root.strip_prefix(top).unwrap_or(&root).into(),
             top: top.into(),
@@ -167,7 +167,9 @@ impl Walk<'_> {
             return added;
         }
         if is_one_of(&VERSION_CONTROL) {
-            return match self.selection.version_control && named.starts_with(self.repository) {
+            return match self.selection.version_control
+                && (whole || named.starts_with(self.repository))
+            {
                 true => self.add(real, place, true),
                 false => Ok(()),
             };

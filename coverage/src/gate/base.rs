@@ -23,7 +23,6 @@ pub(super) fn judge(
     changes: &Changes,
     lines: bool,
     keys: HashSet<String>,
-    tests_now: &[Test],
 ) -> Result<Option<Results>, Error> {
     let say = |stage| (head.progress)(Progress::Stage(format!("the base: {stage}")));
     say("undoing the change in a copy".into());
@@ -98,12 +97,8 @@ pub(super) fn judge(
     let mut results = Results::begin(&options, &workspace, &plan);
     run.measure_lines(&mut results)?;
     run.sweep(&mut results, None)?;
-    // What a failing test would have caught looks like an old survivor. If the change has mended
-    // the test, it has had its say on those now.
-    let is_mended = |name: &String| {
-        let mut passing = tests_now.iter().filter(|it| it.status == Status::Passed);
-        passing.any(|it| it.full_name() == *name)
-    };
+    // What a failing test would have caught looks like an old survivor, and it may fail only
+    // because our copy is not exact.
     let failed = results
         .tests()
         .iter()
@@ -112,7 +107,7 @@ pub(super) fn judge(
     let mut failing = failed
         .map(Test::full_name)
         .chain(unreliable.map(|it| it.name.clone()));
-    if let Some(test) = failing.find(|name| !is_mended(name)) {
+    if let Some(test) = failing.next() {
         return Err(Error::CannotRun(format!("{test} fails in it")));
     }
     results.keep_sources(&root, &plan.sources);

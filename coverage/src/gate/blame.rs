@@ -38,8 +38,7 @@ pub(super) fn narrow(run: &Run, changes: &Changes, results: &mut Results) {
     let unswept = |it: &Outcome| is_unswept(it) && blame.old_key(it).is_some();
     let lines = !(files.is_empty() && units.is_empty() && results.idle_floors.is_empty())
         || results.outcomes().iter().any(unswept);
-    let base = (lines || !keys.is_empty())
-        .then(|| base::judge(run, changes, lines, keys, results.tests()));
+    let base = (lines || !keys.is_empty()).then(|| base::judge(run, changes, lines, keys));
     let base = base.transpose().unwrap_or_else(|error| {
         results.unjudged_base = Some(error.to_string());
         None
