@@ -6,6 +6,7 @@ mod config;
 mod judge;
 mod merge;
 mod plan;
+mod replay;
 mod results;
 mod shards;
 mod stages;

@@ -1,5 +1,6 @@
 //! The mutation sweep: cargo-mutants lists the mutants, and one of two engines judges them.
 
+mod commands;
 mod config;
 mod copy;
 mod history;

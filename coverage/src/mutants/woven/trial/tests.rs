@@ -238,15 +238,15 @@ fn a_test_that_fails_without_a_mutant_kills_nothing(
 }
 
 #[rstest]
-#[case::by_chance(&[0])]
-#[case::now_and_then(&[0, 3])]
-#[case::twice_in_a_row(&[0, 1])]
-fn a_failure_has_to_come_every_time(#[case] failing: &[usize]) {
+#[case::by_chance(&[0], 2)]
+#[case::now_and_then(&[0, 3], 2)]
+#[case::twice_in_a_row(&[0, 1], 4)]
+fn a_failure_has_to_come_every_time(#[case] failing: &[usize], #[case] controls: usize) {
     let played = play(1, 1, |cue| {
         passes(cue.mutant.is_none() || !failing.contains(&cue.turn))
     });
     assert_eq!(played.verdicts, ["missed by t0, flaky"]);
-    assert!(played.tests_of(None).len() >= 2 + 12);
+    assert_eq!(played.tests_of(None).len(), 2 + 12 + controls);
 }
 
 #[rstest]
