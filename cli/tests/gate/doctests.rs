@@ -128,3 +128,9 @@ fn the_users_target_runner_starts_them_once(#[values("2021", "2024")] edition: &
         .json("gate")
         .passes();
 }
+
+#[test]
+fn a_library_that_rustdoc_cannot_read_is_no_pass() {
+    let tree = Tree::package(&[DOUBLE, TEST, "#[cfg(doctest)] mod missing;"]);
+    tree.text("gate").refuses(3, "the doctests do not build");
+}

@@ -154,6 +154,21 @@ pub fn limit() -> u32 { LIMIT }
 pub fn check(ok: bool) { assert!(ok) }
 thread_local!(static DEPTH: u8 = 7);
 use self::helper as alias;
+use outer::{limit as most, inner::fast, all::*};
+pub static SAMPLES: [u32; 1] = [5];
+#[doc = include_str!("guide.md")]
+pub trait Size {
+    const BITS: u32;
+    fn size(&self) -> u32 { 11 }
+}
+impl Size for u8 {
+    const BITS: u32 = 8;
+    fn size(&self) -> u32 { 12 }
+}
+cases! { first, second }
+/// Its old comment.
+#[test]
+fn samples() { assert_eq!(SAMPLES.len(), 1) }
 "#;
 
 /// The change that turns `old` into `new` in `file`, or creates the file if `old` is empty. Git and
@@ -204,6 +219,16 @@ fn changed(file: &str, old: &str, new: &str) -> (Sample, Changes) {
 #[case::dropped_cfg("src/lib.rs", "#[cfg(feature = \"fast\")]\n", "")]
 #[case::constant_of_the_tests("src/lib.rs", "&[1]", "&[]")]
 #[case::shared_helper("src/lib.rs", "assert!(ok)", "")]
+#[case::static_of_the_tests("src/lib.rs", "[5]", "[0]")]
+#[case::impl_turned_off("src/lib.rs", "impl Size", "#[cfg(windows)]\nimpl Size")]
+#[case::method_turned_off(
+    "src/lib.rs",
+    "fn size(&self) -> u32 { 12",
+    "#[cfg(windows)] fn size(&self) -> u32 { 12"
+)]
+#[case::fewer_generated_cases("src/lib.rs", "first, second", "first")]
+#[case::macro_that_declares_a_module("src/lib.rs", "cases!", "on_unix! { mod orphan; }\ncases!")]
+#[case::included_doctests_dropped("src/lib.rs", "#[doc = include_str!(\"guide.md\")]", "")]
 #[case::data("data.txt", "words\n", "")]
 #[case::prose_that_a_test_reads("src/cases.md", "words\n", "")]
 #[case::manifest("Cargo.toml", "words", "other")]
@@ -217,6 +242,10 @@ fn these_changes_may_affect_any_code(#[case] file: &str, #[case] old: &str, #[ca
 #[case::new_function("src/lib.rs", "fn helper", "#[cfg(unix)]\nfn fresh() {}\nfn helper")]
 #[case::constant_of_the_product("src/lib.rs", "= 9", "= 8")]
 #[case::variable("src/lib.rs", "= 7", "= 8")]
+#[case::edited_method("src/lib.rs", "{ 12 }", "{ 13 }")]
+#[case::edited_default_method("src/lib.rs", "{ 11 }", "{ 13 }")]
+#[case::more_generated_cases("src/lib.rs", "cases!", "cases! { third }\ncases!")]
+#[case::comment_on_a_test("src/lib.rs", "old comment", "new comment")]
 #[case::new_test("src/lib.rs", "mod tests {", "mod tests {\n#[test]\nfn fresh() {}")]
 #[case::new_test_file("tests/fresh.rs", "", "fn help() {}\n#[test]\nfn t() {}\n")]
 #[case::comment_in_a_test("src/lib.rs", "fn doubles() {", "fn doubles() { // why\n")]
@@ -241,10 +270,12 @@ fn a_function_that_loses_a_call_is_tried_again() {
     assert!(changes.owns(FILE, 6, 5, 6) && !changes.owns(FILE, 9, 5, 9));
 }
 
-#[test]
-fn a_function_that_loses_an_import_is_tried_again() {
-    let (_, changes) = changed("src/lib.rs", "self::helper", "other::helper");
-    assert!(changes.endangers(FILE, 9) && !changes.endangers(FILE, 6));
+#[rstest]
+#[case("self::helper", 9)]
+#[case("inner::fast", 12)]
+fn a_function_that_loses_an_import_is_tried_again(#[case] import: &str, #[case] line: usize) {
+    let (_, changes) = changed("src/lib.rs", import, &format!("other_{import}"));
+    assert!(changes.endangers(FILE, line) && !changes.endangers(FILE, 6));
 }
 
 #[test]
