@@ -22,6 +22,19 @@ use crate::{Error, files, step};
 const SCRATCH_PREFIX: &str = "ginproof-";
 /// A wrapper of rustc. A flag in `RUSTFLAGS` would also reach the builds that tests start.
 pub(super) const CAP_LINTS: &str = "cap-lints";
+/// One lint is all that stops an endless loop in a constant, so its warning becomes an error again.
+const CAP_LINTS_SCRIPT: &str = r#"
+{
+    { echo "$BASHPID"; exec "$@" --cap-lints=warn 2>&1 >&"$stdout"; } | {
+        read -r compiler
+        tee /dev/stderr | {
+            warning=$(grep -m1 -F '"code":"long_running_const_eval"') && kill -9 "$compiler" &&
+                echo "${warning/'"level":"warning"'/'"level":"error"'}" >&2
+        }
+    }
+    exit "${PIPESTATUS[0]}"
+} {stdout}>&1
+"#;
 
 pub(super) struct Lab<'a> {
     pub options: &'a Options,
@@ -82,7 +95,7 @@ impl<'a> Lab<'a> {
             copy,
         };
         let wrapper = lab.copy.home.join(CAP_LINTS);
-        write_script(&wrapper, &[], "exec \"$@\" --cap-lints=warn\n")?;
+        write_script(&wrapper, &[], CAP_LINTS_SCRIPT)?;
         lab.programs = lab.program_runner("programs", &lab.cargo_config.runner)?;
         Ok(lab)
     }

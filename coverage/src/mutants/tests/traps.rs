@@ -25,6 +25,16 @@ fn by_default_no_lint_refuses_a_mutant(#[values(Engine::Woven, Engine::Rebuild)]
     assert_eq!(verdicts(&bench.sweep()), ["missed", "missed", "caught"]);
 }
 
+#[rstest]
+fn an_endless_loop_in_a_constant_is_unviable_although_lints_are_capped(
+    #[values(Engine::Woven, Engine::Rebuild)] engine: Engine,
+) {
+    let mut bench =
+        Bench::package("pub const LAST: u8 = { let mut i = 0; while i < 3 { i += 1 } i };");
+    (bench.options.engine, bench.options.examine_re) = (engine, vec![r"with \*=".into()]);
+    assert_eq!(verdicts(&bench.sweep()), ["unviable"]);
+}
+
 #[test]
 fn helpers_of_the_tests_are_not_mutated_but_code_on_their_line_is() {
     let bench = Bench::package(

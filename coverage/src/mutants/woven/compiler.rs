@@ -8,7 +8,7 @@ use std::process::Command;
 
 use crate::cargo_test::doctests::Action;
 use crate::error::At;
-use crate::mutants::lab::{Lab, Scope};
+use crate::mutants::lab::{CAP_LINTS, Lab, Scope};
 use crate::{Error, step, tools};
 
 const SWITCH: &str = include_str!("switch.rs");
@@ -101,11 +101,12 @@ fn script(lab: &Lab, dir: &Path) -> String {
     let mut flags = Vec::from(link_flags(dir));
     flags.extend(["-Cdebuginfo=0", "-Cstrip=debuginfo"].map(String::from));
     flags.extend(HARMLESS.map(|lint| format!("--force-warn={lint}")));
-    flags.extend(lab.caps_lints().then(|| "--cap-lints=warn".into()));
+    let cap = lab.caps_lints().then(|| lab.copy.home.join(CAP_LINTS));
+    let cap = shell_words::join(cap.iter().map(|path| path.to_string_lossy()));
     format!(
         "#!/usr/bin/env bash\n\
          [[ $CARGO_MANIFEST_DIR/ == {root}/* ]] || exec \"$@\"\n\
-         exec \"$@\" {}\n",
+         exec {cap} \"$@\" {}\n",
         shell_words::join(flags)
     )
 }
