@@ -185,14 +185,15 @@ impl Shape {
                 .or_default()
                 .extend(conditions(tokens));
             self.functions.extend(function.map(|(signature, body)| {
+                let (head, mut tokens): (Vec<_>, Vec<_>) = flat(signature).into_iter().unzip();
+                let (words, places): (Vec<_>, Vec<_>) = flat(body).into_iter().unzip();
+                tokens.extend(places);
                 Function {
                     name: signature.ident.to_string(),
-                    head: around.path.clone() + &text(signature),
-                    body: text(body),
-                    tokens: (flat(signature).into_iter().chain(flat(body)))
-                        .map(|it| it.1)
-                        .collect(),
-                    mentions: flat(body).into_iter().map(|it| it.0).collect(),
+                    head: around.path.clone() + &head.join(" "),
+                    body: words.join(" "),
+                    tokens,
+                    mentions: words.into_iter().collect(),
                 }
             }));
         }
