@@ -268,3 +268,33 @@ fn what_a_procedural_macro_runs_is_measured_in_every_run() {
         json!({"src/lib.rs": [3, 4, 5]})
     );
 }
+
+/// Each binary has the code of half of the functions, and an empty stand-in for the rest. Whether
+/// a stand-in hides the code depends on a bit of the function's hash, so there are many.
+#[test]
+fn an_inlined_function_is_covered_whichever_binary_runs_it() {
+    let function = |n| format!("#[inline(always)]\npub fn f{n}() -> u32 {{ {n} }}\n");
+    let functions: String = (0..40).map(function).collect();
+    let tree = Tree::package(&[&functions, "pub fn linked() {}\n"]);
+    for (binary, half) in [("one", 0..20), ("two", 20..39)] {
+        let calls: String = half
+            .map(|n| format!("assert_eq!(tiny::f{n}(), {n});"))
+            .collect();
+        let test = format!("#[test] fn t() {{ tiny::linked(); {calls} }}");
+        tree.write(&format!("tests/{binary}.rs"), test);
+    }
+    let report = tree.json("coverage").passes();
+    assert_eq!(rows(&report), ["tiny: 2, 40/41"]);
+    let lcov = tree.read("target/ginproof/lcov.info");
+    let counts: Vec<_> = lcov.lines().filter(|it| it.starts_with("DA:")).collect();
+    let mut expected: Vec<_> = (1..40).map(|n| format!("DA:{},1", 2 * n)).collect();
+    expected.extend(["DA:80,0".into(), "DA:81,2".into()]);
+    assert_eq!(counts, expected);
+}
+
+#[test]
+fn a_binary_with_no_functions_adds_no_lines() {
+    let tree = Tree::package(&[DOUBLE, TEST]);
+    tree.write("tests/empty.rs", "");
+    assert_eq!(rows(&tree.json("coverage").passes()), ["tiny: 1, 3/3"]);
+}

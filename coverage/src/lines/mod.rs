@@ -2,6 +2,7 @@
 
 mod build;
 mod cfg;
+mod counts;
 mod doctests;
 mod file;
 mod nextest;
@@ -10,9 +11,7 @@ mod source;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, HashMap};
 use std::fs;
-use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -23,6 +22,7 @@ use crate::workspace::{Package, Workspace};
 use crate::{Error, files, step};
 use build::Build;
 pub(crate) use cfg::Cfg;
+use counts::Counts;
 pub(crate) use file::FileLines;
 pub use file::Share;
 pub(crate) use nextest::{Status, Test};
@@ -51,9 +51,6 @@ struct Tools {
     profdata: Found,
     cov: Found,
 }
-
-/// For each file, how often each of its lines ran.
-type Counts = HashMap<String, BTreeMap<usize, u64>>;
 
 /// Runs the tests that `cargo_args` select, and measures `sources`.
 pub(crate) fn measure(
@@ -93,12 +90,15 @@ pub(crate) fn measure(
 
     // Each kind of program is read with its own profiles: a build script runs only in a cold
     // build, and no figure may depend on that.
-    let lcov = [
-        export(&tools, &[&of_tests], &artifacts.objects, false)?,
-        export(&tools, &[&of_doctests], &doctests.programs, true)?,
-        export(&tools, &[&of_build, &of_doctests], &artifacts.macros, false)?,
-    ];
-    let mut counts = parse_lcov(workspace, &lcov.concat());
+    let mut counts = Counts::default();
+    for (profiles, objects, are_doctests) in [
+        (&[&*of_tests][..], &artifacts.objects, false),
+        (&[&of_doctests], &doctests.programs, true),
+        (&[&of_build, &of_doctests], &artifacts.macros, false),
+    ] {
+        let more = Counts::read(workspace, &tools, profiles, objects, are_doctests)?;
+        counts.merge(more, u64::saturating_add);
+    }
 
     let target = step::run(rustc(&workspace.root).args(["--print", "cfg"]))?;
     let files = sources.iter().map(|source| {
@@ -107,7 +107,7 @@ pub(crate) fn measure(
             Some(feature) => features.is_some_and(|on| on.contains(feature.trim_matches('"'))),
             None => target.lines().any(|set| set == name),
         };
-        source.measure(counts.remove(&source.path).unwrap_or_default(), &is_set)
+        source.measure(counts.take(&source.path), &is_set)
     });
     Ok(Measurement {
         tests,
@@ -125,71 +125,4 @@ fn measured_macros<'a>(workspace: &'a Workspace, sources: &[Source]) -> Vec<&'a 
     };
     let macros = workspace.packages.iter().filter(|it| it.is_proc_macro());
     macros.filter(runs_one).collect()
-}
-
-/// The run's counts in lcov's format.
-///
-/// `cargo llvm-cov report` would read every binary that earlier builds left, and drop any source
-/// under a directory called `tests` or `examples`. So this names the binaries to LLVM itself.
-fn export(
-    tools: &Tools,
-    profiles: &[&Path],
-    objects: &[PathBuf],
-    are_doctests: bool,
-) -> Result<String, Error> {
-    // Every test may have died before it wrote its counts.
-    let mut written = profiles.iter().flat_map(|dir| files::walk(dir, &|_| true));
-    if objects.is_empty() || written.next().is_none() {
-        return Ok(String::new());
-    }
-    let merged = profiles[0].with_extension("profdata");
-    let mut merge = tools.profdata.command(Tool::LlvmProfdata);
-    // A killed process may leave a torn file. Doing without it can only lower the figures.
-    merge.args(["merge", "--sparse", "--failure-mode=all", "-o"]);
-    step::run(merge.arg(&merged).args(profiles))?;
-
-    let mut export = tools.cov.command(Tool::LlvmCov);
-    export
-        .args([
-            "export",
-            "--format=lcov",
-            "--skip-functions",
-            "--instr-profile",
-        ])
-        .arg(&merged);
-    // A doctest's own code is placed at its comment, but a line too low, where it would cover
-    // the line below. Only its path is relative, so this moves it out of the workspace.
-    export.args(are_doctests.then_some("--compilation-dir=/doctest"));
-    for object in objects {
-        export.arg("--object").arg(object);
-    }
-    step::run(&mut export)
-}
-
-fn parse_lcov(workspace: &Workspace, lcov: &str) -> Counts {
-    let mut counts = Counts::new();
-    for record in lcov.split("\nend_of_record") {
-        let field = |name| {
-            record
-                .lines()
-                .filter_map(move |line| line.strip_prefix(name))
-        };
-        let Some(path) = field("SF:")
-            .next()
-            .and_then(|path| workspace.relative(path.as_ref()))
-        else {
-            continue;
-        };
-        let file = counts.entry(path).or_default();
-        for (line, hits) in field("DA:").filter_map(|pair| pair.split_once(',')) {
-            // LLVM derives some counts by subtraction. A thread that is still running at exit
-            // can take one below zero, where it wraps and would look covered.
-            let hits = hits.parse::<i64>().map_or(0, |n| n.max(0).cast_unsigned());
-            if let Ok(line) = line.parse() {
-                let all = file.entry(line).or_default();
-                *all = all.saturating_add(hits);
-            }
-        }
-    }
-    counts
 }

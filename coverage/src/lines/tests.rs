@@ -91,13 +91,3 @@ fn a_file_that_does_not_parse_is_never_taken_for_covered() {
     assert!(error.contains("cannot tell its test code"), "{error}");
     assert_eq!(measured("1 + 2", &[(1, 1)]).unwrap().hits, [(1, 1)].into());
 }
-
-#[test]
-fn counts_add_up_and_one_that_wrapped_below_zero_is_none() {
-    let sample = Sample::with_packages(&[]);
-    let lcov = "SF:a.rs\nDA:1,2\nDA:2,18446744073709551615\nDA:3,-1\nend_of_record\n\
-                SF:/elsewhere/a.rs\nDA:4,1\nend_of_record\n\
-                SF:x/../a.rs\nDA:1,3\nend_of_record\n";
-    let expected = [("a.rs".into(), [(1, 5), (2, 0), (3, 0)].into())];
-    assert_eq!(parse_lcov(&sample.workspace, lcov), expected.into());
-}
