@@ -66,6 +66,13 @@ pub(crate) fn is_rust(file: &Path) -> bool {
     file.extension() == Some("rs".as_ref())
 }
 
+/// Every Rust file below `root`, but for those in build directories such as `target`.
+pub(crate) fn rust_files(root: &Path, target: &Path) -> Vec<PathBuf> {
+    let mut all = walk(root, &|dir| dir != target);
+    all.retain(|file| is_rust(file));
+    all
+}
+
 /// A text file as the compiler reads it: without a byte order mark, and with `\n` for `\r\n`.
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     Ok(clean_text(&fs::read(path)?))

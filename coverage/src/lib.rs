@@ -23,6 +23,7 @@ mod step;
 #[doc(hidden)]
 pub mod tools;
 mod turns;
+mod words;
 mod workspace;
 
 #[doc(hidden)]

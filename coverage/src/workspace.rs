@@ -103,9 +103,7 @@ impl Workspace {
 
     /// Every Rust file below the root, but for those in build directories.
     pub fn rust_files(&self) -> Vec<PathBuf> {
-        let mut all = files::walk(&self.root, &|dir| dir != self.target_directory);
-        all.retain(|file| files::is_rust(file));
-        all
+        files::rust_files(&self.root, &self.target_directory)
     }
 
     /// The same workspace, in a copy of it at `root`.

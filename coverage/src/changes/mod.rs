@@ -83,7 +83,7 @@ impl Changes {
         let diffs = diff::parse(&text).map_err(bad)?;
         let edits = diffs.iter().map(|diff| edit::of_diff(workspace, diff));
         let edits = edits.collect::<Result<_, _>>().map_err(bad)?;
-        Ok(Self::of(workspace, product, edits))
+        Ok(Self::of(workspace, product, edits, inert::test(workspace)))
     }
 
     /// What the working tree has changed since its history left that of `base`.
@@ -128,7 +128,7 @@ impl Changes {
                 "nothing to judge: no change since {base}"
             )));
         }
-        Ok(Self::of(workspace, product, edits))
+        Ok(Self::of(workspace, product, edits, is_inert))
     }
 
     pub fn adds(&self, path: &str, line: usize) -> bool {

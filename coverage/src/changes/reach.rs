@@ -7,15 +7,19 @@ use std::path::{Path, PathBuf};
 use proc_macro2::LineColumn;
 
 use super::shape::{self, Function, Shape};
-use super::{Changes, Edit, inert, is_rust};
+use super::{Changes, Edit, is_rust};
 use crate::files;
 use crate::lines::Source;
 use crate::workspace::Workspace;
 
 impl Changes {
-    pub(super) fn of(workspace: &Workspace, product: &[&Source], edits: Vec<Edit>) -> Self {
+    pub(super) fn of(
+        workspace: &Workspace,
+        product: &[&Source],
+        edits: Vec<Edit>,
+        is_inert: impl Fn(&Edit) -> bool,
+    ) -> Self {
         let mut changes = Self::default();
-        let is_inert = inert::test(workspace);
         let new_files = edits.iter().filter(|edit| edit.old.is_none());
         let new_modules = new_files
             .filter_map(|edit| module_name(edit.path.as_ref()?))

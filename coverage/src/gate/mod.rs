@@ -34,7 +34,6 @@ use plan::Plan;
 use results::NO_LINE;
 pub use results::Results;
 use stages::Run;
-pub(crate) use units::count;
 pub use units::{MutantCounts, TestCounts, Unit};
 
 /// Which parts of the gate run.

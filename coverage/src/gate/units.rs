@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::{Results, Share, Stages};
 use crate::lines::Status;
 use crate::mutants::Verdict;
+use crate::words::count;
 
 /// One row of the report. A stage that did not run is `None`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -148,9 +149,4 @@ impl Results {
         };
         part + &parts.join(", ")
     }
-}
-
-/// `1 test`, `2 tests`
-pub(crate) fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

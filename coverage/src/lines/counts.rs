@@ -50,6 +50,9 @@ impl Counts {
         };
         // Only reading the binaries together adds up the instances of a generic function.
         let mut counts = Self::parse(workspace, &step::run(&mut export(objects))?);
+        if objects.len() == 1 {
+            return Ok(counts);
+        }
         // But llvm-cov keeps only the first record that it meets for a function. In a binary that
         // doesn't call an `#[inline(always)]` function, that is a placeholder with no counters.
         for alone in objects.chunks(1) {

@@ -70,10 +70,7 @@ impl TreeCopy {
 
     /// Every Rust file of the copied workspace.
     pub fn sources(&self) -> Vec<PathBuf> {
-        let target = self.target();
-        let mut sources = files::walk(&self.root, &|dir| dir != target);
-        sources.retain(|file| files::is_rust(file));
-        sources
+        files::rust_files(&self.root, &self.target())
     }
 
     /// Undoes every change, except to the build directory and the files in `keep`.

@@ -1,7 +1,8 @@
 //! A summary for a pull request's comment or a job's page.
 
 use super::table::{notes, rows};
-use crate::gate::{Finding, Results, count};
+use crate::gate::{Finding, Results};
+use crate::words::count;
 
 /// GitHub takes 65,536 characters in a comment; findings past this many are only counted.
 const BUDGET: usize = 50_000;

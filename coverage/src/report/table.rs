@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::gate::{Results, Stages, Unit, count, line_ranges};
+use crate::gate::{Results, Stages, Unit, line_ranges};
 use crate::lines::{FileLines, Status};
 use crate::mutants::Sweep;
+use crate::words::count;
 
 /// How many names a note lists. `results.json` has them all.
 const NAMED: usize = 10;

@@ -2,11 +2,11 @@
 
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::cargo_test::doctests::Action;
+use crate::cargo_test::write_script;
 use crate::error::At;
 use crate::mutants::lab::{CAP_LINTS, Lab, Scope};
 use crate::{Error, step, tools};
@@ -57,8 +57,8 @@ impl Compiler {
                     .arg(&dir)
                     .arg(source),
             )?;
-            let staged = lab.write(&format!("{name}/staged"), &script(lab, &dir))?;
-            fs::set_permissions(&staged, fs::Permissions::from_mode(0o755)).at(&staged)?;
+            let staged = dir.join("staged");
+            write_script(&staged, &[], &script(lab, &dir))?;
             fs::rename(&staged, &wrapper).at(&wrapper)?;
         }
         Ok(Self {
@@ -95,7 +95,6 @@ fn link_flags(dir: &Path) -> [String; 2] {
     ]
 }
 
-/// For bash, since dash drops variables such as `CARGO_BIN_EXE_my-tool`.
 fn script(lab: &Lab, dir: &Path) -> String {
     let root = shell_words::quote(&lab.copy.root.to_string_lossy()).into_owned();
     let mut flags = Vec::from(link_flags(dir));
@@ -104,8 +103,7 @@ fn script(lab: &Lab, dir: &Path) -> String {
     let cap = lab.caps_lints().then(|| lab.copy.home.join(CAP_LINTS));
     let cap = shell_words::join(cap.iter().map(|path| path.to_string_lossy()));
     format!(
-        "#!/usr/bin/env bash\n\
-         [[ $CARGO_MANIFEST_DIR/ == {root}/* ]] || exec \"$@\"\n\
+        "[[ $CARGO_MANIFEST_DIR/ == {root}/* ]] || exec \"$@\"\n\
          exec {cap} \"$@\" {}\n",
         shell_words::join(flags)
     )

@@ -21,8 +21,8 @@ use super::{Fallback, Mutant, Unreliability, Verdict};
 use crate::Error;
 use crate::cargo_test::doctests::is_doctest;
 use crate::error::At;
-use crate::gate::count;
 use crate::process::Finished;
+use crate::words::count;
 use built::Built;
 use compiler::Compiler;
 use suite::Suite;
@@ -88,7 +88,15 @@ pub(super) fn judge(
     // The tests that always fail in the woven tree, and whether the doctests could not be had.
     let (mut failing, mut lacks_doctests) = (Vec::new(), false);
     if !runnable.is_empty() {
-        let tried = try_mutants(lab, &compiler, &suite, &weave, &runnable, verdicts)?;
+        let tried = try_mutants(
+            lab,
+            &compiler,
+            &suite,
+            Tool::Nextest,
+            &weave,
+            &runnable,
+            verdicts,
+        )?;
         verdicts.idle_tests.extend(tried.idle);
         failing = tried.failing;
         leftovers.cost = Some(Cost {
@@ -102,9 +110,9 @@ pub(super) fn judge(
         match Suite::of_doctests(lab, &compiler, scope)? {
             Some(suite) if suite.tests.is_empty() => {}
             Some(suite) => {
-                failing.extend(
-                    try_mutants(lab, &compiler, &suite, &weave, &runnable, verdicts)?.failing,
-                );
+                let tool = Tool::Doctests;
+                let tried = try_mutants(lab, &compiler, &suite, tool, &weave, &runnable, verdicts)?;
+                failing.extend(tried.failing);
             }
             None => lacks_doctests = true,
         }
@@ -209,6 +217,7 @@ fn try_mutants(
     lab: &Lab,
     compiler: &Compiler,
     suite: &Suite,
+    tool: Tool,
     weave: &Weave,
     strands: &[&Strand],
     verdicts: &mut Verdicts,
@@ -248,7 +257,11 @@ fn try_mutants(
     verdicts.stage("confirming each kill, with one test running at a time".into());
     let woven: HashSet<PathBuf> = weave.paths().cloned().collect();
     trial.decide_all(&targets, &mut findings, &|| lab.clean(&woven))?;
-    let idle = trial.idle_tests(&targets, &findings)?;
+    let idle = match tool {
+        Tool::Nextest => trial.idle_tests(&targets, &findings)?,
+        // Doctests meet only the survivors, so one that notices none may still be of use.
+        Tool::Doctests => Vec::new(),
+    };
 
     for ((strand, target), finding) in strands.iter().zip(&targets).zip(&findings) {
         let mut judgement = trial.judgement(target, finding);
