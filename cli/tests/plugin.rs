@@ -96,12 +96,6 @@ PASS: 0 passed, 1 warned, 0 failed, 0 not run
     "lose_no_update",
     "signal 0 came to "
 )]
-#[case::third_rank_is_the_first(
-    "  struct peer *p = &c->peers[rank];",
-    "  struct peer *p = &c->peers[rank & 1];",
-    "R9",
-    "(100 B, rank "
-)]
 fn a_wrong_result_fails_under_an_inferred_rule_too(
     #[case] from: &str,
     #[case] to: &str,
@@ -111,6 +105,21 @@ fn a_wrong_result_fails_under_an_inferred_rule_too(
     let flags = ["my plugin.so", "--case", case, "--timeout=20"];
     let (status, text) = check(&starter_with(from, to), &flags);
     assert!(status == 1 && text.contains(fault), "{status} {text}");
+}
+
+#[test]
+fn a_put_that_reaches_the_wrong_rank_fails_by_default() {
+    let folder = starter_with(
+        "  struct peer *p = &c->peers[rank];",
+        "  struct peer *p = &c->peers[rank & 1];",
+    );
+    let (status, text) = check(&folder, &["my plugin.so", "--case=R9", "--timeout=20"]);
+    // Ranks 0 and 1 each get a second put. What they see depends on whether one of the two has
+    // landed when they look, or both.
+    let symptoms = ["(100 B, rank ", "signal 0 came to 2, not 1"];
+    assert!(symptoms.iter().any(|it| text.contains(it)), "{text}");
+    assert!(text.ends_with("1 failed, 0 not run\n"), "{text}");
+    assert_eq!(status, 1);
 }
 
 #[test]
