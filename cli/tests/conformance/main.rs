@@ -218,7 +218,8 @@ fn a_case_that_did_not_test_its_rule_is_not_run() {
             "dmabuf",
             "a DMA-BUF that the plugin takes",
         ),
-        (NoProgressSlot, 2, "R27", "rmaProgress"),
+        // One rank, since `shm` without that slot does not serve a peer that is slower than itself.
+        (NoProgressSlot, 1, "R27", "rmaProgress"),
         (
             KeepsWindows,
             2,

@@ -74,7 +74,9 @@ extern "C" fn finalize_for_all(_: Opaque) -> Code {
 }
 
 unsafe extern "C" fn properties_with_a_freed_name(device: i32, out: *mut NetPropertiesV12) -> Code {
-    let name = CString::new("a name on the heap").unwrap();
+    // Long, so that the host's copy of the few bytes left by `free` does not get the same block.
+    // A debug build aborts on a copy that overlaps its source.
+    let name = CString::new("a name on the heap".repeat(16)).unwrap();
     // SAFETY: the host's arguments are passed on, and `out` is writable.
     unsafe {
         let code = sound().get_properties.unwrap()(device, out);
