@@ -4,6 +4,8 @@
 set -uo pipefail
 
 (($#)) || { echo "no script has such a name" >&2 && exit 2; }
+# If standard input is closed, mpirun hangs and srun loses its tasks' output.
+exec </dev/null
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
 

@@ -40,8 +40,6 @@ trap 'kill "${daemons[@]}" && wait; rm -rf "$state"' EXIT
 unset "${!SLURM_@}" "${!SBATCH_@}" "${!SALLOC_@}" TMUX
 # A CI job may have neither. tmux would then start nobody's login shell, which refuses to run.
 export SHELL=/bin/bash TERM=dumb
-# With standard input closed, srun loses its tasks' output.
-exec </dev/null
 plugins=$(echo "$slurm"/usr/lib/*/slurm-wlm)
 export PATH=$slurm/usr/bin:$slurm/usr/sbin:$PATH LD_LIBRARY_PATH=$plugins SLURM_CONF=$state/slurm.conf
 # Without this file, any of Slurm's commands would look for a controller by DNS.
