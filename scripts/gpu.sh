@@ -45,7 +45,7 @@ build() {
 
     build_ginproof --features hw
     cargo build --quiet --manifest-path "$repo/Cargo.toml" --release --features hw --lib \
-        -p ginproof-rma-example -p ginproof-rma-shm -p ginproof-suites --example gpu_bench
+        -p ginproof-rma-example -p ginproof-rma-shm -p ginproof-checks --example gpu_bench
     cp "$ginproof" "$target/release/examples/gpu_bench" "$dir"
     cc -O2 -shared -fPIC "-I$repo/plugins/c" "$repo/scripts/bench/null_plugin.c" -o "$dir/libnccl-rma-null.so"
     for part in example shm; do

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
-use ginproof_suites::check::{Error, Identity, Image, Refusal, Source};
+use ginproof_checks::library::{Error, Identity, Image, Refusal, Source};
 
 use crate::flag;
 use crate::output::Failure;
@@ -20,7 +20,7 @@ impl LibraryFlag {
         match self.library.as_ref().map(Image::open) {
             None => Ok(Source::Own),
             Some(Ok(image)) => Ok(Source::Library(image)),
-            Some(Err(why @ Refusal::Machine)) => Err(Failure::could_not_run(self.about(why))),
+            Some(Err(why @ Refusal::Machine)) => Err(Failure::cannot_run(self.about(why))),
             Some(Err(why)) => Err(Failure::bad_input(self.about(why))),
         }
     }
@@ -28,7 +28,7 @@ impl LibraryFlag {
     pub fn failure(&self, error: Error) -> Failure {
         match error {
             Error::Refused(why) => Failure::bad_input(self.about(why)),
-            Error::Worker(_) => Failure::could_not_run(error),
+            Error::Worker(_) => Failure::cannot_run(error),
             _ => Failure::bad_input(error),
         }
     }

@@ -2,15 +2,17 @@
 
 mod commands;
 mod flag;
-mod launcher;
 mod library;
 mod output;
 mod plugin;
-mod progress;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
+use ginproof_harness::{Error, launcher};
+
+use crate::output::Printer;
 
 const AFTER_HELP: &str = "\
 Examples:
@@ -35,19 +37,28 @@ struct Cli {
     /// Print one JSON object, with a `findings` array, in place of the text
     #[arg(long, global = true, display_order = 900)]
     json: bool,
+
+    /// Also write the results to this file, as JUnit XML
+    #[arg(long, global = true, value_name = "FILE", display_order = 901)]
+    junit: Option<PathBuf>,
 }
 
 fn main() -> ExitCode {
-    match Cli::try_parse() {
-        Ok(cli) => {
-            output::announce_interruption();
-            output::finish(cli.command.run(), cli.json)
-        }
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
         Err(error) if error.use_stderr() && asks_for_json() => {
-            output::finish(Err(output::Failure::bad_input(error.render())), true)
+            let message = error.render().to_string();
+            let message = message.trim_start_matches("error: ");
+            return Printer::new(true).print(Err(Error::bad_input(message)));
         }
         Err(error) => error.exit(),
-    }
+    };
+    output::announce_interruption();
+    let mut printer = Printer::new(cli.json);
+    let is_follower = || cli.command.has_ranks() && launcher::is_follower();
+    let junit = cli.junit.filter(|_| !is_follower());
+    let ready = junit.map_or(Ok(()), |path| printer.create_junit(path));
+    printer.print(ready.and_then(|()| cli.command.run()))
 }
 
 /// Whether arguments that did not parse ask for JSON: a script gets its object all the same.

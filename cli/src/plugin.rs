@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ginproof_suites::plugin::Source;
+use ginproof_checks::plugin::Source;
 
 use crate::output::Failure;
 

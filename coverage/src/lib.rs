@@ -6,7 +6,6 @@
 mod cargo_test;
 mod changes;
 mod copy;
-mod error;
 mod files;
 #[doc(hidden)]
 pub mod gate;
@@ -15,7 +14,6 @@ mod globs;
 mod lines;
 #[doc(hidden)]
 pub mod mutants;
-mod process;
 mod report;
 #[cfg(test)]
 mod sample;
@@ -26,9 +24,4 @@ mod turns;
 mod words;
 mod workspace;
 
-#[doc(hidden)]
-pub use {
-    error::Error,
-    process::{Timed, run_at_most},
-    report::junit::junit_xml,
-};
+use ginproof_harness::{Error, error, process};

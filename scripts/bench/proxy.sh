@@ -8,5 +8,5 @@ nccl=$(wheel nvidia-nccl-cu13 2.32.7)
 plugin=$target/bench/libnull.so
 mkdir -p "$target/bench"
 cc -O2 -shared -fPIC -I"$repo/plugins/c" "$repo/scripts/bench/null_plugin.c" -o "$plugin"
-cargo bench --quiet --manifest-path "$repo/Cargo.toml" --package ginproof-suites --bench proxy -- \
+cargo bench --quiet --manifest-path "$repo/Cargo.toml" --package ginproof-checks --bench proxy -- \
     "$nccl" "$plugin" "$@"

@@ -1,7 +1,7 @@
 //! One of the suites' fuzz targets under libFuzzer. `run.sh` builds and starts it.
 #![no_main]
 
-#[path = "../../suites/tests/fuzz/targets.rs"]
+#[path = "../../checks/tests/fuzz/targets.rs"]
 mod targets;
 
 use std::env;

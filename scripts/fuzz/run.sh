@@ -35,7 +35,7 @@ for name in "${targets[@]}"; do
     descriptor | trace | library) guided "$name" ;;
     # Its subject is another process, where libFuzzer sees no coverage.
     worker) GINPROOF_FUZZ_SECONDS=$seconds cargo test --quiet --manifest-path "$repo/Cargo.toml" \
-        --package ginproof-selftest --test worker fuzz ;;
+        --package ginproof-harness --test ranks fuzz ;;
     *) echo "there is no target $name" >&2 && exit 2 ;;
     esac
 done

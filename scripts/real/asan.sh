@@ -8,7 +8,7 @@ cd "$repo"
 
 # The tests of proxy, memory and plugins are in suites.
 packages=(--package ginproof --features ginproof/hw)
-for crate in coverage fakes hip seams selftest shims suites; do
+for crate in checks coverage fakes harness hip seams shims suites; do
     packages+=(--package "ginproof-$crate")
 done
 

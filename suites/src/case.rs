@@ -16,7 +16,8 @@ pub struct Case {
     pub name: String,
     /// The ids of the rules that it checks.
     pub rules: &'static [&'static str],
-    pub(crate) body: Body,
+    /// Its code.
+    pub body: Body,
 }
 
 /// The code of a [`Case`].
@@ -29,7 +30,7 @@ pub enum Body {
 
 impl Body {
     /// Runs it once. A plain case that returns has succeeded.
-    pub(crate) fn run(&self, rig: &Rig) -> Swept {
+    pub fn run(&self, rig: &Rig) -> Swept {
         match self {
             Self::Plain(body) => {
                 body(rig);

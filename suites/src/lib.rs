@@ -12,12 +12,6 @@ extern crate self as ginproof_suites;
 
 pub mod proxy;
 
-#[doc(hidden)]
-pub mod check;
-#[doc(hidden)]
-pub mod child;
-#[doc(hidden)]
-pub mod clock;
 #[cfg(feature = "hw")]
 #[doc(hidden)]
 pub mod gpu;
@@ -26,26 +20,13 @@ pub mod hip;
 #[doc(hidden)]
 pub mod memory;
 #[doc(hidden)]
-pub mod plugin;
-#[doc(hidden)]
-pub mod testbed;
-#[cfg(feature = "torture")]
-#[doc(hidden)]
-pub mod torture;
-#[doc(hidden)]
 pub mod trace;
-#[cfg(feature = "hw")]
-#[doc(hidden)]
-pub mod verbs;
-#[doc(hidden)]
-pub mod worker;
 
 mod case;
-mod library;
+pub mod releases;
 
 #[doc(hidden)]
 pub use ginproof_fakes as fakes;
 
-use case::{Body, NotRun};
 #[doc(hidden)]
-pub use case::{Case, Outcome, Swept};
+pub use case::{Body, Case, NotRun, Outcome, Swept};

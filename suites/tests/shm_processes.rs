@@ -8,10 +8,10 @@ mod lone_rank;
 #[path = "plugins/traced.rs"]
 mod traced;
 
+use ginproof_harness::process::{Child, Patience};
 use ginproof_plugins::Shm;
 use ginproof_seams::Status;
 use ginproof_seams::rma::*;
-use ginproof_suites::child::{Child, Patience};
 use serial_test::serial;
 use tracing_test::traced_test;
 

@@ -82,11 +82,11 @@ pub fn run(args: Args) -> Outcome {
         // A GPU node often has no Rust, and its devices are still worth listing.
         Err(error) if args.dir.is_dir() && !args.install => {
             return Ok(with_devices("")
-                .summary("the gate needs Rust")
-                .findings([Finding {
+                .with_summary("the gate needs Rust")
+                .blocked_by([Finding {
                     id: "tool-missing".into(),
                     message: error.to_string(),
-                    location: Some("rustc".into()),
+                    location: Some(ginproof_harness::Location::Name("rustc".into())),
                     replay: "ginproof doctor".into(),
                     ..Finding::default()
                 }]));
@@ -120,11 +120,11 @@ pub fn run(args: Args) -> Outcome {
     let (needed, absent) = (Tool::ALL.len(), findings.len());
     let rustc = toolchain.release();
     Ok(with_devices(&format!("{:<15} {rustc}\n{rows}", "rustc"))
-        .summary(format!(
+        .with_summary(format!(
             "{} of the gate's {needed} tools are there",
             needed - absent
         ))
-        .findings(findings)
+        .blocked_by(findings)
         .with("rustc", rustc)
         .with("tools", programs))
 }
@@ -139,7 +139,6 @@ fn with_devices(tools: &str) -> Report {
     let (runtime_rows, runtimes) = gpus::survey();
     let (verbs_rows, verbs) = verbs::survey();
     Report::new(format!("{tools}{rows}{runtime_rows}{verbs_rows}"))
-        .findings_prevent_a_run()
         .with("devices", devices)
         .with("runtimes", runtimes)
         .with("verbs", verbs)
@@ -150,8 +149,8 @@ fn missing(tool: Tool, why: &str) -> Finding {
     Finding {
         id: "tool-missing".into(),
         message: message.unwrap_or(why).into(),
-        location: Some(tool.name().into()),
-        detail: detail.map(Into::into),
+        location: Some(ginproof_harness::Location::Name(tool.name().into())),
+        detail: Vec::from_iter(detail.map(Into::into)),
         replay: "ginproof doctor --install".into(),
         ..Finding::default()
     }

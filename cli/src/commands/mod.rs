@@ -28,6 +28,11 @@ pub enum Command {
 }
 
 impl Command {
+    /// Whether the processes of a launcher run it together, and leave the report to the first.
+    pub fn has_ranks(&self) -> bool {
+        matches!(self, Self::Testbed(_)) || matches!(self, Self::Check(args) if args.has_ranks())
+    }
+
     pub fn run(self) -> Outcome {
         match self {
             Self::Gate(args) => gate::run(args),

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use ginproof_suites::check::{Replayed, replay};
-use ginproof_suites::trace::Trace;
+use ginproof_checks::Trace;
+use ginproof_checks::library::{Replayed, replay};
 
 use crate::library::{LibraryFlag, heading};
 use crate::output::{Failure, Finding, Outcome, Report, shell_line};
@@ -48,7 +48,7 @@ pub fn run(args: Args) -> Outcome {
     }
     let total = traces.len();
     if not_run.len() == total {
-        return Err(Failure::could_not_run(not_run.join("\n")));
+        return Err(Failure::cannot_run(not_run.join("\n")));
     }
     let matched = results
         .iter()
@@ -61,8 +61,8 @@ pub fn run(args: Args) -> Outcome {
     let heading = subject.interface.as_ref().map(|_| heading(&subject));
     Ok(
         Report::new(heading.unwrap_or_default() + &not_run.join("\n"))
-            .findings(findings)
-            .summary(summary)
+            .with_findings(findings)
+            .with_summary(summary)
             .with("subject", subject)
             .with("traces", total)
             .with("matched", matched)
@@ -78,17 +78,20 @@ fn findings_of(args: &Args, path: &Path, result: &Replayed) -> Vec<Finding> {
     let finding = |id: &str, message: String| Finding {
         id: id.to_owned(),
         message,
-        location: Some(file.to_string()),
+        location: Some(ginproof_harness::Location::Name(file.to_string())),
         replay: shell_line(&again),
         ..Finding::default()
     };
     match result {
         Replayed::Differs(at) => vec![Finding {
-            location: Some(format!("{file}:{}", at.line)),
-            detail: Some(format!(
+            location: Some(ginproof_harness::Location::Name(format!(
+                "{file}:{}",
+                at.line
+            ))),
+            detail: Vec::from_iter(Some(format!(
                 "expected: {}\nactual:   {}",
                 at.expected, at.actual
-            )),
+            ))),
             ..finding(
                 "trace-differs",
                 format!("{} is not what the trace has", at.field),

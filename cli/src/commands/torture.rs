@@ -7,11 +7,11 @@ use std::process::Command;
 use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
-use ginproof_suites::torture::{self, Aim, BadSettings, Ended, Problem, Settings, Torture};
+use ginproof_checks::torture::{self, Aim, BadSettings, Ended, Problem, Settings, Torture};
 
 use crate::flag;
 use crate::output::{Failure, Finding, Outcome, Report, shell_line};
-use crate::progress::Meter;
+use ginproof_harness::ProgressBar;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -65,7 +65,7 @@ fn settings(text: &str) -> Result<String, BadSettings> {
 pub fn run(args: Args) -> Outcome {
     let Some(library) = torture::library() else {
         let cause = "this ginproof was built without its fake HIP library; build it with Cargo";
-        return Err(Failure::could_not_run(cause));
+        return Err(Failure::cannot_run(cause));
     };
     match &args.export {
         Some(prefix) => export(library, prefix),
@@ -76,7 +76,7 @@ pub fn run(args: Args) -> Outcome {
 fn export(library: &[u8], prefix: &Path) -> Outcome {
     let shown = prefix.display();
     let library = torture::export(library, prefix)
-        .map_err(|error| Failure::could_not_run(format!("cannot export to {shown}: {error}")))?;
+        .map_err(|error| Failure::cannot_run(format!("cannot export to {shown}: {error}")))?;
     let headers = prefix.join("include/ginproof");
     let body = format!(
         "library: {}\nheaders: {}",
@@ -97,10 +97,10 @@ fn sweep(library: &[u8], args: &Args) -> Outcome {
     plan.per_site = args.per_site.map(NonZero::get);
     plan.timeout = args.timeout.map(|it| Duration::from_secs(it.get().into()));
 
-    let meter = Meter::start();
-    let progress = |done, all| meter.count("calls", done as u64, all as u64);
+    let meter = ProgressBar::start();
+    let progress = |done, all| meter.show(ginproof_harness::Progress::count("calls", done, all));
     let supervised = |command: &mut Command, limit| {
-        let run = ginproof_coverage::run_at_most(command, limit)?;
+        let run = ginproof_harness::process::run_at_most(command, limit)?;
         Ok(Ended {
             status: run.status,
             output: run.output,
@@ -110,7 +110,7 @@ fn sweep(library: &[u8], args: &Args) -> Outcome {
     let report = plan.run(library, &supervised, &progress);
     let report = report.map_err(|error| match error {
         torture::Error::Start { .. } | torture::Error::NoSuchCall(_) => Failure::bad_input(error),
-        _ => Failure::could_not_run(error),
+        _ => Failure::cannot_run(error),
     })?;
 
     let lists = [
@@ -125,8 +125,8 @@ fn sweep(library: &[u8], args: &Args) -> Outcome {
     let body = lists.map(|(title, lines)| format!("{title}\n  {}", lines.join("\n  ")));
     let (calls, runs, found) = (report.calls, report.runs, report.problems.len());
     Ok(Report::new(body.collect::<Vec<_>>().join("\n\n"))
-        .findings(report.problems.iter().map(|it| finding(it, args)))
-        .summary(format!(
+        .with_findings(report.problems.iter().map(|it| finding(it, args)))
+        .with_summary(format!(
             "calls failed {calls}, runs {runs}, findings {found}"
         ))
         .with("calls", calls)
@@ -158,9 +158,13 @@ fn finding(problem: &Problem, args: &Args) -> Finding {
     Finding {
         id: problem.id.clone(),
         message: problem.circumstance.clone(),
-        location: problem.place.clone(),
-        detail: Some(evidence.join("\n")),
-        excused: is_named && problem.is_allowable,
+        location: problem.place.clone().map(ginproof_harness::Location::Name),
+        detail: Vec::from_iter(Some(evidence.join("\n"))),
+        severity: if is_named && problem.is_allowable {
+            ginproof_harness::Severity::Excused
+        } else {
+            Default::default()
+        },
         replay: shell_line(replay),
         ..Finding::default()
     }

@@ -12,11 +12,11 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
+use ginproof_checks::plugin::{Checked, Error, Options, Source, Standing, check};
+use ginproof_harness::ranks::Team;
 use ginproof_plugins::{Example, Shm};
 use ginproof_seams::hip::Hip;
 use ginproof_suites::fakes::Rig;
-use ginproof_suites::plugin::{Checked, Error, Options, Source, Standing, check};
-use ginproof_suites::worker::Team;
 use serial_test::file_serial;
 
 use crate::broken::Flaw::{self, *};

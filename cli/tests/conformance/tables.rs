@@ -5,6 +5,7 @@ use std::ptr::{self, null_mut};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+use ginproof_checks::plugin::Source;
 use ginproof_seams::abi::export::Lent;
 use ginproof_seams::abi::load::AnyTable;
 use ginproof_seams::abi::log::LogFn;
@@ -12,7 +13,6 @@ use ginproof_seams::abi::records::NetPropertiesV12;
 use ginproof_seams::abi::tables::{Out, Table, V17};
 use ginproof_seams::abi::{Code, Opaque};
 use ginproof_seams::rma::Rma;
-use ginproof_suites::plugin::Source;
 
 use crate::broken::{Broken, FINALIZED, Flaw, crash};
 

@@ -100,7 +100,7 @@ pub(super) fn listed(json: &str) -> Result<Vec<Test>, Error> {
 /// Fills in the results of a run.
 pub(super) fn record(tests: &mut [Test], junit: &str) -> Result<(), Error> {
     // nextest passes on some characters from a test's output that XML doesn't allow.
-    let junit = crate::report::legal_in_xml(junit);
+    let junit = ginproof_harness::markup::legal_in_xml(junit);
     let report = roxmltree::Document::parse(&junit).map_err(|error| unreadable("report", error))?;
     let cases = report
         .descendants()

@@ -23,9 +23,10 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use crate::Error;
 pub(crate) use config::Config;
+pub(crate) use ginproof_harness::Progress;
 use history::History;
 use lab::Lab;
-pub use options::{Engine, Limits, Options, Progress, Shard, TestTool};
+pub use options::{Engine, Limits, Options, Shard, TestTool};
 pub(crate) use results::{
     Difference, Fallback, Genre, Mutant, Outcome, Position, Span, Sweep, Unreliability,
     UnreliableTest, Verdict,

@@ -144,18 +144,3 @@ impl fmt::Display for Shard {
         write!(f, "{}/{}", self.index, self.count)
     }
 }
-
-/// How far a sweep has come.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Progress {
-    /// A step begins, described for people: "building 120 woven mutants".
-    Stage(String),
-    /// `done` of `total` mutants have a verdict.
-    Judged {
-        /// Never decreases.
-        done: usize,
-        /// The mutants of this shard.
-        total: usize,
-    },
-}

@@ -82,10 +82,7 @@ impl<'a> Verdicts<'a> {
         let done = (self.judged.len() + pending).min(self.total);
         if done > self.reported.get() {
             self.reported.set(done);
-            (self.progress)(Progress::Judged {
-                done,
-                total: self.total,
-            });
+            (self.progress)(Progress::count("mutants", done, self.total));
         }
     }
 

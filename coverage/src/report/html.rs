@@ -85,7 +85,7 @@ pub(super) fn render(results: &Results) -> String {
         "files": files,
         "version": env!("CARGO_PKG_VERSION"),
     });
-    super::template::fill(include_str!("page.html"), values)
+    ginproof_harness::markup::fill(include_str!("page.html"), values)
 }
 
 fn file<'a>(

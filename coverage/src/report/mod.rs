@@ -8,11 +8,9 @@ pub(crate) mod junit;
 mod lcov;
 mod markdown;
 mod table;
-mod template;
 
 use crate::gate::Results;
 pub(crate) use folder::{Folder, is_kept_in, work_dir};
-pub(crate) use template::legal_in_xml;
 
 /// Makes the text of a report; `None` if its stage did not run.
 type Render = fn(&Results) -> Option<String>;

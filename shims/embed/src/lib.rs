@@ -13,7 +13,6 @@ use proc_macro::TokenStream;
 /// The bytes of the `cdylib` of the crate named, which must be an `rlib` too.
 ///
 /// They are empty under `cargo check`, which builds no library.
-#[doc(hidden)]
 #[proc_macro]
 pub fn include_cdylib(name: TokenStream) -> TokenStream {
     let arguments = std::env::args_os().filter_map(|argument| argument.into_string().ok());

@@ -5,22 +5,18 @@
 //!
 //! The Rust items are for that command, and are no part of the API.
 
-#[doc(hidden)]
-pub mod torture;
-
+pub mod aim;
 mod api;
 mod control;
 mod entry;
 mod files;
 mod hooks;
-mod log;
+pub mod log;
 mod process;
 mod session;
 mod settings;
-mod signals;
-mod stack;
+pub mod signals;
+pub mod stack;
 
-#[doc(hidden)]
 pub use files::export;
-#[doc(hidden)]
 pub use settings::{BadSettings, Settings};

@@ -11,9 +11,9 @@ use ginproof_fakes::front::Fallible;
 use ginproof_fakes::{Finding, Rig};
 use parking_lot::Mutex;
 
+use crate::aim::Aim;
 use crate::log::{self, Call, Record};
 use crate::session::Session;
-use crate::torture::Aim;
 use crate::{Settings, hooks, signals, stack};
 
 /// The exit status of a program that would have succeeded but for findings.

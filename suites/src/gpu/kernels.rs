@@ -189,7 +189,7 @@ impl Kernels {
     }
 
     /// Makes these the kernels of the cases on `rig`.
-    pub(super) fn choose_for(self, rig: &Rig) {
+    pub fn choose_for(self, rig: &Rig) {
         rig.fake::<super::job::Chosen>().0.get_or_init(|| self);
     }
 }

@@ -56,6 +56,12 @@ pub struct Args {
     runtime: runtime::Flags,
 }
 
+impl Args {
+    pub fn has_ranks(&self) -> bool {
+        self.plugin.plugin.is_some()
+    }
+}
+
 pub fn run(args: Args) -> Outcome {
     match (&args.plugin.plugin, &args.runtime.runtime) {
         (Some(entry), _) => plugin::run(&args, entry),

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::value_parser;
-use ginproof_suites::plugin::{Checked, Error, FindGpu, Options, Problem, Standing, check};
-use ginproof_suites::worker::Team;
+use ginproof_checks::plugin::{Checked, Error, FindGpu, Options, Problem, Standing, check};
+use ginproof_harness::ranks::Team;
 
 use super::Args;
 use crate::output::{Failure, Finding, Outcome, Report, not_run_lines, shell_line};
-use crate::progress::Meter;
-use crate::{flag, launcher, plugin};
+use crate::{flag, plugin};
+use ginproof_harness::ProgressBar;
+use ginproof_harness::launcher;
 
 /// The fewest that every case can pass with.
 const DEFAULT_RANKS: u32 = 4;
@@ -80,15 +81,15 @@ pub fn run(args: &Args, entry: &Path) -> Outcome {
         }
     };
 
-    let meter = team.leads().then(Meter::without_thread);
+    let meter = team.leads().then(ProgressBar::without_thread);
     let checked = check(&mut team, &source, &options, |done, total| {
         meter
             .iter()
-            .for_each(|meter| meter.count("cases", done as u64, total as u64));
+            .for_each(|meter| meter.show(ginproof_harness::Progress::count("cases", done, total)));
     });
     drop(meter);
     if let Err(Error::CouldNotRun(why)) = checked {
-        return Err(Failure::could_not_run(why));
+        return Err(Failure::cannot_run(why));
     }
     launcher::exit_unless_leading(&team);
     Ok(report(args, entry, &checked.map_err(Failure::bad_input)?))
@@ -96,12 +97,12 @@ pub fn run(args: &Args, entry: &Path) -> Outcome {
 
 #[cfg(feature = "hw")]
 fn gpu_finder() -> Result<FindGpu, Failure> {
-    Ok(ginproof_suites::plugin::real_gpu)
+    Ok(ginproof_checks::plugin::real_gpu)
 }
 
 #[cfg(not(feature = "hw"))]
 fn gpu_finder() -> Result<FindGpu, Failure> {
-    Err(Failure::could_not_run(
+    Err(Failure::cannot_run(
         "--gpu needs a ginproof that was built with --features hw",
     ))
 }
@@ -111,14 +112,20 @@ fn report(args: &Args, entry: &Path, checked: &Checked) -> Report {
     let finding = |problem: &Problem| Finding {
         id: problem.id.clone(),
         message: problem.message.clone(),
-        location: Some(problem.cases[0].to_owned()),
-        detail: detail(problem),
-        warning: !problem.fails && !args.plugin.strict,
+        location: Some(ginproof_harness::Location::Name(
+            problem.cases[0].to_owned(),
+        )),
+        detail: Vec::from_iter(detail(problem)),
+        severity: if !problem.fails && !args.plugin.strict {
+            ginproof_harness::Severity::Warning
+        } else {
+            Default::default()
+        },
         replay: replay(problem.cases[0]),
         ..Finding::default()
     };
     let findings: Vec<_> = checked.problems.iter().map(finding).collect();
-    let only_warns = findings.iter().all(|finding| finding.warning);
+    let only_warns = findings.iter().all(|finding| !finding.fails());
 
     let not_run = checked.count(Standing::NotRun) + checked.count(Standing::Blocked);
     let summary = format!(
@@ -128,8 +135,8 @@ fn report(args: &Args, entry: &Path, checked: &Checked) -> Report {
         checked.count(Standing::Failed),
     );
     let report = Report::new(body(checked, args.verbose))
-        .findings(findings)
-        .summary(summary)
+        .with_findings(findings)
+        .with_summary(summary)
         .with("plugin", &checked.plugin)
         .with("ranks", checked.ranks)
         .with("cases", &checked.cases);
@@ -141,10 +148,10 @@ fn report(args: &Args, entry: &Path, checked: &Checked) -> Report {
         .find(|case| nothing_ran || case.result == Standing::Blocked);
     match obstacle.filter(|_| only_warns) {
         None => report,
-        Some(case) => report.findings_prevent_a_run().findings([Finding {
+        Some(case) => report.blocked_by([Finding {
             id: "not-run".to_owned(),
             message: case.reason.clone().unwrap_or_default(),
-            location: Some(case.name.to_owned()),
+            location: Some(ginproof_harness::Location::Name(case.name.to_owned())),
             replay: replay(case.name),
             ..Finding::default()
         }]),

@@ -4,13 +4,13 @@ use std::fmt::Write as _;
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
 
-use ginproof_suites::check::{Checked, Options, Problem, Sighting, Standing, check};
-use ginproof_suites::fakes::Fault;
+use ginproof_checks::Fault;
+use ginproof_checks::library::{Checked, Options, Problem, Sighting, Standing, check};
 
 use super::Args;
 use crate::library::{LibraryFlag, heading};
 use crate::output::{Failure, Finding, Outcome, Report, not_run_lines, shell_line};
-use crate::progress::Meter;
+use ginproof_harness::ProgressBar;
 
 /// How many different symptoms of one problem are spelt out.
 const SYMPTOMS_SHOWN: usize = 8;
@@ -52,8 +52,12 @@ pub fn run(args: &Args) -> Outcome {
     // The meter has a thread, so it starts only once the worker is forked.
     let mut meter = None;
     let checked = check(&flags.library.open()?, &options, |news| {
-        let meter = meter.get_or_insert_with(Meter::start);
-        meter.count(&news.unit, news.done, news.total);
+        let meter = meter.get_or_insert_with(ProgressBar::start);
+        meter.show(ginproof_harness::Progress::Count {
+            unit: news.unit,
+            done: news.done,
+            total: news.total,
+        });
     });
     drop(meter);
     let checked = checked.map_err(|error| flags.library.failure(error))?;
@@ -70,7 +74,7 @@ pub fn report(args: &Args, checked: &Checked, finding: impl Fn(&Problem) -> Find
             .count()
     };
     if count(Standing::NotRun) == checked.cases.len() {
-        return Err(Failure::could_not_run(format!(
+        return Err(Failure::cannot_run(format!(
             "no case ran\n{}",
             not_run(checked)
         )));
@@ -84,8 +88,8 @@ pub fn report(args: &Args, checked: &Checked, finding: impl Fn(&Problem) -> Find
         count(Standing::NotRun),
     );
     Ok(Report::new(body(checked, args.verbose))
-        .findings(findings.collect::<Vec<_>>())
-        .summary(summary)
+        .with_findings(findings.collect::<Vec<_>>())
+        .with_summary(summary)
         .with("subject", &checked.subject)
         .with("cases", &checked.cases))
 }
@@ -134,10 +138,14 @@ fn finding(args: &Args, problem: &Problem) -> Finding {
     Finding {
         id: problem.id.clone(),
         message: problem.message.clone(),
-        location: Some(first.case.clone()),
-        detail: (!detail.is_empty()).then(|| detail.join("\n")),
+        location: Some(ginproof_harness::Location::Name(first.case.clone())),
+        detail: Vec::from_iter((!detail.is_empty()).then(|| detail.join("\n"))),
         known: problem.known,
-        excused: problem.known && args.allow_known,
+        severity: if problem.known && args.allow_known {
+            ginproof_harness::Severity::Excused
+        } else {
+            Default::default()
+        },
         replay: shell_line(again),
         ..Finding::default()
     }

@@ -21,15 +21,15 @@ pub struct Flags {
 
 #[cfg(not(feature = "hw"))]
 pub fn run(_: &Args, _: Option<&Path>) -> Outcome {
-    Err(Failure::could_not_run(
+    Err(Failure::cannot_run(
         "--runtime needs a ginproof that was built with --features hw",
     ))
 }
 
 #[cfg(feature = "hw")]
 pub fn run(args: &Args, file: Option<&Path>) -> Outcome {
-    use ginproof_suites::check::Problem;
-    use ginproof_suites::gpu::{Error, Options, check};
+    use ginproof_checks::library::Problem;
+    use ginproof_checks::runtime::{Error, Options, check};
 
     use super::proxy::{detail, report};
     use crate::output::{Finding, shell_line};
@@ -40,7 +40,7 @@ pub fn run(args: &Args, file: Option<&Path>) -> Outcome {
     options.case.clone_from(&args.case);
     let checked = check(&options).map_err(|error| match error {
         Error::Refused(_) | Error::NoSuchCase(_) => Failure::bad_input(error),
-        _ => Failure::could_not_run(error),
+        _ => Failure::cannot_run(error),
     })?;
 
     let finding = |problem: &Problem| {
@@ -60,8 +60,10 @@ pub fn run(args: &Args, file: Option<&Path>) -> Outcome {
         Finding {
             id: problem.id.clone(),
             message: problem.message.clone(),
-            location: Some(case.clone()),
-            detail: Some(detail(problem).join("\n")).filter(|text| !text.is_empty()),
+            location: Some(ginproof_harness::Location::Name(case.clone())),
+            detail: Vec::from_iter(
+                Some(detail(problem).join("\n")).filter(|text| !text.is_empty()),
+            ),
             replay: shell_line(again),
             ..Finding::default()
         }

@@ -7,8 +7,9 @@ use std::time::Duration;
 use ginproof_coverage::gate::{self, Stages};
 use ginproof_coverage::mutants::{self, Engine, Shard, TestTool};
 
+use crate::flag;
 use crate::output::Failure;
-use crate::{flag, launcher};
+use ginproof_harness::launcher;
 
 /// What to judge.
 #[derive(clap::Args)]
@@ -82,6 +83,9 @@ pub struct Sweep {
     /// Part K of N, from 0 [default: the rank under mpirun or srun]
     #[arg(long, value_name = "K/N")]
     shard: Option<Shard>,
+
+    #[arg(from_global)]
+    junit: Option<PathBuf>,
 
     /// One build for all mutants, or one for each (stock is rebuild)
     #[arg(long, default_value = "woven", value_parser = ["woven", "rebuild", "stock"])]
@@ -177,6 +181,10 @@ impl Sweep {
         if scope.shard.is_none()
             && let Some(rank) = launcher::rank()?.filter(|rank| rank.size > 1)
         {
+            if self.junit.is_some() {
+                let cause = "every shard would write the same --junit file; give it to `merge`";
+                return Err(Failure::bad_input(cause));
+            }
             scope.shard = Some(Shard {
                 index: rank.rank,
                 count: rank.size,

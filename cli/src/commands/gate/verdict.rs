@@ -5,12 +5,12 @@ use std::io::Write;
 
 use ginproof_coverage::gate::{self, Results};
 
-use crate::output::{self, Finding, Outcome, Report};
-use crate::progress::Meter;
+use crate::output::{self, Outcome, Report};
+use ginproof_harness::ProgressBar;
 
 /// Runs the stages with a progress bar.
 pub fn judge(options: &gate::Options) -> Outcome {
-    let meter = Meter::start();
+    let meter = ProgressBar::start();
     let results = gate::run(options, &|progress| meter.show(progress))?;
     drop(meter);
     Ok(report(&results))
@@ -30,23 +30,17 @@ pub fn report(results: &Results) -> Report {
             format!("Report: {}", out.join("report.html").display())
         }
     };
-    let findings = results.findings().into_iter().map(|finding| Finding {
-        id: finding.id.into(),
-        location: finding.location(),
-        message: finding.message,
-        detail: finding.detail,
-        replay: finding.replay,
-        ..Finding::default()
-    });
-    Report::new(format!("{}\n{next}", results.table()))
-        .findings(findings)
-        .summary(results.summary())
-        .without_verdict(results.no_verdict())
-        .with("units", results.units())
-        .with("total", results.total())
-        .with("uncovered", results.uncovered())
-        .with("shard", results.shard())
-        .with("out", results.out())
+    let body = format!("{}\n{next}", results.table());
+    Report {
+        body,
+        ..results.report()
+    }
+    .with_summary(results.summary())
+    .with("units", results.units())
+    .with("total", results.total())
+    .with("uncovered", results.uncovered())
+    .with("shard", results.shard())
+    .with("out", results.out())
 }
 
 /// The runner reads commands from standard error too, which keeps `--json` clean.

@@ -2,18 +2,17 @@
 
 mod report;
 
-use std::fs::File;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
-use ginproof_suites::testbed::{self, Error, Filters, Options, Processes, Subject};
+use ginproof_checks::testbed::{self, Error, Filters, Options, Processes, Subject};
 
 use crate::output::{Failure, Outcome, Report};
-use crate::progress::Meter;
-use crate::{flag, launcher, plugin};
+use crate::{flag, plugin};
+use ginproof_harness::ProgressBar;
+use ginproof_harness::launcher;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -69,10 +68,6 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..))]
     max_failures: u32,
 
-    /// Also write the results to this file, as JUnit XML
-    #[arg(long, value_name = "FILE")]
-    junit: Option<PathBuf>,
-
     /// List every case with its result
     #[arg(long, short)]
     verbose: bool,
@@ -93,29 +88,19 @@ pub fn run(args: Args) -> Outcome {
     }
     let mut team = launcher::team(&args.ranks)?;
     let leads = team.as_ref().is_none_or(|team| team.leads());
-    // Made now, so that a bad path costs no run, and a run that dies leaves no old verdict.
-    let junit = args.junit.as_deref().filter(|_| leads).map(|path| {
-        let file = File::create(path).map_err(|error| Failure::bad_input(unwritable(path, &error)));
-        file.map(|file| (path, file))
-    });
-    let junit = junit.transpose()?;
 
-    let meter = leads.then(Meter::without_thread);
+    let meter = leads.then(ProgressBar::without_thread);
     let swept = testbed::run(team.as_mut(), &options, |done, total| {
         meter
             .iter()
-            .for_each(|meter| meter.count("cases", done as u64, total as u64));
+            .for_each(|meter| meter.show(ginproof_harness::Progress::count("cases", done, total)));
     });
     drop(meter);
     if let Err(Error::CouldNotRun(why)) = swept {
-        return Err(Failure::could_not_run(why));
+        return Err(Failure::cannot_run(why));
     }
     team.iter().for_each(launcher::exit_unless_leading);
     let swept = swept.map_err(failure)?;
-    if let Some((path, mut file)) = junit {
-        let written = file.write_all(report::junit(&args, &swept).as_bytes());
-        written.map_err(|error| Failure::could_not_run(unwritable(path, &error)))?;
-    }
     Ok(report::of(&args, &swept))
 }
 
@@ -145,10 +130,6 @@ fn options(args: &Args) -> Result<Options, Failure> {
 fn failure(error: Error) -> Failure {
     match error {
         Error::BadInput(_) => Failure::bad_input(error),
-        _ => Failure::could_not_run(error),
+        _ => Failure::cannot_run(error),
     }
-}
-
-fn unwritable(path: &Path, error: &io::Error) -> String {
-    format!("cannot write {}: {error}", path.display())
 }

@@ -3,8 +3,7 @@
 use std::fmt::Write as _;
 use std::path::Path;
 
-use ginproof_suites::testbed::{CaseResult, Standing, Swept};
-use serde_json::json;
+use ginproof_checks::testbed::{CaseResult, Standing, Swept};
 
 use super::Args;
 use crate::flag;
@@ -26,18 +25,24 @@ const STANDINGS: [Standing; 3] = [Standing::Passed, Standing::Failed, Standing::
 pub fn of(args: &Args, swept: &Swept) -> Report {
     let [passed, failed, not_run] = STANDINGS.map(|standing| swept.count(standing));
     let report = Report::new(body(swept, args.verbose))
-        .findings(swept.cases.iter().filter_map(|case| finding(args, case)))
-        .summary(format!(
+        .with_findings(swept.cases.iter().filter_map(|case| finding(args, case)))
+        .with_summary(format!(
             "{passed} passed, {failed} failed, {not_run} not run"
         ))
         .with("subject", &swept.subject)
         .with("asserts_flag", swept.asserts_flag)
-        .with("cases", &swept.cases);
+        .with_cases(
+            swept
+                .cases
+                .iter()
+                .map(|case| junit_case(args, case))
+                .collect(),
+        );
     // After failures, the rest may rightly be left out.
     let is_unrun = |cases: &&[CaseResult]| cases.iter().all(|it| it.result == Standing::NotRun);
     match shapes(swept).find(is_unrun).filter(|_| failed == 0) {
         None | Some([]) => report,
-        Some([case, ..]) => report.findings_prevent_a_run().findings([Finding {
+        Some([case, ..]) => report.blocked_by([Finding {
             id: "not-run".to_owned(),
             message: case.reason.clone().unwrap_or_default(),
             replay: replay(args, case),
@@ -46,19 +51,21 @@ pub fn of(args: &Args, swept: &Swept) -> Report {
     }
 }
 
-pub fn junit(args: &Args, swept: &Swept) -> String {
-    let suite = |cases: &[CaseResult]| {
-        let name = format!("testbed.{}-ranks.{}", cases[0].ranks, cases[0].processes);
-        let case = |case: &CaseResult| {
-            json!({
-                "class": name, "name": case.name, "time": format!("{:.3}", case.seconds),
-                "failure": finding(args, case), "skipped": case.reason,
-            })
-        };
-        let cases = cases.iter().map(case).collect();
-        (name, cases)
+fn junit_case(args: &Args, case: &CaseResult) -> ginproof_harness::CaseResult {
+    let suite = format!("testbed.{}-ranks.{}", case.ranks, case.processes);
+    let status = match case.result {
+        Standing::Passed => ginproof_harness::CaseStatus::Passed,
+        Standing::NotRun => ginproof_harness::CaseStatus::NotRun,
+        _ => ginproof_harness::CaseStatus::Failed,
     };
-    ginproof_coverage::junit_xml(shapes(swept).map(suite).collect())
+    ginproof_harness::CaseResult {
+        seconds: Some(case.seconds),
+        reason: case.reason.clone(),
+        finding: finding(args, case),
+        ..ginproof_harness::CaseResult::new(&suite, &case.name, status)
+    }
+    .with("ranks", case.ranks)
+    .with("processes", case.processes)
 }
 
 /// The cases of each number of ranks and process mode.
@@ -115,11 +122,11 @@ fn finding(args: &Args, case: &CaseResult) -> Option<Finding> {
     Some(Finding {
         id: problem.id.clone(),
         message: problem.message.clone(),
-        location: Some(format!(
+        location: Some(ginproof_harness::Location::Name(format!(
             "{}, {} ranks, {}",
             case.name, case.ranks, case.processes
-        )),
-        detail: (!output.is_empty()).then(|| output.join("\n")),
+        ))),
+        detail: Vec::from_iter((!output.is_empty()).then(|| output.join("\n"))),
         replay: replay(args, case),
         ..Finding::default()
     })

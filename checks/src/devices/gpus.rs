@@ -1,0 +1,95 @@
+//! Which runtimes and GPUs this machine has.
+
+use std::path::PathBuf;
+
+use ginproof_seams::hip::{Attribute, Hip, HipError, RealHip, Vendor};
+use serde::{Deserialize, Serialize};
+
+use ginproof_harness::process::{Patience, isolated};
+
+const FEATURES: [(Attribute, &str); 4] = [
+    (Attribute::VirtualMemory, "VMM"),
+    (Attribute::MemoryPools, "pools"),
+    (Attribute::DmaBuf, "DMA-BUF"),
+    (Attribute::FabricHandles, "fabric handles"),
+];
+
+/// What was found of one vendor's runtime.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Found {
+    /// `HIP` or `CUDA`.
+    pub name: String,
+    /// Its release, if it can be used.
+    pub version: Option<String>,
+    /// Its library, if it can be used.
+    pub path: Option<PathBuf>,
+    /// Its GPUs, by ordinal.
+    pub devices: Vec<Device>,
+    /// Why there are none.
+    pub reason: Option<String>,
+}
+
+/// One GPU.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Device {
+    /// The product's name.
+    pub name: String,
+    /// Such as `gfx942:sramecc+:xnack-` or `sm_90`.
+    pub architecture: String,
+    /// In bytes.
+    pub memory: usize,
+    /// Its PCI address.
+    pub bus_id: String,
+    /// Which of the optional kinds of memory it has.
+    pub features: Vec<String>,
+}
+
+/// Asks each vendor's runtime, in a child, since a broken driver may crash or hang.
+pub fn survey() -> Vec<Found> {
+    let ask = |vendor: Vendor| {
+        let mut found =
+            isolated(Patience::DEFAULT, || look_at(vendor)).unwrap_or_else(|lost| Found {
+                reason: Some(format!("the process that loaded it {lost}")),
+                ..Found::default()
+            });
+        found.name = vendor.to_string();
+        found
+    };
+    [Vendor::Hip, Vendor::Cuda].map(ask).into()
+}
+
+fn look_at(vendor: Vendor) -> Found {
+    let mut found = Found::default();
+    // SAFETY: it is only asked about its devices, which takes no handle.
+    let with_device = unsafe { RealHip::open(vendor) }.and_then(|gpu| {
+        let (major, minor) = gpu.runtime().release();
+        found.version = Some(format!("{major}.{minor}"));
+        found.path = Some(gpu.file().to_owned());
+        gpu.with_device()
+    });
+    match with_device.map(|gpu| devices(&gpu)) {
+        Ok(Ok(devices)) => found.devices = devices,
+        Ok(Err(error)) => found.reason = Some(format!("its devices can't be listed: {error}")),
+        Err(why) => found.reason = Some(why.to_string()),
+    }
+    found
+}
+
+pub(crate) fn devices(hip: &dyn Hip) -> Result<Vec<Device>, HipError> {
+    let describe = |ordinal| {
+        let properties = hip.device_properties(ordinal)?;
+        // An older runtime refuses the attributes that it doesn't know.
+        let has = |&(attribute, _): &_| hip.device_attribute(attribute, ordinal) == Ok(1);
+        let features = FEATURES.into_iter().filter(has);
+        Ok(Device {
+            name: properties.name,
+            architecture: properties.architecture,
+            memory: properties.total_memory,
+            bus_id: hip.pci_bus_id(ordinal)?,
+            features: features.map(|(_, name)| name.to_owned()).collect(),
+        })
+    };
+    (0..hip.device_count()?).map(describe).collect()
+}

@@ -1,0 +1,17 @@
+//! The runners of `check`, `replay`, `testbed` and `torture`. Each returns the harness's report.
+//!
+//! This crate is internal to the `ginproof` program, and may change in any release.
+
+#[cfg(feature = "hw")]
+pub mod devices;
+pub mod library;
+pub mod plugin;
+#[cfg(feature = "hw")]
+pub mod runtime;
+pub mod testbed;
+pub mod torture;
+
+mod released;
+
+pub use ginproof_fakes::Fault;
+pub use ginproof_suites::trace::Trace;

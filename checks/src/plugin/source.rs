@@ -1,0 +1,111 @@
+//! Where a worker gets the plugin from.
+
+use std::path::{Path, PathBuf};
+use std::ptr;
+use std::sync::Arc;
+
+use ginproof_plugins::Shm;
+use ginproof_seams::abi::export;
+use ginproof_seams::abi::load::{AnyTable, Library, LoadError, NetPlugin};
+use ginproof_seams::rma::OptionalCalls;
+use serde::{Deserialize, Serialize};
+
+use super::Options;
+use ginproof_harness::ranks::Trail;
+
+/// A plugin that has yet to be loaded.
+#[derive(Clone)]
+#[non_exhaustive]
+pub enum Source {
+    /// Our own `shm`, which is part of this program.
+    Shm,
+    /// A path or a name, as in `NCCL_RMA_PLUGIN`. Only a worker ever loads it.
+    Library(PathBuf),
+    /// The table that this makes in each worker.
+    Table(Arc<dyn Fn() -> AnyTable>),
+}
+
+/// What a plugin says of itself before it is initialised.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Identity {
+    /// The name in its table.
+    pub name: String,
+    /// The version of the table that was checked.
+    pub version: u32,
+    /// The versions of all its tables, newest first.
+    pub versions: Vec<u32>,
+}
+
+impl Source {
+    /// The table that NCCL would take. It runs the library's code, so call it in a worker.
+    pub(crate) fn table(&self, trail: &Trail) -> Result<AnyTable, LoadError> {
+        Ok(self.tables(trail)?[0])
+    }
+
+    pub(super) fn table_of(&self, trail: &Trail, version: Option<u32>) -> Result<AnyTable, String> {
+        let tables = self.tables(trail).map_err(|error| error.to_string())?;
+        let version = version.unwrap_or(tables[0].version());
+        let table = tables.into_iter().find(|table| table.version() == version);
+        table.ok_or_else(|| format!("the plugin has no table of version {version}"))
+    }
+
+    pub(super) fn identify(&self, trail: &Trail, options: &Options) -> Result<Identity, String> {
+        let table = self.table_of(trail, options.version)?;
+        if options.net {
+            // A NET plugin that is there and fails is for the cases to report.
+            if let Err(none @ LoadError::NoTable { .. }) = self.init_net(trail) {
+                return Err(none.to_string());
+            }
+        }
+        let tables = self.tables(trail).unwrap_or_default();
+        Ok(Identity {
+            name: table.name(),
+            version: table.version(),
+            versions: tables.iter().map(AnyTable::version).collect(),
+        })
+    }
+
+    pub(super) fn init_net(&self, trail: &Trail) -> Result<NetPlugin, LoadError> {
+        let Self::Library(entry) = self else {
+            let (entry, wanted) = ("the plugin".into(), "a NET table".to_owned());
+            return Err(LoadError::NoTable { entry, wanted });
+        };
+        let library = open(entry, trail)?;
+        let _call = trail.enter("NET init");
+        library.init_net(super::probe::COMM_ID)
+    }
+
+    /// At least one.
+    fn tables(&self, trail: &Trail) -> Result<Vec<AnyTable>, LoadError> {
+        match self {
+            Self::Shm => Ok(embedded().collect()),
+            Self::Table(make) => Ok(vec![make()]),
+            Self::Library(entry) => {
+                let library = open(entry, trail)?;
+                library.table().map(|_| library.tables())
+            }
+        }
+    }
+}
+
+fn open(entry: &Path, trail: &Trail) -> Result<Library, LoadError> {
+    let _call = trail.enter("dlopen");
+    // SAFETY: only a worker has a trail, and harm to a worker is what the suite reports.
+    unsafe { Library::open(entry) }
+}
+
+/// `shm` goes through the C tables too, so that it is checked as its library would be.
+fn embedded() -> impl Iterator<Item = AnyTable> {
+    const ALL: OptionalCalls = OptionalCalls::ALL;
+    // SAFETY: each is a table of that version, and its code is this program's.
+    let tables = unsafe {
+        [
+            AnyTable::at(ptr::from_ref(&export::v17::<Shm>(ALL)).cast(), 17),
+            AnyTable::at(ptr::from_ref(&export::v16::<Shm>(ALL)).cast(), 16),
+            AnyTable::at(ptr::from_ref(&export::v15::<Shm>(ALL)).cast(), 15),
+            AnyTable::at(ptr::from_ref(&export::v14::<Shm>(ALL)).cast(), 14),
+        ]
+    };
+    tables.into_iter().flatten()
+}

@@ -1,0 +1,369 @@
+//! Our own stack: a kernel on the fake GPU, windows from `memory`, our proxy and a plugin.
+
+mod kernel;
+mod program;
+mod together;
+
+use std::fmt::Display;
+use std::io::Write;
+use std::mem::{self, ManuallyDrop};
+use std::sync::Arc;
+
+use ginproof_fakes::Rig;
+use ginproof_fakes::gpu::Gpu;
+use ginproof_memory::windows::{self, Backend, Flags, SingleProcess, Window, Windows};
+use ginproof_memory::{Allocators, Communicator, Error, Peer, UserBuffer};
+use ginproof_proxy::Proxy;
+use ginproof_seams::gin::{Config, Context};
+use ginproof_seams::hip::Hip;
+use ginproof_seams::{Failed, PointerType, Region};
+
+use self::kernel::{Kernel, Reach};
+use self::program::Op;
+use self::together::Together;
+use super::call::{Call, Place};
+use super::life::Post;
+use super::number::Family;
+use super::subject::{Done, Ranks, Stop};
+use crate::plugin::{Probe, Source};
+use ginproof_suites::memory::OnRig;
+
+pub struct Own<'a> {
+    post: &'a Post<'a>,
+    together: Together,
+    /// Until it has been judged.
+    process: Option<Process>,
+    ranks: Vec<Rank>,
+    recorded: Option<Vec<Vec<Op>>>,
+}
+
+struct Process {
+    rig: Arc<Rig>,
+    allocators: Allocators,
+}
+
+struct Rank {
+    number: u32,
+    plugin: Arc<Probe>,
+    windows: Arc<Windows>,
+    context: Box<dyn Context>,
+    kernel: Kernel,
+    buffers: Vec<(UserBuffer, usize)>,
+    registered: Vec<Window>,
+}
+
+impl<'a> Own<'a> {
+    pub fn start(post: &'a Post<'a>, source: &Source, flag: bool) -> Done<Self> {
+        let rig = Arc::new(Rig::new());
+        rig.hip().set_device_count(post.local.len());
+        for (name, value) in std::env::vars_os() {
+            rig.set_param(&name.to_string_lossy(), value.display());
+        }
+        let allocators = rig.allocators();
+        // A rig that is dropped after a failure would panic over the leaks.
+        let mut own = ManuallyDrop::new(Self {
+            post,
+            together: Together::open(),
+            process: Some(Process { rig, allocators }),
+            ranks: Vec::new(),
+            recorded: None,
+        });
+        let calls = post
+            .local
+            .clone()
+            .map(|rank| own.joining(rank, source, flag));
+        let calls = calls.collect::<Done<_>>()?;
+        own.ranks = own.run_together(calls)?;
+        Ok(ManuallyDrop::into_inner(own))
+    }
+
+    /// Starts the plugin for one rank, and returns the rest of its set-up.
+    fn joining(
+        &self,
+        number: u32,
+        source: &Source,
+        flag: bool,
+    ) -> Done<impl FnOnce() -> Result<Rank, Error> + Send + use<>> {
+        let (Process { rig, allocators }, post) = (self.process(), self.post);
+        let trail = post.worker.trail();
+        let plugin = source
+            .table(trail)
+            .and_then(|table| Probe::start(table, trail));
+        let plugin = Arc::new(self.check(number, "start the plugin", plugin)?);
+        plugin.reach(rig.memory());
+
+        // Each worker counts as a machine, so a team never has to share memory across them.
+        let each = post.local.len() as u32;
+        let peer = |rank: u32| Peer::new((rank / each).into(), 0, (rank % each) as i32);
+        let (peers, bootstrap) = (
+            (0..post.ranks).map(peer),
+            self.together.bootstrap(number, rig.hip()),
+        );
+        let comm = Communicator::join(allocators, number, peers.collect(), Some(bootstrap));
+        let comm = self.check(number, "join the communicator", comm)?;
+        check_flag(SingleProcess::of(&comm), flag, each > 1)?;
+
+        let mut options = windows::Options::default();
+        let proxy = Proxy::start(Arc::clone(&plugin), allocators.host());
+        options.gin = Some(Backend::new(Arc::new(proxy)));
+        let (rig, config) = (
+            Arc::clone(rig),
+            Config::default().signals(post.ranks as i32),
+        );
+        Ok(move || {
+            let windows = Arc::new(Windows::start(&comm, options)?);
+            windows.create_device_comm(0, true)?;
+            let context = windows.gin_connections()[0].create_context(&config);
+            let context = context.map_err(Failed::to("create a context"))?;
+            let gpu = Gpu::attach(&rig, context.device_handle().contexts, config.layout, 0);
+            Ok(Rank {
+                number,
+                plugin,
+                windows,
+                context,
+                kernel: Kernel::on(number, gpu, rig.memory()),
+                buffers: Vec::new(),
+                registered: Vec::new(),
+            })
+        })
+    }
+
+    fn process(&self) -> &Process {
+        self.process.as_ref().expect("nothing follows `destroy`")
+    }
+
+    fn run_together<T, F>(&self, calls: Vec<F>) -> Done<Vec<T>>
+    where
+        T: Send + 'static,
+        F: FnOnce() -> Result<T, Error> + Send + 'static,
+    {
+        let results = self.together.run(self.post, &self.process().rig, calls);
+        results.inspect_err(|_| self.print_warnings())
+    }
+
+    fn check<T>(&self, rank: u32, action: &str, result: Result<T, impl Display>) -> Done<T> {
+        result.map_err(|error| {
+            self.print_warnings();
+            Stop::call_failed(format!("rank {rank} failed to {action}: {error}"))
+        })
+    }
+
+    /// They say more than a status, and a finding shows the end of a worker's output.
+    fn print_warnings(&self) {
+        for warning in self.process().rig.take_logs().warnings() {
+            let _ = writeln!(std::io::stderr(), "{warning}");
+        }
+    }
+
+    /// Has each rank do `action` in turn, with its GPU current.
+    fn each<E: Display>(
+        &mut self,
+        action: &str,
+        mut work: impl FnMut(&mut Rank) -> Result<(), E>,
+    ) -> Done {
+        for local in 0..self.ranks.len() {
+            let number = self.ranks[local].number;
+            self.check(
+                number,
+                action,
+                self.process().rig.hip().set_device(local as i32),
+            )?;
+            let result = work(&mut self.ranks[local]);
+            self.check(number, action, result)?;
+        }
+        Ok(())
+    }
+
+    fn programs(&self, call: &Call) -> Vec<Vec<Op>> {
+        self.post
+            .local
+            .clone()
+            .map(|rank| program::of(call, rank))
+            .collect()
+    }
+}
+
+/// The flag changes no result, so its three decisions are looked at directly (W20).
+fn check_flag(decisions: SingleProcess, flag: bool, shares_process: bool) -> Done {
+    let held_back = shares_process && !flag;
+    let checks = [
+        (
+            "allows NVLS registration",
+            decisions.allows_nvls_registration(false),
+            !held_back,
+        ),
+        (
+            "prepares tasks in jobs",
+            decisions.prepares_tasks_in_jobs(),
+            flag,
+        ),
+        (
+            "forces the fallback kernels",
+            decisions.forces_fallback(false),
+            held_back,
+        ),
+    ];
+    match checks
+        .into_iter()
+        .find(|(_, found, expected)| found != expected)
+    {
+        None => Ok(()),
+        Some((what, found, _)) => Err(Stop::Failed(
+            "W20".into(),
+            format!(
+                "with NCCL_SINGLE_PROC_MEM_REG_ENABLE={}, \"{what}\" is {found}",
+                u8::from(flag)
+            ),
+        )),
+    }
+}
+
+impl Ranks for Own<'_> {
+    fn families(&self) -> &'static [Family] {
+        &[Family::Ocp, Family::Fnuz]
+    }
+
+    fn wants_scratch(&self) -> bool {
+        true
+    }
+
+    fn allocate(&mut self, sizes: &[usize]) -> Done {
+        let allocators = self.process().allocators.clone();
+        self.each("allocate", |rank| {
+            for &bytes in sizes {
+                rank.buffers.push((allocators.mem_alloc(bytes)?, bytes));
+            }
+            Ok::<_, Error>(())
+        })
+    }
+
+    fn register(&mut self) -> Done {
+        let flags = Flags {
+            symmetric_collectives: true,
+            strict_ordering: false,
+        };
+        let registering = |rank: &Rank| {
+            // SAFETY: no reference reaches fake GPU memory, and `free` follows `deregister`.
+            let region = |(buffer, bytes): &(UserBuffer, usize)| unsafe {
+                Region::new(buffer.address().0, *bytes, PointerType::DEVICE)
+            };
+            let regions: Vec<_> = rank.buffers.iter().map(region).collect();
+            let windows = Arc::clone(&rank.windows);
+            move || {
+                let register = |region| {
+                    let window = windows
+                        .register(region, flags)?
+                        .window()
+                        .unwrap_or(Window::NULL);
+                    let info = windows.info(window)?;
+                    let (start, handle, offset) = (info.range.start, info.gin[0][0], info.offset);
+                    Ok((
+                        window,
+                        Reach {
+                            start,
+                            handle,
+                            offset,
+                        },
+                    ))
+                };
+                regions
+                    .into_iter()
+                    .map(register)
+                    .collect::<Result<(Vec<_>, Vec<_>), Error>>()
+            }
+        };
+        let registered = self.run_together(self.ranks.iter().map(registering).collect())?;
+        for (rank, windows) in self.ranks.iter_mut().zip(registered) {
+            (rank.registered, rank.kernel.windows) = windows;
+        }
+        Ok(())
+    }
+
+    fn write(&self, local: usize, at: Place, bytes: &[u8]) -> Done {
+        self.ranks[local].kernel.view(at, bytes.len()).write(bytes);
+        Ok(())
+    }
+
+    fn read(&self, local: usize, at: Place, bytes: usize) -> Done<Vec<u8>> {
+        Ok(self.ranks[local].kernel.view(at, bytes).read())
+    }
+
+    fn record(&mut self, call: &Call) -> Done {
+        self.recorded = Some(self.programs(call));
+        Ok(())
+    }
+
+    fn execute(&mut self, call: &Call) -> Done {
+        let programs = self.recorded.take().unwrap_or_else(|| self.programs(call));
+        for (rank, program) in self.ranks.iter_mut().zip(programs) {
+            rank.kernel.launch(program);
+        }
+        loop {
+            self.post.note("execute");
+            let advances = self
+                .ranks
+                .iter_mut()
+                .map(|rank| u32::from(rank.kernel.advance()));
+            let has_moved = advances.sum::<u32>() > 0;
+            if self.ranks.iter().all(|rank| rank.kernel.is_done()) {
+                break;
+            }
+            if has_moved {
+                self.post.pulse()
+            } else {
+                self.post.rest()
+            }
+            self.serve()?;
+        }
+        self.ranks.iter().try_for_each(|rank| {
+            let failed = self.check(rank.number, "ask for errors", rank.context.last_error())?;
+            let complaint = failed.then_some("queryLastError reports an error");
+            self.check(rank.number, "execute", complaint.map_or(Ok(()), Err))
+        })
+    }
+
+    fn serve(&mut self) -> Done {
+        for local in 0..self.ranks.len() {
+            let ticked = self.ranks[local].context.progress();
+            self.check(self.ranks[local].number, "make progress", ticked)?;
+        }
+        Ok(())
+    }
+
+    fn deregister(&mut self) -> Done {
+        self.each("deregister a window", |rank| {
+            rank.kernel.windows.clear();
+            let mut windows = rank.registered.drain(..);
+            windows.try_for_each(|window| rank.windows.deregister(window))
+        })
+    }
+
+    fn free(&mut self) -> Done {
+        self.each("free a buffer", |rank| {
+            rank.buffers
+                .drain(..)
+                .try_for_each(|(mut buffer, _)| buffer.free())
+        })
+    }
+
+    fn destroy(&mut self) -> Done {
+        const ALONE: &str = "the threads have ended, and the proxy has gone";
+        let mut plugins = Vec::new();
+        for rank in mem::take(&mut self.ranks) {
+            let (number, windows) = (rank.number, Arc::into_inner(rank.windows).expect(ALONE));
+            self.check(number, "destroy its context", rank.context.close())?;
+            self.check(number, "close its windows", windows.close())?;
+            plugins.push((number, Arc::into_inner(rank.plugin).expect(ALONE)));
+        }
+        for (number, plugin) in plugins {
+            self.check(number, "finalize the plugin", plugin.finalize())?;
+        }
+        let Process { rig, allocators } = self.process.take().expect("it is destroyed once");
+        drop(allocators);
+        let verdict = Arc::into_inner(rig).expect(ALONE).finish();
+        match verdict.findings.first() {
+            Some(finding) => Err(Stop::Failed("unclean".into(), finding.to_string())),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! How each case ended.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::Processes;
+use super::life::Sweep;
+use super::matrix::Case;
+use super::subject::{Identity, Stop};
+use ginproof_harness::process::Lost;
+use ginproof_harness::ranks::{Cause, Halt};
+
+/// The result of a run.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Swept {
+    /// What carried out the collectives.
+    pub subject: String,
+    /// Whether the decisions that `NCCL_SINGLE_PROC_MEM_REG_ENABLE` changes were asserted.
+    pub asserts_flag: bool,
+    /// In the order in which they ran.
+    pub cases: Vec<CaseResult>,
+}
+
+/// One case, on one number of ranks, spread in one way.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct CaseResult {
+    /// Such as `AllReduce.f32.n4314.in-place.graph.reg-on`.
+    pub name: String,
+    /// How many ranks it had.
+    pub ranks: u32,
+    /// How they were spread.
+    pub processes: Processes,
+    /// How it ended.
+    pub result: Standing,
+    /// How long it took, with the set-up before it and the teardown after it.
+    pub seconds: f64,
+    /// Why it did not run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Why it failed.
+    #[serde(skip)]
+    pub problem: Option<Problem>,
+}
+
+/// How a case ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Standing {
+    /// Every step succeeded on every rank.
+    Passed,
+    /// It has a [`Problem`].
+    Failed,
+    /// It has a reason.
+    NotRun,
+}
+
+/// Why a case failed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Problem {
+    /// One of those in `docs/testbed.md`, such as `wrong-output`.
+    pub id: String,
+    /// What happened, and on which rank.
+    pub message: String,
+    /// The last lines that the worker printed.
+    pub output: String,
+}
+
+impl Swept {
+    /// How many cases ended so.
+    pub fn count(&self, standing: Standing) -> usize {
+        self.cases
+            .iter()
+            .filter(|case| case.result == standing)
+            .count()
+    }
+
+    pub(super) fn of(identity: &Identity) -> Self {
+        Self {
+            subject: identity.name.clone(),
+            asserts_flag: identity.shows_flag,
+            cases: Vec::new(),
+        }
+    }
+
+    pub(super) fn pass(&mut self, sweep: &Sweep, case: &Case, time: Duration) {
+        self.add(sweep, case, Standing::Passed, time);
+    }
+
+    pub(super) fn skip(&mut self, sweep: &Sweep, cases: &[Case], why: &str) {
+        for case in cases {
+            self.add(sweep, case, Standing::NotRun, Duration::ZERO)
+                .reason = Some(why.to_owned());
+        }
+    }
+
+    pub(super) fn fail(&mut self, sweep: &Sweep, case: &Case, time: Duration, halt: &Halt<Stop>) {
+        let loss = |lost| match sweep.processes {
+            Processes::Single => halt.describe(lost).replacen("rank 0", "the worker", 1),
+            Processes::Multi => halt.describe(lost),
+        };
+        let (id, message) = match &halt.cause {
+            Cause::Failed(Stop::Failed(id, message)) => (id.as_str(), message.clone()),
+            Cause::Failed(Stop::NotRun(why)) => ("not-run", why.clone()),
+            Cause::Lost(hung @ Lost::Hung) => {
+                let limit = sweep.options.limit().as_secs_f64();
+                (
+                    "worker-hung",
+                    format!("{}: no progress for {limit} s", loss(hung)),
+                )
+            }
+            Cause::Lost(lost) => ("worker-died", loss(lost)),
+        };
+        self.add(sweep, case, Standing::Failed, time).problem = Some(Problem {
+            id: id.to_owned(),
+            message,
+            output: halt
+                .scene()
+                .map(|scene| scene.output.clone())
+                .unwrap_or_default(),
+        });
+    }
+
+    fn add(
+        &mut self,
+        sweep: &Sweep,
+        case: &Case,
+        result: Standing,
+        time: Duration,
+    ) -> &mut CaseResult {
+        self.cases.push_mut(CaseResult {
+            name: case.to_string(),
+            ranks: sweep.ranks,
+            processes: sweep.processes,
+            result,
+            seconds: time.as_secs_f64(),
+            reason: None,
+            problem: None,
+        })
+    }
+}

@@ -1,0 +1,70 @@
+//! How the processes of a run ended, if not by `exit`.
+
+use std::os::unix::process::ExitStatusExt;
+
+use super::trial::{Symptom, Trial};
+use ginproof_hip::log::Record;
+use ginproof_hip::signals::FATAL;
+
+impl Trial {
+    /// The crash or the hang, if the command itself ended in one.
+    pub fn death(&self) -> Option<Symptom> {
+        match self.ended.status {
+            None => Some(Symptom::plain("hang", "the command did not end in time")),
+            Some(status) => death_of("the command", status.signal()?, ""),
+        }
+    }
+
+    /// Every crash, abort and hang, and whether some other process went unjudged.
+    pub fn endings(&self) -> Vec<Symptom> {
+        let last_signal = self.ended.status.and_then(|status| status.signal());
+        let (mut endings, mut own_death, mut unjudged) = (Vec::new(), self.death(), 0);
+        for log in &self.logs {
+            let Some((signal, message)) = fatal_signal(log) else {
+                unjudged += usize::from(!log.contains(&Record::Judged));
+                continue;
+            };
+            let is_the_commands = own_death.take_if(|_| last_signal == Some(signal)).is_some();
+            let who = if is_the_commands {
+                "the command"
+            } else {
+                "a process"
+            };
+            endings.extend(death_of(who, signal, message));
+        }
+        // A hang ends them all, and a death that no process has logged may be that of one.
+        let explained = match &own_death {
+            Some(_) if self.ended.status.is_none() => unjudged,
+            death => usize::from(death.is_some()),
+        };
+        endings.extend(own_death);
+        endings.extend((unjudged > explained).then(|| {
+            let text = "a process ended with no exit handlers, so its leaks are unknown";
+            Symptom::plain("unchecked", text)
+        }));
+        endings
+    }
+}
+
+/// The first signal that the process did not live on from to a proper exit. Its handler
+/// may have gone on to abort.
+fn fatal_signal(log: &[Record]) -> Option<(i32, &str)> {
+    let unsurvived = log.rsplit(|record| *record == Record::Judged).next()?;
+    unsurvived.iter().find_map(|record| match record {
+        Record::Signal(signal, message) => Some((*signal, message.as_str())),
+        _ => None,
+    })
+}
+
+/// An abort is often a program's own way to handle an error, as by `assert`, so it can be
+/// allowed alone. Any other message is the C library's verdict on a corrupted heap or stack.
+fn death_of(who: &str, signal: i32, message: &str) -> Option<Symptom> {
+    let (_, name) = FATAL.into_iter().find(|it| it.0 == signal)?;
+    let text = format!("{who} died of {name}");
+    let is_an_assert = message.contains("Assertion `") && !message.contains(" malloc.c:");
+    Some(match signal {
+        libc::SIGABRT if message.is_empty() || is_an_assert => Symptom::plain("abort", text),
+        libc::SIGABRT => Symptom::plain("crash", format!("{text} in the C library: {message}")),
+        _ => Symptom::plain("crash", text),
+    })
+}

@@ -1,0 +1,222 @@
+//! Each planted fault is caught, with its place and both values.
+
+use std::cell::RefCell;
+
+use ginproof_checks::testbed::Processes::{self, Multi, Single};
+use ginproof_checks::testbed::{Moment, Step};
+use rstest::rstest;
+use serial_test::file_serial;
+
+use crate::{options, problems, run_with, set_in_worker};
+
+/// Has `plant` spoil what rank 1 ends with. Returns the one problem, and the bits that
+/// the `size` bytes at `at` had, as a report writes them.
+fn spoil(
+    case: &str,
+    (at, size): (isize, usize),
+    plant: impl Fn(&Moment) + 'static,
+) -> (String, String) {
+    let swept = run_with(
+        options(2, Multi, &format!("{case}.direct.reg-on")),
+        move |moment| {
+            if (moment.step, moment.rank) == (Step::Validate, 1) {
+                let bytes = moment.read(at, size);
+                let bits: String = bytes
+                    .iter()
+                    .rev()
+                    .map(|byte| format!("{byte:02x}"))
+                    .collect();
+                std::io::Write::write_all(&mut std::io::stderr(), format!("0x{bits}").as_bytes())
+                    .unwrap();
+                plant(moment);
+            }
+        },
+    );
+    let [problem] = problems(&swept).try_into().unwrap();
+    (problem, swept.cases[0].problem.clone().unwrap().output)
+}
+
+#[rstest]
+#[case("AllReduce.f64", 8, "")]
+#[case("AllReduce.f32", 4, "")]
+#[case("Reduce.f16", 2, "")]
+#[case("ReduceScatter.bf16", 2, "")]
+#[case("AllReduce.e4m3", 1, " (OCP)")]
+#[case("ReduceScatter.e5m2", 1, " (OCP)")]
+#[file_serial(path => "/proc/self/comm")]
+fn a_zeroed_element_is_caught(#[case] case: &str, #[case] size: usize, #[case] family: &str) {
+    let at = 4313 * size as isize;
+    let zero = move |moment: &Moment| moment.write(at, &vec![0; size]);
+    let (problem, right) = spoil(&format!("{case}.n4314.in-place"), (at, size), zero);
+    let zeros = "00".repeat(size);
+    let start =
+        format!("wrong-output: rank 1{family}: output element 4313 is 0.0 (0x{zeros}), not ");
+    assert!(problem.starts_with(&start), "{problem}");
+    assert!(
+        problem.ends_with(&format!(" ({right})")),
+        "{problem} {right}"
+    );
+}
+
+#[test]
+#[file_serial(path => "/proc/self/comm")]
+fn an_fp8_case_runs_in_both_families() {
+    let passes = RefCell::new(0);
+    let (problem, _) = spoil("Reduce.e4m3.n1.in-place", (0, 1), move |moment| {
+        if passes.replace(1) == 1 {
+            moment.write(0, &[0x80]);
+        }
+    });
+    let start = "wrong-output: rank 1 (FNUZ): output element 0 is NaN (0x80), not ";
+    assert!(problem.starts_with(start), "{problem}");
+}
+
+/// The second case shares its buffers with the first, and its call leaves them as they were.
+#[rstest]
+#[case("Broadcast.u32.out-of-place", "4294967295 (0xffffffff)")]
+#[case("Reduce.f32.out-of-place", "NaN (0xffffffff)")]
+#[case("AllReduce.f32.out-of-place", "NaN (0xffffffff)")]
+#[case("Broadcast.u32.in-place", "")]
+#[case("AllReduce.f32.in-place", "")]
+#[file_serial(path => "/proc/self/comm")]
+fn an_output_that_was_not_written_is_caught(#[case] case: &str, #[case] found: &str) {
+    let before = RefCell::new(Vec::new());
+    let swept = run_with(
+        options(2, Single, &format!("{case}.reg-off")),
+        move |moment| match (moment.step, moment.rank, moment.case.contains("graph")) {
+            (Step::Execute, 1, true) => *before.borrow_mut() = moment.read(0, 4 * 4314),
+            (Step::Validate, 1, true) => moment.write(0, &before.borrow()),
+            _ => {}
+        },
+    );
+    let [problem] = problems(&swept).try_into().unwrap();
+    let start = format!("wrong-output: rank 1: output element 0 is {found}");
+    assert!(problem.starts_with(&start), "{problem}");
+    assert_eq!(problem.ends_with("it was never written"), !found.is_empty());
+}
+
+#[test]
+#[file_serial(path => "/proc/self/comm")]
+fn the_result_of_the_case_before_is_caught() {
+    let stale = RefCell::new(None);
+    let swept = run_with(
+        options(2, Multi, "AllReduce.out-of-place.reg-off"),
+        move |moment| {
+            if (moment.step, moment.rank) == (Step::Validate, 0) {
+                moment.write(
+                    0,
+                    stale.borrow_mut().get_or_insert(moment.read(0, 4 * 4314)),
+                );
+            }
+        },
+    );
+    let [problem] = problems(&swept).try_into().unwrap();
+    assert!(
+        problem.starts_with("wrong-output: rank 0: output element 0 is "),
+        "{problem}"
+    );
+}
+
+#[rstest]
+#[file_serial(path => "/proc/self/comm")]
+fn swapped_ranks_are_caught_in_one_byte(
+    #[values("AllGather", "AllToAll", "Gather")] collective: &str,
+) {
+    let swap = |moment: &Moment| moment.write(0, &[moment.read(1, 1), moment.read(0, 1)].concat());
+    let (problem, bits) = spoil(&format!("{collective}.u8.n1.out-of-place"), (0, 2), swap);
+    let [right, found] = u16::from_str_radix(&bits[2..], 16).unwrap().to_le_bytes();
+    let values = format!("{found} ({found:#04x}), not {right} ({right:#04x})");
+    assert_eq!(
+        problem,
+        format!("wrong-output: rank 1: output element 0 is {values}")
+    );
+}
+
+#[rstest]
+#[case("AllGather.u8.n7.out-of-place", 14, "after the output")]
+#[case("AllGather.u8.n7.out-of-place", -1, "before the output")]
+#[case("AllReduce.f16.n3.in-place", 6, "after the buffer")]
+#[file_serial(path => "/proc/self/comm")]
+fn an_overrun_of_one_byte_is_caught(#[case] case: &str, #[case] at: isize, #[case] place: &str) {
+    let (problem, guard) = spoil(case, (at, 1), move |moment| moment.write(at, &[7]));
+    assert_eq!(
+        problem,
+        format!("overrun: rank 1: byte 1 {place} is 0x07, not {guard}")
+    );
+}
+
+#[test]
+#[file_serial(path => "/proc/self/comm")]
+fn an_overrun_into_the_rest_of_the_input_is_caught() {
+    let (problem, right) = spoil("Scatter.u8.n1.in-place", (-1, 1), |moment| {
+        moment.write(-1, &[0])
+    });
+    assert!(
+        problem.starts_with("input-changed: rank 1: input element 0 is 0 (0x00), not "),
+        "{problem}"
+    );
+    assert!(problem.ends_with(&format!("({right})")), "{problem}");
+}
+
+#[rstest]
+#[case(Single, "on", "0", "=1, \"allows NVLS registration\" is false")]
+#[case(Single, "off", "1", "=0, \"allows NVLS registration\" is true")]
+#[case(Multi, "on", "0", "=1, \"prepares tasks in jobs\" is false")]
+#[file_serial(path => "/proc/self/comm")]
+fn a_flag_that_does_not_arrive_is_caught(
+    #[case] processes: Processes,
+    #[case] flag: &str,
+    #[case] seen: &'static str,
+    #[case] complaint: &str,
+) {
+    let case = format!("Broadcast.u32.n4314.in-place.direct.reg-{flag}");
+    let swept = run_with(options(2, processes, &case), move |moment| {
+        if moment.step == Step::Init {
+            set_in_worker("NCCL_SINGLE_PROC_MEM_REG_ENABLE", seen);
+        }
+    });
+    assert_eq!(
+        problems(&swept),
+        [format!(
+            "W20: with NCCL_SINGLE_PROC_MEM_REG_ENABLE{complaint}"
+        )]
+    );
+}
+
+/// Without windows there is nothing to test, which must not pass.
+#[rstest]
+#[file_serial(path => "/proc/self/comm")]
+fn a_call_that_fails_is_named(#[values(Single, Multi)] processes: Processes) {
+    let swept = run_with(
+        options(2, processes, "Gather.u8.n1.in-place.graph"),
+        |moment| {
+            if moment.step == Step::Init {
+                set_in_worker("NCCL_WIN_ENABLE", "0");
+            }
+        },
+    );
+    let [problem] = problems(&swept).try_into().unwrap();
+    assert!(problem.starts_with("call-failed: rank "), "{problem}");
+    assert!(
+        problem.ends_with(": this communicator has no symmetric memory"),
+        "{problem}"
+    );
+}
+
+/// With that variable the windows never free their flat range (A4).
+#[rstest]
+#[file_serial(path => "/proc/self/comm")]
+fn a_leak_is_caught_once_the_communicators_have_gone(
+    #[values(Single, Multi)] processes: Processes,
+) {
+    let swept = run_with(
+        options(2, processes, "Gather.u8.n1.in-place.graph"),
+        |moment| {
+            if moment.step == Step::Init {
+                set_in_worker("NCCL_CUMEM_SKIP_FREE", "1");
+            }
+        },
+    );
+    let [problem] = problems(&swept).try_into().unwrap();
+    assert!(problem.starts_with("unclean: leak: va#"), "{problem}");
+}

@@ -1,0 +1,218 @@
+//! A worker dies or stalls at each step of its life.
+
+use std::collections::BTreeSet;
+use std::io::{Read, Write};
+use std::time::Duration;
+
+use ginproof_checks::testbed::Processes::{self, Multi, Single};
+use ginproof_checks::testbed::Standing::{Failed, NotRun, Passed};
+use ginproof_checks::testbed::Step::{self, *};
+use ginproof_checks::testbed::{Moment, Options, Swept};
+use ginproof_harness::process::{Child, Patience, isolated};
+use rstest::rstest;
+use serial_test::file_serial;
+
+use crate::{PATIENT, options, problems, run_with, standings};
+
+const STEPS: [Step; 11] = [
+    Init, Allocate, Register, Record, Fill, Execute, Validate, Deregister, Free, Destroy, Stop,
+];
+
+/// Two sweeps of one case each, so that the first has every step. In its collective the
+/// other ranks wait for rank 1.
+fn two_sweeps(processes: Processes) -> Options {
+    options(
+        3,
+        processes,
+        "AllGather.u8.n7.in-place.graph Broadcast.u8.n1.in-place.direct",
+    )
+}
+
+fn strike(options: Options, step: Step, fate: fn()) -> Swept {
+    run_with(options, move |moment| {
+        if (moment.step, moment.rank) == (step, 1) && moment.case.starts_with("AllGather") {
+            fate();
+        }
+    })
+}
+
+fn kill() {
+    // SAFETY: it signals only this worker.
+    unsafe { libc::raise(libc::SIGKILL) };
+}
+
+fn crash() {
+    // SAFETY: as above.
+    unsafe { libc::raise(libc::SIGSEGV) };
+}
+
+fn exit() {
+    // SAFETY: it ends only this worker.
+    unsafe { libc::_exit(0) }
+}
+
+fn stall() {
+    loop {
+        std::thread::park();
+    }
+}
+
+fn name(step: Step) -> String {
+    format!("{step:?}").to_lowercase()
+}
+
+fn victim(processes: Processes) -> &'static str {
+    if processes == Single {
+        "the worker"
+    } else {
+        "rank 1"
+    }
+}
+
+/// The time limit is far off, so it can't be what ends the case.
+#[rstest]
+#[case(kill, "crashed with SIGKILL")]
+#[case(crash, "crashed with SIGSEGV")]
+#[case(exit, "exited with status 0")]
+#[file_serial(path => "/proc/self/comm")]
+fn a_death_at_any_step_fails_that_case_alone(
+    #[case] fate: fn(),
+    #[case] end: &str,
+    #[values(Single, Multi)] processes: Processes,
+) {
+    for step in STEPS {
+        let swept = strike(two_sweeps(processes), step, fate);
+        let expected = format!("worker-died: {} {end} in {}", victim(processes), name(step));
+        assert_eq!(problems(&swept), [expected]);
+        assert_eq!(standings(&swept), [Failed, Passed]);
+        assert!(swept.cases[0].seconds < PATIENT.as_secs_f64());
+    }
+}
+
+/// A busy machine may miss a short limit by itself, so a wrong answer earns a longer one.
+fn assert_stall_is_named(processes: Processes, step: Step) {
+    let mut seen = Vec::new();
+    for seconds in [0.5, 3.0, 30.0] {
+        let mut options = two_sweeps(processes);
+        options.timeout = Some(Duration::from_secs_f64(seconds));
+        let swept = strike(options, step, stall);
+        let (who, step) = (victim(processes), name(step));
+        seen = problems(&swept);
+        if seen
+            == [format!(
+                "worker-hung: {who} hung in {step}: no progress for {seconds} s"
+            )]
+        {
+            assert_eq!(standings(&swept), [Failed, Passed]);
+            return assert!(swept.cases[0].seconds >= seconds);
+        }
+    }
+    panic!("{seen:?}");
+}
+
+#[rstest]
+#[file_serial(path => "/proc/self/comm")]
+fn a_stall_fails_that_case_at_its_limit(
+    #[values(
+        Init, Allocate, Register, Record, Fill, Execute, Validate, Deregister, Free, Destroy, Stop
+    )]
+    step: Step,
+) {
+    assert_stall_is_named(Multi, step);
+}
+
+#[test]
+#[file_serial(path => "/proc/self/comm")]
+fn a_stall_of_the_only_worker_does_too() {
+    assert_stall_is_named(Single, Execute);
+}
+
+#[test]
+#[file_serial(path => "/proc/self/comm")]
+fn the_rest_of_a_sweep_gets_fresh_workers() {
+    let swept = run_with(options(2, Multi, "AllGather.u8.n7"), |moment| {
+        if moment.step == Execute && moment.case.contains("out-of-place.graph") {
+            crash();
+        }
+    });
+    assert_eq!(standings(&swept), [Passed, Failed, Passed, Passed]);
+}
+
+#[test]
+#[file_serial(path => "/proc/self/comm")]
+fn too_many_failures_leave_the_rest_not_run() {
+    let mut options = options(2, Multi, "AllGather.u8.n7");
+    options.max_failures = 2;
+    assert_eq!(
+        standings(&strike(options, Init, exit)),
+        [Failed, Failed, NotRun, NotRun]
+    );
+}
+
+fn entries(folder: &str) -> BTreeSet<String> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries
+        .map(|entry| entry.file_name().to_string_lossy().into_owned())
+        .collect()
+}
+
+/// In a process of its own, where no other test has children or descriptors.
+#[test]
+#[file_serial(path => "/proc/self/comm")]
+fn no_process_or_descriptor_is_left() {
+    let patience = Patience {
+        cpu: PATIENT,
+        wall: PATIENT * 2,
+    };
+    let left = isolated(patience, || {
+        let before = entries("/proc/self/fd");
+        for step in [Init, Register, Execute, Destroy] {
+            assert_eq!(
+                standings(&strike(two_sweeps(Multi), step, kill)),
+                [Failed, Passed]
+            );
+        }
+        // SAFETY: it takes a null status, and does not wait.
+        let has_child = unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) } != -1;
+        (has_child, entries("/proc/self/fd") == before)
+    });
+    assert_eq!(left, Ok((false, true)));
+}
+
+/// Whether a line of `/proc/PID/maps` is shared memory that has a name, and would outlive us.
+fn is_named_and_shared(line: &&str) -> bool {
+    let is_shared = line
+        .split(' ')
+        .nth(1)
+        .is_some_and(|access| access.ends_with('s'));
+    is_shared && !line.ends_with("(deleted)")
+}
+
+/// Rank 1 stalls, and the others wait for it in the collective. Each holds the pipe until it ends.
+#[test]
+#[file_serial(path => "/proc/self/comm")]
+fn workers_and_their_shared_memory_go_with_a_killed_parent() {
+    let patience = Patience {
+        cpu: PATIENT,
+        wall: PATIENT,
+    };
+    let named = isolated(patience, || {
+        let (mut reader, writer) = std::io::pipe().unwrap();
+        let tell = move |moment: &Moment| {
+            if moment.step == Execute {
+                let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+                assert!(maps.contains("ginproof-shm"));
+                let named = maps.lines().filter(is_named_and_shared).count();
+                (&writer).write_all(&[named as u8]).unwrap();
+                (moment.rank == 1).then(stall);
+            }
+        };
+        let parent = Child::fork(|_| drop(run_with(two_sweeps(Multi), tell))).unwrap();
+        let mut named = vec![0; 3];
+        reader.read_exact(&mut named).unwrap();
+        drop(parent);
+        reader.read_to_end(&mut named).unwrap();
+        named
+    });
+    assert_eq!(named, Ok(vec![0; 3]));
+}

@@ -1,0 +1,72 @@
+//! A report as JUnit XML.
+
+use serde_json::json;
+
+use crate::case::{CaseResult, CaseStatus};
+use crate::finding::Finding;
+use crate::markup;
+use crate::report::Report;
+
+/// The report's cases, in a test suite for each [`CaseResult::suite`].
+///
+/// The file has a failure exactly when the report doesn't pass. So a finding that no case holds
+/// gets a case of its own, and so does the lack of a verdict.
+pub fn render(report: &Report) -> String {
+    let is_held = |it: &&Finding| report.cases.iter().any(|case| failure(case) == Some(it));
+    let loose = report
+        .findings
+        .iter()
+        .filter(|it| it.fails() && !is_held(it));
+    let no_verdict =
+        (report.error.iter()).map(|why| Finding::new("no-verdict", why.to_string(), ""));
+    let extra = loose.cloned().chain(no_verdict);
+    let mut extra: Vec<_> = extra
+        .map(|it| CaseResult::of_finding("findings", it))
+        .collect();
+    if report.cases.is_empty() && extra.is_empty() {
+        // CI servers refuse a file with no case.
+        extra.push(CaseResult::new(
+            "ginproof",
+            "no finding",
+            CaseStatus::Passed,
+        ));
+    }
+
+    let mut suites: Vec<Vec<&CaseResult>> = Vec::new();
+    for case in report.cases.iter().chain(&extra) {
+        match suites.iter_mut().find(|suite| suite[0].suite == case.suite) {
+            Some(suite) => suite.push(case),
+            None => suites.push(vec![case]),
+        }
+    }
+    let totals = |cases: &[&CaseResult]| {
+        let failures = cases.iter().filter_map(|case| failure(case)).count();
+        let skipped = cases.iter().filter_map(|case| skipped(case)).count();
+        json!({ "tests": cases.len(), "failures": failures, "skipped": skipped })
+    };
+    let case = |case: &&CaseResult| {
+        let time = case.seconds.map_or("0".into(), |time| format!("{time:.3}"));
+        let failure =
+            failure(case).map(|it| json!([it.id, it.message, it.detail.join("\n"), it.replay]));
+        json!({ "class": case.class, "name": case.name, "time": time, "failure": failure, "skipped": skipped(case) })
+    };
+    let suite = |cases: &Vec<&CaseResult>| {
+        let listed: Vec<_> = cases.iter().map(case).collect();
+        json!({ "name": cases[0].suite, "total": totals(cases), "cases": listed })
+    };
+    let listed: Vec<_> = suites.iter().map(suite).collect();
+    let values = json!({ "total": totals(&suites.concat()), "suites": listed });
+    markup::fill(include_str!("junit.xml"), values)
+}
+
+fn failure(case: &CaseResult) -> Option<&Finding> {
+    case.finding.as_ref().filter(|finding| finding.fails())
+}
+
+/// A case that neither passed nor holds a failure must not read as a pass.
+fn skipped(case: &CaseResult) -> Option<&str> {
+    let is_skipped = case.status != CaseStatus::Passed && failure(case).is_none();
+    let reason = case.reason.as_deref();
+    let reason = reason.or(case.finding.as_ref().map(|finding| &*finding.message));
+    is_skipped.then(|| reason.unwrap_or(case.status.label()))
+}

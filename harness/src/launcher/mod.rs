@@ -1,0 +1,157 @@
+//! This process's place among those that `mpirun` or `srun` started together.
+
+mod lineage;
+mod rank;
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use crate::ranks::{Meeting, Team};
+
+use self::rank::{Place, Rank};
+use crate::Error;
+
+/// Variables that tell one launch from another.
+const JOB_NAMES: [&str; 6] = [
+    "PMIX_NAMESPACE",
+    "OMPI_MCA_ess_base_jobid",
+    "PMI_JOBID",
+    "PMI_KVSNAME",
+    "SLURM_JOB_ID",
+    "SLURM_STEP_ID",
+];
+
+/// Variables that count the processes on this machine.
+const LOCAL_SIZES: [&str; 3] = [
+    "OMPI_COMM_WORLD_LOCAL_SIZE",
+    "MV2_COMM_WORLD_LOCAL_SIZE",
+    "MPI_LOCALNRANKS",
+];
+
+/// The rank that a launcher gave this process, if it is sure to have started others like it.
+pub fn rank() -> Result<Option<Rank>, Error> {
+    Ok(sure_rank(place()?))
+}
+
+fn place() -> Result<Place, Error> {
+    rank::place(&lineage::lineage()).map_err(Error::bad_input)
+}
+
+fn sure_rank(place: Place) -> Option<Rank> {
+    match place {
+        Place::Rank(rank) => Some(rank),
+        Place::Alone => None,
+        Place::Inherited(why) | Place::Perhaps(_, why) => {
+            // A note that can't be written is no reason to stop.
+            let _ = writeln!(
+                std::io::stderr(),
+                "note: {why}, so this process does all the work"
+            );
+            None
+        }
+    }
+}
+
+/// The ranks that a launcher started, once all have met. `None` without a launcher, or if
+/// it started only this process. `asked` is the user's `--ranks`.
+pub fn team(asked: &[u32]) -> Result<Option<Team>, Error> {
+    let place = match place()? {
+        // If the others are not there, the meeting fails.
+        Place::Perhaps(rank, _) => Some(rank),
+        place => sure_rank(place),
+    };
+    let Some(place) = place else {
+        return Ok(None);
+    };
+    if let Some(asked) = asked.iter().find(|&&asked| asked as usize != place.size) {
+        let size = place.size;
+        let text = format!("--ranks is {asked}, but the launcher started {size} processes");
+        return Err(Error::bad_input(text));
+    }
+    let meeting = meeting(place, |name| {
+        std::env::var(name).ok().filter(|text| !text.is_empty())
+    });
+    let team = Team::meet(&meeting).map_err(|error| {
+        Error::cannot_run(format!(
+            "the ranks could not meet: {error}\n\
+             GINPROOF_MEET_DIR and GINPROOF_MEET_HOST say where they should."
+        ))
+    })?;
+    Ok(Some(team))
+}
+
+/// Whether a launcher may have started this process as a rank other than the first.
+pub fn is_follower() -> bool {
+    matches!(place(), Ok(Place::Rank(it) | Place::Perhaps(it, _)) if it.rank > 0)
+}
+
+/// Leaves the report and the exit status to rank 0. A launcher ends the job at the first
+/// process that fails, and would cut the report short.
+pub fn exit_unless_leading(team: &Team) {
+    if !team.leads() {
+        std::process::exit(0);
+    }
+}
+
+fn meeting(place: Rank, variable: impl Fn(&str) -> Option<String>) -> Meeting {
+    let one_machine = match LOCAL_SIZES.into_iter().find_map(&variable) {
+        Some(here) => here == place.size.to_string(),
+        None => variable("SLURM_STEP_NUM_NODES").is_some_and(|nodes| nodes == "1"),
+    };
+    let mut job: Vec<String> = JOB_NAMES.into_iter().filter_map(&variable).collect();
+    if job.is_empty() && one_machine {
+        job.push(std::os::unix::process::parent_id().to_string());
+    }
+    let job = job
+        .join("-")
+        .replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+    // On a cluster the working directory is the one most likely to be shared.
+    let default = || {
+        if one_machine {
+            std::env::temp_dir()
+        } else {
+            ".".into()
+        }
+    };
+    let folder = variable("GINPROOF_MEET_DIR").map_or_else(default, PathBuf::from);
+    let file = folder.join(format!(".ginproof-meet-{job}"));
+    let mut meeting = Meeting::new(place.rank as u32, place.size as u32, file);
+    meeting.host = variable("GINPROOF_MEET_HOST").or(meeting.host.filter(|_| one_machine));
+    meeting
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn among(variables: &str) -> impl Fn(&str) -> Option<String> {
+        move |name| {
+            let mut pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
+            pairs.find(|pair| pair.0 == name).map(|pair| pair.1.into())
+        }
+    }
+
+    fn meeting_with(variables: &str) -> (PathBuf, Option<String>) {
+        let meeting = meeting(Rank { rank: 1, size: 4 }, among(variables));
+        (meeting.file, meeting.host)
+    }
+
+    #[test]
+    fn ranks_on_one_machine_meet_on_loopback() {
+        let file = std::env::temp_dir().join(".ginproof-meet-7-0");
+        let step = "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_STEP_NUM_NODES=1";
+        assert_eq!(meeting_with(step), (file, Some("127.0.0.1".into())));
+    }
+
+    #[test]
+    fn ranks_on_several_machines_meet_in_the_working_directory_unless_told() {
+        let job = "OMPI_COMM_WORLD_LOCAL_SIZE=2 PMIX_NAMESPACE=a/b@1";
+        assert_eq!(meeting_with(job), ("./.ginproof-meet-a-b-1".into(), None));
+        let told = format!("{job} GINPROOF_MEET_DIR=/nfs GINPROOF_MEET_HOST=ib0.example");
+        let place = (
+            "/nfs/.ginproof-meet-a-b-1".into(),
+            Some("ib0.example".into()),
+        );
+        assert_eq!(meeting_with(&told), place);
+    }
+}

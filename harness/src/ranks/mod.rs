@@ -1,0 +1,156 @@
+//! A process for each rank, under one watchdog.
+//!
+//! A [`Team`] runs jobs. For each it forks fresh workers, which all run the same closure
+//! and talk through their [`Worker`]. The first failure, death or hang of any of them
+//! ends the job with a [`Halt`]. However a job ends, its workers are reaped before `run`
+//! returns, and they die with the thread that called it. What [`child`](crate::child)
+//! says of forking holds here too.
+//!
+//! Under `mpirun` or `srun`, each process that the launcher started joins the team by
+//! [`Team::meet`], and forks only its own rank's worker. All of them see the same
+//! reports and results in the same order, so one program drives both kinds of team.
+//!
+//! ```
+//! use std::time::Duration;
+//! use ginproof_harness::ranks::Team;
+//!
+//! let sums = Team::local(3).run(Duration::from_secs(60), |worker| {
+//!     let squares: Vec<u32> = worker.all_gather(&worker.rank().pow(2));
+//!     Ok::<u32, ()>(squares.iter().sum())
+//! });
+//! assert_eq!(sums.unwrap(), [5, 5, 5]);
+//! ```
+
+mod halt;
+mod hub;
+mod interrupts;
+mod meeting;
+mod message;
+mod process;
+mod spoke;
+mod trail;
+
+use std::io;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+
+pub use halt::{Cause, Halt, Scene};
+pub use meeting::Meeting;
+pub use process::Worker;
+pub use trail::{Call, Doing, Trail};
+
+use self::message::{Job, Said, to_value};
+use crate::process::{Lost, Port};
+
+/// The ranks that jobs run on.
+pub struct Team {
+    size: u32,
+    role: Role,
+    /// Set once a launched process has lost touch with another.
+    broken: Option<String>,
+}
+
+enum Role {
+    /// Judges each job. It has a port to each of the last ranks, and forks the rest.
+    Hub(Vec<Port>),
+    /// Forks this rank, and passes messages between it and the hub.
+    Spoke(u32, Port),
+}
+
+impl Team {
+    /// `size` ranks, all forked from this process.
+    pub fn local(size: u32) -> Self {
+        Self::of(size, Role::Hub(Vec::new()))
+    }
+
+    /// Joins the other processes of a launcher, and waits until all have come.
+    pub fn meet(meeting: &Meeting) -> io::Result<Self> {
+        let role = match meeting.rank {
+            0 => Role::Hub(meeting.host()?),
+            rank => Role::Spoke(rank, meeting.attend()?),
+        };
+        Ok(Self::of(meeting.size, role))
+    }
+
+    fn of(size: u32, role: Role) -> Self {
+        let broken = None;
+        Self { size, role, broken }
+    }
+
+    /// How many ranks there are.
+    pub fn size(&self) -> u32 {
+        self.size
+    }
+
+    /// Whether this is the one process that should print the results.
+    pub fn leads(&self) -> bool {
+        matches!(self.role, Role::Hub(_))
+    }
+
+    /// Runs `body` on every rank, and returns what each returned.
+    ///
+    /// The job hangs if `limit` passes with no all-gather completed, no report and no
+    /// pulse. [`Lost::NotStarted`] means that the machine or the launcher failed.
+    pub fn run<T, E>(
+        &mut self,
+        limit: Duration,
+        body: impl Fn(&Worker) -> Result<T, E>,
+    ) -> Result<Vec<T>, Halt<E>>
+    where
+        T: Serialize + DeserializeOwned,
+        E: Serialize + DeserializeOwned,
+    {
+        self.run_with(limit, body, |_, _: IgnoredAny| {})
+    }
+
+    /// [`Team::run`], which hands `on_report` each [`Worker::report`] as it comes, with
+    /// its rank.
+    pub fn run_with<T, E, R>(
+        &mut self,
+        limit: Duration,
+        body: impl Fn(&Worker) -> Result<T, E>,
+        mut on_report: impl FnMut(u32, R),
+    ) -> Result<Vec<T>, Halt<E>>
+    where
+        T: Serialize + DeserializeOwned,
+        E: Serialize + DeserializeOwned,
+        R: DeserializeOwned,
+    {
+        let job = Job {
+            size: self.size,
+            limit,
+            body: &|worker| match body(worker) {
+                Ok(result) => Said::Done(to_value(&result)),
+                Err(failure) => Said::Failed(to_value(&failure)),
+            },
+            on_report: &mut |rank, report| read(report).map(|report| on_report(rank, report)),
+        };
+        let verdict = match (self.broken.clone(), &mut self.role) {
+            (Some(why), _) => Err(why),
+            (None, Role::Hub(spokes)) => hub::run(job, spokes),
+            (None, Role::Spoke(rank, hub)) => spoke::run(job, *rank, hub),
+        };
+        let results = verdict.map_err(|why| self.disband(why))?;
+        let results = (0..).zip(results.map_err(Halt::typed)?);
+        results
+            .map(|(rank, result)| read(result).map_err(|lost| Halt::bare(rank, lost)))
+            .collect()
+    }
+
+    /// Closes the ports, so that the others need not wait to learn of it.
+    fn disband<E>(&mut self, why: String) -> Halt<E> {
+        match &mut self.role {
+            Role::Hub(spokes) => spokes.iter_mut().for_each(Port::close),
+            Role::Spoke(_, hub) => hub.close(),
+        }
+        self.broken = Some(why.clone());
+        Halt::bare(0, Lost::NotStarted(why))
+    }
+}
+
+fn read<T: DeserializeOwned>(value: Value) -> Result<T, Lost> {
+    serde_json::from_value(value).map_err(|error| Lost::Garbled(error.to_string()))
+}

@@ -1,0 +1,164 @@
+//! One rank's process, from inside and from outside.
+
+use std::convert::Infallible;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use serde_json::Value;
+
+use super::message::{Job, Said, to_value};
+use super::{Scene, Trail};
+use crate::clock::Clock;
+use crate::process::{Child, Lost, Port};
+
+/// How many of a worker's last lines a [`Scene`] has, and how much of each.
+const OUTPUT_LINES: usize = 12;
+const LINE_CHARS: usize = 300;
+
+/// A rank's view of its job. One of its threads at a time may be in an all-gather.
+pub struct Worker {
+    rank: u32,
+    size: u32,
+    trail: Trail,
+    port: Mutex<Port>,
+}
+
+impl Worker {
+    /// This rank, from 0.
+    pub fn rank(&self) -> u32 {
+        self.rank
+    }
+
+    /// How many ranks there are.
+    pub fn size(&self) -> u32 {
+        self.size
+    }
+
+    /// Where to note each call that might crash or hang, so that a halt can name it.
+    pub fn trail(&self) -> &Trail {
+        &self.trail
+    }
+
+    /// Hands `report` to the caller of [`Team::run_with`](super::Team::run_with).
+    pub fn report(&self, report: &impl Serialize) {
+        self.say(&Said::Report(to_value(report)));
+    }
+
+    /// Tells the watchdog that the job is getting on.
+    pub fn pulse(&self) {
+        self.say(&Said::Pulse);
+    }
+
+    /// Waits for every rank's value.
+    ///
+    /// # Panics
+    ///
+    /// If another rank gave another type.
+    pub fn all_gather<T: Serialize + DeserializeOwned>(&self, ours: &T) -> Vec<T> {
+        let Ok(all) = self.gather(ours, Duration::from_millis(20), || Ok::<_, Infallible>(()));
+        all
+    }
+
+    /// Waits for every rank.
+    pub fn barrier(&self) {
+        self.all_gather(&());
+    }
+
+    /// [`Worker::barrier`] for a rank that others need to keep working: it calls `work`
+    /// over and over meanwhile. After an error from that, the job must fail.
+    pub fn barrier_while<E>(&self, work: impl FnMut() -> Result<(), E>) -> Result<(), E> {
+        self.gather(&(), Duration::ZERO, work).map(drop)
+    }
+
+    fn gather<T: Serialize + DeserializeOwned, E>(
+        &self,
+        ours: &T,
+        pause: Duration,
+        mut work: impl FnMut() -> Result<(), E>,
+    ) -> Result<Vec<T>, E> {
+        self.say(&Said::Gather(to_value(ours)));
+        loop {
+            let answer = self.port.lock().poll(pause);
+            match answer.expect("every rank gathers the same type") {
+                Some(all) => return Ok(all),
+                None => work()?,
+            }
+        }
+    }
+
+    fn say(&self, said: &Said) {
+        self.port.lock().send(said);
+    }
+}
+
+/// A worker, to the process that forked it. Dropping this kills and reaps it.
+pub struct Process {
+    forked: Result<(Child, Trail), Lost>,
+    /// For the ages of its calls.
+    clock: Clock,
+}
+
+impl Process {
+    pub fn fork(job: &Job, rank: u32) -> Self {
+        let trail = Trail::blank().map_err(|error| Lost::NotStarted(error.to_string()));
+        let forked = trail.and_then(|trail| {
+            let child = Child::fork(|port| {
+                let port = port.as_fd().try_clone_to_owned().map(Port::over);
+                let port = Mutex::new(port.expect("the fork has freed a descriptor"));
+                let (size, trail) = (job.size, trail.clone());
+                let worker = Worker {
+                    rank,
+                    size,
+                    trail,
+                    port,
+                };
+                worker.say(&(job.body)(&worker));
+                // To exit now would look like a death, to the parent and to the peers.
+                while worker.port.lock().receive::<IgnoredAny>().is_some() {}
+            });
+            Ok((child?, trail))
+        });
+        let clock = Clock::start();
+        Self { forked, clock }
+    }
+
+    /// Its next message, if one has come.
+    pub fn hear(&mut self) -> Option<Result<Said, Lost>> {
+        self.clock.look();
+        match &mut self.forked {
+            Ok((child, _)) => child.poll(Duration::ZERO).transpose(),
+            Err(lost) => Some(Err(lost.clone())),
+        }
+    }
+
+    pub fn answer(&mut self, gathered: &[Value]) {
+        if let Ok((child, _)) = &mut self.forked {
+            child.send(&gathered);
+        }
+    }
+
+    pub fn port(&self) -> Option<BorrowedFd<'_>> {
+        self.forked.as_ref().ok().map(|(child, _)| child.as_fd())
+    }
+
+    /// Stops it where it is. Were it killed, a peer might die of that and take the blame.
+    pub fn freeze(&mut self) -> Scene {
+        let Ok((child, trail)) = &mut self.forked else {
+            return Scene::default();
+        };
+        let (end, output) = (child.freeze(), child.output());
+        let shorten = |line: &str| line.chars().take(LINE_CHARS).collect::<String>();
+        let mut last: Vec<_> = output
+            .lines()
+            .rev()
+            .take(OUTPUT_LINES)
+            .map(shorten)
+            .collect();
+        last.reverse();
+        let (call, output) = (trail.longest(&mut self.clock), last.join("\n"));
+        Scene { call, output, end }
+    }
+}

@@ -1,0 +1,185 @@
+//! A team whose processes a launcher started, on loopback.
+
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+use ginproof_harness::process::{Child, Lost, Patience};
+use ginproof_harness::ranks::{Meeting, Team, Worker};
+use serial_test::serial;
+use tempfile::tempdir;
+
+use crate::PATIENT;
+
+/// Starts one process of a launch, which sends back what `program` returns.
+fn launch(folder: &Path, rank: u32, size: u32, program: impl Fn(Team) -> String) -> Child {
+    let meeting = Meeting::new(rank, size, folder.join("invitation"));
+    let run = || Team::meet(&meeting).map_or_else(|error| error.to_string(), program);
+    Child::fork(|test| test.send(&run())).unwrap()
+}
+
+fn results<const N: usize>(processes: [Child; N]) -> [String; N] {
+    processes.map(|mut process| process.receive(Patience::DEFAULT).unwrap())
+}
+
+fn wait_for(file: &Path) {
+    let started = std::time::Instant::now();
+    while !file.exists() {
+        assert!(started.elapsed() < PATIENT);
+        std::thread::yield_now();
+    }
+}
+
+/// Rank 0 of 2, which has been sent `signal` while it waited for the other.
+fn signalled_hub(folder: &Path, signal: i32) -> Child {
+    let meeting = Meeting::new(0, 2, folder.join("invitation"));
+    let mut hub = Child::fork(|test| {
+        test.send(&std::process::id());
+        test.send(&sum_of_ranks(Team::meet(&meeting).unwrap()));
+    })
+    .unwrap();
+    let pid = hub.receive(Patience::DEFAULT).unwrap();
+    wait_for(&meeting.file);
+    // SAFETY: it is our child, and is not yet reaped.
+    unsafe { libc::kill(pid, signal) };
+    hub
+}
+
+fn sum_of_ranks(mut team: Team) -> String {
+    let body = |worker: &Worker| Ok::<u32, ()>(worker.all_gather(&worker.rank()).iter().sum());
+    format!("{:?} {}", team.run(PATIENT, body).unwrap(), team.leads())
+}
+
+#[test]
+#[serial]
+fn every_process_gets_every_result_and_the_invitation_goes() {
+    let folder = tempdir().unwrap();
+    let processes = [2, 0, 1].map(|rank| launch(folder.path(), rank, 3, sum_of_ranks));
+    assert_eq!(
+        results(processes),
+        ["[3, 3, 3] false", "[3, 3, 3] true", "[3, 3, 3] false"]
+    );
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
+#[serial]
+fn all_hear_of_a_crash_and_go_on_to_the_next_job() {
+    let program = |mut team: Team| {
+        let mut reports = Vec::new();
+        let body = |worker: &Worker| {
+            if worker.rank() == 2 {
+                worker.report(&"last words");
+                let _call = worker.trail().enter("iget");
+                std::process::abort();
+            }
+            worker.barrier();
+            Ok::<(), String>(())
+        };
+        let halt = team.run_with(PATIENT, body, |rank, text: String| {
+            reports.push((rank, text))
+        });
+        format!(
+            "{reports:?} {} {}",
+            halt.unwrap_err(),
+            &sum_of_ranks(team)[..9]
+        )
+    };
+    let folder = tempdir().unwrap();
+    let processes = [0, 1, 2].map(|rank| launch(folder.path(), rank, 3, program));
+    let expected = r#"[(2, "last words")] rank 2 crashed with SIGABRT in iget [3, 3, 3]"#;
+    assert_eq!(results(processes), [expected; 3]);
+}
+
+#[test]
+#[serial]
+fn a_launched_process_that_goes_ends_every_later_job() {
+    let program = |mut team: Team| {
+        let mut job = || {
+            team.run(PATIENT, |_| Ok::<(), String>(()))
+                .unwrap_err()
+                .to_string()
+        };
+        let first = job();
+        assert_eq!(job(), first);
+        first
+    };
+    let folder = tempdir().unwrap();
+    let _leaver = launch(folder.path(), 2, 3, |_| String::new());
+    let [hub, spoke] = results([0, 1].map(|rank| launch(folder.path(), rank, 3, program)));
+    assert!(hub.contains("lost the process launched as rank 2"), "{hub}");
+    assert!(
+        spoke.contains("lost the process launched as rank 0"),
+        "{spoke}"
+    );
+}
+
+#[test]
+#[serial]
+fn a_caller_without_the_token_takes_no_seat() {
+    let folder = tempdir().unwrap();
+    let file = folder.path().join("invitation");
+    let hub = launch(folder.path(), 0, 2, sum_of_ranks);
+    wait_for(&file);
+    assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    let invitation: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
+    let call =
+        || std::net::TcpStream::connect(format!("127.0.0.1:{}", invitation["port"])).unwrap();
+    let (_silent, mut wrong) = (call(), call());
+    writeln!(wrong, r#"{{"token":[1,2],"rank":1,"terms":""}}"#).unwrap();
+    let spoke = launch(folder.path(), 1, 2, sum_of_ranks);
+    assert_eq!(results([hub, spoke]), ["[1, 1] true", "[1, 1] false"]);
+}
+
+#[test]
+#[serial]
+fn the_invitation_goes_with_a_rank_0_that_is_terminated() {
+    let folder = tempdir().unwrap();
+    let end = signalled_hub(folder.path(), libc::SIGTERM).receive::<()>(Patience::DEFAULT);
+    assert_eq!(end, Err(Lost::Crashed(libc::SIGTERM)));
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+/// A child ignores Ctrl-C.
+#[test]
+#[serial]
+fn a_signal_that_is_ignored_does_not_end_the_meeting() {
+    let folder = tempdir().unwrap();
+    let hub = signalled_hub(folder.path(), libc::SIGINT);
+    let spoke = launch(folder.path(), 1, 2, sum_of_ranks);
+    assert_eq!(results([hub, spoke]), ["[1, 1] true", "[1, 1] false"]);
+}
+
+#[test]
+#[serial]
+fn a_stale_invitation_is_waited_out() {
+    let folder = tempdir().unwrap();
+    std::fs::write(folder.path().join("invitation"), "{").unwrap();
+    let processes = [1, 0].map(|rank| launch(folder.path(), rank, 2, sum_of_ranks));
+    assert_eq!(results(processes), ["[1, 1] false", "[1, 1] true"]);
+}
+
+#[test]
+#[serial]
+fn processes_that_disagree_on_the_size_are_both_told() {
+    let folder = tempdir().unwrap();
+    let processes =
+        [(0, 2), (1, 3)].map(|(rank, size)| launch(folder.path(), rank, size, sum_of_ranks));
+    let [hub, spoke] = results(processes);
+    assert!(hub.contains("with 3 ranks, and rank 0 ginproof"), "{hub}");
+    assert_eq!(hub, spoke);
+}
+
+#[test]
+#[serial]
+fn a_rank_that_never_comes_is_named() {
+    let folder = tempdir().unwrap();
+    for (rank, missing) in [(0, "for rank 1;"), (1, "for rank 0 (No such file")] {
+        let mut meeting = Meeting::new(rank, 2, folder.path().join("invitation"));
+        meeting.patience = Duration::ZERO;
+        let error = Team::meet(&meeting).err().unwrap().to_string();
+        assert!(error.contains(missing), "{error}");
+    }
+}
