@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 /// The class of a [`Finding`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum FindingKind {
     /// Acquired and never released.
@@ -28,25 +30,32 @@ pub enum FindingKind {
     Failure,
 }
 
+impl FindingKind {
+    /// Its id in reports, such as `double-free`.
+    pub fn id(self) -> &'static str {
+        match self {
+            Self::Leak => "leak",
+            Self::DoubleFree => "double-free",
+            Self::WrongFree => "wrong-free",
+            Self::FreedInUse => "freed-in-use",
+            Self::UseAfterFree => "use-after-free",
+            Self::Misuse => "misuse",
+            Self::NotFaked => "not-faked",
+            Self::IdleHook => "idle-hook",
+            Self::StalePin => "stale-pin",
+            Self::Failure => "failure",
+        }
+    }
+}
+
 impl fmt::Display for FindingKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Leak => "leak",
-            Self::DoubleFree => "double free",
-            Self::WrongFree => "wrong free",
-            Self::FreedInUse => "freed in use",
-            Self::UseAfterFree => "use after free",
-            Self::Misuse => "misuse",
-            Self::NotFaked => "not faked",
-            Self::IdleHook => "idle hook",
-            Self::StalePin => "stale pin",
-            Self::Failure => "failure",
-        })
+        f.write_str(&self.id().replace('-', " "))
     }
 }
 
 /// Something that went wrong. The kind and the subject identify it, for pins.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
     /// Its class.
@@ -55,6 +64,8 @@ pub struct Finding {
     pub subject: String,
     /// The rest of the sentence, with where it happened.
     pub detail: String,
+    /// The number of the call that the detail names, such as the one that made what leaked.
+    pub call: Option<usize>,
 }
 
 impl Finding {
@@ -64,6 +75,7 @@ impl Finding {
             kind,
             subject: subject.into(),
             detail: String::new(),
+            call: None,
         }
     }
 

@@ -256,8 +256,11 @@ impl Resource {
         let origin = self
             .acquired_in
             .map(|(number, name)| format!("from call {number}, {name}, "));
-        Finding::leak(&self.name)
-            .detail(format!("{size}{}is still live", origin.unwrap_or_default()))
+        let detail = format!("{size}{}is still live", origin.unwrap_or_default());
+        Finding {
+            call: self.acquired_in.map(|(number, _)| number),
+            ..Finding::leak(&self.name).detail(detail)
+        }
     }
 }
 
@@ -366,6 +369,7 @@ impl Books {
 
     fn complain(&mut self, mut finding: Finding) {
         if let Some((number, name)) = current_call() {
+            finding.call = Some(number);
             finding.detail = format!("{} in call {number}, {name}", finding.detail)
                 .trim()
                 .into();
