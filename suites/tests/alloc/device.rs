@@ -1,30 +1,22 @@
 //! Device memory with cuMem on and off, and the tracker.
 
-use ginproof_memory::{Fill, Usage};
+use ginproof_memory::Fill;
 use ginproof_seams::hip::StreamFlags;
 
-use super::support::*;
+use crate::support::*;
 
-const NOTHING: Usage = Usage {
-    blocks: 0,
-    bytes: 0,
-};
-
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a19_with_cumem_every_variant_is_vmm_and_zeroed_once(
     rig: Rig,
     #[values(Fill::Raw, Fill::Zeroed, Fill::ZeroedOn(Stream::NULL))] fill: Fill,
 ) {
     let (block, calls) = rig.record(|| rig.vmm_allocators().device(100, fill, None).unwrap());
-    assert_eq!(
-        calls.of::<calls::MemCreate>()[0].properties.handle_type,
-        HandleType::PosixFd
-    );
+    assert_eq!(calls.of::<calls::MemCreate>()[0].properties.handle_type, FD);
     assert_eq!(calls.of::<calls::MemsetAsync>().len(), 1);
     assert_eq!(rig.read_device(block.address(), PAGE), [0; PAGE]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case(Fill::Raw, FRESH)]
 #[case(Fill::Zeroed, 0)]
 fn a19_without_cumem_memory_is_zeroed_if_asked(rig: Rig, #[case] fill: Fill, #[case] byte: u8) {
@@ -34,7 +26,7 @@ fn a19_without_cumem_memory_is_zeroed_if_asked(rig: Rig, #[case] fill: Fill, #[c
     assert_eq!(rig.read_device(block.address(), block.bytes()), [byte; 100]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a19_zeroing_on_the_callers_stream_is_not_waited_for(rig: Rig) {
     let hip = rig.hip();
     let stream = hip.stream_create(StreamFlags::NonBlocking).unwrap();
@@ -49,7 +41,7 @@ fn a19_zeroing_on_the_callers_stream_is_not_waited_for(rig: Rig) {
     assert_eq!(rig.read_device(block.address(), 4), [0; 4]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a20_a_free_by_address_asks_for_the_range_first(rig: Rig) {
     let process = rig.allocators();
     let start = process.device(100, Fill::Raw, None).unwrap().into_raw();
@@ -63,10 +55,10 @@ fn a20_a_free_by_address_asks_for_the_range_first(rig: Rig) {
     hip.get_device() -> 0
     hip.exchange_capture_mode(Global) -> Relaxed
     ");
-    assert_eq!(process.usage(0), NOTHING);
+    assert_eq!(process.usage(0), usage(0, 0));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a20_only_a_base_address_is_uncounted(rig: Rig) {
     let process = rig.allocators();
     let start = process.device(100, Fill::Raw, None).unwrap().into_raw();
@@ -76,7 +68,7 @@ fn a20_only_a_base_address_is_uncounted(rig: Rig) {
     assert_eq!((block.free(), process.usage(0).blocks), (Ok(()), 1));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a20_several_segments_are_not_freed_without_cumem(rig: Rig) {
     let process = rig.allocators();
     let block = process.device(100, Fill::Raw, None).unwrap();
@@ -86,7 +78,7 @@ fn a20_several_segments_are_not_freed_without_cumem(rig: Rig) {
     assert_eq!(status(two.free()), Err(Status::Hip));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a21_each_device_has_its_own_count(rig: Rig) {
     rig.hip().set_device_count(129);
     let process = rig.allocators();
@@ -101,7 +93,7 @@ fn a21_each_device_has_its_own_count(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a21_a_free_is_charged_to_the_current_device(rig: Rig) {
     rig.hip().set_device_count(2);
     let process = rig.allocators();
@@ -111,33 +103,27 @@ fn a21_a_free_is_charged_to_the_current_device(rig: Rig) {
     assert_eq!([process.usage(0).bytes, process.usage(1).bytes], [10, -10]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn b4_no_bytes_give_null_and_count_nothing(rig: Rig, #[values(0, 1)] cumem: u8) {
     rig.set_param("NCCL_CUMEM_ENABLE", cumem);
     let process = rig.allocators();
     let block = process.device(0, Fill::Zeroed, None).unwrap();
     assert_eq!(
         (block.address(), process.usage(0)),
-        (DevicePtr::NULL, NOTHING)
+        (DevicePtr::NULL, usage(0, 0))
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn b5_vmm_memory_is_counted_once_and_uncounted_once(rig: Rig) {
     let process = rig.vmm_allocators();
     let block = process.device(100, Fill::Zeroed, None).unwrap();
-    assert_eq!(
-        process.usage(0),
-        Usage {
-            blocks: 1,
-            bytes: 4096
-        }
-    );
+    assert_eq!(process.usage(0), usage(1, 4096));
     drop(block);
-    assert_eq!(process.usage(0), NOTHING);
+    assert_eq!(process.usage(0), usage(0, 0));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn b6_a_failed_zeroing_frees_the_memory_and_the_stream(rig: Rig) {
     let process = rig.allocators();
     let _failing = rig.on::<calls::MemsetAsync>().fail(BROKEN);
@@ -145,5 +131,8 @@ fn b6_a_failed_zeroing_frees_the_memory_and_the_stream(rig: Rig) {
         status(process.device(100, Fill::Zeroed, None)),
         Err(Status::Hip)
     );
-    assert_eq!((rig.ledger().live(), process.usage(0)), (vec![], NOTHING));
+    assert_eq!(
+        (rig.ledger().live(), process.usage(0)),
+        (vec![], usage(0, 0))
+    );
 }

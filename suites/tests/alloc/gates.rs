@@ -3,7 +3,7 @@
 use ginproof_memory::{Fill, Seams};
 use ginproof_seams::hip::Vendor;
 
-use super::support::*;
+use crate::support::*;
 
 #[rstest]
 #[case(ROCM_6_4, Err(Status::Internal), Err(Status::Internal))]
@@ -18,12 +18,13 @@ fn a1_vmm_needs_rocm_7_0_on_a_device_and_7_12_on_the_host(
 ) {
     set_version(&rig, version);
     let process = rig.allocators();
-    assert_eq!(status(process.vmm(1, HandleType::PosixFd, None)), on_device);
-    assert_eq!(status(process.host_vmm(1, HandleType::PosixFd)), on_host);
+    assert_eq!(status(process.vmm(1, FD, None)), on_device);
+    assert_eq!(status(process.host_vmm(1, FD)), on_host);
 }
 
-#[rstest]
-fn a1_an_old_runtime_neither_maps_imports_nor_frees_vmm(rig: Rig) {
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn a1_an_old_runtime_neither_maps_imports_nor_frees_vmm(version: u32) {
+    let rig = rig_on(version);
     let (start, handles) = map_segments(&rig, &[(PAGE, GPU)]);
     let new = rig.vmm_allocators();
     set_version(&rig, ROCM_6_4);
@@ -35,7 +36,7 @@ fn a1_an_old_runtime_neither_maps_imports_nor_frees_vmm(rig: Rig) {
     // SAFETY: the memory is ours, and the first block fails to free it.
     unsafe {
         assert_eq!(old.adopt(start, 1).free(), Err(Error::OldRuntime("VMM")));
-        set_version(&rig, by_version(ROCM_7_11, ROCM_7_12));
+        set_version(&rig, version);
         assert_eq!(new.adopt(start, 1).free(), Ok(()));
     }
 }
@@ -54,7 +55,7 @@ fn a2_detection_goes_by_the_version(rig: Rig, #[case] version: u32, #[case] on: 
     assert_eq!(rig.allocators().cumem(), on);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a2_detection_asks_the_device(rig: Rig) {
     rig.set_param("NCCL_CUMEM_ENABLE", -2);
     rig.hip()
@@ -67,7 +68,7 @@ fn a2_detection_asks_the_device(rig: Rig) {
     assert!(!rig.allocators().cumem());
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a2_the_parameter_decides_and_is_off_by_default(rig: Rig) {
     assert!(!rig.allocators().cumem());
     set_version(&rig, ROCM_6_4);
@@ -77,13 +78,14 @@ fn a2_the_parameter_decides_and_is_off_by_default(rig: Rig) {
     }
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a3_once_the_process_is_ending_frees_succeed_and_free_nothing(rig: Rig) {
-    let (process, (start, handles)) = (ending(&rig), map_segments(&rig, &[(PAGE, GPU)]));
+    let (process, (start, handles)) =
+        (exiting_allocators(&rig), map_segments(&rig, &[(PAGE, GPU)]));
     let pinned = process.pinned(8).unwrap();
     let mut blocks = [
         process.device(8, Fill::Raw, None).unwrap(),
-        process.vmm(8, HandleType::PosixFd, None).unwrap(),
+        process.vmm(8, FD, None).unwrap(),
         process.map_imported(handles[0], PAGE).unwrap(),
         // SAFETY: the memory is ours.
         unsafe { process.adopt(start, 1) },
@@ -95,7 +97,7 @@ fn a3_once_the_process_is_ending_frees_succeed_and_free_nothing(rig: Rig) {
     expect_leaks(&rig, &["va#0", "va#1", "va#2", "map#0", "map#1", "map#2"]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a3_freeing_null_succeeds(rig: Rig, #[values(0, 1)] cumem: u8) {
     rig.set_param("NCCL_CUMEM_ENABLE", cumem);
     // SAFETY: null is nobody's.
@@ -122,7 +124,7 @@ fn keeps_a_peer_mapping(rig: &Rig, process: &Allocators) -> bool {
 }
 
 /// The helper frees owned memory on the same GPU, so that is not skipped.
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case("gfx942:sramecc+", "", false)]
 #[case("gfx950:sramecc+:xnack-", "", true)]
 #[case("gfx1250", "", true)]
@@ -141,7 +143,7 @@ fn a4_peer_mappings_stay_where_unmapping_hangs(
     assert_eq!(keeps_a_peer_mapping(&rig, &rig.allocators()), kept);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a4_a_failed_query_means_no_skip_for_good(rig: Rig) {
     rig.hip()
         .configure_devices(|device| device.architecture = "gfx950".into());
@@ -151,7 +153,7 @@ fn a4_a_failed_query_means_no_skip_for_good(rig: Rig) {
     assert!(!keeps_a_peer_mapping(&rig, &process));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn the_real_seams_use_the_c_heap(rig: Rig) {
     let process = Allocators::start(Seams::real(rig.hip()).unwrap());
     let block = process.heap_pages(10).unwrap();

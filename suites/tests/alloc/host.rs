@@ -4,9 +4,9 @@ use ginproof_fakes::heap::Allocate;
 use ginproof_fakes::os::FakeOs;
 use ginproof_seams::hip::HostFlags;
 
-use super::support::*;
+use crate::support::*;
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a5_heap_memory_is_zeroed_and_aligned(rig: Rig) {
     rig.fake::<FakeOs>().set_page_size(2048);
     let process = rig.allocators();
@@ -23,7 +23,7 @@ fn a5_heap_memory_is_zeroed_and_aligned(rig: Rig) {
     assert_eq!(alignments.collect::<Vec<_>>(), [128, 2048]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a5_no_bytes_give_null_and_too_many_a_system_error(rig: Rig) {
     let empty = rig.allocators().heap(0).unwrap();
     assert_eq!((empty.start(), empty.len()), (None, 0));
@@ -33,7 +33,7 @@ fn a5_no_bytes_give_null_and_too_many_a_system_error(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a6_growing_keeps_the_contents_and_zeroes_the_tail(rig: Rig) {
     let mut block = rig.allocators().heap(0).unwrap();
     block.grow(3).unwrap();
@@ -46,7 +46,7 @@ fn a6_growing_keeps_the_contents_and_zeroes_the_tail(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a6_the_same_length_does_nothing_and_a_shorter_is_refused(rig: Rig) {
     let mut block = rig.allocators().heap(4).unwrap();
     let _idle = rig.on::<Allocate>().never();
@@ -54,7 +54,7 @@ fn a6_the_same_length_does_nothing_and_a_shorter_is_refused(rig: Rig) {
     assert_eq!(status(block.grow(3)), Err(Status::Internal));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a6_a_block_that_cannot_grow_stays_whole(rig: Rig) {
     let mut block = rig.allocators().heap(2).unwrap();
     block.fill(9);
@@ -65,7 +65,7 @@ fn a6_a_block_that_cannot_grow_stays_whole(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case(true, HostFlags::MAPPED | HostFlags::UNCACHED)]
 #[case(false, HostFlags::MAPPED)]
 fn a7_pinned_memory_is_mapped_and_zeroed_by_the_cpu(
@@ -81,13 +81,13 @@ fn a7_pinned_memory_is_mapped_and_zeroed_by_the_cpu(
     assert_eq!(rig.read_device(block.start().unwrap().device, 40), [0; 40]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a7_no_pinned_bytes_give_null(rig: Rig) {
     let empty = rig.allocators().pinned(0).unwrap();
     assert_eq!((empty.start(), empty.close()), (None, Ok(())));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a7_a_failed_free_is_reported_by_close_and_logged_by_drop(rig: Rig) {
     let process = rig.allocators();
     let _stuck = rig.on::<calls::HostFree>().fail(BROKEN);

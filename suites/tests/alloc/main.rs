@@ -1,8 +1,14 @@
 //! Host, device and VMM allocation, the range walk, side streams, gates and the tracker.
 
-#![allow(clippy::duplicate_mod, reason = "the suite runs on two runtimes")]
+#[path = "../support/mod.rs"]
+mod support;
 
-#[path = "suite.rs"]
-mod rocm_7_11;
-#[path = "suite.rs"]
-mod rocm_7_12;
+mod device;
+mod free;
+mod gates;
+mod host;
+mod proxy;
+mod span;
+mod streams;
+mod sweeps;
+mod vmm;

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use ginproof_memory::Usage;
 use ginproof_proxy::Proxy;
 use ginproof_seams::gin::{Config, Gin};
 use ginproof_suites::proxy::prelude::put;
 use ginproof_suites::proxy::{Drive, Feature, PEER, Subject};
 
-use super::support::*;
+use crate::support::*;
 
 struct OnRealAllocators(Allocators);
 
@@ -43,7 +42,7 @@ fn the_proxy_runs_on_them(rig: Rig, #[case] version: u32, #[case] cumem: u8) {
     rig.nic().complete(request);
     ctx.tick();
     assert_eq!(ctx.gpu().consumed(PEER), 1);
-    assert_eq!((ctx.close(), process.usage(0)), (Ok(()), Usage::default()));
+    assert_eq!((ctx.close(), process.usage(0)), (Ok(()), usage(0, 0)));
 }
 
 #[rstest]
@@ -56,7 +55,7 @@ fn a_context_that_fails_on_them_leaves_nothing_behind(#[values(0, 1)] cumem: u8)
     .assert_clean();
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn the_seams_device_memory_is_zeroed(rig: Rig) {
     let allocator = rig.allocators().host().allocator;
     let block = allocator.device(8).unwrap();
@@ -65,7 +64,7 @@ fn the_seams_device_memory_is_zeroed(rig: Rig) {
     unsafe { allocator.free_device(block) }.unwrap();
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a_free_that_failed_can_be_made_again_and_one_that_worked_cannot(rig: Rig) {
     let allocator = rig.vmm_allocators().host().allocator;
     let block = allocator.device(8).unwrap();
@@ -85,7 +84,7 @@ fn a_free_that_failed_can_be_made_again_and_one_that_worked_cannot(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn there_is_no_gdrcopy_and_no_empty_block(rig: Rig) {
     let (process, allocator) = (rig.allocators(), rig.allocators().host().allocator);
     assert_eq!(

@@ -2,19 +2,16 @@
 
 use ginproof_memory::{Block, Segment};
 
-use super::support::*;
+use crate::support::*;
 
 fn mapped(rig: &Rig, segments: &[(usize, Location)]) -> (Block, DevicePtr) {
-    let (start, _) = map_segments(rig, segments);
-    // SAFETY: the memory is ours.
-    (
-        unsafe { rig.vmm_allocators().adopt(start, segments.len()) },
-        start,
-    )
+    let (block, _) = owned_segments(rig, &rig.vmm_allocators(), segments);
+    let start = block.address();
+    (block, start)
 }
 
 /// Each case is a buffer's offset and size, and its span's offset, size and segments.
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case(0, 0, (0, 4096, 1))]
 #[case(8, 4088, (0, 4096, 1))]
 #[case(8, 4089, (0, 12288, 2))]
@@ -39,7 +36,7 @@ fn a18_a_span_is_the_whole_segments_under_a_buffer(
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a18_a_buffer_that_runs_past_its_memory_is_refused(rig: Rig) {
     let (_block, start) = mapped(&rig, &[(PAGE, GPU)]);
     assert_eq!(
@@ -52,7 +49,7 @@ fn a18_a_buffer_that_runs_past_its_memory_is_refused(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a18_a_base_of_0_means_the_cursor(rig: Rig) {
     let _baseless = rig
         .on::<calls::AddressRange>()
@@ -65,7 +62,7 @@ fn a18_a_base_of_0_means_the_cursor(rig: Rig) {
     assert_eq!(span.segments(), [at(100), at(116)]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a18_a_range_that_misses_the_cursor_ends_the_walk(rig: Rig, #[values(84, 101)] base: u64) {
     let _stray = rig
         .on::<calls::AddressRange>()
@@ -79,7 +76,6 @@ fn a18_a_range_that_misses_the_cursor_ends_the_walk(rig: Rig, #[values(84, 101)]
 
 #[rstest]
 fn a18_the_probe_stops_at_the_first_host_segment(rig: Rig) {
-    needs_7_12(&rig);
     let (_block, start) = mapped(&rig, &[(PAGE, GPU), (PAGE, Location::Host), (PAGE, GPU)]);
     let process = rig.allocators();
     let probe = |bytes| process.has_host_segment(&process.span(start, bytes).unwrap());
@@ -92,7 +88,6 @@ fn a18_the_probe_stops_at_the_first_host_segment(rig: Rig) {
 
 #[rstest]
 fn a18_the_probe_never_hits_before_rocm_7_12(rig: Rig) {
-    needs_7_12(&rig);
     let (_block, start) = mapped(&rig, &[(PAGE, Location::Host)]);
     set_version(&rig, ROCM_7_0);
     let process = rig.allocators();
@@ -101,12 +96,11 @@ fn a18_the_probe_never_hits_before_rocm_7_12(rig: Rig) {
         Ok(false)
     );
     // The block is freed as it was made.
-    needs_7_12(&rig);
+    set_version(&rig, ROCM_7_12);
 }
 
 #[rstest]
 fn b3_a_failed_probe_releases_the_handle(rig: Rig) {
-    needs_7_12(&rig);
     let ((_block, start), process) = (mapped(&rig, &[(PAGE, GPU)]), rig.allocators());
     let (span, before) = (process.span(start, 1).unwrap(), rig.ledger().live());
     let _silent = rig.on::<calls::MemProperties>().fail(BROKEN);

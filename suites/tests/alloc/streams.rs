@@ -3,9 +3,9 @@
 use ginproof_memory::Fill;
 use ginproof_seams::hip::{CaptureMode, StreamFlags};
 
-use super::support::*;
+use crate::support::*;
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a8_allocations_and_copies_work_during_a_capture(rig: Rig, #[values(0, 1)] cumem: u8) {
     rig.set_param("NCCL_CUMEM_ENABLE", cumem);
     let (process, hip) = (rig.allocators(), rig.hip());
@@ -23,7 +23,7 @@ fn a8_allocations_and_copies_work_during_a_capture(rig: Rig, #[values(0, 1)] cum
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a9_a_gpu_and_a_priority_have_one_stream(rig: Rig) {
     rig.hip().set_device_count(3);
     rig.hip()
@@ -40,7 +40,7 @@ fn a9_a_gpu_and_a_priority_have_one_stream(rig: Rig) {
     assert_eq!(rig.ledger().live().len(), 3);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a9_the_priority_is_clamped_before_it_is_looked_up(rig: Rig) {
     let process = rig.allocators();
     let (_shares, calls) =
@@ -57,7 +57,7 @@ fn a9_the_priority_is_clamped_before_it_is_looked_up(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a9_without_a_range_the_priority_is_0(rig: Rig) {
     let _silent = rig.on::<calls::StreamPriorityRange>().fail(BROKEN);
     let (_share, calls) = rig.record(|| rig.allocators().side_stream(-1));
@@ -65,7 +65,7 @@ fn a9_without_a_range_the_priority_is_0(rig: Rig) {
     assert_eq!(rig.take_logs().warnings().len(), 1);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a10_the_last_share_destroys_the_stream(rig: Rig) {
     let process = rig.allocators();
     let [first, last] = [0; 2].map(|priority| process.side_stream(priority).unwrap());
@@ -73,7 +73,7 @@ fn a10_the_last_share_destroys_the_stream(rig: Rig) {
     assert_eq!((last.close(), rig.ledger().live().len()), (Ok(()), 0));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a10_a_stream_is_forgotten_even_if_it_cannot_be_destroyed(rig: Rig) {
     let process = rig.allocators();
     let _stuck = rig.on::<calls::StreamDestroy>().fail(BROKEN);
@@ -84,7 +84,7 @@ fn a10_a_stream_is_forgotten_even_if_it_cannot_be_destroyed(rig: Rig) {
     assert!(process.find_side_stream(0).unwrap().is_none());
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a10_a_failed_create_stores_nothing(rig: Rig) {
     let process = rig.allocators();
     let _full = rig.on::<calls::StreamCreateWithPriority>().fail(BROKEN);
@@ -92,7 +92,7 @@ fn a10_a_failed_create_stores_nothing(rig: Rig) {
     assert!(process.find_side_stream(0).unwrap().is_none());
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a11_a_lookup_goes_by_the_current_device(rig: Rig) {
     rig.hip().set_device_count(2);
     let process = rig.allocators();
@@ -108,7 +108,7 @@ fn a11_a_lookup_goes_by_the_current_device(rig: Rig) {
     assert_eq!(found(), None);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a11_a_copy_uses_the_side_stream_or_else_a_private_one(rig: Rig) {
     let process = rig.allocators();
     let block = process.device(2, Fill::Raw, None).unwrap();
@@ -132,7 +132,7 @@ fn a11_a_copy_uses_the_side_stream_or_else_a_private_one(rig: Rig) {
     assert_eq!(back, [1, 2]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn b7_a_failed_lookup_restores_the_capture_mode(rig: Rig) {
     let process = rig.allocators();
     let block = process.device(1, Fill::Raw, None).unwrap();
@@ -148,7 +148,7 @@ fn b7_a_failed_lookup_restores_the_capture_mode(rig: Rig) {
     assert_eq!(rig.hip().capture_mode(), CaptureMode::Global);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn b8_a_failed_copy_destroys_its_stream(rig: Rig) {
     let process = rig.allocators();
     let block = process.device(1, Fill::Raw, None).unwrap();

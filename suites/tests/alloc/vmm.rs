@@ -1,13 +1,10 @@
 //! Creating and mapping VMM memory.
 
-use ginproof_memory::Usage;
 use ginproof_seams::hip::{Access, Shareable, Vendor};
 
-use super::support::*;
+use crate::support::*;
 
-const FD: HandleType = HandleType::PosixFd;
-
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a12_memory_is_created_reserved_mapped_granted_and_zeroed(rig: Rig) {
     rig.hip().set_device_count(2);
     rig.hip().set_device(1).unwrap();
@@ -35,16 +32,10 @@ fn a12_memory_is_created_reserved_mapped_granted_and_zeroed(rig: Rig) {
         rig.read_device(block.address(), block.bytes()),
         [0; 2 * PAGE]
     );
-    assert_eq!(
-        process.usage(1),
-        Usage {
-            blocks: 1,
-            bytes: 8192
-        }
-    );
+    assert_eq!(process.usage(1), usage(1, 8192));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a12_the_handle_type_is_the_callers_and_caching_the_runtimes(rig: Rig) {
     rig.hip()
         .configure(|runtime| runtime.uncached_memory = false);
@@ -61,7 +52,7 @@ fn a12_the_handle_type_is_the_callers_and_caching_the_runtimes(rig: Rig) {
     ));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a12_a_size_that_cannot_be_rounded_is_refused(rig: Rig) {
     assert_eq!(
         status(rig.allocators().vmm(usize::MAX, FD, None)),
@@ -69,7 +60,7 @@ fn a12_a_size_that_cannot_be_rounded_is_refused(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a13_a_late_failure_undoes_every_step_in_order(rig: Rig) {
     let process = rig.allocators();
     let _failing = rig.on::<calls::StreamSynchronize>().fail(BROKEN);
@@ -85,13 +76,10 @@ fn a13_a_late_failure_undoes_every_step_in_order(rig: Rig) {
             "hip.mem_release",
         ]
     );
-    assert_eq!(
-        (result, process.usage(0)),
-        (Err(Status::Hip), Usage::default())
-    );
+    assert_eq!((result, process.usage(0)), (Err(Status::Hip), usage(0, 0)));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a13_addresses_stay_if_the_mapping_cannot_be_undone(rig: Rig) {
     let _denied = rig.on::<calls::MemSetAccess>().fail(BROKEN);
     let _stuck = rig.on::<calls::MemUnmap>().fail(HipError::INVALID_VALUE);
@@ -105,7 +93,6 @@ fn a13_addresses_stay_if_the_mapping_cannot_be_undone(rig: Rig) {
 
 #[rstest]
 fn a14_host_memory_is_granted_to_the_device_and_then_to_the_host(rig: Rig) {
-    needs_7_12(&rig);
     rig.hip().configure_devices(|device| device.numa_node = 3);
     let process = rig.allocators();
     let (block, calls) = rig.record(|| process.host_vmm(1, FD).unwrap());
@@ -125,7 +112,7 @@ fn a14_host_memory_is_granted_to_the_device_and_then_to_the_host(rig: Rig) {
     assert_eq!((first, process.usage(0).bytes), (FRESH, 4096));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a14_cuda_is_given_the_numa_node(rig: Rig, #[values((3, 3), (-1, 0))] nodes: (i32, i32)) {
     rig.hip().configure(|runtime| runtime.vendor = Vendor::Cuda);
     rig.hip()
@@ -135,13 +122,11 @@ fn a14_cuda_is_given_the_numa_node(rig: Rig, #[values((3, 3), (-1, 0))] nodes: (
     assert_eq!(location, Location::HostNuma(nodes.1));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a15_an_import_is_mapped_and_its_handle_is_never_released(rig: Rig) {
     let process = rig.vmm_allocators();
-    let (start, handles) = map_segments(&rig, &[(2 * PAGE, GPU)]);
-    // SAFETY: the memory is ours.
-    let _owner = unsafe { process.adopt(start, 1) };
-    rig.write_device(start.offset(PAGE), &[7]);
+    let (owner, handles) = owned_segments(&rig, &process, &[(2 * PAGE, GPU)]);
+    rig.write_device(owner.address().offset(PAGE), &[7]);
     let _kept = rig.on::<calls::MemRelease>().never();
 
     let (mut block, calls) = rig.record(|| process.map_imported(handles[0], PAGE + 1).unwrap());
@@ -158,14 +143,8 @@ fn a15_an_import_is_mapped_and_its_handle_is_never_released(rig: Rig) {
         Some(Access::ReadWrite)
     );
     assert_eq!(rig.read_device(block.address().offset(PAGE), 1), [7]);
-    assert_eq!(
-        process.usage(0),
-        Usage {
-            blocks: 1,
-            bytes: 8192
-        }
-    );
-    assert_eq!((block.free(), process.usage(0)), (Ok(()), Usage::default()));
+    assert_eq!(process.usage(0), usage(1, 8192));
+    assert_eq!((block.free(), process.usage(0)), (Ok(()), usage(0, 0)));
 
     let _denied = rig.on::<calls::MemSetAccess>().fail(BROKEN);
     assert_eq!(

@@ -2,10 +2,10 @@
 
 use ginproof_memory::Space;
 
-use super::support::*;
 use crate::cases::space::agrees_with_a_model;
+use crate::support::*;
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn aligned_calls_agree_with_a_model(rig: Rig, #[values(1, 2, 3, 4)] seed: u64) {
     agrees_with_a_model(&rig, seed, &[1, 2, 3, 8, 16]);
 }

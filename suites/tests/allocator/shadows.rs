@@ -2,7 +2,7 @@
 
 use ginproof_memory::ShadowPool;
 
-use super::support::*;
+use crate::support::*;
 
 const NULL: Stream = Stream::NULL;
 
@@ -12,7 +12,7 @@ fn pool_on(rig: &Rig, has_pools: bool) -> ShadowPool {
     ShadowPool::new(&rig.allocators())
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case("", 1 << 30)]
 #[case("65536", 65_536)]
 #[case("-1", 0)]
@@ -27,7 +27,7 @@ fn h1_the_parameter_limits_the_pool(rig: Rig, #[case] value: &str, #[case] limit
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn h1_a_device_without_pools_gets_malloc_and_free(rig: Rig) {
     let mut pool = pool_on(&rig, false);
     let (_, calls) = rig.record(|| {
@@ -48,7 +48,7 @@ fn h1_a_device_without_pools_gets_malloc_and_free(rig: Rig) {
     ");
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn h6_teardown_goes_on_after_a_failure_and_leaves_the_pool_as_new(rig: Rig) {
     let mut pool = pool_on(&rig, true);
     let old = [8, 16, 30_000].map(|size| pool.alloc(size, NULL).unwrap());
@@ -61,9 +61,9 @@ fn h6_teardown_goes_on_after_a_failure_and_leaves_the_pool_as_new(rig: Rig) {
     assert_ne!(pool.alloc(8, NULL).unwrap(), old[0].offset(8));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a3_teardown_calls_no_runtime_once_the_process_is_ending(rig: Rig) {
-    let mut pool = ShadowPool::new(&ending(&rig));
+    let mut pool = ShadowPool::new(&exiting_allocators(&rig));
     pool.alloc(8, NULL).unwrap();
     expect_leaks(&rig, &["pool#0", "dev#0"]);
     assert!(
@@ -75,12 +75,13 @@ fn a3_teardown_calls_no_runtime_once_the_process_is_ending(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
 fn a_failed_allocation_changes_nothing(
+    version: u32,
     #[values(true, false)] has_pools: bool,
     #[values(8, 30_000)] size: usize,
 ) {
-    let report = sweep(|rig| {
+    let report = sweep_on(version, |rig| {
         // The runtime's pool is set up once, and then stays.
         let live = |_: &_| {
             rig.ledger()
@@ -97,9 +98,9 @@ fn a_failed_allocation_changes_nothing(
     assert!(absorbed(report).is_empty());
 }
 
-#[rstest]
-fn a_failed_free_or_teardown_is_reported(#[values(true, false)] has_pools: bool) {
-    let report = sweep(|rig| {
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn a_failed_free_or_teardown_is_reported(version: u32, #[values(true, false)] has_pools: bool) {
+    let report = sweep_on(version, |rig| {
         let mut pool = pool_on(rig, has_pools);
         let objects = [8, 16, 30_000, 30_000].map(|size| pool.alloc(size, NULL).unwrap());
         rig.armed(|| pool.free(objects[3], NULL).and(pool.clear(NULL)))

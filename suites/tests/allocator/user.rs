@@ -3,7 +3,7 @@
 use ginproof_memory::{Communicator, Fabric, FabricState, mnnvl};
 use ginproof_seams::hip::Access;
 
-use super::support::*;
+use crate::support::*;
 
 /// Four GPUs, of which the third is current.
 fn on_device_2(rig: &Rig, cumem: u8) -> Allocators {
@@ -21,7 +21,7 @@ fn l1_before_rocm_7_0_they_are_malloc_and_free(rig: Rig) {
     assert_eq!(calls.names(), ["hip.malloc", "hip.free"]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn l2_l5_size_zero_goes_straight_to_malloc_and_null_to_free(rig: Rig) {
     let process = rig.vmm_allocators();
     let (_, calls) = rig.record(|| {
@@ -34,7 +34,7 @@ fn l2_l5_size_zero_goes_straight_to_malloc_and_null_to_free(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn l2_without_cumem_the_runtime_is_started_and_then_malloc_is_called(rig: Rig) {
     let process = rig.allocators();
     let (_buffer, calls) = rig.record(|| process.mem_alloc(8).unwrap());
@@ -44,14 +44,14 @@ fn l2_without_cumem_the_runtime_is_started_and_then_malloc_is_called(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn l2_a_vmm_failure_never_falls_back_to_malloc(rig: Rig) {
     let _full = rig.on::<calls::MemCreate>().fail(HipError::OUT_OF_MEMORY);
     let _no_fallback = rig.on::<calls::Malloc>().never();
     assert_eq!(status(rig.vmm_allocators().mem_alloc(8)), Err(Status::Hip));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn l3_every_device_that_can_reach_the_memory_gets_access(rig: Rig) {
     let process = on_device_2(&rig, 1);
     rig.hip()
@@ -78,7 +78,7 @@ fn l3_every_device_that_can_reach_the_memory_gets_access(rig: Rig) {
     assert_eq!(process.usage(2), Default::default());
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn l3_a_peer_that_cannot_be_asked_is_skipped(rig: Rig) {
     let process = on_device_2(&rig, 1);
     let _silent = rig.on::<calls::CanAccessPeer>().once().fail(BROKEN);
@@ -91,7 +91,7 @@ fn l3_a_peer_that_cannot_be_asked_is_skipped(rig: Rig) {
     assert_eq!([access(0), access(1)], [Access::None, Access::ReadWrite]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn l4_fabric_handles_need_both_the_process_and_the_device(rig: Rig) {
     rig.hip().configure_devices(|device| device.fabric = true);
     let process = rig.vmm_allocators();
@@ -99,7 +99,7 @@ fn l4_fabric_handles_need_both_the_process_and_the_device(rig: Rig) {
         let (_buffer, calls) = rig.record(|| process.mem_alloc(8).unwrap());
         calls.of::<calls::MemCreate>()[0].properties.handle_type
     };
-    assert_eq!(created(), HandleType::PosixFd);
+    assert_eq!(created(), FD);
 
     let (mut peers, ranks) = (one_host(2), ginproof_fakes::bootstrap::Ranks::new(&rig, 2));
     let fabric = Fabric {
@@ -114,12 +114,12 @@ fn l4_fabric_handles_need_both_the_process_and_the_device(rig: Rig) {
     assert_eq!(created(), HandleType::Fabric);
 
     let _silent = rig.on::<calls::DeviceAttribute>().once().fail(BROKEN);
-    assert_eq!(created(), HandleType::PosixFd);
+    assert_eq!(created(), FD);
     rig.hip().configure_devices(|device| device.fabric = false);
-    assert_eq!(created(), HandleType::PosixFd);
+    assert_eq!(created(), FD);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case(0, "hip.free")]
 #[case(1, "hip.mem_unmap")]
 fn l5_memory_is_freed_on_its_own_device(rig: Rig, #[case] cumem: u8, #[case] freeing: &str) {
@@ -137,36 +137,41 @@ fn l5_memory_is_freed_on_its_own_device(rig: Rig, #[case] cumem: u8, #[case] fre
     assert_eq!(devices.collect::<Vec<_>>(), [2, 1]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a3_a_free_calls_no_runtime_once_the_process_is_ending(rig: Rig) {
     rig.set_param("NCCL_CUMEM_ENABLE", 1);
-    let mut buffer = ending(&rig).mem_alloc(8).unwrap();
+    let mut buffer = exiting_allocators(&rig).mem_alloc(8).unwrap();
     assert!(rig.record(|| buffer.free().unwrap()).1.names().is_empty());
     expect_leaks(&rig, &["mem#0", "va#0", "map#0"]);
 }
 
-#[rstest]
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
 #[case(0, &[])]
 #[case(1, &["hip.can_access_peer"])]
-fn a_failed_allocation_changes_nothing(#[case] cumem: u8, #[case] got_past: &[&str]) {
-    let report = sweep(|rig| {
+fn a_failed_allocation_changes_nothing(
+    version: u32,
+    #[case] cumem: u8,
+    #[case] tolerated: &[&str],
+) {
+    let report = sweep_on(version, |rig| {
         let live = |_: &_| rig.ledger().live();
         attempt(rig, &mut on_device_2(rig, cumem), live, |process| {
             process.mem_alloc(8)
         })
         .1
     });
-    assert_eq!(absorbed(report), got_past);
+    assert_eq!(absorbed(report), tolerated);
 }
 
-#[rstest]
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
 #[case(0, &[])]
 #[case(1, &["hip.exchange_capture_mode"])]
 fn l5_a_failed_free_restores_the_device_and_can_be_finished(
+    version: u32,
     #[case] cumem: u8,
-    #[case] got_past: &[&str],
+    #[case] tolerated: &[&str],
 ) {
-    let report = sweep(|rig| {
+    let report = sweep_on(version, |rig| {
         let mut buffer = on_device_2(rig, cumem).mem_alloc(8)?;
         rig.hip().set_device(1).unwrap();
         let (first, calls) = rig.record(|| rig.armed(|| buffer.free()));
@@ -177,5 +182,5 @@ fn l5_a_failed_free_restores_the_device_and_can_be_finished(
         assert!(rig.record(|| drop(buffer)).1.names().is_empty());
         first
     });
-    assert_eq!(absorbed(report), got_past);
+    assert_eq!(absorbed(report), tolerated);
 }

@@ -7,8 +7,7 @@ use ginproof_fakes::group::{AsyncState, Enqueue, Fail, FakeGroup, Open};
 use ginproof_memory::Communicator;
 use ginproof_seams::group::{Group, Queue};
 
-use super::job::*;
-use super::support::*;
+use crate::job::*;
 
 /// A rank on device 0, while device 1 is current.
 fn on_another_device(rig: &Rig) -> Rank {
@@ -17,7 +16,7 @@ fn on_another_device(rig: &Rig) -> Rank {
     Rank::alone(rig)
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m18_other_flags_are_refused_before_a_group_opens(rig: Rig, #[values(0, 2, 3, -1)] flags: i32) {
     let _unopened = rig.on::<Open>().never();
     assert_eq!(
@@ -26,7 +25,7 @@ fn m18_other_flags_are_refused_before_a_group_opens(rig: Rig, #[values(0, 2, 3, 
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m19_the_work_is_queued_in_a_group_and_the_device_restored(rig: Rig) {
     let rank = on_another_device(&rig);
     let (_, calls) = rig.record(|| rank.suspend().unwrap());
@@ -44,7 +43,7 @@ fn m19_the_work_is_queued_in_a_group_and_the_device_restored(rig: Rig) {
     ");
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m19_a_failed_restore_is_reported(rig: Rig) {
     let rank = on_another_device(&rig);
     let _lost = rig
@@ -57,7 +56,7 @@ fn m19_a_failed_restore_is_reported(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m19_a_non_blocking_communicator_returns_its_state(rig: Rig) {
     let manager = Manager::start(&rig.alone(&rig.allocators()).non_blocking());
     let _busy = rig.on::<AsyncState>().once().fail(Status::InProgress);
@@ -68,7 +67,7 @@ fn m19_a_non_blocking_communicator_returns_its_state(rig: Rig) {
     assert_eq!(manager.resume(), Ok(()));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m19_without_groups_the_work_runs_at_once(rig: Rig) {
     let comm = Communicator::join(&rig.allocators(), 0, one_host(1), None).unwrap();
     let manager = Manager::start(&comm.non_blocking());
@@ -84,7 +83,7 @@ fn m19_without_groups_the_work_runs_at_once(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m19_a_call_that_fails_before_it_is_queued_can_still_join_the_others(rig: Rig) {
     let job = Job::of(&rig, one_host(2));
     job.each(Rank::suspend);
@@ -99,7 +98,7 @@ fn m19_a_call_that_fails_before_it_is_queued_can_still_join_the_others(rig: Rig)
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m20_a_shared_manager_is_refused_and_fails_the_group(rig: Rig) {
     let rank = Rank::alone(&rig);
     let split = rank.manager.share(&rig.alone(&rank.process));
@@ -110,7 +109,7 @@ fn m20_a_shared_manager_is_refused_and_fails_the_group(rig: Rig) {
     assert_eq!(rank.suspend(), Ok(()));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m20_the_wrong_state_is_allowed_after_the_opposite_call(
     rig: Rig,
     #[values(false, true)] suspended: bool,
@@ -132,7 +131,7 @@ fn m20_the_wrong_state_is_allowed_after_the_opposite_call(
     assert_eq!(calls[1](&rank), Err(Status::InvalidUsage));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m20_the_state_is_checked_again_when_the_work_runs(rig: Rig) {
     let (rank, group) = (Rank::alone(&rig), rig.fake::<FakeGroup>());
     group.open();
@@ -144,7 +143,7 @@ fn m20_the_state_is_checked_again_when_the_work_runs(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case("", Queue::Tasks)]
 #[case("1", Queue::Jobs)]
 fn m21_tasks_and_jobs_set_their_device(rig: Rig, #[case] switch: &str, #[case] queue: Queue) {
@@ -167,10 +166,10 @@ fn m21_tasks_and_jobs_set_their_device(rig: Rig, #[case] switch: &str, #[case] q
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m22_the_statistics_count_local_memory(rig: Rig) {
     let job = Job::of(&rig, one_host(2));
-    let theirs = job.own(1, HandleType::PosixFd, 1);
+    let theirs = job.own(1, FD, 1);
     let (_import, rank) = (job.share(&theirs, 1, 0), job.enter(0));
     let _own = [(Kind::Persist, 1), (Kind::Scratch, 2), (Kind::Offload, 4)]
         .map(|(kind, pages)| rank.block(kind, pages));
@@ -182,8 +181,8 @@ fn m22_the_statistics_count_local_memory(rig: Rig) {
     assert_eq!(status(Stat::from_code(4)), Err(Status::InvalidArgument));
 }
 
-/// The work holds the communicator, and so the group: their count shows how often it went.
-#[rstest]
+/// The work holds a reference to the group, so the count shows how often the work was dropped.
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn b15_a_rejected_job_is_destroyed_once(rig: Rig) {
     rig.set_param("NCCL_ENQUEUE_REARCH_ENABLE", 1);
     let (rank, group) = (Rank::alone(&rig), rig.fake::<FakeGroup>());

@@ -9,12 +9,33 @@ pub use ginproof_memory::manager::{
 };
 use ginproof_memory::{Block, Peer};
 use ginproof_seams::group::Group;
+use ginproof_seams::hip::Shareable;
 
-use super::support::*;
+pub use crate::support::*;
 
 pub fn untrack(manager: &Manager, address: DevicePtr) -> Result<Untracked, Error> {
     // SAFETY: the tests untrack only memory that they own themselves.
     unsafe { manager.untrack(address) }
+}
+
+/// How an importer names `block` of the rank `rank`.
+pub fn origin(rank: u32, block: &Block) -> Origin {
+    let address = block.address();
+    Origin { rank, address }
+}
+
+/// A mapping on device 0.
+pub fn at(address: u64, bytes: usize) -> Allocation {
+    Allocation {
+        address: DevicePtr(address),
+        bytes,
+        device: 0,
+    }
+}
+
+pub fn first_bytes<const N: usize>(rig: &Rig, blocks: &[Block; N]) -> [u8; N] {
+    let first = |block: &Block| rig.read_device(block.address(), 1)[0];
+    blocks.each_ref().map(first)
 }
 
 pub struct Rank {
@@ -30,10 +51,18 @@ impl Rank {
     }
 
     pub fn block(&self, kind: Kind, pages: usize) -> Block {
+        self.try_block(kind, pages).unwrap()
+    }
+
+    pub fn try_block(&self, kind: Kind, pages: usize) -> Result<Block, Error> {
         let tracking = Some(self.manager.tracking(kind));
-        self.process
-            .vmm(pages * PAGE, HandleType::PosixFd, tracking)
-            .unwrap()
+        self.process.vmm(pages * PAGE, FD, tracking)
+    }
+
+    /// Maps the first page of `memory`.
+    pub fn import(&self, memory: Shareable, origin: Origin, kind: Kind) -> Result<Block, Error> {
+        let tracking = self.manager.tracking(kind);
+        self.process.import(memory, 1, origin, tracking)
     }
 
     pub fn suspend(&self) -> Result<(), Status> {
@@ -48,8 +77,9 @@ impl Rank {
         self.manager.stat(Stat::Suspended) == Ok(1)
     }
 
-    pub fn state(&self, block: &Block) -> State {
-        self.manager.state(block.address()).unwrap()
+    pub fn states<const N: usize>(&self, blocks: &[Block; N]) -> [State; N] {
+        let state = |block: &Block| self.manager.state(block.address()).unwrap();
+        blocks.each_ref().map(state)
     }
 }
 
@@ -100,24 +130,13 @@ impl<'rig> Job<'rig> {
 
     /// `block` of the rank `from`, mapped by the rank `to`.
     pub fn share(&self, block: &Block, from: usize, to: usize) -> Block {
-        let origin = Origin {
-            rank: from as u32,
-            address: block.address(),
-        };
-        self.share_as(block, from, to, origin)
+        self.share_as(block, from, to, origin(from as u32, block))
     }
 
     pub fn share_as(&self, block: &Block, from: usize, to: usize, origin: Origin) -> Block {
         let shareable = self.ranks[from].manager.export(block, to as u32).unwrap();
-        let Rank { process, manager } = self.enter(to);
-        process
-            .import(
-                shareable,
-                block.bytes(),
-                origin,
-                manager.tracking(Kind::Offload),
-            )
-            .unwrap()
+        let imported = self.enter(to).import(shareable, origin, Kind::Offload);
+        imported.unwrap()
     }
 
     pub fn enter(&self, rank: usize) -> &Rank {

@@ -1,8 +1,12 @@
 //! The memory manager: tracking, suspend and resume, the exchange of handles, entry points.
 
-#![allow(clippy::duplicate_mod, reason = "the suite runs on two runtimes")]
+#[path = "../support/mod.rs"]
+mod support;
 
-#[path = "suite.rs"]
-mod rocm_7_11;
-#[path = "suite.rs"]
-mod rocm_7_12;
+mod entry_points;
+mod job;
+mod resume;
+mod sharing;
+mod suspend;
+mod sweeps;
+mod tracking;

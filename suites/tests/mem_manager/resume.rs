@@ -3,10 +3,9 @@
 use ginproof_memory::Peer;
 use ginproof_seams::hip::Access;
 
-use super::job::*;
-use super::support::*;
+use crate::job::*;
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m11_only_what_is_suspended_can_be_resumed(rig: Rig) {
     let rank = Rank::alone(&rig);
     let results = [rank.resume(), rank.suspend(), rank.resume(), rank.resume()];
@@ -21,7 +20,7 @@ fn m11_only_what_is_suspended_can_be_resumed(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m12_offloaded_bytes_come_back_and_scratch_bytes_do_not(rig: Rig) {
     let rank = Rank::alone(&rig);
     let blocks = [Kind::Offload, Kind::Scratch].map(|kind| rank.block(kind, 2));
@@ -45,12 +44,12 @@ fn m12_offloaded_bytes_come_back_and_scratch_bytes_do_not(rig: Rig) {
         .map(|block| rig.read_device(block.address(), 2 * PAGE));
     assert!(contents == [[7; 2 * PAGE], [FRESH; 2 * PAGE]]);
     assert_eq!(
-        (rank.state(&blocks[0]), rank.manager.totals().backups),
+        (rank.states(&blocks)[0], rank.manager.totals().backups),
         (State::Active, 0)
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m12_memory_comes_back_on_its_own_device(rig: Rig) {
     rig.hip().set_device_count(2);
     let rank = Rank::alone(&rig);
@@ -67,7 +66,7 @@ fn m12_memory_comes_back_on_its_own_device(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m12_export_peers_in_our_process_get_access_if_they_can(rig: Rig) {
     let places = [(0, 0), (0, 0), (0, 0), (0, 1), (1, 0), (0, 0)];
     let peers = (0..)
@@ -76,7 +75,7 @@ fn m12_export_peers_in_our_process_get_access_if_they_can(rig: Rig) {
     let job = Job::of(&rig, peers.collect());
     rig.hip()
         .configure_device(1, |device| device.unreachable_peers = vec![0]);
-    let block = job.own(0, HandleType::PosixFd, 1);
+    let block = job.own(0, FD, 1);
     for peer in [1, 2, 3, 4, 99] {
         job.ranks[0]
             .manager
@@ -93,7 +92,7 @@ fn m12_export_peers_in_our_process_get_access_if_they_can(rig: Rig) {
     assert_eq!((0..6).filter(reaches).collect::<Vec<_>>(), [0, 2]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m13_a_failure_stops_the_walk_and_a_retry_visits_what_is_released(rig: Rig) {
     let rank = Rank::alone(&rig);
     let blocks = [1; 3].map(|pages| rank.block(Kind::Offload, pages));
@@ -106,7 +105,7 @@ fn m13_a_failure_stops_the_walk_and_a_retry_visits_what_is_released(rig: Rig) {
         (rank.resume(), rank.is_suspended()),
         (Err(Status::Hip), true)
     );
-    let states = blocks.each_ref().map(|block| rank.state(block));
+    let states = rank.states(&blocks);
     assert_eq!(states, [State::Released, State::Released, State::Active]);
     assert_eq!(rank.manager.totals().backups, 2 * PAGE);
     let (retried, calls) = rig.record(|| rank.resume());
@@ -114,10 +113,10 @@ fn m13_a_failure_stops_the_walk_and_a_retry_visits_what_is_released(rig: Rig) {
 }
 
 /// The rig fails the test if a rank is left waiting.
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m13_a_rank_that_fails_takes_its_peers_with_it(rig: Rig) {
     let job = Job::of(&rig, one_host(4));
-    let _block = job.own(2, HandleType::PosixFd, 1);
+    let _block = job.own(2, FD, 1);
     job.each(Rank::suspend);
     let _full = rig
         .on::<calls::MemCreate>()
@@ -128,7 +127,7 @@ fn m13_a_rank_that_fails_takes_its_peers_with_it(rig: Rig) {
     assert_eq!(job.each(Rank::resume), [Ok(()); 4]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn b14_a_failed_restore_unmaps_releases_and_keeps_the_backup(rig: Rig) {
     let rank = Rank::alone(&rig);
     let block = rank.block(Kind::Offload, 1);
@@ -146,7 +145,7 @@ fn b14_a_failed_restore_unmaps_releases_and_keeps_the_backup(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn b14_a_mapping_that_could_not_be_undone_is_undone_first(
     rig: Rig,
     #[values("resume", "untrack", "drop")] next: &str,

@@ -3,12 +3,9 @@
 use ginproof_fakes::bootstrap::{Barrier, FetchFd, Receive, SendTo, running_rank};
 use ginproof_memory::{Communicator, Peer};
 
-use super::job::*;
-use super::support::*;
+use crate::job::*;
 
-const FD: HandleType = HandleType::PosixFd;
-
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn four_ranks_get_their_bytes_back_and_see_each_others(
     rig: Rig,
     #[values(FD, HandleType::Fabric)] handle_type: HandleType,
@@ -49,7 +46,7 @@ fn four_ranks_get_their_bytes_back_and_see_each_others(
     }
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m14_m15_m17_the_calls_of_a_resume(rig: Rig) {
     let job = Job::of(&rig, one_host(2));
     let own = [1, 2, 3].map(|tag| job.own(0, FD, tag));
@@ -78,29 +75,26 @@ fn m14_m15_m17_the_calls_of_a_resume(rig: Rig) {
     ");
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m14_only_ranks_with_exports_send_and_are_listened_to(rig: Rig) {
     let job = Job::of(&rig, one_host(4));
     let own = [1, 3].map(|rank| job.own(rank, FD, 1));
     let _imports = [job.share(&own[0], 1, 0), job.share(&own[1], 3, 0)];
     job.each(Rank::suspend);
-    let heard = std::sync::Arc::new(parking_lot::Mutex::new(Vec::new()));
-    let notes = heard.clone();
+    let (sender, sources) = std::sync::mpsc::channel();
     let _listening = rig
         .on::<Receive>()
         .when(|_| running_rank() == Some(2))
         .with(move |call, next| {
-            notes.lock().push(call.from);
+            sender.send(call.from).unwrap();
             next(call)
         });
     let (_, calls) = rig.record(|| job.each(Rank::resume));
-    assert_eq!(
-        (calls.of::<SendTo>().len(), &heard.lock()[..]),
-        (6, &[1, 3][..])
-    );
+    assert_eq!(calls.of::<SendTo>().len(), 6);
+    assert_eq!(Vec::from_iter(sources.try_iter()), [1, 3]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m14_a_record_has_no_byte_that_was_not_set(rig: Rig) {
     let job = Job::of(&rig, one_host(2));
     let own = job.own(1, FD, 1);
@@ -108,28 +102,12 @@ fn m14_a_record_has_no_byte_that_was_not_set(rig: Rig) {
     job.each(Rank::suspend);
     let (_, calls) = rig.record(|| job.each(Rank::resume));
     let handle = calls.of::<FetchFd>()[0].handle.0;
-    let words = [
-        own.address().0,
-        1,
-        1,
-        PAGE as u64,
-        1,
-        handle,
-        0,
-        0,
-        0,
-        0,
-        0,
-        0,
-        0,
-    ];
-    assert_eq!(
-        calls.of::<SendTo>()[0].bytes,
-        words.map(u64::to_le_bytes).concat()
-    );
+    let words = [own.address().0, 1, 1, PAGE as u64, 1, handle];
+    let record = [words.map(u64::to_le_bytes).concat(), vec![0; 56]].concat();
+    assert_eq!(calls.of::<SendTo>()[0].bytes, record);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m14_a_fabric_entry_that_was_never_exported_is_exported_for_its_record(rig: Rig) {
     let job = Job::of(&rig, one_host(2));
     job.each(Rank::suspend);
@@ -142,7 +120,7 @@ fn m14_a_fabric_entry_that_was_never_exported_is_exported_for_its_record(rig: Ri
     assert!(calls.of::<SendTo>()[0].bytes[40..].starts_with(b"ginproof"));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case(2, 0)]
 #[case(0, 8)]
 fn m15_m16_an_import_needs_its_owners_rank_and_address(
@@ -162,24 +140,13 @@ fn m15_m16_an_import_needs_its_owners_rank_and_address(
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m15_m16_an_import_needs_its_owners_size(rig: Rig) {
     let job = Job::of(&rig, one_host(2));
     let own = job.enter(0).block(Kind::Scratch, 2);
     let shareable = job.ranks[0].manager.export(&own, 1).unwrap();
-    let (origin, importer) = (
-        Origin {
-            rank: 0,
-            address: own.address(),
-        },
-        job.enter(1),
-    );
-    let _half = importer.process.import(
-        shareable,
-        PAGE,
-        origin,
-        importer.manager.tracking(Kind::Scratch),
-    );
+    let importer = job.enter(1);
+    let _half = importer.import(shareable, origin(0, &own), Kind::Scratch);
     job.each(Rank::suspend);
     assert_eq!(
         job.each(Rank::resume),
@@ -187,7 +154,7 @@ fn m15_m16_an_import_needs_its_owners_size(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case(FD, Err(Status::InvalidUsage))]
 #[case(HandleType::Fabric, Ok(()))]
 fn m16_only_a_fabric_handle_reaches_another_host(
@@ -202,7 +169,7 @@ fn m16_only_a_fabric_handle_reaches_another_host(
     assert_eq!(job.each(Rank::resume)[1], resumed);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m16_an_unknown_handle_type_is_refused(rig: Rig) {
     let job = Job::of(&rig, one_host(2));
     let own = job.own(0, FD, 1);
@@ -215,7 +182,7 @@ fn m16_an_unknown_handle_type_is_refused(rig: Rig) {
     assert_eq!(job.each(Rank::resume)[1], Err(Status::InvalidUsage));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m16_m17_the_walk_goes_on_and_all_meet_and_stay_suspended(rig: Rig) {
     let job = Job::of(&rig, one_host(2));
     let own = [1, 2, 3].map(|tag| job.own(0, FD, tag));
@@ -233,7 +200,7 @@ fn m16_m17_the_walk_goes_on_and_all_meet_and_stay_suspended(rig: Rig) {
         results,
         [(Err(Status::Remote), true), (Err(Status::System), true)]
     );
-    let states = imports.each_ref().map(|block| job.ranks[1].state(block));
+    let states = job.ranks[1].states(&imports);
     assert_eq!(states, [State::Active, State::Released, State::Released]);
     assert_eq!(
         calls
@@ -245,15 +212,10 @@ fn m16_m17_the_walk_goes_on_and_all_meet_and_stay_suspended(rig: Rig) {
     );
 
     assert_eq!(job.each(Rank::resume), [Ok(()); 2]);
-    assert_eq!(
-        imports
-            .each_ref()
-            .map(|block| rig.read_device(block.address(), 1)[0]),
-        [1, 2, 3]
-    );
+    assert_eq!(first_bytes(&rig, &imports), [1, 2, 3]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m17_the_memory_is_resumed_even_if_the_last_barrier_fails(rig: Rig) {
     let job = Job::of(&rig, one_host(2));
     job.each(Rank::suspend);
@@ -267,7 +229,7 @@ fn m17_the_memory_is_resumed_even_if_the_last_barrier_fails(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m17_only_a_rank_that_is_alone_can_do_without_a_bootstrap(rig: Rig) {
     let join = |rank, ranks| {
         status(Communicator::join(

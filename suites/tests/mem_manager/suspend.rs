@@ -2,10 +2,9 @@
 
 use ginproof_fakes::bootstrap::Barrier;
 
-use super::job::*;
-use super::support::*;
+use crate::job::*;
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m6_a_second_suspend_is_refused(rig: Rig) {
     let rank = Rank::alone(&rig);
     assert_eq!(
@@ -14,10 +13,10 @@ fn m6_a_second_suspend_is_refused(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m6_nothing_is_touched_unless_every_gpu_is_idle(rig: Rig, #[values(true, false)] gpu: bool) {
     let job = Job::of(&rig, one_host(2));
-    let _blocks = [0, 1].map(|rank| job.own(rank, HandleType::PosixFd, 1));
+    let _blocks = [0, 1].map(|rank| job.own(rank, FD, 1));
     let (_failing, error) = match gpu {
         true => (
             rig.on::<calls::DeviceSynchronize>().nth(2).fail(BROKEN),
@@ -36,7 +35,7 @@ fn m6_nothing_is_touched_unless_every_gpu_is_idle(rig: Rig, #[values(true, false
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m7_imports_go_first_and_then_locals_each_newest_first(rig: Rig) {
     let rank = Rank::alone(&rig);
     let named = |name, block: ginproof_memory::Block| {
@@ -44,14 +43,8 @@ fn m7_imports_go_first_and_then_locals_each_newest_first(rig: Rig) {
         block
     };
     let offload = named("offload", rank.block(Kind::Offload, 1));
-    let origin = Origin {
-        rank: 0,
-        address: offload.address(),
-    };
     let shareable = rank.manager.export(&offload, 1).unwrap();
-    let import = rank
-        .process
-        .import(shareable, 1, origin, rank.manager.tracking(Kind::Offload));
+    let import = rank.import(shareable, origin(0, &offload), Kind::Offload);
     let import = named("import", import.unwrap());
     let scratch = named("scratch", rank.block(Kind::Scratch, 2));
     let _persist = rank.block(Kind::Persist, 4);
@@ -70,33 +63,24 @@ fn m7_imports_go_first_and_then_locals_each_newest_first(rig: Rig) {
     hip.mem_release(offload)
     ");
     assert_eq!(
-        [offload, import, scratch]
-            .each_ref()
-            .map(|block| rank.state(block)),
+        rank.states(&[offload, import, scratch]),
         [State::Released; 3]
     );
     assert_eq!(rig.hip().used_memory(0), 4 * PAGE);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m7_an_import_without_a_handle_is_only_unmapped(rig: Rig) {
     let (rank, (address, handles)) = (Rank::alone(&rig), map_segments(&rig, &[(PAGE, GPU)]));
     rig.hip().mem_release(handles[0]).unwrap();
-    let (at, origin) = (
-        Allocation {
-            address,
-            bytes: PAGE,
-            device: 0,
-        },
-        Origin { rank: 1, address },
-    );
+    let (at, origin) = (at(address.0, PAGE), Origin { rank: 1, address });
     // SAFETY: the mapping is ours.
     unsafe { rank.manager.track_import(Kind::Scratch, at, origin) }.unwrap();
     let (_, calls) = rig.record(|| rank.suspend().unwrap());
     assert_eq!(vmm_calls(calls).names(), ["hip.mem_unmap"]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case("unmap", State::Active)]
 #[case("release", State::Released)]
 fn m8_m10_the_walk_goes_on_past_an_entry_and_a_retry_visits_what_is_active(
@@ -114,7 +98,7 @@ fn m8_m10_the_walk_goes_on_past_an_entry_and_a_retry_visits_what_is_active(
         (rank.suspend(), rank.is_suspended()),
         (Err(Status::Hip), false)
     );
-    let states = blocks.each_ref().map(|block| rank.state(block));
+    let states = rank.states(&blocks);
     assert_eq!(states, [State::Released, state, State::Released]);
     let (retried, calls) = rig.record(|| rank.suspend());
     assert_eq!((retried, rank.is_suspended()), (Ok(()), true));
@@ -124,7 +108,7 @@ fn m8_m10_the_walk_goes_on_past_an_entry_and_a_retry_visits_what_is_active(
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m9_a_failed_backup_stops_the_walk_and_keeps_no_buffer(
     rig: Rig,
     #[values(true, false)] copy: bool,
@@ -136,40 +120,31 @@ fn m9_a_failed_backup_stops_the_walk_and_keeps_no_buffer(
         false => rig.on::<calls::HostMalloc>().fail(BROKEN),
     };
     assert_eq!(rank.suspend(), Err(Status::Hip));
-    let states = blocks.each_ref().map(|block| rank.state(block));
+    let states = rank.states(&blocks);
     assert_eq!(states, [State::Active, State::Active, State::Released]);
     assert!(!rig.ledger().live().contains(&"pin#0".into()));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m9_an_empty_entry_cannot_be_offloaded(rig: Rig) {
     let rank = Rank::alone(&rig);
-    let at = Allocation {
-        address: DevicePtr(8),
-        bytes: 0,
-        device: 0,
-    };
     let handle = ginproof_seams::hip::Handle(1);
     // SAFETY: the suspend stops before it unmaps anything.
-    unsafe {
-        rank.manager
-            .track(Kind::Offload, at, handle, HandleType::PosixFd)
-    }
-    .unwrap();
+    unsafe { rank.manager.track(Kind::Offload, at(8, 0), handle, FD) }.unwrap();
     assert_eq!(rank.suspend(), Err(Status::System));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m10_no_rank_is_suspended_until_all_are(rig: Rig) {
     let job = Job::of(&rig, one_host(3));
-    let _block = job.own(1, HandleType::PosixFd, 1);
+    let _block = job.own(1, FD, 1);
     let _stuck = rig.on::<calls::MemUnmap>().once().fail(BROKEN);
     let results = job.each(|rank| (rank.manager.suspend(SUSPEND_MEM), rank.is_suspended()));
     assert_eq!([results[0], results[2]], [(Err(Error::Peer(1)), false); 2]);
     assert_eq!(job.each(Rank::suspend), [Ok(()); 3]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn b13_a_retried_suspend_has_one_backup_which_is_the_newer(rig: Rig) {
     let rank = Rank::alone(&rig);
     let block = rank.block(Kind::Offload, 1);

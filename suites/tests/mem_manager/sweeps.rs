@@ -7,12 +7,11 @@ use ginproof_fakes::SweepReport;
 use ginproof_seams::group::{Group, Queue, Work};
 use parking_lot::Mutex;
 
-use super::job::*;
-use super::support::*;
+use crate::job::*;
 
 /// Sweeps a suspend or a resume of three offloaded blocks, on a rank that is alone.
-fn alone(resuming: bool) -> SweepReport {
-    sweep(|rig| {
+fn sweep_alone(version: u32, resuming: bool) -> SweepReport {
+    sweep_on(version, |rig| {
         let rank = Rank::alone(rig);
         let blocks = [1; 3].map(|pages| rank.block(Kind::Offload, pages));
         (1..)
@@ -29,55 +28,50 @@ fn alone(resuming: bool) -> SweepReport {
         if rank.is_suspended() {
             rank.resume().expect("a second try works");
         }
-        assert_eq!(
-            blocks
-                .each_ref()
-                .map(|block| rig.read_device(block.address(), 1)[0]),
-            [1, 2, 3]
-        );
+        assert_eq!(first_bytes(rig, &blocks), [1, 2, 3]);
         assert_eq!(rank.manager.totals().backups, 0);
         first
     })
 }
 
 /// How many calls were failed when `call`, and each later one of its kind, was to fail.
-fn strikes(report: &SweepReport, call: &str) -> usize {
+fn injections(report: &SweepReport, call: &str) -> usize {
     let mut runs = report.runs.iter();
     let first = runs.find(|at| at.fault.mode == FaultMode::Kind && at.call == call);
     first.unwrap().run.struck.len()
 }
 
-#[test]
-fn a_suspend_goes_on_past_an_entry_and_stops_at_a_backup() {
-    let report = alone(false);
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn a_suspend_goes_on_past_an_entry_and_stops_at_a_backup(version: u32) {
+    let report = sweep_alone(version, false);
     let calls = [
         "hip.mem_unmap",
         "hip.mem_release",
         "hip.host_malloc",
         "hip.memcpy",
     ];
-    assert_eq!(calls.map(|call| strikes(&report, call)), [3, 3, 1, 1]);
+    assert_eq!(calls.map(|call| injections(&report, call)), [3, 3, 1, 1]);
     assert_eq!(
         absorbed(report),
         ["hip.exchange_capture_mode", "hip.set_device", "os.close"]
     );
 }
 
-#[test]
-fn a_resume_stops_at_the_first_entry_that_fails() {
-    let report = alone(true);
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn a_resume_stops_at_the_first_entry_that_fails(version: u32) {
+    let report = sweep_alone(version, true);
     let calls = [
         "hip.mem_create",
         "hip.mem_map",
         "hip.mem_set_access",
         "hip.memcpy",
     ];
-    assert_eq!(calls.map(|call| strikes(&report, call)), [1; 4]);
+    assert_eq!(calls.map(|call| injections(&report, call)), [1; 4]);
     assert_eq!(absorbed(report), ["hip.host_free", "hip.set_device"]);
 }
 
-/// Keeps the work of every rank, so that it can be armed alone. A call that is refused
-/// before it is queued has not joined the others, who rightly wait for it (M19).
+/// Keeps each rank's queued work, so that the sweep fails only that work. A call that is refused
+/// before it is queued never reaches the other ranks, who are right to wait for it (M19).
 #[derive(Default)]
 struct Deferred(Mutex<VecDeque<Work>>);
 
@@ -100,15 +94,16 @@ impl Group for Deferred {
     }
 }
 
-#[rstest]
-#[case(false, HandleType::PosixFd)]
-#[case(true, HandleType::PosixFd)]
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+#[case(false, FD)]
+#[case(true, FD)]
 #[case(true, HandleType::Fabric)]
 fn two_ranks_fail_together_and_then_succeed_together(
+    version: u32,
     #[case] resuming: bool,
     #[case] handle_type: HandleType,
 ) {
-    let report = sweep(|rig| {
+    let report = sweep_on(version, |rig| {
         let group = Arc::new(Deferred::default());
         let job = Job::in_group(rig, one_host(2), group.clone());
         let own = [0, 1].map(|rank| job.own(rank, handle_type, 1 + rank as u8));
@@ -133,29 +128,18 @@ fn two_ranks_fail_together_and_then_succeed_together(
                 assert_eq!(run(), [Ok(()); 2]);
             }
         }
-        assert_eq!(
-            imports
-                .each_ref()
-                .map(|block| rig.read_device(block.address(), 1)[0]),
-            [1, 2]
-        );
+        assert_eq!(first_bytes(rig, &imports), [1, 2]);
         first
     });
     report.assert_clean();
 }
 
-#[test]
-fn a_tracked_allocation_that_fails_changes_nothing() {
-    let report = sweep(|rig| {
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn a_tracked_allocation_that_fails_changes_nothing(version: u32) {
+    let report = sweep_on(version, |rig| {
         let mut rank = Rank::alone(rig);
         let own = rank.block(Kind::Scratch, 1);
-        let (shareable, origin) = (
-            rank.manager.export(&own, 1)?,
-            Origin {
-                rank: 0,
-                address: own.address(),
-            },
-        );
+        let shareable = rank.manager.export(&own, 1)?;
         let state = |rank: &Rank| {
             (
                 rig.ledger().live(),
@@ -164,27 +148,27 @@ fn a_tracked_allocation_that_fails_changes_nothing() {
             )
         };
         let (_import, imported) = attempt(rig, &mut rank, state, |rank| {
-            rank.process
-                .import(shareable, 1, origin, rank.manager.tracking(Kind::Scratch))
+            rank.import(shareable, origin(0, &own), Kind::Scratch)
         });
         let (block, allocated) = attempt(rig, &mut rank, state, |rank| {
-            rank.process.vmm(
-                1,
-                HandleType::PosixFd,
-                Some(rank.manager.tracking(Kind::Offload)),
-            )
+            rank.try_block(Kind::Offload, 1)
         });
         let (_, exported) = attempt(rig, &mut rank, state, |rank| rank.manager.export(&block, 1));
         imported.and(allocated).and(exported)
     });
-    let got_past =
-        and_a_retains_release(&["hip.exchange_capture_mode", "hip.stream_priority_range"]);
-    assert_eq!(absorbed(report), got_past);
+    let tolerated = with_retain_release(
+        version,
+        &["hip.exchange_capture_mode", "hip.stream_priority_range"],
+    );
+    assert_eq!(absorbed(report), tolerated);
 }
 
-#[rstest]
-fn a_tracked_free_that_fails_is_untracked_once(#[values(Kind::Persist, Kind::Offload)] kind: Kind) {
-    let report = sweep(|rig| {
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn a_tracked_free_that_fails_is_untracked_once(
+    version: u32,
+    #[values(Kind::Persist, Kind::Offload)] kind: Kind,
+) {
+    let report = sweep_on(version, |rig| {
         let rank = Rank::alone(rig);
         let (_, first) = attempt(rig, &mut rank.block(kind, 1), |_| (), |block| block.free());
         assert_eq!(

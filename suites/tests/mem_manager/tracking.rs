@@ -5,25 +5,16 @@ use ginproof_memory::Fill;
 use ginproof_memory::manager::{ByKind, Totals};
 use ginproof_seams::hip::{Handle, Shareable};
 
-use super::job::*;
-use super::support::*;
+use crate::job::*;
 
 const ORIGIN: Origin = Origin {
     rank: 1,
     address: DevicePtr(8),
 };
 
-fn at(address: u64, bytes: usize) -> Allocation {
-    Allocation {
-        address: DevicePtr(address),
-        bytes,
-        device: 0,
-    }
-}
-
 fn track(manager: &Manager, kind: Kind, at: Allocation) -> Result<(), Status> {
     // SAFETY: no test that calls this suspends.
-    status(unsafe { manager.track(kind, at, Handle(1), HandleType::PosixFd) })
+    status(unsafe { manager.track(kind, at, Handle(1), FD) })
 }
 
 fn track_import(manager: &Manager, kind: Kind, at: Allocation) -> Result<(), Status> {
@@ -39,7 +30,7 @@ fn by_kind(persist: usize, scratch: usize, offload: usize) -> ByKind {
     }
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m1_a_disabled_manager_tracks_nothing_and_refuses_the_rest(rig: Rig) {
     rig.set_param("NCCL_DISABLE_MEM_MANAGER", 1);
     let rank = Rank::alone(&rig);
@@ -59,7 +50,7 @@ fn m1_a_disabled_manager_tracks_nothing_and_refuses_the_rest(rig: Rig) {
     assert_eq!(refused, [Err(Status::InvalidUsage); 3]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m2_each_kind_has_a_total_for_local_and_for_imported_memory(rig: Rig) {
     let manager = Rank::alone(&rig).manager;
     for (index, kind) in (1..).zip([Kind::Persist, Kind::Scratch, Kind::Offload, Kind::Offload]) {
@@ -77,7 +68,7 @@ fn m2_each_kind_has_a_total_for_local_and_for_imported_memory(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m2_a_refused_entry_changes_no_total(rig: Rig) {
     let manager = Rank::alone(&rig).manager;
     track(&manager, Kind::Scratch, at(8, 1)).unwrap();
@@ -97,7 +88,7 @@ fn m2_a_refused_entry_changes_no_total(rig: Rig) {
     assert_eq!(manager.totals().local, by_kind(0, 1, 0));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m3_only_a_local_entry_can_be_exported_and_to_each_peer_once(rig: Rig) {
     let manager = Rank::alone(&rig).manager;
     track(&manager, Kind::Scratch, at(8, 1)).unwrap();
@@ -113,7 +104,7 @@ fn m3_only_a_local_entry_can_be_exported_and_to_each_peer_once(rig: Rig) {
     ");
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m4_untracking_reports_the_entry_and_lowers_its_total(rig: Rig) {
     let manager = Rank::alone(&rig).manager;
     track(&manager, Kind::Offload, at(8, 3))
@@ -137,18 +128,14 @@ fn m4_untracking_reports_the_entry_and_lowers_its_total(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m4_untracking_a_released_entry_frees_its_backup(rig: Rig) {
     let (rank, (start, handles)) = (Rank::alone(&rig), map_segments(&rig, &[(PAGE, GPU)]));
     let _other = rank.block(Kind::Offload, 2);
     // SAFETY: the memory is ours.
     unsafe {
-        rank.manager.track(
-            Kind::Offload,
-            at(start.0, PAGE),
-            handles[0],
-            HandleType::PosixFd,
-        )
+        rank.manager
+            .track(Kind::Offload, at(start.0, PAGE), handles[0], FD)
     }
     .unwrap();
     rank.suspend().unwrap();
@@ -161,7 +148,7 @@ fn m4_untracking_a_released_entry_frees_its_backup(rig: Rig) {
     rig.hip().address_free(start, PAGE).unwrap();
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m4_an_entry_has_one_descriptor_which_goes_with_it(rig: Rig) {
     let rank = Rank::alone(&rig);
     let block = rank.block(Kind::Scratch, 1);
@@ -172,7 +159,7 @@ fn m4_an_entry_has_one_descriptor_which_goes_with_it(rig: Rig) {
     assert_eq!(rig.ledger().live(), [""; 0]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m5_the_last_owner_frees_backups_and_released_addresses(rig: Rig) {
     let rank = Rank::alone(&rig);
     let _ = [Kind::Offload, Kind::Scratch].map(|kind| rank.block(kind, 1).into_raw());
@@ -184,7 +171,7 @@ fn m5_the_last_owner_frees_backups_and_released_addresses(rig: Rig) {
     assert_eq!(rig.ledger().live(), [""; 0]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m5_the_last_owner_closes_descriptors_and_leaves_active_memory(rig: Rig) {
     let Rank { process, manager } = Rank::alone(&rig);
     let block = process
@@ -200,7 +187,7 @@ fn m5_the_last_owner_closes_descriptors_and_leaves_active_memory(rig: Rig) {
     unsafe { process.adopt(start, 1) }.free().unwrap();
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a17_a_free_lowers_the_total_of_its_kind(
     rig: Rig,
     #[values(Kind::Persist, Kind::Scratch, Kind::Offload)] kind: Kind,
@@ -214,20 +201,18 @@ fn a17_a_free_lowers_the_total_of_its_kind(
     assert_eq!(rig.hip().used_memory(0), PAGE);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a17_a_persistent_import_lowers_the_imported_total(rig: Rig) {
     let rank = Rank::alone(&rig);
     let own = rank.block(Kind::Scratch, 1);
     let shareable = rank.manager.export(&own, 1).unwrap();
-    let import = rank
-        .process
-        .import(shareable, 1, ORIGIN, rank.manager.tracking(Kind::Persist));
+    let import = rank.import(shareable, ORIGIN, Kind::Persist);
     assert_eq!(rank.manager.totals().imported, by_kind(PAGE, 0, 0));
     drop(import);
     assert_eq!(rank.manager.totals().imported, ByKind::default());
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a17_a_free_during_a_suspend_calls_nothing_and_is_not_resumed(rig: Rig) {
     let rank = Rank::alone(&rig);
     let mut block = rank.block(Kind::Offload, 1);
@@ -241,7 +226,7 @@ fn a17_a_free_during_a_suspend_calls_nothing_and_is_not_resumed(rig: Rig) {
     assert_eq!((rank.resume(), rig.ledger().live()), (Ok(()), vec![]));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a17_memory_that_is_active_during_a_suspend_is_freed(
     rig: Rig,
     #[values(Kind::Persist, Kind::Scratch)] kind: Kind,
@@ -252,7 +237,7 @@ fn a17_memory_that_is_active_during_a_suspend_is_freed(
     assert_eq!(rig.ledger().live(), [""; 0]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a17_an_entry_that_a_failed_suspend_released_has_only_its_addresses(rig: Rig) {
     let rank = Rank::alone(&rig);
     let (mut released, _stuck) = (rank.block(Kind::Scratch, 2), rank.block(Kind::Scratch, 1));

@@ -1,7 +1,7 @@
 //! What the test binaries of the memory units share.
 //!
-//! Each compiles its suite twice, as `rocm_7_11` and as `rocm_7_12`, because a retain takes
-//! a reference only from HIP 7.12. The rigs that are made here play that module's version.
+//! A test runs on a fake ROCm 7.11 and on a fake 7.12, because a retain takes a reference only
+//! from 7.12. A test that needs 7.12, or that sets a version itself, runs once on [`rig`].
 
 #![allow(dead_code, unused_imports, reason = "each binary uses a part")]
 
@@ -10,8 +10,8 @@ use std::sync::Arc;
 
 pub use ginproof_fakes::hip as calls;
 use ginproof_fakes::{Calls, SweepReport};
-use ginproof_memory::Seams;
 pub use ginproof_memory::{Allocators, Error};
+use ginproof_memory::{Block, Seams, Usage};
 use ginproof_seams::exit::MockExit;
 use ginproof_seams::hip::{AllocationProperties, Grant, Handle};
 pub use ginproof_seams::hip::{HandleType, Location};
@@ -21,6 +21,7 @@ pub use rstest::rstest;
 
 pub const PAGE: usize = 4096;
 pub const GPU: Location = Location::Device(0);
+pub const FD: HandleType = HandleType::PosixFd;
 pub const BROKEN: HipError = HipError::UNKNOWN;
 
 pub const ROCM_6_4: u32 = 60_443_482;
@@ -28,36 +29,27 @@ pub const ROCM_7_0: u32 = 70_051_831;
 pub const ROCM_7_11: u32 = 71_100_000;
 pub const ROCM_7_12: u32 = 71_260_540;
 
-fn version() -> u32 {
-    match module_path!().split("::").nth(1) {
-        Some("rocm_7_11") => ROCM_7_11,
-        Some("rocm_7_12") => ROCM_7_12,
-        other => panic!("the module {other:?} names no runtime"),
-    }
-}
-
 #[rstest::fixture]
 pub fn rig() -> Rig {
+    rig_on(ROCM_7_12)
+}
+
+pub fn rig_on(version: u32) -> Rig {
     let rig = Rig::new();
-    set_version(&rig, version());
+    set_version(&rig, version);
     rig
 }
 
-pub fn sweep<T, E>(scenario: impl Fn(&Rig) -> Result<T, E>) -> SweepReport {
-    ginproof_fakes::sweep(|rig| {
-        set_version(rig, version());
+pub fn sweep_on<T, E>(version: u32, scenario: impl Fn(&Rig) -> Result<T, E>) -> SweepReport {
+    sweep(|rig| {
+        set_version(rig, version);
         scenario(rig)
     })
 }
 
 /// What is expected before HIP 7.12, and from it.
-pub fn by_version<T>(before: T, from: T) -> T {
-    if version() < ROCM_7_12 { before } else { from }
-}
-
-/// For a test of what came with 7.12: host VMM, or the release of a retained handle.
-pub fn needs_7_12(rig: &Rig) {
-    set_version(rig, ROCM_7_12);
+pub fn by_version<T>(version: u32, before: T, from: T) -> T {
+    if version < ROCM_7_12 { before } else { from }
 }
 
 pub fn set_version(rig: &Rig, version: u32) {
@@ -65,7 +57,7 @@ pub fn set_version(rig: &Rig, version: u32) {
 }
 
 /// The allocators of a process whose exit handlers have begun. They must ask about that.
-pub fn ending(rig: &Rig) -> Allocators {
+pub fn exiting_allocators(rig: &Rig) -> Allocators {
     let mut exit = MockExit::new();
     exit.expect_has_begun().times(1..).return_const(true);
     let exit = Arc::new(exit);
@@ -116,8 +108,33 @@ pub fn map_segments_as(
     (start, segments.iter().map(map).collect())
 }
 
-/// Whether a release was failed, so that something is left through no fault of the unit.
-pub fn jammed(calls: &Calls) -> bool {
+/// [`map_segments`], as a block of `process` that frees them, and their handles.
+pub fn owned_segments(
+    rig: &Rig,
+    process: &Allocators,
+    segments: &[(usize, Location)],
+) -> (Block, Vec<Handle>) {
+    let (start, handles) = map_segments(rig, segments);
+    // SAFETY: the memory is ours.
+    (unsafe { process.adopt(start, segments.len()) }, handles)
+}
+
+/// [`map_segments`], as an import of `process`: only the mappings keep the memory alive.
+pub fn imported_segments(rig: &Rig, process: &Allocators, segments: &[(usize, Location)]) -> Block {
+    let (start, handles) = map_segments(rig, segments);
+    for handle in handles {
+        rig.hip().mem_release(handle).unwrap();
+    }
+    // SAFETY: the mappings are ours.
+    unsafe { process.adopt_imported(start, segments.len()) }
+}
+
+pub fn usage(blocks: i64, bytes: i64) -> Usage {
+    Usage { blocks, bytes }
+}
+
+/// Whether a fault hit the clean-up, so that the unit is not to blame for what is left.
+pub fn cleanup_failed(calls: &Calls) -> bool {
     const RELEASES: [&str; 8] = [
         "free",
         "destroy",
@@ -147,7 +164,7 @@ pub fn attempt<U, T, S: PartialEq + Debug>(
     match rig.record(|| rig.armed(|| operation(unit))) {
         (Ok(value), _) => (value, Ok(())),
         (Err(error), calls) => {
-            if !jammed(&calls) {
+            if !cleanup_failed(&calls) {
                 assert_eq!(state(unit), before, "after \"{error}\"");
             }
             (operation(unit).expect("a second try works"), Err(error))
@@ -155,7 +172,7 @@ pub fn attempt<U, T, S: PartialEq + Debug>(
     }
 }
 
-/// Checks a sweep, and lists once each the calls whose failure the operation got past.
+/// Checks a sweep, and lists once each the calls whose failure the operation tolerated.
 #[track_caller]
 pub fn absorbed(report: SweepReport) -> Vec<String> {
     report.assert_clean();
@@ -166,8 +183,8 @@ pub fn absorbed(report: SweepReport) -> Vec<String> {
 }
 
 /// `others`, and the release that follows a retain where there is one, as [`absorbed`] sorts them.
-pub fn and_a_retains_release(others: &[&'static str]) -> Vec<&'static str> {
-    let mut names = [others, by_version(&[], &["hip.mem_release"])].concat();
+pub fn with_retain_release(version: u32, others: &[&'static str]) -> Vec<&'static str> {
+    let mut names = [others, by_version(version, &[], &["hip.mem_release"])].concat();
     names.sort_unstable();
     names
 }

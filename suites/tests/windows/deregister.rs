@@ -1,11 +1,9 @@
 //! Deregistering, and the end of the communicator.
 
-use super::job::*;
-use super::support::*;
+use crate::job::*;
 
 #[rstest]
 fn w16_w17_the_calls_of_a_deregistration(rig: Rig) {
-    needs_7_12(&rig);
     let job = Job::active(&rig, apart(2));
     let window = job.windows(&[&[Gpu(1)]])[0];
     let (_, calls) = rig.record(|| job.ranks[0].windows.deregister(window).unwrap());
@@ -29,13 +27,11 @@ fn w16_w17_the_calls_of_a_deregistration(rig: Rig) {
     assert_eq!(job.ranks[0].windows.offsets(), [0; 0]);
 }
 
-#[rstest]
-fn a22_a_window_leaves_the_users_reference_alone(rig: Rig) {
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn a22_a_window_leaves_the_users_reference_alone(version: u32) {
+    let rig = rig_on(version);
     let job = Job::local(&rig, one_host(1));
-    let (rank, block) = (
-        &job.ranks[0],
-        rig.vmm_allocators().vmm(1, HandleType::PosixFd, None),
-    );
+    let (rank, block) = (&job.ranks[0], rig.vmm_allocators().vmm(1, FD, None));
     let (block, handles) = (block.unwrap(), || {
         rig.ledger()
             .live()
@@ -44,12 +40,12 @@ fn a22_a_window_leaves_the_users_reference_alone(rig: Rig) {
             .count()
     });
     let window = rank.register(block.address(), 1, Flags::default()).unwrap();
-    assert_eq!(handles(), by_version(1, 2));
+    assert_eq!(handles(), by_version(version, 1, 2));
     rank.windows.deregister(window).unwrap();
     assert_eq!(handles(), 1);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w16_a_slice_that_cannot_be_unmapped_keeps_its_offset_and_is_no_error(
     rig: Rig,
     #[values(1, 2)] nth: usize,
@@ -64,7 +60,7 @@ fn w16_a_slice_that_cannot_be_unmapped_keeps_its_offset_and_is_no_error(
     assert_eq!(job.attempt(&[&[Gpu(1)]]), [Ok(()); 2]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w16_a_plugins_failure_is_reported_and_the_rest_is_done(
     rig: Rig,
     #[values(1, 2, 3, 4)] nth: usize,
@@ -83,7 +79,7 @@ fn w16_a_plugins_failure_is_reported_and_the_rest_is_done(
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w17_null_succeeds_and_an_unknown_window_is_refused(rig: Rig) {
     let job = Job::local(&rig, one_host(2));
     let (windows, ours) = (job.windows(&[&[Gpu(1)]]), &job.ranks[0].windows);
@@ -97,7 +93,7 @@ fn w17_null_succeeds_and_an_unknown_window_is_refused(rig: Rig) {
     }
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w17_the_resources_of_a_device_communicator_end_like_any_window(rig: Rig) {
     let mut registry = MockRegistry::new();
     registry.expect_bind().once().return_const(Ok(()));
@@ -118,7 +114,6 @@ fn w17_the_resources_of_a_device_communicator_end_like_any_window(rig: Rig) {
 
 #[rstest]
 fn w18_closing_destroys_the_windows_that_are_left_and_then_the_flat_range(rig: Rig) {
-    needs_7_12(&rig);
     let mut job = Job::active(&rig, one_host(1));
     let made = [0; 2].map(|_| job.windows(&[&[Gpu(1)]])[0]);
     let Rank {
@@ -156,7 +151,7 @@ fn w18_closing_destroys_the_windows_that_are_left_and_then_the_flat_range(rig: R
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case("gfx950", "", false)]
 #[case("gfx1250:xnack-", "", true)]
 #[case("gfx1250", "0", false)]
@@ -176,10 +171,11 @@ fn w18_a4_the_flat_range_stays_where_freeing_it_hangs(
     }
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a3_closing_calls_no_runtime_once_the_process_is_ending(rig: Rig) {
     rig.set_param("NCCL_CUMEM_ENABLE", 1);
-    let windows = Windows::start(&rig.alone(&ending(&rig)), Options::default()).unwrap();
+    let windows =
+        Windows::start(&rig.alone(&exiting_allocators(&rig)), Options::default()).unwrap();
     // Too large for the flat range, which is reserved all the same.
     let refused = windows.create_device_comm(((1 << 20) + 1) * PAGE, false);
     assert_eq!(status(refused), Err(Status::Internal));

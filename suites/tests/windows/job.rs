@@ -15,7 +15,7 @@ pub use ginproof_seams::registry::{LocalRegistration, MockRegistry};
 use ginproof_seams::{PointerType, Region};
 use parking_lot::Mutex;
 
-use super::support::*;
+pub use crate::support::*;
 
 /// The fake's recommended granularity, and so the distance between small windows.
 pub const STEP: u64 = 2 << 20;
@@ -48,19 +48,13 @@ pub struct Rank {
 
 impl Rank {
     pub fn register(&self, start: DevicePtr, bytes: usize, flags: Flags) -> Result<Window, Error> {
-        Ok(self
-            .windows
-            .register(region(start, bytes), flags)?
-            .window()
-            .unwrap())
+        let pending = self.windows.register(region(start, bytes), flags)?;
+        Ok(pending.window().unwrap())
     }
 
     pub fn create_device_comm(&self, bytes: usize, gin: bool) -> Result<Window, Error> {
-        Ok(self
-            .windows
-            .create_device_comm(bytes, gin)?
-            .window()
-            .unwrap())
+        let pending = self.windows.create_device_comm(bytes, gin)?;
+        Ok(pending.window().unwrap())
     }
 
     pub fn info(&self, window: Window) -> Info {
@@ -107,7 +101,7 @@ impl<'rig> Job<'rig> {
         job
     }
 
-    /// `configure` is offered the proxy. Its plugin registers by address, in one call.
+    /// `configure` is given the proxy as a back end. Its plugin registers by address, in one call.
     pub fn with(
         rig: &'rig Rig,
         peers: Vec<Peer>,
@@ -131,7 +125,7 @@ impl<'rig> Job<'rig> {
             }
         };
         let ranks = (0..peers.len()).map(rank).collect();
-        let (buffers, handle_type) = (Mutex::default(), HandleType::PosixFd);
+        let (buffers, handle_type) = (Mutex::default(), FD);
         Self {
             rig,
             network,
@@ -181,11 +175,8 @@ impl<'rig> Job<'rig> {
 
     pub fn register(&self, buffers: &[(DevicePtr, usize)]) -> Vec<Result<Window, Error>> {
         self.each(|rank| {
-            rank.register(
-                buffers[rank.index].0,
-                buffers[rank.index].1,
-                Flags::default(),
-            )
+            let (start, bytes) = buffers[rank.index];
+            rank.register(start, bytes, Flags::default())
         })
     }
 
@@ -212,7 +203,7 @@ struct Buffer<'rig> {
     sizes: Vec<usize>,
 }
 
-/// As a user must, this leaves what a plugin failed to deregister.
+/// Like a correct user, this leaks a segment that a plugin failed to deregister.
 impl Drop for Buffer<'_> {
     fn drop(&mut self) {
         let (hip, mut at, mut stuck) = (self.rig.hip(), self.start, false);

@@ -4,8 +4,7 @@ use ginproof_fakes::bootstrap::Ranks;
 use ginproof_memory::Communicator;
 use ginproof_memory::windows::SingleProcess;
 
-use super::job::*;
-use super::support::*;
+use crate::job::*;
 
 const GIB: usize = 1 << 30;
 
@@ -25,7 +24,7 @@ fn first_of(rig: &Rig, peers: &[Peer]) -> Communicator {
     )
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case(&[0, 0, 0, 0], "", 4)]
 #[case(&[0, 0, 0, 0], "6", 2)]
 #[case(&[0, 0, 0, 0], "-3", 4)]
@@ -48,7 +47,7 @@ fn a_team_is_the_greatest_common_divisor(
     }
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case("", [0, 0], 4)]
 #[case("-1", [GIB, 8 * GIB + 1], 12)]
 #[case("1", [GIB, 64 * GIB], 4)]
@@ -65,14 +64,14 @@ fn the_stride_is_asked_for_or_the_largest_gpu_in_steps_of_4_gib(
     assert_eq!(Job::local(&rig, peers).ranks[0].windows.stride(), gib * GIB);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a_flat_range_that_overflows_is_refused(rig: Rig) {
     rig.set_param("NCCL_WIN_STRIDE", i64::MAX);
     let started = Windows::start(&first_of(&rig, &one_host(2)), Options::default());
     assert_eq!(status(started), Err(Status::InvalidArgument));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn without_support_a_window_is_null(
     rig: Rig,
     #[values("cumem", "windows", "p2p", "gin")] lacking: &str,
@@ -99,7 +98,7 @@ fn without_support_a_window_is_null(
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w3_rma_takes_several_teams_contexts_and_every_rank(
     rig: Rig,
     #[values("nothing", "teams", "contexts", "a rank", "a back end")] lacking: &str,
@@ -126,7 +125,7 @@ fn w3_rma_takes_several_teams_contexts_and_every_rank(
 }
 
 /// Each case is the flag, whether two ranks share a process, and the three decisions.
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case(0, false, [true, false, false])]
 #[case(0, true, [false, false, true])]
 #[case(1, false, [true, true, false])]
@@ -134,14 +133,14 @@ fn w3_rma_takes_several_teams_contexts_and_every_rank(
 fn w20_the_single_process_flag_decides_three_things(
     rig: Rig,
     #[case] flag: u8,
-    #[case] crowded: bool,
+    #[case] shared_process: bool,
     #[case] expected: [bool; 3],
 ) {
     rig.set_param("NCCL_SINGLE_PROC_MEM_REG_ENABLE", flag);
     let peers = [
         Peer::new(0, 0, 0),
         Peer::new(1, 0, 0),
-        Peer::new(1, (!crowded).into(), 1),
+        Peer::new(1, (!shared_process).into(), 1),
     ];
     let policy = SingleProcess::of(&first_of(&rig, &peers));
     let decided = [
@@ -153,10 +152,10 @@ fn w20_the_single_process_flag_decides_three_things(
     assert!(!policy.allows_nvls_registration(true) && !policy.forces_fallback(true));
 }
 
-#[test]
-fn w20_the_flag_changes_no_call_of_a_registration() {
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn w20_the_flag_changes_no_call_of_a_registration(version: u32) {
     let journal = |flag: u8| {
-        let rig = rig();
+        let rig = rig_on(version);
         rig.set_param("NCCL_SINGLE_PROC_MEM_REG_ENABLE", flag);
         let job = Job::active(&rig, vec![Peer::new(0, 0, 0), Peer::new(0, 0, 1)]);
         rig.record(|| job.windows(&[&[Gpu(1)]])).1.names()

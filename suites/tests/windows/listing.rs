@@ -1,9 +1,8 @@
 //! How kernels and the host find a window.
 
-use super::job::*;
-use super::support::*;
+use crate::job::*;
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a_descriptor_says_where_the_window_is_for_the_team_and_the_network(rig: Rig) {
     rig.set_param("NCCL_LSA_TEAM_SIZE", 2);
     rig.set_param("NCCL_WIN_STRIDE", 12_u64 << 30);
@@ -28,7 +27,7 @@ fn a_descriptor_says_where_the_window_is_for_the_team_and_the_network(rig: Rig) 
     assert_eq!(rig.hip().pending_work(), 0);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn the_table_is_a_chain_of_blocks_whose_first_free_entry_is_taken(rig: Rig) {
     let job = Job::local(&rig, one_host(1));
     let (rank, start) = (&job.ranks[0], job.buffer(0, &[Gpu(1)]));
@@ -52,7 +51,7 @@ fn the_table_is_a_chain_of_blocks_whose_first_free_entry_is_taken(rig: Rig) {
 }
 
 /// 17 segments and a block of the table have one size class, and so share pages.
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a_new_block_is_empty_even_in_a_slot_that_was_used(rig: Rig) {
     let job = Job::local(&rig, one_host(1));
     let (rank, many) = (&job.ranks[0], job.windows(&[&[Gpu(1); 17]])[0]);
@@ -64,7 +63,7 @@ fn a_new_block_is_empty_even_in_a_slot_that_was_used(rig: Rig) {
     assert_eq!(table(&rig, rank)[33..], [[0; 3]; 31]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a_block_that_cannot_be_chained_is_freed(rig: Rig) {
     let job = Job::local(&rig, one_host(1));
     let (rank, start) = (&job.ranks[0], job.buffer(0, &[Gpu(1)]));
@@ -83,7 +82,7 @@ fn a_block_that_cannot_be_chained_is_freed(rig: Rig) {
     assert_eq!((register(), table(&rig, rank).len()), (Ok(()), 64));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn the_host_finds_a_window_by_an_address_in_it(rig: Rig) {
     let job = Job::local(&rig, one_host(1));
     let (rank, start) = (&job.ranks[0], job.buffer(0, &[Gpu(4)]));
@@ -102,7 +101,7 @@ fn the_host_finds_a_window_by_an_address_in_it(rig: Rig) {
     assert_eq!(find(2 * PAGE), Some(older));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn the_process_knows_each_window_while_it_lives(rig: Rig) {
     let job = Job::local(&rig, one_host(1));
     let (rank, start) = (&job.ranks[0], job.buffer(0, &[Gpu(1)]));

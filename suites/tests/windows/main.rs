@@ -1,8 +1,14 @@
 //! Symmetric windows, registered through the real proxy on the real allocators.
 
-#![allow(clippy::duplicate_mod, reason = "the suite runs on two runtimes")]
+#[path = "../support/mod.rs"]
+mod support;
 
-#[path = "suite.rs"]
-mod rocm_7_11;
-#[path = "suite.rs"]
-mod rocm_7_12;
+mod deregister;
+mod directory;
+mod job;
+mod layout;
+mod listing;
+mod register;
+mod rollback;
+mod segments;
+mod sweeps;

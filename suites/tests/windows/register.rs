@@ -10,10 +10,9 @@ use ginproof_proxy::Proxy;
 use ginproof_seams::gin::Config;
 use ginproof_seams::group::Group;
 
-use super::job::*;
-use super::support::*;
+use crate::job::*;
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn the_stages_of_a_registration(rig: Rig) {
     let job = Job::active(&rig, one_host(1));
     let buffers = job.buffers(&[&[Gpu(2)]]);
@@ -55,7 +54,7 @@ fn the_stages_of_a_registration(rig: Rig) {
     ");
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a_null_or_empty_buffer_is_refused_before_a_group_opens(rig: Rig) {
     let windows = Windows::start(&rig.alone(&rig.vmm_allocators()), Options::default()).unwrap();
     let _unopened = rig.on::<Open>().never();
@@ -67,10 +66,10 @@ fn a_null_or_empty_buffer_is_refused_before_a_group_opens(rig: Rig) {
     }
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn each_rank_reaches_its_whole_team(
     rig: Rig,
-    #[values(HandleType::PosixFd, HandleType::Fabric)] handle_type: HandleType,
+    #[values(FD, HandleType::Fabric)] handle_type: HandleType,
 ) {
     rig.set_param("NCCL_LSA_TEAM_SIZE", 2);
     let mut job = Job::networked(&rig, one_host(4));
@@ -101,7 +100,7 @@ fn each_rank_reaches_its_whole_team(
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn the_flat_range_is_reserved_once_for_the_team(rig: Rig) {
     let job = Job::local(&rig, one_host(3));
     let buffers = [job.buffers(&[&[Gpu(1)]]), job.buffers(&[&[Gpu(1)]])];
@@ -113,7 +112,7 @@ fn the_flat_range_is_reserved_once_for_the_team(rig: Rig) {
     assert_eq!(reserved.collect::<Vec<_>>(), [(12 << 30, STEP); 3]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn an_offset_is_as_large_as_the_largest_memory_of_the_team(rig: Rig) {
     rig.set_param("NCCL_LSA_TEAM_SIZE", 2);
     let job = Job::networked(&rig, one_host(4));
@@ -125,7 +124,7 @@ fn an_offset_is_as_large_as_the_largest_memory_of_the_team(rig: Rig) {
     assert_eq!(offsets.collect::<Vec<_>>(), expected);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn memory_larger_than_the_stride_has_no_room(rig: Rig) {
     let job = Job::local(&rig, one_host(1));
     assert_eq!(
@@ -135,7 +134,7 @@ fn memory_larger_than_the_stride_has_no_room(rig: Rig) {
     assert_eq!(job.attempt(&[&[Gpu(1 << 20)]]), [Ok(())]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn memory_that_cannot_be_exported_is_for_a_team_of_one(rig: Rig) {
     for (ranks, result) in [(1, Ok(())), (2, Err(Status::InvalidUsage))] {
         let mut job = Job::local(&rig, one_host(ranks));
@@ -144,7 +143,7 @@ fn memory_that_cannot_be_exported_is_for_a_team_of_one(rig: Rig) {
     }
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w1_a_window_starts_a_multiple_of_4096_into_its_memory(rig: Rig) {
     let job = Job::local(&rig, one_host(2));
     let mut buffers = job.buffers(&[&[Gpu(2)]]);
@@ -158,7 +157,6 @@ fn w1_a_window_starts_a_multiple_of_4096_into_its_memory(rig: Rig) {
 
 #[rstest]
 fn w1_host_segments_can_be_forbidden(rig: Rig) {
-    needs_7_12(&rig);
     rig.set_param("NCCL_ELASTIC_BUFFER_REGISTER", 0);
     let job = Job::local(&rig, one_host(1));
     assert_eq!(
@@ -168,7 +166,7 @@ fn w1_host_segments_can_be_forbidden(rig: Rig) {
     assert_eq!(job.attempt(&[&[Gpu(1), Gpu(1)]]), [Ok(())]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w2_the_network_knows_memory_by_its_base_or_else_by_our_slice(rig: Rig) {
     let job = Job::active(&rig, one_host(2));
     let buffers = job.buffers(&[&[Gpu(3)]]);
@@ -202,7 +200,7 @@ fn w2_the_network_knows_memory_by_its_base_or_else_by_our_slice(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn the_first_symmetric_window_sets_up_the_kernels(rig: Rig) {
     let (mut registry, (prepared, prepares)) = (MockRegistry::new(), mpsc::channel());
     for answer in [Err(Status::System), Ok(())] {
@@ -239,7 +237,7 @@ fn the_first_symmetric_window_sets_up_the_kernels(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn the_work_is_done_on_our_device_and_the_callers_is_restored(rig: Rig) {
     let job = Job::local(&rig, one_host(2));
     let buffers = job.buffers(&[&[Gpu(1)]]);
@@ -253,8 +251,8 @@ fn the_work_is_done_on_our_device_and_the_callers_is_restored(rig: Rig) {
     assert_eq!((pools, rig.hip().current_device()), (vec![0, 1], 1));
 }
 
-/// The whole way of a user: `ncclMemAlloc`, a group, DMA-BUF, and contexts on the connection.
-#[rstest]
+/// All that a user does: `ncclMemAlloc`, a group, DMA-BUF, and contexts on the connection.
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn in_a_group_windows_come_at_its_end_and_before_device_communicators(rig: Rig) {
     let (process, group) = (rig.vmm_allocators(), rig.fake::<FakeGroup>());
     let buffer = process.mem_alloc(8).unwrap();

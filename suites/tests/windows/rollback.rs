@@ -7,8 +7,7 @@ use ginproof_fakes::registry::DeregisterLocal;
 use ginproof_fakes::rma::CloseColl;
 use mockall::predicate::eq;
 
-use super::job::*;
-use super::support::*;
+use crate::job::*;
 
 fn undoing(calls: Calls) -> Calls {
     calls.only(&[
@@ -21,21 +20,22 @@ fn undoing(calls: Calls) -> Calls {
     ])
 }
 
-#[rstest]
-fn w12_an_early_failure_unmaps_nothing(rig: Rig) {
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn w12_an_early_failure_unmaps_nothing(version: u32) {
+    let rig = rig_on(version);
     let job = Job::active(&rig, one_host(1));
     let buffers = job.buffers(&[&[Gpu(1), Gpu(1)]]);
     let _no_record = rig.on::<Allocate>().fail(Status::System);
     let (results, calls) = rig.record(|| job.register(&buffers));
     assert_eq!(status(results[0]), Err(Status::System));
-    let releases = ["hip.mem_release"].repeat(by_version(0, 2));
+    let releases = ["hip.mem_release"].repeat(by_version(version, 0, 2));
     assert_eq!(
         undoing(calls).names(),
         [releases, vec!["registry.deregister"]].concat()
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w12_a_failed_team_barrier_unmaps_every_slice_and_frees_the_largest_size(rig: Rig) {
     let job = Job::local(&rig, one_host(2));
     let buffers = job.buffers(&[&[Gpu(1)], &[Gpu(4)]]);
@@ -52,7 +52,7 @@ fn w12_a_failed_team_barrier_unmaps_every_slice_and_frees_the_largest_size(rig: 
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w12_a_failed_bind_is_not_unbound(rig: Rig) {
     let mut registry = MockRegistry::new();
     registry
@@ -72,7 +72,6 @@ fn w12_a_failed_bind_is_not_unbound(rig: Rig) {
 
 #[rstest]
 fn w12_w13_a_half_registered_segment_gives_back_the_slots_that_it_filled(rig: Rig) {
-    needs_7_12(&rig);
     let job = Job::active(&rig, one_host(1));
     let buffers = job.buffers(&[&[Gpu(1), Host(1), Gpu(1)]]);
     let _second_of_second = rig.on::<Register>().nth(4).fail(Status::Timeout);
@@ -97,7 +96,7 @@ fn w12_w13_a_half_registered_segment_gives_back_the_slots_that_it_filled(rig: Ri
     ");
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w12_w14_when_rma_fails_after_gin_both_are_undone_and_the_connection_stays(
     rig: Rig,
     #[values(3, 4)] failing: usize,
@@ -134,7 +133,6 @@ fn w12_w14_when_rma_fails_after_gin_both_are_undone_and_the_connection_stays(
 
 #[rstest]
 fn w12_w15_a_failed_last_barrier_undoes_everything_once(rig: Rig) {
-    needs_7_12(&rig);
     let job = Job::active(&rig, one_host(1));
     let (rank, buffers) = (&job.ranks[0], job.buffers(&[&[Gpu(1)]]));
     let _down = rig.on::<Barrier>().nth(2).fail(Status::Timeout);
@@ -155,7 +153,7 @@ fn w12_w15_a_failed_last_barrier_undoes_everything_once(rig: Rig) {
     ");
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w15_neither_misalignment_nor_a_missing_stream_leaks(rig: Rig) {
     let job = Job::active(&rig, one_host(1));
     job.windows(&[&[Gpu(1)]]);
@@ -179,7 +177,6 @@ fn w15_neither_misalignment_nor_a_missing_stream_leaks(rig: Rig) {
 
 #[rstest]
 fn w15_a_failed_activation_leaves_gin_inactive_and_the_descriptors_as_they_were(rig: Rig) {
-    needs_7_12(&rig);
     let job = Job::networked(&rig, one_host(1));
     let (rank, windows) = (
         &job.ranks[0],
@@ -202,7 +199,7 @@ fn w15_a_failed_activation_leaves_gin_inactive_and_the_descriptors_as_they_were(
     assert_eq!(rank.info(windows[0]).gin.len(), 2);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn resources_that_stay_registered_stay_mapped(rig: Rig) {
     let job = Job::active(&rig, one_host(2));
     let is_second = || running_rank() == Some(1);

@@ -6,15 +6,18 @@ use ginproof_seams::PointerType;
 use ginproof_seams::hip::Vendor;
 use ginproof_seams::rma::Mr;
 
-use super::job::*;
-use super::support::*;
+use crate::job::*;
 
 const USAGE: Result<(), Status> = Err(Status::InvalidUsage);
 
-#[rstest]
-fn a_team_maps_each_others_segments_however_many(rig: Rig) {
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn a_team_maps_each_others_segments_however_many(version: u32) {
+    let rig = rig_on(version);
     let job = Job::local(&rig, one_host(2));
-    let buffers = job.buffers(&[&[Gpu(4)], &[Gpu(1), by_version(Gpu(2), Host(2)), Gpu(1)]]);
+    let buffers = job.buffers(&[
+        &[Gpu(4)],
+        &[Gpu(1), by_version(version, Gpu(2), Host(2)), Gpu(1)],
+    ]);
     let windows = job.register(&buffers);
     let contents = [0, 1].map(|rank| {
         (0..4 * PAGE)
@@ -41,7 +44,6 @@ fn our_own_host_segment_can_stand_in_for_a_peers(
     #[case] theirs: Pages,
     #[case] imports: usize,
 ) {
-    needs_7_12(&rig);
     rig.set_param("NCCL_SYM_REUSE_SYSMEM_HANDLES", reuse);
     Job::local(&rig, one_host(2)).windows(&[&[Host(1), Gpu(1)], &[theirs, Gpu(1)]]);
     let owners = rig.journal().of::<FetchFd>();
@@ -51,7 +53,7 @@ fn our_own_host_segment_can_stand_in_for_a_peers(
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w7_device_memory_is_one_registration_and_must_be_one_segment(rig: Rig) {
     let job = Job::active(&rig, one_host(2));
     let window = job.windows(&[&[Gpu(1)], &[Gpu(2)]])[1];
@@ -62,7 +64,6 @@ fn w7_device_memory_is_one_registration_and_must_be_one_segment(rig: Rig) {
 
 #[rstest]
 fn w8_unequal_counts_are_refused_before_sizes_are_exchanged(rig: Rig) {
-    needs_7_12(&rig);
     let job = Job::active(&rig, one_host(2));
     let _no_sizes = rig
         .on::<AllGather>()
@@ -73,7 +74,6 @@ fn w8_unequal_counts_are_refused_before_sizes_are_exchanged(rig: Rig) {
 
 #[rstest]
 fn w8_a_host_segment_on_any_rank_needs_equal_sizes_on_all(rig: Rig) {
-    needs_7_12(&rig);
     let job = Job::active(&rig, apart(3));
     let (mixed, same): (&[_], &[_]) = (&[Gpu(1), Host(2)], &[Gpu(1), Gpu(2)]);
     assert_eq!(job.attempt(&[mixed, same, &[Gpu(2), Gpu(1)]]), [USAGE; 3]);
@@ -82,7 +82,6 @@ fn w8_a_host_segment_on_any_rank_needs_equal_sizes_on_all(rig: Rig) {
 
 #[rstest]
 fn w9_w11_segments_register_in_order_on_each_connection_in_order(rig: Rig) {
-    needs_7_12(&rig);
     let job = Job::active(&rig, one_host(1));
     let (_, calls) = rig.record(|| job.windows(&[&[Gpu(1), Host(2), Gpu(3)]]));
     assert_snapshot!(calls.only(&["rma."]), @"
@@ -103,7 +102,6 @@ fn w9_only_cuda_passes_a_host_segment_as_host_memory(
     #[case] vendor: Vendor,
     #[case] second: PointerType,
 ) {
-    needs_7_12(&rig);
     rig.hip().configure(|runtime| runtime.vendor = vendor);
     Job::active(&rig, one_host(1)).windows(&[&[Gpu(1), Host(1)]]);
     let types = rig
@@ -117,17 +115,11 @@ fn w9_only_cuda_passes_a_host_segment_as_host_memory(
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w9_a_numa_segment_is_listed_as_one(rig: Rig) {
     rig.hip().configure(|runtime| runtime.vendor = Vendor::Cuda);
     let job = Job::local(&rig, one_host(1));
-    let (rank, block) = (
-        &job.ranks[0],
-        job.ranks[0]
-            .process
-            .host_vmm(8, HandleType::PosixFd)
-            .unwrap(),
-    );
+    let (rank, block) = (&job.ranks[0], job.ranks[0].process.host_vmm(8, FD).unwrap());
     let window = rank.register(block.address(), 8, Flags::default()).unwrap();
     assert_eq!(descriptor(&rig, window).segments, [([0; 4], 4096, 3)]);
 }
@@ -138,13 +130,12 @@ fn w9_a_numa_segment_is_listed_as_one(rig: Rig) {
 fn w10_host_segments_need_dmabuf(
     rig: Rig,
     #[case] enabled: u8,
-    #[case] offered: bool,
+    #[case] supported: bool,
     #[case] result: Result<(), Status>,
 ) {
-    needs_7_12(&rig);
     rig.set_param("NCCL_DMABUF_ENABLE", enabled);
     let job = Job::with(&rig, one_host(1), |options, mut backend| {
-        backend.dmabuf = offered;
+        backend.dmabuf = supported;
         options.gin = Some(backend);
     });
     job.ranks[0].create_device_comm(0, true).unwrap();
@@ -153,7 +144,7 @@ fn w10_host_segments_need_dmabuf(
     assert_eq!(job.attempt(&[&[Gpu(1), Host(1)]]), [result]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w11_w13_a_null_handle_is_a_failure_and_is_never_deregistered(rig: Rig) {
     let job = Job::active(&rig, one_host(1));
     let _null = rig.on::<Register>().nth(2).returns(Ok(Mr::NULL));
@@ -165,7 +156,7 @@ fn w11_w13_a_null_handle_is_a_failure_and_is_never_deregistered(rig: Rig) {
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w11_strict_ordering_is_passed_to_every_registration(
     rig: Rig,
     #[values(false, true)] strict_ordering: bool,
@@ -184,7 +175,7 @@ fn w11_strict_ordering_is_passed_to_every_registration(
     assert_eq!(asked.collect::<Vec<_>>(), [(strict_ordering, false); 8]);
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn rma_connects_once_and_takes_only_memory_of_one_segment_on_every_rank(rig: Rig) {
     let job = Job::networked(&rig, apart(2));
     let slots = |shapes| job.ranks[0].info(job.windows(shapes)[0]).rma.len();

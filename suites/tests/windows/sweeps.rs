@@ -2,8 +2,7 @@
 
 use ginproof_fakes::SweepReport;
 
-use super::job::*;
-use super::support::*;
+use crate::job::*;
 
 /// What W14 says must be as before. Connections, and what the shadow pool has from the
 /// runtime, may stay.
@@ -43,11 +42,12 @@ fn state(
 /// Sweeps a collective `operation`: the ranks fail together, are as before, and succeed on
 /// a second try. The job has a window already, and each rank a buffer of `shape`.
 fn swept(
+    version: u32,
     job: impl Fn(&Rig) -> Job,
     shape: &[Pages],
     operation: impl Fn(&Rank, (DevicePtr, usize)) -> Result<Window, Error> + Sync,
 ) -> SweepReport {
-    sweep(|rig| {
+    sweep_on(version, |rig| {
         let mut job = job(rig);
         rig.hip()
             .configure_devices(|device| device.recommended_granularity = PAGE);
@@ -86,19 +86,22 @@ fn register(rank: &Rank, (start, bytes): (DevicePtr, usize)) -> Result<Window, E
 #[test]
 fn registering_several_segments_with_gin() {
     let report = swept(
-        |rig| {
-            needs_7_12(rig);
-            Job::active(rig, one_host(1))
-        },
+        ROCM_7_12,
+        |rig| Job::active(rig, one_host(1)),
         &[Gpu(1), Host(1)],
         register,
     );
     assert_eq!(absorbed(report), ["hip.set_device", "hip.stream_destroy"]);
 }
 
-#[test]
-fn registering_in_a_team() {
-    let report = swept(|rig| Job::local(rig, one_host(2)), &[Gpu(1)], register);
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn registering_in_a_team(version: u32) {
+    let report = swept(
+        version,
+        |rig| Job::local(rig, one_host(2)),
+        &[Gpu(1)],
+        register,
+    );
     assert_eq!(
         absorbed(report),
         [
@@ -110,26 +113,33 @@ fn registering_in_a_team() {
     );
 }
 
-#[test]
-fn registering_with_gin_and_rma() {
-    let report = swept(|rig| Job::active(rig, apart(2)), &[Gpu(1)], register);
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn registering_with_gin_and_rma(version: u32) {
+    let report = swept(
+        version,
+        |rig| Job::active(rig, apart(2)),
+        &[Gpu(1)],
+        register,
+    );
     assert_eq!(absorbed(report), ["hip.set_device", "hip.stream_destroy"]);
 }
 
-#[test]
-fn creating_a_device_communicator() {
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn creating_a_device_communicator(version: u32) {
     fn job(rig: &Rig) -> Job<'_> {
         Job::with(rig, apart(2), |options, backend| {
             options.gin = Some(backend)
         })
     }
-    let report = swept(job, &[Gpu(1)], |rank, _| rank.create_device_comm(8, true));
+    let report = swept(version, job, &[Gpu(1)], |rank, _| {
+        rank.create_device_comm(8, true)
+    });
     assert_snapshot!(absorbed(report).join(" "), @"hip.exchange_capture_mode hip.set_device hip.stream_destroy hip.stream_priority_range rma.close_listener");
 }
 
-#[test]
-fn the_first_window_of_all() {
-    let report = sweep(|rig| {
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn the_first_window_of_all(version: u32) {
+    let report = sweep_on(version, |rig| {
         let mut job = Job::networked(rig, one_host(1));
         let buffers = job.buffers(&[&[Gpu(1)]]);
         let offsets = |job: &Job| job.ranks[0].windows.offsets();
@@ -142,11 +152,11 @@ fn the_first_window_of_all() {
 }
 
 /// Either nothing has changed, and a second try works, or the window has gone.
-#[test]
-fn deregistering() {
-    let report = sweep(|rig| {
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn deregistering(version: u32) {
+    let report = sweep_on(version, |rig| {
         let job = Job::active(rig, one_host(1));
-        let shape: &[_] = by_version(&[Gpu(1)], &[Gpu(1), Host(1)]);
+        let shape: &[_] = by_version(version, &[Gpu(1)], &[Gpu(1), Host(1)]);
         let (windows, window) = (&job.ranks[0].windows, job.windows(&[shape])[0]);
         let before = (windows.info(window), rig.ledger().live());
         let first = rig.armed(|| windows.deregister(window));
@@ -162,12 +172,12 @@ fn deregistering() {
         "hip.stream_destroy",
         "registry.unbind",
     ];
-    assert_eq!(absorbed(report), and_a_retains_release(&others));
+    assert_eq!(absorbed(report), with_retain_release(version, &others));
 }
 
-#[test]
-fn closing() {
-    let report = sweep(|rig| {
+#[rstest(version => [ROCM_7_11, ROCM_7_12])]
+fn closing(version: u32) {
+    let report = sweep_on(version, |rig| {
         let mut job = Job::active(rig, one_host(1));
         job.windows(&[&[Gpu(1)]]);
         job.ranks[0].create_device_comm(8, true)?;

@@ -1,4 +1,4 @@
-//! A memory is linked before any plugin hears of it.
+//! A memory is in the directory before it is registered with any plugin.
 
 use std::sync::Arc;
 
@@ -6,8 +6,7 @@ use ginproof_fakes::Hook;
 use ginproof_fakes::rma::Connect;
 use parking_lot::Mutex;
 
-use super::job::*;
-use super::support::*;
+use crate::job::*;
 
 type Found = Arc<Mutex<Vec<Option<DevicePtr>>>>;
 
@@ -36,7 +35,7 @@ fn looking_up<'a>(rig: &'a Rig, job: &Job) -> (Found, [Hook<'a>; 2]) {
     (found, [register, deregister])
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w4_an_address_resolves_to_our_own_slice(rig: Rig) {
     let job = Job::local(&rig, one_host(2));
     let buffers = job.buffers(&[&[Gpu(1), Gpu(2)]]);
@@ -68,7 +67,7 @@ fn w4_an_address_resolves_to_our_own_slice(rig: Rig) {
     }
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w4_w19_each_window_has_its_own_memory_and_the_newest_answers(rig: Rig) {
     let job = Job::local(&rig, one_host(1));
     let (rank, start) = (&job.ranks[0], job.buffer(0, &[Gpu(1), Gpu(1)]));
@@ -87,7 +86,7 @@ fn w4_w19_each_window_has_its_own_memory_and_the_newest_answers(rig: Rig) {
     assert_eq!(own(second), Some(slice(whole).offset(PAGE)));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w5_w6_a_plugin_finds_the_memory_from_inside_its_calls(
     rig: Rig,
     #[values(true, false)] window_first: bool,
@@ -114,8 +113,8 @@ fn w5_w6_a_plugin_finds_the_memory_from_inside_its_calls(
     );
 }
 
-#[rstest]
-fn w5_the_memory_is_still_linked_while_a_failure_is_undone(rig: Rig) {
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
+fn w5_the_memory_is_still_in_the_directory_while_a_failure_is_undone(rig: Rig) {
     let job = Job::active(&rig, one_host(1));
     let _second_slot = rig.on::<Register>().nth(2).fail(Status::System);
     let (found, _plugin) = looking_up(&rig, &job);
@@ -133,7 +132,6 @@ fn w5_the_memory_is_still_linked_while_a_failure_is_undone(rig: Rig) {
 
 #[rstest]
 fn w6_gin_is_connected_once_and_then_registers_every_memory_newest_first(rig: Rig) {
-    needs_7_12(&rig);
     let job = Job::with(&rig, one_host(1), |options, backend| {
         options.gin = Some(backend)
     });
@@ -160,14 +158,14 @@ fn w6_gin_is_connected_once_and_then_registers_every_memory_newest_first(rig: Ri
     );
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn w6_a_connection_is_given_every_ranks_address(rig: Rig) {
     let _job = Job::active(&rig, apart(3));
     let connects = rig.journal().of::<Connect>();
     assert!(connects.len() == 6 && connects.iter().all(|call| call.addresses.len() == 3));
 }
 
-#[rstest]
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case(None, Err(Status::InvalidUsage))]
 #[case(Some(0), Err(Status::InvalidArgument))]
 #[case(Some(4), Ok(()))]
