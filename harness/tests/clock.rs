@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use ginproof_harness::clock::Clock;
-use ginproof_harness::process::{Patience, isolated};
+use ginproof_harness::process::{Timeouts, isolated};
 use ginproof_harness::ranks::{Team, Worker};
 use rstest::rstest;
 use serial_test::serial;
@@ -43,12 +43,12 @@ fn a_stop_just_before_the_start_does_not_count() {
 #[serial]
 fn a_child_is_not_hung_because_its_parent_was_stopped() {
     DAYS.set(Some(0));
-    let patience = Patience {
+    let timeouts = Timeouts {
         wall: DAY / 2,
-        ..Patience::DEFAULT
+        ..Timeouts::DEFAULT
     };
     // It takes several reads, and the watchdog looks between them.
-    let received = isolated(patience, || "x".repeat(200_000));
+    let received = isolated(timeouts, || "x".repeat(200_000));
     assert_eq!(received.map(|text| text.len()), Ok(200_000));
 }
 
@@ -56,7 +56,7 @@ fn a_child_is_not_hung_because_its_parent_was_stopped() {
 #[serial]
 fn a_call_does_not_age_while_the_job_is_stopped() {
     let body = |worker: &Worker| {
-        std::mem::forget(worker.trail().enter("iput"));
+        std::mem::forget(worker.tracker().enter("iput"));
         worker.report(&());
         worker.barrier();
         Err::<(), _>("no good".to_owned())
@@ -65,7 +65,7 @@ fn a_call_does_not_age_while_the_job_is_stopped() {
     let halt = halt.unwrap_err();
     assert_eq!(halt.to_string(), "rank 0: no good");
     assert!(
-        halt.scenes[0].call.as_ref().unwrap().age < DAY / 2,
+        halt.snapshots[0].call.as_ref().unwrap().age < DAY / 2,
         "{halt:?}"
     );
 }

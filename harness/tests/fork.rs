@@ -4,10 +4,10 @@
 
 use std::time::Duration;
 
-use ginproof_harness::process::{Child, Lost, Patience, isolated};
+use ginproof_harness::process::{Child, ChildFailure, Timeouts, isolated};
 use serial_test::serial;
 
-const PATIENT: Patience = Patience::DEFAULT;
+const PATIENT: Timeouts = Timeouts::DEFAULT;
 const SOON: Duration = Duration::from_millis(50);
 
 fn block() {
@@ -28,7 +28,7 @@ fn messages_go_both_ways_and_outlast_the_child() {
     child.send(&50_000);
     assert_eq!(child.receive(PATIENT), Ok("two\nlines".repeat(50_000)));
     assert_eq!(child.receive(PATIENT), Ok(50_000));
-    assert_eq!(child.receive::<u32>(PATIENT), Err(Lost::Exited(0)));
+    assert_eq!(child.receive::<u32>(PATIENT), Err(ChildFailure::Exited(0)));
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_crash_names_its_signal() {
 #[serial]
 fn a_panic_does_not_unwind_into_the_parents_code() {
     let lost = isolated::<()>(PATIENT, || std::panic::resume_unwind(Box::new(())));
-    assert_eq!(lost, Err(Lost::Exited(101)));
+    assert_eq!(lost, Err(ChildFailure::Exited(101)));
 }
 
 #[test]
@@ -51,12 +51,12 @@ fn a_spin_ends_by_processor_time_and_a_block_by_the_clock() {
     let (cpu, wall) = (Duration::MAX, Duration::MAX);
     let spin = || (0..u128::MAX).for_each(|turn| _ = std::hint::black_box(turn));
     assert_eq!(
-        isolated(Patience { cpu: SOON, wall }, spin),
-        Err(Lost::Hung)
+        isolated(Timeouts { cpu: SOON, wall }, spin),
+        Err(ChildFailure::Hung)
     );
     assert_eq!(
-        isolated(Patience { cpu, wall: SOON }, block),
-        Err(Lost::Hung)
+        isolated(Timeouts { cpu, wall: SOON }, block),
+        Err(ChildFailure::Hung)
     );
 }
 
@@ -70,7 +70,7 @@ fn a_message_of_another_type_ends_the_child() {
     })
     .unwrap();
     let lost = child.receive::<u32>(PATIENT).unwrap_err();
-    assert!(matches!(lost, Lost::Garbled(_)), "{lost}");
+    assert!(matches!(lost, ChildFailure::ProtocolError(_)), "{lost}");
     assert_eq!(child.receive::<u32>(PATIENT), Err(lost));
 }
 

@@ -8,7 +8,7 @@ mod lone_rank;
 #[path = "plugins/traced.rs"]
 mod traced;
 
-use ginproof_harness::process::{Child, Patience};
+use ginproof_harness::process::{Child, Timeouts};
 use ginproof_plugins::Shm;
 use ginproof_seams::Status;
 use ginproof_seams::rma::*;
@@ -53,7 +53,7 @@ fn a_process_that_is_killed_is_noticed_and_had_no_file() {
     let shm = Shm::default();
     let (listener, address) = shm.listen(0).unwrap();
     peer.send(&address.0.to_vec());
-    let theirs: Vec<u8> = peer.receive(Patience::DEFAULT).unwrap();
+    let theirs: Vec<u8> = peer.receive(Timeouts::DEFAULT).unwrap();
     let coll = shm
         .connect(
             listener,
@@ -68,7 +68,7 @@ fn a_process_that_is_killed_is_noticed_and_had_no_file() {
             ContextConfig::new(1, UNSET_TRAFFIC_CLASS, Peers::Stride(1)),
         )
         .unwrap();
-    let files: Vec<String> = peer.receive(Patience::DEFAULT).unwrap();
+    let files: Vec<String> = peer.receive(Timeouts::DEFAULT).unwrap();
     assert!(
         files.len() >= 4 && files.iter().all(|file| file.ends_with("(deleted)")),
         "{files:?}"
@@ -99,7 +99,7 @@ fn a_process_of_another_user_cannot_attach() {
         test.receive::<()>();
     })
     .unwrap();
-    let (code, theirs): (u32, Vec<u8>) = stranger.receive(Patience::DEFAULT).unwrap();
+    let (code, theirs): (u32, Vec<u8>) = stranger.receive(Timeouts::DEFAULT).unwrap();
     assert_eq!(Status::check(code), Err(Status::InvalidUsage));
     let addresses = [ours, Address(theirs.try_into().unwrap())];
     let refused = shm.connect(listener, &addresses, 0, Some(Abort::raised()));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use ginproof_seams::hip::{Attribute, Hip, HipError, RealHip, Vendor};
 use serde::{Deserialize, Serialize};
 
-use ginproof_harness::process::{Patience, isolated};
+use ginproof_harness::process::{Timeouts, isolated};
 
 const FEATURES: [(Attribute, &str); 4] = [
     (Attribute::VirtualMemory, "VMM"),
@@ -50,7 +50,7 @@ pub struct Device {
 pub fn survey() -> Vec<Found> {
     let ask = |vendor: Vendor| {
         let mut found =
-            isolated(Patience::DEFAULT, || look_at(vendor)).unwrap_or_else(|lost| Found {
+            isolated(Timeouts::DEFAULT, || look_at(vendor)).unwrap_or_else(|lost| Found {
                 reason: Some(format!("the process that loaded it {lost}")),
                 ..Found::default()
             });

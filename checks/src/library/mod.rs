@@ -28,7 +28,7 @@ pub use judge::{CaseResult, Checked, Problem, Sighting, Standing};
 pub use replay::{Replayed, replay};
 pub use target::{Identity, Source};
 
-use ginproof_harness::process::Lost;
+use ginproof_harness::process::ChildFailure;
 use target::Target;
 use trial::Trial;
 
@@ -90,7 +90,7 @@ pub enum Error {
     NotSelected(String),
     /// A process of our own was lost, or could not be started.
     #[error("a worker process {0}")]
-    Worker(Lost),
+    Worker(ChildFailure),
 }
 
 /// Tells the caller of a stage's progress: the unit, how many are done, and of how many.

@@ -8,7 +8,7 @@ use super::symptom::Symptom;
 use super::target::{Identity, Source, Target};
 use super::trial::PATIENCE;
 use super::{Error, Tell};
-use ginproof_harness::process::{Child, Patience};
+use ginproof_harness::process::{Child, Timeouts};
 use ginproof_suites::releases::pins::{PINS, Pin};
 use ginproof_suites::trace::{self, Difference, Line, ReplayError, Trace};
 
@@ -77,7 +77,7 @@ fn here(target: &Target, trace: &Trace, is_excused: &dyn Fn(&Pin) -> bool) -> Re
 }
 
 /// Some fifty times what an unoptimised build takes.
-fn patience(trace: &Trace) -> Patience {
+fn patience(trace: &Trace) -> Timeouts {
     let setup = trace.setup;
     let cells = u64::from(setup.contexts) * u64::from(setup.ranks + setup.counters);
     // A tick reads every index and counter, and tests every request in flight.
@@ -91,7 +91,7 @@ fn patience(trace: &Trace) -> Patience {
         work += 10;
     }
     let extra = Duration::from_micros(work.saturating_mul(500));
-    Patience {
+    Timeouts {
         cpu: PATIENCE.cpu + extra,
         wall: PATIENCE.wall + 10 * extra,
     }

@@ -17,7 +17,7 @@ use super::target::Target;
 use super::trial::Trial;
 use super::{Error, Tell};
 use crate::released::Released;
-use ginproof_harness::process::{Child, Patience};
+use ginproof_harness::process::{Child, Timeouts};
 use ginproof_suites::proxy::{Drive, Feature, Own, Subject};
 
 pub(super) const NAME: &str = "a_ring_outlasts_2_to_the_32_descriptors";
@@ -31,7 +31,7 @@ const STRETCH: u64 = 1 << 20;
 const IDLE_TICKS: u32 = 1000;
 const SLOT_WORDS: usize = 16;
 
-const PATIENCE: Patience = Patience {
+const PATIENCE: Timeouts = Timeouts {
     cpu: Duration::from_secs(60),
     wall: Duration::from_secs(3600),
 };

@@ -7,7 +7,7 @@ use ginproof_shims::library::UNFAKED;
 use serde::{Deserialize, Serialize};
 
 use super::Error;
-use ginproof_harness::process::Lost;
+use ginproof_harness::process::ChildFailure;
 
 /// How many of the ledger's findings a symptom quotes.
 const QUOTED: usize = 6;
@@ -42,10 +42,10 @@ impl Symptom {
     }
 
     /// The symptom of a child that gave no result, having written `output`.
-    pub fn of_lost(lost: Lost, output: &str) -> Result<Self, Error> {
+    pub fn of_lost(lost: ChildFailure, output: &str) -> Result<Self, Error> {
         let kind = match lost {
-            Lost::NotStarted(_) => return Err(Error::Worker(lost)),
-            Lost::Hung => "hang",
+            ChildFailure::NotStarted(_) => return Err(Error::Worker(lost)),
+            ChildFailure::Hung => "hang",
             _ => "crash",
         };
         let last_lines = output.lines().rev().take(QUOTED).map(str::to_owned);

@@ -10,13 +10,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{Error, Progress, Tell};
 use crate::released::Released;
-use ginproof_harness::process::{Child, Lost, Patience};
+use ginproof_harness::process::{Child, ChildFailure, Timeouts};
 use ginproof_suites::Case;
 use ginproof_suites::memory::OnRig;
 use ginproof_suites::proxy::{Drive, Own, Subject};
 
 /// The host only waits for its own children, each of which has a watchdog.
-const UNLIMITED: Patience = Patience {
+const UNLIMITED: Timeouts = Timeouts {
     cpu: Duration::MAX,
     wall: Duration::MAX,
 };
@@ -80,8 +80,9 @@ impl Source {
             parent.send(&Message::Done(done));
         });
         let mut host = host.map_err(Error::Worker)?;
-        let refused = |lost: Lost| Error::Refused(format!("cannot be loaded: the process {lost}"));
-        let loaded: Result<(), Error> = host.receive(Patience::DEFAULT).map_err(refused)?;
+        let refused =
+            |lost: ChildFailure| Error::Refused(format!("cannot be loaded: the process {lost}"));
+        let loaded: Result<(), Error> = host.receive(Timeouts::DEFAULT).map_err(refused)?;
         loaded?;
         loop {
             match host.receive(UNLIMITED).map_err(Error::Worker)? {

@@ -9,13 +9,13 @@ use serde::{Deserialize, Serialize};
 use super::Error;
 use super::symptom::Symptom;
 use super::target::Target;
-use ginproof_harness::process::{Child, Patience};
+use ginproof_harness::process::{Child, Timeouts};
 use ginproof_suites::{Body, Case, NotRun};
 
 /// The longest case takes a fortieth of this, and a library may spin in several.
-pub(super) const PATIENCE: Patience = Patience {
+pub(super) const PATIENCE: Timeouts = Timeouts {
     cpu: Duration::from_secs(2),
-    ..Patience::DEFAULT
+    ..Timeouts::DEFAULT
 };
 
 /// What came of a case, before any pin is applied.

@@ -38,8 +38,8 @@ pub use verdict::{CaseResult, Checked, Problem, Standing};
 
 use self::flaw::Stop;
 use self::rank::Rank;
-use ginproof_harness::process::Lost;
-use ginproof_harness::ranks::{Cause, Halt, Team};
+use ginproof_harness::process::ChildFailure;
+use ginproof_harness::ranks::{Cause, JobFailure, Team};
 
 /// Finds the GPU runtime, in a worker. The error says why there is none.
 pub type FindGpu = fn() -> Result<Arc<dyn Hip>, String>;
@@ -132,9 +132,9 @@ fn identify(
     team: &mut Team,
     source: &Source,
     options: &Options,
-) -> Result<Result<Identity, Halt<Stop>>, Error> {
+) -> Result<Result<Identity, JobFailure<Stop>>, Error> {
     let identified = team.run(options.timeout, |worker| {
-        source.identify(worker.trail(), options)
+        source.identify(worker.tracker(), options)
     });
     let halt = match identified {
         Ok(mut identities) => return Ok(Ok(identities.swap_remove(0))),
@@ -142,15 +142,15 @@ fn identify(
     };
     match halt.cause {
         Cause::Failed(why) => Err(Error::BadInput(why)),
-        Cause::Lost(Lost::NotStarted(_)) => Err(Error::CouldNotRun(halt.to_string())),
+        Cause::Process(ChildFailure::NotStarted(_)) => Err(Error::CouldNotRun(halt.to_string())),
         // The dynamic loader maps what the headers promise, and doesn't check.
-        Cause::Lost(Lost::Crashed(libc::SIGBUS)) => Err(Error::BadInput(format!(
+        Cause::Process(ChildFailure::Crashed(libc::SIGBUS)) => Err(Error::BadInput(format!(
             "cannot load the plugin, whose file may be cut short: {halt}"
         ))),
-        Cause::Lost(lost) => Ok(Err(Halt {
+        Cause::Process(lost) => Ok(Err(JobFailure {
             rank: halt.rank,
-            cause: Cause::Lost(lost),
-            scenes: halt.scenes,
+            cause: Cause::Process(lost),
+            snapshots: halt.snapshots,
         })),
     }
 }

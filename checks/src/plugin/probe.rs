@@ -14,7 +14,7 @@ use ginproof_seams::rma::{
 use ginproof_seams::{DevicePtr, PointerType, Region, Status};
 use parking_lot::Mutex;
 
-use ginproof_harness::ranks::Trail;
+use ginproof_harness::ranks::CallTracker;
 
 /// As in NCCL, every rank of a communicator gives the same one.
 pub(super) const COMM_ID: u64 = 0x6769_6e70_726f_6f66;
@@ -51,7 +51,7 @@ impl Failure {
 /// A plugin in a worker. If it crashes or hangs, the halt names the call, as C does.
 pub struct Probe {
     plugin: Loaded,
-    trail: Trail,
+    trail: CallTracker,
     fake_gpu: OnceLock<Arc<Memory>>,
     /// Keeps fake GPU memory mapped for as long as it is registered.
     views: Mutex<HashMap<(Coll, Mr), View>>,
@@ -59,7 +59,7 @@ pub struct Probe {
 
 impl Probe {
     /// Initialises the plugin of `table`.
-    pub fn start(table: AnyTable, trail: &Trail) -> Result<Self, LoadError> {
+    pub fn start(table: AnyTable, trail: &CallTracker) -> Result<Self, LoadError> {
         let _call = trail.enter("init");
         Ok(Self {
             plugin: table.init(COMM_ID)?,

@@ -61,7 +61,7 @@ impl Rank<'_> {
             .with_target(false)
             .try_init();
 
-        let (trail, me) = (worker.trail(), worker.rank());
+        let (trail, me) = (worker.tracker(), worker.rank());
         let gpu = options.gpu.map(|find| choose_gpu(find(), me)).transpose()?;
         let table = source
             .table_of(trail, options.version)
@@ -104,7 +104,7 @@ impl Rank<'_> {
 
     /// Initialises the plugin once more. Only `finalize` ends that.
     pub fn init_again(&self) -> Step<ManuallyDrop<Probe>> {
-        let started = Probe::start(self.table, self.worker.trail());
+        let started = Probe::start(self.table, self.worker.tracker());
         started
             .map(ManuallyDrop::new)
             .map_err(|why| self.rule.broken(format!("a later init failed: {why}")))

@@ -11,7 +11,7 @@ use ginproof_seams::rma::OptionalCalls;
 use serde::{Deserialize, Serialize};
 
 use super::Options;
-use ginproof_harness::ranks::Trail;
+use ginproof_harness::ranks::CallTracker;
 
 /// A plugin that has yet to be loaded.
 #[derive(Clone)]
@@ -39,18 +39,26 @@ pub struct Identity {
 
 impl Source {
     /// The table that NCCL would take. It runs the library's code, so call it in a worker.
-    pub(crate) fn table(&self, trail: &Trail) -> Result<AnyTable, LoadError> {
+    pub(crate) fn table(&self, trail: &CallTracker) -> Result<AnyTable, LoadError> {
         Ok(self.tables(trail)?[0])
     }
 
-    pub(super) fn table_of(&self, trail: &Trail, version: Option<u32>) -> Result<AnyTable, String> {
+    pub(super) fn table_of(
+        &self,
+        trail: &CallTracker,
+        version: Option<u32>,
+    ) -> Result<AnyTable, String> {
         let tables = self.tables(trail).map_err(|error| error.to_string())?;
         let version = version.unwrap_or(tables[0].version());
         let table = tables.into_iter().find(|table| table.version() == version);
         table.ok_or_else(|| format!("the plugin has no table of version {version}"))
     }
 
-    pub(super) fn identify(&self, trail: &Trail, options: &Options) -> Result<Identity, String> {
+    pub(super) fn identify(
+        &self,
+        trail: &CallTracker,
+        options: &Options,
+    ) -> Result<Identity, String> {
         let table = self.table_of(trail, options.version)?;
         if options.net {
             // A NET plugin that is there and fails is for the cases to report.
@@ -66,7 +74,7 @@ impl Source {
         })
     }
 
-    pub(super) fn init_net(&self, trail: &Trail) -> Result<NetPlugin, LoadError> {
+    pub(super) fn init_net(&self, trail: &CallTracker) -> Result<NetPlugin, LoadError> {
         let Self::Library(entry) = self else {
             let (entry, wanted) = ("the plugin".into(), "a NET table".to_owned());
             return Err(LoadError::NoTable { entry, wanted });
@@ -77,7 +85,7 @@ impl Source {
     }
 
     /// At least one.
-    fn tables(&self, trail: &Trail) -> Result<Vec<AnyTable>, LoadError> {
+    fn tables(&self, trail: &CallTracker) -> Result<Vec<AnyTable>, LoadError> {
         match self {
             Self::Shm => Ok(embedded().collect()),
             Self::Table(make) => Ok(vec![make()]),
@@ -89,7 +97,7 @@ impl Source {
     }
 }
 
-fn open(entry: &Path, trail: &Trail) -> Result<Library, LoadError> {
+fn open(entry: &Path, trail: &CallTracker) -> Result<Library, LoadError> {
     let _call = trail.enter("dlopen");
     // SAFETY: only a worker has a trail, and harm to a worker is what the suite reports.
     unsafe { Library::open(entry) }

@@ -112,7 +112,7 @@ impl Rank<'_> {
             }
             // This wait has a limit of its own, which can say more than the watchdog could.
             if pulsed_at.elapsed() > self.options.timeout / 10 {
-                self.worker.pulse();
+                self.worker.heartbeat();
                 pulsed_at = Instant::now();
             }
             nap_unless(advanced);

@@ -7,8 +7,8 @@ use serde::Serialize;
 use super::cases::Case;
 use super::flaw::{Rule, Stop};
 use super::{Error, Identity};
-use ginproof_harness::process::Lost;
-use ginproof_harness::ranks::{Cause, Halt, Scene};
+use ginproof_harness::process::ChildFailure;
+use ginproof_harness::ranks::{Cause, JobFailure, RankSnapshot};
 
 /// The result of [`check`](super::check).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -116,7 +116,7 @@ impl Checked {
     pub(super) fn judge(
         &mut self,
         case: &Case,
-        halt: Option<Halt<Stop>>,
+        halt: Option<JobFailure<Stop>>,
         timeout: Duration,
     ) -> Result<(), Error> {
         let Some(halt) = halt.map(|halt| blame_the_stuck(halt, timeout)) else {
@@ -125,14 +125,16 @@ impl Checked {
         };
         let on_rank = |text: &str| format!("rank {}: {text}", halt.rank);
         let (rule, fails, message, sameness) = match &halt.cause {
-            Cause::Lost(Lost::NotStarted(why)) => return Err(Error::CouldNotRun(why.clone())),
+            Cause::Process(ChildFailure::NotStarted(why)) => {
+                return Err(Error::CouldNotRun(why.clone()));
+            }
             // It did so on being loaded, before any case.
-            Cause::Lost(lost) if self.plugin.is_none() => {
+            Cause::Process(lost) if self.plugin.is_none() => {
                 self.unusable = true;
                 (Rule::Documented(1), true, halt.describe(lost), None)
             }
-            Cause::Lost(lost) => {
-                let call = halt.scene().and_then(|scene| scene.call.as_ref());
+            Cause::Process(lost) => {
+                let call = halt.snapshot().and_then(|scene| scene.call.as_ref());
                 let sameness = call.map(|call| format!("{lost} in {}", call.name));
                 (case.rule, !case.provokes, halt.describe(lost), sameness)
             }
@@ -163,7 +165,7 @@ impl Checked {
         };
         let was_slow = matches!(
             halt.cause,
-            Cause::Lost(Lost::Hung) | Cause::Failed(Stop::TimedOut(..))
+            Cause::Process(ChildFailure::Hung) | Cause::Failed(Stop::TimedOut(..))
         );
         self.timed_out |= fails && was_slow;
         self.record(
@@ -187,7 +189,7 @@ impl Checked {
                 fails,
                 cases: vec![case.name],
                 output: halt
-                    .scene()
+                    .snapshot()
                     .map(|scene| scene.output.clone())
                     .unwrap_or_default(),
                 sameness,
@@ -208,17 +210,17 @@ impl Checked {
 }
 
 /// A rank that gave up waiting may have been waiting for one that is stuck in a call.
-fn blame_the_stuck(mut halt: Halt<Stop>, timeout: Duration) -> Halt<Stop> {
-    let is_stuck = |scene: &Scene| {
+fn blame_the_stuck(mut halt: JobFailure<Stop>, timeout: Duration) -> JobFailure<Stop> {
+    let is_stuck = |scene: &RankSnapshot| {
         scene
             .call
             .as_ref()
             .is_some_and(|call| call.age > timeout / 4)
     };
     if let Cause::Failed(Stop::TimedOut(..)) = halt.cause
-        && let Some(rank) = halt.scenes.iter().position(is_stuck)
+        && let Some(rank) = halt.snapshots.iter().position(is_stuck)
     {
-        (halt.rank, halt.cause) = (rank as u32, Cause::Lost(Lost::Hung));
+        (halt.rank, halt.cause) = (rank as u32, Cause::Process(ChildFailure::Hung));
     }
     halt
 }

@@ -12,12 +12,12 @@ use serde::{Deserialize, Serialize};
 
 use crate::devices::gpus as survey;
 use crate::library::{CaseResult, Checked, Identity, Problem, Sighting, Standing};
-use ginproof_harness::process::{Child, Lost, Patience, Port};
+use ginproof_harness::process::{Child, ChildFailure, Port, Timeouts};
 use ginproof_suites::gpu::{Kernels, cases};
 use ginproof_suites::{Case, Outcome, hip};
 
 /// Two threads spin while a kernel runs, and each of its waits gives up after 5 s.
-const PATIENCE: Patience = Patience {
+const PATIENCE: Timeouts = Timeouts {
     cpu: Duration::from_secs(40),
     wall: Duration::from_secs(120),
 };
@@ -49,7 +49,7 @@ pub enum Error {
     NoSuchCase(String),
     /// The runtime could not be started.
     #[error("the process that loaded the runtime {0}")]
-    Worker(Lost),
+    Worker(ChildFailure),
 }
 
 /// What the child found when it started.

@@ -11,7 +11,7 @@ use super::image::Image;
 use super::matrix::Case;
 use super::subject::{Done, Ranks};
 use super::{Options, Processes};
-use ginproof_harness::ranks::{Doing, Worker};
+use ginproof_harness::ranks::{CallGuard, Worker};
 
 /// The least time between two signs of life.
 const PULSE: Duration = Duration::from_millis(20);
@@ -92,7 +92,7 @@ pub struct Post<'a> {
     pub ranks: u32,
     /// The ranks of this worker.
     pub local: Range<u32>,
-    doing: Cell<Option<Doing<'a>>>,
+    doing: Cell<Option<CallGuard<'a>>>,
     pulsed: Cell<Instant>,
 }
 
@@ -101,13 +101,13 @@ impl Post<'_> {
     /// that a hang is blamed on the rank that stands still.
     pub fn note(&self, step: &str) {
         drop(self.doing.take());
-        self.doing.set(Some(self.worker.trail().enter(step)));
+        self.doing.set(Some(self.worker.tracker().enter(step)));
     }
 
     /// Tells the watchdog of progress.
-    pub fn pulse(&self) {
+    pub fn heartbeat(&self) {
         if self.pulsed.get().elapsed() >= PULSE {
-            self.worker.pulse();
+            self.worker.heartbeat();
             self.pulsed.set(Instant::now());
         }
     }
@@ -207,7 +207,7 @@ impl Sweep<'_> {
         for (local, rank) in post.local.clone().enumerate() {
             images.push(Image::of(*call, rank));
             images[local]
-                .fill(|at, bytes| ranks.write(local, at, bytes).inspect(|()| post.pulse()))?;
+                .fill(|at, bytes| ranks.write(local, at, bytes).inspect(|()| post.heartbeat()))?;
         }
         post.worker.barrier();
 
@@ -216,7 +216,8 @@ impl Sweep<'_> {
         // No barrier comes first: it would give late data the time to arrive.
         self.enter(post, Step::Validate, case, Some((ranks, call)));
         for (local, image) in images.iter().enumerate() {
-            image.validate(|at, bytes| ranks.read(local, at, bytes).inspect(|_| post.pulse()))?;
+            image
+                .validate(|at, bytes| ranks.read(local, at, bytes).inspect(|_| post.heartbeat()))?;
         }
         post.worker
             .barrier_while(|| ranks.serve().inspect(|()| post.rest()))
@@ -224,7 +225,7 @@ impl Sweep<'_> {
 
     fn enter(&self, post: &Post, step: Step, case: &Case, live: Option<(&dyn Ranks, &Call)>) {
         post.note(&format!("{step:?}").to_lowercase());
-        post.pulse();
+        post.heartbeat();
         let Some(hook) = &self.options.hook else {
             return;
         };

@@ -37,8 +37,8 @@ pub use crate::plugin::Error;
 
 use self::life::Sweep;
 use self::subject::{Identity, Stop};
-use ginproof_harness::process::Lost;
-use ginproof_harness::ranks::{Cause, Halt, Team};
+use ginproof_harness::process::ChildFailure;
+use ginproof_harness::ranks::{Cause, JobFailure, Team};
 
 /// Loading a library is no step of a case, and may be slow.
 const LOAD_LIMIT: Duration = Duration::from_secs(60);
@@ -117,7 +117,9 @@ fn attempt(
         return Ok(());
     };
     match &halt.cause {
-        Cause::Lost(Lost::NotStarted(why)) => return Err(Error::CouldNotRun(why.clone())),
+        Cause::Process(ChildFailure::NotStarted(why)) => {
+            return Err(Error::CouldNotRun(why.clone()));
+        }
         Cause::Failed(Stop::NotRun(why)) => swept.skip(sweep, &sweep.cases[passed..], why),
         _ => swept.fail(sweep, &sweep.cases[passed], ends[passed].elapsed(), &halt),
     }
@@ -129,20 +131,20 @@ fn attempt(
 fn identify(
     launched: Option<&mut Team>,
     subject: &Subject,
-) -> Result<(Identity, Option<Halt<Stop>>), Error> {
+) -> Result<(Identity, Option<JobFailure<Stop>>), Error> {
     let mut alone = Team::local(1);
     let identified = launched.unwrap_or(&mut alone).run(LOAD_LIMIT, |worker| {
-        let _step = worker.trail().enter("init");
-        subject.identify(worker.trail())
+        let _step = worker.tracker().enter("init");
+        subject.identify(worker.tracker())
     });
     match identified {
         Ok(mut identities) => Ok((identities.swap_remove(0), None)),
         Err(halt) => match halt.cause {
-            Cause::Failed(Stop::NotRun(why)) | Cause::Lost(Lost::NotStarted(why)) => {
+            Cause::Failed(Stop::NotRun(why)) | Cause::Process(ChildFailure::NotStarted(why)) => {
                 Err(Error::CouldNotRun(why))
             }
             Cause::Failed(Stop::Failed(_, why)) => Err(Error::BadInput(why)),
-            Cause::Lost(_) => {
+            Cause::Process(_) => {
                 let name = "a library that dies as it loads".into();
                 Ok((subject.named(name, None), Some(halt)))
             }

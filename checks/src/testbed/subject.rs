@@ -10,7 +10,7 @@ use super::life::Post;
 use super::number::Family;
 use super::own::Own;
 use crate::plugin::Source;
-use ginproof_harness::ranks::Trail;
+use ginproof_harness::ranks::CallTracker;
 
 /// What carries out the collectives.
 #[derive(Clone)]
@@ -97,7 +97,7 @@ impl Identity {
 }
 
 impl Subject {
-    pub(super) fn identify(&self, trail: &Trail) -> Done<Identity> {
+    pub(super) fn identify(&self, trail: &CallTracker) -> Done<Identity> {
         match self {
             Self::Own(source) => {
                 let plugin = source.table(trail).map_err(Stop::call_failed)?.name();

@@ -8,8 +8,8 @@ use super::Processes;
 use super::life::Sweep;
 use super::matrix::Case;
 use super::subject::{Identity, Stop};
-use ginproof_harness::process::Lost;
-use ginproof_harness::ranks::{Cause, Halt};
+use ginproof_harness::process::ChildFailure;
+use ginproof_harness::ranks::{Cause, JobFailure};
 
 /// The result of a run.
 #[derive(Clone, Debug)]
@@ -98,7 +98,13 @@ impl Swept {
         }
     }
 
-    pub(super) fn fail(&mut self, sweep: &Sweep, case: &Case, time: Duration, halt: &Halt<Stop>) {
+    pub(super) fn fail(
+        &mut self,
+        sweep: &Sweep,
+        case: &Case,
+        time: Duration,
+        halt: &JobFailure<Stop>,
+    ) {
         let loss = |lost| match sweep.processes {
             Processes::Single => halt.describe(lost).replacen("rank 0", "the worker", 1),
             Processes::Multi => halt.describe(lost),
@@ -106,20 +112,20 @@ impl Swept {
         let (id, message) = match &halt.cause {
             Cause::Failed(Stop::Failed(id, message)) => (id.as_str(), message.clone()),
             Cause::Failed(Stop::NotRun(why)) => ("not-run", why.clone()),
-            Cause::Lost(hung @ Lost::Hung) => {
+            Cause::Process(hung @ ChildFailure::Hung) => {
                 let limit = sweep.options.limit().as_secs_f64();
                 (
                     "worker-hung",
                     format!("{}: no progress for {limit} s", loss(hung)),
                 )
             }
-            Cause::Lost(lost) => ("worker-died", loss(lost)),
+            Cause::Process(lost) => ("worker-died", loss(lost)),
         };
         self.add(sweep, case, Standing::Failed, time).problem = Some(Problem {
             id: id.to_owned(),
             message,
             output: halt
-                .scene()
+                .snapshot()
                 .map(|scene| scene.output.clone())
                 .unwrap_or_default(),
         });

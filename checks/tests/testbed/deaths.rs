@@ -8,7 +8,7 @@ use ginproof_checks::testbed::Processes::{self, Multi, Single};
 use ginproof_checks::testbed::Standing::{Failed, NotRun, Passed};
 use ginproof_checks::testbed::Step::{self, *};
 use ginproof_checks::testbed::{Moment, Options, Swept};
-use ginproof_harness::process::{Child, Patience, isolated};
+use ginproof_harness::process::{Child, Timeouts, isolated};
 use rstest::rstest;
 use serial_test::file_serial;
 
@@ -160,7 +160,7 @@ fn entries(folder: &str) -> BTreeSet<String> {
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn no_process_or_descriptor_is_left() {
-    let patience = Patience {
+    let patience = Timeouts {
         cpu: PATIENT,
         wall: PATIENT * 2,
     };
@@ -192,7 +192,7 @@ fn is_named_and_shared(line: &&str) -> bool {
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn workers_and_their_shared_memory_go_with_a_killed_parent() {
-    let patience = Patience {
+    let patience = Timeouts {
         cpu: PATIENT,
         wall: PATIENT,
     };

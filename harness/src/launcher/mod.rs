@@ -1,12 +1,12 @@
 //! This process's place among those that `mpirun` or `srun` started together.
 
-mod lineage;
+mod ancestors;
 mod rank;
 
 use std::io::Write;
 use std::path::PathBuf;
 
-use crate::ranks::{Meeting, Team};
+use crate::ranks::{Rendezvous, Team};
 
 use self::rank::{Place, Rank};
 use crate::Error;
@@ -34,7 +34,7 @@ pub fn rank() -> Result<Option<Rank>, Error> {
 }
 
 fn place() -> Result<Place, Error> {
-    rank::place(&lineage::lineage()).map_err(Error::bad_input)
+    rank::place(&ancestors::ancestors()).map_err(Error::bad_input)
 }
 
 fn sure_rank(place: Place) -> Option<Rank> {
@@ -56,7 +56,7 @@ fn sure_rank(place: Place) -> Option<Rank> {
 /// it started only this process. `asked` is the user's `--ranks`.
 pub fn team(asked: &[u32]) -> Result<Option<Team>, Error> {
     let place = match place()? {
-        // If the others are not there, the meeting fails.
+        // If the others are not there, the rendezvous fails.
         Place::Perhaps(rank, _) => Some(rank),
         place => sure_rank(place),
     };
@@ -68,10 +68,10 @@ pub fn team(asked: &[u32]) -> Result<Option<Team>, Error> {
         let text = format!("--ranks is {asked}, but the launcher started {size} processes");
         return Err(Error::bad_input(text));
     }
-    let meeting = meeting(place, |name| {
+    let rendezvous = rendezvous(place, |name| {
         std::env::var(name).ok().filter(|text| !text.is_empty())
     });
-    let team = Team::meet(&meeting).map_err(|error| {
+    let team = Team::join(&rendezvous).map_err(|error| {
         Error::cannot_run(format!(
             "the ranks could not meet: {error}\n\
              GINPROOF_MEET_DIR and GINPROOF_MEET_HOST say where they should."
@@ -87,13 +87,13 @@ pub fn is_follower() -> bool {
 
 /// Leaves the report and the exit status to rank 0. A launcher ends the job at the first
 /// process that fails, and would cut the report short.
-pub fn exit_unless_leading(team: &Team) {
-    if !team.leads() {
+pub fn exit_unless_coordinator(team: &Team) {
+    if !team.is_coordinator() {
         std::process::exit(0);
     }
 }
 
-fn meeting(place: Rank, variable: impl Fn(&str) -> Option<String>) -> Meeting {
+fn rendezvous(place: Rank, variable: impl Fn(&str) -> Option<String>) -> Rendezvous {
     let one_machine = match LOCAL_SIZES.into_iter().find_map(&variable) {
         Some(here) => here == place.size.to_string(),
         None => variable("SLURM_STEP_NUM_NODES").is_some_and(|nodes| nodes == "1"),
@@ -115,9 +115,9 @@ fn meeting(place: Rank, variable: impl Fn(&str) -> Option<String>) -> Meeting {
     };
     let folder = variable("GINPROOF_MEET_DIR").map_or_else(default, PathBuf::from);
     let file = folder.join(format!(".ginproof-meet-{job}"));
-    let mut meeting = Meeting::new(place.rank as u32, place.size as u32, file);
-    meeting.host = variable("GINPROOF_MEET_HOST").or(meeting.host.filter(|_| one_machine));
-    meeting
+    let mut rendezvous = Rendezvous::new(place.rank as u32, place.size as u32, file);
+    rendezvous.host = variable("GINPROOF_MEET_HOST").or(rendezvous.host.filter(|_| one_machine));
+    rendezvous
 }
 
 #[cfg(test)]
@@ -132,8 +132,8 @@ mod tests {
     }
 
     fn meeting_with(variables: &str) -> (PathBuf, Option<String>) {
-        let meeting = meeting(Rank { rank: 1, size: 4 }, among(variables));
-        (meeting.file, meeting.host)
+        let rendezvous = rendezvous(Rank { rank: 1, size: 4 }, among(variables));
+        (rendezvous.file, rendezvous.host)
     }
 
     #[test]

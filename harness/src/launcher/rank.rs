@@ -3,7 +3,7 @@
 //! They are inherited, so they also reach a shell, a tmux or a batch job that runs only once. A
 //! rank does only its own part of the work, so in doubt a process is no rank.
 
-use super::lineage::Process;
+use super::ancestors::Process;
 
 struct Launcher {
     rank: &'static str,
@@ -67,17 +67,17 @@ struct Launch<'a> {
     launcher: &'a Launcher,
     rank: &'a str,
     size: &'a str,
-    /// The place in the lineage of the process that the launcher started.
+    /// The place in the ancestors of the process that the launcher started.
     task: usize,
 }
 
-/// The place of the first process of `lineage`.
-pub fn place(lineage: &[Process]) -> Result<Place, String> {
-    let slurm_task = lineage[0].variable("SLURM_TASK_PID").and_then(|pid| {
+/// The place of the first process of `ancestors`.
+pub fn place(ancestors: &[Process]) -> Result<Place, String> {
+    let slurm_task = ancestors[0].variable("SLURM_TASK_PID").and_then(|pid| {
         let is_task = |process: &Process| process.pid.to_string() == pid;
-        lineage.iter().position(is_task)
+        ancestors.iter().position(is_task)
     });
-    let slurm = Launch::by(&SLURM, lineage).map(|launch| Launch {
+    let slurm = Launch::by(&SLURM, ancestors).map(|launch| Launch {
         task: slurm_task.unwrap_or(launch.task),
         ..launch
     });
@@ -90,22 +90,22 @@ pub fn place(lineage: &[Process]) -> Result<Place, String> {
         }
         (None, None) => true,
     };
-    let mpi = MPI.iter().filter_map(|it| Launch::by(it, lineage));
+    let mpi = MPI.iter().filter_map(|it| Launch::by(it, ancestors));
     let mpi = mpi.filter(is_own_launch).min_by_key(|launch| launch.task);
     let (launch, doubt) = match (mpi, slurm) {
         (Some(mpi), _) => (mpi, None),
-        (None, Some(slurm)) => (slurm, doubt_of_slurm(lineage, slurm_task)),
+        (None, Some(slurm)) => (slurm, doubt_of_slurm(ancestors, slurm_task)),
         (None, None) => return Ok(Place::Alone),
     };
     let Launcher { rank, size, .. } = launch.launcher;
     let rank = format!("{rank}={}", launch.rank);
     let size = format!("{size}={}", launch.size);
     let ignored = |why| format!("{rank} and {size} are ignored: {why}");
-    let doubt = doubt.or(launch.doubt(lineage));
+    let doubt = doubt.or(launch.doubt(ancestors));
     match (launch.rank.parse(), launch.size.parse(), doubt) {
         (Ok(0), Ok(1), _) => Ok(Place::Alone),
         (_, _, Some(why)) => Ok(Place::Inherited(ignored(why))),
-        (Ok(rank), Ok(size), None) if rank < size => Ok(match launch.has_own_terminal(lineage) {
+        (Ok(rank), Ok(size), None) if rank < size => Ok(match launch.has_own_terminal(ancestors) {
             true => Place::Perhaps(Rank { rank, size }, ignored(OWN_TERMINAL)),
             false => Place::Rank(Rank { rank, size }),
         }),
@@ -114,8 +114,8 @@ pub fn place(lineage: &[Process]) -> Result<Place, String> {
 }
 
 impl<'a> Launch<'a> {
-    fn by(launcher: &'a Launcher, lineage: &'a [Process]) -> Option<Self> {
-        let us = &lineage[0];
+    fn by(launcher: &'a Launcher, ancestors: &'a [Process]) -> Option<Self> {
+        let us = &ancestors[0];
         let has_ours = |process: &Process| {
             let names = [&launcher.rank, &launcher.size].into_iter();
             let mut names = names.chain(launcher.marks);
@@ -126,33 +126,33 @@ impl<'a> Launch<'a> {
             rank: us.variable(launcher.rank)?,
             size: us.variable(launcher.size)?,
             // From the far end, since a set-uid wrapper on the way shows no variables.
-            task: lineage.iter().rposition(has_ours)?,
+            task: ancestors.iter().rposition(has_ours)?,
         })
     }
 
     /// Why the other ranks may not be running what we are, if a person may stand between the
     /// launcher and us.
-    fn doubt(&self, lineage: &[Process]) -> Option<&'static str> {
-        if lineage[..=self.task]
+    fn doubt(&self, ancestors: &[Process]) -> Option<&'static str> {
+        if ancestors[..=self.task]
             .iter()
             .any(Process::is_interactive_shell)
         {
             return Some("they come from an interactive shell");
         }
-        (self.task > 0 && self.has_own_terminal(lineage)).then_some(OWN_TERMINAL)
+        (self.task > 0 && self.has_own_terminal(ancestors)).then_some(OWN_TERMINAL)
     }
 
     /// Whether a terminal was opened below the launcher. All ranks may share the one above it.
-    fn has_own_terminal(&self, lineage: &[Process]) -> bool {
-        let (below, above) = lineage.split_at(self.task + 1);
+    fn has_own_terminal(&self, ancestors: &[Process]) -> bool {
+        let (below, above) = ancestors.split_at(self.task + 1);
         let outer = above.first().map_or(0, |launcher| launcher.terminal);
         below.iter().any(|it| ![0, outer].contains(&it.terminal))
     }
 }
 
-/// `task` is where the lineage has the process that Slurm says it started.
-fn doubt_of_slurm(lineage: &[Process], task: Option<usize>) -> Option<&'static str> {
-    let variable = |name| lineage[0].variable(name);
+/// `task` is where the ancestors has the process that Slurm says it started.
+fn doubt_of_slurm(ancestors: &[Process], task: Option<usize>) -> Option<&'static str> {
+    let variable = |name| ancestors[0].variable(name);
     let step = variable("SLURM_STEP_ID").and_then(|step| step.parse::<u32>().ok());
     if step.is_some_and(|step| step >= FIRST_SPECIAL_STEP) {
         return Some("they are not those of a step that srun started");
@@ -161,7 +161,7 @@ fn doubt_of_slurm(lineage: &[Process], task: Option<usize>) -> Option<&'static s
         // `sbatch` passes on the variables of the step that it was run in. Only the title of
         // the script's parent, "slurmstepd: [7.batch]", tells the two apart.
         Some(task) => {
-            let title = lineage.get(task + 1)?.arguments.join(" ");
+            let title = ancestors.get(task + 1)?.arguments.join(" ");
             (title.contains(".batch]"))
                 .then_some("they come from where this batch job was submitted")
         }
@@ -169,7 +169,7 @@ fn doubt_of_slurm(lineage: &[Process], task: Option<usize>) -> Option<&'static s
         None if variable("SLURM_PTY_PORT").is_some() => Some("they come from srun --pty"),
         None => {
             // A container's own process ids hide the task. Its first process has our variables.
-            let first = lineage.last()?;
+            let first = ancestors.last()?;
             let is_contained = first.pid == 1 && first.variable("SLURM_TASK_PID").is_some();
             (variable("SLURM_TASK_PID").is_some() && !is_contained)
                 .then_some("this process has left the task that srun started")
@@ -193,7 +193,7 @@ mod tests {
     /// between them. Each has its parent's variables and terminal, and its arguments, new
     /// variables and `tty:N` as words. `@task` makes it the one that Slurm started.
     fn place_of(line: &str) -> Result<Place, String> {
-        let (mut lineage, mut process) = (Vec::new(), Process::default());
+        let (mut ancestors, mut process) = (Vec::new(), Process::default());
         for words in line.split(" > ") {
             (process.pid, process.arguments) = (process.pid + 1, Vec::new());
             let words = words.replace("@task", &format!("SLURM_TASK_PID={}", process.pid));
@@ -206,9 +206,9 @@ mod tests {
                     process.arguments.push(word.into());
                 }
             }
-            lineage.insert(0, process.clone());
+            ancestors.insert(0, process.clone());
         }
-        place(&lineage)
+        place(&ancestors)
     }
 
     #[rstest]

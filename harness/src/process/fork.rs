@@ -5,11 +5,11 @@
 //! child needs. A child ends when it is dropped, and when the thread that forked it does.
 //!
 //! ```
-//! use ginproof_harness::process::{Lost, Patience, isolated};
+//! use ginproof_harness::process::{ChildFailure, Timeouts, isolated};
 //!
-//! assert_eq!(isolated(Patience::DEFAULT, || 6 * 7), Ok(42));
-//! let crashed = isolated::<()>(Patience::DEFAULT, || std::process::abort());
-//! assert_eq!(crashed, Err(Lost::Crashed(libc::SIGABRT)));
+//! assert_eq!(isolated(Timeouts::DEFAULT, || 6 * 7), Ok(42));
+//! let crashed = isolated::<()>(Timeouts::DEFAULT, || std::process::abort());
+//! assert_eq!(crashed, Err(ChildFailure::Crashed(libc::SIGABRT)));
 //! ```
 
 use std::fs::File;
@@ -38,14 +38,14 @@ const PANICKED: i32 = 101;
 
 /// How long to wait for one message.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Patience {
+pub struct Timeouts {
     /// The child's own processor time, which ends a spin however busy the machine is.
     pub cpu: Duration,
     /// Time in which the parent was not stopped, which ends a child that is blocked.
     pub wall: Duration,
 }
 
-impl Patience {
+impl Timeouts {
     /// For work that takes milliseconds.
     pub const DEFAULT: Self = Self {
         cpu: Duration::from_secs(5),
@@ -56,19 +56,19 @@ impl Patience {
 /// Why no message came. Each reads on from "the process".
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[non_exhaustive]
-pub enum Lost {
+pub enum ChildFailure {
     /// This signal ended it.
     #[error("crashed with {}", signal_name(*.0))]
     Crashed(i32),
     /// It exited with this status.
     #[error("exited with status {0}")]
     Exited(i32),
-    /// It ran out of [`Patience`], and was killed.
+    /// It ran out of [`Timeouts`], and was killed.
     #[error("hung, and was killed")]
     Hung,
     /// What it sent is not the message that was due.
     #[error("sent a message that can't be read: {0}")]
-    Garbled(String),
+    ProtocolError(String),
     /// The machine would not start it, which says nothing of the code under test.
     #[error("could not be started: {0}")]
     NotStarted(String),
@@ -88,11 +88,11 @@ fn signal_name(signal: i32) -> String {
 }
 
 /// Runs `work` in a child, and returns what it returned.
-pub fn isolated<T>(patience: Patience, work: impl FnOnce() -> T) -> Result<T, Lost>
+pub fn isolated<T>(timeouts: Timeouts, work: impl FnOnce() -> T) -> Result<T, ChildFailure>
 where
     T: Serialize + DeserializeOwned,
 {
-    Child::fork(|parent| parent.send(&work()))?.receive(patience)
+    Child::fork(|parent| parent.send(&work()))?.receive(timeouts)
 }
 
 /// A forked process. Dropping it kills it.
@@ -101,13 +101,13 @@ pub struct Child {
     port: Port,
     output: File,
     /// Set once it is reaped, from when `pid` may be another's.
-    end: Option<Lost>,
+    end: Option<ChildFailure>,
 }
 
 impl Child {
     /// Runs `body` in a new process, which then exits and drops nothing of its parent's.
-    pub fn fork(body: impl FnOnce(&mut Port)) -> Result<Self, Lost> {
-        let not_started = |error: io::Error| Lost::NotStarted(error.to_string());
+    pub fn fork(body: impl FnOnce(&mut Port)) -> Result<Self, ChildFailure> {
+        let not_started = |error: io::Error| ChildFailure::NotStarted(error.to_string());
         let (ours, theirs) = UnixStream::pair().map_err(not_started)?;
         let output = memfd_create("output", MemfdFlags::CLOEXEC);
         let output = File::from(output.map_err(|errno| not_started(errno.into()))?);
@@ -140,23 +140,23 @@ impl Child {
     }
 
     /// The next message. After an error the child is gone, and the error stays the same.
-    pub fn receive<T: DeserializeOwned>(&mut self, patience: Patience) -> Result<T, Lost> {
+    pub fn receive<T: DeserializeOwned>(&mut self, timeouts: Timeouts) -> Result<T, ChildFailure> {
         let mut clock = Clock::start();
         let (started, used) = (clock.look(), self.cpu_time());
         loop {
             if let Some(message) = self.poll(WATCH_INTERVAL)? {
                 return Ok(message);
             }
-            if clock.since(started) > patience.wall
-                || self.cpu_time().saturating_sub(used) > patience.cpu
+            if clock.since(started) > timeouts.wall
+                || self.cpu_time().saturating_sub(used) > timeouts.cpu
             {
-                return Err(self.kill(Lost::Hung));
+                return Err(self.kill(ChildFailure::Hung));
             }
         }
     }
 
     /// The next message if it comes within about `time`, for a caller with several children.
-    pub fn poll<T: DeserializeOwned>(&mut self, time: Duration) -> Result<Option<T>, Lost> {
+    pub fn poll<T: DeserializeOwned>(&mut self, time: Duration) -> Result<Option<T>, ChildFailure> {
         let mut message = self.port.poll(time);
         self.drop_old_output();
         // Another process may hold its end of the port, so silence doesn't mean that it lives.
@@ -167,7 +167,7 @@ impl Child {
             }
         }
         match (message, &self.end) {
-            (Err(problem), _) => Err(self.kill(Lost::Garbled(problem))),
+            (Err(problem), _) => Err(self.kill(ChildFailure::ProtocolError(problem))),
             (Ok(None), Some(end)) => Err(end.clone()),
             (Ok(message), _) => Ok(message),
         }
@@ -209,7 +209,7 @@ impl Child {
     }
 
     /// Stops it for good, and says how it ended if it had, or was about to.
-    pub(crate) fn freeze(&mut self) -> Option<Lost> {
+    pub(crate) fn freeze(&mut self) -> Option<ChildFailure> {
         if self.end.is_none() {
             // SAFETY: it is our child and not yet reaped, so the id is still its own.
             unsafe { libc::kill(self.pid, libc::SIGSTOP) };
@@ -239,7 +239,7 @@ impl Child {
         self.end.is_some()
     }
 
-    fn kill(&mut self, why: Lost) -> Lost {
+    fn kill(&mut self, why: ChildFailure) -> ChildFailure {
         if self.end.is_none() {
             // SAFETY: it is our child and not yet reaped, so the id is still its own.
             unsafe { libc::kill(self.pid, libc::SIGKILL) };
@@ -249,15 +249,17 @@ impl Child {
         self.end.insert(why).clone()
     }
 
-    fn reap(&self, options: i32) -> Option<Lost> {
+    fn reap(&self, options: i32) -> Option<ChildFailure> {
         let mut status = 0;
         loop {
             // SAFETY: `status` is a local.
             return match unsafe { libc::waitpid(self.pid, &mut status, options) } {
                 0 => None,
                 -1 if io::Error::last_os_error().kind() == io::ErrorKind::Interrupted => continue,
-                _ if libc::WIFSIGNALED(status) => Some(Lost::Crashed(libc::WTERMSIG(status))),
-                _ => Some(Lost::Exited(libc::WEXITSTATUS(status))),
+                _ if libc::WIFSIGNALED(status) => {
+                    Some(ChildFailure::Crashed(libc::WTERMSIG(status)))
+                }
+                _ => Some(ChildFailure::Exited(libc::WEXITSTATUS(status))),
             };
         }
     }
@@ -272,7 +274,7 @@ impl AsFd for Child {
 
 impl Drop for Child {
     fn drop(&mut self) {
-        self.kill(Lost::Hung);
+        self.kill(ChildFailure::Hung);
     }
 }
 

@@ -1,7 +1,7 @@
 //! Runs programs so that none of their processes outlives them, or us.
 
 mod fork;
-mod launcher;
+mod fork_server;
 mod port;
 mod supervisor;
 mod tree;
@@ -13,8 +13,8 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus, Output, Stdio};
 use std::time::{Duration, Instant};
 
-pub use fork::{Child, Lost, Patience, isolated};
-pub use launcher::{Launcher, Program};
+pub use fork::{Child, ChildFailure, Timeouts, isolated};
+pub use fork_server::{ForkServer, Program};
 pub use port::Port;
 pub use tree::Process;
 

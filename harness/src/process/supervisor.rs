@@ -24,7 +24,7 @@ pub(super) fn interpose(command: &mut Command) {
 
 /// Forks, and returns only in the process that goes on to run the program.
 fn split(parent: pid_t) -> io::Result<()> {
-    let signals = take_office(parent);
+    let signals = become_subreaper(parent);
     // SAFETY: this process has one thread.
     match unsafe { libc::fork() } {
         -1 => return Err(io::Error::last_os_error()),
@@ -74,7 +74,7 @@ pub(super) struct Signals {
 }
 
 /// Makes this process, a fresh child of `parent`, a supervisor.
-pub(super) fn take_office(parent: pid_t) -> Signals {
+pub(super) fn become_subreaper(parent: pid_t) -> Signals {
     // SAFETY: plain system calls on locals, and zeroes are a valid set of signals.
     unsafe {
         let mut signals: Signals = mem::zeroed();
@@ -162,7 +162,7 @@ pub(super) fn kill_descendants() {
             let mut killed = false;
             each_process(|pid| {
                 if parent_of(pid) == Some(me) {
-                    // Only a group that the child leads is known to be all ours.
+                    // Only a group that the child is_coordinator is known to be all ours.
                     libc::kill(-pid, libc::SIGKILL);
                     killed |= libc::kill(pid, libc::SIGKILL) == 0;
                 }

@@ -71,7 +71,7 @@ impl Process {
             .count()
     }
 
-    /// Kills it, and its group if it leads one.
+    /// Kills it, and its group if it is_coordinator one.
     pub fn kill(&self) {
         let target = if self.group == self.pid {
             -self.pid

@@ -1,4 +1,4 @@
-//! What workers, spokes and the hub tell each other.
+//! What workers, relays and the coordinator tell each other.
 
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
@@ -7,44 +7,44 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Halt, Scene, Worker};
-use crate::process::Lost;
+use super::{JobFailure, RankSnapshot, Worker};
+use crate::process::ChildFailure;
 
 /// A job with its types taken off.
 pub struct Job<'a> {
     pub size: u32,
     pub limit: Duration,
-    pub body: &'a dyn Fn(&Worker) -> Said,
-    pub on_report: &'a mut dyn FnMut(u32, Value) -> Result<(), Lost>,
+    pub body: &'a dyn Fn(&Worker) -> WorkerMessage,
+    pub on_report: &'a mut dyn FnMut(u32, Value) -> Result<(), ChildFailure>,
 }
 
-pub type Verdict = Result<Vec<Value>, Halt<Value>>;
+pub type Verdict = Result<Vec<Value>, JobFailure<Value>>;
 
 /// From a worker. The answer to `Gather` is every rank's value.
 #[derive(Serialize, Deserialize)]
-pub enum Said {
+pub enum WorkerMessage {
     Gather(Value),
     Report(Value),
-    Pulse,
+    Heartbeat,
     Done(Value),
     Failed(Value),
 }
 
-/// From a spoke to the hub.
+/// From a relay to the coordinator.
 #[derive(Serialize, Deserialize)]
-pub enum News {
-    Heard(Result<Said, Lost>),
+pub enum RelayMessage {
+    Heard(Result<WorkerMessage, ChildFailure>),
     /// The answer to `Freeze`, and the last news of a job.
-    Frozen(Scene),
+    Frozen(RankSnapshot),
 }
 
-/// From the hub to a spoke.
+/// From the coordinator to a relay.
 #[derive(Serialize, Deserialize)]
-pub enum Order {
+pub enum CoordinatorMessage {
     Gathered(Vec<Value>),
     Report(u32, Value),
-    /// The hub is still there.
-    Pulse,
+    /// The coordinator is still there.
+    Heartbeat,
     Freeze,
     Verdict(Verdict),
 }

@@ -2,12 +2,12 @@
 //!
 //! A [`Team`] runs jobs. For each it forks fresh workers, which all run the same closure
 //! and talk through their [`Worker`]. The first failure, death or hang of any of them
-//! ends the job with a [`Halt`]. However a job ends, its workers are reaped before `run`
+//! ends the job with a [`JobFailure`]. However a job ends, its workers are reaped before `run`
 //! returns, and they die with the thread that called it. What [`child`](crate::child)
 //! says of forking holds here too.
 //!
 //! Under `mpirun` or `srun`, each process that the launcher started joins the team by
-//! [`Team::meet`], and forks only its own rank's worker. All of them see the same
+//! [`Team::join`], and forks only its own rank's worker. All of them see the same
 //! reports and results in the same order, so one program drives both kinds of team.
 //!
 //! ```
@@ -21,14 +21,14 @@
 //! assert_eq!(sums.unwrap(), [5, 5, 5]);
 //! ```
 
-mod halt;
-mod hub;
+mod coordinator;
+mod failure;
 mod interrupts;
-mod meeting;
 mod message;
-mod process;
-mod spoke;
-mod trail;
+mod relay;
+mod rendezvous;
+mod tracker;
+mod worker;
 
 use std::io;
 use std::time::Duration;
@@ -37,13 +37,13 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
-pub use halt::{Cause, Halt, Scene};
-pub use meeting::Meeting;
-pub use process::Worker;
-pub use trail::{Call, Doing, Trail};
+pub use failure::{Cause, JobFailure, RankSnapshot};
+pub use rendezvous::Rendezvous;
+pub use tracker::{Call, CallGuard, CallTracker};
+pub use worker::Worker;
 
-use self::message::{Job, Said, to_value};
-use crate::process::{Lost, Port};
+use self::message::{Job, WorkerMessage, to_value};
+use crate::process::{ChildFailure, Port};
 
 /// The ranks that jobs run on.
 pub struct Team {
@@ -55,24 +55,24 @@ pub struct Team {
 
 enum Role {
     /// Judges each job. It has a port to each of the last ranks, and forks the rest.
-    Hub(Vec<Port>),
-    /// Forks this rank, and passes messages between it and the hub.
-    Spoke(u32, Port),
+    Coordinator(Vec<Port>),
+    /// Forks this rank, and passes messages between it and the coordinator.
+    Relay(u32, Port),
 }
 
 impl Team {
     /// `size` ranks, all forked from this process.
     pub fn local(size: u32) -> Self {
-        Self::of(size, Role::Hub(Vec::new()))
+        Self::of(size, Role::Coordinator(Vec::new()))
     }
 
     /// Joins the other processes of a launcher, and waits until all have come.
-    pub fn meet(meeting: &Meeting) -> io::Result<Self> {
-        let role = match meeting.rank {
-            0 => Role::Hub(meeting.host()?),
-            rank => Role::Spoke(rank, meeting.attend()?),
+    pub fn join(rendezvous: &Rendezvous) -> io::Result<Self> {
+        let role = match rendezvous.rank {
+            0 => Role::Coordinator(rendezvous.host()?),
+            rank => Role::Relay(rank, rendezvous.attend()?),
         };
-        Ok(Self::of(meeting.size, role))
+        Ok(Self::of(rendezvous.size, role))
     }
 
     fn of(size: u32, role: Role) -> Self {
@@ -86,19 +86,19 @@ impl Team {
     }
 
     /// Whether this is the one process that should print the results.
-    pub fn leads(&self) -> bool {
-        matches!(self.role, Role::Hub(_))
+    pub fn is_coordinator(&self) -> bool {
+        matches!(self.role, Role::Coordinator(_))
     }
 
     /// Runs `body` on every rank, and returns what each returned.
     ///
     /// The job hangs if `limit` passes with no all-gather completed, no report and no
-    /// pulse. [`Lost::NotStarted`] means that the machine or the launcher failed.
+    /// pulse. [`ChildFailure::NotStarted`] means that the machine or the launcher failed.
     pub fn run<T, E>(
         &mut self,
         limit: Duration,
         body: impl Fn(&Worker) -> Result<T, E>,
-    ) -> Result<Vec<T>, Halt<E>>
+    ) -> Result<Vec<T>, JobFailure<E>>
     where
         T: Serialize + DeserializeOwned,
         E: Serialize + DeserializeOwned,
@@ -113,7 +113,7 @@ impl Team {
         limit: Duration,
         body: impl Fn(&Worker) -> Result<T, E>,
         mut on_report: impl FnMut(u32, R),
-    ) -> Result<Vec<T>, Halt<E>>
+    ) -> Result<Vec<T>, JobFailure<E>>
     where
         T: Serialize + DeserializeOwned,
         E: Serialize + DeserializeOwned,
@@ -123,34 +123,34 @@ impl Team {
             size: self.size,
             limit,
             body: &|worker| match body(worker) {
-                Ok(result) => Said::Done(to_value(&result)),
-                Err(failure) => Said::Failed(to_value(&failure)),
+                Ok(result) => WorkerMessage::Done(to_value(&result)),
+                Err(failure) => WorkerMessage::Failed(to_value(&failure)),
             },
             on_report: &mut |rank, report| read(report).map(|report| on_report(rank, report)),
         };
         let verdict = match (self.broken.clone(), &mut self.role) {
             (Some(why), _) => Err(why),
-            (None, Role::Hub(spokes)) => hub::run(job, spokes),
-            (None, Role::Spoke(rank, hub)) => spoke::run(job, *rank, hub),
+            (None, Role::Coordinator(relays)) => coordinator::run(job, relays),
+            (None, Role::Relay(rank, coordinator)) => relay::run(job, *rank, coordinator),
         };
         let results = verdict.map_err(|why| self.disband(why))?;
-        let results = (0..).zip(results.map_err(Halt::typed)?);
+        let results = (0..).zip(results.map_err(JobFailure::typed)?);
         results
-            .map(|(rank, result)| read(result).map_err(|lost| Halt::bare(rank, lost)))
+            .map(|(rank, result)| read(result).map_err(|lost| JobFailure::bare(rank, lost)))
             .collect()
     }
 
     /// Closes the ports, so that the others need not wait to learn of it.
-    fn disband<E>(&mut self, why: String) -> Halt<E> {
+    fn disband<E>(&mut self, why: String) -> JobFailure<E> {
         match &mut self.role {
-            Role::Hub(spokes) => spokes.iter_mut().for_each(Port::close),
-            Role::Spoke(_, hub) => hub.close(),
+            Role::Coordinator(relays) => relays.iter_mut().for_each(Port::close),
+            Role::Relay(_, coordinator) => coordinator.close(),
         }
         self.broken = Some(why.clone());
-        Halt::bare(0, Lost::NotStarted(why))
+        JobFailure::bare(0, ChildFailure::NotStarted(why))
     }
 }
 
-fn read<T: DeserializeOwned>(value: Value) -> Result<T, Lost> {
-    serde_json::from_value(value).map_err(|error| Lost::Garbled(error.to_string()))
+fn read<T: DeserializeOwned>(value: Value) -> Result<T, ChildFailure> {
+    serde_json::from_value(value).map_err(|error| ChildFailure::ProtocolError(error.to_string()))
 }

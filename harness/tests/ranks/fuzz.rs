@@ -4,7 +4,7 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use ginproof_harness::process::{Child, Lost, Patience};
+use ginproof_harness::process::{Child, ChildFailure, Timeouts};
 use ginproof_harness::ranks::{Cause, Team, Worker};
 use rustix::net::{SendFlags, send};
 use serial_test::serial;
@@ -20,7 +20,7 @@ const PIECES: [&str; 20] = [
     "{\"Done\":[]}\n",
     "{\"Failed\":\"no\"}\n",
     "{\"Failed\":1e999}\n",
-    "\"Pulse\"\n",
+    "\"Heartbeat\"\n",
     "{\"Frozen\":{}}\n",
     "{\"Done\":",
     "{",
@@ -74,7 +74,10 @@ fn survives(seed: u64) {
             assert!(results == [42] || forged, "seed {seed}: {results:?}");
         }
         Err(halt) => assert!(
-            matches!(halt.cause, Cause::Failed(_) | Cause::Lost(Lost::Garbled(_))),
+            matches!(
+                halt.cause,
+                Cause::Failed(_) | Cause::Process(ChildFailure::ProtocolError(_))
+            ),
             "seed {seed}: {halt}"
         ),
     }
@@ -100,10 +103,10 @@ fn any_bytes_from_a_worker_give_a_result_or_a_clear_halt() {
             unsafe { libc::_exit(0) }
         })
         .unwrap();
-        let end = batch.receive::<()>(Patience::DEFAULT);
+        let end = batch.receive::<()>(Timeouts::DEFAULT);
         assert_eq!(
             end,
-            Err(Lost::Exited(0)),
+            Err(ChildFailure::Exited(0)),
             "from seed {first}: {}",
             batch.output()
         );

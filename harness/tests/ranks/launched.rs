@@ -5,8 +5,8 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use ginproof_harness::process::{Child, Lost, Patience};
-use ginproof_harness::ranks::{Meeting, Team, Worker};
+use ginproof_harness::process::{Child, ChildFailure, Timeouts};
+use ginproof_harness::ranks::{Rendezvous, Team, Worker};
 use serial_test::serial;
 use tempfile::tempdir;
 
@@ -14,13 +14,13 @@ use crate::PATIENT;
 
 /// Starts one process of a launch, which sends back what `program` returns.
 fn launch(folder: &Path, rank: u32, size: u32, program: impl Fn(Team) -> String) -> Child {
-    let meeting = Meeting::new(rank, size, folder.join("invitation"));
-    let run = || Team::meet(&meeting).map_or_else(|error| error.to_string(), program);
+    let rendezvous = Rendezvous::new(rank, size, folder.join("invitation"));
+    let run = || Team::join(&rendezvous).map_or_else(|error| error.to_string(), program);
     Child::fork(|test| test.send(&run())).unwrap()
 }
 
 fn results<const N: usize>(processes: [Child; N]) -> [String; N] {
-    processes.map(|mut process| process.receive(Patience::DEFAULT).unwrap())
+    processes.map(|mut process| process.receive(Timeouts::DEFAULT).unwrap())
 }
 
 fn wait_for(file: &Path) {
@@ -33,22 +33,26 @@ fn wait_for(file: &Path) {
 
 /// Rank 0 of 2, which has been sent `signal` while it waited for the other.
 fn signalled_hub(folder: &Path, signal: i32) -> Child {
-    let meeting = Meeting::new(0, 2, folder.join("invitation"));
-    let mut hub = Child::fork(|test| {
+    let rendezvous = Rendezvous::new(0, 2, folder.join("invitation"));
+    let mut coordinator = Child::fork(|test| {
         test.send(&std::process::id());
-        test.send(&sum_of_ranks(Team::meet(&meeting).unwrap()));
+        test.send(&sum_of_ranks(Team::join(&rendezvous).unwrap()));
     })
     .unwrap();
-    let pid = hub.receive(Patience::DEFAULT).unwrap();
-    wait_for(&meeting.file);
+    let pid = coordinator.receive(Timeouts::DEFAULT).unwrap();
+    wait_for(&rendezvous.file);
     // SAFETY: it is our child, and is not yet reaped.
     unsafe { libc::kill(pid, signal) };
-    hub
+    coordinator
 }
 
 fn sum_of_ranks(mut team: Team) -> String {
     let body = |worker: &Worker| Ok::<u32, ()>(worker.all_gather(&worker.rank()).iter().sum());
-    format!("{:?} {}", team.run(PATIENT, body).unwrap(), team.leads())
+    format!(
+        "{:?} {}",
+        team.run(PATIENT, body).unwrap(),
+        team.is_coordinator()
+    )
 }
 
 #[test]
@@ -71,7 +75,7 @@ fn all_hear_of_a_crash_and_go_on_to_the_next_job() {
         let body = |worker: &Worker| {
             if worker.rank() == 2 {
                 worker.report(&"last words");
-                let _call = worker.trail().enter("iget");
+                let _call = worker.tracker().enter("iget");
                 std::process::abort();
             }
             worker.barrier();
@@ -107,11 +111,14 @@ fn a_launched_process_that_goes_ends_every_later_job() {
     };
     let folder = tempdir().unwrap();
     let _leaver = launch(folder.path(), 2, 3, |_| String::new());
-    let [hub, spoke] = results([0, 1].map(|rank| launch(folder.path(), rank, 3, program)));
-    assert!(hub.contains("lost the process launched as rank 2"), "{hub}");
+    let [coordinator, relay] = results([0, 1].map(|rank| launch(folder.path(), rank, 3, program)));
     assert!(
-        spoke.contains("lost the process launched as rank 0"),
-        "{spoke}"
+        coordinator.contains("lost the process launched as rank 2"),
+        "{coordinator}"
+    );
+    assert!(
+        relay.contains("lost the process launched as rank 0"),
+        "{relay}"
     );
 }
 
@@ -120,7 +127,7 @@ fn a_launched_process_that_goes_ends_every_later_job() {
 fn a_caller_without_the_token_takes_no_seat() {
     let folder = tempdir().unwrap();
     let file = folder.path().join("invitation");
-    let hub = launch(folder.path(), 0, 2, sum_of_ranks);
+    let coordinator = launch(folder.path(), 0, 2, sum_of_ranks);
     wait_for(&file);
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
     let invitation: serde_json::Value =
@@ -129,16 +136,19 @@ fn a_caller_without_the_token_takes_no_seat() {
         || std::net::TcpStream::connect(format!("127.0.0.1:{}", invitation["port"])).unwrap();
     let (_silent, mut wrong) = (call(), call());
     writeln!(wrong, r#"{{"token":[1,2],"rank":1,"terms":""}}"#).unwrap();
-    let spoke = launch(folder.path(), 1, 2, sum_of_ranks);
-    assert_eq!(results([hub, spoke]), ["[1, 1] true", "[1, 1] false"]);
+    let relay = launch(folder.path(), 1, 2, sum_of_ranks);
+    assert_eq!(
+        results([coordinator, relay]),
+        ["[1, 1] true", "[1, 1] false"]
+    );
 }
 
 #[test]
 #[serial]
 fn the_invitation_goes_with_a_rank_0_that_is_terminated() {
     let folder = tempdir().unwrap();
-    let end = signalled_hub(folder.path(), libc::SIGTERM).receive::<()>(Patience::DEFAULT);
-    assert_eq!(end, Err(Lost::Crashed(libc::SIGTERM)));
+    let end = signalled_hub(folder.path(), libc::SIGTERM).receive::<()>(Timeouts::DEFAULT);
+    assert_eq!(end, Err(ChildFailure::Crashed(libc::SIGTERM)));
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
 
@@ -147,9 +157,12 @@ fn the_invitation_goes_with_a_rank_0_that_is_terminated() {
 #[serial]
 fn a_signal_that_is_ignored_does_not_end_the_meeting() {
     let folder = tempdir().unwrap();
-    let hub = signalled_hub(folder.path(), libc::SIGINT);
-    let spoke = launch(folder.path(), 1, 2, sum_of_ranks);
-    assert_eq!(results([hub, spoke]), ["[1, 1] true", "[1, 1] false"]);
+    let coordinator = signalled_hub(folder.path(), libc::SIGINT);
+    let relay = launch(folder.path(), 1, 2, sum_of_ranks);
+    assert_eq!(
+        results([coordinator, relay]),
+        ["[1, 1] true", "[1, 1] false"]
+    );
 }
 
 #[test]
@@ -167,9 +180,12 @@ fn processes_that_disagree_on_the_size_are_both_told() {
     let folder = tempdir().unwrap();
     let processes =
         [(0, 2), (1, 3)].map(|(rank, size)| launch(folder.path(), rank, size, sum_of_ranks));
-    let [hub, spoke] = results(processes);
-    assert!(hub.contains("with 3 ranks, and rank 0 ginproof"), "{hub}");
-    assert_eq!(hub, spoke);
+    let [coordinator, relay] = results(processes);
+    assert!(
+        coordinator.contains("with 3 ranks, and rank 0 ginproof"),
+        "{coordinator}"
+    );
+    assert_eq!(coordinator, relay);
 }
 
 #[test]
@@ -177,9 +193,9 @@ fn processes_that_disagree_on_the_size_are_both_told() {
 fn a_rank_that_never_comes_is_named() {
     let folder = tempdir().unwrap();
     for (rank, missing) in [(0, "for rank 1;"), (1, "for rank 0 (No such file")] {
-        let mut meeting = Meeting::new(rank, 2, folder.path().join("invitation"));
-        meeting.patience = Duration::ZERO;
-        let error = Team::meet(&meeting).err().unwrap().to_string();
+        let mut rendezvous = Rendezvous::new(rank, 2, folder.path().join("invitation"));
+        rendezvous.timeout = Duration::ZERO;
+        let error = Team::join(&rendezvous).err().unwrap().to_string();
         assert!(error.contains(missing), "{error}");
     }
 }

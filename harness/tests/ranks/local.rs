@@ -3,15 +3,15 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use ginproof_harness::process::{Child, Lost, Patience, isolated};
-use ginproof_harness::ranks::{Cause, Halt, Team, Worker};
+use ginproof_harness::process::{Child, ChildFailure, Timeouts, isolated};
+use ginproof_harness::ranks::{Cause, JobFailure, Team, Worker};
 use rstest::rstest;
 use serial_test::serial;
 
 use crate::{PATIENT, block, is_running};
 
 /// Runs `act` on rank 1 of 3, while the others wait for it.
-fn halt_of(limit: Duration, act: impl Fn(&Worker) -> Result<(), String>) -> Halt<String> {
+fn halt_of(limit: Duration, act: impl Fn(&Worker) -> Result<(), String>) -> JobFailure<String> {
     let job = Team::local(3).run(limit, |worker| {
         if worker.rank() == 1 {
             act(worker)?;
@@ -66,7 +66,7 @@ fn a_failure_ends_the_job_with_the_ranks_last_lines() {
         Err("no good".to_owned())
     });
     assert_eq!(halt.to_string(), "rank 1: no good");
-    let output = &halt.scene().unwrap().output;
+    let output = &halt.snapshot().unwrap().output;
     assert!(
         output.starts_with("88\n") && output.ends_with("\n99"),
         "{output}"
@@ -79,8 +79,8 @@ fn a_failure_ends_the_job_with_the_ranks_last_lines() {
 #[serial]
 fn a_death_names_the_rank_the_signal_and_the_call(#[case] signal: i32, #[case] text: &str) {
     let halt = halt_of(PATIENT, |worker| {
-        let _outer = worker.trail().enter("iput");
-        drop(worker.trail().enter("test"));
+        let _outer = worker.tracker().enter("iput");
+        drop(worker.tracker().enter("test"));
         raise(signal)
     });
     assert_eq!(halt.to_string(), text);
@@ -103,10 +103,10 @@ fn a_stall_is_blamed_on_the_rank_that_the_others_wait_for(#[values(false, true)]
     // On a busy machine the limit may pass before the workers have run at all.
     let is_blamed = |doublings: u32| {
         let halt = halt_of(Duration::from_millis(50 << doublings), |worker| {
-            let _call = worker.trail().enter("connect");
+            let _call = worker.tracker().enter("connect");
             if stops { raise(libc::SIGSTOP) } else { block() }
         });
-        assert_eq!(halt.cause, Cause::Lost(Lost::Hung));
+        assert_eq!(halt.cause, Cause::Process(ChildFailure::Hung));
         halt.to_string() == "rank 1 hung in connect"
     };
     assert!((0..8).any(is_blamed));
@@ -150,7 +150,7 @@ fn a_rank_that_skips_a_barrier_is_caught_at_once() {
 #[serial]
 fn a_halt_leaves_no_process_or_descriptor_and_the_next_job_runs() {
     // In a process of its own, where no other test opens files.
-    let left = isolated(Patience::DEFAULT, || {
+    let left = isolated(Timeouts::DEFAULT, || {
         let descriptors = || Path::new("/proc/self/fd").read_dir().unwrap().count();
         let (before, mut team, mut pids) = (descriptors(), Team::local(3), Vec::new());
         let body = |worker: &Worker| {
@@ -187,7 +187,7 @@ fn workers_die_with_a_parent_that_is_killed() {
         let _ = Team::local(2).run_with(PATIENT, body, |_, pid: u32| test.send(&pid));
     })
     .unwrap();
-    let pids: [u32; 2] = [(); 2].map(|()| parent.receive(Patience::DEFAULT).unwrap());
+    let pids: [u32; 2] = [(); 2].map(|()| parent.receive(Timeouts::DEFAULT).unwrap());
     assert!(pids.into_iter().all(is_running));
     drop(parent);
     let killed = Instant::now();

@@ -85,7 +85,7 @@ impl<'a> Own<'a> {
         flag: bool,
     ) -> Done<impl FnOnce() -> Result<Rank, Error> + Send + use<>> {
         let (Process { rig, allocators }, post) = (self.process(), self.post);
-        let trail = post.worker.trail();
+        let trail = post.worker.tracker();
         let plugin = source
             .table(trail)
             .and_then(|table| Probe::start(table, trail));
@@ -309,7 +309,7 @@ impl Ranks for Own<'_> {
                 break;
             }
             if has_moved {
-                self.post.pulse()
+                self.post.heartbeat()
             } else {
                 self.post.rest()
             }

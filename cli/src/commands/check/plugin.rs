@@ -81,7 +81,7 @@ pub fn run(args: &Args, entry: &Path) -> Outcome {
         }
     };
 
-    let meter = team.leads().then(ProgressBar::without_thread);
+    let meter = team.is_coordinator().then(ProgressBar::without_thread);
     let checked = check(&mut team, &source, &options, |done, total| {
         meter
             .iter()
@@ -91,7 +91,7 @@ pub fn run(args: &Args, entry: &Path) -> Outcome {
     if let Err(Error::CouldNotRun(why)) = checked {
         return Err(Failure::cannot_run(why));
     }
-    launcher::exit_unless_leading(&team);
+    launcher::exit_unless_coordinator(&team);
     Ok(report(args, entry, &checked.map_err(Failure::bad_input)?))
 }
 

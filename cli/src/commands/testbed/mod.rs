@@ -87,7 +87,7 @@ pub fn run(args: Args) -> Outcome {
         return Ok(Report::new(names.join("\n")).with("cases", names));
     }
     let mut team = launcher::team(&args.ranks)?;
-    let leads = team.as_ref().is_none_or(|team| team.leads());
+    let leads = team.as_ref().is_none_or(|team| team.is_coordinator());
 
     let meter = leads.then(ProgressBar::without_thread);
     let swept = testbed::run(team.as_mut(), &options, |done, total| {
@@ -99,7 +99,7 @@ pub fn run(args: Args) -> Outcome {
     if let Err(Error::CouldNotRun(why)) = swept {
         return Err(Failure::cannot_run(why));
     }
-    team.iter().for_each(launcher::exit_unless_leading);
+    team.iter().for_each(launcher::exit_unless_coordinator);
     let swept = swept.map_err(failure)?;
     Ok(report::of(&args, &swept))
 }

@@ -12,7 +12,7 @@ use crate::Error;
 use crate::error::At;
 use crate::mutants::limits::{Budget, Meter, Usage};
 use crate::mutants::woven::suite::{Suite, Test};
-use crate::process::{Launcher, Process};
+use crate::process::{ForkServer, Process};
 
 /// See `RECORD` in `switch.rs`.
 const RECORD: u32 = 1 << 30;
@@ -70,7 +70,7 @@ pub(in crate::mutants::woven) struct Processes<'a> {
 }
 
 struct Worker {
-    launcher: Launcher,
+    launcher: ForkServer,
     /// A byte for each site, which woven code sets.
     reached: File,
 }
@@ -80,7 +80,7 @@ impl<'a> Processes<'a> {
     pub fn start(suite: &'a Suite, reach_dir: &Path, sites: usize) -> Result<Self, Error> {
         let worker = |number: usize| {
             let path = reach_dir.join(number.to_string());
-            let launcher = Launcher::start(KEPT_OUTPUT)
+            let launcher = ForkServer::start(KEPT_OUTPUT)
                 .map_err(|error| Error::CannotRun(format!("cannot start a worker: {error}")))?;
             crate::files::remove(&path)?;
             let reached = File::create_new(&path).at(&path)?;

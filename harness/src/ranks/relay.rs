@@ -1,15 +1,15 @@
-//! A launched process other than the first: it stands between its worker and the hub.
+//! A launched process other than the first: it stands between its worker and the coordinator.
 
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use super::message::{ABSENCE, Job, News, Order, Verdict, wait_for_any};
-use super::process::Process;
+use super::message::{ABSENCE, CoordinatorMessage, Job, RelayMessage, Verdict, wait_for_any};
+use super::worker::Process;
 use crate::clock::Clock;
 use crate::process::Port;
 
-/// Runs our part of `job`. The error says how the hub was lost.
-pub fn run(job: Job, rank: u32, hub: &mut Port) -> Result<Verdict, String> {
+/// Runs our part of `job`. The error says how the coordinator was lost.
+pub fn run(job: Job, rank: u32, coordinator: &mut Port) -> Result<Verdict, String> {
     let lost_hub = |why: String| format!("lost the process launched as rank 0: {why}");
     let mut process = Process::fork(&job, rank);
     let mut clock = Clock::start();
@@ -19,9 +19,9 @@ pub fn run(job: Job, rank: u32, hub: &mut Port) -> Result<Verdict, String> {
         let was_idle = said.is_none();
         if let Some(said) = said {
             listening = said.is_ok();
-            hub.send(&News::Heard(said));
+            coordinator.send(&RelayMessage::Heard(said));
         }
-        let Some(order) = hub.poll_open(Duration::ZERO).map_err(lost_hub)? else {
+        let Some(order) = coordinator.poll_open(Duration::ZERO).map_err(lost_hub)? else {
             if clock.since(heard_at) > job.limit.saturating_add(ABSENCE) {
                 return Err(lost_hub("it does not answer".to_owned()));
             }
@@ -31,22 +31,22 @@ pub fn run(job: Job, rank: u32, hub: &mut Port) -> Result<Verdict, String> {
                         .port()
                         .filter(|_| listening)
                         .into_iter()
-                        .chain([hub.as_fd()]),
+                        .chain([coordinator.as_fd()]),
                 );
             }
             continue;
         };
         heard_at = clock.look();
         match order {
-            Order::Gathered(values) => process.answer(&values),
-            // The hub has read it already, so this can't fail.
-            Order::Report(rank, report) => drop((job.on_report)(rank, report)),
-            Order::Pulse => {}
-            Order::Freeze => {
+            CoordinatorMessage::Gathered(values) => process.answer(&values),
+            // The coordinator has read it already, so this can't fail.
+            CoordinatorMessage::Report(rank, report) => drop((job.on_report)(rank, report)),
+            CoordinatorMessage::Heartbeat => {}
+            CoordinatorMessage::Freeze => {
                 listening = false;
-                hub.send(&News::Frozen(process.freeze()));
+                coordinator.send(&RelayMessage::Frozen(process.freeze()));
             }
-            Order::Verdict(verdict) => return Ok(verdict),
+            CoordinatorMessage::Verdict(verdict) => return Ok(verdict),
         }
     }
 }

@@ -20,18 +20,18 @@ pub struct Process {
 }
 
 /// This process, its parent, and so on as far as we can see. Never empty.
-pub fn lineage() -> Vec<Process> {
+pub fn ancestors() -> Vec<Process> {
     let pid = std::process::id();
     let (mut us, mut parent) = Process::read(pid).unwrap_or_default();
     let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
     let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
     (us.pid, us.variables) = (pid, variables.collect());
-    let mut lineage = vec![us];
+    let mut ancestors = vec![us];
     while let Some((process, next)) = Process::read(parent) {
-        lineage.push(process);
+        ancestors.push(process);
         parent = next;
     }
-    lineage
+    ancestors
 }
 
 impl Process {
@@ -79,7 +79,7 @@ mod tests {
 
     #[test]
     fn the_lineage_starts_with_us_and_our_parent() {
-        let pids: Vec<_> = lineage().iter().map(|process| process.pid).collect();
+        let pids: Vec<_> = ancestors().iter().map(|process| process.pid).collect();
         let parent = std::os::unix::process::parent_id();
         assert_eq!(pids[..2], [std::process::id(), parent]);
     }

@@ -1,7 +1,7 @@
 //! A supervisor that stays, and runs one program after another.
 //!
 //! A fork copies our page tables, which costs more than a small test does and grows with the
-//! sweep. A launcher is forked once, and starts each program in its own memory, as `vfork` does.
+//! sweep. A server is forked once, and starts each program in its own memory, as `vfork` does.
 
 use std::ffi::{OsStr, c_char, c_int, c_void};
 use std::io::{self, Read, Write};
@@ -41,13 +41,13 @@ pub struct Ended {
 }
 
 /// Ends, with its program, when it is dropped and when the thread that started it dies.
-pub struct Launcher {
+pub struct ForkServer {
     supervisor: Child,
     line: UnixStream,
     output: Stream,
 }
 
-impl Launcher {
+impl ForkServer {
     /// At least the last `keep` bytes of each program's output are kept.
     pub fn start(keep: usize) -> io::Result<Self> {
         let (line, far_end) = UnixStream::pair()?;
@@ -125,7 +125,7 @@ impl Launcher {
     }
 }
 
-impl Drop for Launcher {
+impl Drop for ForkServer {
     fn drop(&mut self) {
         // SAFETY: the child is not yet reaped, so its id names no other process.
         unsafe { libc::kill(self.supervisor.id().cast_signed(), libc::SIGTERM) };
@@ -160,7 +160,7 @@ struct Start {
 
 /// The supervisor's whole life.
 fn serve(parent: libc::pid_t, room: &mut Room) -> ! {
-    let signals = supervisor::take_office(parent);
+    let signals = supervisor::become_subreaper(parent);
     supervisor::close_inherited_files();
     // SAFETY: descriptor 0 is the far end of the line, and nothing else here uses it.
     let mut line = unsafe { UnixStream::from_raw_fd(0) };
@@ -272,16 +272,16 @@ mod tests {
         }
     }
 
-    fn run(launcher: &mut Launcher, program: &Program) -> io::Result<(i32, String)> {
-        launcher.launch(program)?;
-        let ended = launcher.run_for(Duration::from_secs(600))?.unwrap();
+    fn run(server: &mut ForkServer, program: &Program) -> io::Result<(i32, String)> {
+        server.launch(program)?;
+        let ended = server.run_for(Duration::from_secs(600))?.unwrap();
         Ok((ended.code, String::from_utf8(ended.output).unwrap()))
     }
 
     #[test]
     fn each_program_has_its_own_setting_status_and_output() {
-        let mut launcher = Launcher::start(100).unwrap();
-        let mut run = |script| run(&mut launcher, &shell("/bin/sh", script)).unwrap();
+        let mut server = ForkServer::start(100).unwrap();
+        let mut run = |script| run(&mut server, &shell("/bin/sh", script)).unwrap();
         let script = r#"cat; echo "$WORD$HOME"; pwd >&2; exit 7"#;
         assert_eq!(run(script), (7, "one two\n/proc\n".into()));
         assert_eq!(run("kill -15 $$"), (-15, String::new()));
@@ -291,8 +291,8 @@ mod tests {
 
     #[test]
     fn a_program_that_cannot_start_is_an_error_and_the_next_one_runs() {
-        let mut launcher = Launcher::start(0).unwrap();
-        let mut error = |program| run(&mut launcher, &program).unwrap_err().kind();
+        let mut server = ForkServer::start(0).unwrap();
+        let mut error = |program| run(&mut server, &program).unwrap_err().kind();
         let long = "x".repeat(MOST_BYTES);
         assert_eq!(
             error(shell("/no/such/program", "")),
@@ -302,33 +302,28 @@ mod tests {
             error(shell("/bin/sh", &long)),
             io::ErrorKind::ArgumentListTooLong
         );
-        assert_eq!(run(&mut launcher, &shell("/bin/sh", "")).unwrap().0, 0);
+        assert_eq!(run(&mut server, &shell("/bin/sh", "")).unwrap().0, 0);
     }
 
     #[test]
     fn a_daemon_ends_with_its_program() {
-        let mut launcher = Launcher::start(100).unwrap();
+        let mut server = ForkServer::start(100).unwrap();
         let daemon = shell("/bin/sh", "setsid sh -c 'sleep 600 & echo $!'");
-        let (_, pid) = run(&mut launcher, &daemon).unwrap();
+        let (_, pid) = run(&mut server, &daemon).unwrap();
         assert!(!Path::new("/proc").join(pid.trim()).exists());
     }
 
     #[test]
     fn dropping_ends_a_running_program_and_its_children() {
-        let mut launcher = Launcher::start(0).unwrap();
+        let mut server = ForkServer::start(0).unwrap();
         let script = shell("/bin/sh", "setsid sleep 600 & sleep 600 & wait");
-        launcher.launch(&script).unwrap();
+        server.launch(&script).unwrap();
         let mut processes = Vec::new();
         while processes.len() < 3 {
-            assert!(
-                launcher
-                    .run_for(Duration::from_millis(5))
-                    .unwrap()
-                    .is_none()
-            );
-            processes = launcher.processes();
+            assert!(server.run_for(Duration::from_millis(5)).unwrap().is_none());
+            processes = server.processes();
         }
-        drop(launcher);
+        drop(server);
         for process in processes {
             assert!(!Path::new(&format!("/proc/{}", process.pid)).exists());
         }

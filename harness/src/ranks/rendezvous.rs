@@ -29,7 +29,7 @@ const DIAL_LIMIT: Duration = Duration::from_secs(5);
 /// Where and as whom a launched process joins its [`Team`](super::Team).
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Meeting {
+pub struct Rendezvous {
     /// Our rank.
     pub rank: u32,
     /// How many processes there are.
@@ -40,11 +40,11 @@ pub struct Meeting {
     /// `None` it listens on every interface, and the others call its host name.
     pub host: Option<String>,
     /// How long to wait for the others.
-    pub patience: Duration,
+    pub timeout: Duration,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Invitation {
+struct RendezvousFile {
     host: String,
     port: u16,
     token: [u64; 2],
@@ -64,16 +64,16 @@ struct Hello {
     terms: String,
 }
 
-impl Meeting {
-    /// A meeting on this machine.
+impl Rendezvous {
+    /// A rendezvous on this machine.
     pub fn new(rank: u32, size: u32, file: PathBuf) -> Self {
-        let (host, patience) = (Some(Ipv4Addr::LOCALHOST.to_string()), ABSENCE);
+        let (host, timeout) = (Some(Ipv4Addr::LOCALHOST.to_string()), ABSENCE);
         Self {
             rank,
             size,
             file,
             host,
-            patience,
+            timeout,
         }
     }
 
@@ -88,7 +88,7 @@ impl Meeting {
                 .to_string_lossy()
                 .into_owned()
         };
-        let invitation = Invitation {
+        let invitation = RendezvousFile {
             host: self.host.clone().unwrap_or_else(own_name),
             port: listener.local_addr()?.port(),
             token: [0, 1].map(|half| RandomState::new().hash_one(half)),
@@ -104,7 +104,7 @@ impl Meeting {
         let mut clock = Clock::start();
         let started = clock.look();
         while let Some(missing) = seats.iter().position(Option::is_none) {
-            if clock.since(started) > self.patience {
+            if clock.since(started) > self.timeout {
                 return Err(self.gave_up(format!("rank {}", missing + 1)));
             }
             if posted.interrupts.have_come() {
@@ -152,7 +152,7 @@ impl Meeting {
             // The file may be missing yet, or be left from a job that was killed.
             match self.call(&mut clock) {
                 Ok(welcome) => return welcome.map_err(io::Error::other),
-                Err(error) if clock.since(started) > self.patience => {
+                Err(error) if clock.since(started) > self.timeout => {
                     return Err(self.gave_up(format!("rank 0 ({error})")));
                 }
                 Err(_) => wait_for_any([]),
@@ -161,7 +161,7 @@ impl Meeting {
     }
 
     fn call(&self, clock: &mut Clock) -> io::Result<Result<Port, String>> {
-        let Invitation { host, port, token } = self.invitation()?;
+        let RendezvousFile { host, port, token } = self.invitation()?;
         let mut dialled = Err(io::ErrorKind::AddrNotAvailable.into());
         for address in (&*host, port)
             .to_socket_addrs()
@@ -169,21 +169,21 @@ impl Meeting {
         {
             dialled = dialled.or_else(|_| TcpStream::connect_timeout(&address, DIAL_LIMIT));
         }
-        let mut hub = port_over(dialled.map_err(failed_to("call", &host))?)?;
+        let mut coordinator = port_over(dialled.map_err(failed_to("call", &host))?)?;
         let (rank, terms) = (self.rank, self.terms());
-        hub.send(&Hello { token, rank, terms });
+        coordinator.send(&Hello { token, rank, terms });
         let asked = clock.look();
         loop {
-            match hub.poll_open::<Result<(), String>>(MOMENT) {
-                Ok(Some(welcome)) => return Ok(welcome.map(|()| hub)),
-                Ok(None) if clock.since(asked) <= self.patience => {}
+            match coordinator.poll_open::<Result<(), String>>(MOMENT) {
+                Ok(Some(welcome)) => return Ok(welcome.map(|()| coordinator)),
+                Ok(None) if clock.since(asked) <= self.timeout => {}
                 Ok(None) => return Err(io::ErrorKind::TimedOut.into()),
                 Err(why) => return Err(io::Error::other(why)),
             }
         }
     }
 
-    fn invitation(&self) -> io::Result<Invitation> {
+    fn invitation(&self) -> io::Result<RendezvousFile> {
         // NFS may remember that a file was missing until its folder is read.
         let _ = self.folder().read_dir().map(|mut entries| entries.next());
         let file = File::open(&self.file)?;
@@ -196,7 +196,7 @@ impl Meeting {
     }
 
     /// Writes the file all at once. It is removed when the result is dropped.
-    fn post(&self, invitation: &Invitation) -> io::Result<Posted> {
+    fn post(&self, invitation: &RendezvousFile) -> io::Result<Posted> {
         let interrupts = Interrupts::hold();
         let mut draft = NamedTempFile::new_in(self.folder())?;
         draft.write_all(&serde_json::to_vec(invitation)?)?;
@@ -222,7 +222,7 @@ impl Meeting {
     }
 
     fn gave_up(&self, on: String) -> io::Error {
-        let (seconds, file) = (self.patience.as_secs(), self.file.display());
+        let (seconds, file) = (self.timeout.as_secs(), self.file.display());
         let text =
             format!("waited {seconds} s for {on}; every rank has to see {file} and reach rank 0");
         io::Error::new(io::ErrorKind::TimedOut, text)

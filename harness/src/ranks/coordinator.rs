@@ -5,31 +5,35 @@ use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
-use super::message::{ABSENCE, Job, MOMENT, News, Order, Said, Verdict, wait_for_any};
-use super::process::Process;
-use super::{Cause, Halt, Scene};
+use super::message::{
+    ABSENCE, CoordinatorMessage, Job, MOMENT, RelayMessage, Verdict, WorkerMessage, wait_for_any,
+};
+use super::worker::Process;
+use super::{Cause, JobFailure, RankSnapshot};
 use crate::clock::Clock;
-use crate::process::{Lost, Port};
+use crate::process::{ChildFailure, Port};
 
 /// Runs `job`. The error says which launched process was lost.
-pub fn run(job: Job, spokes: &mut [Port]) -> Result<Verdict, String> {
+pub fn run(job: Job, relays: &mut [Port]) -> Result<Verdict, String> {
     let here =
-        (0..job.size - spokes.len() as u32).map(|rank| Seat::Here(Process::fork(&job, rank)));
-    let seats: Vec<_> = here.chain(spokes.iter_mut().map(Seat::Away)).collect();
-    let mut hub = Hub {
+        (0..job.size - relays.len() as u32).map(|rank| RankHandle::Here(Process::fork(&job, rank)));
+    let seats: Vec<_> = here
+        .chain(relays.iter_mut().map(RankHandle::Away))
+        .collect();
+    let mut coordinator = Coordinator {
         stages: seats.iter().map(|_| Stage::Working).collect(),
         seats,
         alive_at: Instant::now(),
         job,
     };
-    let ending = hub.watch()?;
-    let scenes = hub.freeze()?;
-    let verdict = hub.judge(ending, scenes);
-    hub.tell_spokes(&Order::Verdict(verdict.clone()));
+    let ending = coordinator.watch()?;
+    let snapshots = coordinator.freeze()?;
+    let verdict = coordinator.judge(ending, snapshots);
+    coordinator.broadcast(&CoordinatorMessage::Verdict(verdict.clone()));
     Ok(verdict)
 }
 
-enum Seat<'a> {
+enum RankHandle<'a> {
     Here(Process),
     Away(&'a mut Port),
 }
@@ -46,14 +50,14 @@ enum Ending {
     Fault(u32, Cause<Value>),
 }
 
-struct Hub<'a, 'job> {
+struct Coordinator<'a, 'job> {
     job: Job<'job>,
-    seats: Vec<Seat<'a>>,
+    seats: Vec<RankHandle<'a>>,
     stages: Vec<Stage>,
     alive_at: Instant,
 }
 
-impl Hub<'_, '_> {
+impl Coordinator<'_, '_> {
     fn watch(&mut self) -> Result<Ending, String> {
         let mut clock = Clock::start();
         loop {
@@ -67,30 +71,32 @@ impl Hub<'_, '_> {
                 match said.and_then(|said| self.take(rank, said)) {
                     Ok(None) => {}
                     Ok(Some(ending)) => return Ok(ending),
-                    Err(lost) => return Ok(Ending::Fault(rank, Cause::Lost(lost))),
+                    Err(lost) => return Ok(Ending::Fault(rank, Cause::Process(lost))),
                 }
             }
             if !heard {
                 if silence > self.job.limit {
                     return Ok(Ending::Silence);
                 }
-                wait_for_any(self.seats.iter().filter_map(Seat::port));
+                wait_for_any(self.seats.iter().filter_map(RankHandle::port));
             }
         }
     }
 
-    fn take(&mut self, rank: u32, said: Said) -> Result<Option<Ending>, Lost> {
+    fn take(&mut self, rank: u32, said: WorkerMessage) -> Result<Option<Ending>, ChildFailure> {
         let stage = match said {
-            Said::Gather(value) => Stage::Gathering(value),
-            Said::Done(value) => Stage::Done(value),
-            Said::Failed(failure) => return Ok(Some(Ending::Fault(rank, Cause::Failed(failure)))),
-            Said::Report(report) => {
+            WorkerMessage::Gather(value) => Stage::Gathering(value),
+            WorkerMessage::Done(value) => Stage::Done(value),
+            WorkerMessage::Failed(failure) => {
+                return Ok(Some(Ending::Fault(rank, Cause::Failed(failure))));
+            }
+            WorkerMessage::Report(report) => {
                 (self.job.on_report)(rank, report.clone())?;
-                self.is_alive(&Order::Report(rank, report));
+                self.is_alive(&CoordinatorMessage::Report(rank, report));
                 return Ok(None);
             }
-            Said::Pulse => {
-                self.is_alive(&Order::Pulse);
+            WorkerMessage::Heartbeat => {
+                self.is_alive(&CoordinatorMessage::Heartbeat);
                 return Ok(None);
             }
         };
@@ -99,18 +105,18 @@ impl Hub<'_, '_> {
         let gathering = count(|stage| matches!(stage, Stage::Gathering(_)));
         let done = count(|stage| matches!(stage, Stage::Done(_)));
         if !matches!(before, Stage::Working) || gathering > 0 && done > 0 {
-            return Err(Lost::Garbled(
+            return Err(ChildFailure::ProtocolError(
                 "it is out of step with the others".to_owned(),
             ));
         }
         if gathering == self.stages.len() {
             let values = self.take_values();
             for seat in &mut self.seats {
-                if let Seat::Here(process) = seat {
+                if let RankHandle::Here(process) = seat {
                     process.answer(&values);
                 }
             }
-            self.is_alive(&Order::Gathered(values));
+            self.is_alive(&CoordinatorMessage::Gathered(values));
         }
         Ok((done == self.stages.len()).then_some(Ending::Finished))
     }
@@ -123,47 +129,50 @@ impl Hub<'_, '_> {
         self.stages.iter_mut().filter_map(take).collect()
     }
 
-    fn is_alive(&mut self, sign: &Order) {
-        self.tell_spokes(sign);
+    fn is_alive(&mut self, sign: &CoordinatorMessage) {
+        self.broadcast(sign);
         self.alive_at = Instant::now();
     }
 
-    fn tell_spokes(&mut self, order: &Order) {
+    fn broadcast(&mut self, order: &CoordinatorMessage) {
         for seat in &mut self.seats {
-            if let Seat::Away(spoke) = seat {
-                spoke.send(order);
+            if let RankHandle::Away(relay) = seat {
+                relay.send(order);
             }
         }
     }
 
-    fn freeze(&mut self) -> Result<Vec<Scene>, String> {
-        self.tell_spokes(&Order::Freeze);
+    fn freeze(&mut self) -> Result<Vec<RankSnapshot>, String> {
+        self.broadcast(&CoordinatorMessage::Freeze);
         let seats = (0..).zip(&mut self.seats);
         seats.map(|(rank, seat)| seat.freeze(rank)).collect()
     }
 
-    fn judge(&mut self, ending: Ending, scenes: Vec<Scene>) -> Verdict {
+    fn judge(&mut self, ending: Ending, snapshots: Vec<RankSnapshot>) -> Verdict {
         let death = (0..)
-            .zip(&scenes)
-            .find_map(|(rank, scene)| Some((rank, scene.end.clone()?)));
+            .zip(&snapshots)
+            .find_map(|(rank, snapshot)| Some((rank, snapshot.end.clone()?)));
         let (rank, cause) = match (ending, death) {
-            (Ending::Fault(rank, lost @ Cause::Lost(_)), _) => (rank, lost),
-            (_, Some((rank, lost))) => (rank, Cause::Lost(lost)),
+            (Ending::Fault(rank, lost @ Cause::Process(_)), _) => (rank, lost),
+            (_, Some((rank, lost))) => (rank, Cause::Process(lost)),
             (Ending::Fault(rank, failed), None) => (rank, failed),
-            (Ending::Silence, None) => (self.most_stuck(&scenes), Cause::Lost(Lost::Hung)),
+            (Ending::Silence, None) => (
+                self.most_stuck(&snapshots),
+                Cause::Process(ChildFailure::Hung),
+            ),
             (Ending::Finished, None) => return Ok(self.take_values()),
         };
-        Err(Halt {
+        Err(JobFailure {
             rank,
             cause,
-            scenes,
+            snapshots,
         })
     }
 
     /// A rank that has long been in one call, or else one that the others wait for.
-    fn most_stuck(&self, scenes: &[Scene]) -> u32 {
+    fn most_stuck(&self, snapshots: &[RankSnapshot]) -> u32 {
         let suspicion = |rank: &u32| {
-            let call = scenes[*rank as usize].call.as_ref();
+            let call = snapshots[*rank as usize].call.as_ref();
             let age = call.map_or(Duration::ZERO, |call| call.age);
             let is_awaited = matches!(self.stages[*rank as usize], Stage::Working);
             (age > self.job.limit / 2, is_awaited, age)
@@ -172,27 +181,27 @@ impl Hub<'_, '_> {
     }
 }
 
-impl Seat<'_> {
-    fn hear(&mut self, rank: u32) -> Result<Option<Result<Said, Lost>>, String> {
+impl RankHandle<'_> {
+    fn hear(&mut self, rank: u32) -> Result<Option<Result<WorkerMessage, ChildFailure>>, String> {
         match self {
             Self::Here(process) => Ok(process.hear()),
-            Self::Away(spoke) => match news(spoke, rank, Duration::ZERO)? {
-                Some(News::Heard(said)) => Ok(Some(said)),
-                Some(News::Frozen(_)) | None => Ok(None),
+            Self::Away(relay) => match news(relay, rank, Duration::ZERO)? {
+                Some(RelayMessage::Heard(said)) => Ok(Some(said)),
+                Some(RelayMessage::Frozen(_)) | None => Ok(None),
             },
         }
     }
 
-    fn freeze(&mut self, rank: u32) -> Result<Scene, String> {
-        let spoke = match self {
+    fn freeze(&mut self, rank: u32) -> Result<RankSnapshot, String> {
+        let relay = match self {
             Self::Here(process) => return Ok(process.freeze()),
-            Self::Away(spoke) => spoke,
+            Self::Away(relay) => relay,
         };
         let mut clock = Clock::start();
         let asked = clock.look();
         while clock.since(asked) < ABSENCE {
-            if let Some(News::Frozen(scene)) = news(spoke, rank, MOMENT)? {
-                return Ok(scene);
+            if let Some(RelayMessage::Frozen(snapshot)) = news(relay, rank, MOMENT)? {
+                return Ok(snapshot);
             }
         }
         Err(format!(
@@ -203,12 +212,12 @@ impl Seat<'_> {
     fn port(&self) -> Option<BorrowedFd<'_>> {
         match self {
             Self::Here(process) => process.port(),
-            Self::Away(spoke) => Some(spoke.as_fd()),
+            Self::Away(relay) => Some(relay.as_fd()),
         }
     }
 }
 
-fn news(spoke: &mut Port, rank: u32, time: Duration) -> Result<Option<News>, String> {
-    let news = spoke.poll_open(time);
+fn news(relay: &mut Port, rank: u32, time: Duration) -> Result<Option<RelayMessage>, String> {
+    let news = relay.poll_open(time);
     news.map_err(|why| format!("lost the process launched as rank {rank}: {why}"))
 }

@@ -6,17 +6,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::Call;
-use crate::process::Lost;
+use crate::process::ChildFailure;
 
 /// A job that did not finish. It displays as, say, `rank 2 crashed with SIGSEGV in iput`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Halt<E> {
+pub struct JobFailure<E> {
     /// The rank to blame. One that died comes before any that failed for want of it.
     pub rank: u32,
     /// What became of it.
     pub cause: Cause<E>,
     /// Each rank's state when the job was stopped, if that is known.
-    pub scenes: Vec<Scene>,
+    pub snapshots: Vec<RankSnapshot>,
 }
 
 /// What became of a rank.
@@ -25,68 +25,70 @@ pub enum Cause<E> {
     /// Its closure returned this error.
     Failed(E),
     /// Its process died or hung.
-    Lost(Lost),
+    Process(ChildFailure),
 }
 
 /// One rank's state when a job was stopped.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Scene {
+pub struct RankSnapshot {
     /// Of the calls that its threads were in, the one that had lasted longest.
     pub call: Option<Call>,
     /// The end of its standard output and error.
     pub output: String,
     /// How it had ended, if it had.
-    pub end: Option<Lost>,
+    pub end: Option<ChildFailure>,
 }
 
-impl<E> Halt<E> {
+impl<E> JobFailure<E> {
     /// The state of the rank to blame.
-    pub fn scene(&self) -> Option<&Scene> {
-        self.scenes.get(self.rank as usize)
+    pub fn snapshot(&self) -> Option<&RankSnapshot> {
+        self.snapshots.get(self.rank as usize)
     }
 
     /// What it displays as, when its cause is `lost`.
-    pub fn describe(&self, lost: &Lost) -> String {
-        let call = self.scene().and_then(|scene| scene.call.as_ref());
+    pub fn describe(&self, lost: &ChildFailure) -> String {
+        let call = self.snapshot().and_then(|snapshot| snapshot.call.as_ref());
         let call = call.map(|call| format!(" in {}", call.name));
         let (rank, call) = (self.rank, call.unwrap_or_default());
         match lost {
-            Lost::NotStarted(why) => format!("could not run a worker: {why}"),
-            Lost::Hung => format!("rank {rank} hung{call}"),
+            ChildFailure::NotStarted(why) => format!("could not run a worker: {why}"),
+            ChildFailure::Hung => format!("rank {rank} hung{call}"),
             lost => format!("rank {rank} {lost}{call}"),
         }
     }
 
-    pub(super) fn bare(rank: u32, lost: Lost) -> Self {
-        let (cause, scenes) = (Cause::Lost(lost), Vec::new());
+    pub(super) fn bare(rank: u32, lost: ChildFailure) -> Self {
+        let (cause, snapshots) = (Cause::Process(lost), Vec::new());
         Self {
             rank,
             cause,
-            scenes,
+            snapshots,
         }
     }
 }
 
-impl Halt<Value> {
-    pub(super) fn typed<E: serde::de::DeserializeOwned>(self) -> Halt<E> {
+impl JobFailure<Value> {
+    pub(super) fn typed<E: serde::de::DeserializeOwned>(self) -> JobFailure<E> {
         let cause = match self.cause {
-            Cause::Failed(failure) => super::read(failure).map_or_else(Cause::Lost, Cause::Failed),
-            Cause::Lost(lost) => Cause::Lost(lost),
+            Cause::Failed(failure) => {
+                super::read(failure).map_or_else(Cause::Process, Cause::Failed)
+            }
+            Cause::Process(lost) => Cause::Process(lost),
         };
-        let (rank, scenes) = (self.rank, self.scenes);
-        Halt {
+        let (rank, snapshots) = (self.rank, self.snapshots);
+        JobFailure {
             rank,
             cause,
-            scenes,
+            snapshots,
         }
     }
 }
 
-impl<E: fmt::Display> fmt::Display for Halt<E> {
+impl<E: fmt::Display> fmt::Display for JobFailure<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.cause {
             Cause::Failed(failure) => write!(f, "rank {}: {failure}", self.rank),
-            Cause::Lost(lost) => f.write_str(&self.describe(lost)),
+            Cause::Process(lost) => f.write_str(&self.describe(lost)),
         }
     }
 }

@@ -23,7 +23,7 @@ type Slots = [Slot; THREADS];
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Call {
-    /// As given to [`Trail::enter`].
+    /// As given to [`CallTracker::enter`].
     pub name: String,
     /// How long it had lasted, without the time in which the job was stopped.
     pub age: Duration,
@@ -31,7 +31,7 @@ pub struct Call {
 
 /// Notes the call that each thread of a worker is in, with no system call.
 #[derive(Clone)]
-pub struct Trail(Arc<Page>);
+pub struct CallTracker(Arc<Page>);
 
 struct Page {
     slots: *mut Slots,
@@ -50,8 +50,8 @@ impl Drop for Page {
     }
 }
 
-impl Trail {
-    /// A trail that a fork shares.
+impl CallTracker {
+    /// A tracker that a fork shares.
     pub(super) fn blank() -> io::Result<Self> {
         let (anywhere, access) = (std::ptr::null_mut(), ProtFlags::READ | ProtFlags::WRITE);
         // SAFETY: a new mapping, at an address that the kernel chooses.
@@ -63,7 +63,7 @@ impl Trail {
 
     /// Says that this thread is in `call` until the guard is dropped. Calls may nest, and
     /// the innermost shows. 32 bytes of the name are kept.
-    pub fn enter(&self, call: &str) -> Doing<'_> {
+    pub fn enter(&self, call: &str) -> CallGuard<'_> {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
         thread_local!(static THREAD: usize = NEXT.fetch_add(1, Relaxed) % THREADS);
 
@@ -73,7 +73,7 @@ impl Trail {
         let [a, b, c, d] = name.map(u64::from_ne_bytes);
         let slot = &self.slots()[THREAD.with(|thread| *thread)];
         let outer = replace(slot, [self.0.epoch.elapsed().as_nanos() as u64, a, b, c, d]);
-        Doing { slot, outer }
+        CallGuard { slot, outer }
     }
 
     /// The call that has lasted longest. The worker may have written anything here.
@@ -100,12 +100,12 @@ impl Trail {
 
 /// The call that a thread is in, until this is dropped.
 #[must_use = "the call ends when this is dropped"]
-pub struct Doing<'a> {
+pub struct CallGuard<'a> {
     slot: &'a Slot,
     outer: Words,
 }
 
-impl Drop for Doing<'_> {
+impl Drop for CallGuard<'_> {
     fn drop(&mut self) {
         replace(self.slot, self.outer);
     }

@@ -9,12 +9,12 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
-use super::message::{Job, Said, to_value};
-use super::{Scene, Trail};
+use super::message::{Job, WorkerMessage, to_value};
+use super::{CallTracker, RankSnapshot};
 use crate::clock::Clock;
-use crate::process::{Child, Lost, Port};
+use crate::process::{Child, ChildFailure, Port};
 
-/// How many of a worker's last lines a [`Scene`] has, and how much of each.
+/// How many of a worker's last lines a [`RankSnapshot`] has, and how much of each.
 const OUTPUT_LINES: usize = 12;
 const LINE_CHARS: usize = 300;
 
@@ -22,7 +22,7 @@ const LINE_CHARS: usize = 300;
 pub struct Worker {
     rank: u32,
     size: u32,
-    trail: Trail,
+    tracker: CallTracker,
     port: Mutex<Port>,
 }
 
@@ -38,18 +38,18 @@ impl Worker {
     }
 
     /// Where to note each call that might crash or hang, so that a halt can name it.
-    pub fn trail(&self) -> &Trail {
-        &self.trail
+    pub fn tracker(&self) -> &CallTracker {
+        &self.tracker
     }
 
     /// Hands `report` to the caller of [`Team::run_with`](super::Team::run_with).
     pub fn report(&self, report: &impl Serialize) {
-        self.say(&Said::Report(to_value(report)));
+        self.say(&WorkerMessage::Report(to_value(report)));
     }
 
     /// Tells the watchdog that the job is getting on.
-    pub fn pulse(&self) {
-        self.say(&Said::Pulse);
+    pub fn heartbeat(&self) {
+        self.say(&WorkerMessage::Heartbeat);
     }
 
     /// Waits for every rank's value.
@@ -79,7 +79,7 @@ impl Worker {
         pause: Duration,
         mut work: impl FnMut() -> Result<(), E>,
     ) -> Result<Vec<T>, E> {
-        self.say(&Said::Gather(to_value(ours)));
+        self.say(&WorkerMessage::Gather(to_value(ours)));
         loop {
             let answer = self.port.lock().poll(pause);
             match answer.expect("every rank gathers the same type") {
@@ -89,44 +89,45 @@ impl Worker {
         }
     }
 
-    fn say(&self, said: &Said) {
+    fn say(&self, said: &WorkerMessage) {
         self.port.lock().send(said);
     }
 }
 
 /// A worker, to the process that forked it. Dropping this kills and reaps it.
 pub struct Process {
-    forked: Result<(Child, Trail), Lost>,
+    forked: Result<(Child, CallTracker), ChildFailure>,
     /// For the ages of its calls.
     clock: Clock,
 }
 
 impl Process {
     pub fn fork(job: &Job, rank: u32) -> Self {
-        let trail = Trail::blank().map_err(|error| Lost::NotStarted(error.to_string()));
-        let forked = trail.and_then(|trail| {
+        let tracker =
+            CallTracker::blank().map_err(|error| ChildFailure::NotStarted(error.to_string()));
+        let forked = tracker.and_then(|tracker| {
             let child = Child::fork(|port| {
                 let port = port.as_fd().try_clone_to_owned().map(Port::over);
                 let port = Mutex::new(port.expect("the fork has freed a descriptor"));
-                let (size, trail) = (job.size, trail.clone());
+                let (size, tracker) = (job.size, tracker.clone());
                 let worker = Worker {
                     rank,
                     size,
-                    trail,
+                    tracker,
                     port,
                 };
                 worker.say(&(job.body)(&worker));
                 // To exit now would look like a death, to the parent and to the peers.
                 while worker.port.lock().receive::<IgnoredAny>().is_some() {}
             });
-            Ok((child?, trail))
+            Ok((child?, tracker))
         });
         let clock = Clock::start();
         Self { forked, clock }
     }
 
     /// Its next message, if one has come.
-    pub fn hear(&mut self) -> Option<Result<Said, Lost>> {
+    pub fn hear(&mut self) -> Option<Result<WorkerMessage, ChildFailure>> {
         self.clock.look();
         match &mut self.forked {
             Ok((child, _)) => child.poll(Duration::ZERO).transpose(),
@@ -145,9 +146,9 @@ impl Process {
     }
 
     /// Stops it where it is. Were it killed, a peer might die of that and take the blame.
-    pub fn freeze(&mut self) -> Scene {
-        let Ok((child, trail)) = &mut self.forked else {
-            return Scene::default();
+    pub fn freeze(&mut self) -> RankSnapshot {
+        let Ok((child, tracker)) = &mut self.forked else {
+            return RankSnapshot::default();
         };
         let (end, output) = (child.freeze(), child.output());
         let shorten = |line: &str| line.chars().take(LINE_CHARS).collect::<String>();
@@ -158,7 +159,7 @@ impl Process {
             .map(shorten)
             .collect();
         last.reverse();
-        let (call, output) = (trail.longest(&mut self.clock), last.join("\n"));
-        Scene { call, output, end }
+        let (call, output) = (tracker.longest(&mut self.clock), last.join("\n"));
+        RankSnapshot { call, output, end }
     }
 }
