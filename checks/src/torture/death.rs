@@ -2,15 +2,17 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use super::trial::{Symptom, Trial};
 use ginproof_hip::log::Record;
 use ginproof_hip::signals::FATAL;
 
-impl Trial {
+use super::run::Run;
+use super::symptom::{Kind, Symptom};
+
+impl Run {
     /// The crash or the hang, if the command itself ended in one.
     pub fn death(&self) -> Option<Symptom> {
         match self.ended.status {
-            None => Some(Symptom::plain("hang", "the command did not end in time")),
+            None => Some(Symptom::new(Kind::Hang, "the command did not end in time")),
             Some(status) => death_of("the command", status.signal()?, ""),
         }
     }
@@ -32,7 +34,8 @@ impl Trial {
             };
             endings.extend(death_of(who, signal, message));
         }
-        // A hang ends them all, and a death that no process has logged may be that of one.
+        // A hang kills every process before it is judged. If the command died of a signal that no
+        // log has, it may itself be one of the unjudged processes.
         let explained = match &own_death {
             Some(_) if self.ended.status.is_none() => unjudged,
             death => usize::from(death.is_some()),
@@ -40,14 +43,14 @@ impl Trial {
         endings.extend(own_death);
         endings.extend((unjudged > explained).then(|| {
             let text = "a process ended with no exit handlers, so its leaks are unknown";
-            Symptom::plain("unchecked", text)
+            Symptom::new(Kind::Unchecked, text)
         }));
         endings
     }
 }
 
-/// The first signal that the process did not live on from to a proper exit. Its handler
-/// may have gone on to abort.
+/// The first signal that no proper exit followed. The program's own handler may have gone on to
+/// raise another, as by `abort`.
 fn fatal_signal(log: &[Record]) -> Option<(i32, &str)> {
     let unsurvived = log.rsplit(|record| *record == Record::Judged).next()?;
     unsurvived.iter().find_map(|record| match record {
@@ -63,8 +66,8 @@ fn death_of(who: &str, signal: i32, message: &str) -> Option<Symptom> {
     let text = format!("{who} died of {name}");
     let is_an_assert = message.contains("Assertion `") && !message.contains(" malloc.c:");
     Some(match signal {
-        libc::SIGABRT if message.is_empty() || is_an_assert => Symptom::plain("abort", text),
-        libc::SIGABRT => Symptom::plain("crash", format!("{text} in the C library: {message}")),
-        _ => Symptom::plain("crash", text),
+        libc::SIGABRT if message.is_empty() || is_an_assert => Symptom::new(Kind::Abort, text),
+        libc::SIGABRT => Symptom::new(Kind::Crash, format!("{text} in the C library: {message}")),
+        _ => Symptom::new(Kind::Crash, text),
     })
 }

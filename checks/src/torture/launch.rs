@@ -1,55 +1,59 @@
 //! Starts the command with the library under it.
 
 use std::ffi::{OsStr, OsString};
-use std::io;
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
+use ginproof_harness::Error;
+use ginproof_harness::process::run_at_most;
+use ginproof_hip::target::FaultTarget;
+use ginproof_hip::{Settings, export, log};
 use tempfile::TempDir;
 
-use super::trial::Trial;
-use super::{Aim, Error, Runner, Torture, sanitizers};
-use ginproof_hip::{Settings, export, log};
+use super::options::Options;
+use super::run::Run;
+use super::{library, sanitizers};
 
-pub struct Launcher<'a> {
-    torture: &'a Torture,
-    runner: Runner<'a>,
+/// The user's command, with the fake library in `LD_PRELOAD`.
+pub struct Preloaded<'a> {
+    options: &'a Options,
     folder: TempDir,
     library: PathBuf,
 }
 
-impl<'a> Launcher<'a> {
-    pub fn new(torture: &'a Torture, library: &[u8], runner: Runner<'a>) -> io::Result<Self> {
-        let folder = TempDir::with_prefix("ginproof-torture-")?;
+impl<'a> Preloaded<'a> {
+    pub fn new(options: &'a Options) -> Result<Self, Error> {
+        let folder = TempDir::with_prefix("ginproof-torture-").map_err(unusable)?;
         if folder.path().to_string_lossy().contains([' ', ':', ';']) {
-            let cause = "LD_PRELOAD can't name a path with a space or a colon; change TMPDIR";
-            return Err(io::Error::other(cause));
+            return Err(unusable(
+                "LD_PRELOAD can't name a path with a space or a colon; change TMPDIR",
+            ));
         }
         Ok(Self {
-            torture,
-            runner,
-            library: export(library, folder.path())?,
+            options,
+            library: export(library::bytes()?, folder.path()).map_err(unusable)?,
             folder,
         })
     }
 
-    pub fn run(&self, aim: Option<Aim>, limit: Duration) -> Result<Trial, Error> {
-        let logs = TempDir::new_in(&self.folder)?;
-        let reports = TempDir::new_in(&self.folder)?;
-        let mut command = Command::new(&self.torture.program);
+    pub fn run(&self, target: Option<FaultTarget>, limit: Duration) -> Result<Run, Error> {
+        let logs = TempDir::new_in(&self.folder).map_err(unusable)?;
+        let reports = TempDir::new_in(&self.folder).map_err(unusable)?;
+        let mut command = Command::new(&self.options.program);
         command
-            .args(&self.torture.arguments)
+            .args(&self.options.arguments)
             .env(log::VARIABLE, logs.path())
             .env(
-                Aim::VARIABLE,
-                aim.map(|aim| aim.to_string()).unwrap_or_default(),
+                FaultTarget::VARIABLE,
+                target.map(|target| target.to_string()).unwrap_or_default(),
             );
-        if let Some(settings) = &self.torture.settings {
+        if let Some(settings) = &self.options.settings {
             command.env(Settings::VARIABLE, settings);
         }
-        // The path stands in for a runtime that the machine lacks, and preloading gets
-        // ahead of one that the program names by its own path.
+        // LD_LIBRARY_PATH lets a program start on a machine with no HIP. LD_PRELOAD also wins
+        // over a runtime that the program names by its full path.
         put_first(
             &mut command,
             "LD_LIBRARY_PATH",
@@ -61,16 +65,22 @@ impl<'a> Launcher<'a> {
             put_last(&mut command, variable, sanitizers::options(reports.path()));
         }
         put_first(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0");
-        let ended = (self.runner)(&mut command, limit).map_err(|cause| Error::Start {
-            program: self.torture.program.clone(),
-            cause,
+        let ended = run_at_most(&mut command, limit).map_err(|cause| {
+            Error::BadInput(format!(
+                "cannot run {}: {cause}",
+                self.options.program.display()
+            ))
         })?;
-        Ok(Trial {
+        Ok(Run {
             ended,
-            logs: log::read(logs.path())?,
-            sanitizer_log: sanitizers::read(reports.path())?,
+            logs: log::read(logs.path()).map_err(unusable)?,
+            sanitizer_log: sanitizers::read(reports.path()).map_err(unusable)?,
         })
     }
+}
+
+fn unusable(cause: impl Display) -> Error {
+    Error::CannotRun(format!("cannot use a temporary folder: {cause}"))
 }
 
 fn put_first(command: &mut Command, variable: &str, item: impl AsRef<OsStr>) {

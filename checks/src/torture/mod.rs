@@ -1,35 +1,32 @@
 //! Fails each HIP call of an unmodified program in turn, as `ginproof torture` does.
 
+mod call_sites;
 mod death;
 mod launch;
-mod places;
+mod library;
+mod options;
 mod report;
+mod run;
 mod sanitizers;
-mod trial;
+mod symptom;
 
 use std::collections::HashMap;
-use std::ffi::OsString;
-use std::io;
-use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
-use ginproof_fakes::{Fault, FaultMode};
-
-pub use ginproof_hip::aim::Aim;
-pub use ginproof_hip::{BadSettings, Settings, export};
-pub use report::{Problem, Report};
-
-use self::launch::Launcher;
-use self::report::Reporter;
-use self::trial::{Symptom, Trial};
+use ginproof_fakes::{Fault, FaultMode, FindingKind};
+use ginproof_harness::{Error, Progress, Report};
 use ginproof_hip::log::{Call, MAX_CALLS, Record};
 
-static LIBRARY: &[u8] = ginproof_embed::include_cdylib!(ginproof_hip);
+pub use ginproof_hip::target::FaultTarget;
+pub use ginproof_hip::{BadSettings, Settings};
+pub use library::export;
+pub use options::Options;
+pub use symptom::ALLOWABLE;
 
-/// The bytes of `libamdhip64.so`, unless something other than Cargo built this crate.
-pub fn library() -> Option<&'static [u8]> {
-    (!LIBRARY.is_empty()).then_some(LIBRARY)
-}
+use self::launch::Preloaded;
+use self::report::Reporter;
+use self::run::Run;
+use self::symptom::{Kind, Symptom};
 
 /// The time that the run with no fault gets, unless a timeout is given.
 const FIRST_TIMEOUT: Duration = Duration::from_secs(300);
@@ -37,129 +34,64 @@ const FIRST_TIMEOUT: Duration = Duration::from_secs(300);
 /// The others get this much, and ten times what the first took.
 const GRACE: Duration = Duration::from_secs(10);
 
-/// A command, and how to sweep it.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Torture {
-    /// What to run.
-    pub program: OsString,
-    /// Its arguments.
-    pub arguments: Vec<OsString>,
-    /// The text of the fake's [`Settings`](ginproof_hip::Settings), in place of the environment's.
-    pub settings: Option<String>,
-    /// One fault, in place of all.
-    pub only: Option<Aim>,
-    /// Fail only so many of the calls that have one call stack.
-    pub per_site: Option<usize>,
-    /// After this long a run is a hang.
-    pub timeout: Option<Duration>,
-}
+/// Runs the command on the fake library: first as it is, and then with each call failed once, from
+/// then on, and for every later call of its kind.
+pub fn sweep(options: &Options, progress: &dyn Fn(Progress)) -> Result<Report, Error> {
+    let command = Preloaded::new(options)?;
+    let baseline = command.run(None, options.timeout.unwrap_or(FIRST_TIMEOUT))?;
+    require_sweepable(&baseline)?;
 
-/// How a run ended.
-#[derive(Clone, Debug)]
-pub struct Ended {
-    /// Its exit status or signal. `None` if its time ran out.
-    pub status: Option<ExitStatus>,
-    /// What it printed, or the end of that.
-    pub output: String,
-    /// How long it took, without the time in which we were stopped.
-    pub time: Duration,
-}
-
-/// Runs a command for at most that long, and leaves none of its processes behind.
-pub type Runner<'a> = &'a dyn Fn(&mut Command, Duration) -> io::Result<Ended>;
-
-/// Why a sweep has no verdict.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The program could not be started.
-    #[error("cannot run {}: {cause}", program.display())]
-    Start {
-        /// The program.
-        program: OsString,
-        /// The system's reason.
-        cause: io::Error,
-    },
-    /// The fault that was asked for is not one of this command's.
-    #[error("fault {0} names no call of this command that can fail")]
-    NoSuchCall(Aim),
-    /// The run with no fault leaves nothing to sweep.
-    #[error("{0}")]
-    Baseline(String),
-    /// The temporary files could not be written or read.
-    #[error("cannot use a temporary folder: {0}")]
-    Files(#[from] io::Error),
-}
-
-impl Torture {
-    /// Runs the command on `library`, the bytes of this crate's `cdylib`: first as it is, and
-    /// then with each call failed once, from then on, and for every later call of its kind.
-    /// `progress` gets the number of calls done, and of all.
-    pub fn run(
-        &self,
-        library: &[u8],
-        runner: Runner<'_>,
-        progress: &dyn Fn(usize, usize),
-    ) -> Result<Report, Error> {
-        let launcher = Launcher::new(self, library, runner)?;
-        let baseline = launcher.run(None, self.timeout.unwrap_or(FIRST_TIMEOUT))?;
-        let timeout = self.timeout.unwrap_or(GRACE + 10 * baseline.ended.time);
-        require_sweepable(&baseline)?;
-
-        let mut sweep = Sweep {
-            launch: &|aim| launcher.run(Some(aim), timeout),
-            in_baseline: baseline.symptoms(),
-            reporter: Reporter::default(),
-        };
-        sweep.reporter.add(&baseline, None, &sweep.in_baseline);
-        let targets = self.targets(&baseline, &mut sweep.reporter.report.not_run)?;
-        for (done, &(process, call)) in targets.iter().enumerate() {
-            progress(done, targets.len());
-            match self.only {
-                Some(aim) => sweep.replay(aim, call)?,
-                None => sweep.fail_in_every_mode(process, call)?,
-            }
+    let mut sweep = Sweep {
+        command,
+        timeout: options.timeout.unwrap_or(GRACE + 10 * baseline.ended.time),
+        in_baseline: baseline.symptoms(),
+        reporter: Reporter::new(options),
+    };
+    sweep.reporter.add(&baseline, None, &sweep.in_baseline);
+    let mut not_run = Vec::new();
+    let calls = calls_to_fail(options, &baseline, &mut not_run)?;
+    for (done, &(process, call)) in calls.iter().enumerate() {
+        progress(Progress::count("calls", done, calls.len()));
+        match options.only {
+            Some(target) => sweep.replay(target, call)?,
+            None => sweep.fail_in_every_mode(process, call)?,
         }
-        sweep.reporter.report.calls = targets.len();
-        Ok(sweep.reporter.report)
     }
-
-    fn targets<'a>(
-        &self,
-        baseline: &'a Trial,
-        not_run: &mut Vec<String>,
-    ) -> Result<Vec<(usize, &'a Call)>, Error> {
-        let mut targets: Vec<_> = (1..=baseline.logs.len())
-            .flat_map(|process| baseline.calls(process).map(move |call| (process, call)))
-            .collect();
-        if let Some(aim) = self.only {
-            targets
-                .retain(|(process, call)| (*process, call.number) == (aim.process, aim.fault.call));
-            return (targets.len() == 1)
-                .then_some(targets)
-                .ok_or(Error::NoSuchCall(aim));
-        }
-        let (all, mut seen) = (targets.len(), HashMap::new());
-        targets.retain(|(_, call)| {
-            let count = seen.entry(&call.stack).or_insert(0);
-            *count += 1;
-            self.per_site.is_none_or(|limit| *count <= limit)
-        });
-        if targets.len() < all {
-            not_run.push(format!("repeats of a call site: {}", all - targets.len()));
-        }
-        if baseline.count(&Record::OwnRig) > 0 {
-            not_run.push("calls on the program's own rigs".to_owned());
-        }
-        Ok(targets)
-    }
+    Ok(sweep.reporter.finish(calls.len(), not_run))
 }
 
-fn require_sweepable(baseline: &Trial) -> Result<(), Error> {
-    let has_calls = (1..=baseline.logs.len()).any(|it| baseline.calls(it).next().is_some());
+/// Each call with the number of its process.
+fn calls_to_fail<'a>(
+    options: &Options,
+    baseline: &'a Run,
+    not_run: &mut Vec<String>,
+) -> Result<Vec<(usize, &'a Call)>, Error> {
+    let mut calls: Vec<_> = baseline.all_calls().collect();
+    if let Some(only) = options.only {
+        calls.retain(|(process, call)| (*process, call.number) == (only.process, only.fault.call));
+        let cause = format!("fault {only} names no call of this command that can fail");
+        return (calls.len() == 1)
+            .then_some(calls)
+            .ok_or(Error::BadInput(cause));
+    }
+    let (all, mut seen) = (calls.len(), HashMap::new());
+    calls.retain(|(_, call)| {
+        let count = seen.entry(&call.stack).or_insert(0);
+        *count += 1;
+        options.per_site.is_none_or(|limit| *count <= limit)
+    });
+    if calls.len() < all {
+        not_run.push(format!("repeats of a call site: {}", all - calls.len()));
+    }
+    if baseline.count(&Record::OwnRig) > 0 {
+        not_run.push("calls on the program's own rigs".to_owned());
+    }
+    Ok(calls)
+}
+
+fn require_sweepable(baseline: &Run) -> Result<(), Error> {
     let cause = match (baseline.death(), baseline.ended.status) {
-        (Some(death), _) => format!("with no call failed, {}", death.text),
+        (Some(death), _) => format!("with no call failed, {}", death.text()),
         (None, Some(status)) if !status.success() => match status.code() {
             Some(code) => format!("with no call failed, the command exits with status {code}"),
             None => format!("with no call failed, the command died of {status}"),
@@ -167,76 +99,85 @@ fn require_sweepable(baseline: &Trial) -> Result<(), Error> {
         _ if baseline.count(&Record::Full) > 0 => {
             format!("a process makes more than {MAX_CALLS} HIP calls, and each needs a run")
         }
-        _ if has_calls => return Ok(()),
+        _ if baseline.all_calls().next().is_some() => return Ok(()),
         _ if baseline.count(&Record::OwnRig) > 0 => {
             "every HIP call is on a rig of the program's own; use ginproof_sweep".to_owned()
         }
         _ => "the command makes no HIP call that can fail".to_owned(),
     };
     let symptoms = baseline.symptoms().into_iter();
-    let sanitizers = symptoms.clone().filter(|it| it.id == "sanitizer").take(1);
+    let sanitizers = symptoms
+        .clone()
+        .filter(|it| it.kind == Kind::Sanitizer)
+        .take(1);
     let likely_causes = symptoms
-        .filter(|it| it.id == "not-faked")
-        .map(|it| format!("not faked: {}", it.text));
+        .filter(|it| it.kind == Kind::Rig(FindingKind::NotFaked))
+        .map(|it| format!("not faked: {}", it.text()));
     let lines: Vec<_> = [cause]
         .into_iter()
         .chain(likely_causes.take(10))
         .chain(sanitizers.flat_map(|it| it.quoted))
-        .chain(baseline.last_words())
+        .chain(baseline.output_tail())
         .collect();
-    Err(Error::Baseline(lines.join("\n  ")))
+    Err(Error::CannotRun(lines.join("\n  ")))
 }
 
 struct Sweep<'a> {
-    launch: &'a dyn Fn(Aim) -> Result<Trial, Error>,
+    command: Preloaded<'a>,
+    timeout: Duration,
     in_baseline: Vec<Symptom>,
-    reporter: Reporter,
+    reporter: Reporter<'a>,
 }
 
 impl Sweep<'_> {
-    fn replay(&mut self, aim: Aim, call: &Call) -> Result<(), Error> {
-        let trial = self.fail(aim, call, &mut self.in_baseline.clone())?;
-        self.reporter.report.output = trial.output().map(String::from).collect();
+    fn replay(&mut self, target: FaultTarget, call: &Call) -> Result<(), Error> {
+        let run = self.fail(target, call, &mut self.in_baseline.clone())?;
+        self.reporter.output = run.output().map(String::from).collect();
         Ok(())
     }
 
     fn fail_in_every_mode(&mut self, process: usize, call: &Call) -> Result<(), Error> {
-        let aim = |mode| {
+        let target = |mode| {
             let call = call.number;
             let fault = Fault { call, mode };
-            Aim { fault, process }
+            FaultTarget { fault, process }
         };
         let mut reported = self.in_baseline.clone();
-        let once = self.fail(aim(FaultMode::Once), call, &mut reported)?;
+        let once = self.fail(target(FaultMode::Once), call, &mut reported)?;
         for mode in [FaultMode::Kind, FaultMode::From] {
             if once.would_differ(process, call, mode) {
-                self.fail(aim(mode), call, &mut reported)?;
+                self.fail(target(mode), call, &mut reported)?;
             }
         }
         Ok(())
     }
 
     /// Reports the symptoms that are not in `reported`, and adds them to it.
-    fn fail(&mut self, aim: Aim, call: &Call, reported: &mut Vec<Symptom>) -> Result<Trial, Error> {
-        let trial = (self.launch)(aim)?;
-        let missed = trial.missed(aim, call);
-        let succeeded = trial.ended.status.is_some_and(|status| status.success());
-        if missed.is_none() && aim.fault.mode == FaultMode::Once && succeeded {
+    fn fail(
+        &mut self,
+        target: FaultTarget,
+        call: &Call,
+        reported: &mut Vec<Symptom>,
+    ) -> Result<Run, Error> {
+        let run = self.command.run(Some(target), self.timeout)?;
+        let missed = run.missed(target, call);
+        let succeeded = run.ended.status.is_some_and(|status| status.success());
+        if missed.is_none() && target.fault.mode == FaultMode::Once && succeeded {
             self.reporter.absorbed(call);
         }
-        // Each old symptom accounts for one new one: a second leak from one place is news.
-        // So is what was seen after a fault, if it now comes with none and can't be excused.
-        let (mut symptoms, mut old) = (trial.symptoms(), reported.clone());
-        let has_a_failed_call = trial.has_a_failed_call();
+        // Each reported symptom hides only one repeat, so a second leak from one call site is
+        // reported. One that followed a fault hides none in a run with no failed call, since
+        // `--allow` must not cover it there.
+        let (mut symptoms, mut old) = (run.symptoms(), reported.clone());
+        let has_a_failed_call = run.has_a_failed_call();
         old.retain(|old| has_a_failed_call || !old.follows_a_fault);
         symptoms.extend(missed);
         symptoms.retain(|symptom| {
             let same = old.iter().position(|old| old.is_same_as(symptom));
             same.map(|at| old.swap_remove(at)).is_none()
         });
-        self.reporter.add(&trial, Some((aim, call)), &symptoms);
-        self.reporter.report.runs += 1;
+        self.reporter.add(&run, Some((target, call)), &symptoms);
         reported.extend(symptoms);
-        Ok(trial)
+        Ok(run)
     }
 }

@@ -1,121 +1,142 @@
-//! What a sweep found.
+//! From the symptoms of each run to the report.
 
 use ginproof_fakes::FaultMode;
-
-use super::Aim;
-use super::places::Places;
-use super::trial::{Symptom, Trial};
+use ginproof_harness::{CaseResult, CaseStatus, Finding, Location, Report, Severity};
 use ginproof_hip::log::Call;
+use ginproof_hip::target::FaultTarget;
 
-/// One kind of thing that went wrong in one run.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Problem {
-    /// One of [`Problem::ALLOWABLE`], or `sanitizer`.
-    pub id: String,
-    /// When it happened, such as `when call 5, hipMemcpy, fails`.
-    pub circumstance: String,
-    /// The fault that shows it, if it needs one.
-    pub aim: Option<Aim>,
-    /// Where the program makes the call that was failed.
-    pub place: Option<String>,
-    /// What happened, and the command's last output if it died.
-    pub evidence: Vec<String>,
-    /// Whether a user may allow it. What goes wrong with no call failed is no way of
-    /// handling an error, and neither is a sanitizer's report.
-    pub is_allowable: bool,
-}
+use super::call_sites::CallSites;
+use super::options::Options;
+use super::run::Run;
+use super::symptom::{Kind, Symptom};
 
-impl Problem {
-    /// The ids that a user may allow.
-    pub const ALLOWABLE: &[&str] = &[
-        "leak",
-        "double-free",
-        "wrong-free",
-        "freed-in-use",
-        "use-after-free",
-        "misuse",
-        "not-faked",
-        "idle-hook",
-        "crash",
-        "abort",
-        "hang",
-        "unchecked",
-        "unsteady",
-    ];
-}
+const SUITE: &str = "torture";
 
-/// What came of [`Torture::run`](super::Torture::run).
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Report {
-    /// How many calls were failed.
-    pub calls: usize,
-    /// How many runs had a fault.
-    pub runs: usize,
-    /// Each problem once, with the simplest fault that shows it at that call.
-    pub problems: Vec<Problem>,
+pub struct Reporter<'a> {
+    options: &'a Options,
+    call_sites: CallSites,
+    /// One for each run.
+    cases: Vec<CaseResult>,
+    findings: Vec<Finding>,
     /// Where a call failed and the command still succeeded: a fallback, or a lost error.
-    pub absorbed: Vec<String>,
-    /// The calls that were not failed, and why.
-    pub not_run: Vec<String>,
+    absorbed: Vec<String>,
     /// What the command printed, if only one fault was asked for.
     pub output: Vec<String>,
 }
 
-#[derive(Default)]
-pub(super) struct Reporter {
-    pub report: Report,
-    places: Places,
-}
-
-impl Reporter {
-    /// Adds a problem for each id among `symptoms`.
-    pub fn add(&mut self, trial: &Trial, fault: Option<(Aim, &Call)>, symptoms: &[Symptom]) {
-        let first = self.report.problems.len();
-        for symptom in symptoms {
-            let mut evidence = vec![symptom.text.clone()];
-            let place = self.places.of(&symptom.stack);
-            evidence.extend(place.map(|place| format!("  that call is at {place}")));
-            evidence.extend(symptom.quoted.iter().cloned());
-            if matches!(&*symptom.id, "crash" | "abort" | "hang" | "unchecked") {
-                evidence.extend(trial.last_words());
-            }
-            let mut of_this_run = self.report.problems[first..].iter_mut();
-            match of_this_run.find(|problem| problem.id == symptom.id) {
-                Some(problem) => problem.evidence.extend(evidence),
-                None => self.report.problems.push(Problem {
-                    id: symptom.id.clone(),
-                    circumstance: circumstance(fault),
-                    aim: fault.map(|(aim, _)| aim),
-                    place: fault.and_then(|(_, call)| self.places.of(&call.stack)),
-                    evidence,
-                    // To be unsteady is to miss the call.
-                    is_allowable: Problem::ALLOWABLE.contains(&&*symptom.id)
-                        && (symptom.follows_a_fault || symptom.id == "unsteady"),
-                }),
-            }
+impl<'a> Reporter<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        Self {
+            options,
+            call_sites: CallSites::default(),
+            cases: Vec::new(),
+            findings: Vec::new(),
+            absorbed: Vec::new(),
+            output: Vec::new(),
         }
+    }
+
+    /// Adds a case for the run, and a finding for each kind among `symptoms`.
+    pub fn add(&mut self, run: &Run, fault: Option<(FaultTarget, &Call)>, symptoms: &[Symptom]) {
+        let name = circumstance(fault);
+        let mut findings: Vec<Finding> = Vec::new();
+        for symptom in symptoms {
+            let (id, evidence) = (symptom.kind.id(), self.evidence(run, symptom));
+            if let Some(finding) = findings.iter_mut().find(|finding| finding.id == id) {
+                finding.detail.extend(evidence);
+                continue;
+            }
+            let replay = self.options.replay(fault.map(|(target, _)| target));
+            let mut finding = Finding::new(id, &name, replay).with_detail(evidence);
+            let call_site = fault.and_then(|(_, call)| self.call_sites.of(&call.stack));
+            finding.location = call_site.map(Location::Name);
+            if self.is_allowed(&finding) && symptom.can_be_excused() {
+                finding.severity = Severity::Excused;
+            }
+            findings.push(finding);
+        }
+        for finding in findings
+            .iter_mut()
+            .filter(|it| it.fails() && self.is_allowed(it))
+        {
+            let remark = "--allow does not cover a run in which no call was failed";
+            finding.detail.push(remark.into());
+        }
+        let worst = findings.iter().find(|it| it.fails()).or(findings.first());
+        let status = worst.map_or(CaseStatus::Passed, |_| CaseStatus::Failed);
+        self.cases.push(CaseResult {
+            seconds: Some(run.ended.time.as_secs_f64()),
+            finding: worst.cloned(),
+            ..CaseResult::new(SUITE, name, status)
+        });
+        self.findings.extend(findings);
+    }
+
+    fn is_allowed(&self, finding: &Finding) -> bool {
+        self.options.allowed.contains(&finding.id)
+    }
+
+    fn evidence(&mut self, run: &Run, symptom: &Symptom) -> Vec<String> {
+        let mut lines = vec![symptom.text()];
+        let call_site = self.call_sites.of(&symptom.stack);
+        lines.extend(call_site.map(|place| format!("  that call is at {place}")));
+        lines.extend(symptom.quoted.iter().cloned());
+        if let Kind::Crash | Kind::Abort | Kind::Hang | Kind::Unchecked = symptom.kind {
+            lines.extend(run.output_tail());
+        }
+        lines
     }
 
     pub fn absorbed(&mut self, call: &Call) {
-        let place = self.places.of(&call.stack).unwrap_or_default();
+        let place = self.call_sites.of(&call.stack).unwrap_or_default();
         let line = format!("{} at {place}", call.name);
-        if !self.report.absorbed.contains(&line) {
-            self.report.absorbed.push(line);
+        if !self.absorbed.contains(&line) {
+            self.absorbed.push(line);
         }
+    }
+
+    /// `calls` were failed, and `not_run` says which were not.
+    pub fn finish(mut self, calls: usize, not_run: Vec<String>) -> Report {
+        let lists = [
+            ("the command printed:", &self.output),
+            (
+                "the command succeeded although these failed:",
+                &self.absorbed,
+            ),
+            ("not run:", &not_run),
+        ];
+        let lists = lists.iter().filter(|(_, lines)| !lines.is_empty());
+        let body = lists.map(|(title, lines)| format!("{title}\n  {}", lines.join("\n  ")));
+        let body = body.collect::<Vec<_>>().join("\n\n");
+        // The first run has no fault.
+        let (runs, found) = (self.cases.len() - 1, self.findings.len());
+        let left_out = |what| CaseResult::not_run(SUITE, what, "these calls were not failed");
+        self.cases.extend(not_run.iter().map(left_out));
+        Report {
+            cases: self.cases,
+            ..Report::new(body)
+        }
+        .with_findings(self.findings)
+        .with_summary(format!(
+            "calls failed {calls}, runs {runs}, findings {found}"
+        ))
+        .with("calls", calls)
+        .with("runs", runs)
+        .with("absorbed", self.absorbed)
+        .with("not_run", not_run)
+        .with("output", self.output)
     }
 }
 
-fn circumstance(fault: Option<(Aim, &Call)>) -> String {
-    let Some((aim, Call { number, name, .. })) = fault else {
+fn circumstance(fault: Option<(FaultTarget, &Call)>) -> String {
+    let Some((target, Call { number, name, .. })) = fault else {
         return "with no call failed".to_owned();
     };
-    let process = match aim.process {
+    let process = match target.process {
         1 => String::new(),
         process => format!(" of process {process}"),
     };
-    let rest = match aim.fault.mode {
+    let rest = match target.fault.mode {
         FaultMode::From => "and every later call fail".to_owned(),
         FaultMode::Kind => format!("and every later {name} fail"),
         _ => "fails".to_owned(),

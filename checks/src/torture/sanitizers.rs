@@ -84,7 +84,7 @@ fn is_undefined_behaviour(line: &str) -> bool {
 }
 
 /// A headline without the process ids and addresses that differ from run to run.
-pub fn gist(headline: &str) -> String {
+pub fn stable_headline(headline: &str) -> String {
     let line = headline.rsplit("==ERROR: ").next().unwrap_or(headline);
     let end = [" on 0x", " on address", " on unknown address", " (pid="];
     let end = end.iter().filter_map(|it| line.find(it)).min();
@@ -103,8 +103,11 @@ pub fn gist(headline: &str) -> String {
 mod tests {
     use super::*;
 
-    fn gists(printed: &str) -> Vec<String> {
-        reports("", printed).iter().map(|it| gist(it[0])).collect()
+    fn headlines(printed: &str) -> Vec<String> {
+        reports("", printed)
+            .iter()
+            .map(|it| stable_headline(it[0]))
+            .collect()
     }
 
     #[test]
@@ -123,9 +126,9 @@ a.c:3:14: runtime error: load of misaligned address 0x55d1 for type 'int'
             "ThreadSanitizer: data race",
             "a.c:3:14: runtime error: load of misaligned address ... for type 'int'",
         ];
-        assert_eq!(gists(printed), expected);
+        assert_eq!(headlines(printed), expected);
         let coloured = "\x1b[1ma.c:3:14:\x1b[1m\x1b[31m runtime error: \x1b[1m\x1b[0moverflow";
-        assert_eq!(gists(coloured).len(), 1);
+        assert_eq!(headlines(coloured).len(), 1);
     }
 
     #[test]
@@ -136,6 +139,6 @@ HIP runtime error: unknown error
 ERROR: built without AddressSanitizer: skipping
 ==71==WARNING: AddressSanitizer failed to allocate 0xffffffff bytes
 ";
-        assert_eq!(gists(printed), [""; 0]);
+        assert_eq!(headlines(printed), [""; 0]);
     }
 }

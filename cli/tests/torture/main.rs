@@ -97,6 +97,43 @@ fn a_stripped_program_is_shown_by_address(folder: Folder) {
 }
 
 #[rstest]
+#[case::compressed("cc -g -gz subject.c -o other -Lhip/lib -lamdhip64")]
+#[case::separate(
+    "objcopy --only-keep-debug subject lines && objcopy -g --add-gnu-debuglink=lines subject other"
+)]
+fn source_lines_are_found_with_no_program_on_the_path(folder: Folder, #[case] build: &str) {
+    assert_eq!(folder.shell(build), (0, String::new()));
+    let line = "program=$(command -v ginproof); PATH= $program torture -- ./other leak";
+    let (_, text) = folder.shell(line);
+    let place = format!("at: subject.c:{}, ", line_of("leak: failed"));
+    assert!(text.contains(&place), "{text}");
+}
+
+#[rstest]
+#[case::passed("-- ./subject clean", 0, &[])]
+#[case::found("-- ./subject leak", 1, &["leak"])]
+#[case::excused("--allow leak -- ./subject leak", 0, &[])]
+#[case::bad_input("-- ./absent", 2, &["no-verdict"])]
+#[case::could_not_run("-- true", 3, &["no-verdict"])]
+fn the_junit_file_has_a_failure_unless_the_run_passes(
+    folder: Folder,
+    #[case] arguments: &str,
+    #[case] status: i32,
+    #[case] failures: &[&str],
+) {
+    assert_eq!(
+        folder.torture(&format!("--junit j.xml {arguments}")).0,
+        status
+    );
+    let xml = std::fs::read_to_string(folder.0.path().join("j.xml")).unwrap();
+    let junit = roxmltree::Document::parse(&xml).unwrap();
+    let found = junit.descendants().filter(|it| it.has_tag_name("failure"));
+    let found: Vec<_> = found.filter_map(|it| it.attribute("type")).collect();
+    assert_eq!(found, failures);
+    assert_ne!(junit.root_element().attribute("tests"), Some("0"));
+}
+
+#[rstest]
 #[case::double_free_then_crash(&[
     "double-free: when call 2, hipMemset, fails",
     "crash: when call 2, hipMemset, fails",

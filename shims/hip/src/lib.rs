@@ -5,7 +5,6 @@
 //!
 //! The Rust items are for that command, and are no part of the API.
 
-pub mod aim;
 mod api;
 mod control;
 mod entry;
@@ -17,6 +16,7 @@ mod session;
 mod settings;
 pub mod signals;
 pub mod stack;
+pub mod target;
 
 pub use files::export;
 pub use settings::{BadSettings, Settings};

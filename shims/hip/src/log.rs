@@ -1,11 +1,12 @@
 //! What the library in a program tells `ginproof torture`: a file for each process, named
-//! by its number, with a record on each line and tabs between the fields.
+//! by its number, with a record on each line, as JSON.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use ginproof_fakes::{Finding, FindingKind};
+use ginproof_fakes::Finding;
+use serde::{Deserialize, Serialize};
 
 use crate::stack::Frame;
 
@@ -15,33 +16,31 @@ pub const VARIABLE: &str = "GINPROOF_HIP_LOG";
 /// A program that spins on a failing call must not fill the disk.
 pub const MAX_CALLS: usize = 100_000;
 
-const HEADER: &str = "ginproof-hip-log 1\n";
+/// A program may have been linked with the library of another release.
+const HEADER: &str = "ginproof-hip-log 2\n";
 
-/// The kinds that a rig under C can find.
-const KINDS: [FindingKind; 9] = [
-    FindingKind::Leak,
-    FindingKind::DoubleFree,
-    FindingKind::WrongFree,
-    FindingKind::FreedInUse,
-    FindingKind::UseAfterFree,
-    FindingKind::Misuse,
-    FindingKind::NotFaked,
-    FindingKind::IdleHook,
-    FindingKind::Failure,
-];
+/// The most of a signal's message that is kept. As JSON, it may take six times as many bytes.
+const MESSAGE_BYTES: usize = 240;
 
 /// A call that can fail.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Call {
+    /// Its number in the journal.
     pub number: usize,
+    /// The HIP function.
     pub name: String,
+    /// Whether the fault plan failed it.
     pub struck: bool,
+    /// Its callers in the program.
     pub stack: Vec<Frame>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+/// A line of the log.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Record {
+    /// A call that can fail.
     Call(Call),
+    /// What the rig found.
     Finding(Finding),
     /// Later calls are left out.
     Full,
@@ -55,69 +54,22 @@ pub enum Record {
     Signal(i32, String),
 }
 
-/// The line of a [`Record::Signal`], cut to fit in `room`. A signal handler may call this.
-pub fn signal_line<'a>(room: &'a mut [u8], signal: i32, message: &[u8]) -> &'a [u8] {
-    let last = room.len() - 1;
-    let mut rest = &mut room[..last];
-    let _ = write!(rest, "signal\t{signal}\t");
-    for byte in message.trim_ascii_end() {
-        let _ = rest.write(&[if byte.is_ascii_control() { b' ' } else { *byte }]);
+/// Hands the line of a [`Record::Signal`] to `write`. It doesn't allocate, so a signal handler may
+/// call it.
+pub(crate) fn with_signal_line(signal: i32, message: &[u8], write: impl FnOnce(&[u8])) {
+    #[derive(Serialize)]
+    enum Borrowed<'a> {
+        Signal(i32, &'a str),
     }
-    let end = last - rest.len();
-    room[end] = b'\n';
-    &room[..=end]
+    let message = message[..message.len().min(MESSAGE_BYTES)].trim_ascii_end();
+    let message = message.utf8_chunks().next().map_or("", |it| it.valid());
+    let mut line = io::Cursor::new([0; 7 * MESSAGE_BYTES]);
+    let _ = serde_json::to_writer(&mut line, &Borrowed::Signal(signal, message));
+    let _ = line.write(b"\n");
+    write(&line.get_ref()[..line.position() as usize]);
 }
 
-impl Record {
-    fn line(&self) -> String {
-        let mut fields = match self {
-            Self::Call(call) => {
-                let word = if call.struck { "struck" } else { "call" };
-                let frames = call.stack.iter();
-                [word.to_owned(), call.number.to_string(), call.name.clone()]
-                    .into_iter()
-                    .chain(frames.map(|frame| format!("{}@{}", frame.address, frame.file)))
-                    .collect()
-            }
-            Self::Finding(finding) => vec![
-                finding.kind.to_string(),
-                finding.subject.clone(),
-                finding.detail.clone(),
-            ],
-            mark => vec![format!("{mark:?}")],
-        };
-        for field in &mut fields {
-            *field = field.replace(['\t', '\n'], " ");
-        }
-        fields.join("\t") + "\n"
-    }
-
-    fn parse(line: &str) -> Option<Self> {
-        let frame = |field: &&str| {
-            let (address, file) = field.split_once('@')?;
-            let (address, file) = (address.parse().ok()?, file.to_owned());
-            Some(Frame { file, address })
-        };
-        match line.split('\t').collect::<Vec<_>>()[..] {
-            [word @ ("call" | "struck"), number, name, ref stack @ ..] => Some(Self::Call(Call {
-                number: number.parse().ok()?,
-                name: name.to_owned(),
-                struck: word == "struck",
-                stack: stack.iter().map(frame).collect::<Option<_>>()?,
-            })),
-            ["signal", number, message] => Some(Self::Signal(number.parse().ok()?, message.into())),
-            [kind, subject, detail] => {
-                let kind = KINDS.into_iter().find(|it| it.to_string() == kind)?;
-                Some(Self::Finding(Finding::new(kind, subject).detail(detail)))
-            }
-            _ => [Self::Full, Self::OwnRig, Self::Forked, Self::Judged]
-                .into_iter()
-                .find(|mark| format!("{mark:?}") == line),
-        }
-    }
-}
-
-pub struct Writer {
+pub(crate) struct Writer {
     /// From 1, in the order that processes first used HIP.
     pub process: usize,
     /// `None` after an error: a log with a hole in it must not end as a whole one does.
@@ -160,7 +112,7 @@ impl Writer {
         // Opened each time, since the program may close descriptors that it doesn't know.
         let append = |path: &PathBuf| {
             let mut file = File::options().append(true).open(path)?;
-            file.write_all(record.line().as_bytes())
+            file.write_all((serde_json::to_string(record)? + "\n").as_bytes())
         };
         self.path = self.path.take().filter(|path| append(path).is_ok());
     }
@@ -181,7 +133,7 @@ pub fn read(folder: &Path) -> io::Result<Vec<Vec<Record>>> {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(logs),
             bytes => String::from_utf8_lossy(&bytes?).into_owned(),
         };
-        let records = parse(&text).ok_or_else(|| io::Error::other("a log of calls is garbled"))?;
+        let records = parse(&text).ok_or_else(|| io::Error::other("a log of calls is damaged"))?;
         logs.push(records);
     }
 }
@@ -194,13 +146,13 @@ fn parse(text: &str) -> Option<Vec<Record>> {
         .next()
         .is_none_or(|first| first == HEADER)
         .then_some(())?;
-    lines
-        .map(|line| Record::parse(line.strip_suffix('\n')?))
-        .collect()
+    lines.map(|line| serde_json::from_str(line).ok()).collect()
 }
 
 #[cfg(test)]
 mod tests {
+    use ginproof_fakes::FindingKind::*;
+
     use super::*;
 
     fn call(struck: bool) -> Record {
@@ -219,9 +171,14 @@ mod tests {
     fn each_process_gets_back_what_it_wrote() {
         let folder = tempfile::tempdir().unwrap();
         let finding = |kind| Record::Finding(Finding::new(kind, "dev#0"));
+        let kinds = [Leak, DoubleFree, WrongFree, FreedInUse, UseAfterFree];
         let logs = [
             vec![call(false), call(true), Record::Forked, Record::Judged],
-            KINDS.map(finding).to_vec(),
+            kinds
+                .into_iter()
+                .chain([Misuse, NotFaked, IdleHook, Failure])
+                .map(finding)
+                .collect(),
         ];
         for records in &logs {
             let mut log = Writer::create(folder.path()).unwrap();
@@ -257,17 +214,21 @@ mod tests {
 
     #[test]
     fn a_signals_message_is_cut_to_one_line_that_fits() {
-        let mut room = [0; 16];
-        let line = str::from_utf8(signal_line(&mut room, 6, b"a\tb\ncdefgh\n")).unwrap();
-        let expected = Record::Signal(6, "a b cd".into());
-        assert_eq!(parse(&format!("{HEADER}{line}")), Some(vec![expected]));
+        let (mut text, worst) = (HEADER.to_owned(), "\x01".repeat(MESSAGE_BYTES));
+        for message in ["a\tb\ncd\n", &worst.repeat(2)] {
+            with_signal_line(6, message.as_bytes(), |line| {
+                text += str::from_utf8(line).unwrap()
+            });
+        }
+        let expected = ["a\tb\ncd", &worst].map(|text| Record::Signal(6, text.into()));
+        assert_eq!(parse(&text), Some(expected.into()));
     }
 
     #[test]
     fn only_a_last_line_may_be_damaged() {
         assert_eq!(parse(""), Some(vec![]));
         assert_eq!(parse(&format!("{HEADER}Judg")), Some(vec![]));
-        assert_eq!(parse(&format!("{HEADER}Judg\nJudged\n")), None);
-        assert_eq!(parse("ginproof-hip-log 2\nJudged\n"), None);
+        assert_eq!(parse(&format!("{HEADER}\"Judg\n\"Judged\"\n")), None);
+        assert_eq!(parse("ginproof-hip-log 1\n\"Judged\"\n"), None);
     }
 }

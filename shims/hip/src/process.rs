@@ -11,9 +11,9 @@ use ginproof_fakes::front::Fallible;
 use ginproof_fakes::{Finding, Rig};
 use parking_lot::Mutex;
 
-use crate::aim::Aim;
 use crate::log::{self, Call, Record};
 use crate::session::Session;
+use crate::target::FaultTarget;
 use crate::{Settings, hooks, signals, stack};
 
 /// The exit status of a program that would have succeeded but for findings.
@@ -49,9 +49,10 @@ impl Process {
         let rig = Rig::new();
         let session = Session::of(&rig);
         settings.apply(&session.hip);
-        let is_us = |aim: &Aim| log.as_ref().is_none_or(|log| log.process == aim.process);
-        let aim = variable(Aim::VARIABLE).filter(is_us);
-        session.front.set_fault(aim.map(|aim| aim.fault));
+        let is_us =
+            |target: &FaultTarget| log.as_ref().is_none_or(|log| log.process == target.process);
+        let target = variable(FaultTarget::VARIABLE).filter(is_us);
+        session.front.set_fault(target.map(|target| target.fault));
         Self {
             session,
             settings,

@@ -37,7 +37,7 @@ static WATCH: OnceLock<Watch> = OnceLock::new();
 
 /// From now on, the first fatal signal of each kind is appended to `log`, and then takes
 /// the course that it would have taken.
-pub fn watch(log: &Path) {
+pub(crate) fn watch(log: &Path) {
     let Ok(log) = CString::new(log.as_os_str().as_bytes()) else {
         return;
     };
@@ -52,13 +52,13 @@ pub fn watch(log: &Path) {
         abort_message: unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__abort_msg".as_ptr()) }
             .expose_provenance(),
     });
-    lend_a_stack();
+    install_signal_stack();
     for (signal, _) in &watch.before {
-        // SAFETY: zeroes are a valid action, and `note` has the type that SA_SIGINFO asks for.
+        // SAFETY: zeroes are a valid action, and `log_signal` has the type that SA_SIGINFO asks for.
         // For SIGKILL the call fails, and does no harm.
         unsafe {
             let mut action: libc::sigaction = mem::zeroed();
-            action.sa_sigaction = note as *const () as libc::sighandler_t;
+            action.sa_sigaction = log_signal as *const () as libc::sighandler_t;
             action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
             libc::sigaction(*signal, &raw const action, ptr::null_mut());
         }
@@ -75,7 +75,7 @@ fn action_of(signal: c_int) -> libc::sigaction {
 }
 
 /// Lets the handler run when this thread has overflowed its own stack.
-fn lend_a_stack() {
+fn install_signal_stack() {
     const SIZE: usize = 1 << 16;
     // Not on the heap, where LeakSanitizer would find it.
     static mut STACK: [u8; SIZE] = [0; SIZE];
@@ -90,7 +90,7 @@ fn lend_a_stack() {
     }
 }
 
-extern "C" fn note(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+extern "C" fn log_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
     let Some(watch) = WATCH.get() else { return };
     // A fork may well be meant to die, as in a death test.
     if std::process::id() == watch.pid {
@@ -111,14 +111,13 @@ extern "C" fn note(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
 
 impl Watch {
     fn append(&self, signal: c_int) {
-        let mut room = [0; 256];
-        let line = log::signal_line(&mut room, signal, self.abort_message());
         // SAFETY: the calls are async-signal-safe. If the first fails, so do the others.
-        unsafe {
+        let write = |line: &[u8]| unsafe {
             let file = libc::open(self.log.as_ptr(), libc::O_WRONLY | libc::O_APPEND);
             libc::write(file, line.as_ptr().cast(), line.len());
             libc::close(file);
-        }
+        };
+        log::with_signal_line(signal, self.abort_message(), write);
     }
 
     /// What the C library said before it aborted, if it did. It keeps that for debuggers.

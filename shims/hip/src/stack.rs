@@ -3,13 +3,17 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::ptr;
 
+use serde::{Deserialize, Serialize};
+
 /// Enough to get past HIP's inline wrappers and a helper or two of the program's own.
 const KEPT: usize = 4;
 
 /// An instruction, by its address in the file that holds it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Frame {
+    /// The program or library.
     pub file: String,
+    /// The address as the file has it, before it was loaded.
     pub address: usize,
 }
 
@@ -21,7 +25,7 @@ struct Loaded {
 }
 
 /// The innermost calls on this thread's stack that are outside this library.
-pub fn callers() -> Vec<Frame> {
+pub(crate) fn callers() -> Vec<Frame> {
     let mut stack = [ptr::null_mut(); 32];
     // SAFETY: `stack` has the room that is stated.
     let depth = unsafe { libc::backtrace(stack.as_mut_ptr(), stack.len() as c_int) };

@@ -85,7 +85,7 @@ entry_points!(
 
 fn is_the_main_thread() -> bool {
     // SAFETY: the call takes no argument, and can't fail.
-    unsafe { libc::syscall(libc::SYS_gettid) == std::process::id().into() }
+    unsafe { libc::syscall(libc::SYS_gettid) == i64::from(std::process::id()) }
 }
 
 fn copy_kind(kind: u32) -> Result<CopyKind, HipError> {

@@ -1,51 +1,22 @@
 //! One run of the command, and what went wrong in it.
 
 use ginproof_fakes::{FaultMode, Finding};
-
-use super::{Aim, Ended, sanitizers};
+use ginproof_harness::process::Timed;
 use ginproof_hip::log::{Call, Record};
-use ginproof_hip::stack::Frame;
+use ginproof_hip::target::FaultTarget;
 
-pub struct Trial {
-    pub ended: Ended,
+use super::sanitizers;
+use super::symptom::{Kind, Symptom};
+
+pub struct Run {
+    pub ended: Timed,
     /// The records of each process.
     pub logs: Vec<Vec<Record>>,
     /// What sanitizers wrote to the files that they were given.
     pub sanitizer_log: String,
 }
 
-/// One thing that went wrong.
-#[derive(Clone)]
-pub struct Symptom {
-    pub id: String,
-    pub text: String,
-    /// The call that the text names, such as the one that made what leaked.
-    pub stack: Vec<Frame>,
-    /// Lines of a sanitizer's report.
-    pub quoted: Vec<String>,
-    /// Whether a call had been failed in its run.
-    pub follows_a_fault: bool,
-}
-
-impl Symptom {
-    pub fn plain(id: &str, text: impl Into<String>) -> Self {
-        Self {
-            id: id.to_owned(),
-            text: text.into(),
-            stack: Vec::new(),
-            quoted: Vec::new(),
-            follows_a_fault: false,
-        }
-    }
-
-    /// A fault shifts the names and numbers of what follows it, so the place decides.
-    pub fn is_same_as(&self, other: &Self) -> bool {
-        let same_text = self.text.split(" in call ").next() == other.text.split(" in call ").next();
-        self.id == other.id && self.stack == other.stack && (same_text || !self.stack.is_empty())
-    }
-}
-
-impl Trial {
+impl Run {
     /// The calls of one process, counted from 1, that can fail.
     pub fn calls(&self, process: usize) -> impl Iterator<Item = &Call> + Clone {
         let log = self.logs.get(process - 1).into_iter().flatten();
@@ -55,28 +26,33 @@ impl Trial {
         })
     }
 
+    /// The calls of every process, each with the number of its process.
+    pub fn all_calls(&self) -> impl Iterator<Item = (usize, &Call)> {
+        (1..=self.logs.len()).flat_map(|process| self.calls(process).map(move |it| (process, it)))
+    }
+
     /// How many processes logged `mark`.
     pub fn count(&self, mark: &Record) -> usize {
         self.logs.iter().filter(|log| log.contains(mark)).count()
     }
 
-    /// Whether `mode` would fail more than this run did, which failed `struck` once.
-    pub fn would_differ(&self, process: usize, struck: &Call, mode: FaultMode) -> bool {
-        let mut later = self.calls(process).filter(|it| it.number > struck.number);
-        later.any(|call| mode == FaultMode::From || call.name == struck.name)
+    /// Whether `mode` would fail more than this run did, which failed `failed` once.
+    pub fn would_differ(&self, process: usize, failed: &Call, mode: FaultMode) -> bool {
+        let mut later = self.calls(process).filter(|it| it.number > failed.number);
+        later.any(|call| mode == FaultMode::From || call.name == failed.name)
             || self.count(&Record::Full) > 0
     }
 
-    /// A run that did not fail the call that it was aimed at proves nothing about it.
-    pub fn missed(&self, aim: Aim, target: &Call) -> Option<Symptom> {
-        let struck = self.calls(aim.process).find(|call| call.struck);
-        let hit = struck.is_some_and(|call| call.name == target.name);
+    /// A run that did not fail the call that it was meant to proves nothing about it.
+    pub fn missed(&self, target: FaultTarget, expected: &Call) -> Option<Symptom> {
+        let failed = self.calls(target.process).find(|call| call.struck);
+        let hit = failed.is_some_and(|call| call.name == expected.name);
         let text = "the command made other calls this time, so this one was not tried";
-        (!hit).then(|| Symptom::plain("unsteady", text))
+        (!hit).then(|| Symptom::new(Kind::Unsteady, text))
     }
 
     pub fn has_a_failed_call(&self) -> bool {
-        (1..=self.logs.len()).any(|process| self.calls(process).any(|call| call.struck))
+        self.all_calls().any(|(_, call)| call.struck)
     }
 
     pub fn symptoms(&self) -> Vec<Symptom> {
@@ -89,13 +65,13 @@ impl Trial {
         }
         let reports = self.sanitizer_reports();
         // These two are how a sanitizer ends a process.
-        let is_explained = |it: &Symptom| matches!(&*it.id, "abort" | "unchecked");
+        let is_explained = |it: &Symptom| matches!(it.kind, Kind::Abort | Kind::Unchecked);
         let endings = self.endings().into_iter();
         symptoms.extend(endings.filter(|it| reports.is_empty() || !is_explained(it)));
         symptoms.extend(reports);
         symptoms.extend((self.count(&Record::Forked) > 0).then(|| {
             let text = "a fork of a process that had used HIP made calls, which are not judged";
-            Symptom::plain("unchecked", text)
+            Symptom::new(Kind::Unchecked, text)
         }));
         let follows_a_fault = self.has_a_failed_call();
         for symptom in &mut symptoms {
@@ -107,26 +83,25 @@ impl Trial {
     fn sanitizer_reports(&self) -> Vec<Symptom> {
         let symptom = |report: Vec<&str>| Symptom {
             quoted: report.iter().map(|line| format!("| {line}")).collect(),
-            ..Symptom::plain("sanitizer", sanitizers::gist(report[0]))
+            ..Symptom::new(Kind::Sanitizer, sanitizers::stable_headline(report[0]))
         };
         let reports = sanitizers::reports(&self.sanitizer_log, &self.ended.output);
         reports.into_iter().map(symptom).collect()
     }
 
     fn symptom(&self, process: usize, finding: &Finding) -> Symptom {
-        let named = finding.detail.rsplit_once("call ");
-        let number = named.and_then(|(_, rest)| rest.split(',').next()?.parse().ok());
-        let call = self.calls(process).find(|call| Some(call.number) == number);
-        let id = finding.kind.to_string().replace(' ', "-");
-        let text = format!("{} {}", finding.subject, finding.detail);
+        let call = self
+            .calls(process)
+            .find(|call| Some(call.number) == finding.call);
         Symptom {
+            detail: finding.detail.clone(),
             stack: call.map(|call| call.stack.clone()).unwrap_or_default(),
-            ..Symptom::plain(&id, text.trim_end())
+            ..Symptom::new(Kind::Rig(finding.kind), &finding.subject)
         }
     }
 
     /// The last lines that the command printed.
-    pub fn last_words(&self) -> Vec<String> {
+    pub fn output_tail(&self) -> Vec<String> {
         const KEPT: usize = 10;
         let lines: Vec<_> = self.output().collect();
         let last = &lines[lines.len().saturating_sub(KEPT)..];

@@ -8,19 +8,19 @@ use ginproof_fakes::Fault;
 /// A fault in one of a command's processes. It reads and prints as `once:9`, or as
 /// `once:9@2` in the second process to use HIP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Aim {
+pub struct FaultTarget {
     /// The call, and what follows it.
     pub fault: Fault,
     /// The process, from 1.
     pub process: usize,
 }
 
-impl Aim {
+impl FaultTarget {
     /// The variable that tells the library which call to fail.
     pub const VARIABLE: &str = "GINPROOF_HIP_FAULT";
 }
 
-impl fmt::Display for Aim {
+impl fmt::Display for FaultTarget {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.process {
             1 => write!(f, "{}", self.fault),
@@ -29,7 +29,7 @@ impl fmt::Display for Aim {
     }
 }
 
-impl FromStr for Aim {
+impl FromStr for FaultTarget {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {

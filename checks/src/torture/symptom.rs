@@ -1,0 +1,97 @@
+//! One thing that went wrong in a run.
+
+use ginproof_fakes::FindingKind;
+use ginproof_hip::stack::Frame;
+
+/// The class of a [`Symptom`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// The rig in the process found it.
+    Rig(FindingKind),
+    Crash,
+    Abort,
+    Hang,
+    /// A process ended in a way that leaves its leaks unknown.
+    Unchecked,
+    /// The command made other calls than before, so the chosen one was not failed.
+    Unsteady,
+    Sanitizer,
+}
+
+impl Kind {
+    pub fn id(self) -> &'static str {
+        match self {
+            Self::Rig(kind) => kind.id(),
+            Self::Crash => "crash",
+            Self::Abort => "abort",
+            Self::Hang => "hang",
+            Self::Unchecked => "unchecked",
+            Self::Unsteady => "unsteady",
+            Self::Sanitizer => "sanitizer",
+        }
+    }
+}
+
+/// The ids that a user may allow. A sanitizer's report is no way of handling an error.
+pub const ALLOWABLE: &[&str] = &[
+    "leak",
+    "double-free",
+    "wrong-free",
+    "freed-in-use",
+    "use-after-free",
+    "misuse",
+    "not-faked",
+    "idle-hook",
+    "crash",
+    "abort",
+    "hang",
+    "unchecked",
+    "unsteady",
+];
+
+#[derive(Clone)]
+pub struct Symptom {
+    pub kind: Kind,
+    /// What it is about. This holds no call's number, which would differ from run to run.
+    pub subject: String,
+    /// The rest of the sentence.
+    pub detail: String,
+    /// The call that the detail names, such as the one that made what leaked.
+    pub stack: Vec<Frame>,
+    /// Lines of a sanitizer's report.
+    pub quoted: Vec<String>,
+    /// Whether a call had been failed in its run.
+    pub follows_a_fault: bool,
+}
+
+impl Symptom {
+    pub fn new(kind: Kind, subject: impl Into<String>) -> Self {
+        Self {
+            kind,
+            subject: subject.into(),
+            detail: String::new(),
+            stack: Vec::new(),
+            quoted: Vec::new(),
+            follows_a_fault: false,
+        }
+    }
+
+    pub fn text(&self) -> String {
+        format!("{} {}", self.subject, self.detail)
+            .trim_end()
+            .into()
+    }
+
+    /// A fault shifts the names of the resources that follow it, so the call site decides if
+    /// there is one.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        (self.kind, &self.stack) == (other.kind, &other.stack)
+            && (self.subject == other.subject || !self.stack.is_empty())
+    }
+
+    /// What goes wrong with no call failed is no way of handling an error. An unsteady run has no
+    /// failed call by its nature.
+    pub fn can_be_excused(&self) -> bool {
+        self.follows_a_fault || self.kind == Kind::Unsteady
+    }
+}
