@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use crate::error::{At, Error};
 
@@ -60,6 +60,25 @@ pub(crate) fn write_synced(path: &Path, text: &str) -> io::Result<()> {
     let mut file = File::create(path)?;
     file.write_all(text.as_bytes())?;
     file.sync_all()
+}
+
+/// `path` without `.` and `..`, as LLVM writes it.
+pub(crate) fn normalized(path: &Path) -> PathBuf {
+    let mut clean = PathBuf::new();
+    for component in path.components() {
+        match component {
+            Component::CurDir => {}
+            Component::ParentDir => drop(clean.pop()),
+            other => clean.push(other),
+        }
+    }
+    clean
+}
+
+/// `path` from `root`, if it is inside it.
+pub(crate) fn relative(root: &Path, path: &Path) -> Option<String> {
+    let path = normalized(&root.join(path));
+    Some(path.strip_prefix(root).ok()?.to_str()?.to_owned())
 }
 
 pub(crate) fn is_rust(file: &Path) -> bool {

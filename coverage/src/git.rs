@@ -22,3 +22,9 @@ pub(crate) fn run(
         false => Err(step::failed(&git, &output)),
     }
 }
+
+/// The top of the repository around `root`, or else `root`.
+pub(crate) fn repository(root: &Path) -> &Path {
+    let top = root.ancestors().find(|dir| dir.join(".git").exists());
+    top.unwrap_or(root)
+}

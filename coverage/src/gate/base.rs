@@ -8,13 +8,14 @@ use tempfile::TempDir;
 use super::plan::Plan;
 use super::stages::Run;
 use super::{Results, Stages};
-use crate::changes::Changes;
-use crate::copy::{Contents, Entry, Mirror};
+use crate::backend::cargo::workspace::Workspace;
+use crate::backend::cargo::{manifest, mutants_toml};
+use crate::engine::changes::{Changes, undo};
+use crate::engine::copy::{Contents, Mirror};
+use crate::engine::out_dir;
 use crate::error::At;
-use crate::lines::{Status, Test};
-use crate::mutants::{self, Progress};
-use crate::workspace::{Workspace, normalized};
-use crate::{Error, files, report};
+use crate::model::{Status, Test};
+use crate::{Error, Progress, files};
 
 /// Measures the base's lines if `lines` is set, and tries its mutants that have these `keys`.
 /// `None` if the base has none of the code that `head` judges.
@@ -33,12 +34,12 @@ pub(super) fn judge(
     let mut paths = (changes.edits.iter()).flat_map(|edit| edit.path.iter());
     let apart = paths.any(|path| is_inherited(path)).then(TempDir::new);
     let apart = apart.transpose().at(std::env::temp_dir())?;
-    let home = report::work_dir(apart.as_ref().map_or(head.out, TempDir::path))?.join("base");
+    let home = out_dir::work_dir(apart.as_ref().map_or(head.out, TempDir::path))?.join("base");
     std::fs::create_dir_all(&home).at(&home)?;
 
     let tree = home.join("tree");
     let mut contents = undone(head, changes)?;
-    contents.relocate(&tree);
+    manifest::relocate(&mut contents, &tree);
     let config = head
         .options
         .scope
@@ -118,41 +119,9 @@ pub(super) fn judge(
 /// The contents of a copy of the tree, with the change taken back.
 fn undone(head: &Run, changes: &Changes) -> Result<Contents, Error> {
     let config = head.options.scope.config.as_deref();
-    let config = mutants::Config::load(&head.workspace.root, config)?;
-    let selection = config.selection(&head.plan.config.copy, head.out);
-    let mut contents = selection.contents(head.workspace)?;
-    let top = contents.top.clone();
-    let lost = |file: &Path| {
-        let name = file.strip_prefix(&top).unwrap_or(file).display();
-        Error::CannotRun(format!("{name} cannot be restored"))
-    };
-    for file in changes.edits.iter().filter_map(|edit| edit.path.as_ref()) {
-        for place in contents.places_of(file) {
-            // The build would take a package that the copy lacks from the changed tree.
-            if contents.leaves_out(&place) && (files::is_rust(file) || file.ends_with("Cargo.toml"))
-            {
-                return Err(lost(file));
-            }
-            contents.remove(&place);
-        }
-    }
-    for old in changes.edits.iter().filter_map(|edit| edit.old.as_ref()) {
-        let places = contents.places_of(&old.path);
-        let bytes = old.bytes().filter(|_| !places.is_empty());
-        let entry = match bytes.ok_or_else(|| lost(&old.path))? {
-            target if old.is_link() => {
-                let target = old
-                    .path
-                    .with_file_name("")
-                    .join(files::clean_text(&target).trim_end());
-                let place = normalized(&target).strip_prefix(&top).map(Into::into);
-                Entry::Link(place.map_err(|_| lost(&old.path))?)
-            }
-            bytes => Entry::Bytes(bytes, old.mode),
-        };
-        places
-            .iter()
-            .for_each(|place| contents.insert(place, entry.clone()));
-    }
+    let config = mutants_toml::Config::load(&head.workspace.root, config)?;
+    let mut contents = config.contents(head.workspace, &head.plan.config.copy, head.out)?;
+    let is_needed = |file: &Path| files::is_rust(file) || file.ends_with("Cargo.toml");
+    undo::undo(&mut contents, &changes.edits, is_needed)?;
     Ok(contents)
 }

@@ -8,17 +8,12 @@ use std::collections::{BTreeMap, HashSet};
 use super::stages::Run;
 use super::unswept::is_unswept;
 use super::{Results, Share, base};
-use crate::changes::Changes;
-use crate::lines::FileLines;
-use crate::mutants::{Outcome, Verdict};
-use crate::workspace::Workspace;
+use crate::engine::changes::Changes;
+use crate::model::{FileLines, Outcome, Verdict};
 
 /// `results` has the lines of the whole tree, and is left with those that the change answers for.
 pub(super) fn narrow(run: &Run, changes: &Changes, results: &mut Results) {
-    let blame = Blame {
-        workspace: run.workspace,
-        changes,
-    };
+    let blame = Blame { changes };
     // With a failing test, lines are uncovered that nobody need answer for.
     let is_judged = !results.tests_fail();
     let files = results.files().iter().filter(|_| is_judged);
@@ -82,7 +77,6 @@ fn missed_unit_floors(results: &Results) -> BTreeMap<String, Share> {
 }
 
 struct Blame<'a> {
-    workspace: &'a Workspace,
     changes: &'a Changes,
 }
 
@@ -107,7 +101,7 @@ impl Blame<'_> {
     }
 
     fn met_its_floor(&self, file: &FileLines, base: &Results) -> bool {
-        let path = self.changes.old_path(self.workspace, &file.path);
+        let path = self.changes.old_path(&file.path);
         let old = base
             .files()
             .iter()
@@ -118,9 +112,7 @@ impl Blame<'_> {
     /// The old lines of `file` that are uncovered now, and were not in the base.
     fn lost(&self, file: &FileLines, base: &Results) -> Vec<usize> {
         let was_uncovered = |line| {
-            let origin = self
-                .changes
-                .origin(self.workspace, &file.path, line, None)?;
+            let origin = self.changes.origin(&file.path, line, None)?;
             let old = base.files().iter().find(|it| it.path == origin.path)?;
             Some(*old.hits.get(&origin.line)? == 0)
         };
@@ -143,9 +135,9 @@ impl Blame<'_> {
         {
             return None;
         }
-        let old =
-            self.changes
-                .origin(self.workspace, &mutant.file, start.line, Some(start.column))?;
+        let old = self
+            .changes
+            .origin(&mutant.file, start.line, Some(start.column))?;
         Some(mutant.key_at(&old.path, old.line, old.column))
     }
 

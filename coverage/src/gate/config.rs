@@ -7,7 +7,7 @@ use globset::GlobSet;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::workspace::Workspace;
+use crate::backend::cargo::workspace::Workspace;
 use crate::{Error, globs};
 
 const TABLE: &str = "[workspace.metadata.ginproof]";

@@ -4,8 +4,7 @@ use serde::Serialize;
 
 use super::unswept::{UNSWEPT, is_unswept};
 use super::{Results, Share, Unit};
-use crate::lines::{FileLines, Status, Test};
-use crate::mutants::{Mutant, Outcome, Sweep, Unreliability, Verdict};
+use crate::model::{FileLines, Mutant, MutationRun, Outcome, Status, Test, Unreliability, Verdict};
 
 /// How many of the tests that reach a survivor its finding names.
 const NAMED_TESTS: usize = 3;
@@ -174,13 +173,13 @@ impl Results {
         )
     }
 
-    fn sweep_findings(&self, sweep: &Sweep) -> Vec<Finding> {
+    fn sweep_findings(&self, sweep: &MutationRun) -> Vec<Finding> {
         let unreliable = sweep.unreliable_tests.iter().map(|test| {
             let (binary_id, name) = test.name.split_once(' ').unwrap_or(("", &test.name));
             let replay = self.replay_test(binary_id, name);
             let mut passed = self.tests().iter().filter(|it| it.status == Status::Passed);
             let passes_here = passed.any(|it| it.full_name() == test.name);
-            let cure = crate::copy::cure(&sweep.left_out);
+            let cure = crate::backend::cargo::sandbox::copy_advice(&sweep.left_out);
             let finding = match test.kind {
                 Unreliability::Fails if passes_here => Finding::new(
                     Rule::TEST_FAILED,

@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use super::Results;
 use super::shards::tree_digest;
 use crate::Error;
-use crate::mutants::{Shard, Sweep};
+use crate::backend::cargo::workspace::Workspace;
+use crate::model::{MutationRun, Shard};
 use crate::report::Folder;
-use crate::workspace::Workspace;
 
 /// How many missing shards an error lists.
 const NAMED_SHARDS: usize = 10;
@@ -171,7 +171,7 @@ fn in_order(shards: Vec<(Results, PathBuf)>) -> Result<Vec<Results>, String> {
     Ok(by_index.into_values().map(|(results, _)| results).collect())
 }
 
-fn join_sweeps(mut all: Sweep, other: Sweep) -> Result<Sweep, String> {
+fn join_sweeps(mut all: MutationRun, other: MutationRun) -> Result<MutationRun, String> {
     if (&all.fingerprint, all.listed) != (&other.fingerprint, other.listed) {
         return Err(
             "mismatched shards: their lists of mutants or their sweep settings differ".into(),

@@ -19,14 +19,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
-use crate::changes::Changes;
-pub use crate::lines::Share;
-use crate::mutants::{self, Progress};
+use crate::backend::cargo::tools::{Tool, Toolchain};
+use crate::backend::cargo::workspace::Workspace;
+use crate::backend::cargo::{changes, mutants_toml};
+use crate::engine::turns::Turns;
+pub use crate::model::Share;
 use crate::report::Folder;
-use crate::tools::{Tool, Toolchain};
-use crate::turns::Turns;
-use crate::workspace::Workspace;
+use crate::{Error, Progress, model};
 pub use judge::Finding;
 pub(crate) use judge::{Rule, line_ranges, why_it_survived};
 pub use merge::merge;
@@ -57,7 +56,7 @@ pub struct Options {
     pub stages: Stages,
     /// The workspace, the directory for reports and the filters. Packages, files, features and
     /// the diff narrow the lines as well as the mutants.
-    pub scope: mutants::Options,
+    pub scope: model::Options,
     /// The table under `profiles` that takes the place of `[workspace.metadata.ginproof]`.
     pub profile: Option<String>,
     /// Judge every member in place of the configured units, unless `scope` names packages.
@@ -71,7 +70,7 @@ pub struct Options {
 
 impl Options {
     /// These stages, on all that `scope` selects.
-    pub fn new(stages: Stages, scope: mutants::Options) -> Self {
+    pub fn new(stages: Stages, scope: model::Options) -> Self {
         Self {
             stages,
             scope,
@@ -88,7 +87,7 @@ impl Options {
 pub fn default_out(dir: &Path, config: Option<&Path>) -> PathBuf {
     let workspace = Workspace::load(dir).ok();
     let configured = workspace.as_ref().and_then(|workspace| {
-        let output = mutants::Config::load(&workspace.root, config)
+        let output = mutants_toml::Config::load(&workspace.root, config)
             .ok()?
             .output?;
         Some(workspace.root.join(output))
@@ -123,7 +122,9 @@ pub fn run(options: &Options, progress: &dyn Fn(Progress)) -> Result<Results, Er
     };
     let folder = Folder::claim(&out, &default, say)?;
     let (workspace, mut options) = (workspace?, options.clone());
-    options.scope.turns = Turns::of(&workspace);
+    // Not the root, which a user's `flock . make` may hold.
+    let first = workspace.packages.iter().flat_map(|it| &it.targets).next();
+    options.scope.turns = Turns::at(first.map(|it| it.src_path.with_file_name("")));
     let mut results = measure(&options, &workspace, &out, progress)?;
     results.publish(&folder)?;
     drop(folder);
@@ -142,8 +143,8 @@ fn measure(
     let scope = &options.scope;
     let plan = Plan::new(workspace, options)?;
     let changes = match (&options.base, &scope.in_diff) {
-        (Some(base), _) => Some(Changes::since(workspace, &plan.product(), base)?),
-        (None, Some(file)) => Some(Changes::in_diff(workspace, &plan.product(), file)?),
+        (Some(base), _) => Some(changes::since(workspace, &plan.product(), base)?),
+        (None, Some(file)) => Some(changes::in_diff(workspace, &plan.product(), file)?),
         (None, None) => None,
     };
     // A change may rightly leave nothing to judge, so afterwards a mistyped filter would pass.
@@ -155,7 +156,7 @@ fn measure(
         let toolchain = Toolchain::of(&workspace.root)?;
         toolchain.find(Tool::CargoMutants)?;
         toolchain.find(Tool::Nextest)?;
-        mutants::Config::load(&workspace.root, scope.config.as_deref())?;
+        mutants_toml::Config::load(&workspace.root, scope.config.as_deref())?;
     }
     let mut results = Results::begin(options, workspace, &plan);
     if scope.shard.is_some() {
@@ -164,7 +165,7 @@ fn measure(
     }
     // Made before the tests run: after an edit its line numbers would name other code.
     let diff = changes.as_ref().filter(|changes| !changes.is_wide);
-    let diff = diff.map(|changes| changes.for_cargo_mutants(&workspace.root));
+    let diff = diff.map(changes::for_cargo_mutants);
 
     let run = Run {
         options,

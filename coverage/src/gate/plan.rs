@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Options;
 use super::config::{self, Config, Floor};
-use crate::lines::{self, Measurement, Source, Test};
-use crate::workspace::{Package, Workspace};
-use crate::{Error, globs, mutants};
+use crate::backend::cargo::lines::{self, Source};
+use crate::backend::cargo::workspace::{Package, Workspace};
+use crate::model::{self, Measurement, Test};
+use crate::{Error, globs};
 
 pub(super) struct Plan<'a> {
     workspace: &'a Workspace,
-    scope: &'a mutants::Options,
+    scope: &'a model::Options,
     pub config: Config,
     floors: Vec<Floor>,
     /// The packages that this run judges.
@@ -222,7 +223,7 @@ impl<'a> Plan<'a> {
 }
 
 /// The values of `-p`, `-f`, `-e`, `-F` and `-E`.
-pub(super) fn filters(scope: &mutants::Options) -> [&[String]; 5] {
+pub(super) fn filters(scope: &model::Options) -> [&[String]; 5] {
     [
         &scope.packages,
         &scope.files,
@@ -233,7 +234,7 @@ pub(super) fn filters(scope: &mutants::Options) -> [&[String]; 5] {
 }
 
 /// The feature flags as Cargo and this program spell them.
-pub(super) fn feature_flags(scope: &mutants::Options) -> impl Iterator<Item = String> {
+pub(super) fn feature_flags(scope: &model::Options) -> impl Iterator<Item = String> {
     let features = scope
         .features
         .iter()

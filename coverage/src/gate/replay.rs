@@ -1,9 +1,9 @@
 //! The commands that show a finding again.
 
 use super::Results;
-use crate::cargo_test::doctests;
-use crate::cargo_test::programs::WHOLE_PROGRAM;
-use crate::lines::Test;
+use crate::backend::cargo::cargo_test::doctests;
+use crate::backend::cargo::cargo_test::programs::WHOLE_PROGRAM;
+use crate::model::Test;
 
 impl Results {
     pub(super) fn replay_sweep(&self, only: &[&str]) -> String {

@@ -8,10 +8,12 @@ use serde_json::Value;
 
 use super::plan::{Plan, feature_flags, filters};
 use super::{Options, Share, Stages};
-use crate::lines::{FileLines, Measurement, Source, Status, Test};
-use crate::mutants::{Engine, Outcome, Shard, Sweep, TestTool, Verdict};
+use crate::backend::cargo::lines::Source;
+use crate::backend::cargo::workspace::Workspace;
+use crate::model::{
+    Engine, FileLines, Measurement, MutationRun, Outcome, Shard, Status, Test, TestTool, Verdict,
+};
 use crate::report::Folder;
-use crate::workspace::Workspace;
 use crate::{Error, files};
 
 const VERSION: u32 = 1;
@@ -49,7 +51,7 @@ pub struct Results {
     /// Why the base of the change could not be judged, so that old findings count as new.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) unjudged_base: Option<String>,
-    pub(crate) sweep: Option<Sweep>,
+    pub(crate) sweep: Option<MutationRun>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) no_verdict: Option<String>,
     /// The text of each file named above, so that a merge needs no checkout.
@@ -98,7 +100,9 @@ impl Results {
                 .flat_map(|file| path_flag("--in-diff", file))
                 .collect(),
         };
-        let root_in_repository = workspace.root.strip_prefix(workspace.repository());
+        let root_in_repository = workspace
+            .root
+            .strip_prefix(crate::git::repository(&workspace.root));
         Self {
             version: VERSION,
             stages: options.stages,

@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use super::Options;
 use super::plan::{feature_flags, filters};
-use crate::changes::Changes;
-use crate::mutants::Shard;
+use crate::backend::cargo::workspace::Workspace;
+use crate::engine::changes::Changes;
+use crate::model::Shard;
 use crate::report::Folder;
-use crate::workspace::Workspace;
 use crate::{Error, files};
 
 /// A digest of the command and its flags.

@@ -4,10 +4,12 @@ use std::path::Path;
 
 use super::plan::Plan;
 use super::{Options, Results, Stages};
-use crate::lines::Status;
-use crate::mutants::{self, Progress};
-use crate::workspace::Workspace;
-use crate::{Error, files, lines};
+use crate::backend::cargo::lines;
+use crate::backend::cargo::sandbox::Sandbox;
+use crate::backend::cargo::workspace::Workspace;
+use crate::engine::mutation;
+use crate::model::Status;
+use crate::{Error, Progress, files};
 
 pub(super) struct Run<'a> {
     pub options: &'a Options,
@@ -36,6 +38,7 @@ impl Run<'_> {
         if self.options.stages == Stages::Coverage {
             return Ok(());
         }
+        (self.progress)(Progress::Stage("listing the mutants".into()));
         let mut scope = self.options.scope.clone();
         (scope.dir, scope.out) = (self.workspace.root.clone(), self.out.to_owned());
         scope.packages = results.units.clone();
@@ -44,7 +47,12 @@ impl Run<'_> {
         if let Some((file, diff)) = scope.in_diff.as_ref().zip(diff) {
             files::write_atomic(file, diff)?;
         }
-        results.sweep = Some(mutants::sweep(&scope, self.progress)?);
+        results.sweep = Some(mutation::run(
+            &Sandbox::open(&scope)?,
+            &scope,
+            scope.keys.as_ref(),
+            self.progress,
+        )?);
         Ok(())
     }
 }

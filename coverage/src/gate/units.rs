@@ -3,8 +3,7 @@
 use serde::Serialize;
 
 use super::{Results, Share, Stages};
-use crate::lines::Status;
-use crate::mutants::Verdict;
+use crate::model::{Status, Verdict};
 use crate::words::count;
 
 /// One row of the report. A stage that did not run is `None`.

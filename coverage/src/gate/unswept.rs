@@ -4,8 +4,7 @@
 //! build that measured the lines and not in the sweep's, with no test to hold it.
 
 use super::Results;
-use crate::lines::FileLines;
-use crate::mutants::{Genre, Mutant, Outcome, Verdict};
+use crate::model::{FileLines, Genre, Mutant, Outcome, Verdict};
 
 pub(super) const UNSWEPT: &str = "the tests that measure lines build this code, but those that \
     judge its mutants don't: set `test_workspace` or `features` in mutants.toml";

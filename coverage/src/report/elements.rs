@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Map, Value, json};
 
 use crate::gate::Results;
-use crate::mutants::{Outcome, Verdict};
+use crate::model::{Outcome, Verdict};
 
 pub(super) fn render(results: &Results) -> Option<String> {
     let sweep = results.sweep.as_ref()?;

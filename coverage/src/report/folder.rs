@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::REPORTS;
+use crate::engine::out_dir::{MUTANTS_OUT, NAMES, WORK};
 use crate::error::At;
 use crate::gate::Results;
 use crate::{Error, files};
@@ -18,8 +19,6 @@ use crate::{Error, files};
 const RECORD: &str = ".ginproof.written";
 const RECORD_VERSION: u32 = 1;
 const STAGED: &str = ".ginproof.staged";
-const SWEEP: &str = "mutants.out";
-const WORK: &str = "mutants.work";
 
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
@@ -76,8 +75,8 @@ impl Folder {
         fs::create_dir(&staged).at(&self.path)?;
         let mut written = Vec::new();
         if let Some(sweep) = &results.sweep {
-            sweep.write(&staged.join(SWEEP))?;
-            written.push(SWEEP);
+            sweep.write(&staged.join(MUTANTS_OUT))?;
+            written.push(MUTANTS_OUT);
         }
         for (name, render) in REPORTS {
             if let Some(text) = render(results) {
@@ -102,35 +101,6 @@ impl Folder {
     }
 }
 
-/// Whether `path` is one of the things that runs keep in `out`.
-pub(crate) fn is_kept_in(out: &Path, path: &Path) -> bool {
-    let is_ours = |name: &str| {
-        names().any(|report| report == name)
-            || name == WORK
-            || name.starts_with(".ginproof.")
-            || name.starts_with("shard-") && name.contains("-of-")
-    };
-    let first = path
-        .strip_prefix(out)
-        .ok()
-        .and_then(|rest| rest.iter().next());
-    first.and_then(|name| name.to_str()).is_some_and(is_ours)
-}
-
-/// Creates the directory in `out` that holds copies of the workspace and their builds.
-pub(crate) fn work_dir(out: &Path) -> Result<PathBuf, Error> {
-    let work = out.join(WORK);
-    fs::create_dir_all(&work).at(&work)?;
-    let tag = work.join(files::CACHE_TAG);
-    fs::write(&tag, "Signature: 8a477f597d28d172789f06886806bc55\n").at(&tag)?;
-    work.canonicalize().at(&work)
-}
-
-/// A merge goes by the results file, so that one is the first to go.
-fn names() -> impl Iterator<Item = &'static str> {
-    REPORTS.iter().rev().map(|(name, _)| *name).chain([SWEEP])
-}
-
 /// The reports in `dir`, or an error if something else has the name of one.
 fn own_reports(dir: &Path, is_default: bool) -> Result<Vec<PathBuf>, Error> {
     let refuse = |path: &Path| {
@@ -148,13 +118,13 @@ fn own_reports(dir: &Path, is_default: bool) -> Result<Vec<PathBuf>, Error> {
     let record = fs::read(dir.join(RECORD)).ok();
     let record = record.map(|bytes| serde_json::from_slice::<Record>(&bytes).unwrap_or_default());
     let mut reports = Vec::new();
-    for name in names() {
+    for name in NAMES {
         let path = dir.join(name);
         let Ok(entry) = path.symlink_metadata() else {
             continue;
         };
         let is_ours = match &record {
-            _ if entry.is_symlink() || entry.is_dir() && name != SWEEP => false,
+            _ if entry.is_symlink() || entry.is_dir() && name != MUTANTS_OUT => false,
             _ if is_default => true,
             Some(record) => record.checksums.get(name) == Some(&checksum(&path)?),
             None => came_with_results(dir, &path),

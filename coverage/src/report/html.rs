@@ -7,8 +7,7 @@ use serde_json::json;
 
 use super::table::{notes, rows};
 use crate::gate::{Results, why_it_survived};
-use crate::lines::FileLines;
-use crate::mutants::{Outcome, Verdict};
+use crate::model::{FileLines, Outcome, Verdict};
 
 #[derive(Serialize)]
 struct File<'a> {

@@ -3,8 +3,7 @@
 use ginproof_harness::{CaseResult, CaseStatus, Error, Finding, Report, junit};
 
 use crate::gate::{Results, Rule};
-use crate::lines::Status;
-use crate::mutants::Verdict;
+use crate::model::{Status, Verdict};
 
 fn case(suite: &str, class: &str, name: &str, not_run: Option<String>) -> CaseResult {
     let case = match not_run {

@@ -7,10 +7,11 @@ mod html;
 pub(crate) mod junit;
 mod lcov;
 mod markdown;
+mod mutants_out;
 mod table;
 
 use crate::gate::Results;
-pub(crate) use folder::{Folder, is_kept_in, work_dir};
+pub(crate) use folder::Folder;
 
 /// Makes the text of a report; `None` if its stage did not run.
 type Render = fn(&Results) -> Option<String>;

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use crate::gate::{Results, Stages, Unit, line_ranges};
-use crate::lines::{FileLines, Status};
-use crate::mutants::Sweep;
+use crate::model::{FileLines, MutationRun, Status};
 use crate::words::count;
 
 /// How many names a note lists. `results.json` has them all.
@@ -147,7 +146,7 @@ pub(super) fn notes(results: &Results) -> Vec<Note> {
     notes
 }
 
-fn sweep_items(results: &Results, sweep: &Sweep) -> Vec<String> {
+fn sweep_items(results: &Results, sweep: &MutationRun) -> Vec<String> {
     let all = results.total().mutants.unwrap_or_default();
     let mut fallbacks = BTreeMap::new();
     for why in sweep.outcomes.iter().filter_map(|outcome| outcome.fallback) {

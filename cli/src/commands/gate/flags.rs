@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use ginproof_coverage::gate::{self, Stages};
-use ginproof_coverage::mutants::{self, Engine, Shard, TestTool};
+use ginproof_coverage::model::{self, Engine, Shard, TestTool};
 
 use crate::flag;
 use crate::output::Failure;
@@ -130,7 +130,7 @@ impl Scope {
         let out = self
             .out
             .unwrap_or_else(|| gate::default_out(&self.dir, config));
-        let mut scope = mutants::Options::new(self.dir, out);
+        let mut scope = model::Options::new(self.dir, out);
         scope.packages = self.package;
         scope.files = self.file;
         scope.exclude_files = self.exclude;

@@ -4,7 +4,7 @@ use rstest::rstest;
 
 use super::*;
 use crate::gate::{line_ranges, why_it_survived};
-use crate::mutants::{Difference, Engine, Unreliability, UnreliableTest};
+use crate::model::{Difference, Engine, Unreliability, UnreliableTest};
 
 /// Every stage has something to complain of.
 fn failing(options: &Options) -> Results {

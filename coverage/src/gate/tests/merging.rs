@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::Error;
 use crate::gate::shards;
-use crate::mutants::{Difference, Shard, Unreliability, UnreliableTest};
+use crate::model::{Difference, Shard, Unreliability, UnreliableTest};
 
 /// Two shards with a caught mutant each.
 fn halves() -> Vec<Results> {
@@ -25,7 +25,7 @@ fn halves() -> Vec<Results> {
     vec![half(0), half(1)]
 }
 
-fn part(results: &mut Results) -> &mut Sweep {
+fn part(results: &mut Results) -> &mut MutationRun {
     results.sweep.as_mut().unwrap()
 }
 

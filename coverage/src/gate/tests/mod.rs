@@ -14,13 +14,12 @@ use serde_json::json;
 use super::plan::Plan;
 use super::{Options, Results, Stages};
 use crate::Error;
-use crate::lines::{FileLines, Measurement, Status, Test};
-use crate::mutants::{self, Outcome, Sweep, Verdict};
+use crate::backend::cargo::sample::Sample;
+use crate::model::{self, FileLines, Measurement, MutationRun, Outcome, Status, Test, Verdict};
 use crate::report::Folder;
-use crate::sample::Sample;
 
 fn options(stages: Stages) -> Options {
-    Options::new(stages, mutants::Options::new(".", "out"))
+    Options::new(stages, model::Options::new(".", "out"))
 }
 
 /// A run in the one package `p` that has measured nothing yet.
@@ -65,13 +64,13 @@ fn file(hits: &[u64], floor: Option<f64>) -> FileLines {
     }
 }
 
-fn sweep(verdicts: &[Verdict]) -> Sweep {
+fn sweep(verdicts: &[Verdict]) -> MutationRun {
     let outcomes = verdicts.iter().enumerate();
-    Sweep {
-        version: Sweep::VERSION,
+    MutationRun {
+        version: MutationRun::VERSION,
         listed: verdicts.len(),
         outcomes: outcomes.map(|(index, &it)| outcome(index, it)).collect(),
-        ..Sweep::default()
+        ..MutationRun::default()
     }
 }
 

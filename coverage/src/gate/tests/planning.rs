@@ -4,7 +4,6 @@ use rstest::rstest;
 use serde_json::Value;
 
 use super::*;
-use crate::changes::Changes;
 
 /// `suites` uses `x-one` and `x-two`; nothing uses `x-idle`.
 fn sample(table: Value) -> Sample {
@@ -160,7 +159,8 @@ fn each_file_gets_its_floor_and_keeps_only_its_changed_lines() {
     assert_eq!(floors, [Some(80.0), None]);
 
     let diff = sample.write("x.diff", "+++ b/one/src/lib.rs\n@@ -1,0 +2 @@\n+    1\n");
-    let changes = Changes::in_diff(&sample.workspace, &plan.product(), &diff).unwrap();
+    let changes =
+        crate::backend::cargo::changes::in_diff(&sample.workspace, &plan.product(), &diff).unwrap();
     let mut results = Results::begin(&options, &sample.workspace, &plan);
     // Covered, so that there is nothing to look up in the base.
     measured.files[0].hits.insert(1, 1);

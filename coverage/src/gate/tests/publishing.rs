@@ -4,7 +4,7 @@ use rstest::rstest;
 use tempfile::TempDir;
 
 use super::*;
-use crate::mutants::Genre;
+use crate::model::Genre;
 
 fn refusal(mut results: Results) -> Option<String> {
     let out = TempDir::new().unwrap();

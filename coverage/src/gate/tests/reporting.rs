@@ -7,7 +7,7 @@ use rstest::rstest;
 use tempfile::TempDir;
 
 use super::*;
-use crate::mutants::Fallback;
+use crate::model::Fallback;
 
 fn eventful() -> Results {
     use Verdict::*;

@@ -1,0 +1,66 @@
+//! The files, other than Rust sources, that a change can touch without affecting any test.
+
+use std::cell::LazyCell;
+use std::path::Path;
+
+use crate::backend::cargo::workspace::Workspace;
+use crate::engine::changes::Edit;
+use crate::{files, git};
+
+/// A test for such edits: of prose or of a new file, if it is no setting and no source names it.
+pub(super) fn test(workspace: &Workspace) -> impl Fn(&Edit) -> bool {
+    let sources = LazyCell::new(|| {
+        let texts = workspace
+            .rust_files()
+            .into_iter()
+            .flat_map(|file| files::read_text(&file));
+        texts.collect::<String>()
+    });
+    move |edit| {
+        let old = edit.old.as_ref().map(|old| &old.path);
+        edit.path.iter().chain(old).all(|path| {
+            let inside = path.strip_prefix(&workspace.root);
+            let path = inside
+                .or(path.strip_prefix(git::repository(&workspace.root)))
+                .unwrap_or(path);
+            (old.is_none() || is_prose(path))
+                && !is_setting(path)
+                && !is_named(path, old.is_some(), &sources)
+        })
+    }
+}
+
+fn name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().display().to_string()
+}
+
+fn is_prose(path: &Path) -> bool {
+    let name = name(path);
+    name.ends_with(".md") || name.starts_with("LICENSE") || path.starts_with(".github")
+}
+
+fn is_setting(path: &Path) -> bool {
+    let name = name(path);
+    name.ends_with(".toml") || name == "rust-toolchain" || path.iter().any(|it| it == ".cargo")
+}
+
+/// Whether a string in `sources` may lead to `path`: by its name or a directory, or if it `is_old`
+/// by its extension.
+fn is_named(path: &Path, is_old: bool, sources: &str) -> bool {
+    let dirs = path
+        .ancestors()
+        .skip(1)
+        .map(name)
+        .filter(|it| !it.is_empty());
+    let dirs = dirs.flat_map(|dir| [format!("\"{dir}"), format!("/{dir}/"), format!("/{dir}\"")]);
+    let extension = path.extension().filter(|_| is_old).map(|it| it.display());
+    let kinds = extension
+        .iter()
+        .flat_map(|it| [format!("\"{it}\""), format!("*.{it}")]);
+    let name = name(path);
+    let names = [format!("\"{name}"), format!("/{name}")];
+    let readme = name
+        .starts_with("README")
+        .then(|| "CARGO_PKG_README".into());
+    (names.into_iter().chain(readme).chain(dirs).chain(kinds)).any(|text| sources.contains(&text))
+}

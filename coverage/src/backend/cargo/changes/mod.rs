@@ -1,0 +1,60 @@
+//! What a change to a Cargo workspace touches.
+
+mod inert;
+mod reach;
+mod shape;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+use super::lines::Source;
+use super::workspace::Workspace;
+use crate::engine::changes::{Changes, read};
+use crate::{Error, files};
+
+/// Reads a diff whose new side is the workspace as it is now. `product` is the units' source.
+pub(crate) fn in_diff(
+    workspace: &Workspace,
+    product: &[&Source],
+    file: &Path,
+) -> Result<Changes, Error> {
+    let edits = read::diff_file(&workspace.root, file, files::is_rust)?;
+    Ok(reach::of(workspace, product, edits, inert::test(workspace)))
+}
+
+/// What the working tree has changed since its history left that of `base`.
+pub(crate) fn since(
+    workspace: &Workspace,
+    product: &[&Source],
+    base: &str,
+) -> Result<Changes, Error> {
+    let (root, target) = (&workspace.root, &workspace.target_directory);
+    let is_product = |file: &Path| product.iter().any(|it| root.join(&it.path) == file);
+    let is_inert = inert::test(workspace);
+    let edits = read::since(root, target, base, files::is_rust, is_product, &is_inert)?;
+    Ok(reach::of(workspace, product, edits, is_inert))
+}
+
+/// The same change in the one spelling that cargo-mutants reads without fail: each file whole,
+/// with the lines whose mutants count marked as new.
+pub(crate) fn for_cargo_mutants(changes: &Changes) -> String {
+    let mut diff = String::new();
+    for (path, file) in &changes.files {
+        // cargo-mutants compares the text with the source, byte order mark and all.
+        let text = std::fs::read_to_string(changes.root.join(path)).unwrap_or_default();
+        let counts = |line| file.selects(line) || file.retried.contains(&line);
+        let new = text.lines().count();
+        let old = (1..=new).filter(|&line| !counts(line)).count();
+        if old < new {
+            diff += &format!(
+                "--- a/{path}\t\n+++ b/{path}\t\n@@ -{},{old} +1,{new} @@\n",
+                old.min(1)
+            );
+            for (number, line) in (1..).zip(text.lines()) {
+                diff += &format!("{}{line}\n", if counts(number) { '+' } else { ' ' });
+            }
+        }
+    }
+    diff
+}

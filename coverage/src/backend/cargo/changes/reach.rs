@@ -1,0 +1,229 @@
+//! Works out how far a change reaches beyond the lines that it wrote.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+use proc_macro2::LineColumn;
+
+use super::shape::{self, Function, Shape};
+use crate::backend::cargo::lines::Source;
+use crate::backend::cargo::workspace::Workspace;
+use crate::engine::changes::{Changes, Edit};
+use crate::files;
+use crate::model::Position;
+
+pub(super) fn of(
+    workspace: &Workspace,
+    product: &[&Source],
+    edits: Vec<Edit>,
+    is_inert: impl Fn(&Edit) -> bool,
+) -> Changes {
+    let mut changes = Changes::default();
+    let new_files = edits.iter().filter(|edit| edit.old.is_none());
+    let new_modules = new_files
+        .filter_map(|edit| module_name(edit.path.as_ref()?))
+        .collect();
+    let (mut edited_values, mut unimported) = (Vec::new(), Vec::new());
+    let (mut old_functions, mut new_functions) = (Vec::new(), Vec::new());
+    for (index, edit) in edits.iter().enumerate() {
+        if !is_rust(edit) {
+            changes.is_wide |= !is_inert(edit);
+            continue;
+        }
+        let path = edit.path.as_ref().and_then(|it| workspace.relative(it));
+        let old_path = (edit.old.as_ref()).and_then(|old| workspace.relative(&old.path));
+        // A file that is gone may have been the product's. It makes the change wide anyway.
+        let is_product =
+            edit.path.is_none() || product.iter().any(|it| Some(&it.path) == path.as_ref());
+        if let Some(path) = &path {
+            let file = changes.files.entry(path.clone()).or_default();
+            let beside = edit.after_deletion.iter();
+            file.beside_deletion
+                .extend(beside.flat_map(|&line| [line.saturating_sub(1), line]));
+            file.added.extend(&edit.added);
+            file.edit = Some(index);
+        }
+        let Some([old, new]) = shapes(edit, is_product) else {
+            changes.is_wide = true;
+            continue;
+        };
+        changes.is_wide |= match &edit.old {
+            Some(old_file) => {
+                Some(&old_file.path) != edit.path.as_ref()
+                    || shape::reaches_far(&old, &new, &new_modules)
+            }
+            None => edit.path.iter().any(|it| is_build_script(workspace, it)),
+        };
+        edited_values.extend(shape::missing(&old.values, &new.values).map(|it| it.0.clone()));
+        unimported.extend(shape::missing(&old.imports, &new.imports).map(|it| it.0.clone()));
+        for (all, path, shape) in [
+            (&mut old_functions, old_path, old),
+            (&mut new_functions, path, new),
+        ] {
+            all.extend(
+                shape
+                    .functions
+                    .into_iter()
+                    .filter_map(|it| Some((path.clone()?, it))),
+            );
+        }
+    }
+    changes.is_wide = changes.is_wide
+        || edited_values
+            .iter()
+            .any(|name| is_test_data(workspace, product, name));
+    retry_callees(
+        &mut changes,
+        product,
+        &old_functions,
+        &new_functions,
+        &unimported,
+    );
+    match_functions(&mut changes, old_functions, &new_functions);
+    Changes {
+        root: workspace.root.clone(),
+        edits,
+        ..changes
+    }
+}
+
+/// A function that has lost a call or an import may have lost its only test.
+fn retry_callees(
+    changes: &mut Changes,
+    product: &[&Source],
+    old: &[(String, Function)],
+    new: &[(String, Function)],
+    unimported: &[String],
+) {
+    let [old, new] = [old, new].map(|all| Vec::from_iter(all.iter().flat_map(|it| &it.1.mentions)));
+    let dropped: BTreeSet<_> = shape::missing(&old, &new)
+        .copied()
+        .chain(unimported)
+        .collect();
+    let may_define = |source: &&&Source| {
+        (dropped.iter()).any(|name| source.text.contains(&format!("fn {name}")))
+    };
+    for source in product.iter().filter(may_define) {
+        let functions = Shape::of(&source.text, true).unwrap_or_default().functions;
+        for function in functions.iter().filter(|it| dropped.contains(&it.name)) {
+            let file = changes.files.entry(source.path.clone()).or_default();
+            file.retried.extend(lines_of(function));
+        }
+    }
+}
+
+/// Tells the functions that are the same as before, wherever they are now, from the rest.
+fn match_functions(
+    changes: &mut Changes,
+    mut old: Vec<(String, Function)>,
+    new: &[(String, Function)],
+) {
+    let heads: BTreeSet<_> = old
+        .iter()
+        .map(|(path, it)| (path.clone(), it.head.clone()))
+        .collect();
+    let mut unmatched = Vec::from_iter(new);
+    // Those that stayed in their file go first, so that a copy of one is not taken for it.
+    for in_same_file in [true, false] {
+        // One that is still there, though edited, has not moved.
+        old.retain(|(from, it)| {
+            in_same_file || !(unmatched.iter()).any(|new| (&new.0, &new.1.head) == (from, &it.head))
+        });
+        unmatched.retain(|(path, function)| {
+            let found = old.iter().position(|(from, it)| {
+                (from == path || !in_same_file)
+                    && (&it.head, &it.body) == (&function.head, &function.body)
+            });
+            let Some((from, before)) = found.map(|at| old.remove(at)) else {
+                return true;
+            };
+            let file = changes.files.entry(path.clone()).or_default();
+            let places = before
+                .tokens
+                .into_iter()
+                .map(|it| (from.clone(), position(it)));
+            file.moved
+                .extend(function.tokens.iter().copied().map(position).zip(places));
+            if lines_of(function).any(|line| file.added.contains(&line)) {
+                file.retried.extend(lines_of(function));
+            }
+            false
+        });
+    }
+    for (path, function) in unmatched {
+        let file = changes.files.entry(path.clone()).or_default();
+        file.edited.extend(lines_of(function));
+        if !heads.contains(&(path.clone(), function.head.clone())) {
+            file.retried.extend(lines_of(function));
+        }
+    }
+    for file in changes.files.values_mut() {
+        let same: BTreeSet<_> = file.moved.keys().map(|place| place.line).collect();
+        let is_changed = |line: &usize| !same.contains(line) || file.edited.contains(line);
+        file.added.retain(is_changed);
+        file.beside_deletion.retain(is_changed);
+    }
+}
+
+/// Whether tests name this constant, and no function of the product does.
+fn is_test_data(workspace: &Workspace, product: &[&Source], name: &str) -> bool {
+    let shapes = workspace.rust_files().into_iter().filter_map(|file| {
+        let text = files::read_text(&file)
+            .ok()
+            .filter(|it| it.contains(name))?;
+        Shape::of(
+            &text,
+            product
+                .iter()
+                .any(|it| workspace.root.join(&it.path) == file),
+        )
+    });
+    let shapes: Vec<_> = shapes.collect();
+    let mut mentions = shapes
+        .iter()
+        .flat_map(|it| &it.functions)
+        .flat_map(|it| &it.mentions);
+    shapes.iter().any(|it| it.tests_name(name)) && !mentions.any(|it| it == name)
+}
+
+fn is_build_script(workspace: &Workspace, file: &Path) -> bool {
+    let mut targets = workspace.packages.iter().flat_map(|it| &it.targets);
+    targets.any(|target| target.is("custom-build") && target.src_path == file)
+}
+
+fn module_name(file: &Path) -> Option<String> {
+    let named: PathBuf = match file.ends_with("mod.rs") {
+        true => file.parent()?.into(),
+        false => file.with_extension(""),
+    };
+    Some(named.file_name()?.to_str()?.into())
+}
+
+/// The file before and after. `None` if either can't be read.
+fn shapes(edit: &Edit, is_product: bool) -> Option<[Shape; 2]> {
+    let old = match &edit.old {
+        Some(old) => files::clean_text(&old.bytes()?),
+        None => String::new(),
+    };
+    let new = match &edit.path {
+        Some(path) => files::read_text(path).ok()?,
+        None => String::new(),
+    };
+    Some([Shape::of(&old, is_product)?, Shape::of(&new, is_product)?])
+}
+
+fn lines_of(function: &Function) -> RangeInclusive<usize> {
+    let line = |place: Option<&LineColumn>| place.map_or(0, |it| it.line);
+    line(function.tokens.first())..=line(function.tokens.last())
+}
+
+fn position(LineColumn { line, column }: LineColumn) -> Position {
+    let column = column + 1;
+    Position { line, column }
+}
+
+fn is_rust(edit: &Edit) -> bool {
+    let old = edit.old.iter().map(|old| &old.path);
+    edit.path.iter().chain(old).any(|path| files::is_rust(path))
+}

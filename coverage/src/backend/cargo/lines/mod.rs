@@ -1,0 +1,107 @@
+//! The first stage: runs the tests once, instrumented, and says which lines they ran.
+
+mod build;
+mod cfg;
+mod counts;
+mod doctests;
+mod nextest;
+mod outline;
+mod source;
+#[cfg(test)]
+mod tests;
+
+use std::fs;
+
+use super::tools::{Found, Tool, Toolchain, rustc};
+use super::workspace::{Package, Workspace};
+use crate::engine::turns::Turns;
+use crate::error::At;
+use crate::model::Measurement;
+use crate::{Error, files, step};
+use build::Build;
+pub(crate) use cfg::Cfg;
+use counts::Counts;
+pub(crate) use outline::leading_attributes;
+pub(crate) use source::{Source, TestCode, sources};
+
+struct Tools {
+    nextest: Found,
+    cargo_llvm_cov: Found,
+    profdata: Found,
+    cov: Found,
+}
+
+/// Runs the tests that `cargo_args` select, and measures `sources`.
+pub(crate) fn measure(
+    workspace: &Workspace,
+    cargo_args: &[String],
+    sources: &[Source],
+    turns: &Turns,
+    say: &dyn Fn(String),
+) -> Result<Measurement, Error> {
+    let toolchain = Toolchain::of(&workspace.root)?;
+    let tools = Tools {
+        nextest: toolchain.find(Tool::Nextest)?,
+        cargo_llvm_cov: toolchain.find(Tool::CargoLlvmCov)?,
+        profdata: toolchain.find(Tool::LlvmProfdata)?,
+        cov: toolchain.find(Tool::LlvmCov)?,
+    };
+
+    let dir = workspace.target_directory.join("ginproof-coverage");
+    let _lock = files::lock(&dir, say)?;
+    say("building the tests, instrumented".into());
+    let build = Build::prepare(workspace, &dir, cargo_args, &tools)?;
+    let profiles = dir.join("profiles");
+    files::remove(&profiles)?;
+    let [of_build, of_tests, of_doctests] =
+        ["build", "tests", "doctests"].map(|it| profiles.join(it));
+    for dir in [&of_build, &of_tests, &of_doctests] {
+        fs::create_dir_all(dir).at(dir)?;
+    }
+    let macros = measured_macros(workspace, sources);
+    let artifacts = build.compile(&macros, &of_build)?;
+    say("running the tests".into());
+    let turn = turns.alone();
+    let mut tests = build.test(&tools.nextest, &of_tests)?;
+    let doctests = doctests::run(&build, &of_doctests)?;
+    drop(turn);
+    tests.extend(doctests.tests);
+
+    // Each kind of program is read with its own profiles: a build script runs only in a cold
+    // build, and no figure may depend on that.
+    let mut counts = Counts::default();
+    for (profiles, objects, are_doctests) in [
+        (&[&*of_tests][..], &artifacts.objects, false),
+        (&[&of_doctests], &doctests.programs, true),
+        (&[&of_build, &of_doctests], &artifacts.macros, false),
+    ] {
+        let more = Counts::read(workspace, &tools, profiles, objects, are_doctests)?;
+        counts.merge(more, u64::saturating_add);
+    }
+
+    let target = step::run(rustc(&workspace.root).args(["--print", "cfg"]))?;
+    let files = sources.iter().map(|source| {
+        let features = artifacts.features.get(&source.unit);
+        let is_set = |name: &str| match name.strip_prefix("feature=") {
+            Some(feature) => features.is_some_and(|on| on.contains(feature.trim_matches('"'))),
+            None => target.lines().any(|set| set == name),
+        };
+        source.measure(counts.take(&source.path), &is_set)
+    });
+    Ok(Measurement {
+        tests,
+        files: files.collect::<Result<_, _>>()?,
+        uncounted_doctests: doctests.uncounted,
+    })
+}
+
+/// The procedural macros that run some of `sources`.
+fn measured_macros<'a>(workspace: &'a Workspace, sources: &[Source]) -> Vec<&'a Package> {
+    let is_measured = |package: &&Package| sources.iter().any(|it| it.unit == package.name);
+    let measured: Vec<_> = workspace.packages.iter().filter(is_measured).collect();
+    let runs_one = |package: &&Package| {
+        is_measured(package) || measured.iter().any(|unit| package.depends_on(unit))
+    };
+    let macros = workspace.packages.iter().filter(|it| it.is_proc_macro());
+    macros.filter(runs_one).collect()
+}

@@ -1,0 +1,123 @@
+//! `mutants.toml`. cargo-mutants refuses unknown keys and applies those that make the list of
+//! mutants. Each of the others is applied here, or refused.
+
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+use super::workspace::Workspace;
+use crate::engine::copy::{Contents, CopyFilter};
+use crate::model::TestTool;
+use crate::{Error, files};
+
+const FILTERS: [&str; 4] = ["examine_globs", "examine_re", "exclude_globs", "exclude_re"];
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Config {
+    pub additional_cargo_args: Vec<String>,
+    pub additional_cargo_test_args: Vec<String>,
+    pub all_features: bool,
+    pub build_timeout_multiplier: Option<f64>,
+    pub cap_lints: Option<bool>,
+    copy_target: bool,
+    pub copy_vcs: bool,
+    pub exclude_globs: Vec<String>,
+    pub exclude_re: Vec<String>,
+    pub features: Vec<String>,
+    pub gitignore: Option<bool>,
+    pub minimum_test_timeout: Option<f64>,
+    pub no_default_features: bool,
+    pub output: Option<PathBuf>,
+    pub profile: Option<String>,
+    pub sharding: Option<String>,
+    pub test_package: Vec<String>,
+    pub test_tool: Option<TestTool>,
+    pub test_workspace: bool,
+    pub timeout_multiplier: Option<f64>,
+    /// Every key, ours or not.
+    #[serde(skip)]
+    pub table: toml::Table,
+    #[serde(skip)]
+    pub path: Option<PathBuf>,
+}
+
+impl Config {
+    pub fn load(root: &Path, named: Option<&Path>) -> Result<Self, Error> {
+        let usual = [".cargo/mutants.toml", "mutants.toml"].map(|name| root.join(name));
+        // A dangling link is an error here, since ignoring it would drop the whole file.
+        let found = usual
+            .into_iter()
+            .find(|path| path.symlink_metadata().is_ok());
+        named
+            .map(PathBuf::from)
+            .or(found)
+            .map_or_else(|| Ok(Self::default()), |path| Self::read(&path))
+    }
+
+    fn read(path: &Path) -> Result<Self, Error> {
+        let bad =
+            |why: &dyn std::fmt::Display| Error::BadInput(format!("{}: {why}", path.display()));
+        let mut text = files::read_text(path).map_err(|error| bad(&error))?;
+        // Git without symbolic links checks a link out as the text of its target.
+        if text.trim() == "../mutants.toml" {
+            text =
+                files::read_text(&path.with_file_name(text.trim())).map_err(|error| bad(&error))?;
+        }
+        let config: Self = toml::from_str(&text).map_err(|error| bad(&error))?;
+        let table = text.parse().map_err(|error| bad(&error))?;
+        if config
+            .minimum_test_timeout
+            .is_some_and(|seconds| !(0.0..=1e6).contains(&seconds))
+        {
+            return Err(bad(
+                &"minimum_test_timeout must be from 0 to 1000000 seconds",
+            ));
+        }
+        for (key, multiplier) in [
+            ("timeout_multiplier", config.timeout_multiplier),
+            ("build_timeout_multiplier", config.build_timeout_multiplier),
+        ] {
+            if multiplier.is_some_and(|it| !(1.0..=1e6).contains(&it)) {
+                return Err(bad(&format_args!("{key} must be from 1 to 1000000")));
+            }
+        }
+        if config.copy_target {
+            return Err(bad(
+                &"copy_target = true is not supported: the copy has a target directory of its \
+                  own, which is kept between runs. Remove the key",
+            ));
+        }
+        Ok(Self {
+            table,
+            path: Some(path.into()),
+            ..config
+        })
+    }
+
+    /// What to copy of `workspace`, with the `wanted` paths, in a run whose reports go to `out`.
+    pub fn contents(
+        &self,
+        workspace: &Workspace,
+        wanted: &[PathBuf],
+        out: &Path,
+    ) -> Result<Contents, Error> {
+        let filter = CopyFilter {
+            wanted,
+            gitignore: self.gitignore,
+            version_control: self.copy_vcs,
+            out,
+            lock_file: Some("Cargo.lock"),
+        };
+        let used = workspace.packages.iter().flat_map(|it| &it.dependencies);
+        let used = Vec::from_iter(used.filter_map(|it| it.path.as_deref()));
+        filter.contents(&workspace.root, &workspace.target_directory, &used)
+    }
+
+    /// The keys that say what the mutants are, without those that select among them.
+    pub fn unfiltered(&self) -> toml::Table {
+        let mut table = self.table.clone();
+        table.retain(|key, _| !FILTERS.contains(&key));
+        table
+    }
+}

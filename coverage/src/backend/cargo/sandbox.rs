@@ -1,0 +1,280 @@
+//! The copy of the workspace in which mutants are tried, and Cargo set up to run in it.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::env;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::cargo_test::{CargoConfig, Runner, programs, write_script};
+use super::manifest;
+use super::mutants_toml::Config;
+use super::workspace::{self, Package, Workspace};
+use crate::engine::copy::tree::TreeCopy;
+use crate::engine::turns::Turns;
+use crate::model::{Mutant, Options, TestTool};
+use crate::{Error, files, step};
+
+/// A wrapper of rustc. A flag in `RUSTFLAGS` would also reach the builds that tests start.
+pub(crate) const CAP_LINTS: &str = "cap-lints";
+/// One lint is all that stops an endless loop in a constant, so its warning becomes an error again.
+const CAP_LINTS_SCRIPT: &str = r#"
+{
+    { echo "$BASHPID"; exec "$@" --cap-lints=warn 2>&1 >&"$stdout"; } | {
+        read -r compiler
+        tee /dev/stderr | {
+            warning=$(grep -m1 -F '"code":"long_running_const_eval"') && kill -9 "$compiler" &&
+                echo "${warning/'"level":"warning"'/'"level":"error"'}" >&2
+        }
+    }
+    exit "${PIPESTATUS[0]}"
+} {stdout}>&1
+"#;
+
+pub(crate) struct Sandbox<'a> {
+    pub options: &'a Options,
+    pub config: Config,
+    /// The user's, not the copy.
+    pub workspace: Workspace,
+    pub copy: TreeCopy,
+    pub turns: Turns,
+    pub cargo_config: CargoConfig,
+    /// What stands between nextest and the test programs that have no harness.
+    pub programs: Option<Runner>,
+}
+
+/// Cargo's flags for the tests that judge some mutants.
+pub(crate) struct TestScope {
+    pub packages: Vec<String>,
+    pub features: Vec<String>,
+}
+
+impl<'a> Sandbox<'a> {
+    pub fn open(options: &'a Options) -> Result<Self, Error> {
+        let workspace = Workspace::load(&options.dir)?;
+        let config = Config::load(&workspace.root, options.config.as_deref())?;
+        for (origin, names) in [
+            ("--package", &options.packages),
+            ("test_package", &config.test_package),
+        ] {
+            for name in names {
+                workspace.member(name, origin)?;
+            }
+        }
+        let targets = workspace.packages.iter().flat_map(|it| &it.targets);
+        let scripts = targets.filter(|target| target.is("custom-build"));
+        let scripts = scripts.filter_map(|script| workspace.relative(&script.src_path));
+        let copy = TreeCopy::claim(&options.out, scripts.collect(), |dir| {
+            let mut contents = config.contents(&workspace, &options.copy, &options.out)?;
+            manifest::relocate(&mut contents, dir);
+            Ok(contents)
+        })?;
+        let mut sandbox = Self {
+            turns: options.turns.clone(),
+            cargo_config: CargoConfig::of(&copy.root)?,
+            programs: None,
+            options,
+            config,
+            workspace,
+            copy,
+        };
+        let wrapper = sandbox.copy.home.join(CAP_LINTS);
+        write_script(&wrapper, &[], CAP_LINTS_SCRIPT)?;
+        sandbox.programs = sandbox.program_runner("programs", &sandbox.cargo_config.runner)?;
+        Ok(sandbox)
+    }
+
+    /// A runner for the programs without a harness, if there are any, which goes on to `next`.
+    pub fn program_runner(&self, name: &str, next: &[String]) -> Result<Option<Runner>, Error> {
+        let (dir, judges) = (
+            self.copy.home.join(name),
+            self.test_tool() == TestTool::Cargo,
+        );
+        programs::runner(&self.workspace, &self.cargo_config, &dir, next, judges)
+    }
+
+    pub fn test_tool(&self) -> TestTool {
+        (self.options.test_tool.or(self.config.test_tool)).unwrap_or_default()
+    }
+
+    /// Every Rust file of the copied workspace.
+    pub fn sources(&self) -> Vec<PathBuf> {
+        files::rust_files(&self.copy.root, &self.copy.target())
+    }
+
+    /// Cargo in the copy.
+    pub fn cargo(&self) -> Command {
+        let mut cargo = workspace::cargo(&self.copy.root);
+        // Under nextest ourselves, its variables describe that run and must not steer this one.
+        let nested = env::var_os("NEXTEST_RUN_ID").is_some();
+        for (name, _) in env::vars_os() {
+            let text = name.to_string_lossy();
+            if text.starts_with("CARGO_MUTANTS_") || nested && text.starts_with("NEXTEST") {
+                cargo.env_remove(name);
+            }
+        }
+        step::without_test_overrides(&mut cargo)
+            .env("CARGO_TARGET_DIR", self.copy.target())
+            .env("CARGO_BUILD_BUILD_DIR", self.copy.target())
+            .env("TMPDIR", self.copy.scratch.path())
+            // The copy may lie inside the user's repository, which no test's `git` may find.
+            .env("GIT_CEILING_DIRECTORIES", &self.copy.home)
+            // Saves every snapshot test a run of `cargo metadata`.
+            .env("INSTA_WORKSPACE_ROOT", &self.copy.root)
+            .envs([
+                ("RUST_BACKTRACE", "0"),
+                ("CARGO_TERM_COLOR", "never"),
+                ("NEXTEST_DOUBLE_SPAWN", "0"),
+                // Otherwise a package without tests would catch every mutant.
+                ("NEXTEST_NO_TESTS", "pass"),
+                ("NEXTEST_RETRIES", "0"),
+                ("NEXTEST_FINAL_STATUS_LEVEL", "fail"),
+            ]);
+        cargo
+    }
+
+    pub fn caps_lints(&self) -> bool {
+        (self.options.cap_lints.or(self.config.cap_lints)).unwrap_or(true)
+    }
+
+    /// For a build of one package `alone`, without the features that only other members have:
+    /// Cargo would refuse those.
+    pub fn feature_flags(&self, alone: Option<&Package>) -> Vec<String> {
+        let (options, config) = (self.options, &self.config);
+        let switches = [
+            (
+                "--all-features",
+                options.all_features || config.all_features,
+            ),
+            (
+                "--no-default-features",
+                options.no_default_features || config.no_default_features,
+            ),
+        ];
+        let is_foreign = |feature: &str| {
+            let has_it = |package: &Package| package.takes_feature(feature);
+            alone.is_some_and(|it| !has_it(it)) && self.workspace.packages.iter().any(has_it)
+        };
+        let features = (options.features.iter().chain(&config.features))
+            .flat_map(|list| list.split([',', ' ']))
+            .filter(|feature| !feature.is_empty() && !is_foreign(feature));
+        let switches = switches
+            .into_iter()
+            .filter(|(_, on)| *on)
+            .map(|(flag, _)| flag.to_owned());
+        switches
+            .chain(features.map(|name| format!("--features={name}")))
+            .collect()
+    }
+
+    /// Splits `chosen` by the tests that judge them: the configured ones, or else their own
+    /// package's.
+    pub fn scopes(&self, list: &[Mutant], chosen: &[usize]) -> Vec<(TestScope, Vec<usize>)> {
+        let flag = |package: &Package| format!("--package={}", package.spec());
+        let scope = |packages, alone| TestScope {
+            packages,
+            features: self.feature_flags(alone),
+        };
+        let mut members = Vec::from_iter(&self.workspace.packages);
+        if self.config.test_workspace {
+            return vec![(scope(vec!["--workspace".into()], None), chosen.into())];
+        }
+        if !self.config.test_package.is_empty() {
+            members.retain(|it| self.config.test_package.contains(&it.name));
+            return vec![(
+                scope(members.into_iter().map(flag).collect(), None),
+                chosen.into(),
+            )];
+        }
+        // Dependents first, so that no package is built again once its own mutants are done.
+        members.sort_by_cached_key(|it| Reverse(self.with_dependencies([*it]).len()));
+        let alone = |package| {
+            let scope = scope(vec![flag(package)], Some(package));
+            let own = chosen
+                .iter()
+                .filter(|&&it| list[it].package == package.name);
+            (scope, own.copied().collect())
+        };
+        members.into_iter().map(alone).collect()
+    }
+
+    /// The members whose code runs inside the compiler or a build script.
+    pub fn build_time_packages(&self) -> BTreeSet<&str> {
+        let members = &self.workspace.packages;
+        let macros = members.iter().filter(|package| package.is_proc_macro());
+        let tools = members
+            .iter()
+            .flat_map(|package| self.dependencies(package, Some("build")));
+        self.with_dependencies(macros.chain(tools))
+    }
+
+    /// The members that use `name`, at any remove and be it only in their tests, and itself.
+    pub fn with_dependents(&self, name: &str) -> BTreeSet<&str> {
+        let members = self.workspace.packages.iter();
+        let mut pending: Vec<_> = members.clone().filter(|it| it.name == name).collect();
+        let mut found = BTreeSet::new();
+        while let Some(package) = pending.pop() {
+            if found.insert(&*package.name) {
+                pending.extend(members.clone().filter(|it| it.depends_on(package)));
+            }
+        }
+        found
+    }
+
+    /// The member in whose directory a file of the copy lies.
+    pub fn package_of(&self, file: &Path) -> Option<&str> {
+        let file = self
+            .workspace
+            .root
+            .join(file.strip_prefix(&self.copy.root).ok()?);
+        let around = self.workspace.packages.iter();
+        let around = around.filter(|package| file.starts_with(package.dir()));
+        Some(&around.max_by_key(|package| package.dir())?.name)
+    }
+
+    fn with_dependencies<'s>(
+        &'s self,
+        packages: impl IntoIterator<Item = &'s Package>,
+    ) -> BTreeSet<&'s str> {
+        let mut pending: Vec<_> = packages.into_iter().collect();
+        let mut found = BTreeSet::new();
+        while let Some(package) = pending.pop() {
+            if found.insert(&*package.name) {
+                pending.extend(self.dependencies(package, None));
+            }
+        }
+        found
+    }
+
+    fn dependencies<'s>(
+        &'s self,
+        of: &'s Package,
+        kind: Option<&'s str>,
+    ) -> impl Iterator<Item = &'s Package> {
+        let wanted = of
+            .dependencies
+            .iter()
+            .filter(move |dependency| dependency.kind.as_deref() == kind);
+        wanted.filter_map(|dependency| {
+            self.workspace
+                .packages
+                .iter()
+                .find(|package| dependency.path.as_deref() == Some(package.dir()))
+        })
+    }
+}
+
+/// What to tell a user whose build or test fails in the copy alone.
+pub(crate) fn copy_advice(left_out: &[String]) -> String {
+    const NAMED: usize = 10;
+    let missing = match left_out.split_at(left_out.len().min(NAMED)) {
+        ([], _) => String::new(),
+        (named, []) => format!(" It also lacks {}.", named.join(", ")),
+        (named, _) => format!(" It also lacks {} and more.", named.join(", ")),
+    };
+    format!(
+        "The copy holds nothing from outside the workspace's repository, and no Git history.{missing} \
+         List the paths that are needed in `copy = [...]` under [workspace.metadata.ginproof]; for \
+         the history, set `copy_vcs = true` in mutants.toml."
+    )
+}

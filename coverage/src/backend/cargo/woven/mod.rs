@@ -1,0 +1,128 @@
+//! Builds many mutants as one, each behind a switch.
+
+mod built;
+mod compiler;
+pub mod lints;
+mod suite;
+mod weave;
+
+use super::messages::Messages;
+use super::sandbox::{Sandbox, TestScope};
+use crate::Error;
+use crate::engine::limits::Usage;
+use crate::engine::mutator::{Fate, WovenBuild};
+use crate::engine::trial::Suite;
+use crate::engine::verdicts::Judgement;
+use crate::error::At;
+use crate::model::{Fallback, Mutant, Verdict};
+use crate::process::Finished;
+use built::Built;
+use compiler::Compiler;
+use weave::{Form, Strand, Weave};
+
+/// Each layer of packages takes a few. More than this means that the errors are not about mutants.
+const MOST_ROUNDS: usize = 200;
+
+/// See [`crate::engine::mutator::Builder::weave`].
+pub(super) fn weave(
+    sandbox: &Sandbox,
+    scope: &TestScope,
+    list: &[Mutant],
+    mutants: &[usize],
+) -> Result<Result<WovenBuild, Fallback>, Error> {
+    if suite::needs_nextest(sandbox) {
+        return Ok(Err(Fallback::Runner));
+    }
+    let compiler = Compiler::prepare(sandbox)?;
+    let mut weave = Weave::plan(sandbox, list, mutants)?;
+    // The file system's clock, which is coarser than ours.
+    let stamp = sandbox.copy.write("weave-began", "")?;
+    let began = stamp.metadata().and_then(|it| it.modified()).at(&stamp)?;
+    let Some((run, messages, cost)) = build(sandbox, &compiler, scope, &mut weave)? else {
+        return Ok(Err(Fallback::Disturbed));
+    };
+    let Some(suite) = suite::read(sandbox, &run.output) else {
+        return Ok(Err(Fallback::Runner));
+    };
+    let built = Built::read(sandbox, began, &messages.roots);
+    let fates = weave.strands().map(|it| Ok((it.place, fate(it, &built)?)));
+    let strict = weave.files.iter().filter(|file| file.denies_unused);
+    let strict = strict.flat_map(|file| &file.strands);
+    Ok(Ok(WovenBuild {
+        fates: fates.collect::<Result<_, Error>>()?,
+        lint_suspects: strict
+            .filter(|it| lints::deletes_code(it.mutant))
+            .map(|it| it.place)
+            .collect(),
+        site_units: weave
+            .strands()
+            .map(|it| it.mutant.package.clone())
+            .collect(),
+        files: weave.paths().cloned().collect(),
+        reach_dir: compiler.reach_dir,
+        suite,
+        cost,
+    }))
+}
+
+/// Builds the doctests of the woven tree. `None` unless each one that should run was recorded.
+pub(super) fn doctests(sandbox: &Sandbox, scope: &TestScope) -> Result<Option<Suite>, Error> {
+    suite::of_doctests(sandbox, &Compiler::prepare(sandbox)?, scope)
+}
+
+/// Builds, and amends the weave, until it compiles. `None` if it never will.
+fn build(
+    sandbox: &Sandbox,
+    compiler: &Compiler,
+    scope: &TestScope,
+    weave: &mut Weave,
+) -> Result<Option<(Finished, Messages, Usage)>, Error> {
+    let mut cost = Usage::default();
+    for _ in 0..MOST_ROUNDS {
+        weave.write()?;
+        let run = crate::process::run(&mut suite::build(sandbox, compiler, scope)?)
+            .map_err(|error| Error::CannotRun(format!("cannot run cargo: {error}")))?;
+        cost = cost.max(Usage {
+            cpu: run.cpu,
+            memory: run.peak_memory,
+            ..cost
+        });
+        let messages = Messages::of(&run.output);
+        if messages.succeeded {
+            weave.settle(&sandbox.copy.root, &messages);
+            return Ok(Some((run, messages, cost)));
+        }
+        if !weave.amend(&sandbox.copy.root, &messages) && !weave.retreat() {
+            let errors = messages.rendered();
+            sandbox.copy.write(
+                "woven-errors.txt",
+                &(errors + &String::from_utf8_lossy(&run.output.stderr)),
+            )?;
+            break;
+        }
+    }
+    Ok(None)
+}
+
+fn fate(strand: &Strand, built: &Built) -> Result<Fate, Error> {
+    let judged = |verdict, why: &str| Fate::Judged(Judgement::because(verdict, why));
+    Ok(match &strand.form {
+        Form::Unviable(error) => judged(Verdict::Unviable, error),
+        // The parser reads what a `cfg` removes, too.
+        Form::Malformed if built.has_file_of(strand) => {
+            judged(Verdict::Unviable, "error: it doesn't parse")
+        }
+        _ if built.is_configured_out(strand) => Fate::Judged(Judgement::plain(Verdict::NotBuilt)),
+        _ if !built.has_file_of(strand) => Fate::Judged(Judgement {
+            reached_by: Some(Vec::new()),
+            ..Judgement::because(Verdict::Missed, "the tests don't build this file")
+        }),
+        _ if built.runs_in_build_script(strand) => Fate::Rebuild(Fallback::BuildTime),
+        Form::Equivalent => judged(Verdict::Missed, "the constant keeps its value"),
+        Form::Out(why) => Fate::Rebuild(*why),
+        _ => match strand.switch {
+            Some((site, arm)) => Fate::Runs { site, arm },
+            None => return Err(Error::CannotRun("a woven mutant has no switch".into())),
+        },
+    })
+}

@@ -1,0 +1,433 @@
+//! Finds the surroundings of every place in a file that cargo-mutants might change.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use syn::visit::{self, Visit};
+use syn::{Attribute, BinOp, Block, Expr, Item, Lit, Pat, Signature, Stmt, UnOp};
+
+use super::items::{Declaration, Function, bytes};
+use crate::model::Genre;
+
+#[derive(Default)]
+pub(super) struct Survey {
+    pub functions: Vec<Function>,
+    /// By the kind of mutant and its first byte.
+    pub spots: HashMap<(Genre, usize), Spot>,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Spot {
+    /// The predicates of the `#[cfg]` attributes over it.
+    pub conditions: Vec<Range<usize>>,
+    /// The innermost function whose body holds it.
+    pub function: Option<usize>,
+    /// The constant that holds it, outside any function, trait or `impl`.
+    pub constant: Option<Declaration>,
+    /// Whether the compiler evaluates it even where its function is not `const`.
+    pub compile_time: bool,
+    /// Whether it is in a `const fn`.
+    pub in_const_fn: bool,
+    pub switch: Option<Switch>,
+    /// Whether a switch might compile where the mutant alone would not.
+    pub hides_errors: bool,
+    /// Whether it is an `&&` beside a `let`, which can't become `||`.
+    pub in_let_chain: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Switch {
+    /// A `match` round this expression, with a mutated copy of it in each other arm.
+    Round {
+        expression: Range<usize>,
+        parenthesized: bool,
+    },
+    /// A guard after this pattern, which turns its arm off.
+    Guard { pattern: Range<usize> },
+}
+
+impl Switch {
+    pub fn range(&self) -> &Range<usize> {
+        match self {
+            Self::Round {
+                expression: range, ..
+            }
+            | Self::Guard { pattern: range } => range,
+        }
+    }
+}
+
+#[derive(Clone, Default)]
+struct Context<'ast> {
+    spot: Spot,
+    /// The outermost of the operators around this point. A mutant may regroup all of it.
+    operators: Option<&'ast Expr>,
+    /// Whether a `match` would parse differently here than the expression that it replaces.
+    needs_parentheses: bool,
+    /// Whether the compiler's search for certain panics follows the value further.
+    tracked: bool,
+    /// Whether the type here is inferred from the expression itself.
+    inferred: bool,
+}
+
+#[derive(Default)]
+struct Surveyor<'ast> {
+    survey: Survey,
+    context: Context<'ast>,
+    /// Locals whose value the compiler knows, and whether each is mutable.
+    known: HashMap<String, bool>,
+}
+
+pub(super) fn survey(file: &syn::File) -> Survey {
+    let mut surveyor = Surveyor::default();
+    file.items.iter().for_each(|item| surveyor.visit_item(item));
+    surveyor.survey
+}
+
+impl<'ast> Surveyor<'ast> {
+    fn scoped(&mut self, visit: impl FnOnce(&mut Self)) {
+        let outer = self.context.clone();
+        visit(self);
+        self.context = outer;
+    }
+
+    fn mark(
+        &mut self,
+        genre: Genre,
+        start: usize,
+        switch: Option<Switch>,
+        hides_errors: bool,
+    ) -> &mut Spot {
+        let spot = Spot {
+            switch,
+            hides_errors,
+            ..self.context.spot.clone()
+        };
+        self.survey.spots.entry((genre, start)).or_insert(spot)
+    }
+
+    fn function(
+        &mut self,
+        attributes: &'ast [Attribute],
+        signature: &'ast Signature,
+        block: &'ast Block,
+    ) {
+        attributes
+            .iter()
+            .for_each(|attribute| self.visit_attribute(attribute));
+        self.visit_signature(signature);
+        let function = Function::of(attributes, signature, block);
+        let spot = Spot {
+            conditions: self.context.spot.conditions.clone(),
+            function: Some(self.survey.functions.len()),
+            in_const_fn: signature.constness.is_some(),
+            ..Spot::default()
+        };
+        self.context = Context {
+            spot,
+            ..Context::default()
+        };
+        self.mark(Genre::FnValue, function.body.start, None, false);
+        self.survey.functions.push(function);
+        let outer = std::mem::take(&mut self.known);
+        self.visit_block(block);
+        self.known = outer;
+    }
+
+    fn operator(&mut self, genre: Genre, start: usize, root: &'ast Expr) {
+        let switch = Switch::Round {
+            expression: bytes(root),
+            parenthesized: self.context.needs_parentheses,
+        };
+        let assigns = matches!(root, Expr::Binary(binary) if is_assignment(&binary.op));
+        self.mark(
+            genre,
+            start,
+            Some(switch),
+            (self.context.tracked || assigns) && self.is_known(root),
+        );
+    }
+
+    fn arms(&mut self, arms: &'ast [syn::Arm]) {
+        let exhaustive = arms.iter().any(|arm| matches!(arm.pat, Pat::Wild(_)));
+        for arm in arms {
+            self.scoped(|this| {
+                arm.attrs
+                    .iter()
+                    .for_each(|attribute| this.visit_attribute(attribute));
+                if let Pat::Guard(guarded) = &arm.pat {
+                    let expression = bytes(&guarded.guard);
+                    let switch = Switch::Round {
+                        expression: expression.clone(),
+                        parenthesized: false,
+                    };
+                    this.mark(
+                        Genre::MatchArmGuard,
+                        expression.start,
+                        Some(switch).filter(|_| !has_let(&guarded.guard)),
+                        false,
+                    );
+                } else {
+                    let pattern = bytes(&arm.pat);
+                    let start = arm
+                        .attrs
+                        .first()
+                        .map_or(pattern.start, |first| bytes(first).start);
+                    // The deleted arm may be the only one that says what the type is.
+                    this.mark(
+                        Genre::MatchArm,
+                        start,
+                        exhaustive.then_some(Switch::Guard { pattern }),
+                        this.context.inferred,
+                    );
+                }
+            });
+        }
+    }
+
+    fn is_known(&self, expression: &Expr) -> bool {
+        match expression {
+            Expr::Lit(literal) => matches!(
+                literal.lit,
+                Lit::Int(_) | Lit::Byte(_) | Lit::Char(_) | Lit::Bool(_)
+            ),
+            Expr::Path(named) => named.path.segments.last().is_some_and(|last| {
+                let name = last.ident.to_string();
+                !name.contains(char::is_lowercase) || self.known.contains_key(&name)
+            }),
+            Expr::Binary(binary) => self.is_known(&binary.right) && self.is_known(&binary.left),
+            Expr::Unary(syn::ExprUnary { expr, .. })
+            | Expr::Paren(syn::ExprParen { expr, .. })
+            | Expr::Cast(syn::ExprCast { expr, .. }) => self.is_known(expr),
+            _ => false,
+        }
+    }
+
+    /// The compiler knows a mutable local only until the first call, branch or checked operation.
+    fn forget_mutable_locals(&mut self) {
+        self.known.retain(|_, mutable| !*mutable);
+    }
+
+    fn local(&mut self, local: &'ast syn::Local) {
+        let (pattern, typed) = match &local.pat {
+            Pat::Type(typed) => (&*typed.pat, true),
+            pattern => (pattern, false),
+        };
+        self.context.tracked = true;
+        self.context.inferred = !typed;
+        self.context.needs_parentheses = local
+            .init
+            .as_ref()
+            .is_some_and(|init| init.diverge.is_some());
+        visit::visit_local(self, local);
+        let known = local
+            .init
+            .as_ref()
+            .is_some_and(|init| self.is_known(&init.expr));
+        if !known {
+            self.forget_mutable_locals();
+        }
+        match pattern {
+            Pat::Ident(name) if known => self
+                .known
+                .insert(name.ident.to_string(), name.mutability.is_some()),
+            Pat::Ident(name) => self.known.remove(&name.ident.to_string()),
+            _ => None,
+        };
+    }
+}
+
+/// Visits a node that can have attributes, whose conditions must not outlast it.
+macro_rules! scoped_visits {
+    ($($method:ident: $node:ident),*) => {$(
+        fn $method(&mut self, node: &'ast syn::$node) {
+            self.scoped(|this| visit::$method(this, node));
+        }
+    )*};
+}
+
+impl<'ast> Visit<'ast> for Surveyor<'ast> {
+    scoped_visits!(
+        visit_arm: Arm, visit_field: Field, visit_field_pat: FieldPat, visit_field_value: FieldValue,
+        visit_fn_arg: FnArg, visit_fn_ptr_variadic: FnPtrVariadic, visit_foreign_item: ForeignItem,
+        visit_generic_param: GenericParam, visit_impl_item: ImplItem, visit_named_arg: NamedArg,
+        visit_pat: Pat, visit_trait_item: TraitItem, visit_variadic: Variadic, visit_variant: Variant,
+        visit_where_predicate: WherePredicate
+    );
+
+    fn visit_attribute(&mut self, attribute: &'ast Attribute) {
+        if let syn::Meta::List(list) = &attribute.meta
+            && list.path.is_ident("cfg")
+        {
+            self.context
+                .spot
+                .conditions
+                .push(list.delimiter.span().join().byte_range());
+        }
+    }
+
+    fn visit_item(&mut self, item: &'ast Item) {
+        self.scoped(|this| {
+            let mut spot = Spot {
+                compile_time: true,
+                ..this.context.spot.clone()
+            };
+            if let (Item::Const(constant), None, None) = (item, spot.function, &spot.constant) {
+                spot.constant = Declaration::of(constant);
+            }
+            this.context = Context {
+                spot,
+                ..Context::default()
+            };
+            visit::visit_item(this, item);
+        });
+    }
+
+    fn visit_item_fn(&mut self, node: &'ast syn::ItemFn) {
+        self.function(&node.attrs, &node.sig, &node.block);
+    }
+
+    fn visit_impl_item_fn(&mut self, node: &'ast syn::ImplItemFn) {
+        self.function(&node.attrs, &node.sig, &node.block);
+    }
+
+    fn visit_trait_item_fn(&mut self, node: &'ast syn::TraitItemFn) {
+        match &node.default {
+            Some(block) => self.function(&node.attrs, &node.sig, block),
+            None => visit::visit_trait_item_fn(self, node),
+        }
+    }
+
+    fn visit_type(&mut self, node: &'ast syn::Type) {
+        self.scoped(|this| {
+            (this.context.spot.compile_time, this.context.operators) = (true, None);
+            visit::visit_type(this, node);
+        });
+    }
+
+    fn visit_generic_argument(&mut self, node: &'ast syn::GenericArgument) {
+        self.scoped(|this| {
+            this.context.spot.compile_time = true;
+            visit::visit_generic_argument(this, node);
+        });
+    }
+
+    fn visit_block(&mut self, block: &'ast Block) {
+        self.forget_mutable_locals();
+        visit::visit_block(self, block);
+    }
+
+    fn visit_stmt(&mut self, statement: &'ast Stmt) {
+        self.scoped(|this| match statement {
+            Stmt::Local(local) => this.local(local),
+            _ => {
+                visit::visit_stmt(this, statement);
+                this.forget_mutable_locals();
+            }
+        });
+    }
+
+    fn visit_expr(&mut self, expression: &'ast Expr) {
+        self.scoped(|this| {
+            let outer = this.context.operators.take();
+            let root = outer.unwrap_or(expression);
+            match expression {
+                Expr::Binary(binary) if has_let(expression) => {
+                    this.mark(Genre::BinaryOperator, bytes(&binary.op).start, None, false)
+                        .in_let_chain = true;
+                }
+                Expr::Binary(binary) => {
+                    this.operator(Genre::BinaryOperator, bytes(&binary.op).start, root);
+                    this.context.operators = Some(root);
+                }
+                Expr::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => {
+                    this.operator(Genre::UnaryOperator, bytes(&unary.op).start, root);
+                    this.context.operators = Some(root);
+                }
+                Expr::Cast(_) => this.context.operators = Some(root),
+                Expr::Paren(_) => this.context.operators = outer,
+                Expr::Range(_) => this.context.needs_parentheses = true,
+                Expr::Index(_) => this.context.tracked = true,
+                Expr::Call(_) | Expr::If(_) => this.context.tracked = false,
+                Expr::MethodCall(_) => {
+                    (this.context.tracked, this.context.inferred) = (false, true)
+                }
+                Expr::Const(_) => this.context.spot.compile_time = true,
+                Expr::Closure(_) => {
+                    (this.context.tracked, this.context.inferred) = (false, true);
+                    (
+                        this.context.spot.compile_time,
+                        this.context.spot.in_const_fn,
+                    ) = (false, false);
+                }
+                _ => {}
+            }
+            visit::visit_expr(this, expression);
+        });
+    }
+
+    fn visit_expr_repeat(&mut self, node: &'ast syn::ExprRepeat) {
+        self.visit_expr(&node.expr);
+        self.context.spot.compile_time = true;
+        self.visit_expr(&node.len);
+    }
+
+    fn visit_expr_match(&mut self, node: &'ast syn::ExprMatch) {
+        self.scoped(|this| {
+            node.attrs
+                .iter()
+                .for_each(|attribute| this.visit_attribute(attribute));
+            this.arms(&node.arms);
+        });
+        self.context.tracked = false;
+        visit::visit_expr_match(self, node);
+    }
+
+    fn visit_expr_struct(&mut self, node: &'ast syn::ExprStruct) {
+        if node.rest.is_some() {
+            let switch = Switch::Round {
+                expression: bytes(node),
+                parenthesized: true,
+            };
+            for field in &node.fields {
+                self.scoped(|this| {
+                    field
+                        .attrs
+                        .iter()
+                        .for_each(|attribute| this.visit_attribute(attribute));
+                    this.mark(
+                        Genre::StructField,
+                        bytes(field).start,
+                        Some(switch.clone()),
+                        false,
+                    );
+                });
+            }
+        }
+        visit::visit_expr_struct(self, node);
+    }
+}
+
+fn has_let(expression: &Expr) -> bool {
+    match expression {
+        Expr::Let(_) => true,
+        Expr::Binary(binary) if matches!(binary.op, BinOp::And(_)) => {
+            has_let(&binary.right) || has_let(&binary.left)
+        }
+        _ => false,
+    }
+}
+
+fn is_assignment(operator: &BinOp) -> bool {
+    use BinOp::*;
+    matches!(
+        operator,
+        AddAssign(_)
+            | SubAssign(_)
+            | MulAssign(_)
+            | DivAssign(_)
+            | RemAssign(_)
+            | ShlAssign(_)
+            | ShrAssign(_)
+    )
+}

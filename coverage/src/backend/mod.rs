@@ -1,0 +1,3 @@
+//! The build systems that the gate can drive.
+
+pub mod cargo;

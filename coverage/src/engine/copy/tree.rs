@@ -1,0 +1,162 @@
+//! The private copy of the project, in which mutants are written and built.
+//!
+//! It is kept between runs so that its `target` stays warm. Nothing in it is trusted: each run
+//! compares every file with the original, so a run that was killed leaves no trace in the next.
+//! The original is read only once, into a snapshot, so the user may go on editing it.
+
+use std::collections::HashSet;
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::{Contents, Entry, Mirror, set_modified};
+use crate::engine::out_dir;
+use crate::error::At;
+use crate::{Error, files};
+
+const SCRATCH_PREFIX: &str = "ginproof-";
+
+pub(crate) struct TreeCopy {
+    /// This run's own directory.
+    pub home: PathBuf,
+    /// The copied project.
+    pub root: PathBuf,
+    /// `TMPDIR` for tests, since one that is killed leaves its files behind. It is outside the
+    /// copy to keep the paths of sockets short.
+    pub scratch: TempDir,
+    /// The copy as it is without a mutant, made from the snapshot.
+    tree: Mirror,
+    /// From the root.
+    build_scripts: Vec<String>,
+    _lock: File,
+}
+
+impl TreeCopy {
+    /// Takes the first copy that no other run holds, and brings it up to date.
+    ///
+    /// `contents` is given the directory of the copy, since paths in the build's files may need it.
+    pub fn claim(
+        out: &Path,
+        build_scripts: Vec<String>,
+        contents: impl FnOnce(&Path) -> Result<Contents, Error>,
+    ) -> Result<Self, Error> {
+        let (home, lock) = first_free(&out_dir::work_dir(out)?)?;
+        let (snapshot, tree) = (home.join("snapshot"), home.join("tree"));
+        let mut contents = contents(&tree)?;
+
+        let mut files = contents.clone();
+        (files.entries).retain(|_, entry| matches!(entry, Entry::Dir | Entry::File(_)));
+        Mirror::new(snapshot.clone(), files).update(&|_| false)?;
+        for (place, entry) in &mut contents.entries {
+            if let Entry::File(from) = entry {
+                *from = snapshot.join(place);
+            }
+        }
+        let copy = Self {
+            scratch: fresh_scratch(&home)?,
+            build_scripts,
+            root: contents.root_in(&tree),
+            tree: Mirror::new(tree, contents),
+            home,
+            _lock: lock,
+        };
+        copy.restore(&HashSet::new())?;
+        Ok(copy)
+    }
+
+    pub fn target(&self) -> PathBuf {
+        self.root.join("target")
+    }
+
+    /// What the copy lacks, from the project root.
+    pub fn left_out(&self) -> Vec<String> {
+        self.tree.contents.left_out_from_root()
+    }
+
+    /// Writes a file of this run's, outside the copied tree.
+    pub fn write(&self, name: &str, text: &str) -> Result<PathBuf, Error> {
+        let path = self.home.join(name);
+        if let Some(dir) = path.parent() {
+            fs::create_dir_all(dir).at(dir)?;
+        }
+        fs::write(&path, text).at(&path)?;
+        Ok(path)
+    }
+
+    /// Removes what tests have left in the copy and in their temporary directory, and undoes
+    /// every change to the copy's files except those in `keep`.
+    pub fn clean(&self, keep: &HashSet<PathBuf>) -> Result<(), Error> {
+        for dir in [self.scratch.path(), &self.target().join("tmp")] {
+            for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+                files::remove(&entry.path())?;
+            }
+        }
+        self.restore(keep)
+    }
+
+    /// Makes the copy as it was before any mutant or test.
+    pub fn reset(&self) -> Result<(), Error> {
+        self.clean(&HashSet::new())
+    }
+
+    /// Undoes every change, except to the build directory and the files in `keep`.
+    fn restore(&self, keep: &HashSet<PathBuf>) -> Result<(), Error> {
+        let removed = self.tree.update(&|path| keep.contains(path))?;
+        // A build script may have made what was removed, and has to make it again.
+        let mut scripts = self.build_scripts.iter().filter(|_| removed);
+        scripts.try_for_each(|script| self.touch(script))
+    }
+
+    /// Makes the next build compile `file` again.
+    pub fn touch(&self, file: &str) -> Result<(), Error> {
+        set_modified(&self.resolve(file)?)
+    }
+
+    /// Where `file`, given from the root, really is. Writing there can't reach the original.
+    pub fn resolve(&self, file: &str) -> Result<PathBuf, Error> {
+        let path = self
+            .root
+            .join(file)
+            .canonicalize()
+            .at(self.root.join(file))?;
+        if path.starts_with(&self.tree.dir) {
+            return Ok(path);
+        }
+        Err(Error::BadInput(format!(
+            "{file} lies in a place that can't be copied: {}",
+            path.display()
+        )))
+    }
+}
+
+fn first_free(work: &Path) -> Result<(PathBuf, File), Error> {
+    let mut number = 0;
+    loop {
+        let home = work.join(number.to_string());
+        fs::create_dir_all(&home).at(&home)?;
+        let lock = File::create(home.join("lock")).at(&home)?;
+        match lock.try_lock() {
+            Ok(()) => return Ok((home, lock)),
+            Err(TryLockError::WouldBlock) => number += 1,
+            Err(TryLockError::Error(error)) => return Err(error).at(&home),
+        }
+    }
+}
+
+/// Also removes the directory of an earlier run that was killed.
+fn fresh_scratch(home: &Path) -> Result<TempDir, Error> {
+    let link = home.join("tmp");
+    if let Ok(old) = fs::read_link(&link)
+        && old
+            .file_name()
+            .is_some_and(|name| name.to_string_lossy().starts_with(SCRATCH_PREFIX))
+    {
+        let _ = fs::remove_dir_all(old);
+    }
+    files::remove(&link)?;
+    let scratch = TempDir::with_prefix(SCRATCH_PREFIX).at(std::env::temp_dir())?;
+    symlink(scratch.path(), &link).at(&link)?;
+    Ok(scratch)
+}

@@ -1,0 +1,170 @@
+//! One mutation run: the back end lists the mutants, and one of two engines judges them.
+
+use std::collections::{BTreeMap, HashSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::{Instant, UNIX_EPOCH};
+
+use super::history::History;
+use super::mutator::{Batch, MutantList, Mutator};
+use super::verdicts::{Judgement, Verdicts};
+use super::{rebuild, woven};
+use crate::model::{Difference, Engine, Mutant, MutationRun, Options, Outcome, Shard, Verdict};
+use crate::{Error, Progress};
+
+/// Judges the mutants of this shard, or only those that have one of these `keys`.
+///
+/// `progress` is called on the calling thread only.
+pub(crate) fn run(
+    mutator: &dyn Mutator,
+    options: &Options,
+    keys: Option<&HashSet<String>>,
+    progress: &dyn Fn(Progress),
+) -> Result<MutationRun, Error> {
+    let (clock, started) = (Instant::now(), UNIX_EPOCH.elapsed().unwrap_or_default());
+    let MutantList {
+        mutants,
+        shown,
+        digest,
+        unmatched_exclusions,
+        round_robin,
+    } = mutator.list()?;
+    let is_wanted = |(_, shown): &(_, Mutant)| keys.is_none_or(|it| it.contains(&shown.key()));
+    let (list, shown): (Vec<_>, Vec<_>) = mutants.into_iter().zip(shown).filter(is_wanted).unzip();
+    let chosen = indices_of(options.shard, list.len(), round_robin);
+    let names = Vec::from_iter(list.iter().map(|it| (&it.package, &it.name)));
+    let mut run = MutationRun {
+        version: MutationRun::VERSION,
+        engine: options.engine,
+        shard: options.shard,
+        fingerprint: format!("{:016x}", hash((digest, names))),
+        listed: list.len(),
+        unmatched_exclusions,
+        started: started.as_secs(),
+        ..MutationRun::default()
+    };
+
+    let mut verdicts = Verdicts::new(chosen.len(), progress);
+    let history = History::read(mutator.copy(), &run.fingerprint, options.limits);
+    verdicts.doubted = history.survivors();
+    for_each_batch(mutator, &list, &chosen, |batch| {
+        let (fallbacks, cost) = match options.engine {
+            Engine::Rebuild => (BTreeMap::new(), None),
+            Engine::Woven => woven::judge(batch, &mut verdicts)?,
+        };
+        let mut left = batch.mutants.to_vec();
+        left.retain(|index| !verdicts.judged.contains_key(index));
+        let mutants = &left;
+        for (index, mut judgement) in
+            rebuild::judge(Batch { mutants, ..batch }, cost, &mut verdicts)?
+        {
+            judgement.fallback = fallbacks.get(&index).copied();
+            verdicts.record(index, judgement);
+        }
+        Ok(())
+    })?;
+    run.changed_verdicts = history.update(mutator.copy(), &list, &verdicts)?;
+    if options.engine == Engine::Woven {
+        verify(mutator, &list, options.verify, &mut verdicts, &mut run)?;
+    }
+
+    for index in chosen {
+        let lost = || Error::CannotRun(format!("no verdict on {}", list[index].name));
+        let judged: Judgement = verdicts.judged.remove(&index).ok_or_else(lost)?;
+        run.outcomes.push(Outcome {
+            index,
+            mutant: shown[index].clone(),
+            verdict: judged.verdict,
+            killed_by: judged.killed_by,
+            reached_by: judged.reached_by,
+            flaky_test: judged.flaky_test,
+            fallback: judged.fallback,
+            detail: judged.detail,
+        });
+    }
+    let killers: HashSet<_> = run.outcomes.iter().flat_map(|it| &it.killed_by).collect();
+    run.idle_tests = verdicts.idle_tests;
+    run.idle_tests.retain(|test| !killers.contains(test));
+    run.idle_tests.sort();
+    run.unreliable_tests = verdicts.unreliable.into_values().collect();
+    if !run.unreliable_tests.is_empty() {
+        run.left_out = mutator.copy().left_out();
+    }
+    run.crowded_tests = verdicts.crowded_tests.into_iter().collect();
+    run.seconds = clock.elapsed().as_secs_f64();
+    Ok(run)
+}
+
+/// The part of a list of `length` that belongs to `shard`, split as cargo-mutants splits it.
+fn indices_of(shard: Option<Shard>, length: usize, round_robin: bool) -> Vec<usize> {
+    let Shard { index: own, count } = shard.unwrap_or(Shard { index: 0, count: 1 });
+    let owner = |index: usize| match round_robin {
+        true => index % count,
+        false => index / length.div_ceil(count),
+    };
+    (0..length).filter(|&index| owner(index) == own).collect()
+}
+
+fn for_each_batch(
+    mutator: &dyn Mutator,
+    list: &[Mutant],
+    chosen: &[usize],
+    mut judge: impl FnMut(Batch) -> Result<(), Error>,
+) -> Result<(), Error> {
+    let (copy, rules) = (mutator.copy(), mutator.rules());
+    for (builder, mutants) in &mutator.builders(list, chosen) {
+        if !mutants.is_empty() {
+            judge(Batch {
+                builder: &**builder,
+                copy,
+                rules,
+                list,
+                mutants,
+            })?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives `count` of the woven mutants builds of their own. The fingerprint seeds the sample, so it
+/// is the same for the same tree and moves with every change.
+fn verify(
+    mutator: &dyn Mutator,
+    list: &[Mutant],
+    count: usize,
+    verdicts: &mut Verdicts,
+    run: &mut MutationRun,
+) -> Result<(), Error> {
+    let mut sample = Vec::from_iter(verdicts.judged.keys().copied());
+    sample.retain(|index| verdicts.judged[index].fallback.is_none());
+    sample.sort_by_cached_key(|index| hash((&run.fingerprint, index)));
+    sample.truncate(count);
+    sample.sort_unstable();
+    for_each_batch(mutator, list, &sample, |batch| {
+        verdicts.stage(format!("verifying {} mutants", batch.mutants.len()));
+        for (index, judgement) in rebuild::judge(batch, None, verdicts)? {
+            let (woven, mut rebuilt) = (verdicts.judged[&index].verdict, judgement.verdict);
+            // Code that is left out of the build survives too.
+            if (woven, rebuilt) == (Verdict::NotBuilt, Verdict::Missed)
+                && !rebuild::is_built(batch, &list[index])?
+            {
+                rebuilt = Verdict::NotBuilt;
+            }
+            run.verified += 1;
+            if !woven.agrees_with(rebuilt) {
+                let name = list[index].name.clone();
+                run.differences.push(Difference {
+                    name,
+                    woven,
+                    rebuilt,
+                });
+            }
+        }
+        Ok(())
+    })
+}
+
+pub(crate) fn hash(value: impl Hash) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}

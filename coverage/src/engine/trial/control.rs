@@ -1,0 +1,106 @@
+//! Runs without a mutant, which show that a test's failure with one means something. Nothing else
+//! may be running.
+
+use std::collections::HashSet;
+
+use super::pool::unpoisoned;
+use super::run::{Activation, Ending};
+use super::state::Trial;
+use crate::Error;
+use crate::engine::confirm::RUNS_IN_DOUBT;
+use crate::model::Unreliability;
+
+/// Removes what tests have left in the copy and in their temporary directory.
+pub(super) type Clean<'a> = &'a dyn Fn() -> Result<(), Error>;
+
+/// What these runs have shown so far.
+pub(super) struct Controls<'a> {
+    clean: Clean<'a>,
+    /// The tests that have been looked at for flakes.
+    examined: HashSet<usize>,
+    pub have_failed: bool,
+}
+
+impl<'a> Controls<'a> {
+    pub fn new(clean: Clean<'a>) -> Self {
+        Self {
+            clean,
+            examined: HashSet::new(),
+            have_failed: false,
+        }
+    }
+}
+
+impl Trial<'_> {
+    pub(super) fn passes_unmutated(
+        &self,
+        test: usize,
+        controls: &mut Controls,
+    ) -> Result<bool, Error> {
+        let passes = self.failure(test)?.is_none();
+        controls.have_failed |= !passes;
+        Ok(passes)
+    }
+
+    /// Sees to it that `test` has just passed without a mutant. If it can't, the test is unreliable.
+    pub(super) fn make_ready(
+        &mut self,
+        test: usize,
+        controls: &mut Controls,
+    ) -> Result<bool, Error> {
+        if self.unreliable.contains_key(&test) {
+            return Ok(false);
+        }
+        if self.passes_unmutated(test, controls)? {
+            return Ok(true);
+        }
+        (controls.clean)()?;
+        if self.failure(test)?.is_some() {
+            // What a test has left elsewhere, it may remove itself if it gets to its end.
+            let others = unpoisoned(self.cut_short.lock()).clone();
+            for other in others.into_iter().filter(|&other| other != test) {
+                self.failure(other)?;
+            }
+        }
+        // The failure may have been a flake as well.
+        let runs = if controls.examined.insert(test) {
+            RUNS_IN_DOUBT
+        } else {
+            1
+        };
+        self.always_passes(test, runs)
+    }
+
+    /// Looks for flakes in a test that has both failed and passed with no change in between.
+    pub(super) fn examine(&mut self, test: usize, controls: &mut Controls) -> Result<(), Error> {
+        if !controls.examined.contains(&test)
+            && self.make_ready(test, controls)?
+            && controls.examined.insert(test)
+        {
+            self.always_passes(test, RUNS_IN_DOUBT)?;
+        }
+        Ok(())
+    }
+
+    fn always_passes(&mut self, test: usize, runs: usize) -> Result<bool, Error> {
+        for _ in 0..runs {
+            if let Some(output) = self.failure(test)? {
+                self.unreliable
+                    .insert(test, (Unreliability::Flakes, output));
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The output of one run, unless it passes.
+    fn failure(&self, test: usize) -> Result<Option<String>, Error> {
+        let budget = self.rules.budget(&self.usual(test));
+        let mut run = self.runner.run(0, test, Activation::Original, &budget)?;
+        // The machine may have become slow since the test was timed.
+        if matches!(run.ending, Ending::Stopped(_)) {
+            run = self.unmutated(0, test, Activation::Original)?;
+        }
+        Ok((run.ending != Ending::Passed).then_some(run.output))
+    }
+}

@@ -1,0 +1,17 @@
+//! Runs the woven tests: first without a mutant, to see what each reaches, then against each
+//! mutant that it reaches.
+
+mod control;
+mod idle;
+mod kill;
+mod kill_stats;
+mod pool;
+mod run;
+mod state;
+mod suite;
+#[cfg(test)]
+mod tests;
+
+pub(super) use run::Processes;
+pub(super) use state::{Target, Trial};
+pub(crate) use suite::{Suite, TestCommand};

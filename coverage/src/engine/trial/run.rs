@@ -1,0 +1,168 @@
+//! Runs one woven test in a process of its own.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{ffi::OsStr, io};
+
+use super::pool::unpoisoned;
+use super::suite::{Suite, TestCommand};
+use crate::Error;
+use crate::engine::limits::{Budget, Meter, Usage};
+use crate::error::At;
+use crate::process::{ForkServer, Process, Program};
+
+/// In place of a site, this tells woven code to record the sites that it reaches.
+const RECORD: u32 = 1 << 30;
+const KEPT_OUTPUT: usize = 4096;
+const FIRST_SAMPLE: Duration = Duration::from_millis(12);
+const LONGEST_INTERVAL: Duration = Duration::from_millis(100);
+
+/// What the woven code is told to do. It reads this from the soft `RLIMIT_LOCKS`, which has a site
+/// in its high half and an arm in its low half. When recording, the arm is the number of the worker,
+/// and names the file in which to set a byte for each site.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Activation {
+    Original,
+    /// Run the original, and note the sites that it reaches.
+    Record,
+    Mutate {
+        site: u32,
+        arm: u32,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Ending {
+    Passed,
+    Failed,
+    /// With the limit that it passed.
+    Stopped(String),
+}
+
+pub(crate) struct Execution {
+    pub ending: Ending,
+    pub usage: Usage,
+    pub output: String,
+    /// In order, after [`Activation::Record`].
+    pub reached: Vec<u32>,
+}
+
+/// Runs the tests of a suite, one at a time for each worker.
+pub(crate) trait Runner: Sync {
+    fn run(
+        &self,
+        worker: usize,
+        test: usize,
+        activation: Activation,
+        budget: &Budget,
+    ) -> Result<Execution, Error>;
+}
+
+/// Runs each test as a supervised process.
+pub(crate) struct Processes<'a> {
+    suite: &'a Suite,
+    sites: usize,
+    workers: Vec<Mutex<Worker>>,
+}
+
+struct Worker {
+    launcher: ForkServer,
+    /// A byte for each site, which woven code sets.
+    reached: File,
+}
+
+impl<'a> Processes<'a> {
+    /// Sites are numbered below `sites`.
+    pub fn start(suite: &'a Suite, reach_dir: &Path, sites: usize) -> Result<Self, Error> {
+        let worker = |number: usize| {
+            let path = reach_dir.join(number.to_string());
+            let launcher = ForkServer::start(KEPT_OUTPUT)
+                .map_err(|error| Error::CannotRun(format!("cannot start a worker: {error}")))?;
+            crate::files::remove(&path)?;
+            let reached = File::create_new(&path).at(&path)?;
+            Ok(Mutex::new(Worker { launcher, reached }))
+        };
+        Ok(Self {
+            suite,
+            sites,
+            workers: (0..suite.jobs).map(worker).collect::<Result<_, Error>>()?,
+        })
+    }
+
+    fn try_run(
+        &self,
+        number: usize,
+        test: &TestCommand,
+        activation: Activation,
+        budget: &Budget,
+    ) -> io::Result<Execution> {
+        let Worker { launcher, reached } = &mut *unpoisoned(self.workers[number].lock());
+        let (site, arm, recorded) = match activation {
+            Activation::Original => (RECORD + 1, 0, 0),
+            Activation::Record => (RECORD, number as u32, self.sites),
+            Activation::Mutate { site, arm } => (site, arm, 0),
+        };
+        let mut flags = vec![0; recorded];
+        reached.write_all_at(&flags, 0)?;
+        let slot = format!("{}={number}", self.suite.slot_variable);
+        let variables = test.variables.iter().map(Arc::as_ref);
+        let program = Program {
+            dir: &test.command[0],
+            arguments: test.command[1..].iter().map(Arc::as_ref).collect(),
+            variables: variables.chain([OsStr::new(&slot)]).collect(),
+            locks: (u64::from(site) << 32) + u64::from(arm),
+        };
+        launcher.launch(&program)?;
+
+        let (mut meter, mut stopped, mut interval) = (Meter::start(), None, FIRST_SAMPLE);
+        let ended = loop {
+            if let Some(ended) = launcher.run_for(interval)? {
+                break ended;
+            }
+            let processes = launcher.processes();
+            meter.sample(&processes);
+            stopped = stopped.or_else(|| meter.usage.excess(budget));
+            if stopped.is_some() {
+                processes.iter().for_each(Process::kill);
+            }
+            interval = interval.mul_f32(1.4).min(LONGEST_INTERVAL);
+        };
+        reached.read_exact_at(&mut flags, 0)?;
+        Ok(Execution {
+            ending: match stopped {
+                // With status 0, it got to its end before the signal came.
+                Some(why) if ended.code != 0 => Ending::Stopped(why),
+                _ if (ended.code != 0) == test.should_fail => Ending::Passed,
+                _ => Ending::Failed,
+            },
+            usage: Usage {
+                cpu: ended.cpu,
+                ..meter.usage
+            },
+            output: String::from_utf8_lossy(&ended.output).into_owned(),
+            reached: (0..)
+                .zip(flags)
+                .filter_map(|(site, flag)| (flag != 0).then_some(site))
+                .collect(),
+        })
+    }
+}
+
+impl Runner for Processes<'_> {
+    fn run(
+        &self,
+        worker: usize,
+        test: usize,
+        activation: Activation,
+        budget: &Budget,
+    ) -> Result<Execution, Error> {
+        let test = &self.suite.tests[test];
+        self.try_run(worker, test, activation, budget)
+            .map_err(|error| {
+                Error::CannotRun(format!("cannot run the test {}: {error}", test.name))
+            })
+    }
+}

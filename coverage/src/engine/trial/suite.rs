@@ -1,0 +1,33 @@
+//! The tests of a woven build, each as a command that can be started directly.
+
+use std::ffi::OsStr;
+use std::sync::Arc;
+
+use crate::engine::turns::Turns;
+
+#[derive(Default)]
+pub(crate) struct Suite {
+    pub tests: Vec<TestCommand>,
+    /// How many may run at once.
+    pub jobs: usize,
+    /// Whether other tests may run beside a test: ours, or another shard's.
+    pub is_concurrent: bool,
+    pub turns: Turns,
+    /// The variable that tells a test the number of its worker.
+    pub slot_variable: &'static str,
+}
+
+#[derive(Default)]
+pub(crate) struct TestCommand {
+    /// `BINARY-ID TEST`
+    pub name: String,
+    /// Tests with the same number never run at once. A test in no group has a number of its own,
+    /// since its runs with two mutants would share its files and ports.
+    pub lock: usize,
+    /// Whether it passes by exiting with a failure.
+    pub should_fail: bool,
+    /// The directory, then the arguments.
+    pub command: Vec<Arc<OsStr>>,
+    /// As `NAME=VALUE`.
+    pub variables: Vec<Arc<OsStr>>,
+}

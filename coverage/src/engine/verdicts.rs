@@ -1,0 +1,113 @@
+//! The verdicts of a mutation run in progress.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use crate::Progress;
+use crate::model::{Fallback, Unreliability, UnreliableTest, Verdict};
+
+/// An [`crate::model::Outcome`] without its mutant.
+#[derive(Clone, Debug)]
+pub(crate) struct Judgement {
+    pub verdict: Verdict,
+    pub killed_by: Option<String>,
+    pub reached_by: Option<Vec<String>>,
+    pub flaky_test: Option<String>,
+    pub fallback: Option<Fallback>,
+    pub detail: Option<String>,
+}
+
+impl Judgement {
+    pub fn plain(verdict: Verdict) -> Self {
+        Self {
+            verdict,
+            killed_by: None,
+            reached_by: None,
+            flaky_test: None,
+            fallback: None,
+            detail: None,
+        }
+    }
+
+    pub fn because(verdict: Verdict, detail: impl Into<String>) -> Self {
+        Self {
+            detail: Some(detail.into()),
+            ..Self::plain(verdict)
+        }
+    }
+
+    /// A kill by `test`, which failed or was `stopped` at a limit.
+    pub fn killed(test: String, stopped: Option<String>) -> Self {
+        let verdict = stopped
+            .as_ref()
+            .map_or(Verdict::Caught, |_| Verdict::Timeout);
+        Self {
+            killed_by: Some(test),
+            detail: stopped,
+            ..Self::plain(verdict)
+        }
+    }
+}
+
+pub(crate) struct Verdicts<'a> {
+    /// By index in the list.
+    pub judged: BTreeMap<usize, Judgement>,
+    pub unreliable: BTreeMap<String, UnreliableTest>,
+    pub idle_tests: Vec<String>,
+    /// Tests that failed beside others without any mutant, and never alone.
+    pub crowded_tests: BTreeSet<String>,
+    /// The mutants that survived the last run of the same source.
+    pub doubted: HashSet<usize>,
+    reported: Cell<usize>,
+    total: usize,
+    progress: &'a dyn Fn(Progress),
+}
+
+impl<'a> Verdicts<'a> {
+    pub fn new(total: usize, progress: &'a dyn Fn(Progress)) -> Self {
+        Self {
+            judged: BTreeMap::new(),
+            unreliable: BTreeMap::new(),
+            idle_tests: Vec::new(),
+            crowded_tests: BTreeSet::new(),
+            doubted: HashSet::new(),
+            reported: Cell::new(0),
+            total,
+            progress,
+        }
+    }
+
+    pub fn stage(&self, text: String) {
+        (self.progress)(Progress::Stage(text));
+    }
+
+    pub fn record(&mut self, index: usize, judgement: Judgement) {
+        self.judged.insert(index, judgement);
+        self.advance(0);
+    }
+
+    /// Reports progress, with `pending` verdicts that are reached but not yet recorded.
+    pub fn advance(&self, pending: usize) {
+        let done = (self.judged.len() + pending).min(self.total);
+        if done > self.reported.get() {
+            self.reported.set(done);
+            (self.progress)(Progress::count("mutants", done, self.total));
+        }
+    }
+
+    pub fn has_survived(&self, index: usize) -> bool {
+        (self.judged.get(&index)).is_some_and(|it| it.verdict == Verdict::Missed)
+    }
+
+    pub fn distrust(&mut self, name: &str, kind: Unreliability, output: &str) {
+        let lines: Vec<_> = output.trim().lines().collect();
+        let output = lines[lines.len().saturating_sub(30)..].join("\n");
+        self.unreliable
+            .entry(name.into())
+            .or_insert(UnreliableTest {
+                name: name.into(),
+                kind,
+                output,
+            });
+    }
+}

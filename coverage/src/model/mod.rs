@@ -1,0 +1,10 @@
+//! Plain data that every layer shares. Nothing here imports the rest of the crate.
+
+mod lines;
+mod mutants;
+mod options;
+
+pub use lines::Share;
+pub(crate) use lines::{FileLines, Measurement, Status, Test};
+pub(crate) use mutants::*;
+pub use options::*;
