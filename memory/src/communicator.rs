@@ -98,8 +98,11 @@ impl Communicator {
             is_listed,
             Error::Argument("the rank is not one of the peers"),
         )?;
-        let can_meet = bootstrap.is_some() || peers.len() == 1;
-        require(can_meet, Error::Argument("several ranks need a bootstrap"))?;
+        let can_communicate = bootstrap.is_some() || peers.len() == 1;
+        require(
+            can_communicate,
+            Error::Argument("several ranks need a bootstrap"),
+        )?;
         Ok(Self {
             process: allocators.clone(),
             rank,
@@ -123,7 +126,7 @@ impl Communicator {
         self
     }
 
-    pub(crate) fn own(&self) -> &Peer {
+    pub(crate) fn own_peer(&self) -> &Peer {
         &self.peers[self.rank as usize]
     }
 
@@ -132,7 +135,7 @@ impl Communicator {
     }
 
     pub(crate) fn shares_process_with(&self, peer: &Peer) -> bool {
-        (peer.host, peer.process) == (self.own().host, self.own().process)
+        (peer.host, peer.process) == (self.own_peer().host, self.own_peer().process)
     }
 
     /// Passes on `own` if every rank's is a success.
@@ -142,16 +145,16 @@ impl Communicator {
     pub(crate) fn agree<T>(&self, own: Result<T>) -> Result<T> {
         let votes = self.gather(self.world(), &[own.is_ok().into()]);
         let value = own?;
-        Self::tally(&votes?).map(|()| value)
+        Self::check_votes(&votes?).map(|()| value)
     }
 
-    /// Names the first rank that voted against.
-    pub(crate) fn tally(votes: &[Vec<u8>]) -> Result<()> {
+    /// Fails with the first rank that reported a failure.
+    pub(crate) fn check_votes(votes: &[Vec<u8>]) -> Result<()> {
         let against = votes.iter().position(|vote| vote[0] == 0);
         against.map_or(Ok(()), |rank| Err(Error::Peer(rank as u32)))
     }
 
-    /// What each rank of `team` brought.
+    /// The `bytes` of each rank of `team`.
     pub(crate) fn gather(&self, team: Range<u32>, bytes: &[u8]) -> Result<Vec<Vec<u8>>> {
         let Some(bootstrap) = &self.bootstrap else {
             return Ok(vec![bytes.to_vec()]);
@@ -166,15 +169,15 @@ impl Communicator {
     }
 
     pub(crate) fn barrier(&self, team: Range<u32>, tag: u32) -> Result<()> {
-        let met = self.bootstrap.as_ref().map(|all| all.barrier(team, tag));
-        met.unwrap_or(Ok(())).trying_to("meet the other ranks")
+        let passed = self.bootstrap.as_ref().map(|all| all.barrier(team, tag));
+        passed.unwrap_or(Ok(())).trying_to("meet the other ranks")
     }
 
     /// Runs collective `work` with our GPU current. It is told whether the switch worked,
     /// so that a failure counts in its first vote.
     pub(crate) fn on_device<T>(&self, work: impl FnOnce(Result<()>) -> Result<T>) -> Result<T> {
         let saved = self.process.save_device();
-        let switch = |_| self.process.set_device(self.own().device);
+        let switch = |_| self.process.set_device(self.own_peer().device);
         work(saved.as_ref().map_err(|&error| error).and_then(switch))
     }
 

@@ -105,7 +105,7 @@ impl Error {
     }
 }
 
-/// At a boundary, where only the code goes on, the words go to the log.
+/// A status can't carry the message, so the conversion logs it.
 impl From<Error> for Status {
     fn from(error: Error) -> Self {
         tracing::warn!("{error}");
@@ -132,7 +132,7 @@ impl<T> Attempt<T> for Result<T, Status> {
     }
 }
 
-/// For a failure that has nobody to be returned to.
+/// Logs a failure that can't be returned to a caller.
 pub(crate) fn or_warn<T>(result: Result<T>) -> Option<T> {
     result.inspect_err(|error| tracing::warn!("{error}")).ok()
 }

@@ -97,7 +97,12 @@ fn usable_fabrics(comm: &Communicator, p2p: bool) -> Option<Vec<Fabric>> {
     let wanted = match process.param(ENABLE) {
         0 => false,
         1 => true,
-        _ => p2p && comm.peers.iter().any(|peer| peer.host != comm.own().host),
+        _ => {
+            p2p && comm
+                .peers
+                .iter()
+                .any(|peer| peer.host != comm.own_peer().host)
+        }
     };
     (wanted && process.cumem()).then_some(())?;
     let fabrics = comm.peers.iter().map(|peer| peer.fabric);
@@ -111,19 +116,19 @@ fn usable_fabrics(comm: &Communicator, p2p: bool) -> Option<Vec<Fabric>> {
 fn probe(process: &Allocators, manager: Option<&Manager>) -> Result<()> {
     let tracking = manager.map(|manager| manager.tracking(Kind::Offload));
     let block = process.vmm(PROBE_BYTES, HandleType::Fabric, tracking);
-    let mut block = block.map_err(|cause| explained(process, "allocated", cause))?;
+    let mut block = block.map_err(|cause| probe_failure(process, "allocated", cause))?;
     let exported = block.export(HandleType::Fabric).map(drop);
-    let exported = exported.map_err(|cause| explained(process, "exported", cause));
+    let exported = exported.map_err(|cause| probe_failure(process, "exported", cause));
     block.free().and(exported)
 }
 
-fn explained(process: &Allocators, step: &'static str, cause: Error) -> Error {
-    let mut words = String::new();
+fn probe_failure(process: &Allocators, step: &'static str, cause: Error) -> Error {
+    let mut detail = String::new();
     if let Error::Hip { error, .. } = cause
         && let Ok(text) = process.hip().error_string(error)
     {
-        words = format!(" ({text})");
+        detail = format!(" ({text})");
     }
-    tracing::warn!("MNNVL: {cause}{words}");
+    tracing::warn!("MNNVL: {cause}{detail}");
     Error::Fabric(step)
 }

@@ -1,4 +1,4 @@
-//! Device objects with host twins: NCCL's `ncclShadowPool` (H1 to H6).
+//! Device objects with copies on the host: NCCL's `ncclShadowPool` (H1 to H6).
 
 use std::collections::{BTreeMap, HashMap};
 use std::mem;
@@ -8,7 +8,7 @@ use ginproof_seams::hip::{Attribute, HandleType, Pool, PoolProperties, Stream};
 use ginproof_seams::params::Param;
 
 use crate::error::{Attempt, Result, or_warn};
-use crate::held::{Held, Plain, Resource};
+use crate::resource::Owned;
 use crate::{Allocators, Error, HeapBlock};
 
 const MAX_SIZE: Param = Param {
@@ -21,24 +21,24 @@ const PAGE_SLOTS: usize = 64;
 /// A third of a page. Anything larger gets an allocation of its own.
 const LARGEST_PAGED: usize = 21_845;
 
-/// Small objects in GPU memory, each with a twin that the CPU can read and write.
+/// Small objects in GPU memory, each with a copy in host memory.
 pub struct ShadowPool {
     process: Allocators,
     /// `None` until the first object.
-    source: Option<Source>,
+    backing: Option<Backing>,
     objects: BTreeMap<DevicePtr, Object>,
     pages: Vec<Page>,
     /// For each size class, the pages that have a free slot. The last is used first.
-    open: HashMap<usize, Vec<usize>>,
+    partial_pages: HashMap<usize, Vec<usize>>,
 }
 
-enum Source {
-    Pool(Held<Pool>),
+enum Backing {
+    Pool(Owned<Pool>),
     Malloc,
 }
 
 struct Object {
-    twin: HeapBlock,
+    host_copy: HeapBlock,
     /// A page and a slot in it, unless the object is large.
     slot: Option<(usize, usize)>,
 }
@@ -75,40 +75,40 @@ impl ShadowPool {
     pub fn new(allocators: &Allocators) -> Self {
         Self {
             process: allocators.clone(),
-            source: None,
+            backing: None,
             objects: BTreeMap::new(),
             pages: Vec::new(),
-            open: HashMap::new(),
+            partial_pages: HashMap::new(),
         }
     }
 
-    /// An object with a zeroed twin; null for size 0. New device memory is zeroed on
+    /// An object with a zeroed host copy; null for size 0. New device memory is zeroed on
     /// `stream`, and a slot that is used again holds what it held.
     pub fn alloc(&mut self, size: usize, stream: Stream) -> Result<DevicePtr> {
         if size == 0 {
             return Ok(DevicePtr::NULL);
         }
-        if self.source.is_none() {
-            self.source = Some(self.choose_source()?);
+        if self.backing.is_none() {
+            self.backing = Some(self.choose_backing()?);
         }
-        let twin = self.process.heap(size)?;
+        let host_copy = self.process.heap(size)?;
         let (address, slot) = if size <= LARGEST_PAGED {
             let (address, slot) = self.take_slot(class_of(size), stream)?;
             (address, Some(slot))
         } else {
             (self.zeroed(size, stream)?, None)
         };
-        self.objects.insert(address, Object { twin, slot });
+        self.objects.insert(address, Object { host_copy, slot });
         Ok(address)
     }
 
-    /// The twin of `object`; empty for null.
-    pub fn twin(&mut self, object: DevicePtr) -> Result<&mut [u8]> {
+    /// The host copy of `object`; empty for null.
+    pub fn host_copy(&mut self, object: DevicePtr) -> Result<&mut [u8]> {
         if object == DevicePtr::NULL {
             return Ok(&mut []);
         }
         let found = self.objects.get_mut(&object).ok_or(unknown(object))?;
-        Ok(&mut found.twin)
+        Ok(&mut found.host_copy)
     }
 
     /// Frees an object. Its page stays until the pool goes.
@@ -118,11 +118,14 @@ impl ShadowPool {
         }
         let found = self.objects.remove(&object).ok_or(unknown(object))?;
         let Some((index, slot)) = found.slot else {
-            return self.give_back(object, stream);
+            return self.free_device(object, stream);
         };
         let page = &mut self.pages[index];
         if page.is_full() {
-            self.open.entry(page.class).or_default().push(index);
+            self.partial_pages
+                .entry(page.class)
+                .or_default()
+                .push(index);
         }
         page.flip(slot);
         Ok(())
@@ -131,7 +134,7 @@ impl ShadowPool {
     /// Frees every object and page, waits for `stream`, and leaves the pool as new. It
     /// goes on after a failure, and returns the first.
     pub fn clear(&mut self, stream: Stream) -> Result<()> {
-        if self.source.is_none() {
+        if self.backing.is_none() {
             return Ok(());
         }
         let objects = mem::take(&mut self.objects).into_iter();
@@ -139,19 +142,19 @@ impl ShadowPool {
         let pages = mem::take(&mut self.pages).into_iter();
         let mut result = Ok(());
         for start in large.chain(pages.map(|page| page.start)) {
-            result = result.and(self.give_back(start, stream));
+            result = result.and(self.free_device(start, stream));
         }
-        self.open.clear();
+        self.partial_pages.clear();
         let process = &self.process;
-        result =
-            result.and(process.freeing("wait for a stream", |hip| hip.stream_synchronize(stream)));
-        if let Some(Source::Pool(pool)) = self.source.take() {
+        result = result
+            .and(process.unless_exiting("wait for a stream", |hip| hip.stream_synchronize(stream)));
+        if let Some(Backing::Pool(pool)) = self.backing.take() {
             result = result.and(pool.close());
         }
         result
     }
 
-    /// Writes `bytes` at `offset` in the twin of `object`, and starts to copy them over.
+    /// Writes `bytes` at `offset` in the host copy of `object`, and starts to copy them over.
     pub(crate) fn write(
         &mut self,
         object: DevicePtr,
@@ -160,17 +163,17 @@ impl ShadowPool {
         stream: Stream,
     ) -> Result<()> {
         let found = self.objects.get_mut(&object).ok_or(unknown(object))?;
-        let part = &mut found.twin[offset..][..bytes.len()];
+        let part = &mut found.host_copy[offset..][..bytes.len()];
         part.copy_from_slice(bytes);
         self.process
             .start_upload(object.offset(offset), part, stream)
     }
 
-    fn choose_source(&self) -> Result<Source> {
+    fn choose_backing(&self) -> Result<Backing> {
         let (hip, device) = (self.process.hip(), self.process.current_device()?);
         let has_pools = hip.device_attribute(Attribute::MemoryPools, device);
         if has_pools.trying_to("ask for memory pools")? == 0 {
-            return Ok(Source::Malloc);
+            return Ok(Backing::Malloc);
         }
         let pool = hip.pool_create(PoolProperties::new(
             device,
@@ -178,11 +181,13 @@ impl ShadowPool {
             self.process.param(MAX_SIZE).max(0) as usize,
         ));
         let pool = pool.trying_to("create a memory pool")?;
-        Ok(Source::Pool(self.process.hold(pool)))
+        Ok(Backing::Pool(self.process.own(pool, |process, pool| {
+            process.unless_exiting("destroy a memory pool", |hip| hip.pool_destroy(pool))
+        })))
     }
 
     fn take_slot(&mut self, class: usize, stream: Stream) -> Result<(DevicePtr, (usize, usize))> {
-        let index = match self.open.get_mut(&class).and_then(Vec::pop) {
+        let index = match self.partial_pages.get_mut(&class).and_then(Vec::pop) {
             Some(index) => index,
             None => self.add_page(class, stream)?,
         };
@@ -190,7 +195,7 @@ impl ShadowPool {
         let slot = page.lowest_free();
         page.flip(slot);
         if !page.is_full() {
-            self.open.entry(class).or_default().push(index);
+            self.partial_pages.entry(class).or_default().push(index);
         }
         Ok((page.start.offset(slot * class), (index, slot)))
     }
@@ -209,24 +214,24 @@ impl ShadowPool {
 
     fn zeroed(&self, bytes: usize, stream: Stream) -> Result<DevicePtr> {
         let hip = self.process.hip();
-        let start = match &self.source {
-            Some(Source::Pool(pool)) => hip.malloc_from_pool_async(bytes, pool.get(), stream),
-            Some(Source::Malloc) | None => hip.malloc(bytes),
+        let start = match &self.backing {
+            Some(Backing::Pool(pool)) => hip.malloc_from_pool_async(bytes, pool.get(), stream),
+            Some(Backing::Malloc) | None => hip.malloc(bytes),
         };
         let start = start.trying_to("allocate a device object")?;
         let zeroing = self.process.start_zeroing(start, bytes, stream);
         zeroing.map(|()| start).inspect_err(|_| {
-            or_warn(self.give_back(start, stream));
+            or_warn(self.free_device(start, stream));
         })
     }
 
-    fn give_back(&self, start: DevicePtr, stream: Stream) -> Result<()> {
+    fn free_device(&self, start: DevicePtr, stream: Stream) -> Result<()> {
         let process = &self.process;
-        match self.source {
-            Some(Source::Pool(_)) => {
-                process.freeing("free a device object", |hip| hip.free_async(start, stream))
+        match self.backing {
+            Some(Backing::Pool(_)) => {
+                process.unless_exiting("free a device object", |hip| hip.free_async(start, stream))
             }
-            Some(Source::Malloc) | None => Plain(start).release(process),
+            Some(Backing::Malloc) | None => process.free_plain(start),
         }
     }
 }

@@ -3,11 +3,10 @@
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::{Handle, HandleType, Shareable};
 
-use super::{Allocators, Segment};
-use crate::Error;
+use super::span::Segment;
 use crate::error::{Attempt, Result, or_warn, require};
-use crate::held::{Mapping, Plain, Reservation, Resource};
-use crate::manager::{Left, Tracked};
+use crate::tracking::{LeftToFree, Tracked};
+use crate::{Allocators, Error};
 
 /// GPU memory. It is freed by [`Block::free`], which reports a failure, or else on drop,
 /// which logs it.
@@ -18,13 +17,13 @@ use crate::manager::{Left, Tracked};
 pub struct Block {
     process: Allocators,
     address: DevicePtr,
-    /// 0 if it was adopted.
+    /// This is 0 if the block was adopted.
     bytes: usize,
     handle: Option<Handle>,
     backing: Backing,
-    /// How many are still to be freed.
+    /// How many segments are still to be freed.
     segments: usize,
-    /// The bytes of the segments that are gone, while the reservation is not.
+    /// The bytes that have been unmapped. Their addresses are freed last, in one call.
     unmapped: usize,
     /// The device that it was counted on, if it was.
     counted: Option<i32>,
@@ -35,12 +34,12 @@ pub struct Block {
 enum Backing {
     Nothing,
     Plain,
-    Mapped(Role),
+    Mapped(Ownership),
 }
 
 /// Whether the physical memory goes with the mapping.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Role {
+pub(super) enum Ownership {
     Owned,
     Imported,
 }
@@ -54,8 +53,13 @@ impl Block {
         Self::of(process, address, Backing::Plain, segments)
     }
 
-    pub(super) fn mapped(process: &Allocators, at: DevicePtr, role: Role, segments: usize) -> Self {
-        Self::of(process, at, Backing::Mapped(role), segments)
+    pub(super) fn mapped(
+        process: &Allocators,
+        at: DevicePtr,
+        ownership: Ownership,
+        segments: usize,
+    ) -> Self {
+        Self::of(process, at, Backing::Mapped(ownership), segments)
     }
 
     fn of(process: &Allocators, address: DevicePtr, backing: Backing, segments: usize) -> Self {
@@ -77,13 +81,13 @@ impl Block {
         self
     }
 
-    pub(super) fn holding(mut self, handle: Handle) -> Self {
+    pub(super) fn with_handle(mut self, handle: Handle) -> Self {
         self.handle = Some(handle);
         self
     }
 
     pub(super) fn counted(self, device: i32) -> Self {
-        self.process.0.tracker.count(device, self.bytes);
+        self.process.0.usage.count(device, self.bytes);
         self.already_counted(device)
     }
 
@@ -133,9 +137,9 @@ impl Block {
         if self.is_freed() || self.process.is_exiting() {
             return Ok(());
         }
-        let _relaxed = or_warn(self.process.relax());
+        let _relaxed = or_warn(self.process.relax_capture_mode());
         match self.backing {
-            Backing::Mapped(role) => self.free_mapped(role),
+            Backing::Mapped(ownership) => self.free_mapped(ownership),
             Backing::Plain | Backing::Nothing => self.free_plain(),
         }
     }
@@ -144,45 +148,47 @@ impl Block {
         let segment = self.segment_at(self.address)?;
         require(self.segments <= 1, Error::SegmentsWithoutVmm(self.segments))?;
         self.backing = Backing::Nothing;
-        Plain(self.address).release(&self.process)?;
+        self.process.free_plain(self.address)?;
         if segment.start == self.address {
             self.uncount(segment.bytes);
         }
         Ok(())
     }
 
-    fn free_mapped(&mut self, role: Role) -> Result<()> {
+    fn free_mapped(&mut self, ownership: Ownership) -> Result<()> {
         self.process.require_device_vmm()?;
         let left = self.tracked.as_ref().map(Tracked::untrack).transpose()?;
         self.tracked = None;
-        match left.unwrap_or(Left::Mapping(None)) {
-            Left::Nothing => {
+        match left.unwrap_or(LeftToFree::Mapping(None)) {
+            LeftToFree::Nothing => {
                 self.backing = Backing::Nothing;
                 self.uncount(self.bytes);
                 return Ok(());
             }
-            Left::Reservation => (self.segments, self.unmapped) = (0, self.bytes),
-            Left::Mapping(_) if role == Role::Imported && self.process.keeps_peer_mappings() => {
+            LeftToFree::Reservation => (self.segments, self.unmapped) = (0, self.bytes),
+            LeftToFree::Mapping(_)
+                if ownership == Ownership::Imported && self.process.keeps_peer_mappings() =>
+            {
                 self.backing = Backing::Nothing;
                 return Ok(());
             }
-            Left::Mapping(current) => self.handle = current.or(self.handle),
+            LeftToFree::Mapping(current) => self.handle = current.or(self.handle),
         }
         let mut released = Ok(());
         while self.segments != 0 {
-            if let Some(handle) = self.unmap_next(role)? {
-                released = released.and(handle.release(&self.process));
+            if let Some(handle) = self.unmap_next(ownership)? {
+                released = released.and(self.process.release_handle(handle));
             }
         }
         self.backing = Backing::Nothing;
         self.uncount(self.unmapped);
-        released.and(Reservation(self.address, self.unmapped).release(&self.process))
+        released.and(self.process.free_addresses((self.address, self.unmapped)))
     }
 
-    /// Gives the segment's handle, if that is ours to release.
-    fn unmap_next(&mut self, role: Role) -> Result<Option<Handle>> {
+    /// Unmaps the next segment, and returns its handle if we have to release that.
+    fn unmap_next(&mut self, ownership: Ownership) -> Result<Option<Handle>> {
         let (mut handle, at) = (self.handle, self.address.offset(self.unmapped));
-        if role == Role::Owned && handle.is_none() {
+        if ownership == Ownership::Owned && handle.is_none() {
             // Retaining is the only way from an address to its handle.
             let retained = self.process.retain(at)?;
             handle = Some(retained.get());
@@ -190,7 +196,7 @@ impl Block {
         }
         let segment = self.segment_at(at)?;
         require(segment.start == at, Error::NotABase(at))?;
-        Mapping(at, segment.bytes).release(&self.process)?;
+        self.process.unmap((at, segment.bytes))?;
         self.segments -= 1;
         self.unmapped += segment.bytes;
         Ok(handle)
@@ -206,7 +212,7 @@ impl Block {
     fn uncount(&self, bytes: usize) {
         if let Some(counted_on) = self.counted {
             let device = or_warn(self.process.current_device()).unwrap_or(counted_on);
-            self.process.0.tracker.uncount(device, bytes);
+            self.process.0.usage.uncount(device, bytes);
         }
     }
 }

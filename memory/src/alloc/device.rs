@@ -3,11 +3,10 @@
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::{MallocKind, Stream};
 
-use super::block::Role;
-use super::{Allocators, Block};
+use super::block::{Block, Ownership};
+use crate::Allocators;
 use crate::error::{Attempt, Result};
-use crate::held::Plain;
-use crate::manager::Tracking;
+use crate::tracking::Tracking;
 
 /// What new device memory must hold. With cuMem on it is always zeroed, and waited for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,20 +31,20 @@ impl Allocators {
         if bytes == 0 {
             return Ok(Block::empty(self));
         }
-        let _relaxed = self.relax()?;
+        let _relaxed = self.relax_capture_mode()?;
         if self.cumem() {
             return self.vmm(bytes, self.handle_type(), tracking);
         }
         let device = self.current_device()?;
         let start = self.hip().malloc_with_flags(bytes, MallocKind::Default);
         let start = start.trying_to("allocate device memory")?;
-        let block = self.hold(Plain(start));
+        let block = self.own(start, Self::free_plain);
         match fill {
             Fill::Raw => {}
             Fill::Zeroed => self.zero(start, bytes)?,
             Fill::ZeroedOn(stream) => self.start_zeroing(start, bytes, stream)?,
         }
-        let block = Block::plain(self, block.keep().0, 1);
+        let block = Block::plain(self, block.into_inner(), 1);
         Ok(block.sized(bytes).counted(device))
     }
 
@@ -55,14 +54,10 @@ impl Allocators {
     ///
     /// The caller must own the memory at `address`, and gives it up.
     pub unsafe fn adopt(&self, address: DevicePtr, segments: usize) -> Block {
-        self.adopted(address, segments)
-    }
-
-    fn adopted(&self, address: DevicePtr, segments: usize) -> Block {
         if address == DevicePtr::NULL {
             Block::empty(self)
         } else if self.cumem() {
-            Block::mapped(self, address, Role::Owned, segments).already_counted(0)
+            Block::mapped(self, address, Ownership::Owned, segments).already_counted(0)
         } else {
             Block::plain(self, address, segments).already_counted(0)
         }
@@ -74,6 +69,6 @@ impl Allocators {
     ///
     /// As for [`Allocators::adopt`].
     pub unsafe fn adopt_imported(&self, address: DevicePtr, segments: usize) -> Block {
-        Block::mapped(self, address, Role::Imported, segments).already_counted(0)
+        Block::mapped(self, address, Ownership::Imported, segments).already_counted(0)
     }
 }

@@ -3,10 +3,9 @@
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::{AllocationProperties, Handle, Location};
 
-use super::Allocators;
-use crate::Error;
 use crate::error::{Attempt, Result, require};
-use crate::held::Held;
+use crate::resource::Owned;
+use crate::{Allocators, Error};
 
 /// One block or mapping.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -86,13 +85,13 @@ impl Allocators {
 
     /// The handle of what is mapped at `address`. Where a retain takes no reference, it
     /// lasts only as long as a mapping or its owner's reference does (A22).
-    pub(crate) fn retain(&self, address: DevicePtr) -> Result<Held<Handle>> {
+    pub(crate) fn retain(&self, address: DevicePtr) -> Result<Owned<Handle>> {
         let handle = self.hip().mem_retain(address);
         let handle = handle.trying_to("retain physical memory")?;
         Ok(if self.runtime().retain_takes_reference() {
-            self.hold(handle)
+            self.own(handle, Self::release_handle)
         } else {
-            Held::borrowed(handle)
+            Owned::borrowed(handle)
         })
     }
 

@@ -3,9 +3,10 @@
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::{Attribute, Granularity, HandleType, Location, PointerAttribute};
 
-use super::{Allocators, Block};
+use super::Block;
+use crate::Allocators;
 use crate::error::{Attempt, Result, or_warn};
-use crate::held::{Held, Placed, Plain};
+use crate::resource::Owned;
 
 /// Memory from [`Allocators::mem_alloc`]. It is freed by [`UserBuffer::free`], which
 /// reports a failure, or else on drop, which logs it.
@@ -17,7 +18,7 @@ pub struct UserBuffer {
 }
 
 enum Backing {
-    Plain(Option<Held<Plain>>),
+    Plain(Option<Owned<DevicePtr>>),
     Mapped(Block),
 }
 
@@ -35,7 +36,7 @@ impl Allocators {
         }
         let start = self.hip().malloc(bytes);
         let start = start.trying_to("allocate device memory")?;
-        let block = self.hold(Plain(start));
+        let block = self.own(start, Self::free_plain);
         Ok(self.user_buffer(start, Backing::Plain(Some(block))))
     }
 
@@ -50,14 +51,14 @@ impl Allocators {
         };
         let devices = hip.device_count().trying_to("count the devices")?;
         let properties = self.device_memory(device, handle_type);
-        let fresh = self.create_and_map(bytes, properties, Granularity::Recommended)?;
-        let Placed(address, bytes) = fresh.placed.get();
+        let new = self.create_and_map(bytes, properties, Granularity::Recommended)?;
+        let (address, bytes) = new.mapping.get();
         for other in 0..devices {
             if other == device || hip.can_access_peer(other, device) == Ok(true) {
                 self.grant(address, bytes, Location::Device(other))?;
             }
         }
-        Ok(self.block_of(fresh))
+        Ok(self.block_of(new))
     }
 
     fn user_buffer(&self, address: DevicePtr, backing: Backing) -> UserBuffer {
@@ -109,7 +110,7 @@ impl Backing {
 
     fn free(&mut self) -> Result<()> {
         match self {
-            Self::Plain(block) => block.take().map_or(Ok(()), Held::close),
+            Self::Plain(block) => block.take().map_or(Ok(()), Owned::close),
             Self::Mapped(block) => block.free(),
         }
     }

@@ -6,17 +6,16 @@ use ginproof_seams::hip::{
     Vendor,
 };
 
-use super::Allocators;
-use super::block::{Block, Role};
-use crate::Error;
+use super::block::{Block, Ownership};
 use crate::error::{Attempt, Result, require, round_up};
-use crate::held::{Held, Placed, Reservation};
-use crate::manager::{Allocation, Origin, Tracking};
+use crate::resource::{Extent, Owned};
+use crate::tracking::{Allocation, Origin, Tracking};
+use crate::{Allocators, Error};
 
 /// New memory, mapped. The fields are in the order that they are undone (A13).
-pub(super) struct Fresh {
-    pub placed: Held<Placed>,
-    pub handle: Held<Handle>,
+pub(super) struct NewMemory {
+    pub mapping: Owned<Extent>,
+    pub handle: Owned<Handle>,
 }
 
 impl Allocators {
@@ -31,8 +30,8 @@ impl Allocators {
         self.require_device_vmm()?;
         let device = self.driver_device()?;
         let properties = self.device_memory(device, handle_type);
-        let fresh = self.create_and_map(bytes, properties, Granularity::Minimum)?;
-        let Placed(address, bytes) = fresh.placed.get();
+        let new = self.create_and_map(bytes, properties, Granularity::Minimum)?;
+        let (address, bytes) = new.mapping.get();
         self.grant(address, bytes, Location::Device(device))?;
         self.zero(address, bytes)?;
         let allocation = Allocation {
@@ -40,10 +39,10 @@ impl Allocators {
             bytes,
             device,
         };
-        let handle = fresh.handle.get();
+        let handle = new.handle.get();
         let track = |tracking: Tracking<'_>| tracking.local(allocation, handle, handle_type);
         let tracked = tracking.map(track).transpose()?;
-        Ok(self.block_of(fresh).counted(device).tracked(tracked))
+        Ok(self.block_of(new).counted(device).tracked(tracked))
     }
 
     /// VMM memory on the host, which the CPU and the current device reach by one address.
@@ -59,17 +58,17 @@ impl Allocators {
             Vendor::Cuda => Location::HostNuma(node.max(0)),
         };
         let properties = AllocationProperties::new(host, handle_type);
-        let fresh = self.create_and_map(bytes, properties, Granularity::Minimum)?;
-        let Placed(address, bytes) = fresh.placed.get();
+        let new = self.create_and_map(bytes, properties, Granularity::Minimum)?;
+        let (address, bytes) = new.mapping.get();
         self.grant(address, bytes, Location::Device(device))?;
         self.grant(address, bytes, host)?;
-        Ok(self.block_of(fresh).counted(device))
+        Ok(self.block_of(new).counted(device))
     }
 
     /// Maps memory that was imported. `handle` stays the caller's, whatever happens.
     pub fn map_imported(&self, handle: Handle, bytes: usize) -> Result<Block> {
-        let (placed, device) = self.place_import(handle, bytes)?;
-        Ok(self.imported_block(placed).counted(device))
+        let (mapping, device) = self.reserve_and_map_import(handle, bytes)?;
+        Ok(self.imported_block(mapping).counted(device))
     }
 
     /// Imports and maps the memory of another rank. Unless it is persistent, the manager
@@ -82,36 +81,39 @@ impl Allocators {
         tracking: Tracking<'_>,
     ) -> Result<Block> {
         let handle = self.import_handle(shareable)?;
-        let (placed, device) = self.place_import(handle.get(), bytes)?;
-        let Placed(address, bytes) = placed.get();
+        let (mapping, device) = self.reserve_and_map_import(handle.get(), bytes)?;
+        let (address, bytes) = mapping.get();
         let allocation = Allocation {
             address,
             bytes,
             device,
         };
         let tracked = Some(tracking.imported(allocation, Some(handle), origin)?);
-        Ok(self.imported_block(placed).counted(device).tracked(tracked))
+        Ok(self
+            .imported_block(mapping)
+            .counted(device)
+            .tracked(tracked))
     }
 
-    fn place_import(&self, handle: Handle, bytes: usize) -> Result<(Held<Placed>, i32)> {
+    fn reserve_and_map_import(&self, handle: Handle, bytes: usize) -> Result<(Owned<Extent>, i32)> {
         self.require_device_vmm()?;
         let device = self.current_device()?;
         let granularity = self.granularity(self.properties_of(handle)?, Granularity::Minimum)?;
-        let placed = self.place(handle, round_up(bytes, granularity)?, granularity)?;
-        let Placed(address, bytes) = placed.get();
+        let mapping = self.reserve_and_map(handle, round_up(bytes, granularity)?, granularity)?;
+        let (address, bytes) = mapping.get();
         self.grant(address, bytes, Location::Device(device))?;
-        Ok((placed, device))
+        Ok((mapping, device))
     }
 
-    fn imported_block(&self, placed: Held<Placed>) -> Block {
-        let Placed(address, bytes) = placed.keep();
-        Block::mapped(self, address, Role::Imported, 1).sized(bytes)
+    fn imported_block(&self, mapping: Owned<Extent>) -> Block {
+        let (address, bytes) = mapping.into_inner();
+        Block::mapped(self, address, Ownership::Imported, 1).sized(bytes)
     }
 
-    pub(super) fn block_of(&self, Fresh { placed, handle }: Fresh) -> Block {
-        let Placed(address, bytes) = placed.keep();
-        let block = Block::mapped(self, address, Role::Owned, 1);
-        block.sized(bytes).holding(handle.keep())
+    pub(super) fn block_of(&self, NewMemory { mapping, handle }: NewMemory) -> Block {
+        let (address, bytes) = mapping.into_inner();
+        let block = Block::mapped(self, address, Ownership::Owned, 1);
+        block.sized(bytes).with_handle(handle.into_inner())
     }
 
     pub(super) fn create_and_map(
@@ -119,18 +121,23 @@ impl Allocators {
         bytes: usize,
         properties: AllocationProperties,
         which: Granularity,
-    ) -> Result<Fresh> {
+    ) -> Result<NewMemory> {
         let granularity = self.granularity(properties, which)?;
         let bytes = round_up(bytes, granularity)?;
         let handle = self.create(bytes, properties)?;
-        let placed = self.place(handle.get(), bytes, granularity)?;
-        Ok(Fresh { placed, handle })
+        let mapping = self.reserve_and_map(handle.get(), bytes, granularity)?;
+        Ok(NewMemory { mapping, handle })
     }
 
-    fn place(&self, handle: Handle, bytes: usize, alignment: usize) -> Result<Held<Placed>> {
+    fn reserve_and_map(
+        &self,
+        handle: Handle,
+        bytes: usize,
+        alignment: usize,
+    ) -> Result<Owned<Extent>> {
         let reservation = self.reserve(bytes, alignment)?;
         self.map(reservation.get().0, bytes, handle)?;
-        Ok(self.hold(Placed(reservation.keep().0, bytes)))
+        Ok(self.own(reservation.into_inner(), Self::unmap_and_free))
     }
 
     pub(super) fn driver_device(&self) -> Result<i32> {
@@ -154,19 +161,21 @@ impl Allocators {
         granularity.trying_to("get the granularity")
     }
 
-    pub(crate) fn create(&self, bytes: usize, kind: AllocationProperties) -> Result<Held<Handle>> {
+    pub(crate) fn create(&self, bytes: usize, kind: AllocationProperties) -> Result<Owned<Handle>> {
         let handle = self.hip().mem_create(bytes, kind);
-        Ok(self.hold(handle.trying_to("create physical memory")?))
+        let handle = handle.trying_to("create physical memory")?;
+        Ok(self.own(handle, Self::release_handle))
     }
 
-    pub(crate) fn import_handle(&self, shareable: Shareable) -> Result<Held<Handle>> {
+    pub(crate) fn import_handle(&self, shareable: Shareable) -> Result<Owned<Handle>> {
         let handle = self.hip().mem_import(shareable);
-        Ok(self.hold(handle.trying_to("import memory")?))
+        Ok(self.own(handle.trying_to("import memory")?, Self::release_handle))
     }
 
-    pub(crate) fn reserve(&self, bytes: usize, alignment: usize) -> Result<Held<Reservation>> {
+    pub(crate) fn reserve(&self, bytes: usize, alignment: usize) -> Result<Owned<Extent>> {
         let start = self.hip().address_reserve(bytes, alignment);
-        Ok(self.hold(Reservation(start.trying_to("reserve addresses")?, bytes)))
+        let start = start.trying_to("reserve addresses")?;
+        Ok(self.own((start, bytes), Self::free_addresses))
     }
 
     pub(crate) fn map(&self, at: DevicePtr, bytes: usize, handle: Handle) -> Result<()> {

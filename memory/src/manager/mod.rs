@@ -1,8 +1,6 @@
 //! The memory manager: gives a communicator's GPU memory back while it is idle, and later
 //! puts it at the same addresses again (M1 to M22).
 
-mod books;
-mod entry;
 mod resume;
 mod suspend;
 mod tracking;
@@ -13,13 +11,12 @@ use ginproof_seams::group::Queue;
 use ginproof_seams::params::Param;
 use parking_lot::Mutex;
 
-use books::Books;
-pub use books::{ByKind, Totals, Untracked};
-pub use entry::{Allocation, Kind, Origin, State};
-pub use tracking::Tracking;
-pub(crate) use tracking::{Left, Tracked};
+pub use crate::tracking::{
+    Allocation, ByKind, EntryState, Kind, Origin, Totals, Tracking, Untracked,
+};
 
 use crate::error::{Attempt, Result, require};
+use crate::tracking::state::ManagerState;
 use crate::{Communicator, Error};
 
 /// `NCCL_SUSPEND_MEM`, the one flag of [`Manager::suspend`].
@@ -35,18 +32,14 @@ const AS_JOB: Param = Param {
     default: 0,
 };
 
-/// The barrier before memory is taken away, and before it is imported again.
-const QUIET: u32 = 0xBEEF;
-
 /// One communicator's memory manager.
 pub struct Manager {
     comm: Communicator,
-    /// `None` if the manager is disabled. Blocks keep the books alive too.
-    books: Option<Arc<Mutex<Books>>>,
-    /// A count of the communicators that share the books.
+    /// `None` if the manager is disabled. Each tracked block keeps the state alive too.
+    state: Option<Arc<Mutex<ManagerState>>>,
+    /// A count of the communicators that share the state.
     owners: Arc<()>,
-    /// For each direction, a count of its queued work, which drops by itself if the work
-    /// is cancelled.
+    /// For each direction, a reference count of its queued work. Cancelled work drops its own.
     queued: [Arc<()>; 2],
 }
 
@@ -106,7 +99,7 @@ impl Manager {
         let enabled = comm.process.param(DISABLE) == 0;
         Self {
             comm: comm.clone(),
-            books: enabled.then(|| Arc::new(Mutex::new(Books::open(&comm.process)))),
+            state: enabled.then(|| Arc::new(Mutex::new(ManagerState::new(&comm.process)))),
             owners: Arc::default(),
             queued: Default::default(),
         }
@@ -118,7 +111,7 @@ impl Manager {
     pub fn share(&self, comm: &Communicator) -> Self {
         Self {
             comm: comm.clone(),
-            books: self.books.clone(),
+            state: self.state.clone(),
             owners: Arc::clone(&self.owners),
             queued: Default::default(),
         }
@@ -127,8 +120,8 @@ impl Manager {
     /// `ncclCommSuspend`, on every rank at once. After a failure no rank counts as
     /// suspended, and the next call deals with what is left.
     pub fn suspend(&self, flags: i32) -> Result<()> {
-        let complaint = "the flags of a suspend must be NCCL_SUSPEND_MEM";
-        require(flags == SUSPEND_MEM, Error::Argument(complaint))?;
+        let message = "the flags of a suspend must be NCCL_SUSPEND_MEM";
+        require(flags == SUSPEND_MEM, Error::Argument(message))?;
         self.submit(Direction::Suspend)
     }
 
@@ -140,20 +133,20 @@ impl Manager {
 
     /// `ncclCommMemStats`.
     pub fn stat(&self, stat: Stat) -> Result<usize> {
-        let books = self.enabled()?.lock();
-        let local = books.totals.local;
+        let state = self.enabled()?.lock();
+        let local = state.totals.local;
         let suspendable = local.scratch + local.offload;
         Ok(match stat {
             Stat::Suspendable => suspendable,
-            Stat::Suspended => books.suspended.into(),
+            Stat::Suspended => state.suspended.into(),
             Stat::Persistent => local.persist,
             Stat::Total => local.persist + suspendable,
         })
     }
 
-    fn enabled(&self) -> Result<&Arc<Mutex<Books>>> {
-        let books = self.books.as_ref();
-        books.ok_or(Error::Usage("NCCL_DISABLE_MEM_MANAGER is set"))
+    fn enabled(&self) -> Result<&Arc<Mutex<ManagerState>>> {
+        let state = self.state.as_ref();
+        state.ok_or(Error::Usage("NCCL_DISABLE_MEM_MANAGER is set"))
     }
 
     fn submit(&self, direction: Direction) -> Result<()> {
@@ -164,7 +157,7 @@ impl Manager {
             _ => Queue::Jobs,
         };
         comm.in_group(queue, || {
-            comm.process.set_device(comm.own().device)?;
+            comm.process.set_device(comm.own_peer().device)?;
             self.work(direction)
         })?;
         saved.close()?;
@@ -175,24 +168,24 @@ impl Manager {
     }
 
     fn work(&self, direction: Direction) -> Result<impl FnOnce() -> Result<()> + use<>> {
-        let books = Arc::clone(self.enabled()?);
+        let state = Arc::clone(self.enabled()?);
         let is_alone = Arc::strong_count(&self.owners) == 1;
         require(
             is_alone,
             Error::Usage("split communicators share this memory"),
         )?;
         if Arc::strong_count(&self.queued[direction.opposite() as usize]) == 1 {
-            direction.require_state(books.lock().suspended)?;
+            direction.require_state(state.lock().suspended)?;
         }
         let (comm, ticket) = (self.comm.clone(), self.queued[direction as usize].clone());
         Ok(move || {
             let _ticket = ticket;
-            let mut books = books.lock();
+            let mut state = state.lock();
             comm.on_device(|switched| {
-                let ready = switched.and(direction.require_state(books.suspended));
+                let ready = switched.and(direction.require_state(state.suspended));
                 match direction {
-                    Direction::Suspend => books.suspend(&comm, ready),
-                    Direction::Resume => books.resume(&comm, ready),
+                    Direction::Suspend => state.suspend(&comm, ready),
+                    Direction::Resume => state.resume(&comm, ready),
                 }
             })
         })

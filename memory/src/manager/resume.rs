@@ -5,50 +5,50 @@ use std::collections::HashMap;
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::{CopyKind, Location};
 
-use super::QUIET;
-use super::books::Books;
-use super::entry::{Allocation, Entry, Local, Origin, Role, State};
+use super::suspend::IDLE_TAG;
 use crate::error::{Attempt, Result, or_warn};
-use crate::offer::Offer;
+use crate::export::ExportDescriptor;
+use crate::tracking::entry::{Allocation, Entry, EntryState, Local, Origin, Role};
+use crate::tracking::state::ManagerState;
 use crate::{Communicator, Error, HeapBlock, PinnedBlock};
 
-const OFFERS: u32 = 0xFEED;
-const RESUMED: u32 = 0xCAFE;
+const EXPORTS_TAG: u32 = 0xFEED;
+const RESUMED_TAG: u32 = 0xCAFE;
 
 /// What the other ranks export, by owner, address and size.
-type Offers = HashMap<(u32, DevicePtr, usize), Offer>;
+type Exports = HashMap<(u32, DevicePtr, usize), ExportDescriptor>;
 
-impl Books {
+impl ManagerState {
     pub(super) fn resume(&mut self, comm: &Communicator, ready: Result<()>) -> Result<()> {
         let restored = ready.and_then(|()| self.restore_locals(comm));
         self.recount_backups();
-        let own = comm.agree(restored.and_then(|()| self.own_offers(comm)))?;
-        comm.barrier(comm.world(), QUIET)?;
-        let offers = exchange(comm, &own)?;
+        let own = comm.agree(restored.and_then(|()| self.own_exports(comm)))?;
+        comm.barrier(comm.world(), IDLE_TAG)?;
+        let exports = exchange(comm, &own)?;
         let mut imported = Ok(());
-        for entry in self.walk(State::Released, true) {
-            imported = imported.and(entry.restore(comm, &offers));
+        for entry in self.newest_first(EntryState::Released, true) {
+            imported = imported.and(entry.restore(comm, &exports));
         }
         // A rank that counted as resumed would refuse to join the others' next try.
         let votes = comm.gather(comm.world(), &[imported.is_ok().into()])?;
-        let imported = imported.and(Communicator::tally(&votes));
+        let imported = imported.and(Communicator::check_votes(&votes));
         self.suspended = imported.is_err();
-        imported.and(comm.barrier(comm.world(), RESUMED))
+        imported.and(comm.barrier(comm.world(), RESUMED_TAG))
     }
 
     fn restore_locals(&mut self, comm: &Communicator) -> Result<()> {
         self.abandon_orphans();
-        let mut entries = self.walk(State::Released, false).into_iter();
-        entries.try_for_each(|entry| entry.restore(comm, &Offers::new()))
+        let mut entries = self.newest_first(EntryState::Released, false).into_iter();
+        entries.try_for_each(|entry| entry.restore(comm, &Exports::new()))
     }
 
-    fn own_offers(&mut self, comm: &Communicator) -> Result<HeapBlock> {
+    fn own_exports(&mut self, comm: &Communicator) -> Result<HeapBlock> {
         let mut encoded = Vec::new();
-        for Entry { at, role, .. } in self.walk(State::Active, false) {
+        for Entry { at, role, .. } in self.newest_first(EntryState::Active, false) {
             if let Some(local) = role.as_local().filter(|local| !local.peers.is_empty()) {
                 let (range, location) = ((at.address, at.bytes), Location::Device(at.device));
-                let offer = comm.offer(range, local.handle, location, local.handle_type)?;
-                encoded.extend(offer.encode());
+                let export = comm.export(range, local.handle, location, local.handle_type)?;
+                encoded.extend(export.encode());
             }
         }
         let mut message = comm.process.heap(encoded.len())?;
@@ -57,32 +57,36 @@ impl Books {
     }
 }
 
-/// Tells every other rank of our offers, and hears theirs.
-fn exchange(comm: &Communicator, own: &[u8]) -> Result<Offers> {
-    let mut offers = Offers::new();
+/// Sends our exports to every other rank, and receives theirs.
+fn exchange(comm: &Communicator, own: &[u8]) -> Result<Exports> {
+    let mut exports = Exports::new();
     let Some(bootstrap) = &comm.bootstrap else {
-        return Ok(offers);
+        return Ok(exports);
     };
-    let counts = comm.gather_words(comm.world(), &[(own.len() / Offer::BYTES) as u64])?;
+    let counts = comm.gather_words(
+        comm.world(),
+        &[(own.len() / ExportDescriptor::BYTES) as u64],
+    )?;
     let others = || comm.world().filter(|&rank| rank != comm.rank);
     for rank in others().filter(|_| !own.is_empty()) {
-        let sent = bootstrap.send(rank, OFFERS, own);
+        let sent = bootstrap.send(rank, EXPORTS_TAG, own);
         sent.trying_to("send our exports")?;
     }
     for rank in others() {
         let count = counts[rank as usize][0] as usize;
         if count != 0 {
-            let message = bootstrap.receive(rank, OFFERS, count * Offer::BYTES);
+            let message = bootstrap.receive(rank, EXPORTS_TAG, count * ExportDescriptor::BYTES);
             let message = message.trying_to("receive a rank's exports")?;
-            let keyed = |offer: Offer| ((offer.rank, offer.address, offer.bytes), offer);
-            offers.extend(Offer::decode_all(&message).map(keyed));
+            let keyed =
+                |export: ExportDescriptor| ((export.rank, export.address, export.bytes), export);
+            exports.extend(ExportDescriptor::decode_all(&message).map(keyed));
         }
     }
-    Ok(offers)
+    Ok(exports)
 }
 
 impl Entry {
-    fn restore(&mut self, comm: &Communicator, offers: &Offers) -> Result<()> {
+    fn restore(&mut self, comm: &Communicator, exports: &Exports) -> Result<()> {
         let (process, at) = (&comm.process, self.at);
         let handle = match &self.role {
             Role::Local(local) => {
@@ -91,8 +95,8 @@ impl Entry {
             }
             Role::Imported(import) => {
                 let Origin { rank, address } = import.origin;
-                let offer = offers.get(&(rank, address, at.bytes));
-                comm.accept(offer.ok_or(Error::NoExport { rank, address })?)?
+                let export = exports.get(&(rank, address, at.bytes));
+                comm.import(export.ok_or(Error::NoExport { rank, address })?)?
             }
         };
         self.remap(process, handle.get(), |entry| match &entry.role {
@@ -100,7 +104,7 @@ impl Entry {
             Role::Imported(_) => Ok(()),
         })?;
         match &mut self.role {
-            Role::Local(local) => (local.handle, local.backup) = (handle.keep(), None),
+            Role::Local(local) => (local.handle, local.backup) = (handle.into_inner(), None),
             Role::Imported(import) => import.handle = Some(handle),
         }
         Ok(())
@@ -110,15 +114,11 @@ impl Entry {
 impl Local {
     fn refill(&self, comm: &Communicator, at: Allocation) -> Result<()> {
         // Ranks in this process use our own address, and import nothing.
-        let peers = self
-            .peers
-            .iter()
-            .filter_map(|&rank| comm.peers.get(rank as usize));
+        let peer = |&rank: &u32| comm.peers.get(rank as usize);
+        let peers = self.peers.iter().filter_map(peer);
         for peer in peers.filter(|peer| comm.shares_process_with(peer)) {
-            or_warn(
-                comm.process
-                    .grant(at.address, at.bytes, Location::Device(peer.device)),
-            );
+            let device = Location::Device(peer.device);
+            or_warn(comm.process.grant(at.address, at.bytes, device));
         }
         let Some(backup) = self.backup.as_ref().and_then(PinnedBlock::start) else {
             return Ok(());

@@ -3,19 +3,21 @@
 use ginproof_seams::Status;
 use ginproof_seams::hip::CopyKind;
 
-use super::QUIET;
-use super::books::Books;
-use super::entry::{Allocation, Entry, Kind, Role, State};
 use crate::error::{Attempt, Result};
-use crate::held::{Held, Resource};
+use crate::resource::Owned;
+use crate::tracking::entry::{Allocation, Entry, EntryState, Kind, Role};
+use crate::tracking::state::ManagerState;
 use crate::{Allocators, Communicator, PinnedBlock};
 
-impl Books {
+/// The tag of the barrier before memory is taken away, and before it is imported again.
+pub(super) const IDLE_TAG: u32 = 0xBEEF;
+
+impl ManagerState {
     pub(super) fn suspend(&mut self, comm: &Communicator, ready: Result<()>) -> Result<()> {
         let hip = comm.process.hip();
         let idle = ready.and_then(|()| hip.device_synchronize().trying_to("wait for the GPU"));
         comm.agree(idle)?;
-        comm.barrier(comm.world(), QUIET)?;
+        comm.barrier(comm.world(), IDLE_TAG)?;
         let released = self.release_all(&comm.process);
         self.recount_backups();
         // A rank that counted as suspended would refuse to join the others' next try.
@@ -24,14 +26,14 @@ impl Books {
         Ok(())
     }
 
-    /// Goes on past an entry that can't be released, but not past contents that would be
-    /// lost: what failed one backup would fail the rest.
+    /// Goes on past an entry that can't be released. A failed backup stops it, because whatever
+    /// failed that backup would fail the others.
     fn release_all(&mut self, process: &Allocators) -> Result<()> {
         let mut result = Ok(());
-        for entry in self.walk(State::Active, true) {
+        for entry in self.newest_first(EntryState::Active, true) {
             result = result.and(entry.release(process, None));
         }
-        for entry in self.walk(State::Active, false) {
+        for entry in self.newest_first(EntryState::Active, false) {
             let backup = (entry.kind == Kind::Offload).then(|| back_up(process, entry.at));
             match backup.transpose() {
                 Ok(backup) => result = result.and(entry.release(process, backup)),
@@ -48,12 +50,12 @@ impl Entry {
         // A descriptor would keep the physical memory alive.
         drop(self.role.as_local().and_then(|local| local.fd.take()));
         self.unmap(process)?;
-        self.state = State::Released;
+        self.state = EntryState::Released;
         match &mut self.role {
-            Role::Imported(import) => import.handle.take().map_or(Ok(()), Held::close),
+            Role::Imported(import) => import.handle.take().map_or(Ok(()), Owned::close),
             Role::Local(local) => {
                 local.backup = backup;
-                local.handle.release(process)
+                process.release_handle(local.handle)
             }
         }
     }

@@ -1,91 +1,20 @@
-//! Telling a manager about memory (M2 to M4). A disabled manager hears none of it.
-
-use std::sync::Arc;
+//! Telling a manager about memory (M2 to M4). A disabled manager ignores these calls.
 
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::{Handle, HandleType, Shareable};
-use parking_lot::Mutex;
 
 use super::Manager;
-use super::books::{Books, Totals, Untracked, address_error};
-use super::entry::{Allocation, Import, Kind, Origin, Role, State};
 use crate::error::{Result, require};
-use crate::held::Held;
-use crate::{Block, Error};
-
-/// Asks an allocator to have its block tracked, until the block is freed.
-#[derive(Clone, Copy)]
-pub struct Tracking<'a> {
-    manager: &'a Manager,
-    kind: Kind,
-}
-
-/// A block's side of its entry.
-pub(crate) struct Tracked {
-    books: Option<Arc<Mutex<Books>>>,
-    at: Allocation,
-    kind: Kind,
-    imported: bool,
-}
-
-/// What a block still has to free once it is untracked (A17).
-pub(crate) enum Left {
-    /// With the handle that a local entry has now.
-    Mapping(Option<Handle>),
-    Reservation,
-    Nothing,
-}
-
-impl Tracking<'_> {
-    pub(crate) fn local(self, at: Allocation, handle: Handle, of: HandleType) -> Result<Tracked> {
-        self.track(at, Role::local(handle, of))
-    }
-
-    pub(crate) fn imported(
-        self,
-        at: Allocation,
-        handle: Option<Held<Handle>>,
-        origin: Origin,
-    ) -> Result<Tracked> {
-        self.track(at, Role::Imported(Import { origin, handle }))
-    }
-
-    fn track(self, at: Allocation, role: Role) -> Result<Tracked> {
-        let (Self { manager, kind }, imported) = (self, role.is_imported());
-        manager.with_books(Ok(()), |books| books.track(at, kind, role))?;
-        Ok(Tracked {
-            books: manager.books.clone(),
-            at,
-            kind,
-            imported,
-        })
-    }
-}
-
-impl Tracked {
-    pub fn untrack(&self) -> Result<Left> {
-        let Some(mut books) = self.books.as_deref().map(Mutex::lock) else {
-            return Ok(Left::Mapping(None));
-        };
-        if self.kind == Kind::Persist {
-            *books.totals.of(self.kind, self.imported) -= self.at.bytes;
-        }
-        if books.adopt_if_suspended(self.at.address) {
-            return Ok(Left::Nothing);
-        }
-        let handle = books.local(self.at.address).map(|local| local.handle);
-        Ok(match books.untrack(self.at.address)?.state {
-            State::Active => Left::Mapping(handle.ok()),
-            State::Released => Left::Reservation,
-        })
-    }
-}
+use crate::tracking::Tracking;
+use crate::tracking::entry::{Allocation, EntryState, Kind, Origin};
+use crate::tracking::state::{ManagerState, Totals, Untracked, address_error};
+use crate::{Allocators, Block, Error};
 
 impl Manager {
-    /// For an allocator: track the block as this `kind`.
+    /// What to pass to an allocator, to have its block tracked as this `kind`.
     pub fn tracking(&self, kind: Kind) -> Tracking<'_> {
-        let manager = self;
-        Tracking { manager, kind }
+        let state = self.state.as_ref();
+        Tracking { state, kind }
     }
 
     /// Tracks memory that no [`Block`] owns, until [`Manager::untrack`].
@@ -122,13 +51,13 @@ impl Manager {
     ///
     /// No [`Block`] may own the memory, for it would not learn what a suspend has done.
     pub unsafe fn untrack(&self, address: DevicePtr) -> Result<Untracked> {
-        self.with_books(Ok(Untracked::UNKNOWN), |books| books.untrack(address))
+        self.with_state(Ok(Untracked::UNKNOWN), |state| state.untrack(address))
     }
 
     /// Notes that `peer` has imported our memory at `address`, and will again on resume.
     pub fn mark_exported(&self, address: DevicePtr, peer: u32) -> Result<()> {
-        self.with_books(Ok(()), |books| {
-            let is_new = books.local(address)?.peers.insert(peer);
+        self.with_state(Ok(()), |state| {
+            let is_new = state.local(address)?.peers.insert(peer);
             require(
                 is_new,
                 address_error(address, "is exported to that rank already"),
@@ -139,31 +68,32 @@ impl Manager {
     /// Exports a block that has an entry, for `peer`, and marks that. A descriptor stays
     /// the manager's, until the next suspend or the block's end.
     pub fn export(&self, block: &Block, peer: u32) -> Result<Shareable, Error> {
-        let mut books = self.enabled()?.lock();
-        let local = books.local(block.address())?;
+        let mut state = self.enabled()?.lock();
+        let local = state.local(block.address())?;
         let shareable = match &local.fd {
             Some(fd) => Shareable::Fd(fd.get()),
             None => block.export(local.handle_type)?,
         };
         if let Shareable::Fd(fd) = shareable {
-            local.fd.get_or_insert_with(|| self.comm.process.hold(fd));
+            let own = || self.comm.process.own(fd, Allocators::close_fd);
+            local.fd.get_or_insert_with(own);
         }
         local.peers.insert(peer);
         Ok(shareable)
     }
 
     /// The state of the entry at `address`, if there is one.
-    pub fn state(&self, address: DevicePtr) -> Option<State> {
-        self.with_books(None, |books| books.state(address))
+    pub fn state(&self, address: DevicePtr) -> Option<EntryState> {
+        self.with_state(None, |state| state.entry_state(address))
     }
 
     /// All that is tracked.
     pub fn totals(&self) -> Totals {
-        self.with_books(Totals::default(), |books| books.totals)
+        self.with_state(Totals::default(), |state| state.totals)
     }
 
-    fn with_books<T>(&self, if_disabled: T, action: impl FnOnce(&mut Books) -> T) -> T {
-        let books = self.books.as_ref();
-        books.map_or(if_disabled, |books| action(&mut books.lock()))
+    fn with_state<T>(&self, if_disabled: T, action: impl FnOnce(&mut ManagerState) -> T) -> T {
+        let state = self.state.as_ref();
+        state.map_or(if_disabled, |state| action(&mut state.lock()))
     }
 }

@@ -7,13 +7,13 @@ use std::sync::Arc;
 use ginproof_seams::DevicePtr;
 use parking_lot::Mutex;
 
-/// The memories that are linked. It has a lock of its own, which is never held across a
+/// Where each memory is mapped. It has a lock of its own, which is never held across a
 /// call to a seam, so a plugin may use it from inside its register and deregister calls.
 #[derive(Clone, Default)]
-pub struct Directory(Arc<Mutex<Linked>>);
+pub struct Directory(Arc<Mutex<Contents>>);
 
 #[derive(Default)]
-struct Linked {
+struct Contents {
     flat: Range<DevicePtr>,
     /// Each segment's size and its place in our slice, by its start and then its memory's
     /// age. Memories may overlap, but two segments are either the same or apart.
@@ -21,7 +21,7 @@ struct Linked {
 }
 
 /// Keeps one memory in the directory.
-pub(super) struct Link {
+pub(super) struct DirectoryEntry {
     directory: Directory,
     keys: Vec<(DevicePtr, u64)>,
 }
@@ -30,11 +30,11 @@ impl Directory {
     /// Where `address` is in the flat range: itself if it lies there, or else its place in
     /// our slice of the newest memory that holds it.
     pub fn own_address(&self, address: DevicePtr) -> Option<DevicePtr> {
-        let linked = self.0.lock();
-        if linked.flat.contains(&address) {
+        let contents = self.0.lock();
+        if contents.flat.contains(&address) {
             return Some(address);
         }
-        let nearest = linked.segments.range(..=(address, u64::MAX)).next_back();
+        let nearest = contents.segments.range(..=(address, u64::MAX)).next_back();
         let (&(start, _), &(bytes, slice)) = nearest?;
         let displacement = (address.0 - start.0) as usize;
         (displacement < bytes).then(|| slice.offset(displacement))
@@ -44,32 +44,32 @@ impl Directory {
         self.0.lock().flat = flat;
     }
 
-    /// Links segments, each an offset and a size, which lie both at `primary` and at `slice`.
-    pub(super) fn link(
+    /// Enters segments, each an offset and a size, which lie both at `primary` and at `slice`.
+    pub(super) fn enter(
         &self,
         serial: u64,
         primary: DevicePtr,
         slice: DevicePtr,
         segments: impl Iterator<Item = (usize, usize)>,
-    ) -> Link {
-        let mut linked = self.0.lock();
-        let enter = |(offset, bytes)| {
+    ) -> DirectoryEntry {
+        let mut contents = self.0.lock();
+        let insert = |(offset, bytes)| {
             let key = (primary.offset(offset), serial);
-            linked.segments.insert(key, (bytes, slice.offset(offset)));
+            contents.segments.insert(key, (bytes, slice.offset(offset)));
             key
         };
-        Link {
-            keys: segments.map(enter).collect(),
+        DirectoryEntry {
+            keys: segments.map(insert).collect(),
             directory: self.clone(),
         }
     }
 }
 
-impl Drop for Link {
+impl Drop for DirectoryEntry {
     fn drop(&mut self) {
-        let mut linked = self.directory.0.lock();
+        let mut contents = self.directory.0.lock();
         for key in &self.keys {
-            linked.segments.remove(key);
+            contents.segments.remove(key);
         }
     }
 }

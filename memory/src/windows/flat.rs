@@ -8,11 +8,11 @@ use parking_lot::Mutex;
 
 use super::layout::Layout;
 use crate::error::{Result, or_warn};
-use crate::held::{Held, Mapping, Reservation, Resource};
+use crate::resource::{Extent, Owned};
 use crate::{Allocators, Communicator, Space};
 
-/// It is freed by [`Flat::free`], once every [`Slices`] has gone.
-pub(super) struct Flat {
+/// It is freed by [`FlatRange::free`], once every [`Slices`] has gone.
+pub(super) struct FlatRange {
     process: Allocators,
     device: i32,
     pub start: DevicePtr,
@@ -22,12 +22,14 @@ pub(super) struct Flat {
     pub space: Mutex<Space>,
 }
 
-impl Flat {
+impl FlatRange {
     pub fn reserve(comm: &Communicator, layout: &Layout) -> Result<Arc<Self>> {
-        let (process, device) = (comm.process.clone(), comm.own().device);
+        let (process, device) = (comm.process.clone(), comm.own_peer().device);
         let properties = process.device_memory(device, process.handle_type());
         let granularity = process.granularity(properties, Granularity::Recommended)?;
-        let Reservation(start, bytes) = process.reserve(layout.flat_bytes, granularity)?.keep();
+        let (start, bytes) = process
+            .reserve(layout.flat_bytes, granularity)?
+            .into_inner();
         Ok(Arc::new(Self {
             process,
             device,
@@ -39,29 +41,29 @@ impl Flat {
         }))
     }
 
-    /// An offset that is still in use has something mapped that would not go.
+    /// The range is leaked if an offset is still in use, because something is still mapped there.
     pub fn free(&self) -> Result<()> {
         let process = &self.process;
         if !self.space.lock().is_empty() || process.is_exiting() || process.keeps_flat_range() {
             return Ok(());
         }
-        Reservation(self.start, self.bytes).release(process)
+        process.free_addresses((self.start, self.bytes))
     }
 }
 
 /// One offset in every stride, and what is mapped there.
 pub(super) struct Slices {
-    flat: Arc<Flat>,
+    flat: Arc<FlatRange>,
     pub offset: usize,
     bytes: u64,
-    /// With the team rank whose memory each shows.
-    mappings: Vec<(usize, Held<Mapping>)>,
+    /// Each mapping, with the team rank that owns its memory.
+    mappings: Vec<(usize, Owned<Extent>)>,
     /// Whether something stays mapped, so that the offset can't be used again.
     stuck: bool,
 }
 
 impl Slices {
-    pub fn allocate(flat: &Arc<Flat>, bytes: u64) -> Result<Self> {
+    pub fn allocate(flat: &Arc<FlatRange>, bytes: u64) -> Result<Self> {
         let (limit, alignment) = (flat.stride as u64, flat.granularity as u64);
         let offset = flat.space.lock().alloc(limit, bytes, alignment)? as usize;
         Ok(Self {
@@ -81,7 +83,7 @@ impl Slices {
     pub fn map(&mut self, team_rank: usize, at: usize, bytes: usize, handle: Handle) -> Result<()> {
         let (process, start) = (&self.flat.process, self.of(team_rank).offset(at));
         process.map(start, bytes, handle)?;
-        let mapping = process.hold(Mapping(start, bytes));
+        let mapping = process.own((start, bytes), Allocators::unmap);
         self.mappings.push((team_rank, mapping));
         process.grant(start, bytes, Location::Device(self.flat.device))
     }
@@ -89,7 +91,7 @@ impl Slices {
     /// Leaves one slice mapped for good, because a NIC may still write to it.
     pub fn abandon(&mut self, team_rank: usize) {
         for (_, mapping) in self.mappings.extract_if(.., |(of, _)| *of == team_rank) {
-            mapping.keep();
+            mapping.into_inner();
         }
         self.stuck = true;
     }

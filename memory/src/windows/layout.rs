@@ -1,15 +1,42 @@
 //! The team, the stride and the switches: what is settled before the first window.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use ginproof_seams::params::Param;
+use ginproof_seams::registry::{NoRegistry, Registry};
 
-use super::Options;
+use super::network::Backend;
 use crate::error::{Result, round_up};
 use crate::{Communicator, Error};
 
 /// A stride is a multiple of 4 GiB, so that a descriptor can hold it in 32 bits.
 pub(super) const STRIDE_UNIT: usize = 0x1_0000_0000;
+
+/// What a communicator has for its windows.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Options {
+    /// Its registration cache, kernels and multicast teams; none by default.
+    pub registry: Arc<dyn Registry>,
+    /// The back end for kernels that use the network; none by default.
+    pub gin: Option<Backend>,
+    /// The back end for one-sided calls from the host; none by default.
+    pub rma: Option<Backend>,
+    /// Whether all GPUs of a machine reach each other; they do by default.
+    pub p2p: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            registry: Arc::new(NoRegistry),
+            gin: None,
+            rma: None,
+            p2p: true,
+        }
+    }
+}
 
 #[derive(Clone)]
 pub(super) struct Layout {
@@ -20,7 +47,7 @@ pub(super) struct Layout {
     /// The size of the flat range.
     pub flat_bytes: usize,
     pub supported: bool,
-    /// W3.
+    /// Whether windows are registered with the RMA back end (W3).
     pub uses_rma: bool,
     pub host_segments: bool,
     pub reuses_host_handles: bool,
@@ -39,13 +66,10 @@ impl Layout {
         let first = comm.rank - team_rank as u32;
         let is_one_team = size == comm.peers.len();
 
+        let memories = comm.peers.iter().map(|peer| peer.total_memory);
         let stride = match param("NCCL_WIN_STRIDE", 0) {
             asked @ 1.. => asked as usize,
-            _ => comm
-                .peers
-                .iter()
-                .map(|peer| peer.total_memory)
-                .fold(1, usize::max),
+            _ => memories.fold(1, usize::max),
         };
         let stride = round_up(stride, STRIDE_UNIT)?;
         let reaches_all = is_one_team || options.gin.is_some();

@@ -8,29 +8,30 @@ use ginproof_seams::registry::Registry;
 use ginproof_seams::rma::MrFlags;
 use ginproof_seams::{DevicePtr, Failed, Owner, PointerType, Region};
 
-use super::directory::{Directory, Link};
-use super::flat::{Flat, Slices};
+use super::directory::{Directory, DirectoryEntry};
+use super::flat::{FlatRange, Slices};
 use super::layout::Layout;
-use super::network::{Network, Slots};
-use super::record::{Part, Record, Shapes};
-use crate::alloc::Boxed;
+use super::network::{Network, Registrations};
+use super::physical::{PhysicalMemory, PhysicalSegment, Summary};
 use crate::error::{Attempt, Result, or_warn, require};
-use crate::offer::Offer;
+use crate::export::ExportDescriptor;
+use crate::heap::Boxed;
 use crate::{Communicator, Error};
 
-/// The team's barrier: every rank has imported, so any may release its handles.
-const MAPPED: u32 = 0xBEEF;
+/// The tag of the barrier after which the whole team has imported, so that any rank may release
+/// its handles.
+const MAPPED_TAG: u32 = 0xBEEF;
 
 /// The fields are in the order that they are undone (W12).
 pub(super) struct Memory {
     /// For each registered segment.
-    pub gin: Vec<Slots>,
-    pub rma: Slots,
-    link: Option<Link>,
+    pub gin: Vec<Registrations>,
+    pub rma: Registrations,
+    entry: Option<DirectoryEntry>,
     binding: Option<Owner>,
     pub slices: Slices,
-    pub record: Boxed<Record>,
-    pub shapes: Shapes,
+    pub physical: Boxed<PhysicalMemory>,
+    pub summary: Summary,
     team_rank: usize,
     flags: MrFlags,
 }
@@ -40,28 +41,29 @@ impl Memory {
     pub fn map(
         comm: &Communicator,
         layout: &Layout,
-        flat: &Arc<Flat>,
-        record: Boxed<Record>,
+        flat: &Arc<FlatRange>,
+        physical: Boxed<PhysicalMemory>,
         flags: MrFlags,
     ) -> Result<Self> {
-        let shapes = record.compare(comm, layout)?;
-        let placed = Slices::allocate(flat, shapes.largest_in_team);
-        let offered = placed.and_then(|slices| Ok((slices, offers(comm, &record, shapes)?)));
-        let (mut slices, own) = comm.agree(offered)?;
+        let summary = physical.compare(comm, layout)?;
+        let placed = Slices::allocate(flat, summary.largest_in_team);
+        let exported =
+            placed.and_then(|slices| Ok((slices, encode_exports(comm, &physical, summary)?)));
+        let (mut slices, own) = comm.agree(exported)?;
         let all = comm.gather(layout.team.clone(), &own)?;
         let mut ranks = all.iter().enumerate();
-        comm.agree(ranks.try_for_each(|(team_rank, offers)| {
-            map_slice(comm, layout, &record, &mut slices, team_rank, offers)
+        comm.agree(ranks.try_for_each(|(team_rank, exports)| {
+            map_slice(comm, layout, &physical, &mut slices, team_rank, exports)
         }))?;
-        comm.barrier(layout.team.clone(), MAPPED)?;
+        comm.barrier(layout.team.clone(), MAPPED_TAG)?;
         Ok(Self {
             gin: Vec::new(),
-            rma: Slots::default(),
-            link: None,
+            rma: Registrations::default(),
+            entry: None,
             binding: None,
             slices,
-            record,
-            shapes,
+            physical,
+            summary,
             team_rank: layout.team_rank,
             flags,
         })
@@ -69,7 +71,7 @@ impl Memory {
 
     /// The address by which the network knows the memory (W2).
     pub fn primary(&self) -> DevicePtr {
-        self.record.base.unwrap_or(self.own_slice())
+        self.physical.base.unwrap_or(self.own_slice())
     }
 
     fn own_slice(&self) -> DevicePtr {
@@ -78,7 +80,7 @@ impl Memory {
 
     pub fn bind(&mut self, registry: &Arc<dyn Registry>) -> Result<()> {
         let (registry, slice) = (Arc::clone(registry), self.own_slice());
-        let bound = registry.bind(slice, self.record.bytes);
+        let bound = registry.bind(slice, self.physical.bytes);
         bound.trying_to("bind to the multicast teams")?;
         let unbind = move || registry.unbind(slice).map_err(Failed::to("unbind memory"));
         self.binding = Some(Owner::new(unbind));
@@ -86,13 +88,13 @@ impl Memory {
     }
 
     /// This has to come before any registration, for a plugin may look the memory up (W5).
-    pub fn link(&mut self, directory: &Directory, serial: u64) {
+    pub fn enter(&mut self, directory: &Directory, serial: u64) {
         let parts = self
-            .record
+            .physical
             .parts
             .iter()
             .map(|part| (part.offset, part.bytes));
-        self.link = Some(directory.link(serial, self.primary(), self.own_slice(), parts));
+        self.entry = Some(directory.enter(serial, self.primary(), self.own_slice(), parts));
     }
 
     pub fn register_gin(
@@ -103,10 +105,15 @@ impl Memory {
     ) -> Result<()> {
         self.check_gin(comm, layout, gin)?;
         let vendor = comm.process.runtime().vendor;
-        for part in &self.record.parts {
-            let mut slots = Slots::default();
-            let registered = gin.register(comm, self.region(part, vendor), self.flags, &mut slots);
-            self.gin.push(slots);
+        for part in &self.physical.parts {
+            let mut registrations = Registrations::default();
+            let registered = gin.register(
+                comm,
+                self.region(part, vendor),
+                self.flags,
+                &mut registrations,
+            );
+            self.gin.push(registrations);
             registered?;
         }
         Ok(())
@@ -114,15 +121,15 @@ impl Memory {
 
     /// An offset must fall in the same segment on every rank (W7, W8, W10).
     fn check_gin(&self, comm: &Communicator, layout: &Layout, gin: &Network) -> Result<()> {
-        let shapes = self.shapes;
-        if !shapes.any_on_host {
-            let complaint = "GIN takes several segments only if one is in host memory";
-            return require(shapes.most_parts == 1, Error::Usage(complaint));
+        let summary = self.summary;
+        if !summary.any_on_host {
+            let message = "GIN takes several segments only if one is in host memory";
+            return require(summary.most_parts == 1, Error::Usage(message));
         }
         let unlike = Error::Usage("with host segments, GIN needs the same segments on every rank");
-        require(shapes.fewest_parts == shapes.most_parts, unlike)?;
+        require(summary.fewest_parts == summary.most_parts, unlike)?;
         let sizes: Vec<_> = self
-            .record
+            .physical
             .parts
             .iter()
             .map(|part| part.bytes as u64)
@@ -135,17 +142,17 @@ impl Memory {
         comm.agree(require(layout.dmabuf, disabled).and(require(has_dmabuf, lacking)))
     }
 
-    /// One-sided calls from the host know nothing of segments.
+    /// One-sided calls from the host support only memory of one segment.
     pub fn register_rma(&mut self, comm: &Communicator, rma: &Network) -> Result<()> {
-        if self.shapes.most_parts != 1 {
+        if self.summary.most_parts != 1 {
             return Ok(());
         }
-        let region = self.region(&self.record.parts[0], comm.process.runtime().vendor);
+        let region = self.region(&self.physical.parts[0], comm.process.runtime().vendor);
         rma.register(comm, region, self.flags, &mut self.rma)
     }
 
     /// HIP exports a DMA-BUF for a host segment as it does for any other (W9).
-    fn region(&self, part: &Part, vendor: Vendor) -> Region {
+    fn region(&self, part: &PhysicalSegment, vendor: Vendor) -> Region {
         let pointer_type = if part.on_host() && vendor == Vendor::Cuda {
             PointerType::HOST
         } else {
@@ -167,13 +174,13 @@ impl Memory {
         self.deregister_gin().and(self.close_all(vec![rma]))
     }
 
-    fn close_all(&mut self, registered: Vec<Slots>) -> Result<()> {
+    fn close_all(&mut self, registered: Vec<Registrations>) -> Result<()> {
         let mut result = Ok(());
-        for slots in registered {
-            result = result.and(slots.close());
+        for registrations in registered {
+            result = result.and(registrations.close());
         }
-        // The user's memory is the user's to keep. Ours has only this mapping.
-        if result.is_err() && self.record.base.is_none() {
+        // A NIC may still write to the memory. If it is ours, only this mapping keeps it alive.
+        if result.is_err() && self.physical.base.is_none() {
             self.slices.abandon(self.team_rank);
         }
         result
@@ -187,44 +194,48 @@ impl Drop for Memory {
 }
 
 /// Our segments, padded with empty ones so that every rank brings as many bytes.
-fn offers(comm: &Communicator, record: &Record, shapes: Shapes) -> Result<Vec<u8>> {
+fn encode_exports(
+    comm: &Communicator,
+    physical: &PhysicalMemory,
+    summary: Summary,
+) -> Result<Vec<u8>> {
     let mut encoded = Vec::new();
-    for part in &record.parts {
+    for part in &physical.parts {
         let (range, about) = ((DevicePtr(part.offset as u64), part.bytes), part.properties);
-        let offer = comm.offer(range, part.handle.get(), about.location, about.handle_type)?;
-        encoded.extend(offer.encode());
+        let export = comm.export(range, part.handle.get(), about.location, about.handle_type)?;
+        encoded.extend(export.encode());
     }
-    encoded.resize(shapes.most_parts * Offer::BYTES, 0);
+    encoded.resize(summary.most_parts * ExportDescriptor::BYTES, 0);
     Ok(encoded)
 }
 
-/// An offer's address is where its segment starts in the memory.
+/// Maps the segments of one rank. The address of each export is its offset in the memory.
 fn map_slice(
     comm: &Communicator,
     layout: &Layout,
-    record: &Record,
+    physical: &PhysicalMemory,
     slices: &mut Slices,
     team_rank: usize,
-    offers: &[u8],
+    exports: &[u8],
 ) -> Result<()> {
-    let offers = Offer::decode_all(offers).take_while(|offer| offer.bytes != 0);
-    for (index, offer) in offers.enumerate() {
-        let stands_in = |own: &&Part| {
-            let is_alike = own.on_host() && offer.on_host() && own.bytes == offer.bytes;
-            offer.rank == comm.rank || (layout.reuses_host_handles && is_alike)
+    let exports = ExportDescriptor::decode_all(exports).take_while(|export| export.bytes != 0);
+    for (index, export) in exports.enumerate() {
+        let stands_in = |own: &&PhysicalSegment| {
+            let is_alike = own.on_host() && export.on_host() && own.bytes == export.bytes;
+            export.rank == comm.rank || (layout.reuses_host_handles && is_alike)
         };
         let imported;
-        let handle = match record.parts.get(index).filter(stands_in) {
+        let handle = match physical.parts.get(index).filter(stands_in) {
             Some(own) => &own.handle,
             None => {
-                imported = comm.accept(&offer)?;
+                imported = comm.import(&export)?;
                 &imported
             }
         };
         slices.map(
             team_rank,
-            offer.address.0 as usize,
-            offer.bytes,
+            export.address.0 as usize,
+            export.bytes,
             handle.get(),
         )?;
     }

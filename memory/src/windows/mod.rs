@@ -4,77 +4,35 @@
 //! Registering and creating a device communicator are collective, and fail on every rank
 //! or on none. A failure undoes all that the call had done.
 
+mod device_table;
 mod directory;
 mod flat;
 mod layout;
-mod listing;
 mod memory;
 mod network;
-mod record;
+mod physical;
 mod single_process;
 mod table;
+mod window;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use ginproof_seams::group::Queue;
-use ginproof_seams::registry::{NoRegistry, Registry};
-use ginproof_seams::rma::Mr;
 use ginproof_seams::{DevicePtr, Region, gin};
 use parking_lot::Mutex;
 
 pub use directory::Directory;
+pub use layout::Options;
 pub use network::Backend;
 pub use single_process::SingleProcess;
+pub use window::{Flags, Info, Window};
 
 use crate::communicator::Outcome;
 use crate::error::{Result, require};
 use crate::{Communicator, Error};
 use layout::Layout;
 use table::Table;
-
-/// `ncclWindow_t`: the device address of a window's descriptor.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Window(pub DevicePtr);
-
-impl Window {
-    /// No window: what a communicator without symmetric support registers.
-    pub const NULL: Self = Self(DevicePtr::NULL);
-}
-
-/// Options of a window.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Flags {
-    /// `NCCL_WIN_COLL_SYMMETRIC`: collectives may use the symmetric kernels on it.
-    pub symmetric_collectives: bool,
-    /// `NCCL_WIN_STRICT_ORDERING`: the network's writes to it keep their order.
-    pub strict_ordering: bool,
-}
-
-/// What a communicator has for its windows.
-#[derive(Clone)]
-#[non_exhaustive]
-pub struct Options {
-    /// Its registration cache, kernels and multicast teams; none by default.
-    pub registry: Arc<dyn Registry>,
-    /// The back end for kernels that use the network; none by default.
-    pub gin: Option<Backend>,
-    /// The back end for one-sided calls from the host; none by default.
-    pub rma: Option<Backend>,
-    /// Whether all GPUs of a machine reach each other; they do by default.
-    pub p2p: bool,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            registry: Arc::new(NoRegistry),
-            gin: None,
-            rma: None,
-            p2p: true,
-        }
-    }
-}
 
 /// A window that is there once the outermost group has ended.
 pub struct Pending(Outcome<Window>);
@@ -84,24 +42,6 @@ impl Pending {
     pub fn window(&self) -> Option<Window> {
         self.0.get().and_then(|outcome| outcome.ok())
     }
-}
-
-/// What the host knows about a window.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Info {
-    /// The user's range.
-    pub range: Range<DevicePtr>,
-    /// Its options.
-    pub flags: Flags,
-    /// Where it starts in its memory, which is what the network's handles name.
-    pub offset: usize,
-    /// Where we reach its start on each rank of our team, ourselves included.
-    pub team: Vec<DevicePtr>,
-    /// For each segment, its handle on each GIN connection. Empty until GIN is active.
-    pub gin: Vec<Vec<Mr>>,
-    /// Its handle on each RMA connection, if it has any.
-    pub rma: Vec<Mr>,
 }
 
 /// The windows of one rank of a communicator. Dropping it destroys those that are left.
@@ -118,7 +58,7 @@ impl Windows {
     /// Works out the team and the stride. Nothing is acquired until the first window.
     pub fn start(comm: &Communicator, options: Options) -> Result<Self> {
         let (layout, directory) = (Layout::of(comm, &options)?, Directory::default());
-        let table = Table::open(comm, &layout, options, &directory);
+        let table = Table::new(comm, &layout, options, &directory);
         Ok(Self {
             comm: comm.clone(),
             layout,
@@ -171,8 +111,8 @@ impl Windows {
     /// answer is a window of `resource_bytes` zeros for the kernels' own use, or null for
     /// none; [`Windows::deregister`] ends it.
     pub fn create_device_comm(&self, resource_bytes: usize, gin: bool) -> Result<Pending> {
-        let complaint = "this communicator has no symmetric memory";
-        require(self.is_supported(), Error::Usage(complaint))?;
+        let message = "this communicator has no symmetric memory";
+        require(self.is_supported(), Error::Usage(message))?;
         self.queue(Queue::DeviceComms, move |table, ready| {
             table.create_device_comm(ready, resource_bytes, gin)
         })
@@ -208,7 +148,7 @@ impl Windows {
 
     /// The first block of the table by which kernels find a window; null before the first.
     pub fn device_table(&self) -> DevicePtr {
-        self.table.lock().listings.first_block()
+        self.table.lock().device_table.first_block()
     }
 
     /// The [boundaries](crate::Space::boundaries) of the offsets that are in use.

@@ -65,14 +65,14 @@ impl Network {
         Ok(())
     }
 
-    /// Fills `slots` in the order of the connections. After a failure those that were
+    /// Fills `registrations` in the order of the connections. After a failure those that were
     /// filled are still there.
     pub fn register(
         &self,
         comm: &Communicator,
         region: Region,
         flags: MrFlags,
-        slots: &mut Slots,
+        registrations: &mut Registrations,
     ) -> Result<()> {
         self.connections.iter().try_for_each(|connection| {
             let window = connection.register(region, flags);
@@ -82,16 +82,16 @@ impl Network {
                 named.trying_to("register memory, for the plugin gave a null handle")
             });
             // A plugin's register call may wait for every rank, so none may go on alone.
-            comm.agree(window.map(|window| slots.0.push(window)))
+            comm.agree(window.map(|window| registrations.0.push(window)))
         })
     }
 }
 
 /// One region's registration on each connection.
 #[derive(Default)]
-pub(super) struct Slots(Vec<Box<dyn gin::Window>>);
+pub(super) struct Registrations(Vec<Box<dyn gin::Window>>);
 
-impl Slots {
+impl Registrations {
     pub fn handles(&self) -> Vec<Mr> {
         self.0.iter().map(|window| window.handle()).collect()
     }

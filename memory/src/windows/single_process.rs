@@ -14,7 +14,7 @@ const ENABLE: Param = Param {
 pub struct SingleProcess {
     enabled: bool,
     /// Whether any process has two ranks.
-    crowded: bool,
+    shares_a_process: bool,
 }
 
 impl SingleProcess {
@@ -24,13 +24,13 @@ impl SingleProcess {
         let mut places = comm.peers.iter().map(|peer| (peer.host, peer.process));
         Self {
             enabled: comm.process.param(ENABLE) != 0,
-            crowded: !places.all(|place| seen.insert(place)),
+            shares_a_process: !places.all(|place| seen.insert(place)),
         }
     }
 
     /// Whether buffers may be registered for NVLS.
     pub fn allows_nvls_registration(self, mnnvl: bool) -> bool {
-        !mnnvl && (self.enabled || !self.crowded)
+        !mnnvl && (self.enabled || !self.shares_a_process)
     }
 
     /// Whether a group's tasks are prepared by a job for each communicator, and not by
@@ -41,6 +41,6 @@ impl SingleProcess {
 
     /// Whether a collective must do without the low-latency symmetric kernels.
     pub fn forces_fallback(self, either_buffer_in_window: bool) -> bool {
-        !self.enabled && self.crowded && !either_buffer_in_window
+        !self.enabled && self.shares_a_process && !either_buffer_in_window
     }
 }

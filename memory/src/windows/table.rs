@@ -9,20 +9,20 @@ use ginproof_seams::registry::Registry;
 use ginproof_seams::rma::MrFlags;
 use ginproof_seams::{DevicePtr, Failed, Owner};
 
+use super::device_table::{DeviceObjects, DeviceTable};
 use super::directory::Directory;
-use super::flat::Flat;
-use super::layout::Layout;
-use super::listing::{Listing, Listings};
+use super::flat::FlatRange;
+use super::layout::{Layout, Options};
 use super::memory::Memory;
-use super::network::{Network, Slots};
-use super::record::Record;
-use super::{Flags, Info, Options, Window};
-use crate::alloc::Boxed;
+use super::network::{Network, Registrations};
+use super::physical::PhysicalMemory;
+use super::window::{Flags, Info, Window};
 use crate::error::{Attempt, Result, or_warn};
+use crate::heap::Boxed;
 use crate::{Communicator, Error};
 
-/// The world's barrier: every rank has the window, so any may use it.
-const LISTED: u32 = 0xBEEF;
+/// The tag of the barrier after which every rank has the window, so that any may use it.
+const PUBLISHED_TAG: u32 = 0xBEEF;
 
 pub(super) struct Table {
     comm: Communicator,
@@ -30,10 +30,10 @@ pub(super) struct Table {
     registry: Arc<dyn Registry>,
     has_kernels: bool,
     directory: Directory,
-    flat: Option<Arc<Flat>>,
+    flat: Option<Arc<FlatRange>>,
     pub gin: Network,
     rma: Network,
-    pub listings: Listings,
+    pub device_table: DeviceTable,
     serials: RangeFrom<u64>,
     /// By serial, and so oldest first.
     windows: BTreeMap<u64, Registered>,
@@ -44,7 +44,7 @@ pub(super) struct Table {
 
 struct Registered {
     memory: Memory,
-    listing: Listing,
+    objects: DeviceObjects,
     range: Range<DevicePtr>,
     flags: Flags,
     /// The entry in the registration cache, which only the user's memory has.
@@ -52,7 +52,7 @@ struct Registered {
 }
 
 impl Table {
-    pub fn open(comm: &Communicator, layout: &Layout, options: Options, at: &Directory) -> Self {
+    pub fn new(comm: &Communicator, layout: &Layout, options: Options, at: &Directory) -> Self {
         let unconnected = |backend| Network {
             backend,
             connections: Vec::new(),
@@ -66,7 +66,7 @@ impl Table {
             flat: None,
             gin: unconnected(options.gin),
             rma: unconnected(options.rma),
-            listings: Listings::open(comm, layout),
+            device_table: DeviceTable::new(comm, layout),
             serials: 0..,
             windows: BTreeMap::new(),
             by_handle: HashMap::new(),
@@ -83,21 +83,13 @@ impl Table {
     ) -> Result<Window> {
         let prepared = ready.and_then(|()| {
             let (flat, local) = (self.flat()?, self.register_locally(start, bytes, flags)?);
-            let record = Record::under(&self.comm, &self.layout, start, bytes)?;
-            Ok((record, local, flat))
+            let physical = PhysicalMemory::under(&self.comm, &self.layout, start, bytes)?;
+            Ok((physical, local, flat))
         });
-        let (record, local, flat) = self.comm.agree(prepared)?;
-        let (serial, memory) = self.share(&flat, record, flags)?;
-        self.list(
-            serial,
-            Registered {
-                memory,
-                listing: Listing::default(),
-                range: start..start.offset(bytes),
-                flags,
-                local: Some(local),
-            },
-        )
+        let (physical, local, flat) = self.comm.agree(prepared)?;
+        let (serial, memory) = self.share(&flat, physical, flags)?;
+        let range = start..start.offset(bytes);
+        self.publish(serial, memory, range, flags, Some(local))
     }
 
     /// The resources come first, so that whichever step fails, the other can be undone.
@@ -135,7 +127,7 @@ impl Table {
             flags: registered.flags,
             offset,
             team: team.collect(),
-            gin: memory.gin.iter().map(Slots::handles).collect(),
+            gin: memory.gin.iter().map(Registrations::handles).collect(),
             rma: memory.rma.handles(),
         })
     }
@@ -160,7 +152,7 @@ impl Table {
         self.gin.connections.clear();
         self.rma.connections.clear();
         self.directory.set_flat(Range::default());
-        let result = result.and(self.listings.clear());
+        let result = result.and(self.device_table.clear());
         result.and(self.flat.take().map_or(Ok(()), |flat| flat.free()))
     }
 
@@ -170,11 +162,11 @@ impl Table {
         serial.ok_or(Error::Address { address, problem })
     }
 
-    fn flat(&mut self) -> Result<Arc<Flat>> {
+    fn flat(&mut self) -> Result<Arc<FlatRange>> {
         if let Some(flat) = &self.flat {
             return Ok(Arc::clone(flat));
         }
-        let flat = Flat::reserve(&self.comm, &self.layout)?;
+        let flat = FlatRange::reserve(&self.comm, &self.layout)?;
         let end = flat.start.offset(self.layout.flat_bytes);
         self.directory.set_flat(flat.start..end);
         Ok(Arc::clone(self.flat.insert(flat)))
@@ -197,37 +189,29 @@ impl Table {
     fn create_resources(&mut self, bytes: usize) -> Result<Window> {
         let prepared = self
             .flat()
-            .and_then(|flat| Ok((Record::create(&self.comm, bytes)?, flat)));
-        let (record, flat) = self.comm.agree(prepared)?;
-        let (serial, memory) = self.share(&flat, record, Flags::default())?;
+            .and_then(|flat| Ok((PhysicalMemory::create(&self.comm, bytes)?, flat)));
+        let (physical, flat) = self.comm.agree(prepared)?;
+        let (serial, memory) = self.share(&flat, physical, Flags::default())?;
         let start = memory.primary();
         self.comm
-            .agree(self.comm.process.zero(start, memory.record.bytes))?;
-        self.list(
-            serial,
-            Registered {
-                memory,
-                listing: Listing::default(),
-                range: start..start.offset(bytes),
-                flags: Flags::default(),
-                local: None,
-            },
-        )
+            .agree(self.comm.process.zero(start, memory.physical.bytes))?;
+        let range = start..start.offset(bytes);
+        self.publish(serial, memory, range, Flags::default(), None)
     }
 
-    /// Stages 3 to 9.
+    /// Stages 3 to 9: maps the memory in the team, and registers it with the network.
     fn share(
         &mut self,
-        flat: &Arc<Flat>,
-        record: Boxed<Record>,
+        flat: &Arc<FlatRange>,
+        physical: Boxed<PhysicalMemory>,
         flags: Flags,
     ) -> Result<(u64, Memory)> {
         let (comm, layout) = (&self.comm, &self.layout);
         let flags = MrFlags::NONE.force_strong_order(flags.strict_ordering);
-        let mut memory = Memory::map(comm, layout, flat, record, flags)?;
+        let mut memory = Memory::map(comm, layout, flat, physical, flags)?;
         comm.agree(memory.bind(&self.registry))?;
         let serial = self.serials.next().unwrap_or_default();
-        memory.link(&self.directory, serial);
+        memory.enter(&self.directory, serial);
         if self.gin.is_connected() {
             memory.register_gin(comm, layout, &self.gin)?;
         }
@@ -240,24 +224,36 @@ impl Table {
         Ok((serial, memory))
     }
 
-    /// Stages 10 and 11.
-    fn list(&mut self, serial: u64, mut new: Registered) -> Result<Window> {
+    /// Stages 10 and 11: enters the window in the tables of the device and of the host.
+    fn publish(
+        &mut self,
+        serial: u64,
+        memory: Memory,
+        range: Range<DevicePtr>,
+        flags: Flags,
+        local: Option<Owner>,
+    ) -> Result<Window> {
+        let mut new = Registered {
+            memory,
+            objects: DeviceObjects::default(),
+            range,
+            flags,
+            local,
+        };
         let comm = &self.comm;
         let private = comm.agree(comm.process.private_stream())?;
         let stream = private.get();
         let added = self
-            .listings
-            .add(&mut new.listing, &new.memory, &new.range, stream);
+            .device_table
+            .add(&mut new.objects, &new.memory, &new.range, stream);
         comm.agree(added.and_then(|()| comm.process.wait_for(stream)))
-            .and_then(|()| comm.barrier(comm.world(), LISTED))
+            .and_then(|()| comm.barrier(comm.world(), PUBLISHED_TAG))
             .inspect_err(|_| {
-                or_warn(self.listings.remove(&new.listing, stream));
+                or_warn(self.device_table.remove(&new.objects, stream));
             })?;
-        let window = Window(new.listing.descriptor);
-        comm.process
-            .windows()
-            .lock()
-            .insert(window, new.range.clone());
+        let window = Window(new.objects.descriptor);
+        let ranges = &comm.process.0.windows;
+        ranges.lock().insert(window.0, new.range.clone());
         self.by_handle.insert(window, serial);
         let Range { start, end } = new.range;
         self.by_address.insert((start, serial), (window, end));
@@ -288,8 +284,8 @@ impl Table {
 
     fn describe_all(&mut self, stream: Stream) -> Result<()> {
         for each in self.windows.values() {
-            self.listings
-                .describe(&each.listing, &each.memory, &each.range, stream)?;
+            self.device_table
+                .describe(&each.objects, &each.memory, &each.range, stream)?;
         }
         self.comm.process.wait_for(stream)
     }
@@ -302,14 +298,16 @@ impl Table {
         })
     }
 
-    /// Without a stream the listing stays, for the whole pool is about to go.
+    /// Without a stream the device objects are not freed, because their whole pool is about to be.
     fn destroy(&mut self, mut old: Registered, stream: Option<Stream>) -> Result<()> {
-        let window = Window(old.listing.descriptor);
+        let window = Window(old.objects.descriptor);
         self.by_handle.remove(&window);
-        self.comm.process.windows().lock().remove(&window);
+        self.comm.process.0.windows.lock().remove(&window.0);
         let deregistered = old.memory.deregister();
         drop(old.memory);
-        let unlisted = stream.map_or(Ok(()), |stream| self.listings.remove(&old.listing, stream));
+        let unlisted = stream.map_or(Ok(()), |stream| {
+            self.device_table.remove(&old.objects, stream)
+        });
         let local = old.local.map_or(Ok(()), Owner::close);
         deregistered.and(unlisted).and(local.map_err(Error::from))
     }

@@ -82,7 +82,7 @@ impl Shadows for ShadowPool {
     }
 
     fn twin(&mut self, object: DevicePtr) -> Result<Option<HostPtr>, Status> {
-        let twin = ShadowPool::twin(self, object)?;
+        let twin = ShadowPool::host_copy(self, object)?;
         Ok((!twin.is_empty()).then(|| HostPtr(NonNull::from(twin).cast())))
     }
 

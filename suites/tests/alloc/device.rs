@@ -1,4 +1,4 @@
-//! Device memory with cuMem on and off, and the tracker.
+//! Device memory with cuMem on and off, and the usage counts.
 
 use ginproof_memory::Fill;
 use ginproof_seams::hip::StreamFlags;

@@ -1,4 +1,4 @@
-//! Host, device and VMM allocation, the range walk, side streams, gates and the tracker.
+//! Host, device and VMM allocation, the range walk, side streams, gates and the usage counts.
 
 #[path = "../support/mod.rs"]
 mod support;

@@ -57,7 +57,7 @@ fn h6_teardown_goes_on_after_a_failure_and_leaves_the_pool_as_new(rig: Rig) {
         (status(pool.clear(NULL)), rig.ledger().live().len()),
         (Err(Status::Hip), 1)
     );
-    assert_eq!(status(pool.twin(old[0])), Err(Status::Internal));
+    assert_eq!(status(pool.host_copy(old[0])), Err(Status::Internal));
     assert_ne!(pool.alloc(8, NULL).unwrap(), old[0].offset(8));
 }
 

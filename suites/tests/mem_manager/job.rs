@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ginproof_fakes::bootstrap::Ranks;
 use ginproof_fakes::group::FakeGroup;
 pub use ginproof_memory::manager::{
-    Allocation, Kind, Manager, Origin, SUSPEND_MEM, Stat, State, Untracked,
+    Allocation, EntryState, Kind, Manager, Origin, SUSPEND_MEM, Stat, Untracked,
 };
 use ginproof_memory::{Block, Peer};
 use ginproof_seams::group::Group;
@@ -77,7 +77,7 @@ impl Rank {
         self.manager.stat(Stat::Suspended) == Ok(1)
     }
 
-    pub fn states<const N: usize>(&self, blocks: &[Block; N]) -> [State; N] {
+    pub fn states<const N: usize>(&self, blocks: &[Block; N]) -> [EntryState; N] {
         let state = |block: &Block| self.manager.state(block.address()).unwrap();
         blocks.each_ref().map(state)
     }

@@ -45,7 +45,7 @@ fn m12_offloaded_bytes_come_back_and_scratch_bytes_do_not(rig: Rig) {
     assert!(contents == [[7; 2 * PAGE], [FRESH; 2 * PAGE]]);
     assert_eq!(
         (rank.states(&blocks)[0], rank.manager.totals().backups),
-        (State::Active, 0)
+        (EntryState::Active, 0)
     );
 }
 
@@ -106,7 +106,14 @@ fn m13_a_failure_stops_the_walk_and_a_retry_visits_what_is_released(rig: Rig) {
         (Err(Status::Hip), true)
     );
     let states = rank.states(&blocks);
-    assert_eq!(states, [State::Released, State::Released, State::Active]);
+    assert_eq!(
+        states,
+        [
+            EntryState::Released,
+            EntryState::Released,
+            EntryState::Active
+        ]
+    );
     assert_eq!(rank.manager.totals().backups, 2 * PAGE);
     let (retried, calls) = rig.record(|| rank.resume());
     assert_eq!((retried, calls.of::<calls::MemCreate>().len()), (Ok(()), 2));

@@ -201,7 +201,14 @@ fn m16_m17_the_walk_goes_on_and_all_meet_and_stay_suspended(rig: Rig) {
         [(Err(Status::Remote), true), (Err(Status::System), true)]
     );
     let states = job.ranks[1].states(&imports);
-    assert_eq!(states, [State::Active, State::Released, State::Released]);
+    assert_eq!(
+        states,
+        [
+            EntryState::Active,
+            EntryState::Released,
+            EntryState::Released
+        ]
+    );
     assert_eq!(
         calls
             .of::<Barrier>()

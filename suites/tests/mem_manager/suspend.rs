@@ -64,7 +64,7 @@ fn m7_imports_go_first_and_then_locals_each_newest_first(rig: Rig) {
     ");
     assert_eq!(
         rank.states(&[offload, import, scratch]),
-        [State::Released; 3]
+        [EntryState::Released; 3]
     );
     assert_eq!(rig.hip().used_memory(0), 4 * PAGE);
 }
@@ -81,12 +81,12 @@ fn m7_an_import_without_a_handle_is_only_unmapped(rig: Rig) {
 }
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
-#[case("unmap", State::Active)]
-#[case("release", State::Released)]
+#[case("unmap", EntryState::Active)]
+#[case("release", EntryState::Released)]
 fn m8_m10_the_walk_goes_on_past_an_entry_and_a_retry_visits_what_is_active(
     rig: Rig,
     #[case] call: &str,
-    #[case] state: State,
+    #[case] state: EntryState,
 ) {
     let rank = Rank::alone(&rig);
     let blocks = [1; 3].map(|pages| rank.block(Kind::Scratch, pages));
@@ -99,12 +99,12 @@ fn m8_m10_the_walk_goes_on_past_an_entry_and_a_retry_visits_what_is_active(
         (Err(Status::Hip), false)
     );
     let states = rank.states(&blocks);
-    assert_eq!(states, [State::Released, state, State::Released]);
+    assert_eq!(states, [EntryState::Released, state, EntryState::Released]);
     let (retried, calls) = rig.record(|| rank.suspend());
     assert_eq!((retried, rank.is_suspended()), (Ok(()), true));
     assert_eq!(
         calls.of::<calls::MemUnmap>().len(),
-        usize::from(state == State::Active)
+        usize::from(state == EntryState::Active)
     );
 }
 
@@ -121,7 +121,10 @@ fn m9_a_failed_backup_stops_the_walk_and_keeps_no_buffer(
     };
     assert_eq!(rank.suspend(), Err(Status::Hip));
     let states = rank.states(&blocks);
-    assert_eq!(states, [State::Active, State::Active, State::Released]);
+    assert_eq!(
+        states,
+        [EntryState::Active, EntryState::Active, EntryState::Released]
+    );
     assert!(!rig.ledger().live().contains(&"pin#0".into()));
 }
 

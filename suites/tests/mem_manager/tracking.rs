@@ -64,7 +64,7 @@ fn m2_each_kind_has_a_total_for_local_and_for_imported_memory(rig: Rig) {
     );
     assert_eq!(
         [1, 2].map(|address| manager.state(DevicePtr(address))),
-        [None, Some(State::Active)]
+        [None, Some(EntryState::Active)]
     );
 }
 
@@ -114,7 +114,7 @@ fn m4_untracking_reports_the_entry_and_lowers_its_total(rig: Rig) {
     let active = |kind, bytes| {
         Ok(Untracked {
             kind,
-            state: State::Active,
+            state: EntryState::Active,
             bytes,
         })
     };
@@ -142,7 +142,7 @@ fn m4_untracking_a_released_entry_frees_its_backup(rig: Rig) {
     let (untracked, calls) = rig.record(|| untrack(&rank.manager, start).unwrap());
     assert_eq!(
         (untracked.state, calls.only(&["hip."]).names()),
-        (State::Released, vec!["hip.host_free"])
+        (EntryState::Released, vec!["hip.host_free"])
     );
     assert_eq!(rank.manager.totals().backups, 2 * PAGE);
     rig.hip().address_free(start, PAGE).unwrap();

@@ -4,10 +4,10 @@
 mod support;
 
 mod deregister;
+mod device_table;
 mod directory;
 mod job;
 mod layout;
-mod listing;
 mod register;
 mod rollback;
 mod segments;

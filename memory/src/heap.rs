@@ -8,9 +8,8 @@ use std::sync::Arc;
 use ginproof_seams::HostPtr;
 use ginproof_seams::heap::Heap;
 
-use super::Allocators;
-use crate::Error;
 use crate::error::{Attempt, Result, require};
+use crate::{Allocators, Error};
 
 /// What the allocator seam promises, and more than any C type needs.
 const ALIGNMENT: usize = 128;
@@ -66,7 +65,7 @@ impl HeapBlock {
     }
 
     /// Passes the duty of freeing the block to the caller.
-    pub(super) fn keep(mut self) -> Option<HostPtr> {
+    pub(crate) fn into_raw(mut self) -> Option<HostPtr> {
         self.start.take()
     }
 

@@ -5,15 +5,16 @@ use ginproof_seams::hip::{FabricHandle, Handle, HandleType, Location, Shareable}
 
 use crate::communicator::{to_bytes, to_words};
 use crate::error::{Attempt, Result, require};
-use crate::held::Held;
-use crate::{Communicator, Error};
+use crate::resource::Owned;
+use crate::{Allocators, Communicator, Error};
 
-/// In place of a device's ordinal.
+/// Stands for host memory, in place of a device's ordinal.
 const HOST: u64 = u64::MAX;
 
-/// One segment of one rank. Every byte of its encoding is set, so none of ours leaks.
+/// Describes one segment of one rank. Every byte of its encoding is set, so that no stale
+/// memory goes to another rank.
 #[derive(Clone, Copy)]
-pub(crate) struct Offer {
+pub(crate) struct ExportDescriptor {
     pub address: DevicePtr,
     pub rank: u32,
     device: u64,
@@ -23,7 +24,7 @@ pub(crate) struct Offer {
     payload: [u8; 64],
 }
 
-impl Offer {
+impl ExportDescriptor {
     /// The length of the encoding: five words, and the payload.
     pub const BYTES: usize = 104;
 
@@ -54,13 +55,13 @@ impl Offer {
 }
 
 impl Communicator {
-    pub(crate) fn offer(
+    pub(crate) fn export(
         &self,
         (address, bytes): (DevicePtr, usize),
         handle: Handle,
         location: Location,
         handle_type: HandleType,
-    ) -> Result<Offer> {
+    ) -> Result<ExportDescriptor> {
         let mut payload = [0; 64];
         payload[..8].copy_from_slice(&handle.0.to_le_bytes());
         // A descriptor means nothing to another process, so the importer asks for its own.
@@ -74,7 +75,7 @@ impl Communicator {
             Location::Device(device) => device as u64,
             Location::Host | Location::HostNuma(_) => HOST,
         };
-        Ok(Offer {
+        Ok(ExportDescriptor {
             address,
             rank: self.rank,
             device,
@@ -84,13 +85,13 @@ impl Communicator {
         })
     }
 
-    /// A handle of our own for what another rank offers.
-    pub(crate) fn accept(&self, offer: &Offer) -> Result<Held<Handle>> {
-        let (process, rank) = (&self.process, offer.rank);
-        if offer.handle_type == HandleType::Fabric as u64 {
-            return process.import_handle(Shareable::Fabric(FabricHandle(offer.payload)));
+    /// A handle of our own for what another rank exports.
+    pub(crate) fn import(&self, export: &ExportDescriptor) -> Result<Owned<Handle>> {
+        let (process, rank) = (&self.process, export.rank);
+        if export.handle_type == HandleType::Fabric as u64 {
+            return process.import_handle(Shareable::Fabric(FabricHandle(export.payload)));
         }
-        let is_fd = offer.handle_type == HandleType::PosixFd as u64;
+        let is_fd = export.handle_type == HandleType::PosixFd as u64;
         require(
             is_fd,
             Error::Unshareable(rank, "has no handle that can be imported"),
@@ -99,11 +100,12 @@ impl Communicator {
         let nearby = self
             .bootstrap
             .as_ref()
-            .filter(|_| host == Some(self.own().host));
+            .filter(|_| host == Some(self.own_peer().host));
         let problem = "is on another host, which a descriptor can't leave";
         let bootstrap = nearby.ok_or(Error::Unshareable(rank, problem))?;
-        let fd = bootstrap.fetch_fd(rank, Handle(to_words(&offer.payload)[0]));
-        let fd = process.hold(fd.trying_to("get a descriptor from its owner")?);
+        let fd = bootstrap.fetch_fd(rank, Handle(to_words(&export.payload)[0]));
+        let fd = fd.trying_to("get a descriptor from its owner")?;
+        let fd = process.own(fd, Allocators::close_fd);
         process.import_handle(Shareable::Fd(fd.get()))
     }
 }

@@ -1,21 +1,21 @@
 //! Host memory that a GPU can reach (A7).
 
-use ginproof_seams::DevicePtr;
 use ginproof_seams::alloc::Mapped;
 use ginproof_seams::hip::HostFlags;
+use ginproof_seams::{DevicePtr, HostPtr};
 
-use super::Allocators;
+use crate::Allocators;
 use crate::error::{Attempt, Result};
-use crate::held::{Held, Pinned};
+use crate::resource::Owned;
 
 /// Pinned memory, which starts out as zeros.
-pub struct PinnedBlock(Option<Held<Pinned>>);
+pub struct PinnedBlock(Option<Owned<HostPtr>>);
 
 impl Allocators {
     /// Zeroed pinned memory, uncached if the runtime has that. A block of 0 bytes has no
     /// address.
     pub fn pinned(&self, bytes: usize) -> Result<PinnedBlock> {
-        let _relaxed = self.relax()?;
+        let _relaxed = self.relax_capture_mode()?;
         let mut flags = HostFlags::MAPPED;
         if self.runtime().uncached_memory {
             flags = flags | HostFlags::UNCACHED;
@@ -24,7 +24,8 @@ impl Allocators {
         let start = start.trying_to("allocate pinned memory")?;
         // SAFETY: the block is new, and `bytes` long.
         start.inspect(|start| unsafe { start.0.write_bytes(0, bytes) });
-        Ok(PinnedBlock(start.map(|start| self.hold(Pinned(start)))))
+        let owner = start.map(|start| self.own(start, Self::free_pinned));
+        Ok(PinnedBlock(owner))
     }
 }
 
@@ -36,16 +37,16 @@ impl PinnedBlock {
 
     /// Frees the block.
     pub fn close(self) -> Result<()> {
-        self.0.map_or(Ok(()), Held::close)
+        self.0.map_or(Ok(()), Owned::close)
     }
 
     /// Passes the duty of freeing the block to the caller.
-    pub(super) fn keep(self) -> Option<Mapped> {
-        self.0.map(|block| mapped(block.keep()))
+    pub(crate) fn into_raw(self) -> Option<Mapped> {
+        self.0.map(|block| mapped(block.into_inner()))
     }
 }
 
-fn mapped(Pinned(host): Pinned) -> Mapped {
+fn mapped(host: HostPtr) -> Mapped {
     let device = DevicePtr(host.address());
     Mapped { host, device }
 }

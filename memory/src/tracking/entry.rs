@@ -7,7 +7,7 @@ use ginproof_seams::hip::{Handle, HandleType, Location};
 use ginproof_seams::os::Fd;
 
 use crate::error::{Result, or_warn};
-use crate::held::{Held, Mapping, Reservation, Resource};
+use crate::resource::Owned;
 use crate::{Allocators, PinnedBlock};
 
 /// What a suspend does to a block.
@@ -23,7 +23,7 @@ pub enum Kind {
 
 /// Whether a block has its memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
+pub enum EntryState {
     /// It does.
     Active,
     /// It has only its addresses.
@@ -50,34 +50,34 @@ pub struct Origin {
     pub address: DevicePtr,
 }
 
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub at: Allocation,
     pub kind: Kind,
     pub role: Role,
     /// Higher for a newer entry.
     pub serial: u64,
-    pub state: State,
-    /// Still true of a released entry if undoing a failed resume failed too.
+    pub state: EntryState,
+    /// A released entry stays mapped if a resume failed and could not be rolled back.
     pub mapped: bool,
 }
 
-pub(super) enum Role {
+pub(crate) enum Role {
     Local(Local),
     Imported(Import),
 }
 
-pub(super) struct Local {
-    /// Stale while released. Unless we release it in a suspend, the block's owner does.
+pub(crate) struct Local {
+    /// This is stale while the entry is released. A suspend or the block's owner releases it.
     pub handle: Handle,
     pub handle_type: HandleType,
     pub peers: BTreeSet<u32>,
-    pub fd: Option<Held<Fd>>,
+    pub fd: Option<Owned<Fd>>,
     pub backup: Option<PinnedBlock>,
 }
 
-pub(super) struct Import {
+pub(crate) struct Import {
     pub origin: Origin,
-    pub handle: Option<Held<Handle>>,
+    pub handle: Option<Owned<Handle>>,
 }
 
 impl Role {
@@ -117,7 +117,7 @@ impl Entry {
 
     pub fn unmap(&mut self, process: &Allocators) -> Result<()> {
         if self.mapped {
-            Mapping(self.at.address, self.at.bytes).release(process)?;
+            process.unmap((self.at.address, self.at.bytes))?;
             self.mapped = false;
         }
         Ok(())
@@ -142,18 +142,17 @@ impl Entry {
         granted.and_then(|()| fill(self)).inspect_err(|_| {
             or_warn(self.unmap(process));
         })?;
-        self.state = State::Active;
+        self.state = EntryState::Active;
         Ok(())
     }
 
-    /// For an entry that nobody will untrack. Memory that is active is its owner's (M5).
+    /// Frees the addresses of a released entry that nobody will untrack. Active memory is left
+    /// to its owner (M5).
     pub fn abandon(&mut self, process: &Allocators) {
-        if self.state == State::Released {
-            let reservation = Reservation(self.at.address, self.at.bytes);
-            or_warn(
-                self.unmap(process)
-                    .and_then(|()| reservation.release(process)),
-            );
+        if self.state == EntryState::Released {
+            let extent = (self.at.address, self.at.bytes);
+            let unmapped = self.unmap(process);
+            or_warn(unmapped.and_then(|()| process.free_addresses(extent)));
         }
     }
 }

@@ -9,8 +9,8 @@ use ginproof_seams::hip::{Location, Stream};
 
 use super::layout::{Layout, STRIDE_UNIT};
 use super::memory::Memory;
-use super::network::{MAX_CONNECTIONS, Slots};
-use super::record::WINDOW_UNIT;
+use super::network::{MAX_CONNECTIONS, Registrations};
+use super::physical::WINDOW_UNIT;
 use crate::communicator::to_bytes;
 use crate::error::{Result, or_warn};
 use crate::{Communicator, ShadowPool};
@@ -20,18 +20,18 @@ const SEGMENT_BYTES: usize = 48;
 const ENTRY_BYTES: usize = 24;
 const BLOCK_ENTRIES: usize = 32;
 /// The entries, and then the address of the next block.
-const LINK_AT: usize = BLOCK_ENTRIES * ENTRY_BYTES;
-const BLOCK_BYTES: usize = LINK_AT + size_of::<u64>();
+const NEXT_BLOCK_AT: usize = BLOCK_ENTRIES * ENTRY_BYTES;
+const BLOCK_BYTES: usize = NEXT_BLOCK_AT + size_of::<u64>();
 
 /// One window's objects on the device, as far as they have been made.
 #[derive(Default)]
-pub(super) struct Listing {
+pub(super) struct DeviceObjects {
     pub descriptor: DevicePtr,
     segments: DevicePtr,
     entry: Option<usize>,
 }
 
-pub(super) struct Listings {
+pub(super) struct DeviceTable {
     comm: Communicator,
     layout: Layout,
     pool: ShadowPool,
@@ -39,8 +39,8 @@ pub(super) struct Listings {
     free_entries: BTreeSet<usize>,
 }
 
-impl Listings {
-    pub fn open(comm: &Communicator, layout: &Layout) -> Self {
+impl DeviceTable {
+    pub fn new(comm: &Communicator, layout: &Layout) -> Self {
         Self {
             comm: comm.clone(),
             layout: layout.clone(),
@@ -54,45 +54,45 @@ impl Listings {
         self.blocks.first().copied().unwrap_or_default()
     }
 
-    /// After a failure, `listing` has what [`Listings::remove`] must undo.
+    /// After a failure, `objects` has what [`DeviceTable::remove`] must undo.
     pub fn add(
         &mut self,
-        listing: &mut Listing,
+        objects: &mut DeviceObjects,
         memory: &Memory,
         range: &Range<DevicePtr>,
         stream: Stream,
     ) -> Result<()> {
-        listing.descriptor = self.pool.alloc(DESCRIPTOR_BYTES, stream)?;
-        let segment_bytes = memory.record.parts.len() * SEGMENT_BYTES;
-        listing.segments = self.pool.alloc(segment_bytes, stream)?;
-        self.describe(listing, memory, range, stream)?;
+        objects.descriptor = self.pool.alloc(DESCRIPTOR_BYTES, stream)?;
+        let segment_bytes = memory.physical.parts.len() * SEGMENT_BYTES;
+        objects.segments = self.pool.alloc(segment_bytes, stream)?;
+        self.describe(objects, memory, range, stream)?;
         if self.free_entries.is_empty() {
             self.add_block(stream)?;
         }
-        listing.entry = self.free_entries.pop_first();
+        objects.entry = self.free_entries.pop_first();
         let words = [
             range.start.0,
             range.end.0 - range.start.0,
-            listing.descriptor.0,
+            objects.descriptor.0,
         ];
-        self.write_entry(listing, words, stream)
+        self.write_entry(objects, words, stream)
     }
 
-    /// Writes every byte of the descriptor and the segments, for their slots may be used ones.
+    /// Writes every byte of the descriptor and the segments, because a reused slot holds old data.
     pub fn describe(
         &mut self,
-        listing: &Listing,
+        objects: &DeviceObjects,
         memory: &Memory,
         range: &Range<DevicePtr>,
         stream: Stream,
     ) -> Result<()> {
         let mut segments = Vec::new();
-        for (index, part) in memory.record.parts.iter().enumerate() {
+        for (index, part) in memory.physical.parts.iter().enumerate() {
             segments.extend(handles(memory.gin.get(index)));
             segments.extend([part.bytes as u64, location_type(part.properties.location)]);
         }
         let segments = to_bytes(&segments);
-        self.pool.write(listing.segments, 0, &segments, stream)?;
+        self.pool.write(objects.segments, 0, &segments, stream)?;
 
         let in_memory = (range.start.0 - memory.primary().0) as usize;
         let small = [
@@ -108,18 +108,18 @@ impl Listings {
         descriptor.extend(to_bytes(&handles(memory.gin.first())));
         // Until GIN is active, the memory counts as one segment (W6).
         descriptor.extend(to_bytes(&[
-            listing.segments.0,
+            objects.segments.0,
             memory.gin.len().max(1) as u64,
         ]));
-        self.pool.write(listing.descriptor, 0, &descriptor, stream)
+        self.pool.write(objects.descriptor, 0, &descriptor, stream)
     }
 
     /// Goes on after a failure, and returns the first. It waits for `stream`.
-    pub fn remove(&mut self, listing: &Listing, stream: Stream) -> Result<()> {
-        self.free_entries.extend(listing.entry);
-        self.write_entry(listing, [0; 3], stream)
-            .and(self.pool.free(listing.segments, stream))
-            .and(self.pool.free(listing.descriptor, stream))
+    pub fn remove(&mut self, objects: &DeviceObjects, stream: Stream) -> Result<()> {
+        self.free_entries.extend(objects.entry);
+        self.write_entry(objects, [0; 3], stream)
+            .and(self.pool.free(objects.segments, stream))
+            .and(self.pool.free(objects.descriptor, stream))
             .and(self.comm.process.wait_for(stream))
     }
 
@@ -129,8 +129,13 @@ impl Listings {
         self.pool.clear(Stream::NULL)
     }
 
-    fn write_entry(&mut self, listing: &Listing, words: [u64; 3], stream: Stream) -> Result<()> {
-        listing.entry.map_or(Ok(()), |entry| {
+    fn write_entry(
+        &mut self,
+        objects: &DeviceObjects,
+        words: [u64; 3],
+        stream: Stream,
+    ) -> Result<()> {
+        objects.entry.map_or(Ok(()), |entry| {
             let (block, at) = (entry / BLOCK_ENTRIES, entry % BLOCK_ENTRIES * ENTRY_BYTES);
             self.pool
                 .write(self.blocks[block], at, &to_bytes(&words), stream)
@@ -145,7 +150,7 @@ impl Listings {
             .write(block, 0, &[0; BLOCK_BYTES], stream)
             .and_then(|()| {
                 process.wait_for(stream)?;
-                let link = |&last| pool.write(last, LINK_AT, &block.0.to_le_bytes(), stream);
+                let link = |&last| pool.write(last, NEXT_BLOCK_AT, &block.0.to_le_bytes(), stream);
                 self.blocks.last().map_or(Ok(()), link)
             });
         chained.inspect_err(|_| {
@@ -158,8 +163,10 @@ impl Listings {
     }
 }
 
-fn handles(slots: Option<&Slots>) -> Vec<u64> {
-    let handles = slots.map(Slots::handles).unwrap_or_default();
+fn handles(registrations: Option<&Registrations>) -> Vec<u64> {
+    let handles = registrations
+        .map(Registrations::handles)
+        .unwrap_or_default();
     let padded = handles
         .iter()
         .map(|handle| handle.0)

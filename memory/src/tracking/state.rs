@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use ginproof_seams::DevicePtr;
 
-use super::entry::{Allocation, Entry, Kind, Local, Role, State};
-use crate::alloc::Boxed;
+use super::entry::{Allocation, Entry, EntryState, Kind, Local, Role};
 use crate::error::{Result, require};
+use crate::heap::Boxed;
 use crate::{Allocators, Error};
 
 /// Bytes of each [`Kind`].
@@ -34,7 +34,7 @@ pub struct Totals {
 }
 
 impl Totals {
-    pub(super) fn of(&mut self, kind: Kind, imported: bool) -> &mut usize {
+    pub(crate) fn of(&mut self, kind: Kind, imported: bool) -> &mut usize {
         let side = if imported {
             &mut self.imported
         } else {
@@ -54,20 +54,20 @@ pub struct Untracked {
     /// Its kind; persistent if it had no entry.
     pub kind: Kind,
     /// If it was released, only its addresses are left to free.
-    pub state: State,
+    pub state: EntryState,
     /// Its size; 0 if it had no entry.
     pub bytes: usize,
 }
 
 impl Untracked {
-    pub(super) const UNKNOWN: Self = Self {
+    pub(crate) const UNKNOWN: Self = Self {
         kind: Kind::Persist,
-        state: State::Active,
+        state: EntryState::Active,
         bytes: 0,
     };
 }
 
-pub(super) struct Books {
+pub(crate) struct ManagerState {
     pub process: Allocators,
     pub entries: BTreeMap<DevicePtr, Boxed<Entry>>,
     /// Entries whose blocks were freed during a suspend. They are not resumed.
@@ -77,8 +77,8 @@ pub(super) struct Books {
     pub suspended: bool,
 }
 
-impl Books {
-    pub fn open(process: &Allocators) -> Self {
+impl ManagerState {
+    pub fn new(process: &Allocators) -> Self {
         Self {
             process: process.clone(),
             entries: BTreeMap::new(),
@@ -101,7 +101,7 @@ impl Books {
                 kind,
                 role,
                 serial: self.serials.next().unwrap_or_default(),
-                state: State::Active,
+                state: EntryState::Active,
                 mapped: true,
             })?;
             self.entries.insert(at.address, entry);
@@ -114,7 +114,7 @@ impl Books {
         let Some(entry) = self.entries.get_mut(&address) else {
             return Ok(Untracked::UNKNOWN);
         };
-        if entry.state == State::Released {
+        if entry.state == EntryState::Released {
             entry.unmap(&self.process)?;
         }
         let untracked = Untracked {
@@ -128,7 +128,7 @@ impl Books {
 
     /// Takes over a block that is freed while it is suspended, and says whether it was (A17).
     pub fn adopt_if_suspended(&mut self, address: DevicePtr) -> bool {
-        let adopts = self.suspended && self.state(address) == Some(State::Released);
+        let adopts = self.suspended && self.entry_state(address) == Some(EntryState::Released);
         if adopts {
             let orphan = self.remove(address);
             self.orphans.extend(orphan);
@@ -142,7 +142,7 @@ impl Books {
         }
     }
 
-    pub fn state(&self, address: DevicePtr) -> Option<State> {
+    pub fn entry_state(&self, address: DevicePtr) -> Option<EntryState> {
         self.entries.get(&address).map(|entry| entry.state)
     }
 
@@ -154,7 +154,7 @@ impl Books {
     }
 
     /// The entries in this `state`, local or `imported`, newest first.
-    pub fn walk(&mut self, state: State, imported: bool) -> Vec<&mut Entry> {
+    pub fn newest_first(&mut self, state: EntryState, imported: bool) -> Vec<&mut Entry> {
         let all = self.entries.values_mut().map(|entry| &mut **entry);
         let mut found: Vec<_> = all
             .filter(|entry| entry.state == state && entry.role.is_imported() == imported)
@@ -163,7 +163,7 @@ impl Books {
         found
     }
 
-    /// For after a walk, which makes and frees backups wherever it gets to.
+    /// A suspend or a resume may stop part way, so the total is counted afresh after each.
     pub fn recount_backups(&mut self) {
         let entries = self.entries.values();
         self.totals.backups = entries.map(|entry| entry.backup_bytes()).sum();
@@ -177,11 +177,11 @@ impl Books {
     }
 }
 
-pub(super) fn address_error(address: DevicePtr, problem: &'static str) -> Error {
+pub(crate) fn address_error(address: DevicePtr, problem: &'static str) -> Error {
     Error::Address { address, problem }
 }
 
-impl Drop for Books {
+impl Drop for ManagerState {
     fn drop(&mut self) {
         self.orphans
             .extend(std::mem::take(&mut self.entries).into_values());

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use parking_lot::Mutex;
 
-use super::Allocators;
-
-const TRACKED_DEVICES: i32 = 128;
+const COUNTED_DEVICES: i32 = 128;
 
 /// What is allocated on one device. A free counts against the device that is current,
 /// so a figure can be negative.
@@ -19,9 +17,13 @@ pub struct Usage {
 }
 
 #[derive(Default)]
-pub(super) struct Tracker(Mutex<BTreeMap<i32, Usage>>);
+pub(crate) struct UsageCounter(Mutex<BTreeMap<i32, Usage>>);
 
-impl Tracker {
+impl UsageCounter {
+    pub fn of(&self, device: i32) -> Usage {
+        self.0.lock().get(&device).copied().unwrap_or_default()
+    }
+
     pub fn count(&self, device: i32, bytes: usize) {
         self.add(device, 1, bytes);
     }
@@ -31,19 +33,11 @@ impl Tracker {
     }
 
     fn add(&self, device: i32, blocks: i64, bytes: usize) {
-        if device < TRACKED_DEVICES {
+        if device < COUNTED_DEVICES {
             let mut devices = self.0.lock();
             let usage = devices.entry(device).or_default();
             usage.blocks += blocks;
             usage.bytes += blocks * bytes as i64;
         }
-    }
-}
-
-impl Allocators {
-    /// What is allocated on `device`. Ordinals from 128 on are not tracked.
-    pub fn usage(&self, device: i32) -> Usage {
-        let devices = self.0.tracker.0.lock();
-        devices.get(&device).copied().unwrap_or_default()
     }
 }
