@@ -31,7 +31,7 @@ pub enum Operation {
     /// Write to the peer.
     Put {
         /// The local bytes.
-        source: Source,
+        source: PutSource,
         /// Their place on the peer.
         destination: Location,
         /// How many there are.
@@ -70,7 +70,7 @@ pub struct Location {
 
 /// Where a put's bytes are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Source {
+pub enum PutSource {
     /// In a window.
     Window(Location),
     /// In the descriptor: the low bytes of this value.
@@ -145,7 +145,7 @@ impl Descriptor {
         if fields.version() > NEWEST_VERSION {
             Err(DecodeError::Version(fields.version()).into())
         } else if fields.mask() & (VA_SIGNAL + GET + FLUSH + INLINE + PUT) == PUT {
-            fields.put_then(Source::Window(fields.source()), then)
+            fields.put_then(PutSource::Window(fields.source()), then)
         } else if fields.has(VA_SIGNAL) {
             then(fields.with(Operation::VaSignal {
                 location: fields.source(),
@@ -162,7 +162,7 @@ impl Descriptor {
         } else if !fields.has(PUT) {
             Err(DecodeError::NoOperation(fields.mask()).into())
         } else if fields.size() <= MAX_INLINE_BYTES {
-            fields.put_then(Source::Inline(fields.inline_value()), then)
+            fields.put_then(PutSource::Inline(fields.inline_value()), then)
         } else {
             Err(DecodeError::InlineSize(fields.size()).into())
         }
@@ -176,7 +176,7 @@ impl Fields<'_> {
     #[inline(always)]
     fn put_then<T, E: From<DecodeError>>(
         self,
-        source: Source,
+        source: PutSource,
         then: impl FnOnce(Descriptor) -> Result<T, E>,
     ) -> Result<T, E> {
         let put = |signal| Operation::Put {

@@ -9,6 +9,4 @@ mod verbs;
 pub use example::{Counts, Example};
 pub use shm::Shm;
 
-// For the verbs library, `ginproof doctor` and this workspace's tests, and no part of the API.
-#[doc(hidden)]
 pub use verbs::{Verbs, VerbsPort};

@@ -7,7 +7,7 @@ use std::mem::take;
 use std::sync::atomic::Ordering::{self, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
-use ginproof_gpucontext::{self as gfd, Descriptor, Location, Operation, Source, slot};
+use ginproof_gpucontext::{self as gfd, Descriptor, Location, Operation, PutSource, slot};
 use ginproof_seams::Failed;
 use ginproof_seams::rma::{
     Coll, ContextSet, Lane, Mr, OptionalCalls, Place, Request, Rma, Signal, SignalOp, Transfer,
@@ -21,7 +21,7 @@ use crate::{Error, RequestError};
 /// The bytes of a signal, and of a staged inline value.
 pub(crate) const WORD_BYTES: usize = size_of::<u64>();
 
-/// Past the counters of any context.
+/// An id that is out of range in every context.
 const NO_COUNTER: u32 = u32::MAX;
 
 pub(crate) type Slot = [AtomicU64; slot::WORDS];
@@ -41,11 +41,11 @@ pub(crate) struct Channel {
     /// The slots of all the rings, and which of them each ring waits on. With these an
     /// idle peer costs two loads, and its ring stays out of the cache.
     slots: Words<Slot>,
-    awaited: Vec<usize>,
+    next_slots: Vec<usize>,
     /// The peers whose rings hold slots. It has room for all, so it never grows.
     busy: Vec<usize>,
-    /// Whether the next tick expects idle rings, and first looks from the last to the first.
-    looks_back: bool,
+    /// Whether the next tick expects idle rings, and first scans them from last to first.
+    scan_in_reverse: bool,
 }
 
 pub(crate) struct Targets {
@@ -111,12 +111,12 @@ impl Channel {
         rings: Vec<Ring<PeerMemory, InFlight>>,
         targets: Targets,
     ) -> Self {
-        let awaited = rings.iter().enumerate();
-        let awaited = awaited.map(|(peer, ring)| targets.position(peer, ring.next_slot()));
+        let next_slots = rings.iter().enumerate();
+        let next_slots = next_slots.map(|(peer, ring)| targets.position(peer, ring.next_slot()));
         Self {
-            awaited: awaited.collect(),
+            next_slots: next_slots.collect(),
             busy: Vec::with_capacity(rings.len()),
-            looks_back: true,
+            scan_in_reverse: true,
             slots,
             rings,
             targets,
@@ -130,25 +130,27 @@ impl Channel {
     #[inline]
     pub fn tick<R: Rma + ?Sized>(&mut self, plugin: &Plugin<R>, batch: u64) -> Result<(), Error> {
         if !self.busy.is_empty() {
-            // Not rare, but an idle tick would notice a jump, and a busy one doesn't.
+            // This is not rare, but the cost of a jump matters only in an idle tick.
             cold_path();
             self.reap(plugin)?;
         }
-        // Idle rings share a cache set, which still holds those that were read last. So
-        // every other idle tick begins with these.
-        let mut peers = 0..self.awaited.len();
-        if take(&mut self.looks_back) && self.next_posted_to(&mut peers.clone().rev()).is_none() {
+        // The idle rings' next slots share a cache set, which keeps only those that were read
+        // last. Scanning in reverse on every other idle tick starts with those.
+        let mut peers = 0..self.next_slots.len();
+        if take(&mut self.scan_in_reverse)
+            && self.next_posted_to(&mut peers.clone().rev()).is_none()
+        {
             return Ok(());
         }
-        self.looks_back = true;
+        self.scan_in_reverse = true;
         while let Some(peer) = self.next_posted_to(&mut peers) {
-            self.looks_back = false;
+            self.scan_in_reverse = false;
             self.drain(plugin, peer, batch)?;
         }
         Ok(())
     }
 
-    // This and `drain` are calls, so that an idle tick is a few instructions.
+    // This and `drain` are not inlined, so that an idle tick is a few instructions.
     #[inline(never)]
     fn reap<R: Rma + ?Sized>(&mut self, plugin: &Plugin<R>) -> Result<(), Error> {
         for &peer in &self.busy {
@@ -169,7 +171,7 @@ impl Channel {
         let ring = &mut self.rings[peer];
         let was_busy = ring.holds_slots();
         let drained = self.targets.drain(plugin, peer, ring, batch);
-        self.awaited[peer] = self.targets.position(peer, ring.next_slot());
+        self.next_slots[peer] = self.targets.position(peer, ring.next_slot());
         if ring.holds_slots() != was_busy {
             self.busy.push(peer);
         }
@@ -179,7 +181,7 @@ impl Channel {
     /// Skips the `peers` whose next descriptor the GPU has not begun to write.
     #[inline]
     fn next_posted_to(&self, peers: &mut impl Iterator<Item = usize>) -> Option<usize> {
-        peers.find(|&peer| slot::is_written(self.slots[self.awaited[peer]][0].load(Relaxed)))
+        peers.find(|&peer| slot::is_written(self.slots[self.next_slots[peer]][0].load(Relaxed)))
     }
 
     #[cold]
@@ -199,7 +201,7 @@ impl Targets {
         peer * self.queue_size + slot
     }
 
-    // This and `drain` are calls, so that each loop has the registers to itself.
+    // This and `drain` are not inlined, so that each loop has the registers to itself.
     #[inline(never)]
     fn reap<R: Rma + ?Sized>(
         &self,
@@ -314,10 +316,10 @@ impl Targets {
     }
 
     #[inline(always)]
-    fn source(&self, source: Source, peer: u32, slot: usize) -> Place {
+    fn source(&self, source: PutSource, peer: u32, slot: usize) -> Place {
         match source {
-            Source::Window(location) => place(location),
-            Source::Inline(value) => {
+            PutSource::Window(location) => place(location),
+            PutSource::Inline(value) => {
                 let word = self.position(peer as usize, slot);
                 self.staging[word].store(value.to_le(), Relaxed);
                 Place {

@@ -3,25 +3,16 @@
 use std::sync::Arc;
 
 use ginproof_seams::gin::Config;
-use ginproof_seams::rma::{
-    self, AbortFlag, Address, Coll, MrFlags, NetProperties, OptionalCalls, Rma,
-};
+use ginproof_seams::rma::{self, AbortFlag, Address, MrFlags, Rma};
 use ginproof_seams::{Failed, Host, Owner, Region};
 
+use crate::connection::{Backend, Connection};
 use crate::settings::Settings;
 use crate::{Context, Error, Window};
 
 /// The proxy, over the plugin `R`.
 pub struct Proxy<R: ?Sized> {
     backend: Arc<Backend<R>>,
-}
-
-/// What every object of one proxy shares.
-pub(crate) struct Backend<R: ?Sized> {
-    pub host: Host,
-    pub settings: Settings,
-    pub optional_calls: OptionalCalls,
-    pub rma: Arc<R>,
 }
 
 /// One rank, waiting to connect.
@@ -35,31 +26,19 @@ pub struct Listener<R: ?Sized> {
 
 /// One rank's connection to all the others.
 pub struct Comm<R: ?Sized> {
-    link: Arc<Link<R>>,
-}
-
-/// The connection itself. Whatever was made on it keeps it open.
-pub(crate) struct Link<R: ?Sized> {
-    pub backend: Arc<Backend<R>>,
-    pub coll: Coll,
-    pub ranks: usize,
-    pub properties: NetProperties,
-    owner: Owner,
+    connection: Arc<Connection<R>>,
 }
 
 impl<R: Rma + ?Sized + 'static> Proxy<R> {
     /// Starts a proxy. This is when it reads its parameters.
     pub fn start(rma: Arc<R>, host: Host) -> Self {
-        let settings = Settings::read(&*host.params);
-        let optional_calls = rma.optional_calls();
-        Self {
-            backend: Arc::new(Backend {
-                host,
-                settings,
-                optional_calls,
-                rma,
-            }),
-        }
+        let backend = Arc::new(Backend {
+            settings: Settings::read(&*host.params),
+            optional_calls: rma.optional_calls(),
+            host,
+            rma,
+        });
+        Self { backend }
     }
 
     /// Starts to listen on a network device.
@@ -107,7 +86,7 @@ impl<R: Rma + ?Sized + 'static> Listener<R> {
         let owner = Owner::new(move || rma.close_coll(coll).map_err(Failed::to("disconnect")));
         let backend = Arc::clone(&self.backend);
         Ok(Comm {
-            link: Arc::new(Link {
+            connection: Arc::new(Connection {
                 backend,
                 coll,
                 ranks,
@@ -126,20 +105,20 @@ impl<R: Rma + ?Sized + 'static> Listener<R> {
 impl<R: Rma + ?Sized + 'static> Comm<R> {
     /// Registers memory, on every rank at once (P2, P3).
     pub fn register(&self, region: Region, flags: MrFlags) -> Result<Window, Error> {
-        Window::register(&self.link, region, flags)
+        Window::register(&self.connection, region, flags)
     }
 
     /// Creates contexts, on every rank at once (P4). A configuration that is out of
     /// range is refused before anything is acquired, and no failure leaves anything
     /// behind (G8).
     pub fn create_context(&self, config: &Config) -> Result<Context<R>, Error> {
-        Context::create(&self.link, config)
+        Context::create(&self.connection, config)
     }
 
     /// Disconnects now or, if windows or contexts remain, when the last of them goes.
     pub fn close(self) -> Result<(), Error> {
-        match Arc::into_inner(self.link) {
-            Some(link) => Ok(link.owner.close()?),
+        match Arc::into_inner(self.connection) {
+            Some(connection) => Ok(connection.owner.close()?),
             None => Ok(()),
         }
     }

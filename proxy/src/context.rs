@@ -8,11 +8,11 @@ use ginproof_seams::{DevicePtr, Failed};
 
 use crate::Error;
 use crate::channel::{Channel, Plugin};
-use crate::comm::Link;
+use crate::connection::Connection;
 use crate::pools::Pools;
 use crate::resources::Resources;
 use crate::shape::Shape;
-use crate::watch::Watch;
+use crate::watch::ErrorWatch;
 
 /// `NCCL_GIN_PROXY_VERSION`, which device code checks.
 const DEVICE_VERSION: i32 = 100;
@@ -22,18 +22,23 @@ pub struct Context<R: Rma + ?Sized + 'static> {
     /// Views of memory that `resources` owns.
     channels: Vec<Channel>,
     resources: Resources<R>,
-    link: Arc<Link<R>>,
+    connection: Arc<Connection<R>>,
     set: ContextSet,
     gpu_contexts: DevicePtr,
-    watch: Arc<Watch<R>>,
+    watch: Arc<ErrorWatch<R>>,
 }
 
 impl<R: Rma + ?Sized + 'static> Context<R> {
-    pub(crate) fn create(link: &Arc<Link<R>>, config: &Config) -> Result<Self, Error> {
-        let settings = link.backend.settings;
-        let window = settings.queue_size(link.properties.max_recvs)?;
-        let shape = Shape::check(config, link.ranks, settings.ring_slots(window), window)?;
-        let guarantees = link.backend.rma.coll_properties(link.coll);
+    pub(crate) fn create(connection: &Arc<Connection<R>>, config: &Config) -> Result<Self, Error> {
+        let settings = connection.backend.settings;
+        let max_in_flight = settings.queue_size(connection.properties.max_recvs)?;
+        let shape = Shape::check(
+            config,
+            connection.ranks,
+            settings.ring_slots(max_in_flight),
+            max_in_flight,
+        )?;
+        let guarantees = connection.backend.rma.coll_properties(connection.coll);
         let guarantees = guarantees.map_err(Failed::to("read the connection's properties"))?;
 
         let plugin_config = ContextConfig::new(
@@ -41,7 +46,7 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
             config.traffic_class,
             config.peers.clone(),
         );
-        let (mut resources, set) = Resources::begin(link, plugin_config)?;
+        let (mut resources, set) = Resources::begin(connection, plugin_config)?;
         let pools = Pools::acquire(&mut resources, shape)?;
         let (mut channels, mut published) = (Vec::new(), Vec::new());
         for index in 0..shape.contexts {
@@ -55,10 +60,10 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
         Ok(Self {
             channels,
             resources,
-            link: Arc::clone(link),
+            connection: Arc::clone(connection),
             set,
             gpu_contexts,
-            watch: Arc::new(Watch::over(Arc::clone(&link.backend), set)),
+            watch: Arc::new(ErrorWatch::over(Arc::clone(&connection.backend), set)),
         })
     }
 
@@ -81,11 +86,11 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
         if let Some(&failure) = self.watch.failure.get() {
             return Err(failure);
         }
-        let backend = &*self.link.backend;
+        let backend = &*self.connection.backend;
         let (rma, optional_calls) = (&*backend.rma, backend.optional_calls);
         let plugin = Plugin {
             rma,
-            coll: self.link.coll,
+            coll: self.connection.coll,
             set: self.set,
             optional_calls,
         };
@@ -115,7 +120,7 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
     }
 
     /// Ends the plugin's context, and then releases the rest. If the plugin fails
-    /// with requests in flight, the memory that its NIC knows is leaked.
+    /// with requests in flight, the registered memory is leaked.
     pub fn close(mut self) -> Result<(), Error> {
         Ok(self.release()?)
     }

@@ -8,8 +8,8 @@ use ginproof_seams::alloc::Allocator;
 pub(crate) struct Fence(pub Option<Arc<dyn Allocator>>);
 
 impl Fence {
-    /// The first fence keeps `store` behind what it announces: cleared slots, or data that
-    /// the CPU copied. The second sends it on its way, since a kernel is waiting for it.
+    /// The first fence orders `store` after what it announces: cleared slots, or data that the
+    /// CPU copied. The second flushes it, because a kernel is waiting for it.
     #[inline]
     pub fn around(&self, store: impl FnOnce()) {
         let Some(allocator) = &self.0 else {

@@ -6,9 +6,12 @@ use ginproof_seams::{Region, Status};
 
 use crate::{Comm, Context, Error, Listener, Proxy, Window};
 
-fn logged(error: Error) -> Status {
-    tracing::warn!("{error}");
-    error.status()
+/// A status can't carry the message, so the conversion logs it.
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        tracing::warn!("{error}");
+        error.status()
+    }
 }
 
 impl<R: Rma + ?Sized + 'static> gin::Gin for Proxy<R> {
@@ -18,7 +21,7 @@ impl<R: Rma + ?Sized + 'static> gin::Gin for Proxy<R> {
     }
 
     fn listen(&self, device: u32) -> Result<Box<dyn gin::Listener>, Status> {
-        Ok(Box::new(Proxy::listen(self, device).map_err(logged)?))
+        Ok(Box::new(Proxy::listen(self, device)?))
     }
 }
 
@@ -33,31 +36,25 @@ impl<R: Rma + ?Sized + 'static> gin::Listener for Listener<R> {
         rank: u32,
         abort: AbortFlag,
     ) -> Result<Box<dyn gin::Comm>, Status> {
-        Ok(Box::new(
-            Listener::connect(self, addresses, rank, abort).map_err(logged)?,
-        ))
+        Ok(Box::new(Listener::connect(self, addresses, rank, abort)?))
     }
 
     fn close(self: Box<Self>) -> Result<(), Status> {
-        Listener::close(*self).map_err(logged)
+        Listener::close(*self).map_err(Status::from)
     }
 }
 
 impl<R: Rma + ?Sized + 'static> gin::Comm for Comm<R> {
     fn register(&self, region: Region, flags: MrFlags) -> Result<Box<dyn gin::Window>, Status> {
-        Ok(Box::new(
-            Comm::register(self, region, flags).map_err(logged)?,
-        ))
+        Ok(Box::new(Comm::register(self, region, flags)?))
     }
 
     fn create_context(&self, config: &Config) -> Result<Box<dyn gin::Context>, Status> {
-        Ok(Box::new(
-            Comm::create_context(self, config).map_err(logged)?,
-        ))
+        Ok(Box::new(Comm::create_context(self, config)?))
     }
 
     fn close(self: Box<Self>) -> Result<(), Status> {
-        Comm::close(*self).map_err(logged)
+        Comm::close(*self).map_err(Status::from)
     }
 }
 
@@ -67,7 +64,7 @@ impl gin::Window for Window {
     }
 
     fn close(self: Box<Self>) -> Result<(), Status> {
-        Window::close(*self).map_err(logged)
+        Window::close(*self).map_err(Status::from)
     }
 }
 
@@ -82,15 +79,15 @@ impl<R: Rma + ?Sized + 'static> gin::Context for Context<R> {
     }
 
     fn last_error(&self) -> Result<bool, Status> {
-        Context::last_error(self).map_err(logged)
+        Context::last_error(self).map_err(Status::from)
     }
 
     fn error_watch(&self) -> gin::ErrorWatch {
         let watch = Context::error_watch(self);
-        Box::new(move || watch().map_err(logged))
+        Box::new(move || watch().map_err(Status::from))
     }
 
     fn close(self: Box<Self>) -> Result<(), Status> {
-        Context::close(*self).map_err(logged)
+        Context::close(*self).map_err(Status::from)
     }
 }

@@ -29,12 +29,11 @@
 //! # Ok::<(), ginproof_proxy::Error>(())
 //! ```
 
-// No part of the API: it is public so that a model checker can run it.
-#[doc(hidden)]
 pub mod ring;
 
 mod channel;
 mod comm;
+mod connection;
 mod context;
 mod error;
 mod fence;

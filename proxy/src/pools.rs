@@ -60,7 +60,7 @@ impl Pools {
         let Shape {
             ranks,
             queue_size,
-            window,
+            max_in_flight,
             signals,
             counters,
             ..
@@ -92,7 +92,7 @@ impl Pools {
                 consumed: consumed.host.part(peer, 1),
                 fence: resources.fence(),
             };
-            Ring::starting_at(first_index, queue_size, window, memory)
+            Ring::starting_at(first_index, queue_size, max_in_flight, memory)
         };
         let targets = Targets {
             context: index as u32,

@@ -7,7 +7,7 @@ use ginproof_seams::alloc::{Allocator, Mapped};
 use ginproof_seams::rma::{ContextConfig, ContextSet, Mr, MrFlags, Rma};
 use ginproof_seams::{DevicePtr, Failed, Owner, PointerType, Region, Status};
 
-use crate::comm::Link;
+use crate::connection::Connection;
 use crate::fence::Fence;
 use crate::words::{Word, Words};
 use crate::{Error, Window};
@@ -31,24 +31,27 @@ impl<T: Word> Shared<T> {
 /// must not be used after it has been released or dropped.
 pub(crate) struct Resources<R: ?Sized> {
     plugin_context: Option<Owner>,
-    /// Memory that the NIC knows, each under its registration (G11).
+    /// Registered memory. Each owner ends the registration before it frees the block (G11).
     registered: Vec<Owner>,
     unregistered: Vec<Owner>,
-    link: Arc<Link<R>>,
+    connection: Arc<Connection<R>>,
     has_gdrcopy: bool,
 }
 
 impl<R: Rma + ?Sized + 'static> Resources<R> {
     /// Starts with the plugin's context.
-    pub fn begin(link: &Arc<Link<R>>, config: ContextConfig) -> Result<(Self, ContextSet), Failed> {
-        let rma = Arc::clone(&link.backend.rma);
-        let set = rma.create_context(link.coll, config);
+    pub fn begin(
+        connection: &Arc<Connection<R>>,
+        config: ContextConfig,
+    ) -> Result<(Self, ContextSet), Failed> {
+        let rma = Arc::clone(&connection.backend.rma);
+        let set = rma.create_context(connection.coll, config);
         let set = set.map_err(Failed::to("create the plugin's context"))?;
         let owner = Owner::new(move || {
             rma.destroy_context(set)
                 .map_err(Failed::to("destroy the plugin's context"))
         });
-        let has_gdrcopy = link.backend.host.allocator.has_gdrcopy();
+        let has_gdrcopy = connection.backend.host.allocator.has_gdrcopy();
         if !has_gdrcopy {
             tracing::info!("no GDRCopy: counters and consumed indices are in pinned host memory");
         }
@@ -56,7 +59,7 @@ impl<R: Rma + ?Sized + 'static> Resources<R> {
             plugin_context: Some(owner),
             registered: Vec::new(),
             unregistered: Vec::new(),
-            link: Arc::clone(link),
+            connection: Arc::clone(connection),
             has_gdrcopy,
         };
         Ok((resources, set))
@@ -119,10 +122,8 @@ impl<R: Rma + ?Sized + 'static> Resources<R> {
 
     pub fn registered_heap(&mut self, len: usize) -> Result<(Words<AtomicU64>, Mr), Error> {
         let bytes = len * size_of::<AtomicU64>();
-        let block = self
-            .allocator()
-            .heap(bytes)
-            .map_err(Failed::to("allocate host memory"))?;
+        let block = self.allocator().heap(bytes);
+        let block = block.map_err(Failed::to("allocate host memory"))?;
         // SAFETY: the block is ours, and its owner frees it once.
         let owner = self.own("free host memory", move |from| unsafe {
             from.free_heap(block)
@@ -151,7 +152,7 @@ impl<R: Rma + ?Sized + 'static> Resources<R> {
     }
 
     fn register(&mut self, region: Region, flags: MrFlags, memory: Owner) -> Result<Mr, Error> {
-        let window = Window::register(&self.link, region, flags)?;
+        let window = Window::register(&self.connection, region, flags)?;
         let handle = window.handle();
         self.registered.push(window.owner.over(memory));
         Ok(handle)
@@ -168,17 +169,13 @@ impl<R: Rma + ?Sized + 'static> Resources<R> {
     }
 
     fn owned_device(&self, bytes: usize) -> Result<(DevicePtr, Owner), Failed> {
-        let block = self
-            .allocator()
-            .device(bytes)
-            .map_err(Failed::to("allocate GPU memory"))?;
+        let block = self.allocator().device(bytes);
+        let block = block.map_err(Failed::to("allocate GPU memory"))?;
         // SAFETY: the block is ours, and its owner frees it once.
-        Ok((
-            block,
-            self.own("free GPU memory", move |from| unsafe {
-                from.free_device(block)
-            }),
-        ))
+        let owner = self.own("free GPU memory", move |from| unsafe {
+            from.free_device(block)
+        });
+        Ok((block, owner))
     }
 
     fn own(
@@ -191,6 +188,6 @@ impl<R: Rma + ?Sized + 'static> Resources<R> {
     }
 
     fn allocator(&self) -> &Arc<dyn Allocator> {
-        &self.link.backend.host.allocator
+        &self.connection.backend.host.allocator
     }
 }

@@ -1,6 +1,6 @@
 //! The proxy's end of one ring: taking descriptors, and giving their slots back.
 //!
-//! The memory is behind a trait only so that a model checker can run this very code.
+//! The module is public, and the memory behind a trait, so that a model checker can run this code.
 //! Every ordering is chosen here.
 
 use std::hint::cold_path;
@@ -89,27 +89,27 @@ pub struct Ring<M, T> {
     memory: M,
     size: QueueSize,
     /// How many slots may be taken and not yet given back; at most `size`.
-    window: QueueSize,
+    max_in_flight: QueueSize,
     /// The oldest slot that the GPU has not been given back.
     consumed: Index,
-    /// The next descriptor to take; at most `window` past `consumed`.
+    /// The next descriptor to take; at most `max_in_flight` past `consumed`.
     next: Index,
-    /// Oldest first. It has room for the whole window, so it never grows.
+    /// Oldest first. Its capacity is `max_in_flight`, so it never grows.
     unfinished: Vec<(Index, T)>,
 }
 
 impl<M: RingMemory, T: Copy> Ring<M, T> {
     /// An empty ring, whose first descriptor will have the index `first`. Descriptors
-    /// beyond the first `window` wait in their slots.
-    pub fn starting_at(first: u32, size: QueueSize, window: QueueSize, memory: M) -> Self {
-        let window = window.min(size);
+    /// beyond the first `max_in_flight` wait in their slots.
+    pub fn starting_at(first: u32, size: QueueSize, max_in_flight: QueueSize, memory: M) -> Self {
+        let max_in_flight = max_in_flight.min(size);
         Self {
             memory,
             size,
-            window,
+            max_in_flight,
             consumed: Index(first),
             next: Index(first),
-            unfinished: Vec::with_capacity(window.slots()),
+            unfinished: Vec::with_capacity(max_in_flight.slots()),
         }
     }
 
@@ -138,9 +138,9 @@ impl<M: RingMemory, T: Copy> Ring<M, T> {
         let slots = &self.memory.slots()[..size.slots()];
         // The plugin has no room for more, and a kernel that ignores its credits must not
         // overwrite a live request's staging.
-        let room = self.window.0 - self.next.since(self.consumed);
+        let room = self.max_in_flight.0 - self.next.since(self.consumed);
         let limit = self.next.plus(batch.min(room.into()) as u32);
-        // Claimed ahead of their turn, so that the cache misses of a burst overlap.
+        // A whole run is claimed first, so that the cache misses of a burst overlap.
         let mut index = self.next;
         self.next = claim_run(slots, size, index, limit);
         let mut more_follows = index != self.next;
@@ -158,7 +158,7 @@ impl<M: RingMemory, T: Copy> Ring<M, T> {
                 more_follows,
             })?;
             if let Some(request) = request {
-                // This spares the loop the code for growing.
+                // This lets the compiler leave out the code that grows the vector.
                 assert!(self.unfinished.len() != self.unfinished.capacity());
                 self.unfinished.push((index, request));
             }

@@ -24,7 +24,7 @@ pub(crate) struct Shape {
     pub ranks: usize,
     pub queue_size: QueueSize,
     /// How many of a ring's descriptors may be with the plugin.
-    pub window: QueueSize,
+    pub max_in_flight: QueueSize,
     /// In each context.
     pub signals: usize,
     /// In each context.
@@ -36,7 +36,7 @@ impl Shape {
         config: &Config,
         ranks: usize,
         queue_size: u64,
-        window: u64,
+        max_in_flight: u64,
     ) -> Result<Self, Error> {
         let contexts = count("contexts", config.contexts, CONTEXTS)?;
         let slots = contexts as u128 * ranks as u128 * u128::from(queue_size);
@@ -52,7 +52,7 @@ impl Shape {
             contexts,
             ranks,
             queue_size: checked(queue_size)?,
-            window: checked(window)?,
+            max_in_flight: checked(max_in_flight)?,
             signals: count("signals", config.signals, SIGNALS)?,
             counters: count("counters", config.counters, COUNTERS)?,
         })

@@ -6,17 +6,17 @@ use ginproof_seams::Failed;
 use ginproof_seams::rma::{ContextSet, Rma};
 
 use crate::Error;
-use crate::comm::Backend;
+use crate::connection::Backend;
 
 /// Shared by the contexts and their error watches, which may outlive them.
-pub(crate) struct Watch<R: ?Sized> {
+pub(crate) struct ErrorWatch<R: ?Sized> {
     /// The first failure of a tick. Reading it takes no lock.
     pub failure: OnceLock<Error>,
     /// `None` once the plugin may have freed the set.
     live: RwLock<Option<(Arc<Backend<R>>, ContextSet)>>,
 }
 
-impl<R: Rma + ?Sized> Watch<R> {
+impl<R: Rma + ?Sized> ErrorWatch<R> {
     pub fn over(backend: Arc<Backend<R>>, set: ContextSet) -> Self {
         Self {
             failure: OnceLock::new(),
@@ -36,7 +36,7 @@ impl<R: Rma + ?Sized> Watch<R> {
         Ok(asked.map_err(Failed::to("ask the plugin for errors"))?)
     }
 
-    /// Waits for the questions that the plugin is answering, and lets no more through.
+    /// Waits for the calls to `last_error` that are in the plugin, and fails all later ones.
     pub fn end(&self) {
         *self.live.write().unwrap_or_else(PoisonError::into_inner) = None;
     }

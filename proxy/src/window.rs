@@ -7,7 +7,7 @@ use ginproof_seams::rma::{Mr, MrFlags, Rma};
 use ginproof_seams::{DevicePtr, Failed, Owner, PointerType, Region, Status};
 
 use crate::Error;
-use crate::comm::Link;
+use crate::connection::Connection;
 
 const FIRST_HIP_WITH_DMABUF: u32 = 70_000_000;
 
@@ -19,12 +19,12 @@ pub struct Window {
 
 impl Window {
     pub(crate) fn register<R: Rma + ?Sized + 'static>(
-        link: &Arc<Link<R>>,
+        connection: &Arc<Connection<R>>,
         region: Region,
         flags: MrFlags,
     ) -> Result<Self, Error> {
         let registrar = Registrar {
-            link,
+            connection,
             region,
             flags,
         };
@@ -36,16 +36,14 @@ impl Window {
             },
             PointerType(other) => return Err(Error::PointerType(other)),
         };
-        let link = Arc::clone(link);
+        let connection = Arc::clone(connection);
         let owner = Owner::new(move || {
-            // A plugin follows the handle that it is given back.
+            // A plugin would dereference a null handle.
             if handle == Mr::NULL {
                 return Ok(());
             }
-            link.backend
-                .rma
-                .deregister(link.coll, handle)
-                .map_err(Failed::to("deregister memory"))
+            let deregistered = connection.backend.rma.deregister(connection.coll, handle);
+            deregistered.map_err(Failed::to("deregister memory"))
         });
         Ok(Self { handle, owner })
     }
@@ -62,30 +60,23 @@ impl Window {
 }
 
 struct Registrar<'a, R: ?Sized> {
-    link: &'a Link<R>,
+    connection: &'a Connection<R>,
     region: Region,
     flags: MrFlags,
 }
 
 impl<R: Rma + ?Sized> Registrar<'_, R> {
     fn by_address(&self) -> Result<Mr, Failed> {
-        let registered = self
-            .link
-            .backend
-            .rma
-            .register(self.link.coll, self.region, self.flags);
+        let Connection { backend, coll, .. } = self.connection;
+        let registered = backend.rma.register(*coll, self.region, self.flags);
         registered.map_err(Failed::to("register memory"))
     }
 
-    /// `None` if no DMA-BUF is to be had. The plugin's second refusal is final.
+    /// `None` if no DMA-BUF can be exported. The plugin's second refusal is final.
     fn by_dmabuf(&self) -> Result<Option<Mr>, Error> {
-        let backend = &self.link.backend;
-        let advertised = self
-            .link
-            .properties
-            .pointer_support
-            .contains(PointerType::DMABUF);
-        if !backend.settings.dmabuf || !advertised {
+        let backend = &self.connection.backend;
+        let advertised = self.connection.properties.pointer_support;
+        if !backend.settings.dmabuf || !advertised.contains(PointerType::DMABUF) {
             return Ok(None);
         }
         let runtime = backend.host.hip.runtime();
@@ -108,13 +99,13 @@ impl<R: Rma + ?Sized> Registrar<'_, R> {
         let Some(first) = over_pcie.or_else(|| self.export(bytes, DmaBufMapping::Default)) else {
             return Ok(None);
         };
-        match self.offer(first) {
+        match self.register_and_close(first) {
             Ok(handle) => return Ok(Some(handle)),
             Err(status) => tracing::info!("the plugin refused a DMA-BUF ({status}); trying again"),
         }
         let second = self
             .export(bytes, DmaBufMapping::Default)
-            .map(|dmabuf| self.offer(dmabuf));
+            .map(|dmabuf| self.register_and_close(dmabuf));
         Ok(second
             .transpose()
             .map_err(Failed::to("register a DMA-BUF"))?)
@@ -122,24 +113,16 @@ impl<R: Rma + ?Sized> Registrar<'_, R> {
 
     fn export(&self, bytes: usize, mapping: DmaBufMapping) -> Option<DmaBuf> {
         let start = DevicePtr(self.region.address());
-        let exported = self
-            .link
-            .backend
-            .host
-            .hip
-            .export_dmabuf_with_offset(start, bytes, mapping);
-        exported
+        let hip = &self.connection.backend.host.hip;
+        hip.export_dmabuf_with_offset(start, bytes, mapping)
             .inspect_err(|error| tracing::info!("no DMA-BUF with the {mapping:?} mapping: {error}"))
             .ok()
     }
 
     /// Registers `fd`, and closes it whatever the plugin says (G1).
-    fn offer(&self, DmaBuf { fd, offset }: DmaBuf) -> Result<Mr, Status> {
-        let backend = &self.link.backend;
-        let answer =
-            backend
-                .rma
-                .register_dmabuf(self.link.coll, self.region, fd, offset, self.flags);
+    fn register_and_close(&self, DmaBuf { fd, offset }: DmaBuf) -> Result<Mr, Status> {
+        let Connection { backend, coll, .. } = self.connection;
+        let answer = (backend.rma).register_dmabuf(*coll, self.region, fd, offset, self.flags);
         // SAFETY: the export made the descriptor ours, and the plugin doesn't keep it.
         if let Err(status) = unsafe { backend.host.os.close(fd) } {
             // The descriptor is gone even so, and the registration doesn't need it.

@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-/// An address that a GPU understands. The CPU can't follow it.
+/// An address that a GPU understands. The CPU can't dereference it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DevicePtr(pub u64);
 
@@ -21,7 +21,7 @@ impl DevicePtr {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostPtr(pub NonNull<u8>);
 
-// SAFETY: this is only an address; following it takes an `unsafe` block of its own.
+// SAFETY: this is only an address; dereferencing it takes an `unsafe` block of its own.
 unsafe impl Send for HostPtr {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for HostPtr {}

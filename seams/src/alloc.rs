@@ -11,7 +11,7 @@ pub struct Mapped {
     pub device: DevicePtr,
 }
 
-/// Four kinds of memory, each with its own way back. No request is for 0 bytes.
+/// Four kinds of memory, each with its own call to free it. No request is for 0 bytes.
 ///
 /// # Safety
 ///

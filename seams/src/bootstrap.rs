@@ -14,7 +14,7 @@ pub trait Bootstrap: Send + Sync {
     /// Waits until every rank of `team` has come with the same `tag`.
     fn barrier(&self, team: Range<u32>, tag: u32) -> Result<(), Status>;
 
-    /// What each rank of `team` brought, in rank order. All must bring as many bytes.
+    /// The `bytes` of each rank of `team`, in rank order. All must pass the same length.
     fn all_gather(&self, team: Range<u32>, bytes: &[u8]) -> Result<Vec<Vec<u8>>, Status>;
 
     /// Sends a message, and doesn't wait for it to be received.

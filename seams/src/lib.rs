@@ -32,18 +32,13 @@ pub mod alloc;
 pub mod bootstrap;
 pub mod exit;
 pub mod gin;
+pub mod group;
+pub mod heap;
 pub mod hip;
 pub mod os;
 pub mod params;
 pub mod registry;
 pub mod rma;
-
-// No part of the API: they have only the calls that our own units need.
-#[doc(hidden)]
-pub mod group;
-#[doc(hidden)]
-pub mod heap;
-#[doc(hidden)]
 pub mod verbs;
 
 mod address;

@@ -1,4 +1,4 @@
-//! Our proxy behind NCCL's GIN tables, driven as a library's is. A process lends one proxy at
+//! Our proxy behind NCCL's GIN tables, driven as a library's is. A process exports one proxy at
 //! a time, so every test is serial.
 
 use std::ptr::null_mut;
@@ -30,15 +30,15 @@ impl Subject for Exported {
     }
 
     fn start(&self, rig: &Rig) -> Box<dyn Gin> {
-        Box::new(lend(rig).imported(self.0).unwrap())
+        Box::new(export(rig).imported(self.0).unwrap())
     }
 
     fn destroy_null_context(&self, rig: &Rig) -> Result<(), Status> {
-        lend(rig).imported(self.0).unwrap().destroy_null_context()
+        export(rig).imported(self.0).unwrap().destroy_null_context()
     }
 }
 
-fn lend(rig: &Rig) -> Lent {
+fn export(rig: &Rig) -> Lent {
     Lent::new(Own.start(rig).into()).unwrap()
 }
 

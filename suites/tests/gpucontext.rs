@@ -2,7 +2,7 @@
 
 use ginproof_fakes::gpu::{Gfd, flush, get, put, put_inline, va_signal_add, va_signal_inc};
 use ginproof_gpucontext::{
-    DecodeError, Descriptor, GpuContext, Layout, Location, Operation, Signal, SignalOp, Source,
+    DecodeError, Descriptor, GpuContext, Layout, Location, Operation, PutSource, Signal, SignalOp,
     UnknownLayout, slot,
 };
 use ginproof_seams::rma::Mr;
@@ -42,7 +42,7 @@ fn every_field_survives_any_noise(#[values(1, 2, 3)] version: u8) {
             },
         ));
         let put = |signal| Operation::Put {
-            source: Source::Window(source),
+            source: PutSource::Window(source),
             destination,
             size,
             signal,
@@ -73,7 +73,7 @@ fn every_field_survives_any_noise(#[values(1, 2, 3)] version: u8) {
 #[rstest]
 fn an_inline_value_keeps_all_64_bits(#[values(0, 1, 8)] size: u64) {
     let value = 0x8001_8234_5678_9ABD;
-    let inline = Source::Inline(value);
+    let inline = PutSource::Inline(value);
     assert!(
         matches!(operation(put_inline(size, value)), Operation::Put { source, .. } if source == inline)
     );

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use ginproof_fakes::Rig;
 use ginproof_proxy::Proxy;
-use ginproof_seams::abi::gin::{Imported, Lent};
+use ginproof_seams::abi::gin::Lent;
 use ginproof_seams::abi::load::AnyTable;
 use ginproof_seams::abi::tables::{Table, V17};
 use ginproof_seams::gin::{Comm, Config, Context, Gin};
@@ -53,10 +53,8 @@ fn main() -> Result<(), Failure> {
             *table.cast::<Table<V17>>(),
         )
     };
-    let lent = Lent::new(Arc::new(Proxy::start(Arc::new(loaded), rig.host())))?;
-    let address = lent.table(15).ok_or("no such version")?;
-    // SAFETY: the table is ours, and works for as long as `lent` lives.
-    let ours = unsafe { Imported::at(address, 15, lent) }.ok_or("no such version")?;
+    let exported = Lent::new(Arc::new(Proxy::start(Arc::new(loaded), rig.host())))?;
+    let ours = exported.imported(15).ok_or("no such version")?;
 
     let is_wanted =
         |name: &str| filters.is_empty() || filters.iter().any(|part| name.contains(part));
@@ -115,7 +113,7 @@ fn compare(
             times[2].push(workload.sample(&mut bare.kernel, || floor.tick()));
         }
     }
-    let [ours, theirs, floor] = times.map(Spread::of);
+    let [ours, theirs, floor] = times.map(Quartiles::of);
     println!("{} ratio={:.2}", workload.name, theirs.median / ours.median);
     println!(
         "  ns a {}: ours {ours}, NCCL {theirs}, floor {floor}",
@@ -125,12 +123,12 @@ fn compare(
 }
 
 /// Displays as the median, and then the quartiles.
-struct Spread {
+struct Quartiles {
     median: f64,
     quartiles: (f64, f64),
 }
 
-impl Spread {
+impl Quartiles {
     fn of(mut samples: Vec<f64>) -> Self {
         samples.sort_by(f64::total_cmp);
         let quartile = |nth: usize| samples[nth * (samples.len() - 1) / 4];
@@ -141,7 +139,7 @@ impl Spread {
     }
 }
 
-impl std::fmt::Display for Spread {
+impl std::fmt::Display for Quartiles {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let (low, high) = self.quartiles;
         write!(f, "{:.1} ({low:.1}-{high:.1})", self.median)

@@ -11,5 +11,5 @@ use ginproof_seams::verbs::RealIbv;
 pub fn survey() -> Result<Vec<VerbsPort>, String> {
     // SAFETY: only the plugin holds its handles.
     let ibv = unsafe { RealIbv::load() }.map_err(|error| error.to_string())?;
-    Verbs::survey(&Arc::new(ibv), &Env)
+    Verbs::list_ports(&Arc::new(ibv), &Env)
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use ginproof_fakes::memory::{Memory, View};
-use ginproof_seams::abi::load::{AnyTable, Breach, LoadError, Loaded};
+use ginproof_seams::abi::load::{AnyTable, ContractViolation, LoadError, Loaded};
 use ginproof_seams::os::Fd;
 use ginproof_seams::rma::{
     AbortFlag, Address, Coll, CollProperties, ContextConfig, ContextSet, Lane, Listener, Mr,
@@ -29,7 +29,7 @@ thread_local! {
 pub(super) struct Failure {
     pub call: &'static str,
     pub status: Status,
-    pub breach: Option<Breach>,
+    pub breach: Option<ContractViolation>,
 }
 
 impl Failure {
@@ -44,7 +44,7 @@ impl Failure {
     /// operation, and only gave no request for it.
     pub fn was_a_null_request() -> bool {
         let breach = LAST_FAILURE.get().and_then(|failure| failure.breach);
-        matches!(breach, Some(Breach::NullRequest(_)))
+        matches!(breach, Some(ContractViolation::NullRequest(_)))
     }
 }
 
@@ -90,11 +90,11 @@ impl Probe {
         call: impl FnOnce(&Loaded) -> Result<T, Status>,
     ) -> Result<T, Status> {
         let _call = self.trail.enter(name);
-        call(&self.plugin).inspect_err(|&status| note(name, status, self.plugin.take_breach()))
+        call(&self.plugin).inspect_err(|&status| note(name, status, self.plugin.take_violation()))
     }
 }
 
-fn note(call: &'static str, status: Status, breach: Option<Breach>) {
+fn note(call: &'static str, status: Status, breach: Option<ContractViolation>) {
     LAST_FAILURE.set(Some(Failure {
         call,
         status,

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use ginproof_checks::plugin::Source;
-use ginproof_seams::abi::export::Lent;
+use ginproof_seams::abi::export::ExportedRma;
 use ginproof_seams::abi::load::AnyTable;
 use ginproof_seams::abi::log::LogFn;
 use ginproof_seams::abi::records::NetPropertiesV12;
@@ -26,9 +26,9 @@ pub fn lending<R: Rma + 'static>(
 ) -> Source {
     Source::Table(Arc::new(move || {
         let mut table = *SOUND.get_or_init(|| {
-            let lent = Box::leak(Box::new(Lent::new(Arc::new(make())).unwrap()));
+            let exported = Box::leak(Box::new(ExportedRma::new(Arc::new(make())).unwrap()));
             // SAFETY: it is a table of that version.
-            unsafe { *lent.table(17).unwrap().cast() }
+            unsafe { *exported.table(17).unwrap().cast() }
         });
         patch(&mut table);
         // SAFETY: as above.

@@ -1,38 +1,13 @@
 //! The record through which a kernel finds its rings, counters and signals.
 
+mod fields;
 mod v1;
 mod v2;
 mod v3;
 
 use bytemuck::bytes_of;
 
-/// Everything that any layout tells a kernel about one context. Addresses are the
-/// GPU's, and 0 is null.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct GpuContext {
-    /// Ranks in the communicator, and so rings in the context.
-    pub ranks: i32,
-    /// Slots in each ring.
-    pub queue_size: u32,
-    /// The rings, peer by peer.
-    pub rings: u64,
-    /// The next index to post at: a `u32` for each peer.
-    pub produced: u64,
-    /// The oldest index that is not yet done: a `u32` for each peer.
-    pub consumed: u64,
-    /// This context's counters, a `u64` each.
-    pub counters: u64,
-    /// This context's signals, a `u64` each.
-    pub signals: u64,
-    /// What each signal was at its last reset. From v2.
-    pub signal_offsets: u64,
-    /// The index of the last get: a `u32` for each peer. From v2.
-    pub last_issued_get: u64,
-    /// The index of the last flushed get: a `u32` for each peer. From v2.
-    pub last_visible_get: u64,
-    /// Whether any signal exposes every put already received. From v3.
-    pub flushes_all_puts_on_any_signal: bool,
-}
+pub use fields::GpuContext;
 
 /// A version of the GPU context. Each extends the one before.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -62,13 +37,16 @@ impl Layout {
         }
     }
 
-    /// The array that kernels index. Its stride is this layout's own size, because
-    /// that is the only size that they know.
+    /// Writes the array of contexts that kernels index. Its stride is this layout's own size,
+    /// because that is the only size that they know.
     ///
     /// ```
     /// use ginproof_gpucontext::{GpuContext, Layout};
     ///
-    /// assert_eq!(Layout::V2.write(&[GpuContext::default(); 3]).len(), 3 * 72);
+    /// let context = GpuContext { ranks: 2, queue_size: 32, ..GpuContext::default() };
+    /// let array = Layout::V2.write(&[context; 3]);
+    /// assert_eq!(array.len(), 3 * 72);
+    /// assert_eq!(array[72..80], [2, 0, 0, 0, 32, 0, 0, 0]);
     /// ```
     pub fn write(self, contexts: &[GpuContext]) -> Vec<u8> {
         let mut array = Vec::new();

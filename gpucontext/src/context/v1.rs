@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use super::GpuContext;
+use super::fields::GpuContext;
 
 #[derive(Clone, Copy, bytemuck::NoUninit)]
 #[repr(C)]

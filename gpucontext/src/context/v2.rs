@@ -2,7 +2,7 @@
 
 use std::mem::offset_of;
 
-use super::GpuContext;
+use super::fields::GpuContext;
 use super::v1::{self, V1};
 
 #[derive(Clone, Copy, bytemuck::NoUninit)]

@@ -1,19 +1,19 @@
-//! The source of every liberty that the plugin takes.
+//! The random choices by which chaos mode reorders and delays operations.
 
 use fastrand::Rng;
 
-/// Seeded choices. The default is calm: it never strikes, and picks the first.
+/// Seeded choices. The default never perturbs anything, and always picks the first.
 #[derive(Debug, Default)]
 pub struct Chaos(Option<Rng>);
 
 impl Chaos {
-    /// Calm without a seed. Each `stream` of a seed makes choices of its own.
+    /// The default, if there is no seed. Each `stream` of a seed makes choices of its own.
     pub fn seeded(seed: Option<u64>, stream: u32) -> Self {
         Self(seed.map(|seed| Rng::with_seed(seed.rotate_left(32).wrapping_add(stream.into()))))
     }
 
-    /// Whether to take a liberty now.
-    pub fn strikes(&mut self) -> bool {
+    /// Whether to delay or reorder the next step.
+    pub fn perturbs(&mut self) -> bool {
         self.0.as_mut().is_some_and(|rng| rng.u8(..4) == 0)
     }
 

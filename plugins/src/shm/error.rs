@@ -31,11 +31,11 @@ pub enum Error {
     #[error("rank {0} could not register its memory")]
     Refused(u32),
     #[error("rank {0} has closed its connection")]
-    Left(u32),
+    Closed(u32),
     #[error("rank {0} has died or failed")]
-    Lost(u32),
-    #[error("rank {0} has garbled the memory that it shares with us")]
-    Garbled(u32),
+    Died(u32),
+    #[error("rank {0} has corrupted the memory that it shares with us")]
+    ProtocolError(u32),
     #[error("the communicator was aborted")]
     Aborted,
     #[error("the GPU runtime failed: {0}")]
@@ -60,7 +60,7 @@ impl From<Error> for Status {
                 Self::InvalidArgument
             }
             PointerType(_) | OtherUser(_) | Unexpected(_) => Self::InvalidUsage,
-            Unreachable(..) | Refused(_) | Left(_) | Lost(_) | Garbled(_) => Self::Remote,
+            Unreachable(..) | Refused(_) | Closed(_) | Died(_) | ProtocolError(_) => Self::Remote,
             // As from NCCL's own plugins.
             Stride { .. } | Aborted => Self::Internal,
             Hip(_) => Self::Hip,

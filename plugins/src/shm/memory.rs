@@ -20,7 +20,7 @@ static DEVICE_SIGNALS: Mutex<()> = Mutex::new(());
 struct Registration {
     start: u64,
     size: u64,
-    /// The way to it, if it is GPU memory.
+    /// What copies to and from it, if it is GPU memory.
     gpu: Option<Copier>,
     /// The size of each rank's part.
     sizes: Vec<u64>,
@@ -42,16 +42,13 @@ impl Memory {
             (PointerType::DEVICE, Some(gpu)) => Some(Copier::on(gpu)?),
             (other, _) => return Err(Error::PointerType(other.0)),
         };
-        let (start, size, sizes) = (region.address(), region.size() as u64, Vec::new());
-        self.0.insert(
-            mr,
-            Registration {
-                start,
-                size,
-                gpu,
-                sizes,
-            },
-        );
+        let registration = Registration {
+            start: region.address(),
+            size: region.size() as u64,
+            gpu,
+            sizes: Vec::new(),
+        };
+        self.0.insert(mr, registration);
         Ok(())
     }
 
@@ -105,10 +102,8 @@ impl Memory {
                 let _only_writer = DEVICE_SIGNALS.lock();
                 let mut word = [0; 8];
                 self.read(place, &mut word)?;
-                self.write(
-                    place,
-                    &u64::from_le_bytes(word).wrapping_add(amount).to_le_bytes(),
-                )
+                let sum = u64::from_le_bytes(word).wrapping_add(amount);
+                self.write(place, &sum.to_le_bytes())
             }
         }
     }

@@ -4,14 +4,14 @@
 //! can write it. A sender therefore posts steps to a ring that the two share, and
 //! the target carries them out when it is given time.
 
+mod channel;
 mod chaos;
 mod connection;
 mod copier;
 mod error;
-mod link;
 mod memory;
-mod mesh;
 mod operation;
+mod rendezvous;
 mod ring;
 
 use std::collections::HashMap;
@@ -24,16 +24,16 @@ use ginproof_seams::hip::Hip;
 use ginproof_seams::os::Fd;
 use ginproof_seams::params::{Env, Param, Params};
 use ginproof_seams::rma::{
-    AbortFlag, Address, Coll, CollProperties, ContextConfig, ContextSet, Lane, Listener, Mr,
-    MrFlags, NetProperties, OptionalCalls, Request, Rma, Signal, Transfer,
+    self, AbortFlag, Address, Coll, CollProperties, ContextConfig, ContextSet, Lane, Mr, MrFlags,
+    NetProperties, OptionalCalls, Request, Rma, Signal, Transfer,
 };
 use ginproof_seams::{PointerType, Region, Status};
 use parking_lot::RwLock;
 
 use self::connection::Connection;
 use self::error::Error;
-use self::mesh::Door;
 use self::operation::{Kind, Operation};
+use self::rendezvous::Listener;
 use crate::handles::Handles;
 
 const CHAOS: Param = Param {
@@ -65,7 +65,7 @@ pub struct Shm {
     gpu: Option<Arc<dyn Hip>>,
     seed: Option<u64>,
     handles: Handles,
-    doors: RwLock<HashMap<Listener, Arc<Door>>>,
+    listeners: RwLock<HashMap<rma::Listener, Arc<Listener>>>,
     connections: RwLock<HashMap<Coll, Arc<Connection>>>,
     /// Each set's connection, and how many contexts it has.
     sets: RwLock<HashMap<ContextSet, (Coll, u32)>>,
@@ -96,23 +96,17 @@ impl Shm {
     }
 
     fn connection(&self, coll: Coll) -> Result<Arc<Connection>, Error> {
-        self.connections
-            .read()
-            .get(&coll)
-            .cloned()
-            .ok_or(Error::Unknown("connection"))
+        let found = self.connections.read().get(&coll).cloned();
+        found.ok_or(Error::Unknown("connection"))
     }
 
     fn set(&self, set: ContextSet) -> Result<(Arc<Connection>, u32), Error> {
-        let (coll, contexts) = *self
-            .sets
-            .read()
-            .get(&set)
-            .ok_or(Error::Unknown("context"))?;
+        let found = self.sets.read().get(&set).copied();
+        let (coll, contexts) = found.ok_or(Error::Unknown("context"))?;
         Ok((self.connection(coll)?, contexts))
     }
 
-    fn carrier_of(&self, lane: Lane) -> Result<Arc<Connection>, Error> {
+    fn connection_of(&self, lane: Lane) -> Result<Arc<Connection>, Error> {
         let (connection, contexts) = self.set(lane.set)?;
         (lane.context < contexts)
             .then_some(connection)
@@ -121,7 +115,7 @@ impl Shm {
 
     fn issue(&self, lane: Lane, kind: Kind, transfer: Transfer) -> Result<Request, Status> {
         let operation = Operation::of(Request(self.handles.next()), lane, kind, transfer);
-        Ok(self.carrier_of(lane)?.issue(operation)?)
+        Ok(self.connection_of(lane)?.issue(operation)?)
     }
 }
 
@@ -172,24 +166,24 @@ impl Rma for Shm {
         ))
     }
 
-    fn listen(&self, device: u32) -> Result<(Listener, Address), Status> {
+    fn listen(&self, device: u32) -> Result<(rma::Listener, Address), Status> {
         self.properties(device)?;
-        let (listener, door) = (Listener(self.handles.next().get()), Door::open()?);
-        let address = door.address;
-        self.doors.write().insert(listener, Arc::new(door));
-        Ok((listener, address))
+        let (handle, listener) = (rma::Listener(self.handles.next().get()), Listener::open()?);
+        let address = listener.address;
+        self.listeners.write().insert(handle, Arc::new(listener));
+        Ok((handle, address))
     }
 
     fn connect(
         &self,
-        listener: Listener,
+        listener: rma::Listener,
         addresses: &[Address],
         rank: u32,
         abort: AbortFlag,
     ) -> Result<Coll, Status> {
-        let door = self.doors.read().get(&listener).cloned();
-        let door = door.ok_or(Error::Unknown("listener"))?;
-        let connection = Connection::open(&door, addresses, rank, abort, self.seed)?;
+        let listener = self.listeners.read().get(&listener).cloned();
+        let listener = listener.ok_or(Error::Unknown("listener"))?;
+        let connection = Connection::open(&listener, addresses, rank, abort, self.seed)?;
         let coll = Coll(self.handles.next().get());
         self.connections.write().insert(coll, Arc::new(connection));
         Ok(coll)
@@ -222,11 +216,8 @@ impl Rma for Shm {
     }
 
     fn destroy_context(&self, set: ContextSet) -> Result<(), Status> {
-        let (coll, _) = self
-            .sets
-            .write()
-            .remove(&set)
-            .ok_or(Error::Unknown("context"))?;
+        let removed = self.sets.write().remove(&set);
+        let (coll, _) = removed.ok_or(Error::Unknown("context"))?;
         self.connection(coll)?.cancel(set);
         Ok(())
     }
@@ -235,17 +226,14 @@ impl Rma for Shm {
         let connection = self.connections.write().remove(&coll);
         connection
             .ok_or(Error::Unknown("connection"))?
-            .say_farewell();
+            .close_gracefully();
         self.sets.write().retain(|_, (of, _)| *of != coll);
         Ok(())
     }
 
-    fn close_listener(&self, listener: Listener) -> Result<(), Status> {
-        self.doors
-            .write()
-            .remove(&listener)
-            .ok_or(Error::Unknown("listener"))?;
-        Ok(())
+    fn close_listener(&self, listener: rma::Listener) -> Result<(), Status> {
+        let removed = self.listeners.write().remove(&listener);
+        Ok(removed.map(drop).ok_or(Error::Unknown("listener"))?)
     }
 
     fn put(&self, lane: Lane, transfer: Transfer) -> Result<Request, Status> {
@@ -266,7 +254,7 @@ impl Rma for Shm {
     }
 
     fn flush(&self, lane: Lane, _: Mr) -> Result<Option<Request>, Status> {
-        self.carrier_of(lane)?.settle()?;
+        self.connection_of(lane)?.drain()?;
         Ok(None)
     }
 
@@ -280,6 +268,6 @@ impl Rma for Shm {
     }
 
     fn last_error(&self, set: ContextSet) -> Result<bool, Status> {
-        Ok(self.set(set)?.0.settle().map_err(Status::from).is_err())
+        Ok(self.set(set)?.0.drain().map_err(Status::from).is_err())
     }
 }

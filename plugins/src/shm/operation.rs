@@ -7,7 +7,7 @@ use ginproof_seams::rma::{Lane, Place, Request, Signal, SignalOp, Transfer};
 use super::chaos::Chaos;
 use super::error::Error;
 use super::memory::Memory;
-use super::ring::{PIECE, Slot, Verb};
+use super::ring::{Opcode, PIECE, Slot};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -17,7 +17,7 @@ pub enum Kind {
 }
 
 /// Where the answer to a step goes, and its size.
-pub type Landing = (Place, u64);
+pub type ReadTarget = (Place, u64);
 
 pub struct Operation {
     pub request: Request,
@@ -46,7 +46,7 @@ impl Operation {
         }
     }
 
-    /// Refuses at once what the peer would refuse later, at the cost of the link.
+    /// Refuses at once what the peer would refuse later, at the cost of the channel.
     pub fn check(&self, memory: &Memory, rank: u32) -> Result<(), Error> {
         let Transfer {
             source,
@@ -89,8 +89,8 @@ impl Operation {
         mut slot: Slot,
         memory: &Memory,
         chaos: &mut Chaos,
-    ) -> Result<Option<Landing>, Error> {
-        let piece = if chaos.strikes() {
+    ) -> Result<Option<ReadTarget>, Error> {
+        let piece = if chaos.perturbs() {
             self.pieces.next_back()
         } else {
             self.pieces.next()
@@ -102,7 +102,7 @@ impl Operation {
                 SignalOp::Inc => 1,
                 SignalOp::Add => signal.value,
             };
-            slot.describe(Verb::Add, signal.place, amount);
+            slot.describe(Opcode::Add, signal.place, amount);
             return Ok(None);
         };
         let start = piece * PIECE;
@@ -113,10 +113,10 @@ impl Operation {
                 offset: offset + start,
             });
         if self.kind == Kind::Get {
-            slot.describe(Verb::Read, source, size);
+            slot.describe(Opcode::Read, source, size);
             return Ok(Some((destination, size)));
         }
-        slot.describe(Verb::Write, destination, size);
+        slot.describe(Opcode::Write, destination, size);
         memory.read(source, slot.bytes(size))?;
         Ok(None)
     }

@@ -23,13 +23,13 @@ pub const SLOTS: u64 = 64;
 /// The most bytes that one step moves.
 pub const PIECE: u64 = 8192;
 
-/// The ring holds what no sender writes.
+/// The ring holds values that a correct sender never writes.
 #[derive(Debug)]
-pub struct Garbled;
+pub struct ProtocolError;
 
 /// What the target is to do. Its number goes into the ring.
 #[derive(Clone, Copy)]
-pub enum Verb {
+pub enum Opcode {
     Write,
     Read,
     Add,
@@ -37,7 +37,7 @@ pub enum Verb {
 
 #[derive(Clone, Copy)]
 pub struct Step {
-    pub verb: Verb,
+    pub opcode: Opcode,
     /// Where in the target's memory.
     pub place: Place,
     /// How many bytes to move, at most [`PIECE`], or how much to add.
@@ -46,7 +46,7 @@ pub struct Step {
 
 #[repr(C, align(64))]
 struct SharedSlot {
-    /// The verb, the registration, the offset and the amount.
+    /// The opcode, the registration, the offset and the amount.
     step: [AtomicU64; 4],
     payload: UnsafeCell<[u8; PIECE as usize]>,
 }
@@ -59,27 +59,27 @@ pub struct Slot<'a> {
 
 impl Slot<'_> {
     // Relaxed, here and in `step`: the counts order what is in a slot.
-    pub fn describe(&self, verb: Verb, place: Place, amount: u64) {
-        let words = [verb as u64, place.mr.0, place.offset, amount];
+    pub fn describe(&self, opcode: Opcode, place: Place, amount: u64) {
+        let words = [opcode as u64, place.mr.0, place.offset, amount];
         for (word, value) in self.step.iter().zip(words) {
             word.store(value, Relaxed);
         }
     }
 
     /// What the sender described.
-    pub fn step(&self) -> Result<Step, Garbled> {
-        let [verb, mr, offset, amount] = self.step.each_ref().map(|word| word.load(Relaxed));
-        let verb = *[Verb::Write, Verb::Read, Verb::Add]
-            .get(verb as usize)
-            .ok_or(Garbled)?;
+    pub fn step(&self) -> Result<Step, ProtocolError> {
+        let [opcode, mr, offset, amount] = self.step.each_ref().map(|word| word.load(Relaxed));
+        let opcode = *[Opcode::Write, Opcode::Read, Opcode::Add]
+            .get(opcode as usize)
+            .ok_or(ProtocolError)?;
         let place = Place { mr: Mr(mr), offset };
-        let fits = matches!(verb, Verb::Add) || amount <= PIECE;
+        let fits = matches!(opcode, Opcode::Add) || amount <= PIECE;
         fits.then_some(Step {
-            verb,
+            opcode,
             place,
             amount,
         })
-        .ok_or(Garbled)
+        .ok_or(ProtocolError)
     }
 
     pub fn bytes(&mut self, amount: u64) -> &mut [u8] {
@@ -95,8 +95,8 @@ struct Count(AtomicU64);
 struct Shared {
     posted: Count,
     served: Count,
-    /// Not 0 once the sender has closed in good order.
-    farewell: AtomicU64,
+    /// Not 0 once the sender has closed gracefully.
+    closed: AtomicU64,
     slots: [SharedSlot; SLOTS as usize],
 }
 
@@ -144,15 +144,12 @@ impl Outbound {
         // An access past the end of a file that has shrunk would kill us.
         fcntl_add_seals(&file, SealFlags::SHRINK)?;
         let file = OwnedFd::from(file);
-        let (mapping, posted, reaped) = (Mapping::of(&file)?, 0, 0);
-        Ok((
-            Self {
-                mapping,
-                posted,
-                reaped,
-            },
-            file,
-        ))
+        let ring = Self {
+            mapping: Mapping::of(&file)?,
+            posted: 0,
+            reaped: 0,
+        };
+        Ok((ring, file))
     }
 
     pub fn posted(&self) -> u64 {
@@ -160,12 +157,8 @@ impl Outbound {
     }
 
     pub fn served(&self) -> u64 {
-        self.mapping
-            .shared()
-            .served
-            .0
-            .load(Acquire)
-            .min(self.posted)
+        let served = self.mapping.shared().served.0.load(Acquire);
+        served.min(self.posted)
     }
 
     pub fn reaped(&self) -> u64 {
@@ -195,8 +188,8 @@ impl Outbound {
         self.reaped += 1;
     }
 
-    pub fn say_farewell(&self) {
-        self.mapping.shared().farewell.store(1, Release);
+    pub fn close_gracefully(&self) {
+        self.mapping.shared().closed.store(1, Release);
     }
 }
 
@@ -213,13 +206,13 @@ impl Inbound {
 
     /// The oldest slot that has been posted and not served. `Err` if the sender's count is
     /// one that it can't have reached.
-    pub fn waiting(&mut self) -> Result<Option<Slot<'_>>, Garbled> {
+    pub fn waiting(&mut self) -> Result<Option<Slot<'_>>, ProtocolError> {
         let posted = self.mapping.shared().posted.0.load(Acquire);
         match posted.wrapping_sub(self.served) {
             0 => Ok(None),
             // SAFETY: the sender has finished with it, and waits for `serve`.
             1..=SLOTS => Ok(Some(unsafe { self.mapping.slot(self.served) })),
-            _ => Err(Garbled),
+            _ => Err(ProtocolError),
         }
     }
 
@@ -229,8 +222,8 @@ impl Inbound {
         self.mapping.shared().served.0.store(self.served, Release);
     }
 
-    pub fn heard_farewell(&self) -> bool {
-        self.mapping.shared().farewell.load(Acquire) != 0
+    pub fn was_closed_gracefully(&self) -> bool {
+        self.mapping.shared().closed.load(Acquire) != 0
     }
 }
 
@@ -244,29 +237,29 @@ mod tests {
         (outbound, Inbound::attach(&file).unwrap())
     }
 
-    fn is_a_step(verb: u64, amount: u64) -> bool {
+    fn is_a_step(opcode: u64, amount: u64) -> bool {
         let (mut outbound, mut inbound) = ring();
         let slot = outbound.vacant().unwrap();
-        slot.step[0].store(verb, Relaxed);
+        slot.step[0].store(opcode, Relaxed);
         slot.step[3].store(amount, Relaxed);
         outbound.post();
         inbound.waiting().unwrap().unwrap().step().is_ok()
     }
 
     #[test]
-    fn an_unknown_verb_is_no_step() {
-        let verbs = [0, 1, 2, 3, 1 << 32, u64::MAX];
+    fn an_unknown_opcode_is_no_step() {
+        let opcodes = [0, 1, 2, 3, 1 << 32, u64::MAX];
         assert_eq!(
-            verbs.map(|verb| is_a_step(verb, 8)),
+            opcodes.map(|opcode| is_a_step(opcode, 8)),
             [true, true, true, false, false, false]
         );
     }
 
     #[test]
     fn only_an_add_may_have_an_amount_past_the_payload() {
-        assert_eq!([0, 1, 2].map(|verb| is_a_step(verb, PIECE)), [true; 3]);
+        assert_eq!([0, 1, 2].map(|opcode| is_a_step(opcode, PIECE)), [true; 3]);
         assert_eq!(
-            [0, 1, 2].map(|verb| is_a_step(verb, PIECE + 1)),
+            [0, 1, 2].map(|opcode| is_a_step(opcode, PIECE + 1)),
             [false, false, true]
         );
     }

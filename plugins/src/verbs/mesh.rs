@@ -1,4 +1,4 @@
-//! What ranks say to each other during a collective call.
+//! The messages between ranks during a collective call.
 
 use std::io::Write;
 use std::net::{Shutdown, TcpStream};
@@ -6,8 +6,8 @@ use std::net::{Shutdown, TcpStream};
 use ginproof_seams::rma::AbortFlag;
 use rustix::event::{PollFd, PollFlags};
 
-use super::Error;
-use super::door::{read_up_to, wait_for};
+use super::error::Error;
+use super::rendezvous::{read_up_to, wait_for};
 
 /// What one rank tells another in one step. A word is wide enough for a GID.
 pub type Words = [u128; 6];
@@ -20,8 +20,8 @@ const FRAME_BYTES: usize = 128;
 pub enum Step {
     Ports = 1,
     Region,
-    Wishes,
-    Numbers,
+    Peers,
+    QpNumbers,
     Ready,
 }
 
@@ -40,19 +40,21 @@ impl Mesh {
         &mut self,
         step: Step,
         ours: Result<T, Error>,
-        tell: impl Fn(&T, u32) -> Words,
+        message: impl Fn(&T, u32) -> Words,
     ) -> Result<(T, Vec<Words>), Error> {
-        let heard = self.exchange(step, |peer| ours.as_ref().ok().map(|ours| tell(ours, peer)));
-        if heard.is_err() {
-            // No later frame could be trusted, and nobody is to wait for one.
+        let received = self.exchange(step, |peer| {
+            ours.as_ref().ok().map(|ours| message(ours, peer))
+        });
+        if received.is_err() {
+            // No later frame could be trusted, and closing ends every wait for one.
             for (_, socket) in &self.sockets {
                 let _ = socket.shutdown(Shutdown::Both);
             }
         }
-        let (ours, mut heard) = (ours?, heard?);
-        heard.insert(self.rank as usize, Some(tell(&ours, self.rank)));
+        let (ours, mut received) = (ours?, received?);
+        received.insert(self.rank as usize, Some(message(&ours, self.rank)));
         let all = (0..)
-            .zip(heard)
+            .zip(received)
             .map(|(peer, words)| words.ok_or(Error::Refused(peer)));
         Ok((ours, all.collect::<Result<_, _>>()?))
     }
@@ -61,21 +63,21 @@ impl Mesh {
     fn exchange(
         &self,
         step: Step,
-        tell: impl Fn(u32) -> Option<Words>,
+        message: impl Fn(u32) -> Option<Words>,
     ) -> Result<Vec<Option<Words>>, Error> {
         for (peer, socket) in &self.sockets {
-            let words = tell(*peer);
+            let words = message(*peer);
             let head = [step as u128, words.is_some().into()];
             let frame = head.into_iter().chain(words.unwrap_or_default());
             let frame: Vec<u8> = frame.flat_map(u128::to_le_bytes).collect();
-            // If the peer has gone, listening to it says so.
+            // If the peer has gone, the read below fails.
             let _ = { socket }.write_all(&frame);
         }
-        let hear = |(peer, socket): &(u32, TcpStream)| self.hear(step, *peer, socket);
-        self.sockets.iter().map(hear).collect()
+        let receive = |(peer, socket): &(u32, TcpStream)| self.receive(step, *peer, socket);
+        self.sockets.iter().map(receive).collect()
     }
 
-    fn hear(&self, step: Step, peer: u32, socket: &TcpStream) -> Result<Option<Words>, Error> {
+    fn receive(&self, step: Step, peer: u32, socket: &TcpStream) -> Result<Option<Words>, Error> {
         let (mut frame, mut complete) = (Vec::new(), false);
         while !complete {
             wait_for(

@@ -2,15 +2,16 @@
 //!
 //! Every decision is made here, above the [`Ibv`] seam, and so builds without `hw`.
 
-mod door;
+mod connection;
 mod error;
-mod link;
 mod mesh;
 mod nic;
+mod operations;
+mod ports;
 mod queue;
+mod rendezvous;
 mod set;
 mod settings;
-mod survey;
 mod tables;
 mod window;
 
@@ -20,23 +21,23 @@ use std::sync::Arc;
 use ginproof_seams::os::Fd;
 use ginproof_seams::params::Params;
 use ginproof_seams::rma::{
-    AbortFlag, Address, Coll, CollProperties, ContextConfig, ContextSet, Lane, Listener, Mr,
-    MrFlags, NetProperties, OptionalCalls, Request, Rma, Signal, Transfer,
+    self, AbortFlag, Address, Coll, CollProperties, ContextConfig, ContextSet, Lane, Mr, MrFlags,
+    NetProperties, OptionalCalls, Request, Rma, Signal, Transfer,
 };
 use ginproof_seams::verbs::{Ibv, Opcode};
 use ginproof_seams::{Region, Status};
 use parking_lot::RwLock;
 
-use self::door::Door;
+use self::connection::Connection;
 use self::error::Error;
-use self::link::Link;
 use self::mesh::Mesh;
 use self::nic::DmaBuf;
-use self::set::Operations;
+use self::operations::Operations;
+use self::ports::Port;
+pub use self::ports::VerbsPort;
+use self::rendezvous::Listener;
 use self::settings::Settings;
-use self::survey::Port;
-pub use self::survey::VerbsPort;
-use self::tables::{Connection, Tables, release};
+use self::tables::{ConnectionEntry, Tables, release};
 use crate::handles::Handles;
 
 /// As in NCCL's own back end. More requests than this allows only wait longer.
@@ -63,15 +64,15 @@ impl<I: Ibv + 'static> Verbs<I> {
         let (settings, mut ports) = (Settings::read(params)?, Vec::new());
         // As in NCCL, a refusal is no failure: the host may have registered memory already.
         let _ = ibv.fork_init();
-        for surveyed in survey::ports(&ibv, &settings)? {
-            let VerbsPort { name, detail, .. } = surveyed.report();
+        for examined in ports::examine_all(&ibv, &settings)? {
+            let VerbsPort { name, detail, .. } = examined.report();
             tracing::info!("RMA/Verbs: {name}: {detail}");
-            ports.extend(surveyed.port);
+            ports.extend(examined.port);
         }
         if ports.is_empty() {
             return Err(Error::NoPort.into());
         }
-        let interface = survey::interface(&*ibv, &settings)?;
+        let interface = ports::interface(&*ibv, &settings)?;
         let (name, interface) = (interface.name, interface.address);
         tracing::info!("RMA/Verbs: ranks meet on {name} ({interface})");
         Ok(Self {
@@ -85,18 +86,18 @@ impl<I: Ibv + 'static> Verbs<I> {
     }
 
     /// Every port of the machine, as [`Verbs::start`] would judge it. The error is a sentence.
-    pub fn survey(ibv: &Arc<I>, params: &dyn Params) -> Result<Vec<VerbsPort>, String> {
-        let ports = Settings::read(params).and_then(|settings| survey::ports(ibv, &settings));
+    pub fn list_ports(ibv: &Arc<I>, params: &dyn Params) -> Result<Vec<VerbsPort>, String> {
+        let ports = Settings::read(params).and_then(|settings| ports::examine_all(ibv, &settings));
         let ports = ports.map_err(|error| error.to_string())?;
-        Ok(ports.iter().map(survey::Surveyed::report).collect())
+        Ok(ports.iter().map(ports::ExaminedPort::report).collect())
     }
 
     fn port(&self, device: u32) -> Result<&Port, Error> {
         (self.ports.get(device as usize)).ok_or(Error::Unknown("device"))
     }
 
-    fn link(&self, coll: Coll) -> Result<Arc<Link<I>>, Error> {
-        Ok(Arc::clone(&self.tables.read().connection(coll)?.link))
+    fn connection(&self, coll: Coll) -> Result<Arc<Connection<I>>, Error> {
+        Ok(Arc::clone(&self.tables.read().connection(coll)?.shared))
     }
 
     fn add_window(
@@ -106,7 +107,7 @@ impl<I: Ibv + 'static> Verbs<I> {
         dmabuf: Option<DmaBuf>,
         flags: MrFlags,
     ) -> Result<Mr, Status> {
-        let window = self.link(coll)?.register(region, dmabuf, flags)?;
+        let window = self.connection(coll)?.register(region, dmabuf, flags)?;
         let (handle, mut tables) = (self.handles.next().get(), self.tables.write());
         tables.connection_mut(coll)?.windows.insert(handle, window);
         Ok(Mr(handle))
@@ -144,43 +145,44 @@ impl<I: Ibv + 'static> Rma for Verbs<I> {
         Ok(properties)
     }
 
-    fn listen(&self, device: u32) -> Result<(Listener, Address), Status> {
+    fn listen(&self, device: u32) -> Result<(rma::Listener, Address), Status> {
         self.port(device)?;
-        let door = Door::open(self.interface).map_err(Error::Socket)?;
-        let (handle, address) = (self.handles.next().get(), door.address);
-        (self.tables.write().doors).insert(handle, (Arc::new(door), device));
-        Ok((Listener(handle), address))
+        let listener = Listener::open(self.interface).map_err(Error::Socket)?;
+        let (handle, address) = (self.handles.next().get(), listener.address);
+        (self.tables.write().listeners).insert(handle, (Arc::new(listener), device));
+        Ok((rma::Listener(handle), address))
     }
 
     fn connect(
         &self,
-        listener: Listener,
+        listener: rma::Listener,
         addresses: &[Address],
         rank: u32,
         abort: AbortFlag,
     ) -> Result<Coll, Status> {
-        let door = self.tables.read().doors.get(&listener.0).cloned();
-        let (door, device) = door.ok_or(Error::Unknown("listener"))?;
+        let listener = self.tables.read().listeners.get(&listener.0).cloned();
+        let (listener, device) = listener.ok_or(Error::Unknown("listener"))?;
         let mesh = Mesh {
             rank,
-            sockets: door.meet(addresses, rank, abort.as_ref())?,
+            sockets: listener.connect(addresses, rank, abort.as_ref())?,
             abort,
         };
-        let (link, owner) = Link::open(&self.ibv, self.port(device)?, &self.settings, mesh)?;
+        let (connection, owner) =
+            Connection::open(&self.ibv, self.port(device)?, &self.settings, mesh)?;
         let handle = self.handles.next().get();
-        (self.tables.write().connections).insert(handle, Connection::of(link, owner));
+        (self.tables.write().connections).insert(handle, ConnectionEntry::of(connection, owner));
         Ok(Coll(handle))
     }
 
     fn coll_properties(&self, coll: Coll) -> Result<CollProperties, Status> {
         // Verbs promise no order between queue pairs (R21).
-        self.link(coll)?;
+        self.connection(coll)?;
         Ok(CollProperties::default())
     }
 
     fn create_context(&self, coll: Coll, config: ContextConfig) -> Result<ContextSet, Status> {
         let (set, handle) = (
-            self.link(coll)?.create_set(&config)?,
+            self.connection(coll)?.create_set(&config)?,
             self.handles.next().get(),
         );
         self.tables.write().add_set(coll, handle, set)?;
@@ -223,9 +225,9 @@ impl<I: Ibv + 'static> Rma for Verbs<I> {
         release(owners)
     }
 
-    fn close_listener(&self, listener: Listener) -> Result<(), Status> {
-        let door = self.tables.write().doors.remove(&listener.0);
-        Ok(door.map(drop).ok_or(Error::Unknown("listener"))?)
+    fn close_listener(&self, listener: rma::Listener) -> Result<(), Status> {
+        let listener = self.tables.write().listeners.remove(&listener.0);
+        Ok(listener.map(drop).ok_or(Error::Unknown("listener"))?)
     }
 
     fn put(&self, lane: Lane, transfer: Transfer) -> Result<Request, Status> {

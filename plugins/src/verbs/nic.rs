@@ -7,7 +7,7 @@ use ginproof_seams::os::Fd;
 use ginproof_seams::verbs::{Access, Context, Cq, Errno, Ibv, MemoryRegion, Pd, Qp, Target};
 use ginproof_seams::{Failed, Owner, PointerType, Region};
 
-use super::Error;
+use super::error::Error;
 
 /// An open card, with a protection domain of its own.
 pub struct Nic<I> {
@@ -32,8 +32,8 @@ impl<I: Ibv + 'static> Nic<I> {
         Ok((Self { ibv, context, pd }, domain.over(open)))
     }
 
-    /// No attribute says so. But only a device that has the verb gets as far as
-    /// finding fault with the arguments.
+    /// No attribute reports this, so it registers a bad descriptor. Only a device that has the
+    /// verb gets as far as refusing the arguments.
     pub fn takes_dmabuf(&self) -> bool {
         // SAFETY: the range is empty.
         let nothing = unsafe { Region::new(0, 0, PointerType::DEVICE) };
@@ -60,7 +60,7 @@ impl<I: Ibv + 'static> Nic<I> {
         ))
     }
 
-    /// A word for what fetch-and-adds and flushes read, which nobody looks at.
+    /// A scratch word that receives the results of fetch-and-adds and flushes.
     pub fn sink(&self) -> Result<(Target, Owner), Error> {
         let word = Arc::new(AtomicU64::new(0));
         let address = word.as_ptr().expose_provenance() as u64;
@@ -75,7 +75,7 @@ impl<I: Ibv + 'static> Nic<I> {
         Ok((Target { address, key }, registration.over(memory)))
     }
 
-    /// After a failure every work request completes, so the two queues are as deep.
+    /// After a failure every work request gets a completion, so both queues have the same depth.
     pub fn queue_pair(&self, depth: u32) -> Result<(Qp, Cq, Owner), Error> {
         let ibv = &self.ibv;
         let cq =

@@ -9,7 +9,7 @@ use std::collections::VecDeque;
 use ginproof_seams::Status;
 use ginproof_seams::verbs::{Cq, Ibv, Qp, WorkRequest};
 
-use super::Error;
+use super::error::Error;
 
 /// Numbers wrap. Starting just short of that makes every test cross it.
 const FIRST: u32 = 0xffff_fffe;
@@ -38,7 +38,7 @@ pub struct Queue {
     issued: u32,
     posted: u32,
     finished: u32,
-    /// Nothing is posted after one: a signal would announce data that never came.
+    /// Nothing is posted after a failure, or a signal would announce data that never came.
     failure: Option<Status>,
 }
 
@@ -111,7 +111,7 @@ impl Queue {
         self.posted.wrapping_sub(self.finished)
     }
 
-    /// Only a chain's last request asks for a completion, which speaks for the others.
+    /// Only a chain's last request asks for a completion, which implies the others'.
     fn post(&mut self, ibv: &impl Ibv) -> Result<(), Error> {
         let room = (self.depth - self.in_flight()) as usize;
         let count = self.waiting.len().min(room);

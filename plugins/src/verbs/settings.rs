@@ -3,7 +3,7 @@
 use ginproof_seams::params::{Param, Params};
 use ipnet::IpNet;
 
-use super::Error;
+use super::error::Error;
 
 const BATCH: Param = Param {
     name: "NCCL_RMA_IB_WR_BATCHSIZE",

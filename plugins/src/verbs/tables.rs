@@ -8,49 +8,52 @@ use ginproof_seams::rma::{Coll, ContextSet, Mr, Request};
 use ginproof_seams::{Owner, Status};
 use parking_lot::Mutex;
 
-use super::Error;
-use super::door::Door;
-use super::link::Link;
+use super::connection::Connection;
+use super::error::Error;
 use super::queue::{Queue, Ticket};
+use super::rendezvous::Listener;
 use super::set::Set;
 use super::window::Window;
 
 pub struct Tables<I> {
     /// Each with the number of its port.
-    pub doors: BTreeMap<u64, (Arc<Door>, u32)>,
-    pub connections: BTreeMap<u64, Connection<I>>,
+    pub listeners: BTreeMap<u64, (Arc<Listener>, u32)>,
+    pub connections: BTreeMap<u64, ConnectionEntry<I>>,
     /// The connection of each set.
-    pub homes: BTreeMap<u64, Coll>,
+    pub set_connections: BTreeMap<u64, Coll>,
 }
 
 /// The fields are in the order in which they have to be dropped.
-pub struct Connection<I> {
+pub struct ConnectionEntry<I> {
     sets: BTreeMap<u64, (Set, Vec<Owner>)>,
     pub windows: BTreeMap<u64, (Window, Option<Owner>)>,
     /// Those of every set, by the number of their queue pair.
     queues: BTreeMap<u32, Arc<Mutex<Queue>>>,
-    pub link: Arc<Link<I>>,
+    pub shared: Arc<Connection<I>>,
     owner: Owner,
 }
 
 impl<I> Tables<I> {
     pub const EMPTY: Self = Self {
-        doors: BTreeMap::new(),
+        listeners: BTreeMap::new(),
         connections: BTreeMap::new(),
-        homes: BTreeMap::new(),
+        set_connections: BTreeMap::new(),
     };
 
-    pub fn connection(&self, coll: Coll) -> Result<&Connection<I>, Error> {
+    pub fn connection(&self, coll: Coll) -> Result<&ConnectionEntry<I>, Error> {
         (self.connections.get(&coll.0)).ok_or(Error::Unknown("connection"))
     }
 
-    pub fn connection_mut(&mut self, coll: Coll) -> Result<&mut Connection<I>, Error> {
+    pub fn connection_mut(&mut self, coll: Coll) -> Result<&mut ConnectionEntry<I>, Error> {
         (self.connections.get_mut(&coll.0)).ok_or(Error::Unknown("connection"))
     }
 
-    pub fn set(&self, set: ContextSet) -> Result<(&Connection<I>, &Set), Error> {
-        let home = self.homes.get(&set.0).ok_or(Error::Unknown("context"))?;
-        let connection = self.connection(*home)?;
+    pub fn set(&self, set: ContextSet) -> Result<(&ConnectionEntry<I>, &Set), Error> {
+        let coll = self
+            .set_connections
+            .get(&set.0)
+            .ok_or(Error::Unknown("context"))?;
+        let connection = self.connection(*coll)?;
         Ok((connection, &connection.sets[&set.0].0))
     }
 
@@ -66,14 +69,17 @@ impl<I> Tables<I> {
             .queues
             .extend(set.0.queues.values().map(numbered));
         connection.sets.insert(handle, set);
-        self.homes.insert(handle, coll);
+        self.set_connections.insert(handle, coll);
         Ok(())
     }
 
     /// Returns the owners, so that the slow part happens outside the lock.
     pub fn remove_set(&mut self, set: ContextSet) -> Result<Vec<Owner>, Error> {
-        let home = self.homes.remove(&set.0).ok_or(Error::Unknown("context"))?;
-        let connection = self.connection_mut(home)?;
+        let coll = self
+            .set_connections
+            .remove(&set.0)
+            .ok_or(Error::Unknown("context"))?;
+        let connection = self.connection_mut(coll)?;
         let (set, owners) = connection.sets.remove(&set.0).unzip();
         for queue in set.iter().flat_map(|set| set.queues.values()) {
             connection.queues.remove(&queue.lock().qp.number);
@@ -85,7 +91,7 @@ impl<I> Tables<I> {
     pub fn remove_connection(&mut self, coll: Coll) -> Result<Vec<Owner>, Error> {
         let connection = self.connections.remove(&coll.0);
         let connection = connection.ok_or(Error::Unknown("connection"))?;
-        self.homes.retain(|_, home| *home != coll);
+        self.set_connections.retain(|_, of| *of != coll);
         let sets = connection.sets.into_values().flat_map(|(_, owners)| owners);
         let windows = connection
             .windows
@@ -95,13 +101,13 @@ impl<I> Tables<I> {
     }
 }
 
-impl<I> Connection<I> {
-    pub fn of(link: Link<I>, owner: Owner) -> Self {
+impl<I> ConnectionEntry<I> {
+    pub fn of(connection: Connection<I>, owner: Owner) -> Self {
         Self {
             sets: BTreeMap::new(),
             windows: BTreeMap::new(),
             queues: BTreeMap::new(),
-            link: Arc::new(link),
+            shared: Arc::new(connection),
             owner,
         }
     }

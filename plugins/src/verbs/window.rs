@@ -2,7 +2,7 @@
 
 use ginproof_seams::verbs::Target;
 
-use super::Error;
+use super::error::Error;
 
 pub struct Window {
     /// Ours, with the key for our own work requests.

@@ -2,7 +2,7 @@
 #![cfg(test)]
 #![allow(dead_code)]
 
-#[path = "../../../seams/src/hip/real/records.rs"]
+#[path = "../../../seams/src/hip/records.rs"]
 mod records;
 
 use std::ffi::c_void;

@@ -21,6 +21,19 @@ macro_rules! slot {
 }
 pub(super) use slot;
 
+/// Calls a slot. A null one is invalid usage, as it is to NCCL's proxy.
+macro_rules! call {
+    ($slot:expr, $($argument:expr),*) => {
+        match $slot {
+            // SAFETY: whoever imported the table vouched for its code. Outputs are the
+            // caller's locals, and callers pass only live handles.
+            Some(function) => Status::check(unsafe { function($($argument),*) }),
+            None => Err(Status::InvalidUsage),
+        }
+    };
+}
+pub(super) use call;
+
 /// The table of version `V`.
 #[repr(C)]
 #[allow(missing_docs)] // The names are NCCL's.

@@ -9,9 +9,7 @@ mod error;
 mod memory;
 #[cfg(feature = "hw")]
 mod real;
-// No part of the API: the shims read the same records that the binding writes.
-#[doc(hidden)]
-#[path = "real/records.rs"]
+#[allow(missing_docs, reason = "the fields have HIP's meanings")]
 pub mod records;
 
 pub use device::{

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use crate::Status;
 
-/// How long a relay goes without a look at the host's flag.
-const PAUSE: Duration = Duration::from_millis(5);
+/// How often the relay thread reads the host's flag.
+const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// The abort flag of a connection, if its host has one.
 pub type AbortFlag = Option<Abort>;
@@ -33,7 +33,7 @@ pub struct Abort(Arc<Flag>);
 
 #[derive(Debug, Default)]
 struct Flag {
-    /// The flag, unless the host's is on loan. It is the only one that C code is given.
+    /// The flag, unless the host's is borrowed. It is the only one that C code is given.
     own: AtomicU32,
     hosts: RwLock<Option<HostFlag>>,
     /// Raises `own` when the host raises its flag.
@@ -66,13 +66,13 @@ impl Abort {
         self.with(|flag| flag.store(1, Release));
     }
 
-    /// Takes that back.
+    /// Lets waits go on again.
     pub fn lower(&self) {
         self.with(|flag| flag.store(0, Release));
     }
 
     /// A flag that C code may read for as long as a clone of `self` lives. That may be longer
-    /// than a loan, so a host's flag is not passed on. A thread relays it instead.
+    /// than the borrow, so a host's flag is not passed on. A thread relays it instead.
     pub(crate) fn for_c(&self) -> Result<*mut u32, Status> {
         let mut relay = self.0.relay.lock().unwrap_or_else(PoisonError::into_inner);
         let own = self.0.own.as_ptr();
@@ -80,7 +80,7 @@ impl Abort {
             let abort = self.clone();
             let started = thread::Builder::new().spawn(move || {
                 while !abort.is_raised() {
-                    thread::park_timeout(PAUSE);
+                    thread::park_timeout(POLL_INTERVAL);
                 }
                 abort.0.own.store(1, Release);
             });
@@ -91,7 +91,7 @@ impl Abort {
 
     fn with<T>(&self, access: impl FnOnce(&AtomicU32) -> T) -> T {
         match &*self.0.hosts.read().unwrap_or_else(PoisonError::into_inner) {
-            // SAFETY: the flag outlives its loan, which can't end while we hold the lock.
+            // SAFETY: the flag outlives the borrow, which can't end while we hold the lock.
             Some(HostFlag(flag)) => access(unsafe { flag.as_ref() }),
             None => access(&self.0.own),
         }
@@ -107,13 +107,13 @@ impl PartialEq for Abort {
 
 impl Eq for Abort {}
 
-/// The time in which a C host's flag may be read. Dropping this ends it.
-pub(crate) struct Loan(AbortFlag);
+/// A C host's flag, which is read only until this is dropped.
+pub(crate) struct BorrowedAbort(AbortFlag);
 
-impl Loan {
+impl BorrowedAbort {
     /// # Safety
     ///
-    /// `flag` must be null, or aligned and live until the loan is dropped.
+    /// `flag` must be null, or aligned and live until the result is dropped.
     pub unsafe fn of(flag: *mut u32) -> Self {
         Self(NonNull::new(flag.cast()).map(|flag| {
             let hosts = RwLock::new(Some(HostFlag(flag)));
@@ -129,15 +129,15 @@ impl Loan {
     }
 }
 
-impl Drop for Loan {
+impl Drop for BorrowedAbort {
     fn drop(&mut self) {
         let Some(Abort(flag)) = &self.0 else { return };
         let mut relay = flag.relay.lock().unwrap_or_else(PoisonError::into_inner);
         flag.own.store(1, Release);
         // Joined, since the host may unload this code next.
-        let ending = relay.take();
+        let thread = relay.take();
         *flag.hosts.write().unwrap_or_else(PoisonError::into_inner) = None;
-        if let Some(relay) = ending {
+        if let Some(relay) = thread {
             relay.thread().unpark();
             let _ = relay.join();
         }
@@ -150,13 +150,13 @@ mod tests {
 
     use super::*;
 
-    /// A loan of `hosts`, a clone that is kept, and what C code is given for it.
-    fn passed_on(hosts: &AtomicU32) -> (Loan, Abort, *mut u32) {
-        // SAFETY: each test drops the loan first.
-        let loan = unsafe { Loan::of(hosts.as_ptr()) };
-        let kept = loan.flag().unwrap();
+    /// A borrow of `hosts`, a clone that is kept, and what C code is given for it.
+    fn passed_on(hosts: &AtomicU32) -> (BorrowedAbort, Abort, *mut u32) {
+        // SAFETY: each test drops the borrow first.
+        let borrow = unsafe { BorrowedAbort::of(hosts.as_ptr()) };
+        let kept = borrow.flag().unwrap();
         let given = kept.for_c().unwrap();
-        (loan, kept, given)
+        (borrow, kept, given)
     }
 
     fn read(flag: *mut u32) -> u32 {
@@ -167,7 +167,7 @@ mod tests {
     #[test]
     fn c_code_sees_the_hosts_flag_raised() {
         let hosts = AtomicU32::new(0);
-        let (_loan, _kept, given) = passed_on(&hosts);
+        let (_borrow, _kept, given) = passed_on(&hosts);
         assert_eq!(read(given), 0);
         hosts.store(1, Release);
         let started = Instant::now();
@@ -178,10 +178,10 @@ mod tests {
     }
 
     #[test]
-    fn c_code_that_outlasts_the_loan_reads_a_raised_flag_of_ours() {
+    fn c_code_that_outlasts_the_borrow_reads_a_raised_flag_of_ours() {
         let hosts = AtomicU32::new(0);
-        let (loan, _kept, given) = passed_on(&hosts);
-        drop(loan);
+        let (borrow, _kept, given) = passed_on(&hosts);
+        drop(borrow);
         assert_eq!((read(given), hosts.into_inner()), (1, 0));
     }
 }

@@ -1,13 +1,13 @@
 //! The RMA plugin: the network, as one-sided reads and writes.
 
 mod abort;
+mod handles;
 mod operation;
 mod setup;
 
-use std::num::NonZeroU64;
-
-pub(crate) use abort::Loan;
+pub(crate) use abort::BorrowedAbort;
 pub use abort::{Abort, AbortFlag};
+pub use handles::{Coll, ContextSet, Listener, Mr, Request};
 pub use operation::{Lane, Place, Signal, SignalOp, Transfer};
 pub use setup::{
     Address, CollProperties, ContextConfig, DEVICE_TYPE_GIN_PROXY, MAX_REQUESTS, MrFlags,
@@ -16,31 +16,6 @@ pub use setup::{
 
 use crate::os::Fd;
 use crate::{Region, Status};
-
-/// An end point that waits for [`Rma::connect`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Listener(pub u64);
-
-/// One rank's connection to all the others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Coll(pub u64);
-
-/// A set of independent contexts on a [`Coll`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ContextSet(pub u64);
-
-/// A registration. It names the local buffer and each peer's.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Mr(pub u64);
-
-impl Mr {
-    /// No registration, for the data of an operation that only signals.
-    pub const NULL: Self = Self(0);
-}
-
-/// An operation in flight, until [`Rma::test`] reports it done.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Request(pub NonZeroU64);
 
 /// An initialised RMA plugin.
 ///

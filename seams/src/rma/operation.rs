@@ -1,6 +1,6 @@
 //! The arguments of the data calls.
 
-use super::{ContextSet, Mr};
+use super::handles::{ContextSet, Mr};
 
 /// Where an operation goes. Strong signals order what was issued on one lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

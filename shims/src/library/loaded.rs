@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ffi::c_void;
 
 use ginproof_fakes::Rig;
-use ginproof_seams::abi::export::{self, Lent, Plugin};
+use ginproof_seams::abi::export::{self, ExportedRma, Plugin};
 use ginproof_seams::abi::gin::Imported;
 use ginproof_seams::rma::OptionalCalls;
 
@@ -84,14 +84,14 @@ impl Library {
     ///
     /// # Panics
     ///
-    /// If a rig is attached already, or an RMA plugin is [`Lent`].
+    /// If a rig is attached already, or an RMA plugin is [`ExportedRma`].
     pub fn gin(&self, rig: &Rig) -> Imported {
         let attachment = self.attach(rig);
-        let lent = Lent::new(rig.nic()).expect("no other plugin is lent");
-        let table = lent.table(self.interface().rma);
+        let exported = ExportedRma::new(rig.nic()).expect("no other plugin is exported");
+        let table = exported.table(self.interface().rma);
         let table = table.expect("an image has a version that we know");
-        // SAFETY: the table lasts as long as `lent`.
-        unsafe { self.loaded.gin(table, (lent, attachment)) }
+        // SAFETY: the table lasts as long as `exported`.
+        unsafe { self.loaded.gin(table, (exported, attachment)) }
     }
 
     /// As [`Library::gin`], with a plugin of the caller's in place of the rig's. Nothing

@@ -21,7 +21,7 @@ const PRODUCERS: u64 = 32;
 const PUTS: u64 = 256;
 
 /// Only so that a broken plugin fails the test and doesn't hang it.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Our proxy over the `example` library, which is finalized when the proxy goes.
 struct OverExample;
@@ -76,7 +76,7 @@ fn from_threads(
             });
         }
         let (mut consumed, mut advanced_at) = (0, Instant::now());
-        while u64::from(consumed) < PUTS && advanced_at.elapsed() < PATIENCE && tick() {
+        while u64::from(consumed) < PUTS && advanced_at.elapsed() < TIMEOUT && tick() {
             match gpu.consumed(peer) {
                 now if now == consumed => thread::yield_now(),
                 now => (consumed, advanced_at) = (now, Instant::now()),

@@ -14,7 +14,7 @@ const PUTS: u64 = 256;
 const BYTES: u64 = 24;
 
 /// Only so that a broken proxy fails the test and doesn't hang it.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Sets the flag however the proxy's thread ends, so that no producer waits for ever.
 struct StopOnDrop<'a>(&'a AtomicBool);
@@ -58,7 +58,7 @@ fn puts_from_32_threads_arrive_byte_for_byte(rig: Rig) {
         }
         let (mut consumed, mut advanced_at) = (0, Instant::now());
         while consumed != PUTS as u32 {
-            assert!(advanced_at.elapsed() < PATIENCE, "stalled at {consumed}");
+            assert!(advanced_at.elapsed() < TIMEOUT, "stalled at {consumed}");
             ctx.tick();
             match gpu.consumed(PEER) {
                 now if now == consumed => thread::yield_now(),

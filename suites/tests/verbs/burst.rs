@@ -14,7 +14,7 @@ use ginproof_seams::rma::MrFlags;
 use ginproof_seams::verbs::Ibv;
 use rstest::rstest;
 
-use crate::cluster::{PATIENCE, together};
+use crate::cluster::{TIMEOUT, together};
 use crate::rig;
 
 const PUTS: usize = 256;
@@ -54,7 +54,7 @@ fn burst<I: Ibv + 'static>(rig: &Rig, ibv: Arc<I>, poll_batch: usize) {
     let started = Instant::now();
     while gpu.counter(0) < PUTS as u64 {
         assert!(
-            started.elapsed() < PATIENCE,
+            started.elapsed() < TIMEOUT,
             "{} puts are done",
             gpu.counter(0)
         );

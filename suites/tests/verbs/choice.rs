@@ -18,8 +18,8 @@ fn two_ports(name: &str, number: u8) -> Card {
     card
 }
 
-fn survey(rig: &Rig) -> Result<Vec<(String, bool, String)>, String> {
-    let ports = Verbs::survey(&rig.fake::<FakeIbv>(), &*rig.host().params)?;
+fn list_ports(rig: &Rig) -> Result<Vec<(String, bool, String)>, String> {
+    let ports = Verbs::list_ports(&rig.fake::<FakeIbv>(), &*rig.host().params)?;
     Ok((ports
         .into_iter()
         .map(|port| (port.name, port.usable, port.detail)))
@@ -77,14 +77,14 @@ fn without_a_usable_port_the_plugin_does_not_start(rig: Rig) {
     assert_eq!(start(&rig).err(), Some(Status::System));
     assert_eq!(warnings(&rig), ["no port is usable"]);
     let down = ("roce0:1".into(), false, "not used: it is down".into());
-    assert_eq!(survey(&rig), Ok(vec![down]));
+    assert_eq!(list_ports(&rig), Ok(vec![down]));
 }
 
 #[rstest]
-fn a_survey_says_why_it_found_nothing(rig: Rig) {
+fn the_list_of_ports_says_why_it_found_nothing(rig: Rig) {
     let _broken = rig.on::<Devices>().fail(Errno::NO_DEVICE);
     let why = "could not list the devices: No such device (os error 19)";
-    assert_eq!(survey(&rig), Err(why.into()));
+    assert_eq!(list_ports(&rig), Err(why.into()));
 }
 
 #[rstest]
@@ -107,7 +107,7 @@ fn ports_are_chosen_as_nccl_chooses_them(rig: Rig, #[case] list: &str, #[case] c
         ],
     );
     rig.set_param("NCCL_IB_HCA", list);
-    let usable = survey(&rig)
+    let usable = list_ports(&rig)
         .unwrap()
         .into_iter()
         .filter(|(_, usable, _)| *usable);
@@ -141,7 +141,7 @@ fn the_gid_is_the_one_that_reaches_furthest_unless_one_is_named(
     };
     configure(&rig, |machine| machine.cards[0].ports[0].gids.push(global));
     rig.set_param(name, value);
-    let (_, _, detail) = survey(&rig).unwrap().remove(0);
+    let (_, _, detail) = list_ports(&rig).unwrap().remove(0);
     assert!(detail.ends_with(chosen), "{detail}");
 }
 
@@ -159,7 +159,7 @@ fn gid_among_many(rig: &Rig) -> String {
         roce_v2: index % 2 == 1,
     });
     configure(rig, |machine| machine.cards[0].ports[0].gids.extend(gids));
-    let (_, _, detail) = survey(rig).unwrap().remove(0);
+    let (_, _, detail) = list_ports(rig).unwrap().remove(0);
     detail.split_once("GID ").unwrap().1.to_owned()
 }
 
@@ -218,7 +218,7 @@ fn a_plugin_that_is_disabled_calls_no_verb_and_warns_of_nothing(
     let logs =
         format!("INFO NCCL_IB_DISABLE is set to {set}\nINFO RMA/Verbs: NCCL_IB_DISABLE is set\n");
     assert_eq!(rig.take_logs().to_string(), logs);
-    assert_eq!(survey(&rig), Err("NCCL_IB_DISABLE is set".into()));
+    assert_eq!(list_ports(&rig), Err("NCCL_IB_DISABLE is set".into()));
     assert_eq!(rig.journal().only(&["ibv."]).names(), [""; 0]);
 }
 

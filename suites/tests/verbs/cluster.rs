@@ -15,7 +15,7 @@ use ginproof_seams::Status;
 use ginproof_seams::rma::*;
 
 /// The limit of a wait for a socket or a device.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn configure(rig: &Rig, change: impl FnOnce(&mut Machine)) {
     rig.fake::<FakeIbv>().configure(change);
@@ -70,21 +70,21 @@ pub fn together<T: Send>(
 /// Watches threads until they have hung up on `tasks`. Only time in which all of them
 /// sleep counts, so a deadlock shows in a second, and a busy machine is not taken for one.
 fn deadlocks(tasks: &Receiver<PathBuf>, count: usize, abort: &Abort) -> bool {
-    const LOOKS: u32 = 200;
+    const POLLS: u32 = 200;
     let awake = |task: &PathBuf| {
         fs::read_to_string(task.join("stat")).is_ok_and(|stat| !stat.contains(") S "))
     };
     let (threads, mut idle): (Vec<_>, _) = (tasks.iter().take(count).collect(), 0);
     while tasks.recv_timeout(Duration::from_millis(5)) == Err(RecvTimeoutError::Timeout) {
         idle += u32::from(!threads.iter().any(awake));
-        if idle == LOOKS {
+        if idle == POLLS {
             abort.raise();
-        } else if idle == 2 * LOOKS {
+        } else if idle == 2 * POLLS {
             eprintln!("the ranks waited for each other, and the abort flag did not end that");
             std::process::exit(101);
         }
     }
-    idle >= LOOKS
+    idle >= POLLS
 }
 
 /// A `connect` that no other rank answers.

@@ -6,7 +6,7 @@ use std::time::Instant;
 use ginproof_seams::verbs::*;
 use ginproof_seams::{PointerType, Region};
 
-use crate::cluster::PATIENCE;
+use crate::cluster::TIMEOUT;
 
 const DEPTH: u32 = 4;
 
@@ -18,7 +18,7 @@ const OPEN: Access = Access {
 };
 
 /// A queue pair on the first port, and four registered words: 1, 2, 3 and 4.
-struct End<'a> {
+struct Endpoint<'a> {
     ibv: &'a dyn Ibv,
     context: Context,
     pd: Pd,
@@ -28,7 +28,7 @@ struct End<'a> {
     words: Box<[AtomicU64; 4]>,
 }
 
-impl<'a> End<'a> {
+impl<'a> Endpoint<'a> {
     fn unconnected(ibv: &'a dyn Ibv, access: Access) -> Self {
         let context = ibv.open(&ibv.devices().unwrap()[0]).unwrap();
         let (pd, cq) = (
@@ -133,7 +133,7 @@ impl<'a> End<'a> {
         self.ibv.post_send(self.qp, &chain)?;
         let (started, mut done) = (Instant::now(), Vec::new());
         while done.last().is_none_or(|(id, _)| *id != last) {
-            assert!(started.elapsed() < PATIENCE, "only {done:?} completed");
+            assert!(started.elapsed() < TIMEOUT, "only {done:?} completed");
             done.extend(
                 self.ibv
                     .poll_cq(self.cq)
@@ -149,7 +149,7 @@ impl<'a> End<'a> {
     }
 }
 
-impl Drop for End<'_> {
+impl Drop for Endpoint<'_> {
     fn drop(&mut self) {
         let ibv = self.ibv;
         let released = (ibv.destroy_qp(self.qp).and(ibv.destroy_cq(self.cq)))
@@ -185,7 +185,7 @@ macro_rules! on_both {
 
 on_both! {
     fn a_device_describes_itself(ibv) {
-        let end = End::unconnected(ibv, OPEN);
+        let end = Endpoint::unconnected(ibv, OPEN);
         let card = ibv.query_device(end.context).unwrap();
         assert!(card.atomics && card.guid != 0 && card.max_reads_served >= 4, "{card:?}");
         assert!(card.max_work_requests >= 512 && card.max_completions >= 512, "{card:?}");
@@ -199,7 +199,7 @@ on_both! {
     }
 
     fn a_chain_is_carried_out_in_order_and_completes_once(ibv) {
-        let end = End::of(ibv, OPEN);
+        let end = Endpoint::of(ibv, OPEN);
         let chain = [
             end.work(Opcode::Write, 0, 8),
             WorkRequest::default(),
@@ -212,7 +212,7 @@ on_both! {
     }
 
     fn a_completion_frees_the_places_of_its_whole_chain(ibv) {
-        let end = End::of(ibv, OPEN);
+        let end = Endpoint::of(ibv, OPEN);
         for _ in 0..8 {
             end.run(&[end.work(Opcode::FetchAdd(1), 0, 8); DEPTH as usize]);
         }
@@ -220,7 +220,7 @@ on_both! {
     }
 
     fn two_ends_reach_each_others_memory(ibv) {
-        let (ours, theirs) = End::pair(ibv, OPEN);
+        let (ours, theirs) = Endpoint::pair(ibv, OPEN);
         let mut write = ours.work(Opcode::Write, 0, 0);
         write.remote = theirs.work(Opcode::Write, 0, 24).remote;
         assert_eq!(ours.run(&[write]), [(0, Ok(()))]);
@@ -228,7 +228,7 @@ on_both! {
     }
 
     fn a_failure_is_reported_unasked_and_flushes_what_follows(ibv) {
-        let (ours, theirs) = End::pair(ibv, OPEN);
+        let (ours, theirs) = Endpoint::pair(ibv, OPEN);
         let write = |to| WorkRequest {
             remote: theirs.work(Opcode::Write, 0, to).remote,
             ..ours.work(Opcode::Write, 0, 0)
@@ -239,14 +239,14 @@ on_both! {
     }
 
     fn a_region_is_closed_to_peers_unless_it_is_opened(ibv) {
-        let (ours, theirs) = End::pair(ibv, Access::default());
+        let (ours, theirs) = Endpoint::pair(ibv, Access::default());
         let mut read = ours.work(Opcode::Read, 0, 0);
         read.remote = theirs.work(Opcode::Read, 0, 8).remote;
         assert_eq!(ours.run(&[read]), [(0, Err(WorkError::REMOTE_ACCESS))]);
     }
 
     fn a_misaligned_addition_is_refused(ibv) {
-        let end = End::of(ibv, OPEN);
+        let end = Endpoint::of(ibv, OPEN);
         // Soft-RoCE refuses to post it; other devices leave that to the other end.
         match end.try_run(&[end.work(Opcode::FetchAdd(1), 0, 12)]) {
             Ok(done) => assert_eq!(done, [(0, Err(WorkError::REMOTE_INVALID_REQUEST))]),
@@ -256,7 +256,7 @@ on_both! {
     }
 
     fn a_key_of_another_protection_domain_opens_nothing(ibv) {
-        let (end, other) = (End::of(ibv, OPEN), End::unconnected(ibv, OPEN));
+        let (end, other) = (Endpoint::of(ibv, OPEN), Endpoint::unconnected(ibv, OPEN));
         let mut write = end.work(Opcode::Write, 0, 8);
         write.local = other.work(Opcode::Write, 0, 0).local;
         // The status depends on the device.
@@ -265,13 +265,13 @@ on_both! {
     }
 
     fn an_end_that_is_not_connected_back_never_answers(ibv) {
-        let [ours, theirs] = [(); 2].map(|()| End::unconnected(ibv, OPEN));
+        let [ours, theirs] = [(); 2].map(|()| Endpoint::unconnected(ibv, OPEN));
         ours.connect(theirs.qp.number, 10);
         assert_eq!(ours.run(&[WorkRequest::default()]), [(0, Err(WorkError::RETRIES_EXCEEDED))]);
     }
 
     fn the_transitions_come_in_order(ibv) {
-        let end = End::unconnected(ibv, OPEN);
+        let end = Endpoint::unconnected(ibv, OPEN);
         let [init, receive, send] = end.transitions(end.qp.number, 20);
         assert_eq!(ibv.modify_qp(end.qp, receive), Err(Errno::INVALID));
         ibv.modify_qp(end.qp, init).unwrap();

@@ -121,7 +121,7 @@ fn no_failure_in_a_whole_life_leaks_or_is_swallowed() {
     });
     report.assert_clean();
     // The fork set-up, which is optional; the probe, which is meant to fail; and the end of the
-    // survey, which is only logged.
+    // look at the ports, which is only logged.
     let absorbed = [
         "ibv.fork_init",
         "ibv.reg_dmabuf_mr",

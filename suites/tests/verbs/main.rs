@@ -7,8 +7,8 @@ mod contexts;
 mod contract;
 mod data;
 mod failures;
-mod meeting;
 mod registration;
+mod rendezvous;
 
 use ginproof_fakes::Rig;
 

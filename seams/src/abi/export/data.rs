@@ -2,8 +2,9 @@
 
 use std::num::NonZeroU64;
 
-use super::{Plugin, answer, guarded, natural};
+use super::plugin::Plugin;
 use crate::Status;
+use crate::abi::boundary::{guarded, non_negative, with_output};
 use crate::abi::records::AGGREGATE_REQUESTS;
 use crate::abi::tables::Out;
 use crate::abi::{Code, Opaque, to_handle, to_pointer};
@@ -12,7 +13,7 @@ use crate::rma::{Coll, ContextSet, Lane, Mr, Place, Request, Rma, Signal, Signal
 fn lane(set: Opaque, context: i32, peer: u32) -> Result<Lane, Status> {
     Ok(Lane {
         set: ContextSet(to_handle(set)),
-        context: natural(context)?,
+        context: non_negative(context)?,
         peer,
     })
 }
@@ -35,7 +36,7 @@ fn pointer(request: Request) -> Opaque {
     to_pointer(request.0.get())
 }
 
-/// Defines the entry point for an `Rma` method that takes a transfer, and its twin
+/// Defines the entry point for an `Rma` method that takes a transfer, and the one
 /// for version 14, which has no options.
 macro_rules! transfer_entry_points {
     ($method:ident, $v14:ident) => {
@@ -54,7 +55,7 @@ macro_rules! transfer_entry_points {
             let transfer = transfer(place(source, from), place(destination, to), size, options);
             let issue = || P::rma()?.$method(lane(set, context, rank)?, transfer);
             // SAFETY: see the module's comment.
-            unsafe { answer(request, || issue().map(pointer)) }
+            unsafe { with_output(request, || issue().map(pointer)) }
         }
 
         pub unsafe extern "C" fn $v14<P: Plugin>(
@@ -121,7 +122,7 @@ pub unsafe extern "C" fn put_signal<P: Plugin>(
         P::rma()?.put_signal(lane(set, context, rank)?, transfer, signal)
     };
     // SAFETY: see the module's comment.
-    unsafe { answer(request, || issue().map(pointer)) }
+    unsafe { with_output(request, || issue().map(pointer)) }
 }
 
 #[rustfmt::skip] // A line for each of 28 names would hide that they are only passed on.
@@ -151,7 +152,7 @@ pub unsafe extern "C" fn flush<P: Plugin>(
         Ok(request.map_or(std::ptr::null_mut(), pointer))
     };
     // SAFETY: see the module's comment.
-    unsafe { answer(request, issue) }
+    unsafe { with_output(request, issue) }
 }
 
 pub unsafe extern "C" fn test<P: Plugin>(coll: Opaque, request: Opaque, done: *mut i32) -> Code {
@@ -160,7 +161,7 @@ pub unsafe extern "C" fn test<P: Plugin>(coll: Opaque, request: Opaque, done: *m
         P::rma()?.test(Coll(to_handle(coll)), Request(request))
     };
     // SAFETY: see the module's comment.
-    unsafe { answer(done, || test().map(i32::from)) }
+    unsafe { with_output(done, || test().map(i32::from)) }
 }
 
 pub extern "C" fn progress<P: Plugin>(set: Opaque) -> Code {
@@ -170,5 +171,5 @@ pub extern "C" fn progress<P: Plugin>(set: Opaque) -> Code {
 pub unsafe extern "C" fn last_error<P: Plugin>(set: Opaque, has_error: *mut u8) -> Code {
     let query = || P::rma()?.last_error(ContextSet(to_handle(set)));
     // SAFETY: see the module's comment.
-    unsafe { answer(has_error, || query().map(u8::from)) }
+    unsafe { with_output(has_error, || query().map(u8::from)) }
 }

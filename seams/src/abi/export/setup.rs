@@ -9,14 +9,15 @@ use std::ffi::{CStr, CString, c_char};
 use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::{Plugin, answer, guarded, natural};
+use super::plugin::Plugin;
+use crate::abi::boundary::{array, guarded, listener_addresses, non_negative, with_output};
 use crate::abi::log::{self, LogFn};
 use crate::abi::records::{ConfigV14, ConfigV17, NetPropertiesV12, RmaProperties};
 use crate::abi::tables::Out;
 use crate::abi::{Code, Opaque, to_handle, to_pointer};
 use crate::os::Fd;
 use crate::rma::{
-    Address, Coll, ContextConfig, ContextSet, Listener, Loan, Mr, MrFlags, Peers, Rma,
+    Address, BorrowedAbort, Coll, ContextConfig, ContextSet, Listener, Mr, MrFlags, Peers, Rma,
 };
 use crate::{PointerType, Region, Status};
 
@@ -33,7 +34,7 @@ pub unsafe extern "C" fn init<P: Plugin>(ctx: Out, _comm_id: u64, logger: Option
         P::rma().map(|_| ptr::null_mut())
     };
     // SAFETY: see the module's comment.
-    unsafe { answer(ctx, start) }
+    unsafe { with_output(ctx, start) }
 }
 
 pub extern "C" fn finalize<P: Plugin>(_ctx: Opaque) -> Code {
@@ -45,7 +46,7 @@ pub extern "C" fn finalize<P: Plugin>(_ctx: Opaque) -> Code {
 
 pub unsafe extern "C" fn devices<P: Plugin>(count: *mut i32) -> Code {
     // SAFETY: see the module's comment.
-    unsafe { answer(count, || Ok(P::rma()?.devices()? as i32)) }
+    unsafe { with_output(count, || Ok(P::rma()?.devices()? as i32)) }
 }
 
 pub unsafe extern "C" fn get_properties<P: Plugin>(
@@ -53,7 +54,7 @@ pub unsafe extern "C" fn get_properties<P: Plugin>(
     properties: *mut NetPropertiesV12,
 ) -> Code {
     let describe = || {
-        let known = P::rma()?.properties(natural(device)?)?;
+        let known = P::rma()?.properties(non_negative(device)?)?;
         Ok(NetPropertiesV12 {
             name: interned(&known.name)?,
             pci_path: known
@@ -78,7 +79,7 @@ pub unsafe extern "C" fn get_properties<P: Plugin>(
         })
     };
     // SAFETY: see the module's comment.
-    unsafe { answer(properties, describe) }
+    unsafe { with_output(properties, describe) }
 }
 
 /// `text` as a C string that lasts for ever, since the host keeps the pointer (R3).
@@ -103,7 +104,7 @@ pub unsafe extern "C" fn get_rma_properties<P: Plugin>(
         })
     };
     // SAFETY: see the module's comment.
-    unsafe { answer(properties, describe) }
+    unsafe { with_output(properties, describe) }
 }
 
 pub unsafe extern "C" fn listen<P: Plugin>(
@@ -116,21 +117,21 @@ pub unsafe extern "C" fn listen<P: Plugin>(
         // SAFETY: the host has room for 128 bytes there.
         let address = unsafe { address.cast::<[u8; 128]>().as_mut() };
         let address = address.ok_or(Status::InvalidArgument)?;
-        let (listener, Address(bytes)) = P::rma()?.listen(natural(device)?)?;
+        let (listener, Address(bytes)) = P::rma()?.listen(non_negative(device)?)?;
         *address = bytes;
         Ok(to_pointer(listener.0))
     };
     // SAFETY: see the module's comment.
-    unsafe { answer(listener, start) }
+    unsafe { with_output(listener, start) }
 }
 
 /// The abort flags of open connections, by plugin and handle. A plugin with no state may
-/// give two connections one handle. Closing either ends both loans, since either flag may go.
-type Loans = BTreeMap<(TypeId, u64), Vec<Loan>>;
+/// give two connections one handle. Closing either ends both borrows, since either flag may go.
+type AbortFlags = BTreeMap<(TypeId, u64), Vec<BorrowedAbort>>;
 
-fn loans() -> MutexGuard<'static, Loans> {
-    static LOANS: Mutex<Loans> = Mutex::new(BTreeMap::new());
-    LOANS.lock().unwrap_or_else(PoisonError::into_inner)
+fn abort_flags() -> MutexGuard<'static, AbortFlags> {
+    static FLAGS: Mutex<AbortFlags> = Mutex::new(BTreeMap::new());
+    FLAGS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub unsafe extern "C" fn connect<P: Plugin>(
@@ -145,19 +146,19 @@ pub unsafe extern "C" fn connect<P: Plugin>(
     let join = || {
         // SAFETY: see the module's comment.
         let addresses = unsafe { listener_addresses(addresses, ranks) }?;
-        // SAFETY: the flag is the communicator's, which outlives its connections. The loan
+        // SAFETY: the flag is the communicator's, which outlives its connections. The borrow
         // ends here if there is no connection, and otherwise in `close_coll`.
-        let loan = unsafe { Loan::of(abort) };
+        let abort = unsafe { BorrowedAbort::of(abort) };
         let listener = Listener(to_handle(listener));
-        let coll = P::rma()?.connect(listener, &addresses, natural(rank)?, loan.flag())?;
-        loans()
+        let coll = P::rma()?.connect(listener, &addresses, non_negative(rank)?, abort.flag())?;
+        abort_flags()
             .entry((TypeId::of::<P>(), coll.0))
             .or_default()
-            .push(loan);
+            .push(abort);
         Ok(to_pointer(coll.0))
     };
     // SAFETY: see the module's comment.
-    unsafe { answer(coll, join) }
+    unsafe { with_output(coll, join) }
 }
 
 pub unsafe extern "C" fn connect_v14<P: Plugin>(
@@ -170,30 +171,6 @@ pub unsafe extern "C" fn connect_v14<P: Plugin>(
 ) -> Code {
     // SAFETY: the same contract, and the flag may be null.
     unsafe { connect::<P>(ctx, addresses, ranks, rank, listener, coll, ptr::null_mut()) }
-}
-
-/// # Safety
-///
-/// `first` must be null or point to `ranks` pointers, each null or to 128 bytes.
-pub unsafe fn listener_addresses(first: *const Opaque, ranks: i32) -> Result<Vec<Address>, Status> {
-    // SAFETY: this function's contract.
-    let pointers = unsafe { array(first, ranks) }?;
-    // SAFETY: as above.
-    let read = |bytes: &Opaque| unsafe { bytes.cast::<[u8; 128]>().as_ref().copied() };
-    let addresses: Option<_> = pointers.iter().map(|p| read(p).map(Address)).collect();
-    addresses.ok_or(Status::InvalidArgument)
-}
-
-/// # Safety
-///
-/// `first` must be null or point to `count` items that outlast `'a`.
-pub unsafe fn array<'a, T>(first: *const T, count: i32) -> Result<&'a [T], Status> {
-    match natural(count)? {
-        0 => Ok(&[]),
-        _ if first.is_null() => Err(Status::InvalidArgument),
-        // SAFETY: this function's contract.
-        count => Ok(unsafe { std::slice::from_raw_parts(first, count as usize) }),
-    }
 }
 
 pub unsafe extern "C" fn create_context<P: Plugin>(
@@ -210,7 +187,7 @@ pub unsafe extern "C" fn create_context<P: Plugin>(
         create_set::<P>(coll, config.n_contexts, config.traffic_class, peers)
     };
     // SAFETY: see the module's comment.
-    unsafe { answer(set, create) }
+    unsafe { with_output(set, create) }
 }
 
 pub unsafe extern "C" fn create_context_v14<P: Plugin>(
@@ -225,7 +202,7 @@ pub unsafe extern "C" fn create_context_v14<P: Plugin>(
         create_set::<P>(coll, config.n_contexts, config.traffic_class, peers)
     };
     // SAFETY: see the module's comment.
-    unsafe { answer(set, create) }
+    unsafe { with_output(set, create) }
 }
 
 fn create_set<P: Plugin>(
@@ -235,7 +212,7 @@ fn create_set<P: Plugin>(
     peers: Peers,
 ) -> Result<Opaque, Status> {
     let config = ContextConfig {
-        contexts: natural(contexts)?,
+        contexts: non_negative(contexts)?,
         traffic_class,
         peers,
     };
@@ -256,7 +233,7 @@ pub unsafe extern "C" fn register<P: Plugin>(
     let (coll, flags) = (Coll(to_handle(coll)), MrFlags::from_bits(flags));
     let register = || Ok(to_pointer(P::rma()?.register(coll, region, flags)?.0));
     // SAFETY: see the module's comment.
-    unsafe { answer(mr, register) }
+    unsafe { with_output(mr, register) }
 }
 
 pub unsafe extern "C" fn register_dmabuf<P: Plugin>(
@@ -277,7 +254,7 @@ pub unsafe extern "C" fn register_dmabuf<P: Plugin>(
         Ok(to_pointer(mr.0))
     };
     // SAFETY: see the module's comment.
-    unsafe { answer(mr, register) }
+    unsafe { with_output(mr, register) }
 }
 
 pub extern "C" fn deregister<P: Plugin>(coll: Opaque, mr: Opaque) -> Code {
@@ -290,7 +267,7 @@ pub extern "C" fn destroy_context<P: Plugin>(set: Opaque) -> Code {
 
 pub extern "C" fn close_coll<P: Plugin>(coll: Opaque) -> Code {
     // Taken out first, since another thread's `connect` may be given the handle next.
-    let _ends_on_return = loans().remove(&(TypeId::of::<P>(), to_handle(coll)));
+    let _ends_on_return = abort_flags().remove(&(TypeId::of::<P>(), to_handle(coll)));
     guarded(|| P::rma()?.close_coll(Coll(to_handle(coll))))
 }
 

@@ -9,21 +9,21 @@ use std::ffi::c_void;
 use std::ptr::{self, NonNull};
 use std::sync::{Arc, PoisonError, RwLock};
 
-use super::Imported;
+use super::import::Imported;
 use super::table::{
     ConfigV14, ConfigV15, Counts, DeviceHandle, PropertiesV14, PropertiesV15, Table, TableV14,
     TableV15,
 };
-use crate::abi::export::{answer, array, guarded, listener_addresses, natural};
+use crate::abi::boundary::{array, guarded, listener_addresses, non_negative, with_output};
 use crate::abi::tables::Out;
 use crate::abi::{Code, Opaque, to_handle, to_pointer};
 use crate::gin::{Comm, Config, Context, ErrorWatch, Gin, Listener, Window};
-use crate::rma::{Loan, MrFlags, Peers};
+use crate::rma::{BorrowedAbort, MrFlags, Peers};
 use crate::{PointerType, Region, Status};
 
-static LENT: RwLock<Option<Arc<dyn Gin>>> = RwLock::new(None);
+static EXPORTED: RwLock<Option<Arc<dyn Gin>>> = RwLock::new(None);
 
-/// Lends a [`Gin`] to the C code of this process, until it is dropped.
+/// Exports a borrowed [`Gin`] to the C code of this process, until it is dropped.
 ///
 /// As in NCCL's own proxy, the slots for init, devices, getProperties, regMrSymDmaBuf and
 /// finalize are null. A panic becomes an internal error, and a null handle or output an
@@ -33,10 +33,10 @@ static LENT: RwLock<Option<Arc<dyn Gin>>> = RwLock::new(None);
 pub struct Lent(());
 
 impl Lent {
-    /// Lends `gin`. Fails with invalid usage while another is lent, since two of the
+    /// Exports `gin`. Fails with invalid usage while another is exported, since two of the
     /// calls take no handle to tell them apart by.
     pub fn new(gin: Arc<dyn Gin>) -> Result<Self, Status> {
-        match &mut *LENT.write().unwrap_or_else(PoisonError::into_inner) {
+        match &mut *EXPORTED.write().unwrap_or_else(PoisonError::into_inner) {
             Some(_) => return Err(Status::InvalidUsage),
             vacant => *vacant = Some(gin),
         }
@@ -52,8 +52,8 @@ impl Lent {
         }
     }
 
-    /// The table of `version` behind [`Gin`] again, as a library's would be. The loan lasts
-    /// until that and all that was made through it have gone.
+    /// Imports the table of `version` again, as a library's would be. It stays exported until
+    /// the result, and all that was made through it, have been dropped.
     pub fn imported(self, version: u32) -> Option<Imported> {
         // SAFETY: the table is ours, and works for as long as `self` lives.
         unsafe { Imported::at(self.table(version)?, version, self) }
@@ -62,7 +62,7 @@ impl Lent {
 
 impl Drop for Lent {
     fn drop(&mut self) {
-        *LENT.write().unwrap_or_else(PoisonError::into_inner) = None;
+        *EXPORTED.write().unwrap_or_else(PoisonError::into_inner) = None;
     }
 }
 
@@ -96,7 +96,7 @@ static V15: TableV15 =
 /// What a connection's handle points to.
 struct Connection {
     comm: Box<dyn Comm>,
-    abort: Loan,
+    abort: BorrowedAbort,
 }
 
 /// What a context's handle points to.
@@ -107,18 +107,18 @@ struct Contexts {
     device_handle: UnsafeCell<DeviceHandle>,
 }
 
-fn lent() -> Result<Arc<dyn Gin>, Status> {
-    let lent = LENT.read().unwrap_or_else(PoisonError::into_inner);
-    lent.clone().ok_or(Status::InvalidUsage)
+fn exported() -> Result<Arc<dyn Gin>, Status> {
+    let exported = EXPORTED.read().unwrap_or_else(PoisonError::into_inner);
+    exported.clone().ok_or(Status::InvalidUsage)
 }
 
-fn give<T>(value: T) -> Opaque {
+fn into_handle<T>(value: T) -> Opaque {
     Box::into_raw(Box::new(value)).cast()
 }
 
 /// # Safety
 ///
-/// `handle` must be null, or come from `give::<T>` and not be taken back during `'a`.
+/// `handle` must be null, or come from `into_handle::<T>` and not be taken back during `'a`.
 unsafe fn borrow<'a, T>(handle: Opaque) -> Result<&'a T, Status> {
     // SAFETY: this function's contract.
     unsafe { handle.cast::<T>().as_ref() }.ok_or(Status::InvalidArgument)
@@ -126,15 +126,15 @@ unsafe fn borrow<'a, T>(handle: Opaque) -> Result<&'a T, Status> {
 
 /// # Safety
 ///
-/// `handle` must be null, or come from `give::<T>` and never be used again.
-unsafe fn take_back<T>(handle: Opaque) -> Result<T, Status> {
+/// `handle` must be null, or come from `into_handle::<T>` and never be used again.
+unsafe fn from_handle<T>(handle: Opaque) -> Result<T, Status> {
     let handle = NonNull::new(handle.cast::<T>()).ok_or(Status::InvalidArgument)?;
     // SAFETY: this function's contract.
     Ok(*unsafe { Box::from_raw(handle.as_ptr()) })
 }
 
 fn properties() -> Result<PropertiesV14, Status> {
-    let known = lent()?.properties()?;
+    let known = exported()?.properties()?;
     Ok(PropertiesV14 {
         supports_strong_signals: known.strong_signals.into(),
         supports_va_signals: known.va_signals.into(),
@@ -143,7 +143,7 @@ fn properties() -> Result<PropertiesV14, Status> {
 
 unsafe extern "C" fn properties_v14(out: *mut PropertiesV14) -> Code {
     // SAFETY: see the module's comment.
-    unsafe { answer(out, properties) }
+    unsafe { with_output(out, properties) }
 }
 
 unsafe extern "C" fn properties_v15(out: *mut PropertiesV15) -> Code {
@@ -152,7 +152,7 @@ unsafe extern "C" fn properties_v15(out: *mut PropertiesV15) -> Code {
         barrier_options: 0,
     };
     // SAFETY: see the module's comment.
-    unsafe { answer(out, || properties().map(widen)) }
+    unsafe { with_output(out, || properties().map(widen)) }
 }
 
 unsafe extern "C" fn listen(_ctx: Opaque, device: i32, address: Opaque, out: Out) -> Code {
@@ -160,12 +160,12 @@ unsafe extern "C" fn listen(_ctx: Opaque, device: i32, address: Opaque, out: Out
         // SAFETY: the host has room for 128 bytes there.
         let address = unsafe { address.cast::<[u8; 128]>().as_mut() };
         let address = address.ok_or(Status::InvalidArgument)?;
-        let listener = lent()?.listen(natural(device)?)?;
+        let listener = exported()?.listen(non_negative(device)?)?;
         *address = listener.address().0;
-        Ok(give(listener))
+        Ok(into_handle(listener))
     };
     // SAFETY: see the module's comment.
-    unsafe { answer(out, start) }
+    unsafe { with_output(out, start) }
 }
 
 unsafe extern "C" fn connect_v15(
@@ -179,19 +179,19 @@ unsafe extern "C" fn connect_v15(
 ) -> Code {
     let join = || {
         // SAFETY: see the module's comment. The flag is the communicator's, which
-        // outlives its connections, and the loan ends with ours.
+        // outlives its connections, and the borrow ends with ours.
         let (listener, addresses, abort) = unsafe {
             (
                 borrow::<Box<dyn Listener>>(listener)?,
                 listener_addresses(addresses, ranks)?,
-                Loan::of(abort),
+                BorrowedAbort::of(abort),
             )
         };
-        let comm = listener.connect(&addresses, natural(rank)?, abort.flag())?;
-        Ok(give(Connection { comm, abort }))
+        let comm = listener.connect(&addresses, non_negative(rank)?, abort.flag())?;
+        Ok(into_handle(Connection { comm, abort }))
     };
     // SAFETY: see the module's comment.
-    unsafe { answer(out, join) }
+    unsafe { with_output(out, join) }
 }
 
 unsafe extern "C" fn connect_v14(
@@ -214,7 +214,7 @@ unsafe extern "C" fn create_v14(
 ) -> Code {
     // SAFETY: see the module's comment.
     unsafe {
-        answer(out, || {
+        with_output(out, || {
             let config = config.as_ref().ok_or(Status::InvalidArgument)?;
             let peers = Peers::Stride(config.rank_stride);
             create(coll, config.counts, peers, device_handle)
@@ -230,7 +230,7 @@ unsafe extern "C" fn create_v15(
 ) -> Code {
     // SAFETY: see the module's comment.
     unsafe {
-        answer(out, || {
+        with_output(out, || {
             let config = config.as_ref().ok_or(Status::InvalidArgument)?;
             let peers = Peers::List(array(config.peer_array, config.peer_array_count)?.to_vec());
             create(coll, config.counts, peers, device_handle)
@@ -257,7 +257,7 @@ unsafe fn create(
         .comm
         .create_context(&config)?;
     let described = context.device_handle();
-    let handle = give(Contexts {
+    let handle = into_handle(Contexts {
         watch: context.error_watch(),
         context: UnsafeCell::new(context),
         device_handle: UnsafeCell::new(DeviceHandle {
@@ -285,13 +285,13 @@ unsafe extern "C" fn register(
     // SAFETY: see the module's comment. The host keeps the memory until it has
     // deregistered it.
     unsafe {
-        answer(out, || {
+        with_output(out, || {
             let gin_handle = NonNull::new(gin_handle).ok_or(Status::InvalidArgument)?;
             let region = Region::new(to_handle(data), size, PointerType(pointer_type));
             let comm = &borrow::<Connection>(coll)?.comm;
             let window = comm.register(region, MrFlags::from_bits(flags))?;
             gin_handle.write(to_pointer(window.handle().0));
-            Ok(give(window))
+            Ok(into_handle(window))
         })
     }
 }
@@ -303,13 +303,13 @@ unsafe extern "C" fn progress(handle: Opaque) -> Code {
 
 unsafe extern "C" fn last_error(handle: Opaque, out: *mut u8) -> Code {
     // SAFETY: see the module's comment.
-    unsafe { answer(out, || (borrow::<Contexts>(handle)?.watch)().map(u8::from)) }
+    unsafe { with_output(out, || (borrow::<Contexts>(handle)?.watch)().map(u8::from)) }
 }
 
 unsafe extern "C" fn destroy_context(handle: Opaque) -> Code {
     guarded(|| {
         // SAFETY: see the module's comment.
-        let Ok(Contexts { context, .. }) = (unsafe { take_back(handle) }) else {
+        let Ok(Contexts { context, .. }) = (unsafe { from_handle(handle) }) else {
             return Ok(());
         };
         context.into_inner().close()
@@ -318,13 +318,13 @@ unsafe extern "C" fn destroy_context(handle: Opaque) -> Code {
 
 unsafe extern "C" fn deregister(_coll: Opaque, window: Opaque) -> Code {
     // SAFETY: see the module's comment.
-    guarded(|| unsafe { take_back::<Box<dyn Window>>(window) }?.close())
+    guarded(|| unsafe { from_handle::<Box<dyn Window>>(window) }?.close())
 }
 
 unsafe extern "C" fn close_coll(coll: Opaque) -> Code {
     guarded(|| {
         // SAFETY: see the module's comment.
-        let Connection { comm, abort } = unsafe { take_back(coll) }?;
+        let Connection { comm, abort } = unsafe { from_handle(coll) }?;
         let closed = comm.close();
         drop(abort);
         closed
@@ -333,5 +333,5 @@ unsafe extern "C" fn close_coll(coll: Opaque) -> Code {
 
 unsafe extern "C" fn close_listener(listener: Opaque) -> Code {
     // SAFETY: see the module's comment.
-    guarded(|| unsafe { take_back::<Box<dyn Listener>>(listener) }?.close())
+    guarded(|| unsafe { from_handle::<Box<dyn Listener>>(listener) }?.close())
 }

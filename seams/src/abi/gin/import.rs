@@ -6,24 +6,13 @@ use std::sync::Arc;
 use std::{mem, ptr};
 
 use super::table::{ConfigV14, ConfigV15, Counts, PropertiesV15, TableV14, TableV15};
+use crate::abi::tables::call;
 use crate::abi::{Opaque, to_handle, to_pointer};
 use crate::gin::{
     Comm, Config, Context, DeviceHandle, ErrorWatch, Gin, Listener, Properties, Window,
 };
 use crate::rma::{Abort, AbortFlag, Address, Mr, MrFlags, Peers};
-use crate::{DevicePtr, Failed, Region, Status};
-
-/// Calls a slot. A null one is invalid usage.
-macro_rules! call {
-    ($slot:expr, $($argument:expr),*) => {
-        match $slot {
-            // SAFETY: whoever imported the table vouched for its code. Outputs are the
-            // caller's locals, and a handle is live for as long as its `Handle` is.
-            Some(function) => Status::check(unsafe { function($($argument),*) }),
-            None => Err(Status::InvalidUsage),
-        }
-    };
-}
+use crate::{DevicePtr, Failed, Owner, Region, Status};
 
 /// A GIN table of version 14 or 15, behind [`Gin`].
 ///
@@ -69,46 +58,32 @@ impl Imported {
     }
 }
 
-/// A handle of the table's, which is released once.
+/// A handle that the table's code gave out, and the table.
 struct Handle {
+    owner: Owner<u64>,
     slots: Arc<Slots>,
-    raw: u64,
-    /// Outlasts this handle, since the table's objects point to their connection.
-    coll: Option<Arc<Handle>>,
-    release: Option<Release>,
-    /// A connection's, which the table's code points to until it is released.
-    abort: AbortFlag,
 }
 
-/// What releasing a handle is called, and the call.
-type Release = (&'static str, fn(&Handle) -> Result<(), Status>);
-
 impl Handle {
-    fn new(slots: &Arc<Slots>, raw: Opaque, coll: Option<&Arc<Self>>, release: Release) -> Self {
-        Self {
-            slots: Arc::clone(slots),
-            raw: to_handle(raw),
-            coll: coll.cloned(),
-            release: Some(release),
-            abort: None,
-        }
+    fn new(
+        slots: &Arc<Slots>,
+        raw: Opaque,
+        action: &'static str,
+        release: impl FnOnce(&TableV14, Opaque) -> Result<(), Status> + Send + Sync + 'static,
+    ) -> Self {
+        let (slots, shared) = (Arc::clone(slots), Arc::clone(slots));
+        let owner = Owner::of(to_handle(raw), move |raw| {
+            release(&shared.table, to_pointer(raw)).map_err(Failed::to(action))
+        });
+        Self { owner, slots }
     }
 
     fn pointer(&self) -> Opaque {
-        to_pointer(self.raw)
+        to_pointer(self.owner.get())
     }
 
-    fn release(&mut self) -> Result<(), Failed> {
-        let Some((action, call)) = self.release.take() else {
-            return Ok(());
-        };
-        // What could not be closed may go on reading its flag.
-        let released = call(self).inspect_err(|_| mem::forget(self.abort.take()));
-        released.map_err(Failed::to(action))
-    }
-
-    fn close(mut self) -> Result<(), Status> {
-        self.release().map_err(|failed| failed.status)
+    fn close(self) -> Result<(), Status> {
+        self.owner.close().map_err(|failed| failed.status)
     }
 
     /// A handle that is still in use is released after its last user.
@@ -116,28 +91,6 @@ impl Handle {
         Arc::into_inner(self).map_or(Err(Status::InvalidUsage), Self::close)
     }
 }
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        if let Err(failed) = self.release() {
-            tracing::warn!("{failed}");
-        }
-    }
-}
-
-const LISTENER: Release = ("close a listener", |it| {
-    call!(it.slots.table.close_listen, it.pointer())
-});
-const COLL: Release = ("close a connection", |it| {
-    call!(it.slots.table.close_coll, it.pointer())
-});
-const CONTEXT: Release = ("destroy a context", |it| {
-    call!(it.slots.table.destroy_context, it.pointer())
-});
-const WINDOW: Release = ("deregister a window", |it| {
-    let coll = it.coll.as_deref().map_or(ptr::null_mut(), Handle::pointer);
-    call!(it.slots.table.dereg_mr_sym, coll, it.pointer())
-});
 
 impl Gin for Imported {
     fn properties(&self) -> Result<Properties, Status> {
@@ -157,7 +110,9 @@ impl Gin for Imported {
         let (ctx, bytes) = (ptr::null_mut(), address.as_mut_ptr().cast());
         call!(self.0.table.listen, ctx, device as i32, bytes, &mut raw)?;
         Ok(Box::new(ImportedListener {
-            handle: Handle::new(&self.0, raw, None, LISTENER),
+            handle: Handle::new(&self.0, raw, "close a listener", |table, raw| {
+                call!(table.close_listen, raw)
+            }),
             address: Address(address),
         }))
     }
@@ -191,8 +146,10 @@ impl Listener for ImportedListener {
             Some(v15) => call!(v15.connect, ctx, all, ranks, rank, own, &mut raw, flag),
             None => call!(slots.table.connect, ctx, all, ranks, rank, own, &mut raw),
         }?;
-        let mut handle = Handle::new(slots, raw, None, COLL);
-        handle.abort = abort;
+        // The table's code reads the flag until the connection is closed, which may fail.
+        let handle = Handle::new(slots, raw, "close a connection", |table, raw| {
+            call!(table.close_coll, raw).inspect_err(|_| mem::forget(abort))
+        });
         Ok(Box::new(ImportedComm {
             handle: Arc::new(handle),
             rank,
@@ -225,8 +182,11 @@ impl Comm for ImportedComm {
             &mut raw,
             &mut gin_handle
         )?;
+        let coll = Arc::clone(&self.handle);
         Ok(Box::new(ImportedWindow {
-            handle: Handle::new(slots, raw, Some(&self.handle), WINDOW),
+            handle: Handle::new(slots, raw, "deregister a window", move |table, raw| {
+                call!(table.dereg_mr_sym, coll.pointer(), raw)
+            }),
             mr: Mr(to_handle(gin_handle)),
         }))
     }
@@ -241,7 +201,7 @@ impl Comm for ImportedComm {
             backend_version: config.layout,
         };
         let (slots, coll) = (&self.handle.slots, self.handle.pointer());
-        let (mut raw, mut described) = (ptr::null_mut(), ptr::null_mut());
+        let (mut raw, mut record) = (ptr::null_mut(), ptr::null_mut());
         match (&slots.v15, &config.peers) {
             _ if config.first_index != 0 => Err(Status::InvalidUsage),
             (Some(v15), peers) => {
@@ -252,13 +212,7 @@ impl Comm for ImportedComm {
                     peer_array: peers.as_ptr(),
                     peer_array_count: peers.len() as i32,
                 };
-                call!(
-                    v15.create_context,
-                    coll,
-                    &mut config,
-                    &mut raw,
-                    &mut described
-                )
+                call!(v15.create_context, coll, &mut config, &mut raw, &mut record)
             }
             (None, &Peers::Stride(rank_stride)) => {
                 let mut config = ConfigV14 {
@@ -266,27 +220,31 @@ impl Comm for ImportedComm {
                     rank_stride,
                 };
                 let v14 = &slots.table;
-                call!(
-                    v14.create_context,
-                    coll,
-                    &mut config,
-                    &mut raw,
-                    &mut described
-                )
+                call!(v14.create_context, coll, &mut config, &mut raw, &mut record)
             }
             (None, Peers::List(_)) => Err(Status::InvalidUsage),
         }?;
-        let handle = Arc::new(Handle::new(slots, raw, Some(&self.handle), CONTEXT));
+        // A context points to its connection, which must stay open for as long.
+        let coll = Arc::clone(&self.handle);
+        let handle = Arc::new(Handle::new(
+            slots,
+            raw,
+            "destroy a context",
+            |table, raw| {
+                let _keep_open = coll;
+                call!(table.destroy_context, raw)
+            },
+        ));
         // SAFETY: it is null, or points to a record that lasts as long as the context.
-        let described = unsafe { described.as_ref() }.ok_or(Status::Internal)?;
+        let record = unsafe { record.as_ref() }.ok_or(Status::Internal)?;
         Ok(Box::new(ImportedContext {
             handle,
             device_handle: DeviceHandle {
-                device_type: described.net_device_type,
-                version: described.net_device_version,
-                contexts: DevicePtr(described.handle),
-                size: described.size,
-                needs_progress: described.needs_proxy_progress != 0,
+                device_type: record.net_device_type,
+                version: record.net_device_version,
+                contexts: DevicePtr(record.handle),
+                size: record.size,
+                needs_progress: record.needs_proxy_progress != 0,
             },
         }))
     }

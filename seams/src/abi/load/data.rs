@@ -6,10 +6,10 @@
 use std::hint::cold_path;
 use std::ptr;
 
-use super::table::{AnyTable, Slots, by_version, call};
+use super::table::{AnyTable, Slots, by_version};
 use crate::Status;
 use crate::abi::records::AGGREGATE_REQUESTS;
-use crate::abi::tables::{Out, V13, V14, V15, Version, slot};
+use crate::abi::tables::{Out, V13, V14, V15, Version, call, slot};
 use crate::abi::{Code, Opaque, to_pointer};
 use crate::rma::{Coll, ContextSet, Lane, Mr, Place, Request, Signal, Transfer};
 
@@ -42,9 +42,21 @@ struct Submit<V: Version> {
     get: V::Transfer,
 }
 
+/// Calls a slot with the arguments that every transfer has, then `$extra`, and returns the request.
+macro_rules! submit {
+    ($slot:expr, $lane:ident, $transfer:ident $(, $extra:expr)*) => {{
+        let (set, context, peer) = (to_pointer($lane.set.0), $lane.context as i32, $lane.peer);
+        let (source, from) = split($transfer.source);
+        let (target, to) = split($transfer.destination);
+        let (size, mut request) = ($transfer.size as usize, ptr::null_mut());
+        call!($slot, set, context, from, source, size, to, target, peer, $($extra,)* &mut request)?;
+        Ok(request)
+    }};
+}
+
 impl DataCalls {
     pub fn of(table: &AnyTable) -> Self {
-        macro_rules! submit {
+        macro_rules! slots {
             ($table:ident) => {
                 Submit {
                     put: $table.iput,
@@ -54,9 +66,9 @@ impl DataCalls {
             };
         }
         let submissions = by_version!(table, table,
-            V13 => Submissions::V13(submit!(table)),
-            V14 => Submissions::V14(submit!(table)),
-            V15 V16 V17 => Submissions::Hinted(submit!(table)),
+            V13 => Submissions::V13(slots!(table)),
+            V14 => Submissions::V14(slots!(table)),
+            V15 V16 V17 => Submissions::Hinted(slots!(table)),
         );
         by_version!(table, table => Self {
             submissions,
@@ -69,41 +81,17 @@ impl DataCalls {
     /// A put or a get.
     #[inline(always)]
     pub fn transfer(&self, get: bool, lane: Lane, transfer: Transfer) -> Result<Opaque, Status> {
-        let (set, context, peer) = (to_pointer(lane.set.0), lane.context as i32, lane.peer);
-        let ((source, from), (target, to)) = (split(transfer.source), split(transfer.destination));
-        let (size, mut request) = (transfer.size as usize, ptr::null_mut());
         match self.submissions {
-            Submissions::Hinted(ref slots) => call!(
-                if get { slots.get } else { slots.put },
-                set,
-                context,
-                from,
-                source,
-                size,
-                to,
-                target,
-                peer,
-                options(transfer),
-                &mut request
-            ),
+            Submissions::Hinted(ref slots) => {
+                let slot = if get { slots.get } else { slots.put };
+                submit!(slot, lane, transfer, options(transfer))
+            }
             Submissions::V13(Submit { put, get: read, .. })
             | Submissions::V14(Submit { put, get: read, .. }) => {
                 cold_path();
-                call!(
-                    if get { read } else { put },
-                    set,
-                    context,
-                    from,
-                    source,
-                    size,
-                    to,
-                    target,
-                    peer,
-                    &mut request
-                )
+                submit!(if get { read } else { put }, lane, transfer)
             }
-        }?;
-        Ok(request)
+        }
     }
 
     #[inline(always)]
@@ -113,70 +101,23 @@ impl DataCalls {
         transfer: Transfer,
         RawSignal { signal, op }: RawSignal,
     ) -> Result<Opaque, Status> {
-        let (set, context, peer) = (to_pointer(lane.set.0), lane.context as i32, lane.peer);
-        let ((source, from), (target, to)) = (split(transfer.source), split(transfer.destination));
-        let (size, mut request) = (transfer.size as usize, ptr::null_mut());
         let ((word, at), Signal { value, strong, .. }) = (split(signal.place), signal);
-        match &self.submissions {
-            Submissions::Hinted(slots) => call!(
-                slots.put_signal,
-                set,
-                context,
-                from,
-                source,
-                size,
-                to,
-                target,
-                peer,
-                at,
-                word,
-                value,
-                op,
-                strong,
-                options(transfer),
-                &mut request
-            ),
-            Submissions::V14(slots) => {
-                cold_path();
-                call!(
-                    slots.put_signal,
-                    set,
-                    context,
-                    from,
-                    source,
-                    size,
-                    to,
-                    target,
-                    peer,
-                    at,
-                    word,
-                    value,
-                    op,
-                    strong,
-                    &mut request
+        match self.submissions {
+            Submissions::Hinted(Submit { put_signal, .. }) => {
+                let hint = options(transfer);
+                submit!(
+                    put_signal, lane, transfer, at, word, value, op, strong, hint
                 )
             }
-            Submissions::V13(slots) => {
+            Submissions::V14(Submit { put_signal, .. }) => {
                 cold_path();
-                call!(
-                    slots.put_signal,
-                    set,
-                    context,
-                    from,
-                    source,
-                    size,
-                    to,
-                    target,
-                    peer,
-                    at,
-                    word,
-                    value,
-                    op,
-                    &mut request
-                )
+                submit!(put_signal, lane, transfer, at, word, value, op, strong)
             }
-        }?;
-        Ok(request)
+            Submissions::V13(Submit { put_signal, .. }) => {
+                cold_path();
+                submit!(put_signal, lane, transfer, at, word, value, op)
+            }
+        }
     }
 
     #[inline]

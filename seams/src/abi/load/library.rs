@@ -33,7 +33,7 @@ impl Library {
     /// # Safety
     ///
     /// This runs the library's code, and trusts its tables to be what their names say.
-    /// A plugin follows its handles unchecked, so it must be given only live ones.
+    /// A plugin dereferences its handles unchecked, so it must be given only live ones.
     pub unsafe fn open(entry: impl AsRef<Path>) -> Result<Self, LoadError> {
         // SAFETY: the same contract.
         unsafe { Self::open_kind(entry.as_ref(), "rma") }
@@ -83,7 +83,6 @@ impl Library {
 
     /// Initialises the library's NET plugin, as NCCL does before it turns to RMA.
     /// Some RMA plugins share state with theirs, and need that.
-    #[doc(hidden)]
     pub fn init_net(&self, comm_id: u64) -> Result<NetPlugin, LoadError> {
         let mut symbols = (11..=12)
             .rev()
@@ -106,7 +105,7 @@ impl Library {
     }
 
     fn symbol(&self, name: &str) -> Option<*const c_void> {
-        // SAFETY: the address is not followed here.
+        // SAFETY: the address is not dereferenced here.
         let symbol = unsafe { self.library.get::<*const c_void>(name) }.ok()?;
         Some(*symbol).filter(|address| !address.is_null())
     }

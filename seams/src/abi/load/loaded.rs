@@ -7,11 +7,12 @@ use std::ptr;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::data::DataCalls;
-use super::table::{Slots, by_version, call, text};
-use super::{AnyTable, Breach, LoadError, RawSignal};
+use super::table::{Slots, by_version, text};
+use super::{AnyTable, ContractViolation, LoadError, RawSignal};
 use crate::abi::log::host_logger;
 use crate::abi::records::NetPropertiesV12;
-use crate::abi::{Code, Opaque, to_handle, to_pointer};
+use crate::abi::tables::call;
+use crate::abi::{Opaque, to_handle, to_pointer};
 use crate::os::Fd;
 use crate::rma::{
     Abort, AbortFlag, Address, Coll, CollProperties, ContextConfig, ContextSet,
@@ -30,7 +31,7 @@ pub struct Loaded {
     /// What `init` gave, until `finalize` takes it.
     ctx: Option<u64>,
     connections: Mutex<HashMap<Coll, Connection>>,
-    breach: Mutex<Option<Breach>>,
+    violation: Mutex<Option<ContractViolation>>,
 }
 
 struct Connection {
@@ -40,18 +41,23 @@ struct Connection {
     abort: ManuallyDrop<AbortFlag>,
 }
 
-impl Loaded {
-    pub(super) fn init(table: AnyTable, comm_id: u64) -> Result<Self, LoadError> {
+impl AnyTable {
+    /// Initialises the plugin for one communicator, and checks that it is usable.
+    pub fn init(&self, comm_id: u64) -> Result<Loaded, LoadError> {
+        let table = *self;
+        if let Some(slot) = table.missing_slot() {
+            return Err(LoadError::NullSlot(slot));
+        }
         let failed = |call| move |status| LoadError::Call(call, status);
         let (mut ctx, logger) = (ptr::null_mut(), Some(host_logger(table.levels)));
         by_version!(table, table => call!(table.init, &mut ctx, comm_id, logger))
             .map_err(failed("init"))?;
-        let plugin = Self {
+        let plugin = Loaded {
             data: DataCalls::of(&table),
             table,
             ctx: Some(to_handle(ctx)),
             connections: Mutex::default(),
-            breach: Mutex::default(),
+            violation: Mutex::default(),
         };
         if plugin.devices().map_err(failed("devices"))? == 0 {
             return Err(LoadError::NoDevice);
@@ -64,7 +70,9 @@ impl Loaded {
         }
         Ok(plugin)
     }
+}
 
+impl Loaded {
     /// The table that it was initialised through.
     pub fn table(&self) -> &AnyTable {
         &self.table
@@ -75,14 +83,12 @@ impl Loaded {
         self.release()
     }
 
-    /// Why a call has failed with an internal error, if the plugin's answer was to blame.
-    #[doc(hidden)]
-    pub fn take_breach(&self) -> Option<Breach> {
-        lock(&self.breach).take()
+    /// Why a call failed with an internal error, if the plugin's answer broke the contract.
+    pub fn take_violation(&self) -> Option<ContractViolation> {
+        lock(&self.violation).take()
     }
 
     /// A device's properties as the plugin wrote them.
-    #[doc(hidden)]
     pub fn raw_properties(&self, device: u32) -> Result<NetPropertiesV12, Status> {
         let mut raw = NetPropertiesV12::default();
         by_version!(self.table, table => call!(table.get_properties, device as i32, &mut raw))?;
@@ -94,8 +100,7 @@ impl Loaded {
     ///
     /// # Safety
     ///
-    /// A plugin that breaks the rule follows `ctx` as if it were its own.
-    #[doc(hidden)]
+    /// A plugin that breaks the rule dereferences `ctx` as if it were its own.
     pub unsafe fn connect_with(
         &self,
         ctx: Opaque,
@@ -121,7 +126,7 @@ impl Loaded {
             (rank as i32, addresses.len() as i32),
             ManuallyDrop::new(abort),
         );
-        let coll = Coll(self.non_null(coll, Breach::NullColl)?.get());
+        let coll = Coll(self.non_null(coll, ContractViolation::NullColl)?.get());
         let mut connections = lock(&self.connections);
         // If two connections have one handle, a close can't say whose flag to free.
         let is_shared = connections.contains_key(&coll);
@@ -135,7 +140,6 @@ impl Loaded {
     }
 
     /// [`Rma::put_signal`] with an operation that need not exist.
-    #[doc(hidden)]
     #[inline(always)]
     pub fn put_raw_signal(
         &self,
@@ -158,14 +162,14 @@ impl Loaded {
     }
 
     #[cold]
-    fn blame(&self, breach: Breach) -> Status {
-        tracing::warn!("RMA plugin {}: {breach}", self.table.name());
-        *lock(&self.breach) = Some(breach);
+    fn record(&self, violation: ContractViolation) -> Status {
+        tracing::warn!("RMA plugin {}: {violation}", self.table.name());
+        *lock(&self.violation) = Some(violation);
         Status::Internal
     }
 
-    fn non_null(&self, handle: Opaque, breach: Breach) -> Result<NonZeroU64, Status> {
-        NonZeroU64::new(to_handle(handle)).ok_or_else(|| self.blame(breach))
+    fn non_null(&self, handle: Opaque, violation: ContractViolation) -> Result<NonZeroU64, Status> {
+        NonZeroU64::new(to_handle(handle)).ok_or_else(|| self.record(violation))
     }
 
     #[inline(always)]
@@ -176,8 +180,8 @@ impl Loaded {
     ) -> Result<Request, Status> {
         match answer.map(|request| NonZeroU64::new(to_handle(request))) {
             Ok(Some(request)) => Ok(Request(request)),
-            Ok(None) => Err(self.blame(Breach::NullRequest(call))),
-            Err(Status::InProgress) => Err(self.blame(Breach::Busy(call))),
+            Ok(None) => Err(self.record(ContractViolation::NullRequest(call))),
+            Err(Status::InProgress) => Err(self.record(ContractViolation::Busy(call))),
             Err(status) => Err(status),
         }
     }
@@ -211,7 +215,7 @@ impl Rma for Loaded {
         // SAFETY: whoever made the `AnyTable` vouched for the plugin's strings.
         let (name, pci_path) = unsafe { (text(raw.name), text(raw.pci_path)) };
         Ok(NetProperties {
-            name: name.ok_or_else(|| self.blame(Breach::NullName))?,
+            name: name.ok_or_else(|| self.record(ContractViolation::NullName))?,
             pointer_support: PointerType(raw.ptr_support),
             max_recvs: raw.max_recvs,
             device_type: raw.net_device_type,
@@ -233,7 +237,7 @@ impl Rma for Loaded {
             None => Ok((listener, Address(room.0))),
             Some(last) => {
                 let _ = self.close_listener(listener);
-                Err(self.blame(Breach::LongAddress(129 + last)))
+                Err(self.record(ContractViolation::LongAddress(129 + last)))
             }
         }
     }
@@ -277,7 +281,7 @@ impl Rma for Loaded {
         let mr = self
             .table
             .register(to_pointer(coll.0), region, None, flags)?;
-        Ok(Mr(self.non_null(mr, Breach::NullMr)?.get()))
+        Ok(Mr(self.non_null(mr, ContractViolation::NullMr)?.get()))
     }
 
     fn register_dmabuf(
@@ -291,7 +295,7 @@ impl Rma for Loaded {
         let mr = self
             .table
             .register(to_pointer(coll.0), region, Some((fd, offset)), flags)?;
-        Ok(Mr(self.non_null(mr, Breach::NullMr)?.get()))
+        Ok(Mr(self.non_null(mr, ContractViolation::NullMr)?.get()))
     }
 
     fn deregister(&self, coll: Coll, mr: Mr) -> Result<(), Status> {
@@ -345,8 +349,8 @@ impl Rma for Loaded {
         match self.data.test(coll, request) {
             Ok(0) => Ok(false),
             Ok(1) => Ok(true),
-            Ok(_) => Err(self.blame(Breach::NeitherDoneNorPending)),
-            Err(Status::InProgress) => Err(self.blame(Breach::TestInProgress)),
+            Ok(_) => Err(self.record(ContractViolation::NeitherDoneNorPending)),
+            Err(Status::InProgress) => Err(self.record(ContractViolation::TestInProgress)),
             Err(status) => Err(status),
         }
     }

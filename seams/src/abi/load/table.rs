@@ -1,18 +1,16 @@
-//! A table of any version, with the differences between versions ironed out.
+//! A table of any version, behind one set of calls.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr;
 
-use super::{LoadError, Loaded};
-use crate::Region;
-use crate::Status;
 use crate::abi::log::{Levels, file_of};
 use crate::abi::records::{ConfigV13, ConfigV14, ConfigV17, RmaProperties};
-use crate::abi::tables::{Table, V13, V14, V15, V16, V17};
-use crate::abi::{Code, Opaque, to_pointer};
+use crate::abi::tables::{Table, V13, V14, V15, V16, V17, call};
+use crate::abi::{Opaque, to_pointer};
 use crate::os::Fd;
 use crate::params::Env;
 use crate::rma::{ContextConfig, MrFlags, OptionalCalls, Peers};
+use crate::{Region, Status};
 
 /// A plugin's table, of whichever version.
 #[derive(Clone, Copy)]
@@ -44,19 +42,6 @@ macro_rules! by_version {
 }
 pub(super) use by_version;
 
-/// Calls a slot. A null one is invalid usage, as it is to NCCL's proxy.
-macro_rules! call {
-    ($slot:expr, $($argument:expr),*) => {
-        match $slot {
-            // SAFETY: whoever made the `AnyTable` vouched for the plugin's code. Outputs
-            // are the caller's locals, and `Rma` demands that handles be live.
-            Some(function) => Status::check(unsafe { function($($argument),*) } as Code),
-            None => Err(Status::InvalidUsage),
-        }
-    };
-}
-pub(super) use call;
-
 /// # Safety
 ///
 /// `string` must be null or end with a NUL.
@@ -73,7 +58,6 @@ impl AnyTable {
     ///
     /// It must be a table of that version, whose code stays loaded and touches no
     /// memory but its own and what it is given. It must be given only live handles.
-    #[doc(hidden)]
     pub unsafe fn at(address: *const c_void, version: u32) -> Option<Self> {
         // SAFETY: this function's contract.
         let slots = unsafe {
@@ -112,20 +96,11 @@ impl AnyTable {
     }
 
     /// Whether `regMrSymDmaBuf` is filled, as it must be if a device advertises DMA-BUF.
-    #[doc(hidden)]
     pub fn registers_dmabuf(&self) -> bool {
         by_version!(self, table => table.reg_mr_sym_dma_buf.is_some())
     }
 
-    /// Initialises the plugin for one communicator, and checks that it is usable.
-    pub fn init(&self, comm_id: u64) -> Result<Loaded, LoadError> {
-        match self.missing_slot() {
-            Some(slot) => Err(LoadError::NullSlot(slot)),
-            None => Loaded::init(*self, comm_id),
-        }
-    }
-
-    fn missing_slot(&self) -> Option<&'static str> {
+    pub(super) fn missing_slot(&self) -> Option<&'static str> {
         let required = by_version!(self, table => [
             ("name", !table.name.is_null()),
             ("init", table.init.is_some()),

@@ -7,7 +7,8 @@ use tracing::field::Field;
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
 
-use super::{Levels, LogFn, file_of};
+use super::host::{LogFn, host_logger};
+use super::levels::{Levels, file_of};
 use crate::params::Env;
 
 /// `NCCL_INIT | NCCL_NET`: shown by default, and under `NCCL_DEBUG_SUBSYS=NET`.
@@ -30,9 +31,9 @@ struct Forward {
 pub unsafe fn forward_to(logger: LogFn) {
     let host_then_plugin = [logger as *const c_void, file_of as *const c_void];
     let levels = Levels::detect(&Env, host_then_plugin.into_iter().filter_map(file_of));
-    // In a table that is lent to our own loader, events would come straight back.
-    if logger as *const c_void != super::host_logger(Levels::Nccl) as *const c_void
-        && logger as *const c_void != super::host_logger(Levels::Rccl) as *const c_void
+    // If the host is our own loader, events would come straight back.
+    if logger as *const c_void != host_logger(Levels::Nccl) as *const c_void
+        && logger as *const c_void != host_logger(Levels::Rccl) as *const c_void
     {
         let _ = tracing::subscriber::set_global_default(Forward { logger, levels });
     }

@@ -4,7 +4,17 @@ use std::ffi::{CStr, c_char, c_int, c_ulong};
 
 use tracing::Level;
 
-use super::{Levels, LogFn};
+use super::levels::Levels;
+
+/// `ncclDebugLogger_t`.
+pub type LogFn = unsafe extern "C" fn(
+    level: c_int,
+    subsystems: c_ulong,
+    file: *const c_char,
+    line: c_int,
+    format: *const c_char,
+    ...
+);
 
 // Stable Rust can't define a variadic function, so these are in `host.c`.
 unsafe extern "C" {

@@ -2,7 +2,7 @@
 // `scripts/real/hip-layouts` compares them with an independent binding.
 //
 // A line gives the symbols in HIP and in CUDA's driver. Every call returns a status. A `u64`
-// is an address or a handle that only the runtime follows, or else flags. A call is `safe`
+// is an address or a handle that only the runtime dereferences, or else flags. A call is `safe`
 // if its types leave nothing to promise but that handles are live, which whoever opened the
 // runtime has done.
 

@@ -4,8 +4,7 @@ use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use super::symbols::{CudaCalls, Shared, output};
-use super::text;
+use super::symbols::{CudaCalls, Shared, output, text};
 use crate::hip::{Attribute, DeviceProperties, HipError, HostFlags};
 
 const COMPUTE_CAPABILITY_MAJOR: u32 = 75;

@@ -86,9 +86,3 @@ impl RealHip {
         self.on_device(|| output(|value| call(&self.calls, value)))
     }
 }
-
-/// The C string in a buffer, or the whole buffer if it has no end.
-fn text(buffer: &[u8]) -> String {
-    let end = buffer.iter().position(|&byte| byte == 0);
-    String::from_utf8_lossy(&buffer[..end.unwrap_or(buffer.len())]).into_owned()
-}

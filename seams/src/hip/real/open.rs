@@ -51,7 +51,7 @@ pub enum OpenError {
     NoDevice {
         /// What was found.
         runtime: Runtime,
-        /// The runtime's own words, and its code.
+        /// The runtime's own message, and its code.
         reason: String,
     },
     /// Neither vendor's runtime has a GPU.
@@ -78,7 +78,7 @@ impl RealHip {
     ///
     /// # Safety
     ///
-    /// The runtime follows streams, pools and handles unchecked, so the methods of [`Hip`]
+    /// The runtime uses streams, pools and handles unchecked, so the methods of [`Hip`]
     /// must be given only live ones, and must release only what the caller owns.
     pub unsafe fn open(vendor: Vendor) -> Result<Self, OpenError> {
         let rocm = std::env::var_os("ROCM_PATH").filter(|folder| !folder.is_empty());
@@ -156,10 +156,12 @@ impl RealHip {
             Ok(_) => HipError::NO_DEVICE,
             Err(error) => error,
         };
-        let words = self.error_string(error).map(|words| format!(": {words}"));
+        let message = self
+            .error_string(error)
+            .map(|message| format!(": {message}"));
         Err(OpenError::NoDevice {
             runtime: self.runtime,
-            reason: format!("error {}{}", error.0, words.unwrap_or_default()),
+            reason: format!("error {}{}", error.0, message.unwrap_or_default()),
         })
     }
 }

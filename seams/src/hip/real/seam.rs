@@ -5,8 +5,8 @@ use std::ptr::{self, NonNull};
 
 use super::cuda::{self, LAST_ERROR};
 use super::records::DMABUF_FD;
-use super::symbols::output;
-use super::{Dialect, RealHip, convert, text};
+use super::symbols::{output, text};
+use super::{Dialect, RealHip, convert};
 use crate::hip::{
     AllocationProperties, AnyPtr, Attribute, CaptureMode, CopyKind, DeviceProperties, DmaBuf,
     DmaBufMapping, FabricHandle, Grant, Granularity, Handle, HandleType, Hip, HipError, HostFlags,
@@ -40,11 +40,11 @@ impl Hip for RealHip {
     }
 
     fn error_string(&self, error: HipError) -> Result<String, HipError> {
-        let words = output(|words| (self.calls.error_string)(error.0, words))?;
-        let words = NonNull::new(words.cast_mut()).ok_or(HipError::INVALID_VALUE)?;
+        let message = output(|message| (self.calls.error_string)(error.0, message))?;
+        let message = NonNull::new(message.cast_mut()).ok_or(HipError::INVALID_VALUE)?;
         // SAFETY: the runtime answers with a constant C string.
-        let words = unsafe { CStr::from_ptr(words.as_ptr().cast()) };
-        Ok(words.to_string_lossy().into_owned())
+        let message = unsafe { CStr::from_ptr(message.as_ptr().cast()) };
+        Ok(message.to_string_lossy().into_owned())
     }
 
     fn device_count(&self) -> Result<i32, HipError> {

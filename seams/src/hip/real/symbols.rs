@@ -69,3 +69,9 @@ macro_rules! entry_points {
 }
 
 include!("calls.rs");
+
+/// The C string in a buffer, or the whole buffer if it has no end.
+pub fn text(buffer: &[u8]) -> String {
+    let end = buffer.iter().position(|&byte| byte == 0);
+    String::from_utf8_lossy(&buffer[..end.unwrap_or(buffer.len())]).into_owned()
+}

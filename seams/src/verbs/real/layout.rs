@@ -103,15 +103,15 @@ fn compile(conditions: &[String]) -> Result<(), String> {
     }
     drop(source);
     let output = compiler.wait_with_output().unwrap();
-    let complaints = String::from_utf8_lossy(&output.stderr).into_owned();
-    output.status.success().then_some(()).ok_or(complaints)
+    let stderr = String::from_utf8_lossy(&output.stderr).into_owned();
+    output.status.success().then_some(()).ok_or(stderr)
 }
 
 #[test]
 #[ignore = "needs libibverbs-dev: scripts/real/verbs.sh"]
 fn the_records_are_those_of_the_header() {
-    compile(&conditions()).unwrap_or_else(|complaints| panic!("{complaints}"));
+    compile(&conditions()).unwrap_or_else(|stderr| panic!("{stderr}"));
     let swapped: Vec<String> = fields!(Mr = "ibv_mr": lkey as "rkey");
-    let complaints = compile(&swapped).unwrap_err();
-    assert!(complaints.contains("static assertion failed"));
+    let stderr = compile(&swapped).unwrap_err();
+    assert!(stderr.contains("static assertion failed"));
 }

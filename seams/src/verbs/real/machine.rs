@@ -3,9 +3,8 @@
 use std::ffi::CStr;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 use std::path::Path;
-use std::{iter, ptr};
+use std::{io, iter, ptr};
 
-use super::errno;
 use crate::verbs::{Errno, Interface};
 
 /// The GPU drivers' modules that lend memory to a NIC by its address.
@@ -66,4 +65,8 @@ unsafe fn interface(entry: &libc::ifaddrs) -> Option<Interface> {
             .into_owned();
         Some(Interface { name, address })
     }
+}
+
+pub fn errno() -> Errno {
+    Errno(io::Error::last_os_error().raw_os_error().unwrap_or(0))
 }

@@ -12,10 +12,11 @@ mod records;
 use std::error::Error;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::mem::{self, MaybeUninit};
-use std::{io, ptr};
+use std::ptr;
 
 use libloading::Library;
 
+use self::machine::errno;
 use self::records::{ContextHead, CqHead, Device, QpHead, SendWr, Sge};
 use super::{
     Access, Completion, Context, Cq, DeviceInfo, Errno, Gid, Ibv, Interface, MemoryRegion, Pd,
@@ -34,7 +35,7 @@ const LONGEST_CHAIN: usize = 64;
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum OpenError {
-    /// The loader's complaint.
+    /// The dynamic loader's message.
     #[error("{0}")]
     Library(String),
     /// A function is missing.
@@ -110,7 +111,7 @@ impl RealIbv {
         Ok(verbs)
     }
 
-    /// Lends the devices to `visit`. One that it opens outlasts the list.
+    /// Passes the devices to `visit`. A device that it opens stays valid after the list is freed.
     fn with_devices<T>(&self, visit: impl FnOnce(&[&Device]) -> T) -> Result<T, Errno> {
         let mut count = 0;
         // SAFETY: the list has `count` pointers to devices, until it is freed.
@@ -335,10 +336,6 @@ fn object<T>(handle: u64) -> *mut T {
 
 fn handle<T>(object: *mut T) -> u64 {
     to_handle(object.cast())
-}
-
-fn errno() -> Errno {
-    Errno(io::Error::last_os_error().raw_os_error().unwrap_or(0))
 }
 
 /// Most verbs return the error's number; some return -1 and leave it in `errno`.

@@ -1,4 +1,4 @@
-//! Our plugins behind the C tables. A process can lend only one at a time.
+//! Our plugins behind the C tables. A process can export only one at a time.
 
 use std::ptr::{self, null_mut};
 use std::sync::Arc;
@@ -6,8 +6,8 @@ use std::sync::Arc;
 use ginproof_fakes::Rig;
 use ginproof_fakes::rma::Connect;
 use ginproof_plugins::Example;
-use ginproof_seams::abi::export::Lent;
-use ginproof_seams::abi::load::{AnyTable, Breach, Loaded, RawSignal};
+use ginproof_seams::abi::export::ExportedRma;
+use ginproof_seams::abi::load::{AnyTable, ContractViolation, Loaded, RawSignal};
 use ginproof_seams::abi::tables::{Table, V17};
 use ginproof_seams::hip::{DmaBufMapping, Hip};
 use ginproof_seams::{DevicePtr, PointerType};
@@ -18,25 +18,25 @@ use serial_test::serial;
 use super::*;
 use crate::{built, rig};
 
-/// Lends a plugin that has `calls` and a device, and fails the test on any call that `expect`
+/// Exports a plugin that has `calls` and a device, and fails the test on any call that `expect`
 /// does not name.
-fn lend_mock(calls: OptionalCalls, expect: impl FnOnce(&mut MockRma)) -> Lent {
+fn export_mock(calls: OptionalCalls, expect: impl FnOnce(&mut MockRma)) -> ExportedRma {
     let mut rma = MockRma::new();
     expect(&mut rma);
     rma.expect_optional_calls().return_const(calls);
     rma.expect_devices().return_const(Ok(1));
-    Lent::new(Arc::new(rma)).unwrap()
+    ExportedRma::new(Arc::new(rma)).unwrap()
 }
 
-fn load(lent: &Lent, version: u32) -> Loaded {
+fn load(exported: &ExportedRma, version: u32) -> Loaded {
     // SAFETY: it is a table of that version.
-    let table = unsafe { AnyTable::at(lent.table(version).unwrap(), version) };
+    let table = unsafe { AnyTable::at(exported.table(version).unwrap(), version) };
     table.unwrap().init(1).unwrap()
 }
 
-fn table_17(lent: &Lent) -> Table<V17> {
+fn table_17(exported: &ExportedRma) -> Table<V17> {
     // SAFETY: it is a table of that version.
-    unsafe { *lent.table(17).unwrap().cast() }
+    unsafe { *exported.table(17).unwrap().cast() }
 }
 
 /// The calls that reach the fake plugin and its answers, through the table of `version`
@@ -54,7 +54,7 @@ fn conversation(version: Option<u32>, peers: Peers) -> String {
         .unwrap();
     let talk = |rma: &dyn Rma| rig.record(|| call_everything(rma, buffer.region(), fd, peers));
     let (answers, calls) = match version {
-        Some(version) => talk(&load(&Lent::new(rig.nic()).unwrap(), version)),
+        Some(version) => talk(&load(&ExportedRma::new(rig.nic()).unwrap(), version)),
         None => talk(&*rig.nic()),
     };
     // SAFETY: the descriptor is ours.
@@ -122,12 +122,14 @@ fn a_c_host_uses_every_table_and_gets_logs_in_its_own_numbers(
 #[test]
 #[serial]
 fn absent_calls_are_null_slots() {
-    let lent = lend_mock(OptionalCalls::NONE, |rma| _ = rma.expect_progress().never());
-    for plugin in [14, 15, 16, 17].map(|version| load(&lent, version)) {
+    let exported = export_mock(OptionalCalls::NONE, |rma| _ = rma.expect_progress().never());
+    for plugin in [14, 15, 16, 17].map(|version| load(&exported, version)) {
         assert_eq!(plugin.optional_calls(), OptionalCalls::NONE);
         assert_eq!(plugin.progress(ContextSet(1)), Err(Status::InvalidUsage));
     }
-    assert!(lent.table(13).is_none() && Lent::new(Arc::new(Example::default())).is_err());
+    assert!(
+        exported.table(13).is_none() && ExportedRma::new(Arc::new(Example::default())).is_err()
+    );
 }
 
 /// The fake plugin takes only handles and offsets that make sense, which are all small.
@@ -152,7 +154,7 @@ fn every_bit_of_an_operation_is_forwarded(#[values(15, 16, 17)] version: u32) {
         strong: true,
     };
     let (coll, request) = (Coll(wide(10)), Request(wide(11).try_into().unwrap()));
-    let lent = lend_mock(OptionalCalls::ALL, |rma| {
+    let exported = export_mock(OptionalCalls::ALL, |rma| {
         rma.expect_put()
             .once()
             .with(eq(lane), eq(transfer))
@@ -174,7 +176,7 @@ fn every_bit_of_an_operation_is_forwarded(#[values(15, 16, 17)] version: u32) {
             .with(eq(coll), eq(request))
             .return_const(Ok(true));
     });
-    let plugin = load(&lent, version);
+    let plugin = load(&exported, version);
     assert_eq!(plugin.put(lane, transfer), Ok(request));
     assert_eq!(plugin.get(lane, transfer), Ok(request));
     assert_eq!(plugin.put_signal(lane, transfer, signal), Ok(request));
@@ -188,12 +190,12 @@ fn a_dmabuf_is_forwarded_with_its_offset() {
     // SAFETY: the mock touches no memory.
     let region = unsafe { Region::new(0xda7a, 64, PointerType::DEVICE) };
     let (offset, flags) = (5 << 32, MrFlags::NONE.force_strong_order(true));
-    let lent = lend_mock(OptionalCalls::ALL, |rma| {
+    let exported = export_mock(OptionalCalls::ALL, |rma| {
         let call = rma.expect_register_dmabuf().once();
         call.with(eq(Coll(1)), eq(region), eq(Fd(8)), eq(offset), eq(flags))
             .return_const(Ok(Mr(2)));
     });
-    let registered = load(&lent, 17).register_dmabuf(Coll(1), region, Fd(8), offset, flags);
+    let registered = load(&exported, 17).register_dmabuf(Coll(1), region, Fd(8), offset, flags);
     assert_eq!(registered, Ok(Mr(2)));
 }
 
@@ -203,8 +205,8 @@ fn a_dmabuf_is_forwarded_with_its_offset() {
 fn bad_arguments_never_reach_the_plugin() {
     let mut rma = MockRma::new();
     rma.expect_optional_calls().return_const(OptionalCalls::ALL);
-    let lent = Lent::new(Arc::new(rma)).unwrap();
-    let (table, mut out, mut done) = (table_17(&lent), null_mut(), 0);
+    let exported = ExportedRma::new(Arc::new(rma)).unwrap();
+    let (table, mut out, mut done) = (table_17(&exported), null_mut(), 0);
     let (null, some) = (null_mut(), ptr::dangling_mut());
     // SAFETY: each output is null or a local, and nothing else is followed.
     let codes = unsafe {
@@ -231,8 +233,8 @@ fn an_abort_flag_that_is_kept_too_long_reads_as_raised(
     rig: Rig,
     #[values(false, true)] fails: bool,
 ) {
-    let lent = Lent::new(rig.nic()).unwrap();
-    let (plugin, hosts) = (load(&lent, 17), Abort::default());
+    let exported = ExportedRma::new(rig.nic()).unwrap();
+    let (plugin, hosts) = (load(&exported, 17), Abort::default());
     let _refused = fails.then(|| rig.on::<Connect>().fail(Status::Remote));
     let (listener, address) = plugin.listen(0).unwrap();
     let coll = plugin.connect(listener, &[address], 0, Some(hosts.clone()));
@@ -249,12 +251,12 @@ fn an_abort_flag_that_is_kept_too_long_reads_as_raised(
 #[test]
 #[serial]
 fn a_panic_is_an_internal_error() {
-    let lent = lend_mock(OptionalCalls::ALL, |rma| {
+    let exported = export_mock(OptionalCalls::ALL, |rma| {
         rma.expect_listen()
             .once()
             .returning(|_| panic!("in listen"));
     });
-    assert_eq!(load(&lent, 17).listen(0), Err(Status::Internal));
+    assert_eq!(load(&exported, 17).listen(0), Err(Status::Internal));
 }
 
 #[test]
@@ -265,7 +267,7 @@ fn answers_that_the_contract_forbids_are_named() {
         context: 0,
         peer: 0,
     };
-    let lent = lend_mock(OptionalCalls::ALL, |rma| {
+    let exported = export_mock(OptionalCalls::ALL, |rma| {
         rma.expect_put()
             .once()
             .return_const(Err(Status::InProgress));
@@ -274,17 +276,20 @@ fn answers_that_the_contract_forbids_are_named() {
             .return_const(Err(Status::InProgress));
         rma.expect_put_signal().never();
     });
-    let plugin = load(&lent, 17);
+    let plugin = load(&exported, 17);
     assert_eq!(plugin.put(lane, Transfer::default()), Err(Status::Internal));
     assert_eq!(
-        plugin.take_breach().map(|it| (it, it.rule())),
-        Some((Breach::Busy("iput"), 22))
+        plugin.take_violation().map(|it| (it, it.rule())),
+        Some((ContractViolation::Busy("iput"), 22))
     );
     assert_eq!(
         plugin.test(Coll(1), Request(1.try_into().unwrap())),
         Err(Status::Internal)
     );
-    assert_eq!(plugin.take_breach().map(Breach::rule), Some(23));
+    assert_eq!(
+        plugin.take_violation().map(ContractViolation::rule),
+        Some(23)
+    );
 
     let signal = Signal {
         place: Place::default(),
@@ -294,7 +299,7 @@ fn answers_that_the_contract_forbids_are_named() {
     };
     let unknown = plugin.put_raw_signal(lane, Transfer::default(), RawSignal { signal, op: 0 });
     assert_eq!(
-        (unknown, plugin.take_breach()),
+        (unknown, plugin.take_violation()),
         (Err(Status::InvalidArgument), None)
     );
 }
@@ -304,7 +309,7 @@ fn answers_that_the_contract_forbids_are_named() {
 fn a_null_slot_that_is_required_is_named() {
     let table = Table {
         close_listen: None,
-        ..table_17(&lend_mock(OptionalCalls::ALL, |_| ()))
+        ..table_17(&export_mock(OptionalCalls::ALL, |_| ()))
     };
     // SAFETY: it is a table of that version.
     let refused = unsafe { AnyTable::at(ptr::from_ref(&table).cast(), 17) }

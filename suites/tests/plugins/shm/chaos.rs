@@ -1,4 +1,4 @@
-//! Chaos takes every liberty that the contract allows, and no other.
+//! Chaos reorders and delays all that the contract allows, and nothing else.
 
 use ginproof_fakes::Rig;
 use ginproof_seams::rma::*;
@@ -7,7 +7,7 @@ use rstest::rstest;
 use super::*;
 use crate::rig;
 
-/// Enough for each liberty to be taken.
+/// Enough for each reordering to happen.
 const ROUNDS: usize = 200;
 
 fn pair(rig: &Rig, seed: u64) -> Pair {
@@ -171,7 +171,7 @@ fn a_seed_delays_about_half_of_all_puts_and_always_the_same(rig: Rig) {
 }
 
 #[rstest]
-fn the_variable_is_the_seed_and_0_is_calm(rig: Rig) {
+fn the_variable_is_the_seed_and_0_is_no_chaos(rig: Rig) {
     let from_params = || promptness(&rig, || Shm::from_params(&*rig.host().params), 0);
     assert_eq!(from_params(), [true; ROUNDS]);
     rig.set_param("GINPROOF_SHM_CHAOS", 0);

@@ -154,7 +154,7 @@ fn each_of_three_ranks_reaches_each_window_of_the_others(rig: Rig) {
         let transfer = Transfer::new(source, destination, 1);
         (0..3).for_each(|peer| _ = end.shm.put(end.to(peer), transfer).unwrap());
     }
-    ends.iter().for_each(End::progress);
+    ends.iter().for_each(Rank::progress);
     assert_eq!(
         windows[1].each_ref().map(|part| part.read()),
         [[10, 11, 12]; 3]
@@ -216,7 +216,7 @@ fn a_lane_must_exist(rig: Rig) {
 #[rstest]
 fn destroying_a_context_ends_its_requests_and_no_others(rig: Rig) {
     let pair = Pair::on_host(&rig, 32);
-    let End { shm, coll, .. } = &pair.theirs;
+    let Rank { shm, coll, .. } = &pair.theirs;
     let set = shm
         .create_context(*coll, config(1, Peers::Stride(1)))
         .unwrap();

@@ -14,7 +14,7 @@ use super::*;
 use crate::rig;
 
 /// Tests `request` until that fails, as it must within one look at the peer's socket.
-fn failure_of(rig: &Rig, end: &End, request: Request) -> String {
+fn failure_of(rig: &Rig, end: &Rank, request: Request) -> String {
     let ended = (0..=256)
         .map(|_| end.test(request))
         .find(|answer| *answer != Ok(false));

@@ -40,19 +40,19 @@ fn together<T: Send, const N: usize>(call: impl Fn(usize) -> T + Sync) -> [T; N]
 }
 
 /// One rank, with a plugin of its own and two contexts.
-struct End {
+struct Rank {
     shm: Shm,
     coll: Coll,
     set: ContextSet,
 }
 
-fn connect<const N: usize>(plugin: impl Fn() -> Shm) -> [End; N] {
+fn connect<const N: usize>(plugin: impl Fn() -> Shm) -> [Rank; N] {
     assert_set_up_ends();
     let plugins = [(); N].map(|()| plugin());
-    let doors = plugins.each_ref().map(|shm| shm.listen(0).unwrap());
-    let addresses = doors.map(|(_, address)| address);
+    let listeners = plugins.each_ref().map(|shm| shm.listen(0).unwrap());
+    let addresses = listeners.map(|(_, address)| address);
     let colls: [_; N] = together(|rank| {
-        let (shm, listener) = (&plugins[rank], doors[rank].0);
+        let (shm, listener) = (&plugins[rank], listeners[rank].0);
         let coll = shm.connect(listener, &addresses, rank as u32, None);
         shm.close_listener(listener).and(coll).unwrap()
     });
@@ -62,11 +62,11 @@ fn connect<const N: usize>(plugin: impl Fn() -> Shm) -> [End; N] {
         let set = shm
             .create_context(coll, config(2, Peers::Stride(1)))
             .unwrap();
-        End { shm, coll, set }
+        Rank { shm, coll, set }
     })
 }
 
-impl End {
+impl Rank {
     fn to(&self, peer: u32) -> Lane {
         Lane {
             set: self.set,
@@ -94,8 +94,8 @@ impl End {
 
 /// Two ranks and a window. Rank 0's part holds bytes other than 0, and rank 1's only zeroes.
 struct Pair {
-    ours: End,
-    theirs: End,
+    ours: Rank,
+    theirs: Rank,
     mr: Mr,
     near: Buffer,
     far: Buffer,
@@ -178,7 +178,7 @@ impl Pair {
     }
 
     #[track_caller]
-    fn finish(&self, end: &End, request: Request) {
+    fn finish(&self, end: &Rank, request: Request) {
         let is_done = |_| {
             self.turn();
             end.test(request).unwrap()

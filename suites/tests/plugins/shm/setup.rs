@@ -100,11 +100,11 @@ fn a_flag_that_is_0_ends_nothing_and_later_ends_a_registration(rig: Rig) {
     let flag = Abort::default();
     assert_set_up_ends();
     let (shm, buffer) = (Shm::default(), rig.host_buffer("buf", 8));
-    let doors = [0, 1].map(|_| shm.listen(0).unwrap());
+    let listeners = [0, 1].map(|_| shm.listen(0).unwrap());
     let connect = |rank: usize| {
         shm.connect(
-            doors[rank].0,
-            &doors.map(|door| door.1),
+            listeners[rank].0,
+            &listeners.map(|listener| listener.1),
             rank as u32,
             Some(flag.clone()),
         )
@@ -124,7 +124,7 @@ fn a_flag_that_is_0_ends_nothing_and_later_ends_a_registration(rig: Rig) {
 
 #[rstest]
 fn a_context_is_refused_only_for_peers_that_cannot_be(rig: Rig) {
-    let [End { shm, coll, .. }, _, _, _] = connect(Shm::default);
+    let [Rank { shm, coll, .. }, _, _, _] = connect(Shm::default);
     let create = |peers| shm.create_context(coll, config(1, peers));
     for peers in [Peers::Stride(2), Peers::Stride(4), Peers::List(vec![0, 3])] {
         create(peers).unwrap();
@@ -149,7 +149,7 @@ fn a_context_is_refused_only_for_peers_that_cannot_be(rig: Rig) {
 
 #[rstest]
 fn closing_a_connection_ends_its_handles_and_no_others(rig: Rig) {
-    let [End { shm, coll, set }] = connect(Shm::default);
+    let [Rank { shm, coll, set }] = connect(Shm::default);
     let (listener, address) = shm.listen(0).unwrap();
     let other = shm.connect(listener, &[address], 0, None).unwrap();
     let other_set = shm

@@ -11,29 +11,30 @@ use ginproof_seams::verbs::{
 use ginproof_seams::{Owner, Region};
 use parking_lot::Mutex;
 
+use super::error::Error;
 use super::mesh::{Mesh, Step, Words};
 use super::nic::{DmaBuf, Nic};
+use super::ports::Port;
 use super::queue::Queue;
 use super::set::Set;
 use super::settings::{MAX_SERVICE_LEVEL, Settings};
 use super::window::{Span, Window};
-use super::{Error, Port};
 
 /// Room for the 256 requests of a lane (R24), each a write and an addition.
 const DEPTH: u32 = 512;
 
-pub struct Link<I> {
+pub struct Connection<I> {
     nic: Nic<I>,
     port: Port,
     settings: Arc<Settings>,
     rank: u32,
     /// Each rank's port.
-    ends: Vec<End>,
+    endpoints: Vec<Endpoint>,
     mesh: Mutex<Mesh>,
 }
 
 /// What a rank has to know of another's port.
-struct End {
+struct Endpoint {
     ethernet: bool,
     lid: u16,
     needs_route: bool,
@@ -42,7 +43,7 @@ struct End {
     reads_served: u8,
 }
 
-impl End {
+impl Endpoint {
     fn words(port: &Port) -> Words {
         [
             (port.info.link_layer == LinkLayer::Ethernet).into(),
@@ -69,7 +70,7 @@ impl End {
 /// The queue pairs of one context by their peers, before they are connected.
 type Pairs = BTreeMap<u32, (Qp, Cq, Owner)>;
 
-impl<I: Ibv + 'static> Link<I> {
+impl<I: Ibv + 'static> Connection<I> {
     pub fn open(
         ibv: &Arc<I>,
         port: &Port,
@@ -77,21 +78,22 @@ impl<I: Ibv + 'static> Link<I> {
         mut mesh: Mesh,
     ) -> Result<(Self, Owner), Error> {
         let opened = Nic::open(ibv, &port.device);
-        let ((nic, owner), ends) = mesh.agree(Step::Ports, opened, |_, _| End::words(port))?;
-        let ends: Vec<End> = ends.into_iter().map(End::from_words).collect();
-        let ethernet = ends[mesh.rank as usize].ethernet;
-        if let Some(peer) = ends.iter().position(|end| end.ethernet != ethernet) {
+        let ((nic, owner), endpoints) =
+            mesh.agree(Step::Ports, opened, |_, _| Endpoint::words(port))?;
+        let endpoints: Vec<Endpoint> = endpoints.into_iter().map(Endpoint::from_words).collect();
+        let ethernet = endpoints[mesh.rank as usize].ethernet;
+        if let Some(peer) = endpoints.iter().position(|end| end.ethernet != ethernet) {
             return Err(Error::OtherNetwork(peer as u32));
         }
-        let link = Self {
+        let connection = Self {
             nic,
             port: port.clone(),
             settings: Arc::clone(settings),
             rank: mesh.rank,
-            ends,
+            endpoints,
             mesh: Mutex::new(mesh),
         };
-        Ok((link, owner))
+        Ok((connection, owner))
     }
 
     pub fn register(
@@ -106,7 +108,7 @@ impl<I: Ibv + 'static> Link<I> {
         };
         // A rank's share of a window may be empty, and devices refuse an empty region.
         let registered = (region.size() != 0).then(|| self.nic.register(region, dmabuf, access));
-        let tell = |registered: &Option<(MemoryRegion, Owner)>, _| {
+        let message = |registered: &Option<(MemoryRegion, Owner)>, _| {
             let key = registered.as_ref().map_or(0, |(mr, _)| mr.remote_key);
             [
                 region.address().into(),
@@ -118,7 +120,7 @@ impl<I: Ibv + 'static> Link<I> {
             ]
         };
         let (registered, spans) =
-            (self.mesh.lock()).agree(Step::Region, registered.transpose(), tell)?;
+            (self.mesh.lock()).agree(Step::Region, registered.transpose(), message)?;
         let (mr, owner) = registered.unzip();
         let span = |[address, size, key, ..]: Words| Span {
             address: address as u64,
@@ -139,11 +141,11 @@ impl<I: Ibv + 'static> Link<I> {
         let mut connected = Ok(());
         for context in 0..config.contexts {
             let made = connected.and_then(|()| self.make_pairs(&peers));
-            let tell = |pairs: &Pairs, peer| {
+            let message = |pairs: &Pairs, peer| {
                 let number = pairs.get(&peer).map_or(0, |(qp, ..)| qp.number);
                 [number.into(), 0, 0, 0, 0, 0]
             };
-            let (pairs, numbers) = mesh.agree(Step::Numbers, made, tell)?;
+            let (pairs, numbers) = mesh.agree(Step::QpNumbers, made, message)?;
             connected = pairs.into_iter().try_for_each(|(peer, (qp, cq, owner))| {
                 owners.push(owner);
                 let queue = Queue::of(qp, cq, peer, self.depth(), self.settings.batch);
@@ -156,18 +158,24 @@ impl<I: Ibv + 'static> Link<I> {
         let ready = connected.and_then(|()| self.nic.sink());
         let ((sink, owner), _) = mesh.agree(Step::Ready, ready, |_, _| Words::default())?;
         owners.push(owner);
-        let set = Set::of(self.rank, queues, sink, self.port.info.max_message);
+        let set = Set {
+            rank: self.rank,
+            queues,
+            sink,
+            max_message: self.port.info.max_message,
+            last_written: Default::default(),
+        };
         Ok((set, owners))
     }
 
-    /// A queue pair has two ends, so two ranks get one if either asks for it.
+    /// A queue pair has two endpoints, so two ranks get one if either asks for it.
     fn agree_on_peers(&self, mesh: &mut Mesh, config: &ContextConfig) -> Result<Vec<u32>, Error> {
         let contexts = config.contexts.into();
-        let tell =
+        let message =
             |wanted: &Vec<bool>, peer: u32| [contexts, wanted[peer as usize].into(), 0, 0, 0, 0];
-        let (wanted, wishes) = mesh.agree(Step::Wishes, self.wanted(&config.peers), tell)?;
+        let (wanted, requests) = mesh.agree(Step::Peers, self.wanted(&config.peers), message)?;
         let mut peers = Vec::new();
-        for (peer, [its_contexts, wants_us, ..]) in (0..).zip(wishes) {
+        for (peer, [its_contexts, wants_us, ..]) in (0..).zip(requests) {
             if its_contexts != contexts {
                 return Err(Error::OutOfStep(peer));
             }
@@ -180,9 +188,9 @@ impl<I: Ibv + 'static> Link<I> {
 
     /// For each rank, whether we need to reach it.
     fn wanted(&self, peers: &Peers) -> Result<Vec<bool>, Error> {
-        let (rank, ranks) = (self.rank as i32, self.ends.len() as i32);
+        let (rank, ranks) = (self.rank as i32, self.endpoints.len() as i32);
         let bad = || Error::Peers(ranks as u32);
-        let mut wanted = vec![false; self.ends.len()];
+        let mut wanted = vec![false; self.endpoints.len()];
         for peer in peers
             .listed(rank, ranks)
             .ok_or_else(bad)?
@@ -205,7 +213,11 @@ impl<I: Ibv + 'static> Link<I> {
     }
 
     fn connect(&self, qp: Qp, peer: u32, number: u32, class: i32) -> Result<(), Error> {
-        let (settings, card, theirs) = (&self.settings, &self.port.card, &self.ends[peer as usize]);
+        let (settings, card, theirs) = (
+            &self.settings,
+            &self.port.card,
+            &self.endpoints[peer as usize],
+        );
         let transitions = [
             Transition::Init {
                 port: self.port.number,
@@ -228,8 +240,8 @@ impl<I: Ibv + 'static> Link<I> {
 
     /// The host's traffic class is a type of service on Ethernet, and a service level on
     /// InfiniBand. A negative one is unset, and the variables override it.
-    fn path(&self, theirs: &End, class: i32) -> Result<Path, Error> {
-        let ours = &self.ends[self.rank as usize];
+    fn path(&self, theirs: &Endpoint, class: i32) -> Result<Path, Error> {
+        let ours = &self.endpoints[self.rank as usize];
         let highest = if ours.ethernet {
             u8::MAX
         } else {

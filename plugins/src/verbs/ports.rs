@@ -6,7 +6,7 @@ use std::sync::Arc;
 use ginproof_seams::PointerType;
 use ginproof_seams::verbs::{DeviceInfo, Gid, Ibv, Interface, LinkLayer, PortInfo};
 
-use super::Error;
+use super::error::Error;
 use super::nic::Nic;
 use super::settings::{Family, Settings};
 
@@ -22,12 +22,12 @@ pub struct Port {
 }
 
 /// A port, or why it can't be used.
-pub struct Surveyed {
+pub struct ExaminedPort {
     name: String,
     pub port: Result<Port, String>,
 }
 
-/// What the verbs plugin makes of one port.
+/// Whether the verbs plugin can use one port.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct VerbsPort {
@@ -39,7 +39,7 @@ pub struct VerbsPort {
     pub detail: String,
 }
 
-impl Surveyed {
+impl ExaminedPort {
     pub fn report(&self) -> VerbsPort {
         let detail = match &self.port {
             Ok(Port { info, gid, .. }) => {
@@ -57,13 +57,16 @@ impl Surveyed {
     }
 }
 
-pub fn ports<I: Ibv + 'static>(ibv: &Arc<I>, settings: &Settings) -> Result<Vec<Surveyed>, Error> {
+pub fn examine_all<I: Ibv + 'static>(
+    ibv: &Arc<I>,
+    settings: &Settings,
+) -> Result<Vec<ExaminedPort>, Error> {
     let devices = ibv.devices().map_err(Error::to("list the devices"))?;
     // One broken card must not hide the others.
     let examined = devices.into_iter().flat_map(|name| {
         examine(ibv, settings, &name).unwrap_or_else(|error| {
             let port = Err(error.to_string());
-            vec![Surveyed { name, port }]
+            vec![ExaminedPort { name, port }]
         })
     });
     Ok(examined.collect())
@@ -73,7 +76,7 @@ fn examine<I: Ibv + 'static>(
     ibv: &Arc<I>,
     settings: &Settings,
     device: &str,
-) -> Result<Vec<Surveyed>, Error> {
+) -> Result<Vec<ExaminedPort>, Error> {
     let (nic, _owner) = Nic::open(ibv, device)?;
     let card = (ibv.query_device(nic.context)).map_err(Error::to("query the device"))?;
     let kinds = [
@@ -104,15 +107,15 @@ fn examine<I: Ibv + 'static>(
             pointer_support,
         })
     };
-    let surveyed = (1..=card.ports).map(|number| Surveyed {
+    let examined = (1..=card.ports).map(|number| ExaminedPort {
         name: format!("{device}:{number}"),
         port: judge(number),
     });
-    Ok(surveyed.collect())
+    Ok(examined.collect())
 }
 
-/// Unless one is named, the first of those in the range that reach furthest. If none is in
-/// the range it is the first of all, as in NCCL.
+/// The GID that the settings name, or else the first in the address range that is most widely
+/// routable. If none is in the range it is the first of all, as in NCCL.
 fn gid(gids: &[Gid], link_layer: LinkLayer, settings: &Settings) -> Result<Gid, String> {
     if let Some(index) = settings.gid_index {
         let named = gids.iter().copied().find(|gid| gid.index == index);
@@ -138,7 +141,7 @@ fn gid(gids: &[Gid], link_layer: LinkLayer, settings: &Settings) -> Result<Gid, 
 pub fn interface(ibv: &impl Ibv, settings: &Settings) -> Result<Interface, Error> {
     let interfaces = ibv.interfaces().map_err(Error::to("list the interfaces"))?;
     let fits = |Interface { name, address }: &Interface| {
-        // Such an address means nothing without a scope, and a scope nothing to a peer.
+        // A link-local address needs a scope id, which is meaningless on another machine.
         let scoped = matches!(address, IpAddr::V6(address) if address.is_unicast_link_local());
         let family = settings.socket_family;
         !scoped

@@ -4,35 +4,36 @@ use std::ffi::{CStr, c_void};
 use std::ops::Deref;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use super::Plugin;
+use super::plugin::Plugin;
+use super::versions::{v14, v15, v16, v17};
 use crate::Status;
 use crate::abi::tables::{Table, V14, V15, V16, V17};
 use crate::rma::Rma;
 
-static LENT: RwLock<Option<Arc<dyn Rma>>> = RwLock::new(None);
+static EXPORTED: RwLock<Option<Arc<dyn Rma>>> = RwLock::new(None);
 
-/// Lends an [`Rma`] to the C code of this process, until it is dropped.
+/// Exports an [`Rma`] to the C code of this process, until it is dropped.
 ///
-/// The tables work with or without a call to their `init`. A process can lend only
+/// The tables work with or without a call to their `init`. A process can export only
 /// one implementation at a time.
 #[must_use = "the tables stop working when this is dropped"]
-pub struct Lent(Box<Tables>);
+pub struct ExportedRma(Box<Tables>);
 
 type Tables = (Table<V14>, Table<V15>, Table<V16>, Table<V17>);
 
-impl Lent {
-    /// Lends `rma`. Fails with invalid usage while another is lent.
+impl ExportedRma {
+    /// Exports `rma`. Fails with invalid usage while another is exported.
     pub fn new(rma: Arc<dyn Rma>) -> Result<Self, Status> {
         let calls = rma.optional_calls();
-        match &mut *LENT.write().unwrap_or_else(PoisonError::into_inner) {
+        match &mut *EXPORTED.write().unwrap_or_else(PoisonError::into_inner) {
             Some(_) => return Err(Status::InvalidUsage),
             vacant => *vacant = Some(rma),
         }
         Ok(Self(Box::new((
-            super::v14::<Self>(calls),
-            super::v15::<Self>(calls),
-            super::v16::<Self>(calls),
-            super::v17::<Self>(calls),
+            v14::<Self>(calls),
+            v15::<Self>(calls),
+            v16::<Self>(calls),
+            v17::<Self>(calls),
         ))))
     }
 
@@ -50,17 +51,17 @@ impl Lent {
     }
 }
 
-impl Plugin for Lent {
+impl Plugin for ExportedRma {
     const NAME: &'static CStr = c"ginproof";
 
     fn rma() -> Result<impl Deref<Target: Rma>, Status> {
-        let lent = LENT.read().unwrap_or_else(PoisonError::into_inner);
-        lent.clone().ok_or(Status::InvalidUsage)
+        let exported = EXPORTED.read().unwrap_or_else(PoisonError::into_inner);
+        exported.clone().ok_or(Status::InvalidUsage)
     }
 }
 
-impl Drop for Lent {
+impl Drop for ExportedRma {
     fn drop(&mut self) {
-        *LENT.write().unwrap_or_else(PoisonError::into_inner) = None;
+        *EXPORTED.write().unwrap_or_else(PoisonError::into_inner) = None;
     }
 }

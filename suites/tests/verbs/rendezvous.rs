@@ -20,38 +20,38 @@ fn interface(rig: &Rig, address: &str) {
 }
 
 /// The token and the listener that an address names.
-fn read(address: &Address) -> (u128, SocketAddr) {
+fn parse(address: &Address) -> (u128, SocketAddr) {
     let text = str::from_utf8(&address.0).unwrap().trim_end_matches('\0');
-    let ["ginproof-verbs-1", token, door] = text.split(' ').collect::<Vec<_>>()[..] else {
+    let ["ginproof-verbs-1", token, target] = text.split(' ').collect::<Vec<_>>()[..] else {
         panic!("{text:?} is not an address");
     };
     (
         u128::from_str_radix(token, 16).unwrap(),
-        door.parse().unwrap(),
+        target.parse().unwrap(),
     )
 }
 
-fn written(text: &str) -> Address {
+fn address_of(text: &str) -> Address {
     let mut address = Address([0; 128]);
     address.0[..text.len()].copy_from_slice(text.as_bytes());
     address
 }
 
-fn greeting(token: u128, rank: u32) -> Vec<u8> {
+fn handshake(token: u128, rank: u32) -> Vec<u8> {
     [&token.to_le_bytes()[..], &rank.to_le_bytes()].concat()
 }
 
-fn call(door: SocketAddr, words: &[u8]) -> TcpStream {
-    let mut socket = TcpStream::connect(door).unwrap();
-    socket.set_read_timeout(Some(PATIENCE)).unwrap();
-    socket.write_all(words).unwrap();
+fn connect_and_send(target: SocketAddr, bytes: &[u8]) -> TcpStream {
+    let mut socket = TcpStream::connect(target).unwrap();
+    socket.set_read_timeout(Some(TIMEOUT)).unwrap();
+    socket.write_all(bytes).unwrap();
     socket
 }
 
-/// Once this returns, the listener has also heard whatever earlier callers said.
-fn be_turned_away(door: SocketAddr, words: &[u8]) {
+/// Once this returns, the listener has also read what earlier connections sent.
+fn assert_refused(target: SocketAddr, bytes: &[u8]) {
     assert_eq!(
-        call(door, words).read(&mut [0]).unwrap(),
+        connect_and_send(target, bytes).read(&mut [0]).unwrap(),
         0,
         "it was answered"
     );
@@ -64,8 +64,8 @@ fn ranks_connect_over_either_family(
 ) {
     interface(&rig, address);
     let cluster = Cluster::of(&rig, 4);
-    let promises = cluster.verbs.coll_properties(cluster.colls[3]);
-    assert_eq!(promises, Ok(CollProperties::default()));
+    let properties = cluster.verbs.coll_properties(cluster.colls[3]);
+    assert_eq!(properties, Ok(CollProperties::default()));
     assert_eq!(rig.ledger().live().len(), 4 * ["hca", "pd"].len());
 }
 
@@ -73,26 +73,26 @@ fn ranks_connect_over_either_family(
 fn a_listener_is_only_on_the_chosen_interface_and_has_a_token_of_its_own(rig: Rig) {
     interface(&rig, "127.0.0.2");
     let verbs = start(&rig).unwrap();
-    let [(token, door), (other_token, _)] =
-        [0, 0].map(|device| read(&verbs.listen(device).unwrap().1));
-    assert_eq!(door.ip(), Ipv4Addr::new(127, 0, 0, 2));
+    let [(token, target), (other_token, _)] =
+        [0, 0].map(|device| parse(&verbs.listen(device).unwrap().1));
+    assert_eq!(target.ip(), Ipv4Addr::new(127, 0, 0, 2));
     // A listener on every interface would hold the port on this address too.
-    TcpListener::bind(("127.0.0.3", door.port())).unwrap();
+    TcpListener::bind(("127.0.0.3", target.port())).unwrap();
     assert!((token ^ other_token).count_ones() > 16);
 }
 
 #[rstest]
-fn callers_without_the_token_are_turned_away_and_hold_nobody_up(rig: Rig) {
+fn connections_without_the_token_are_refused_and_delay_no_rank(rig: Rig) {
     let (verbs, abort) = (start(&rig).unwrap(), Abort::default());
     let [(first, ours), (second, theirs)] = [0, 0].map(|device| verbs.listen(device).unwrap());
-    let (token, door) = read(&ours);
-    let _silent = call(door, b"");
+    let (token, target) = parse(&ours);
+    let _silent = connect_and_send(target, b"");
     let colls = together(&rig, 2, &abort, |rank| {
         if rank == 1 {
-            drop(call(door, b"half a word"));
-            be_turned_away(door, &greeting(token ^ (1 << 127), 1));
-            be_turned_away(door, &greeting(token, 0));
-            be_turned_away(door, &greeting(token, 2));
+            drop(connect_and_send(target, b"half a word"));
+            assert_refused(target, &handshake(token ^ (1 << 127), 1));
+            assert_refused(target, &handshake(token, 0));
+            assert_refused(target, &handshake(token, 2));
         }
         verbs.connect(
             [first, second][rank],
@@ -104,24 +104,24 @@ fn callers_without_the_token_are_turned_away_and_hold_nobody_up(rig: Rig) {
     assert!(colls.iter().all(Result::is_ok), "{colls:?}");
     assert_eq!(
         warnings(&rig),
-        ["hung up on a caller that is not a peer"; 4]
+        ["closed a connection that is not from a peer"; 4]
     );
 }
 
 #[rstest]
-fn a_greeting_may_come_in_pieces_and_is_not_read_past_its_end(rig: Rig) {
+fn a_handshake_may_come_in_pieces_and_is_not_read_past_its_end(rig: Rig) {
     let (verbs, abort) = (start(&rig).unwrap(), Abort::default());
     let [(listener, ours), (_, theirs)] = [0, 0].map(|device| verbs.listen(device).unwrap());
-    let (token, door) = read(&ours);
-    let words = [greeting(token, 1), vec![0xff; 128]].concat();
-    let peer = call(door, &words[..7]);
+    let (token, target) = parse(&ours);
+    let bytes = [handshake(token, 1), vec![0xff; 128]].concat();
+    let peer = connect_and_send(target, &bytes[..7]);
     let answers = together(&rig, 2, &abort, |rank| match rank {
         0 => verbs
             .connect(listener, &[ours, theirs], 0, Some(abort.clone()))
             .err(),
         _ => {
-            be_turned_away(door, &[0; 20]);
-            (&peer).write_all(&words[7..]).map(|()| None).unwrap()
+            assert_refused(target, &[0; 20]);
+            (&peer).write_all(&bytes[7..]).map(|()| None).unwrap()
         }
     });
     assert_eq!(answers[0], Some(Status::InvalidUsage));
@@ -137,7 +137,7 @@ fn the_abort_flag_ends_the_wait_for_a_rank(rig: Rig) {
             .connect(listener, &[ours, theirs], 0, Some(abort.clone()))
             .err(),
         _ => {
-            be_turned_away(read(&ours).1, &[0; 20]);
+            assert_refused(parse(&ours).1, &[0; 20]);
             abort.raise();
             None
         }
@@ -155,7 +155,7 @@ fn a_call_that_was_aborted_ends_the_connection_for_every_rank(rig: Rig) {
         (cluster.verbs).register(cluster.colls[0], buffers[0].region(), MrFlags::default());
     assert_eq!(aborted, Err(Status::Internal));
     cluster.abort.lower();
-    // Rank 1 still hears the frame that rank 0 sent, but nothing after it.
+    // Rank 1 still receives the frame that rank 0 sent, but nothing after it.
     assert_eq!(
         cluster.register(&buffers, MrFlags::default())[0],
         Err(Status::Remote)
@@ -175,12 +175,12 @@ fn a_rank_that_has_left_fails_the_next_collective_call(rig: Rig) {
 #[rstest]
 fn a_rank_that_is_not_listening_is_unreachable(rig: Rig) {
     // Bound, so that the port is nobody else's.
-    let deaf = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();
-    rustix::net::bind(&deaf, &SocketAddr::from((Ipv4Addr::LOCALHOST, 0))).unwrap();
-    let door = SocketAddr::try_from(rustix::net::getsockname(&deaf).unwrap()).unwrap();
+    let unlistening = rustix::net::socket(AddressFamily::INET, SocketType::STREAM, None).unwrap();
+    rustix::net::bind(&unlistening, &SocketAddr::from((Ipv4Addr::LOCALHOST, 0))).unwrap();
+    let target = SocketAddr::try_from(rustix::net::getsockname(&unlistening).unwrap()).unwrap();
     let verbs = start(&rig).unwrap();
     let (listener, ours) = verbs.listen(0).unwrap();
-    let addresses = [written(&format!("ginproof-verbs-1 0 {door}")), ours];
+    let addresses = [address_of(&format!("ginproof-verbs-1 0 {target}")), ours];
     assert_eq!(
         connect_alone(&rig, &verbs, listener, &addresses, 1),
         Err(Status::Remote)
@@ -192,7 +192,7 @@ fn a_rank_that_is_not_listening_is_unreachable(rig: Rig) {
 fn an_address_of_another_plugin_or_version_is_refused(rig: Rig) {
     let verbs = start(&rig).unwrap();
     let (listener, ours) = verbs.listen(0).unwrap();
-    let newer = written(&format!("ginproof-verbs-12 0 {}", read(&ours).1));
+    let newer = address_of(&format!("ginproof-verbs-12 0 {}", parse(&ours).1));
     for foreign in [newer, Address([0xff; 128]), Address([0; 128])] {
         let answer = connect_alone(&rig, &verbs, listener, &[ours, foreign], 0);
         assert_eq!(answer, Err(Status::InvalidArgument));

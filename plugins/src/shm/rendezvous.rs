@@ -1,7 +1,7 @@
 //! How ranks find each other: Unix sockets in the abstract namespace, which has no files.
 //!
 //! The sockets carry the rings' descriptors and the sizes of registrations. They also
-//! hang up when a rank dies, which shared memory can't show. Anyone can dial an
+//! hang up when a rank dies, which shared memory can't show. Anyone can connect to an
 //! abstract socket, so both ends ask the kernel whose the other is.
 
 use std::fs::File;
@@ -30,53 +30,53 @@ const TAG: &str = "ginproof-shm-2-";
 /// How much of an address is the socket's name.
 const NAME_BYTES: usize = 47;
 
-/// How long a wait goes without a look at the abort flag.
-const PAUSE: Timespec = Timespec {
+/// How often a wait checks the abort flag.
+const POLL_INTERVAL: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 5_000_000,
 };
 
-/// The sockets to one peer. Each rank dials every rank, itself too, so there are two.
-pub struct Wire {
+/// The sockets to one peer. Each rank connects to every rank, itself too, so there are two.
+pub struct PeerSockets {
     pub peer: u32,
-    dialled: UnixStream,
-    accepted: UnixStream,
+    outgoing: UnixStream,
+    incoming: UnixStream,
 }
 
-impl Wire {
+impl PeerSockets {
     pub fn has_hung_up(&self) -> bool {
-        has_hung_up(&self.dialled)
+        has_hung_up(&self.outgoing)
     }
 
     pub fn hang_up(&self) {
-        let _ = self.dialled.shutdown(Shutdown::Both);
-        let _ = self.accepted.shutdown(Shutdown::Both);
+        let _ = self.outgoing.shutdown(Shutdown::Both);
+        let _ = self.incoming.shutdown(Shutdown::Both);
     }
 
-    /// If the peer has gone, [`Wire::hear`] says so.
-    pub fn tell(&self, number: u64) {
-        let _ = (&self.dialled).write_all(&number.to_le_bytes());
+    /// If the peer has gone, [`PeerSockets::receive`] says so.
+    pub fn send(&self, number: u64) {
+        let _ = (&self.outgoing).write_all(&number.to_le_bytes());
     }
 
-    pub fn hear(&self, abort: Option<&Abort>) -> Result<u64, Error> {
-        wait_for(&self.accepted, &[], abort)?;
+    pub fn receive(&self, abort: Option<&Abort>) -> Result<u64, Error> {
+        wait_for(&self.incoming, &[], abort)?;
         let mut number = [0; 8];
-        match (&self.accepted).read_exact(&mut number) {
+        match (&self.incoming).read_exact(&mut number) {
             Ok(()) => Ok(u64::from_le_bytes(number)),
-            Err(_) => Err(Error::Lost(self.peer)),
+            Err(_) => Err(Error::Died(self.peer)),
         }
     }
 }
 
 /// A listening socket.
-pub struct Door {
+pub struct Listener {
     socket: UnixListener,
     pub address: Address,
-    /// The only user who may come in, or be called on.
+    /// The only user whose processes may connect to us, and whom we connect to.
     user: Uid,
 }
 
-impl Door {
+impl Listener {
     pub fn open() -> Result<Self, Error> {
         // From the kernel, since ranks that are forks of one process share any seed.
         let mut random = [0; 16];
@@ -97,24 +97,24 @@ impl Door {
         addresses: &[Address],
         rank: u32,
         abort: Option<&Abort>,
-    ) -> Result<Vec<(Wire, Outbound, Inbound)>, Error> {
+    ) -> Result<Vec<(PeerSockets, Outbound, Inbound)>, Error> {
         if addresses.get(rank as usize) != Some(&self.address) {
             return Err(Error::NotOurs(rank));
         }
         let mut outbound = Vec::new();
         for (peer, address) in (0..).zip(addresses) {
             let (ring, file) = Outbound::create()?;
-            outbound.push((self.dial(peer, address, rank, &file)?, ring));
+            outbound.push((self.connect_to(peer, address, rank, &file)?, ring));
         }
         let mut inbound: Vec<_> = addresses.iter().map(|_| None).collect();
         while inbound.iter().any(Option::is_none) {
-            // One that has called may since have finished and left, in good order.
+            // A rank that has connected to us may have finished and closed gracefully since.
             let awaited = (0..)
                 .zip(&outbound)
                 .filter(|(peer, _)| inbound[*peer as usize].is_none());
             let awaited: Vec<_> = awaited.map(|(peer, (socket, _))| (peer, socket)).collect();
             wait_for(&self.socket, &awaited, abort)?;
-            if let Some((peer, socket, file)) = self.admit(abort)? {
+            if let Some((peer, socket, file)) = self.accept(abort)? {
                 match inbound.get_mut(peer as usize) {
                     Some(place @ None) => *place = Some((socket, Inbound::attach(&file)?)),
                     _ => return Err(Error::Unexpected(peer)),
@@ -122,18 +122,18 @@ impl Door {
             }
         }
         let ends = (0..).zip(outbound).zip(inbound.into_iter().flatten());
-        let ends = ends.map(|((peer, (dialled, outbound)), (accepted, inbound))| {
-            let wire = Wire {
+        let ends = ends.map(|((peer, (outgoing, outbound)), (incoming, inbound))| {
+            let sockets = PeerSockets {
                 peer,
-                dialled,
-                accepted,
+                outgoing,
+                incoming,
             };
-            (wire, outbound, inbound)
+            (sockets, outbound, inbound)
         });
         Ok(ends.collect())
     }
 
-    fn dial(
+    fn connect_to(
         &self,
         peer: u32,
         address: &Address,
@@ -148,20 +148,20 @@ impl Door {
         if !self.trusts(&socket) {
             return Err(Error::OtherUser(peer));
         }
-        send_greeting(&socket, rank, ring).map_err(unreachable)?;
+        send_handshake(&socket, rank, ring).map_err(unreachable)?;
         Ok(socket)
     }
 
-    /// Takes the next call. One from anybody but a rank is dropped, so that it can't
+    /// Accepts a connection. One that is not from a rank is dropped, so that it can't
     /// make the job fail.
-    fn admit(&self, abort: Option<&Abort>) -> Result<Option<(u32, UnixStream, OwnedFd)>, Error> {
+    fn accept(&self, abort: Option<&Abort>) -> Result<Option<(u32, UnixStream, OwnedFd)>, Error> {
         let (socket, _) = self.socket.accept()?;
         if !self.trusts(&socket) {
             tracing::warn!("RMA/Shm: turned away a process of another user");
             return Ok(None);
         }
         wait_for(&socket, &[], abort)?;
-        Ok(read_greeting(&socket).map(|(peer, ring)| (peer, socket, ring)))
+        Ok(read_handshake(&socket).map(|(peer, ring)| (peer, socket, ring)))
     }
 
     fn trusts(&self, socket: &UnixStream) -> bool {
@@ -173,7 +173,7 @@ fn socket_at(address: &Address) -> io::Result<SocketAddr> {
     SocketAddr::from_abstract_name(&address.0[..NAME_BYTES])
 }
 
-fn send_greeting(socket: &UnixStream, rank: u32, ring: &OwnedFd) -> io::Result<usize> {
+fn send_handshake(socket: &UnixStream, rank: u32, ring: &OwnedFd) -> io::Result<usize> {
     let (mut space, files) = (
         [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))],
         [ring.as_fd()],
@@ -185,7 +185,7 @@ fn send_greeting(socket: &UnixStream, rank: u32, ring: &OwnedFd) -> io::Result<u
     sendmsg(socket, &bytes, &mut attachments, SendFlags::NOSIGNAL).map_err(io::Error::from)
 }
 
-fn read_greeting(socket: &UnixStream) -> Option<(u32, OwnedFd)> {
+fn read_handshake(socket: &UnixStream) -> Option<(u32, OwnedFd)> {
     let (mut space, mut rank) = (
         [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))],
         [0; 4],
@@ -208,13 +208,13 @@ fn wait_for(
     abort: Option<&Abort>,
 ) -> Result<(), Error> {
     loop {
-        // Looked at first: whatever a rank sent before it went is then there to read.
+        // This comes first, so that all that a rank sent before it closed can be read below.
         let gone = awaited.iter().find(|(_, socket)| has_hung_up(socket));
-        if happens(socket, PollFlags::IN, &PAUSE) {
+        if is_ready(socket, PollFlags::IN, &POLL_INTERVAL) {
             return Ok(());
         }
         if let Some((peer, _)) = gone {
-            return Err(Error::Lost(*peer));
+            return Err(Error::Died(*peer));
         }
         if abort.is_some_and(Abort::is_raised) {
             return Err(Error::Aborted);
@@ -223,10 +223,10 @@ fn wait_for(
 }
 
 fn has_hung_up(socket: &UnixStream) -> bool {
-    happens(socket, PollFlags::HUP, &Timespec::default())
+    is_ready(socket, PollFlags::HUP, &Timespec::default())
 }
 
-fn happens(socket: &impl AsFd, event: PollFlags, within: &Timespec) -> bool {
+fn is_ready(socket: &impl AsFd, event: PollFlags, within: &Timespec) -> bool {
     poll(&mut [PollFd::new(socket, event)], Some(within)) == Ok(1)
 }
 
@@ -240,42 +240,43 @@ mod tests {
 
     use super::*;
 
-    /// A door that takes this process for another user's, which needs no privileges.
-    fn door_of_another_user() -> Door {
+    /// A listener that takes this process for another user's, which needs no privileges.
+    fn listener_of_another_user() -> Listener {
         let user = Uid::from_raw(geteuid().as_raw() ^ 1);
-        Door {
+        Listener {
             user,
-            ..Door::open().unwrap()
+            ..Listener::open().unwrap()
         }
     }
 
     #[test]
-    fn another_user_is_not_admitted() {
-        let (ours, theirs) = (door_of_another_user(), Door::open().unwrap());
+    fn another_user_is_not_accepted() {
+        let (ours, theirs) = (listener_of_another_user(), Listener::open().unwrap());
         let (_, ring) = Outbound::create().unwrap();
-        let call = theirs.dial(0, &ours.address, 1, &ring).unwrap();
-        assert!(ours.admit(None).unwrap().is_none());
+        let call = theirs.connect_to(0, &ours.address, 1, &ring).unwrap();
+        assert!(ours.accept(None).unwrap().is_none());
         assert!(has_hung_up(&call));
     }
 
     #[test]
     fn another_user_is_not_given_a_ring() {
-        let (ours, theirs) = (door_of_another_user(), Door::open().unwrap());
+        let (ours, theirs) = (listener_of_another_user(), Listener::open().unwrap());
         let error = ours
             .connect(&[theirs.address, ours.address], 1, Some(&Abort::raised()))
             .err()
             .unwrap();
         assert_eq!(error.to_string(), "rank 0 belongs to another user");
         assert_eq!(Status::from(error), Status::InvalidUsage);
-        assert!(theirs.admit(None).unwrap().is_none());
+        assert!(theirs.accept(None).unwrap().is_none());
     }
 
     #[test]
-    fn a_call_that_is_no_rank_does_not_fail_the_job() {
-        let door = Door::open().unwrap();
-        drop(UnixStream::connect_addr(&socket_at(&door.address).unwrap()).unwrap());
+    fn a_connection_from_no_rank_does_not_fail_the_job() {
+        let listener = Listener::open().unwrap();
+        drop(UnixStream::connect_addr(&socket_at(&listener.address).unwrap()).unwrap());
         assert_eq!(
-            door.connect(&[door.address], 0, Some(&Abort::raised()))
+            listener
+                .connect(&[listener.address], 0, Some(&Abort::raised()))
                 .unwrap()
                 .len(),
             1
@@ -283,22 +284,22 @@ mod tests {
     }
 
     #[test]
-    fn a_rank_that_dies_before_it_calls_ends_the_wait() {
-        let (door, (ours, theirs)) = (Door::open().unwrap(), UnixStream::pair().unwrap());
+    fn a_rank_that_dies_before_it_connects_ends_the_wait() {
+        let (listener, (ours, theirs)) = (Listener::open().unwrap(), UnixStream::pair().unwrap());
         drop(theirs);
-        let error = wait_for(&door.socket, &[(3, &ours)], Some(&Abort::raised())).unwrap_err();
+        let error = wait_for(&listener.socket, &[(3, &ours)], Some(&Abort::raised())).unwrap_err();
         assert_eq!(error.to_string(), "rank 3 has died or failed");
     }
 
-    /// A socket that has something to read from the second look on.
+    /// A socket that has something to read from the second poll on.
     struct Late {
         ends: (UnixStream, UnixStream),
-        looks: Cell<u32>,
+        polls: Cell<u32>,
     }
 
     impl AsFd for Late {
         fn as_fd(&self) -> BorrowedFd<'_> {
-            if self.looks.replace(self.looks.get() + 1) == 1 {
+            if self.polls.replace(self.polls.get() + 1) == 1 {
                 (&self.ends.1).write_all(b"here").unwrap();
             }
             self.ends.0.as_fd()
@@ -306,11 +307,11 @@ mod tests {
     }
 
     #[test]
-    fn a_wait_outlasts_its_first_pause() {
-        let (ends, looks) = (UnixStream::pair().unwrap(), Cell::new(0));
-        let late = Late { ends, looks };
+    fn a_wait_outlasts_its_first_poll() {
+        let (ends, polls) = (UnixStream::pair().unwrap(), Cell::new(0));
+        let late = Late { ends, polls };
         wait_for(&late, &[], Some(&Abort::default())).unwrap();
-        assert_eq!(late.looks.get(), 2);
+        assert_eq!(late.polls.get(), 2);
     }
 
     #[test]

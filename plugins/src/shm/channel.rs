@@ -9,43 +9,48 @@ use ginproof_seams::rma::Request;
 use super::chaos::Chaos;
 use super::error::Error;
 use super::memory::Memory;
-use super::mesh::Wire;
-use super::operation::{Kind, Landing, Operation};
-use super::ring::{Garbled, Inbound, Outbound, SLOTS, Step, Verb};
+use super::operation::{Kind, Operation, ReadTarget};
+use super::rendezvous::PeerSockets;
+use super::ring::{Inbound, Opcode, Outbound, ProtocolError, SLOTS, Step};
 
-pub struct Link {
-    wire: Arc<Wire>,
+pub struct Channel {
+    sockets: Arc<PeerSockets>,
     outbound: Outbound,
     inbound: Inbound,
     chaos: Chaos,
     /// Operations with steps to post, oldest first. There is no limit, so no "busy" (R22).
     queue: VecDeque<Operation>,
     /// For each step that is posted and not reaped, where its answer lands.
-    landings: VecDeque<(Request, Option<Landing>)>,
+    read_targets: VecDeque<(Request, Option<ReadTarget>)>,
     /// For each operation that is wholly posted, the ring's count just after that.
     ends: HashMap<Request, (Kind, u64)>,
-    pumps: u8,
-    /// Once there is one, nothing moves again.
-    fault: Option<Error>,
+    progress_calls: u8,
+    /// The first error. Nothing is posted or served after it.
+    error: Option<Error>,
 }
 
-impl Link {
-    pub fn over(wire: Arc<Wire>, outbound: Outbound, inbound: Inbound, chaos: Chaos) -> Self {
+impl Channel {
+    pub fn over(
+        sockets: Arc<PeerSockets>,
+        outbound: Outbound,
+        inbound: Inbound,
+        chaos: Chaos,
+    ) -> Self {
         Self {
-            wire,
+            sockets,
             outbound,
             inbound,
             chaos,
             queue: VecDeque::new(),
-            landings: VecDeque::new(),
+            read_targets: VecDeque::new(),
             ends: HashMap::new(),
-            pumps: 0,
-            fault: None,
+            progress_calls: 0,
+            error: None,
         }
     }
 
     pub fn issue(&mut self, operation: Operation, memory: &Memory) -> Result<(), Error> {
-        self.working()?;
+        self.check_open()?;
         let held = operation.transfer.more_follows;
         if operation.is_posted() {
             self.ends.insert(operation.request, (operation.kind, 0));
@@ -53,16 +58,16 @@ impl Link {
             self.queue.push_back(operation);
         }
         if !held {
-            self.pump(memory);
+            self.progress(memory);
         }
         Ok(())
     }
 
     /// Whether `request` is done, in which case it is forgotten.
     pub fn test(&mut self, request: Request, memory: &Memory) -> Result<bool, Error> {
-        self.pump(memory);
+        self.progress(memory);
         let done = self.ends.get(&request).is_some_and(|&(kind, end)| {
-            end <= match (self.chaos.strikes(), kind) {
+            end <= match (self.chaos.perturbs(), kind) {
                 (false, _) => self.outbound.reaped(),
                 // Its source is free, though the peer has yet to see it (R12).
                 (true, Kind::Put) => self.outbound.posted(),
@@ -73,7 +78,7 @@ impl Link {
         if done {
             self.ends.remove(&request);
         } else {
-            self.working()?;
+            self.check_open()?;
         }
         Ok(done)
     }
@@ -82,74 +87,78 @@ impl Link {
     pub fn cancel(&mut self, request: Request) {
         self.queue.retain(|operation| operation.request != request);
         self.ends.remove(&request);
-        for (_, landing) in self.landings.iter_mut().filter(|(of, _)| *of == request) {
-            *landing = None;
+        for (_, read_target) in self
+            .read_targets
+            .iter_mut()
+            .filter(|(of, _)| *of == request)
+        {
+            *read_target = None;
         }
     }
 
-    /// Moves things along. Asking after the peer takes a system call, so only one
-    /// pump in 256 does.
-    pub fn pump(&mut self, memory: &Memory) {
-        self.pumps = self.pumps.wrapping_add(1);
-        if self.pumps == 0 {
-            self.settle(memory);
+    /// Posts, serves and reaps. Checking that the peer is alive takes a system call, so only
+    /// one call in 256 does that.
+    pub fn progress(&mut self, memory: &Memory) {
+        self.progress_calls = self.progress_calls.wrapping_add(1);
+        if self.progress_calls == 0 {
+            self.drain(memory);
         } else {
             self.advance(memory);
         }
     }
 
-    /// Takes in all that has arrived, whatever chaos says, and sees if the peer is there.
-    pub fn settle(&mut self, memory: &Memory) {
-        // Looked at first: what the peer did before it went is then in the rings.
-        let gone = self.wire.has_hung_up();
+    /// Serves all that has arrived, without chaos, and checks that the peer is alive.
+    pub fn drain(&mut self, memory: &Memory) {
+        // This comes first, so that all that the peer did before it closed is in the rings.
+        let gone = self.sockets.has_hung_up();
         let chaos = mem::take(&mut self.chaos);
         self.advance(memory);
         self.chaos = chaos;
         if gone {
-            let fault = if self.inbound.heard_farewell() {
-                Error::Left
+            let error = if self.inbound.was_closed_gracefully() {
+                Error::Closed
             } else {
-                Error::Lost
+                Error::Died
             };
-            self.fault.get_or_insert(fault(self.wire.peer));
+            self.error.get_or_insert(error(self.sockets.peer));
         }
     }
 
-    /// What went wrong. That the peer has left in good order matters only to requests.
+    /// What went wrong. A peer's graceful close fails its requests, but is not a failure.
     pub fn failure(&self) -> Option<&Error> {
-        self.fault
+        self.error
             .as_ref()
-            .filter(|fault| !matches!(fault, Error::Left(_)))
+            .filter(|error| !matches!(error, Error::Closed(_)))
     }
 
-    pub fn say_farewell(&self) {
+    pub fn close_gracefully(&self) {
         if self.failure().is_none() {
-            self.outbound.say_farewell();
+            self.outbound.close_gracefully();
         }
     }
 
-    fn working(&self) -> Result<(), Error> {
-        self.fault.clone().map_or(Ok(()), Err)
+    fn check_open(&self) -> Result<(), Error> {
+        self.error.clone().map_or(Ok(()), Err)
     }
 
     fn advance(&mut self, memory: &Memory) {
-        if self.fault.is_some() {
+        if self.error.is_some() {
             return;
         }
         // Each stage stops after one lap of its ring, so that no call takes long (R11).
         for stage in [Self::post_one, Self::serve_one, Self::reap_one] {
             for _ in 0..SLOTS {
-                if self.chaos.strikes() {
+                if self.chaos.perturbs() {
                     break;
                 }
                 match stage(self, memory) {
                     Ok(true) => {}
                     Ok(false) => break,
-                    // To go on could show a signal without its put. The peer hears
+                    // Going on could show a signal without its put. The peer sees
                     // the hang-up, and fails its requests too.
                     Err(error) => {
-                        self.fault = Some(error);
-                        return self.wire.hang_up();
+                        self.error = Some(error);
+                        return self.sockets.hang_up();
                     }
                 }
             }
@@ -161,8 +170,9 @@ impl Link {
             return Ok(false);
         };
         let operation = &mut self.queue[at];
-        let landing = operation.fill(slot, memory, &mut self.chaos)?;
-        self.landings.push_back((operation.request, landing));
+        let read_target = operation.fill(slot, memory, &mut self.chaos)?;
+        self.read_targets
+            .push_back((operation.request, read_target));
         self.outbound.post();
         if operation.is_posted() {
             self.ends
@@ -184,19 +194,19 @@ impl Link {
     }
 
     fn serve_one(&mut self, memory: &Memory) -> Result<bool, Error> {
-        let garbled = |Garbled| Error::Garbled(self.wire.peer);
-        let Some(mut slot) = self.inbound.waiting().map_err(garbled)? else {
+        let protocol_error = |ProtocolError| Error::ProtocolError(self.sockets.peer);
+        let Some(mut slot) = self.inbound.waiting().map_err(protocol_error)? else {
             return Ok(false);
         };
         let Step {
-            verb,
+            opcode,
             place,
             amount,
-        } = slot.step().map_err(garbled)?;
-        match verb {
-            Verb::Write => memory.write(place, slot.bytes(amount))?,
-            Verb::Read => memory.read(place, slot.bytes(amount))?,
-            Verb::Add => memory.signal(place, amount)?,
+        } = slot.step().map_err(protocol_error)?;
+        match opcode {
+            Opcode::Write => memory.write(place, slot.bytes(amount))?,
+            Opcode::Read => memory.read(place, slot.bytes(amount))?,
+            Opcode::Add => memory.signal(place, amount)?,
         }
         self.inbound.serve();
         Ok(true)
@@ -206,7 +216,7 @@ impl Link {
         let Some(mut slot) = self.outbound.answered() else {
             return Ok(false);
         };
-        if let Some((_, Some((place, size)))) = self.landings.pop_front() {
+        if let Some((_, Some((place, size)))) = self.read_targets.pop_front() {
             memory.write(place, slot.bytes(size))?;
         }
         self.outbound.reap();
@@ -219,26 +229,26 @@ mod tests {
     use ginproof_seams::Status;
     use ginproof_seams::rma::{Abort, Place};
 
-    use super::super::mesh::Door;
+    use super::super::rendezvous::Listener;
     use super::super::ring::PIECE;
     use super::*;
 
     #[test]
-    fn a_step_that_makes_no_sense_fails_the_link() {
-        let door = Door::open().unwrap();
-        let ends = door.connect(&[door.address], 0, Some(&Abort::raised()));
-        let (wire, mut outbound, inbound) = ends.unwrap().remove(0);
+    fn a_step_that_makes_no_sense_fails_the_channel() {
+        let listener = Listener::open().unwrap();
+        let ends = listener.connect(&[listener.address], 0, Some(&Abort::raised()));
+        let (sockets, mut outbound, inbound) = ends.unwrap().remove(0);
         outbound
             .vacant()
             .unwrap()
-            .describe(Verb::Write, Place::default(), PIECE + 1);
+            .describe(Opcode::Write, Place::default(), PIECE + 1);
         outbound.post();
-        let mut link = Link::over(wire.into(), outbound, inbound, Chaos::default());
-        link.pump(&Memory::default());
-        let error = link.failure().unwrap().clone();
+        let mut channel = Channel::over(sockets.into(), outbound, inbound, Chaos::default());
+        channel.progress(&Memory::default());
+        let error = channel.failure().unwrap().clone();
         assert_eq!(
             error.to_string(),
-            "rank 0 has garbled the memory that it shares with us"
+            "rank 0 has corrupted the memory that it shares with us"
         );
         assert_eq!(Status::from(error), Status::Remote);
     }

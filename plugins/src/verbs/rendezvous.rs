@@ -10,42 +10,42 @@ use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType, connect, socket_with};
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use super::Error;
+use super::error::Error;
 
-/// Starts every address. The number changes with anything that two ranks say.
+/// Starts every address. The number changes with any message between two ranks.
 const TAG: &str = "ginproof-verbs-1";
 
-/// How long a wait goes without a look at the abort flag.
-const PAUSE: Timespec = Timespec {
+/// How often a wait checks the abort flag.
+const POLL_INTERVAL: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 5_000_000,
 };
 
-/// A caller's first words: the listener's token, and then its own rank.
-const GREETING_BYTES: usize = 20;
+/// What a rank sends first: the listener's token, and then its own rank.
+const HANDSHAKE_BYTES: usize = 20;
 
-pub struct Door {
+pub struct Listener {
     socket: TcpListener,
     token: u128,
     /// `TAG TOKEN IP:PORT`, and then zeros.
     pub address: Address,
 }
 
-/// Someone who has connected, and may be anyone.
-struct Caller {
+/// An accepted connection whose handshake has not been checked yet.
+struct PendingConnection {
     socket: TcpStream,
-    greeting: Vec<u8>,
+    handshake: Vec<u8>,
 }
 
-impl Door {
+impl Listener {
     pub fn open(interface: IpAddr) -> io::Result<Self> {
         let socket = TcpListener::bind((interface, 0))?;
         socket.set_nonblocking(true)?;
         let mut token = [0; 16];
         getrandom(&mut token, GetRandomFlags::empty())?;
         let (token, mut address) = (u128::from_le_bytes(token), Address([0; 128]));
-        let door = socket.local_addr()?;
-        write!(&mut address.0[..], "{TAG} {token:032x} {door}")?;
+        let target = socket.local_addr()?;
+        write!(&mut address.0[..], "{TAG} {token:032x} {target}")?;
         Ok(Self {
             socket,
             token,
@@ -53,8 +53,8 @@ impl Door {
         })
     }
 
-    /// A socket to each other rank, in their order. The higher of two ranks dials.
-    pub fn meet(
+    /// A socket to each other rank, in their order. The higher of two ranks connects.
+    pub fn connect(
         &self,
         addresses: &[Address],
         rank: u32,
@@ -63,65 +63,67 @@ impl Door {
         if addresses.get(rank as usize) != Some(&self.address) {
             return Err(Error::NotOurs(rank));
         }
-        let doors = (0..).zip(addresses);
-        let doors = doors.map(|(peer, address)| parse(address).ok_or(Error::Foreign(peer)));
-        let doors = doors.collect::<Result<Vec<_>, _>>()?;
-        let mut met = Vec::new();
-        for (peer, (token, door)) in (0..rank).zip(doors) {
+        let targets = (0..).zip(addresses);
+        let targets = targets.map(|(peer, address)| parse(address).ok_or(Error::Foreign(peer)));
+        let targets = targets.collect::<Result<Vec<_>, _>>()?;
+        let mut sockets = Vec::new();
+        for (peer, (token, target)) in (0..rank).zip(targets) {
             let unreachable = |error| Error::Unreachable(peer, error);
-            let mut socket = dial(door).map_err(unreachable)?;
+            let mut socket = start_connect(target).map_err(unreachable)?;
             wait_for(&mut [PollFd::new(&socket, PollFlags::OUT)], abort)?;
-            let greeting = [&token.to_le_bytes()[..], &rank.to_le_bytes()].concat();
-            socket.write_all(&greeting).map_err(unreachable)?;
-            met.push((peer, socket));
+            let handshake = [&token.to_le_bytes()[..], &rank.to_le_bytes()].concat();
+            socket.write_all(&handshake).map_err(unreachable)?;
+            sockets.push((peer, socket));
         }
-        met.extend(self.admit((rank + 1..addresses.len() as u32).collect(), abort)?);
-        met.sort_by_key(|(peer, _)| *peer);
-        for (_, socket) in &met {
+        sockets.extend(self.accept((rank + 1..addresses.len() as u32).collect(), abort)?);
+        sockets.sort_by_key(|(peer, _)| *peer);
+        for (_, socket) in &sockets {
             socket.set_nodelay(true)?;
         }
-        Ok(met)
+        Ok(sockets)
     }
 
-    /// Listens to all callers at once, so that a silent one holds nobody up.
-    fn admit(
+    /// Reads all pending connections at once, so that a silent one delays no other.
+    fn accept(
         &self,
         mut awaited: Vec<u32>,
         abort: Option<&Abort>,
     ) -> Result<Vec<(u32, TcpStream)>, Error> {
-        let (mut callers, mut admitted) = (Vec::<Caller>::new(), Vec::new());
+        let (mut all_pending, mut accepted) = (Vec::<PendingConnection>::new(), Vec::new());
         while !awaited.is_empty() {
-            let sockets = callers.iter().map(|caller| caller.socket.as_fd());
+            let sockets = all_pending.iter().map(|pending| pending.socket.as_fd());
             let sockets = sockets.chain([self.socket.as_fd()]);
             let watch = |socket| PollFd::from_borrowed_fd(socket, PollFlags::IN);
             wait_for(&mut sockets.map(watch).collect::<Vec<_>>(), abort)?;
 
             if let Some((socket, _)) = unless_blocked(self.socket.accept())? {
                 socket.set_nonblocking(true)?;
-                let greeting = Vec::new();
-                callers.push(Caller { socket, greeting });
+                let handshake = Vec::new();
+                all_pending.push(PendingConnection { socket, handshake });
             }
-            for caller in callers.extract_if(.., Caller::has_finished) {
+            for pending in all_pending.extract_if(.., PendingConnection::has_finished) {
                 let place = |rank| awaited.iter().position(|awaited| *awaited == rank);
-                match caller.rank(self.token).and_then(place) {
-                    Some(place) => admitted.push((awaited.swap_remove(place), caller.socket)),
-                    None => tracing::warn!("RMA/Verbs: hung up on a caller that is not a peer"),
+                match pending.rank(self.token).and_then(place) {
+                    Some(place) => accepted.push((awaited.swap_remove(place), pending.socket)),
+                    None => {
+                        tracing::warn!("RMA/Verbs: closed a connection that is not from a peer")
+                    }
                 }
             }
         }
-        Ok(admitted)
+        Ok(accepted)
     }
 }
 
-impl Caller {
-    /// Whether it has said its greeting, or never will.
+impl PendingConnection {
+    /// Whether its handshake is complete, or has failed.
     fn has_finished(&mut self) -> bool {
-        let heard = read_up_to(&self.socket, &mut self.greeting, GREETING_BYTES);
-        !matches!(heard, Ok(false))
+        let received = read_up_to(&self.socket, &mut self.handshake, HANDSHAKE_BYTES);
+        !matches!(received, Ok(false))
     }
 
     fn rank(&self, token: u128) -> Option<u32> {
-        let (presented, rank) = self.greeting.split_first_chunk()?;
+        let (presented, rank) = self.handshake.split_first_chunk()?;
         let rank = u32::from_le_bytes(*rank.first_chunk()?);
         (u128::from_le_bytes(*presented) == token).then_some(rank)
     }
@@ -129,13 +131,13 @@ impl Caller {
 
 fn parse(address: &Address) -> Option<(u128, SocketAddr)> {
     let text = str::from_utf8(&address.0).ok()?.trim_end_matches('\0');
-    let (token, door) = text.strip_prefix(TAG)?.strip_prefix(' ')?.split_once(' ')?;
-    Some((u128::from_str_radix(token, 16).ok()?, door.parse().ok()?))
+    let (token, target) = text.strip_prefix(TAG)?.strip_prefix(' ')?.split_once(' ')?;
+    Some((u128::from_str_radix(token, 16).ok()?, target.parse().ok()?))
 }
 
-/// Only starts to: a machine that doesn't answer must not outlast the abort flag.
-fn dial(door: SocketAddr) -> io::Result<TcpStream> {
-    let family = if door.is_ipv4() {
+/// Does not wait, so that the abort flag can end the wait for a machine that doesn't answer.
+fn start_connect(target: SocketAddr) -> io::Result<TcpStream> {
+    let family = if target.is_ipv4() {
         AddressFamily::INET
     } else {
         AddressFamily::INET6
@@ -143,7 +145,7 @@ fn dial(door: SocketAddr) -> io::Result<TcpStream> {
     let flags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEXEC);
     let socket = socket_with(family, SocketType::STREAM, flags, None)?;
     let under_way = |errno| (errno == Errno::INPROGRESS).then_some(()).ok_or(errno);
-    connect(&socket, &door).or_else(under_way)?;
+    connect(&socket, &target).or_else(under_way)?;
     Ok(socket.into())
 }
 
@@ -164,7 +166,7 @@ pub fn wait_for(sockets: &mut [PollFd], abort: Option<&Abort>) -> Result<(), Err
             return Err(Error::Aborted);
         }
         // It fails only for a signal or for want of memory, both of which pass.
-        ready = poll(sockets, Some(&PAUSE)).unwrap_or(0);
+        ready = poll(sockets, Some(&POLL_INTERVAL)).unwrap_or(0);
     }
     Ok(())
 }
@@ -178,7 +180,7 @@ fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     result.map(Some).or_else(blocked)
 }
 
-// In a whole meeting, a mistake in these steps shows only as a wait that never ends.
+// In a whole rendezvous, a mistake in these steps shows only as a wait that never ends.
 #[cfg(test)]
 mod tests {
     use std::net::Ipv4Addr;
@@ -192,24 +194,24 @@ mod tests {
     }
 
     #[test]
-    fn a_caller_has_finished_once_its_greeting_is_whole() {
-        let door = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
-        let mut dialled = TcpStream::connect(door.local_addr().unwrap()).unwrap();
-        let (socket, greeting) = (door.accept().unwrap().0, Vec::new());
+    fn a_pending_connection_has_finished_once_its_handshake_is_whole() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let (socket, handshake) = (listener.accept().unwrap().0, Vec::new());
         socket.set_nonblocking(true).unwrap();
-        let mut caller = Caller { socket, greeting };
-        let patience = Timespec {
+        let mut pending = PendingConnection { socket, handshake };
+        let timeout = Timespec {
             tv_sec: 30,
             tv_nsec: 0,
         };
-        let mut say = |bytes: &[u8]| {
-            dialled.write_all(bytes).unwrap();
-            let mut socket = [PollFd::new(&caller.socket, PollFlags::IN)];
-            assert_eq!(poll(&mut socket, Some(&patience)), Ok(1));
-            caller.has_finished()
+        let mut send = |bytes: &[u8]| {
+            client.write_all(bytes).unwrap();
+            let mut socket = [PollFd::new(&pending.socket, PollFlags::IN)];
+            assert_eq!(poll(&mut socket, Some(&timeout)), Ok(1));
+            pending.has_finished()
         };
-        assert!(!say(&7_u128.to_le_bytes()));
-        assert!(say(&3_u32.to_le_bytes()));
-        assert_eq!([7, 8].map(|token| caller.rank(token)), [Some(3), None]);
+        assert!(!send(&7_u128.to_le_bytes()));
+        assert!(send(&3_u32.to_le_bytes()));
+        assert_eq!([7, 8].map(|token| pending.rank(token)), [Some(3), None]);
     }
 }
