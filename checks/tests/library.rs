@@ -11,7 +11,7 @@ use ginproof_fakes::Rig;
 use ginproof_fakes::rma::{Listen, Put};
 use ginproof_seams::gin::Gin;
 use ginproof_suites::proxy::{Feature, Own, Subject};
-use ginproof_suites::trace::{Line, Script, Trace};
+use ginproof_suites::trace::{Line, Trace, Workload};
 use serial_test::serial;
 
 /// Our proxy, on a rig that this function has spoilt.
@@ -157,7 +157,7 @@ fn a_replay_excuses_a_known_bug_only_on_the_releases_that_have_it() {
         let block = rig.host().allocator.device(8).unwrap();
         rig.hip().rename(block, "signal offsets");
     });
-    let trace = Script::random(0, |_| false).record(&Rig::new()).unwrap();
+    let trace = Workload::random(0, |_| false).record(&Rig::new()).unwrap();
     let leak = ("leak".to_owned(), "leak: signal offsets".to_owned());
     assert_eq!(
         replay(&has_g3, &[trace]).unwrap().1,
@@ -185,7 +185,7 @@ fn a_crash_in_a_random_run_is_shrunk_too() {
 #[serial]
 fn random_runs_reach_every_kind_of_call() {
     let record = |seed| {
-        Script::random(seed, |_| true)
+        Workload::random(seed, |_| true)
             .record(&Rig::new())
             .unwrap()
             .to_string()

@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ginproof_seams::alloc::{Allocator, Mapped};
 use ginproof_seams::{DevicePtr, HostPtr, Status};
 
-use crate::memory::{ADDRESS, Memory, Reach};
+use crate::memory::{ADDRESS, Memory, MemoryType};
 use crate::{Fake, Finding, Kind, Rig, Show, World, fake_seam};
 
 const HEAP: Kind = ADDRESS.sibling("heap");
@@ -72,15 +72,17 @@ impl FakeAllocator {
     }
 
     fn on_heap(&self, call: Heap) -> Result<HostPtr, Status> {
-        Ok(self.allocate(HEAP, call.bytes, Reach::Host)?.host)
+        Ok(self.allocate(HEAP, call.bytes, MemoryType::Host)?.host)
     }
 
     fn on_pinned(&self, call: Pinned) -> Result<Mapped, Status> {
-        self.allocate(PINNED, call.bytes, Reach::Both)
+        self.allocate(PINNED, call.bytes, MemoryType::Pinned)
     }
 
     fn on_device(&self, call: Device) -> Result<DevicePtr, Status> {
-        Ok(self.allocate(DEVICE, call.bytes, Reach::Device)?.device)
+        Ok(self
+            .allocate(DEVICE, call.bytes, MemoryType::Device)?
+            .device)
     }
 
     fn on_has_gdrcopy(&self, _: HasGdrCopy) -> bool {
@@ -91,7 +93,7 @@ impl FakeAllocator {
         if !self.gdrcopy.load(Relaxed) {
             return Err(self.refuse("GDRCopy was used, and there is none".to_owned()));
         }
-        self.allocate(GDR, call.bytes, Reach::BothApart)
+        self.allocate(GDR, call.bytes, MemoryType::GdrCopy)
     }
 
     /// The fake's memory is not write-combined, so the call only has to be in the journal.
@@ -145,12 +147,17 @@ impl FakeAllocator {
             .excuse(GDR.id(call.block.host.address()));
     }
 
-    fn allocate(&self, kind: Kind, bytes: usize, reach: Reach) -> Result<Mapped, Status> {
+    fn allocate(
+        &self,
+        kind: Kind,
+        bytes: usize,
+        memory_type: MemoryType,
+    ) -> Result<Mapped, Status> {
         if bytes == 0 {
             return Err(self.refuse("0 bytes were asked for".to_owned()));
         }
         self.memory
-            .allocate(kind, bytes, reach)
+            .allocate(kind, bytes, memory_type)
             .ok_or(Status::System)
     }
 

@@ -7,8 +7,7 @@ use ginproof_seams::{DevicePtr, HostPtr, Status};
 
 use crate::{Ledger, Show};
 
-/// The arguments of one seam method. [`fake_seam!`](crate::fake_seam) writes these, and
-/// nothing else may.
+/// The arguments of one seam method. [`fake_seam!`](crate::fake_seam) writes these.
 pub trait Call: Clone + Send + Sync + 'static {
     /// The method's name in the journal, such as `rma.put`.
     const NAME: &'static str;
@@ -17,7 +16,6 @@ pub trait Call: Clone + Send + Sync + 'static {
     type Reply: Reply;
 
     /// The arguments, for the journal.
-    #[doc(hidden)]
     fn show_arguments(&self, ledger: &Ledger) -> Vec<String>;
 }
 

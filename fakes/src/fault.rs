@@ -21,7 +21,6 @@ pub enum FaultMode {
 
 impl FaultMode {
     /// Every mode, in the order that a sweep tries them.
-    #[doc(hidden)] // Its length would keep the enum from growing.
     pub const ALL: [Self; 3] = [Self::Once, Self::From, Self::Kind];
 
     fn word(self) -> &'static str {
@@ -52,7 +51,6 @@ impl Fault {
     pub const VARIABLE: &str = "GINPROOF_FAULT";
 
     /// The fault that [`Fault::VARIABLE`] asks for, if it is set and not blank.
-    #[doc(hidden)]
     pub fn from_env() -> Result<Option<Self>, BadFault> {
         let text = std::env::var_os(Self::VARIABLE).unwrap_or_default();
         let text = text.to_string_lossy();
@@ -112,7 +110,7 @@ pub(crate) struct FaultState {
     /// The armed calls that could have failed.
     pub candidates: Vec<CallSite>,
     /// The calls that were failed.
-    pub struck: Vec<CallSite>,
+    pub injected: Vec<CallSite>,
 }
 
 impl FaultPlan {
@@ -142,7 +140,7 @@ impl FaultPlan {
     }
 
     /// Whether a call that can fail is to fail.
-    pub fn strikes(&self, site: CallSite) -> bool {
+    pub fn should_fail(&self, site: CallSite) -> bool {
         let (number, name) = site;
         let mut state = self.0.lock();
         if state.open_scopes == Some(0) {
@@ -151,7 +149,7 @@ impl FaultPlan {
         if state.listing {
             state.candidates.push(site);
         }
-        let strikes = match (state.fault, state.struck.first()) {
+        let should_fail = match (state.fault, state.injected.first()) {
             (None, _) => false,
             (Some(fault), None) => number == fault.call,
             (Some(fault), Some(&(_, first))) => match fault.mode {
@@ -160,9 +158,9 @@ impl FaultPlan {
                 FaultMode::Kind => name == first,
             },
         };
-        if strikes {
-            state.struck.push(site);
+        if should_fail {
+            state.injected.push(site);
         }
-        strikes
+        should_fail
     }
 }

@@ -17,7 +17,7 @@ use std::sync::Arc;
 use ginproof_seams::heap::Heap;
 use ginproof_seams::{HostPtr, Status};
 
-use crate::memory::{ADDRESS, FRESH, Memory, Reach};
+use crate::memory::{ADDRESS, FRESH, Memory, MemoryType};
 use crate::{Fake, Finding, Kind, Rig, World, fake_seam};
 
 const BLOCK: Kind = ADDRESS.sibling("heap");
@@ -54,7 +54,7 @@ impl FakeHeap {
             self.world.ledger().report(Finding::misuse(complaint));
             return Err(Status::InvalidArgument);
         }
-        let block = self.memory.allocate(BLOCK, bytes, Reach::Host);
+        let block = self.memory.allocate(BLOCK, bytes, MemoryType::Host);
         let block = block.ok_or(Status::System)?.host;
         // SAFETY: the block was just made, and is `bytes` long.
         unsafe { block.0.write_bytes(FRESH, bytes) };

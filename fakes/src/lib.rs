@@ -31,23 +31,16 @@
 
 pub mod allocator;
 pub mod bootstrap;
+pub mod c_shim;
 pub mod gpu;
+pub mod group;
+pub mod heap;
 pub mod hip;
 pub mod memory;
 pub mod os;
 pub mod params;
-pub mod rma;
-
-// No part of the API: these are for ginproof's own shims and units.
-#[doc(hidden)]
-pub mod front;
-#[doc(hidden)]
-pub mod group;
-#[doc(hidden)]
-pub mod heap;
-#[doc(hidden)]
 pub mod registry;
-#[doc(hidden)]
+pub mod rma;
 pub mod verbs;
 
 mod call;
@@ -74,8 +67,5 @@ pub use logs::{LogLine, Logs};
 pub use pins::Verdict;
 pub use rig::{Fake, Rig};
 pub use show::Show;
-pub use sweep::{FaultRun, Run, SweepReport, sweep};
+pub use sweep::{FaultRun, Run, SweepReport, sweep, sweep_with};
 pub use world::World;
-// No part of the API: like the hidden methods, it is for ginproof's own runners.
-#[doc(hidden)]
-pub use sweep::sweep_with;

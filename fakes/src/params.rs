@@ -45,7 +45,6 @@ impl FakeParams {
     }
 
     /// Every variable that is set, for a subject that reads the real environment.
-    #[doc(hidden)]
     pub fn all(&self) -> BTreeMap<String, String> {
         self.values.lock().clone()
     }

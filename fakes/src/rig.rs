@@ -80,7 +80,7 @@ impl Rig {
         if let Some(found) = find(&self.fakes.lock()) {
             return found;
         }
-        // Made outside the lock, since it may ask for others.
+        // Forwarded outside the lock, since it may ask for others.
         let made = Arc::new(F::attach(self));
         let mut fakes = self.fakes.lock();
         find(&fakes).unwrap_or_else(|| {

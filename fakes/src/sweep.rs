@@ -15,7 +15,7 @@ pub struct Run {
     pub candidates: Vec<(usize, String)>,
     /// The calls that were failed. More than one means that the unit went on after
     /// the first, and failed again.
-    pub struck: Vec<(usize, String)>,
+    pub injected: Vec<(usize, String)>,
     /// What the rig concluded.
     pub verdict: Verdict,
 }
@@ -45,7 +45,7 @@ impl Run {
         Self {
             succeeded,
             candidates: owned(&plan.candidates),
-            struck: owned(&plan.struck),
+            injected: owned(&plan.injected),
             verdict,
         }
     }
@@ -127,7 +127,11 @@ pub fn sweep_with(only: Option<Fault>, mut run: impl FnMut(Option<Fault>) -> Run
 
     let run_point = |(fault, call): (Fault, String)| {
         let mut run = run(Some(fault));
-        if run.struck.first().is_none_or(|(_, struck)| *struck != call) {
+        if run
+            .injected
+            .first()
+            .is_none_or(|(_, injected)| *injected != call)
+        {
             let complaint = format!("call {} was not {call} this time", fault.call);
             let detail = "(a scenario must make the same calls on every run)";
             run.verdict

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::fault::FaultPlan;
 use crate::hooks::Hooks;
 use crate::journal::Journal;
-use crate::{Call, Ledger, Reply, Show, front};
+use crate::{Call, Ledger, Reply, Show, c_shim};
 
 /// What the fakes of one [`Rig`](crate::Rig) share. Clones are the same world.
 #[derive(Clone, Default)]
@@ -50,7 +50,6 @@ impl World {
     /// Makes one call. [`fake_seam!`](crate::fake_seam) writes the uses of this.
     ///
     /// No lock is held while a hook or `behaviour` runs, so both may call fakes.
-    #[doc(hidden)]
     pub fn dispatch<C: Call>(
         &self,
         call: C,
@@ -63,7 +62,7 @@ impl World {
             journal,
             ledger,
         } = &*self.0;
-        let behalf = front::take_behalf();
+        let behalf = c_shim::take_behalf();
         let name = behalf.map_or(C::NAME, |behalf| behalf.name);
         let site = (journal.begin(name, &call, ledger), name);
         let _inside = Inside(CURRENT.replace(Some(site)));
@@ -78,7 +77,7 @@ impl World {
 
         let behaved = Cell::new(false);
         let reply = match C::Reply::fault() {
-            Some(fault) if faults.strikes(site) => fault,
+            Some(fault) if faults.should_fail(site) => fault,
             _ => hooks.run(call.clone(), &|call| {
                 behaved.set(true);
                 behaviour(call)
@@ -90,7 +89,7 @@ impl World {
         }
         journal.end(site.0, reply.show(ledger), injected);
         if behalf.is_some() && C::Reply::fault().is_some() {
-            front::note_fallible(site.0, injected);
+            c_shim::note_fallible(site.0, injected);
         }
         reply
     }

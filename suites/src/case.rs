@@ -42,9 +42,8 @@ impl Body {
 }
 
 /// What came of a case.
-#[doc(hidden)]
 #[derive(Clone, Debug)]
-pub enum Outcome {
+pub enum CaseOutcome {
     /// A plain case ran.
     Plain(Verdict),
     /// A sweep ran.
@@ -94,7 +93,6 @@ impl Returned for Swept {
 
 impl Case {
     /// [`cases!`](crate::cases) writes the uses of this.
-    #[doc(hidden)]
     pub fn define<T: Returned>(
         name: String,
         rules: &'static [&'static str],
@@ -109,8 +107,7 @@ impl Case {
 
     /// Runs the case in this process, on rigs from `fresh_rig`. A sweep tries every
     /// fault, or `only` that one.
-    #[doc(hidden)]
-    pub fn run(&self, only: Option<Fault>, fresh_rig: impl Fn() -> Rig) -> Outcome {
+    pub fn run(&self, only: Option<Fault>, fresh_rig: impl Fn() -> Rig) -> CaseOutcome {
         let mut reason = None;
         let mut run = |fault| {
             let rig = fresh_rig();
@@ -120,21 +117,22 @@ impl Case {
             run
         };
         let outcome = match self.body {
-            Body::Plain(_) => Outcome::Plain(run(None).verdict),
-            Body::Sweep(_) => Outcome::Sweep(Box::new(sweep_with(only, run))),
+            Body::Plain(_) => CaseOutcome::Plain(run(None).verdict),
+            Body::Sweep(_) => CaseOutcome::Sweep(Box::new(sweep_with(only, run))),
         };
-        reason.map_or(outcome, Outcome::NotRun)
+        reason.map_or(outcome, CaseOutcome::NotRun)
     }
 
     /// Runs the case on our own code, as a test.
-    #[doc(hidden)]
     pub fn assert_passes(&self) {
         let only = Fault::from_env().unwrap_or_else(|bad| panic!("{}: {bad}", Fault::VARIABLE));
         let name = &self.name;
         match self.run(only, Rig::new) {
-            Outcome::Plain(verdict) => assert!(verdict.findings.is_empty(), "{name}\n{verdict}"),
-            Outcome::Sweep(report) => assert!(report.is_clean(), "{name}\n{report}"),
-            Outcome::NotRun(reason) => panic!("{name} did not run: {reason}"),
+            CaseOutcome::Plain(verdict) => {
+                assert!(verdict.findings.is_empty(), "{name}\n{verdict}")
+            }
+            CaseOutcome::Sweep(report) => assert!(report.is_clean(), "{name}\n{report}"),
+            CaseOutcome::NotRun(reason) => panic!("{name} did not run: {reason}"),
         }
     }
 }
@@ -159,7 +157,6 @@ impl Case {
 /// assert_eq!(cases()[1].name, "handle_needs_progress[2]");
 /// # }
 /// ```
-#[doc(hidden)]
 #[macro_export]
 macro_rules! cases {
     ($(

@@ -12,7 +12,7 @@ use ginproof_seams::gin::{
 };
 use ginproof_seams::rma::{Abort, Address, Mr, Peers};
 use ginproof_seams::{DevicePtr, PointerType, Region};
-use ginproof_suites::Outcome;
+use ginproof_suites::CaseOutcome;
 use ginproof_suites::proxy::prelude::*;
 use ginproof_suites::proxy::{Own, Subject};
 use mockall::predicate::eq;
@@ -54,9 +54,9 @@ fn every_case_holds_through_the_table(#[values((14, 3), (15, 1))] not_run_at: (u
     let mut not_run = 0;
     for case in ginproof_suites::proxy::cases() {
         match case.run(None, || rig_on(not_run_at.0)) {
-            Outcome::Plain(verdict) => assert_eq!(verdict.findings, [], "{}", case.name),
-            Outcome::Sweep(report) => assert!(report.is_clean(), "{}\n{report}", case.name),
-            Outcome::NotRun(_) => not_run += 1,
+            CaseOutcome::Plain(verdict) => assert_eq!(verdict.findings, [], "{}", case.name),
+            CaseOutcome::Sweep(report) => assert!(report.is_clean(), "{}\n{report}", case.name),
+            CaseOutcome::NotRun(_) => not_run += 1,
         }
     }
     assert_eq!(not_run, not_run_at.1);

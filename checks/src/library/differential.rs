@@ -7,8 +7,8 @@ use super::symptom::Symptom;
 use super::target::Target;
 use super::trial::Trial;
 use super::{Error, Options, Tell};
-use ginproof_suites::proxy::Drive;
-use ginproof_suites::trace::{Script, Trace};
+use ginproof_suites::proxy::ProxyRig;
+use ginproof_suites::trace::{Trace, Workload};
 
 pub(super) const NAME: &str = "random_runs_match_our_proxy";
 pub(super) const RULES: &[&str] = &["trace-differs"];
@@ -21,7 +21,7 @@ pub(super) fn trial(target: &Target, options: &Options, tell: Tell) -> Result<Tr
         tell("random runs", done, options.runs);
         let seed = options.seed.wrapping_add(done);
         let rig = target.rig();
-        let script = Script::random(seed, |feature| rig.has(feature));
+        let script = Workload::random(seed, |feature| rig.has(feature));
         drop(rig);
         trial.runs += 1;
         let (trace, replayed) = compare(target, &script)?;
@@ -33,7 +33,7 @@ pub(super) fn trial(target: &Target, options: &Options, tell: Tell) -> Result<Tr
     Ok(trial)
 }
 
-fn compare(target: &Target, script: &Script) -> Result<(Trace, Replayed), Error> {
+fn compare(target: &Target, script: &Workload) -> Result<(Trace, Replayed), Error> {
     let trace = script.record(&Rig::new());
     let trace = trace.expect("our proxy carries out every script");
     // A teardown's bug has its own case, on any release, and would end the comparison here.
@@ -53,7 +53,7 @@ fn kind(replayed: &Replayed) -> &str {
 fn shrunk(
     target: &Target,
     seed: u64,
-    script: Script,
+    script: Workload,
     mut least: (Trace, Replayed),
 ) -> Result<Vec<Symptom>, Error> {
     let (original, mut tried) = (kind(&least.1).to_owned(), Ok(()));

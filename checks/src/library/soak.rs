@@ -18,7 +18,7 @@ use super::trial::Trial;
 use super::{Error, Tell};
 use crate::released::Released;
 use ginproof_harness::process::{Child, Timeouts};
-use ginproof_suites::proxy::{Drive, Feature, Own, Subject};
+use ginproof_suites::proxy::{Feature, Own, ProxyRig, Subject};
 
 pub(super) const NAME: &str = "a_ring_outlasts_2_to_the_32_descriptors";
 pub(super) const RULES: &[&str] = &["G7"];

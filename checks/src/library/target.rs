@@ -12,8 +12,8 @@ use super::{Error, Progress, Tell};
 use crate::released::Released;
 use ginproof_harness::process::{Child, ChildFailure, Timeouts};
 use ginproof_suites::Case;
-use ginproof_suites::memory::OnRig;
-use ginproof_suites::proxy::{Drive, Own, Subject};
+use ginproof_suites::memory::MemoryRig;
+use ginproof_suites::proxy::{Own, ProxyRig, Subject};
 
 /// The host only waits for its own children, each of which has a watchdog.
 const UNLIMITED: Timeouts = Timeouts {

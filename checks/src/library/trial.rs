@@ -225,7 +225,7 @@ impl Seen {
             succeeded: run.succeeded,
             symptoms: Symptom::of_findings(&run.verdict.findings),
             candidates: run.candidates,
-            struck: run.struck,
+            struck: run.injected,
             not_run: not_run.reason(),
             calls,
             lost: false,
@@ -236,7 +236,7 @@ impl Seen {
     fn run(&self) -> Run {
         let mut run = Run::default();
         run.succeeded = self.succeeded;
-        (run.candidates, run.struck) = (self.candidates.clone(), self.struck.clone());
+        (run.candidates, run.injected) = (self.candidates.clone(), self.struck.clone());
         run
     }
 }

@@ -11,7 +11,7 @@ use ginproof_shims::library::Attachment;
 
 use super::Released;
 use ginproof_suites::NotRun;
-use ginproof_suites::memory::{Offsets, Shadows, Subject};
+use ginproof_suites::memory::{OffsetAllocator, ShadowAllocator, Subject};
 
 /// Either structure, with room to spare for a later release's fields.
 #[derive(Default)]
@@ -69,7 +69,7 @@ impl Released {
 }
 
 impl Subject for Released {
-    fn space(&self, rig: &Rig) -> Box<dyn Offsets> {
+    fn space(&self, rig: &Rig) -> Box<dyn OffsetAllocator> {
         // SAFETY: each field has the type that its name spells.
         Box::new(unsafe {
             Space {
@@ -82,7 +82,7 @@ impl Subject for Released {
         })
     }
 
-    fn shadow_pool(&self, rig: &Rig) -> Box<dyn Shadows> {
+    fn shadow_pool(&self, rig: &Rig) -> Box<dyn ShadowAllocator> {
         const ALLOC: &str = "_Z19ncclShadowPoolAllocP14ncclShadowPoolmPPvS2_P11CUstream_st";
         const FREE: &str = "_Z18ncclShadowPoolFreeP14ncclShadowPoolPvP11CUstream_st";
         const DESTRUCT: &str = "_Z22ncclShadowPoolDestructP14ncclShadowPoolP11CUstream_st";
@@ -100,7 +100,7 @@ impl Subject for Released {
     }
 }
 
-impl Offsets for Space {
+impl OffsetAllocator for Space {
     fn alloc(&mut self, limit: u64, size: u64, alignment: u64) -> Result<u64, Status> {
         let alignment = alignment.try_into().or(Err(Status::InvalidArgument))?;
         let mut offset = 0;
@@ -138,7 +138,7 @@ impl Pool {
     }
 }
 
-impl Shadows for Pool {
+impl ShadowAllocator for Pool {
     fn alloc(&mut self, size: usize, on: Stream) -> Result<(DevicePtr, Option<HostPtr>), Status> {
         // Neither is null, so that an output which is left alone shows.
         let (mut object, mut twin) = (1, ptr::dangling_mut());

@@ -14,7 +14,7 @@ use crate::devices::gpus as survey;
 use crate::library::{CaseResult, Checked, Identity, Problem, Sighting, Standing};
 use ginproof_harness::process::{Child, ChildFailure, Port, Timeouts};
 use ginproof_suites::gpu::{Kernels, cases};
-use ginproof_suites::{Case, Outcome, hip};
+use ginproof_suites::{Case, CaseOutcome, hip};
 
 /// Two threads spin while a kernel runs, and each of its waits gives up after 5 s.
 const PATIENCE: Timeouts = Timeouts {
@@ -210,11 +210,11 @@ impl Bench {
             rig
         });
         let report = match outcome {
-            Outcome::NotRun(reason) => return Ending::NotRun(reason),
-            Outcome::Plain(verdict) if verdict.findings.is_empty() => return Ending::Passed,
-            Outcome::Sweep(report) if report.is_clean() => return Ending::Passed,
-            Outcome::Plain(verdict) => verdict.to_string(),
-            Outcome::Sweep(report) => report.to_string(),
+            CaseOutcome::NotRun(reason) => return Ending::NotRun(reason),
+            CaseOutcome::Plain(verdict) if verdict.findings.is_empty() => return Ending::Passed,
+            CaseOutcome::Sweep(report) if report.is_clean() => return Ending::Passed,
+            CaseOutcome::Plain(verdict) => verdict.to_string(),
+            CaseOutcome::Sweep(report) => report.to_string(),
         };
         let mut lines = report.lines().map(str::to_owned);
         Ending::Failed(lines.next().unwrap_or_default(), lines.collect())

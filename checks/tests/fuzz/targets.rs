@@ -10,8 +10,8 @@ use ginproof_checks::library::Image;
 use ginproof_fakes::gpu::{flush, get, put, put_inline, va_signal_add};
 use ginproof_fakes::{FindingKind, Rig};
 use ginproof_gpucontext::slot;
-use ginproof_suites::proxy::{Drive, PEER};
-use ginproof_suites::trace::{Script, Trace, replay};
+use ginproof_suites::proxy::{PEER, ProxyRig};
+use ginproof_suites::trace::{Trace, Workload, replay};
 
 pub struct Target {
     pub name: &'static str,
@@ -103,7 +103,7 @@ fn descriptor(bytes: &[u8]) -> bool {
 
 fn traces() -> Vec<Vec<u8>> {
     let record = |seed| {
-        Script::random(seed, |_| true)
+        Workload::random(seed, |_| true)
             .record(&Rig::new())
             .unwrap()
             .to_string()

@@ -6,7 +6,7 @@ mod cases;
 use ginproof_fakes::{FindingKind, Rig};
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::{Hip, HipError, HostFlags, Runtime, Vendor};
-use ginproof_suites::{Outcome, hip};
+use ginproof_suites::{CaseOutcome, hip};
 
 const HOST_VMM: &str = "the runtime lacks VMM on the host";
 const DMABUF: &str = "the runtime lacks DMA-BUF export";
@@ -31,8 +31,8 @@ fn the_contract_holds_on_two_devices_with_large_granules(
     let mut reasons = Vec::new();
     for case in cases::all() {
         match case.run(None, || hip::rig_on(runtime.clone())) {
-            Outcome::Plain(verdict) => assert_eq!(verdict.to_string(), "", "{}", case.name),
-            Outcome::NotRun(reason) => reasons.push(reason),
+            CaseOutcome::Plain(verdict) => assert_eq!(verdict.to_string(), "", "{}", case.name),
+            CaseOutcome::NotRun(reason) => reasons.push(reason),
             other => panic!("{other:?}"),
         }
     }

@@ -16,7 +16,7 @@ use ginproof_checks::plugin::{Checked, Error, Options, Source, Standing, check};
 use ginproof_harness::ranks::Team;
 use ginproof_plugins::{Example, Shm};
 use ginproof_seams::hip::Hip;
-use ginproof_suites::fakes::Rig;
+use ginproof_suites::proxy::prelude::Rig;
 use serial_test::file_serial;
 
 use crate::broken::Flaw::{self, *};

@@ -33,7 +33,7 @@ use ginproof_seams::DevicePtr;
 pub use descriptor::{
     DESTINATION, Gfd, SOURCE, flush, get, put, put_inline, va_signal_add, va_signal_inc,
 };
-pub use published::Published;
+pub use published::PublishedContext;
 
 use crate::Rig;
 use crate::memory::{Memory, View};
@@ -44,7 +44,7 @@ const SLOT_WORDS: usize = 16;
 #[derive(Clone)]
 pub struct Gpu {
     memory: Arc<Memory>,
-    published: Published,
+    published: PublishedContext,
     rings: View,
     produced: View,
     consumed: View,
@@ -55,7 +55,7 @@ impl Gpu {
     #[track_caller]
     pub fn attach(rig: &Rig, contexts: DevicePtr, layout: i32, index: usize) -> Self {
         let memory = rig.memory();
-        let published = Published::read(&memory, contexts, layout, index);
+        let published = PublishedContext::read(&memory, contexts, layout, index);
         let ranks = published.ranks as usize;
         let ring_bytes = ranks * published.queue_size as usize * SLOT_WORDS * 8;
         Self {
@@ -68,7 +68,7 @@ impl Gpu {
     }
 
     /// What the context's bytes say.
-    pub fn published(&self) -> &Published {
+    pub fn published(&self) -> &PublishedContext {
         &self.published
     }
 

@@ -7,7 +7,7 @@ use crate::memory::Memory;
 /// The fields of a GPU context. Those that its layout lacks are null or false.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Published {
+pub struct PublishedContext {
     /// Ranks, and so rings.
     pub ranks: u32,
     /// Slots in each ring.
@@ -32,7 +32,7 @@ pub struct Published {
     pub flushes_all_puts_on_any_signal: bool,
 }
 
-impl Published {
+impl PublishedContext {
     /// Reads element `index` of `array`, as device code compiled for `layout` does.
     #[track_caller]
     pub(super) fn read(memory: &Memory, array: DevicePtr, layout: i32, index: usize) -> Self {

@@ -16,7 +16,7 @@ use super::{
     AddressRange, FakeHip, Free, FreeAsync, GetPointerAttribute, HostFree, HostMalloc, Malloc,
     MallocFromPoolAsync, MallocWithFlags, PoolCreate, PoolDestroy, State, new_handle, require,
 };
-use crate::memory::{FRESH, Physical, Reach, name_of};
+use crate::memory::{FRESH, MemoryType, Physical, name_of};
 use crate::{Finding, FindingKind, Kind};
 
 struct Block {
@@ -78,7 +78,7 @@ impl FakeHip {
         if bytes == 0 {
             return Ok(None);
         }
-        let mapped = self.memory.allocate(PINNED, bytes, Reach::Both);
+        let mapped = self.memory.allocate(PINNED, bytes, MemoryType::Pinned);
         let mapped = mapped.ok_or(HipError::OUT_OF_MEMORY)?;
         self.memory
             .device_view(mapped.device, bytes)

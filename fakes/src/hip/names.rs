@@ -15,7 +15,6 @@ pub(super) const DEVICE: Kind = ADDRESS.sibling("dev");
 pub(super) const PINNED: Kind = ADDRESS.sibling("pin");
 pub(super) const RESERVATION: Kind = ADDRESS.sibling("va");
 /// A mapping of VMM memory, by its first address.
-#[doc(hidden)]
 pub const MAPPING: Kind = Kind::new("map");
 /// Physical memory, and the reference that it is made with.
 pub(super) const MEMORY: Kind = Kind::new("mem");

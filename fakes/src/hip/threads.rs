@@ -111,7 +111,6 @@ impl FakeHip {
     }
 
     /// Exchanges this thread's last error, for a wrapper that answers a call by itself.
-    #[doc(hidden)]
     pub fn replace_last_error(&self, error: Option<HipError>) -> Option<HipError> {
         self.world
             .thread(|thread| std::mem::replace(&mut thread.last_error, error))

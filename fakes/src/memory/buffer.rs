@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ginproof_seams::{PointerType, Region};
 
-use super::{ADDRESS, Memory, Reach, View};
+use super::{ADDRESS, Memory, MemoryType, View};
 use crate::Kind;
 
 pub(super) const BUFFER: Kind = ADDRESS.sibling("buffer");
@@ -28,7 +28,7 @@ pub struct Buffer {
 impl Buffer {
     pub(crate) fn device(memory: Arc<Memory>, name: &str, bytes: usize) -> Self {
         let block = memory
-            .allocate(BUFFER, bytes, Reach::Device)
+            .allocate(BUFFER, bytes, MemoryType::Device)
             .expect("a smaller buffer");
         let view = memory.device_view(block.device, bytes);
         Self::named(memory, name, block.device.0, view, PointerType::DEVICE)
@@ -36,7 +36,7 @@ impl Buffer {
 
     pub(crate) fn host(memory: Arc<Memory>, name: &str, bytes: usize) -> Self {
         let block = memory
-            .allocate(BUFFER, bytes, Reach::Host)
+            .allocate(BUFFER, bytes, MemoryType::Host)
             .expect("a smaller buffer");
         let view = memory.host_view(block.host.address(), bytes);
         Self::named(memory, name, block.host.address(), view, PointerType::HOST)

@@ -35,7 +35,6 @@ use crate::{Fake, Finding, FindingKind, Kind, Ledger, Rig, World};
 pub const ADDRESS: Kind = Kind::new("addr");
 
 /// The largest block that a fake hands out; above it, memory is "exhausted".
-#[doc(hidden)]
 pub const MAX_BLOCK: usize = 1 << 30;
 
 /// What new memory from the GPU runtime is filled with, so that a missing zeroing shows.
@@ -57,13 +56,13 @@ pub(crate) fn name_of(ledger: &Ledger, address: u64) -> String {
 /// Who can reach a block, and by which address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Reach {
+pub enum MemoryType {
     /// Only the CPU.
     Host,
     /// Both, by one address, as with pinned memory.
-    Both,
+    Pinned,
     /// Both, each by its own address, as with GDRCopy.
-    BothApart,
+    GdrCopy,
     /// Only the GPU. The CPU faults if it follows the address.
     Device,
 }
@@ -128,21 +127,23 @@ impl Fake for Memory {
 impl Memory {
     /// A zeroed block, entered in the ledger as a `kind`. `None` if it is too large.
     /// An address by which it can't be reached is there too, and must not be used.
-    pub fn allocate(&self, kind: Kind, bytes: usize, reach: Reach) -> Option<Mapped> {
+    pub fn allocate(&self, kind: Kind, bytes: usize, memory_type: MemoryType) -> Option<Mapped> {
         if bytes > MAX_BLOCK {
             return None;
         }
         let pages = Pages::map(bytes + GUARD_BYTES)?;
         let host = pages.start();
         let page = self.os.current_page_size();
-        let reservation = match reach {
-            Reach::Host | Reach::Both => None,
-            Reach::BothApart | Reach::Device => Some(Pages::reserve(page + bytes + GUARD_BYTES)?),
+        let reservation = match memory_type {
+            MemoryType::Host | MemoryType::Pinned => None,
+            MemoryType::GdrCopy | MemoryType::Device => {
+                Some(Pages::reserve(page + bytes + GUARD_BYTES)?)
+            }
         };
         let first_page = |pages: &Pages| pages.start().address().next_multiple_of(page as u64);
         let device = reservation.as_ref().map_or(host.address(), first_page);
         let is_on_device = reservation.is_some();
-        let address = if reach == Reach::Device {
+        let address = if memory_type == MemoryType::Device {
             device
         } else {
             host.address()
@@ -155,7 +156,7 @@ impl Memory {
             name: self.world.ledger().name(id),
             bytes: whole.part(0, bytes)?,
             guard: whole.part(bytes, GUARD_BYTES)?,
-            device: (reach != Reach::Host).then_some(device),
+            device: (memory_type != MemoryType::Host).then_some(device),
             _reservation: reservation,
             freed: false,
         };

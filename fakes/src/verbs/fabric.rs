@@ -124,11 +124,11 @@ impl FakeIbv {
 }
 
 impl State {
-    /// `None` once the queue pair has no work, or the allowance is spent.
+    /// `None` once the queue pair has no work, or the request_budget is spent.
     fn carry_next(&mut self, number: u32, memory: &Memory) -> Option<()> {
         let request = *self.pairs[&number].posted.front()?;
-        if let Some(allowance) = &mut self.machine.allowance {
-            *allowance = allowance.checked_sub(1)?;
+        if let Some(request_budget) = &mut self.machine.request_budget {
+            *request_budget = request_budget.checked_sub(1)?;
         }
         let (id, outcome) = (request.id, self.carry(number, request, memory));
         let pair = self.pairs.get_mut(&number)?;

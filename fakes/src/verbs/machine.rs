@@ -14,7 +14,7 @@ pub struct Machine {
     pub interfaces: Vec<Interface>,
     /// How many more work requests the fabric carries; `None`, the default, for all.
     /// It carries a queue pair's when their completion queue is polled.
-    pub allowance: Option<usize>,
+    pub request_budget: Option<usize>,
 }
 
 impl Default for Machine {
@@ -25,7 +25,7 @@ impl Default for Machine {
                 name: "lo".into(),
                 address: Ipv4Addr::LOCALHOST.into(),
             }],
-            allowance: None,
+            request_budget: None,
         }
     }
 }

@@ -1,4 +1,4 @@
-use ginproof_fakes::front::{Answer, Front, on_behalf_of};
+use ginproof_fakes::c_shim::{CShim, ShimReply, on_behalf_of};
 use ginproof_fakes::{Rig, Show};
 use ginproof_seams::hip::{Access, Grant, Location};
 use ginproof_seams::{DevicePtr, Status};
@@ -77,16 +77,16 @@ fn addresses_read_as_names() {
 }
 
 #[test]
-fn a_front_gives_one_call_its_own_name() {
+fn a_c_shim_gives_one_call_its_own_name() {
     let rig = Rig::new();
-    let (locks, front) = (locks(&rig), Front(rig.world().clone()));
-    let seen = |made: ginproof_fakes::front::Made<_>| {
+    let (locks, shim) = (locks(&rig), CShim(rig.world().clone()));
+    let seen = |made: ginproof_fakes::c_shim::Forwarded<_>| {
         (
             made.called,
-            made.fallible.map(|call| (call.number, call.struck)),
+            made.fallible.map(|call| (call.number, call.injected)),
         )
     };
-    front.set_fault("once:5".parse().ok());
+    shim.set_fault("once:5".parse().ok());
     let take = on_behalf_of("lock", None, || locks.take(1).and(locks.echo(1)).map(drop));
     assert_eq!(seen(take), (true, Some((1, false))));
     assert_eq!(
@@ -102,30 +102,30 @@ fn a_front_gives_one_call_its_own_name() {
     assert_eq!(seen(give), (true, Some((5, true))));
     let names = ["lock", "locks.echo", "count", "locks.echo", "unlock"];
     assert_eq!(
-        (front.calls_after(0).names(), front.call_count()),
+        (shim.calls_after(0).names(), shim.call_count()),
         (names.into(), 5)
     );
-    assert!(front.calls_after(6).entries().is_empty());
+    assert!(shim.calls_after(6).entries().is_empty());
 }
 
 #[test]
-fn a_call_that_the_front_answered_is_only_recorded() {
+fn a_call_that_the_c_shim_answered_is_only_recorded() {
     let rig = Rig::new();
-    let (locks, front) = (locks(&rig), Front(rig.world().clone()));
-    let answer = |text, is_failure| Some(Answer { text, is_failure });
+    let (locks, shim) = (locks(&rig), CShim(rig.world().clone()));
+    let answer = |text, is_failure| Some(ShimReply { text, is_failure });
     locks.take(1).unwrap();
     locks.give(2).unwrap_err();
     on_behalf_of("unlock", answer("ok", false), || locks.give(1));
     let counts = [
-        front.reported_after(0),
-        front.reported_after(1),
-        front.findings(),
+        shim.reported_after(0),
+        shim.reported_after(1),
+        shim.findings(),
     ];
     assert_eq!(counts.map(|findings| findings.len()), [1, 0, 2]);
     on_behalf_of("unlock", answer("EBUSY", true), || locks.give(1));
     let calls = "unlock(1) -> ok (injected)\nunlock(1) -> EBUSY (injected)\n";
-    assert_eq!(front.calls_after(2).to_string(), calls);
-    assert_eq!(rig.finish().findings, front.reported_after(0));
+    assert_eq!(shim.calls_after(2).to_string(), calls);
+    assert_eq!(rig.finish().findings, shim.reported_after(0));
 }
 
 #[test]

@@ -1,7 +1,7 @@
 use std::cell::Cell;
 use std::io;
 
-use ginproof_fakes::front::Front;
+use ginproof_fakes::c_shim::CShim;
 use ginproof_fakes::{Fake, Injectable, Show, World, fake_seam};
 use ginproof_fakes::{Fault, FaultMode, Finding, Rig, Run, SweepReport, sweep, sweep_with};
 use ginproof_seams::Status;
@@ -26,9 +26,9 @@ fn goes_on(rig: &Rig) -> Result<(), Status> {
     Ok(())
 }
 
-fn struck(fault: &str, scenario: fn(&Rig) -> Result<(), Status>) -> Vec<usize> {
+fn injected(fault: &str, scenario: fn(&Rig) -> Result<(), Status>) -> Vec<usize> {
     let run = Run::of(Rig::new(), Some(fault.parse().unwrap()), scenario);
-    run.struck.into_iter().map(|(number, _)| number).collect()
+    run.injected.into_iter().map(|(number, _)| number).collect()
 }
 
 fn complaint(report: &SweepReport) -> String {
@@ -38,10 +38,10 @@ fn complaint(report: &SweepReport) -> String {
 
 #[test]
 fn each_mode_fails_its_own_calls() {
-    assert_eq!(struck("once:3", goes_on), [3]);
-    assert_eq!(struck("from:3", goes_on), [3, 4, 5]);
-    assert_eq!(struck("kind:3", goes_on), [3, 5]);
-    assert_eq!(struck("from:2", goes_on), [0; 0]);
+    assert_eq!(injected("once:3", goes_on), [3]);
+    assert_eq!(injected("from:3", goes_on), [3, 4, 5]);
+    assert_eq!(injected("kind:3", goes_on), [3, 5]);
+    assert_eq!(injected("from:2", goes_on), [0; 0]);
 }
 
 #[test]
@@ -106,14 +106,14 @@ fn only_armed_calls_are_failed() {
         echo(1).unwrap();
         let first = rig.armed(|| rig.armed(|| echo(2)).and(echo(3)));
         echo(4).unwrap();
-        Front(rig.world().clone()).armed(|| _ = echo(5));
+        CShim(rig.world().clone()).armed(|| _ = echo(5));
         first
     }
     let report = sweep(scenario);
     report.assert_clean();
     let numbers: Vec<_> = report.baseline.candidates.iter().map(|at| at.0).collect();
     assert_eq!(
-        (numbers, struck("from:2", scenario)),
+        (numbers, injected("from:2", scenario)),
         (vec![2, 3, 5], vec![2, 3, 5])
     );
 }

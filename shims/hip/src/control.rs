@@ -65,13 +65,13 @@ extern "C" fn ginproof_findings() -> *mut c_char {
 
 #[unsafe(no_mangle)]
 extern "C" fn ginproof_call_count() -> usize {
-    Session::current().front.call_count()
+    Session::current().shim.call_count()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ginproof_journal(skipped: usize) -> *mut c_char {
     let session = Session::current();
-    let calls = panic::catch_unwind(AssertUnwindSafe(|| session.front.calls_after(skipped)));
+    let calls = panic::catch_unwind(AssertUnwindSafe(|| session.shim.calls_after(skipped)));
     let calls =
         calls.inspect_err(|_| complain("the journal has forgotten calls that were asked for"));
     give(calls.unwrap_or_default())
@@ -146,7 +146,7 @@ unsafe extern "C" fn ginproof_hook_remove(hook: *const Hook) {
 
 #[unsafe(no_mangle)]
 extern "C" fn ginproof_armed(action: extern "C" fn(*mut c_void), context: *mut c_void) {
-    Session::current().front.armed(|| action(context));
+    Session::current().shim.armed(|| action(context));
 }
 
 #[unsafe(no_mangle)]

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use ginproof_fakes::front::{Answer, on_behalf_of};
+use ginproof_fakes::c_shim::{ShimReply, on_behalf_of};
 use ginproof_fakes::hip::FakeHip;
 use ginproof_fakes::{Call, Finding, FindingKind, Ledger, Reply, Show};
 use ginproof_seams::hip::HipError;
@@ -108,7 +108,7 @@ fn text_of(code: u32) -> &'static str {
 /// Runs the body dry, so that the journal has the arguments by name, and so that a release
 /// which the hook failed is no leak.
 fn record_answer(session: &Session, name: &'static str, code: u32, body: Body<'_>) {
-    let answer = Some(Answer {
+    let answer = Some(ShimReply {
         text: text_of(code),
         is_failure: code != 0,
     });
@@ -149,7 +149,7 @@ impl Unseen {
             finding.iter().for_each(|it| session.report(it.clone()));
             Code(code)
         };
-        session.front.0.dispatch(Self, &behaviour, &drop).0
+        session.shim.0.dispatch(Self, &behaviour, &drop).0
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 
-use ginproof_fakes::front::Fallible;
+use ginproof_fakes::c_shim::FallibleCall;
 use ginproof_fakes::{Finding, Rig};
 use parking_lot::Mutex;
 
@@ -52,7 +52,7 @@ impl Process {
         let is_us =
             |target: &FaultTarget| log.as_ref().is_none_or(|log| log.process == target.process);
         let target = variable(FaultTarget::VARIABLE).filter(is_us);
-        session.front.set_fault(target.map(|target| target.fault));
+        session.shim.set_fault(target.map(|target| target.fault));
         Self {
             session,
             settings,
@@ -73,27 +73,27 @@ impl Process {
     /// A fork goes on counting from its parent's calls, so a fault would strike twice.
     pub fn before_call(&self) {
         if let Some(log) = self.log.as_ref().filter(|_| self.is_a_fork()) {
-            self.session.front.set_fault(None);
+            self.session.shim.set_fault(None);
             log.lock().0.write_once(&Record::Forked);
         }
     }
 
     /// Logs a call and its findings at once, since the program may be about to crash.
-    pub fn after_call(&self, session: &Session, name: &str, fallible: Option<Fallible>) {
+    pub fn after_call(&self, session: &Session, name: &str, fallible: Option<FallibleCall>) {
         let is_ours = std::ptr::eq(session, &*self.session);
         let Some(log) = self.log.as_ref().filter(|_| is_ours && !self.is_a_fork()) else {
             return;
         };
-        let call = fallible.map(|Fallible { number, struck }| Call {
+        let call = fallible.map(|FallibleCall { number, injected }| Call {
             number,
             name: name.to_owned(),
-            struck,
+            struck: injected,
             stack: stack::callers(),
         });
         let (log, told) = &mut *log.lock();
         call.into_iter()
             .for_each(|call| log.write(&Record::Call(call)));
-        for finding in session.front.reported_after(*told) {
+        for finding in session.shim.reported_after(*told) {
             log.write(&Record::Finding(finding));
             *told += 1;
         }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ginproof_fakes::front::Front;
+use ginproof_fakes::c_shim::CShim;
 use ginproof_fakes::hip::FakeHip;
 use ginproof_fakes::os::FakeOs;
 use ginproof_fakes::{Fake, Finding, Rig};
@@ -12,7 +12,7 @@ use crate::process::Process;
 
 /// What all threads share of one rig. It keeps the memory mapped once the rig has gone.
 pub struct Session {
-    pub front: Front,
+    pub shim: CShim,
     pub hip: Arc<FakeHip>,
     os: Arc<FakeOs>,
 }
@@ -22,7 +22,7 @@ static ENTERED: Mutex<Vec<Arc<Session>>> = Mutex::new(Vec::new());
 impl Session {
     pub fn of(rig: &Rig) -> Arc<Self> {
         Arc::new(Self {
-            front: Front(rig.world().clone()),
+            shim: CShim(rig.world().clone()),
             hip: rig.hip(),
             os: rig.fake(),
         })
@@ -34,14 +34,14 @@ impl Session {
     }
 
     pub fn report(&self, finding: Finding) {
-        self.front.0.ledger().report(finding);
+        self.shim.0.ledger().report(finding);
     }
 
     /// The findings if the rig ended now.
     pub fn findings(&self) -> Vec<Finding> {
         // The program closes descriptors behind our back.
         self.os.finish();
-        self.front.findings()
+        self.shim.findings()
     }
 }
 

@@ -16,7 +16,7 @@ use ginproof_seams::{DevicePtr, HostPtr, PointerType, Region, Status};
 use super::kernels::{Kernels, Op, Program, RawStep};
 use super::step::{Step, WINDOW};
 use crate::NotRun;
-use crate::hip::{Gpu, Held};
+use crate::hip::{GpuRuntime, Guard};
 
 /// A window is this many bytes of [`source`], and then as many zeroes.
 pub(super) const HALF: usize = 256 << 10;
@@ -50,7 +50,7 @@ struct Rank {
 ///
 /// Unless every step sees what it states, and afterwards no other byte of a window has changed.
 pub(super) fn run(rig: &Rig, threads: impl IntoIterator<Item = (usize, Vec<Step>)>) {
-    let gpu = Gpu::of(rig);
+    let gpu = GpuRuntime::of(rig);
     let Some(&kernels) = rig.fake::<Chosen>().0.get() else {
         NotRun::because(rig, "no kernels were given".into());
     };
@@ -137,7 +137,7 @@ pub fn with_progress<'a, T>(
 }
 
 /// Each rank has a thread, since the plugin's set-up waits for them all.
-fn connect(gpu: &Gpu, layout: i32, memory: [DevicePtr; RANKS]) -> [Rank; RANKS] {
+fn connect(gpu: &GpuRuntime, layout: i32, memory: [DevicePtr; RANKS]) -> [Rank; RANKS] {
     let host = Allocators::start(Seams::real(gpu.shared()).unwrap()).host();
     let proxy = Proxy::start(Arc::new(Shm::default().with_gpu(gpu.shared())), host);
     let listeners = [0, 1].map(|_| Gin::listen(&proxy, 0).unwrap());
@@ -199,14 +199,14 @@ fn assert_same(place: &str, start: usize, found: &[u8], due: &[u8]) {
 
 /// Pinned memory for what the kernel reads and reports.
 struct Shared<'gpu> {
-    block: Held<'gpu, HostPtr>,
+    block: Guard<'gpu, HostPtr>,
     used: usize,
 }
 
 impl<'gpu> Shared<'gpu> {
     const BYTES: usize = 4 << 20;
 
-    fn on(gpu: &'gpu Gpu) -> Self {
+    fn on(gpu: &'gpu GpuRuntime) -> Self {
         let block = gpu.pinned(Self::BYTES, HostFlags::MAPPED);
         Self { block, used: 0 }
     }

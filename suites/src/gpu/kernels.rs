@@ -4,12 +4,11 @@ use std::error::Error;
 use std::path::Path;
 use std::time::Duration;
 
+use ginproof_fakes::Rig;
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::{Hip, HipError, HostFlags};
 use ginproof_seams::rma::Mr;
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
-
-use crate::fakes::Rig;
 
 const INTERFACE: u32 = 1;
 

@@ -4,13 +4,13 @@
 //! case states both.
 //!
 //! ```
-//! use ginproof_suites::fakes::Rig;
-//! use ginproof_suites::{Outcome, hip};
+//! use ginproof_fakes::Rig;
+//! use ginproof_suites::{CaseOutcome, hip};
 //!
 //! let runtime = Rig::new().hip(); // or a binding of a real one
 //! let case = &hip::cases()[0];
 //! match case.run(None, || hip::rig_on(runtime.clone())) {
-//!     Outcome::Plain(verdict) => verdict.assert_clean(),
+//!     CaseOutcome::Plain(verdict) => verdict.assert_clean(),
 //!     other => panic!("{} did not run: {other:?}", case.name),
 //! }
 //! ```
@@ -19,7 +19,7 @@ mod cases;
 mod subject;
 
 pub use cases::all as cases;
-pub use subject::{Gpu, Held, rig_on};
+pub use subject::{GpuRuntime, Guard, rig_on};
 
 /// What a case of the GPU seam uses.
 pub mod prelude {
@@ -27,6 +27,6 @@ pub mod prelude {
     pub use ginproof_seams::DevicePtr;
     pub use ginproof_seams::hip::*;
 
-    pub use super::Gpu;
+    pub use super::GpuRuntime;
     pub use crate::cases;
 }

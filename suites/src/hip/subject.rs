@@ -30,12 +30,12 @@ pub fn rig_on(runtime: Arc<dyn Hip>) -> Rig {
 }
 
 /// The runtime under test. Its shorthands panic where a call fails.
-pub struct Gpu<'rig> {
+pub struct GpuRuntime<'rig> {
     rig: &'rig Rig,
     hip: Arc<dyn Hip>,
 }
 
-impl Deref for Gpu<'_> {
+impl Deref for GpuRuntime<'_> {
     type Target = dyn Hip;
 
     fn deref(&self) -> &Self::Target {
@@ -46,12 +46,12 @@ impl Deref for Gpu<'_> {
 type Release<'gpu> = Box<dyn FnOnce() -> Result<(), HipError> + 'gpu>;
 
 /// A resource that is released on drop, so that a failed case leaves the next a clean device.
-pub struct Held<'gpu, T> {
+pub struct Guard<'gpu, T> {
     value: T,
     release: Option<Release<'gpu>>,
 }
 
-impl<T> Deref for Held<'_, T> {
+impl<T> Deref for Guard<'_, T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -59,7 +59,7 @@ impl<T> Deref for Held<'_, T> {
     }
 }
 
-impl<T> Drop for Held<'_, T> {
+impl<T> Drop for Guard<'_, T> {
     fn drop(&mut self) {
         let released = self.release.take().map_or(Ok(()), |release| release());
         assert!(
@@ -69,7 +69,7 @@ impl<T> Drop for Held<'_, T> {
     }
 }
 
-impl<'rig> Gpu<'rig> {
+impl<'rig> GpuRuntime<'rig> {
     /// The rig's runtime, on device 0 and with no last error.
     pub fn of(rig: &'rig Rig) -> Self {
         let chosen = rig.fake::<Chosen>();
@@ -112,34 +112,34 @@ impl<'rig> Gpu<'rig> {
         &'gpu self,
         value: T,
         release: impl FnOnce(&dyn Hip, T) -> Result<(), HipError> + 'gpu,
-    ) -> Held<'gpu, T> {
+    ) -> Guard<'gpu, T> {
         let hip = &*self.hip;
-        Held {
+        Guard {
             value,
             release: Some(Box::new(move || release(hip, value))),
         }
     }
 
     /// A block of device memory.
-    pub fn block(&self, bytes: usize) -> Held<'_, DevicePtr> {
+    pub fn block(&self, bytes: usize) -> Guard<'_, DevicePtr> {
         self.hold(self.malloc(bytes).unwrap(), |hip, block| hip.free(block))
     }
 
     /// A block of pinned memory, of at least one byte.
-    pub fn pinned(&self, bytes: usize, flags: HostFlags) -> Held<'_, HostPtr> {
+    pub fn pinned(&self, bytes: usize, flags: HostFlags) -> Guard<'_, HostPtr> {
         let block = self.host_malloc(bytes, flags).unwrap().unwrap();
         // SAFETY: the block is ours, and only the guard names it.
         self.hold(block, |hip, block| unsafe { hip.host_free(block) })
     }
 
     /// A stream.
-    pub fn stream(&self, flags: StreamFlags) -> Held<'_, Stream> {
+    pub fn stream(&self, flags: StreamFlags) -> Guard<'_, Stream> {
         let stream = self.stream_create(flags).unwrap();
         self.hold(stream, |hip, stream| hip.stream_destroy(stream))
     }
 
     /// A pool on device 0.
-    pub fn pool(&self) -> Held<'_, Pool> {
+    pub fn pool(&self) -> Guard<'_, Pool> {
         self.need(self.has(Attribute::MemoryPools), "memory pools");
         let properties = PoolProperties::new(0, HandleType::None, 0);
         let pool = self.pool_create(properties).unwrap();
@@ -154,24 +154,24 @@ impl<'rig> Gpu<'rig> {
     }
 
     /// Physical memory on device 0, which can be exported as a descriptor.
-    pub fn physical(&self, bytes: usize) -> Held<'_, Handle> {
+    pub fn physical(&self, bytes: usize) -> Guard<'_, Handle> {
         let properties = AllocationProperties::new(Location::Device(0), HandleType::PosixFd);
         self.reference(self.mem_create(bytes, properties).unwrap())
     }
 
     /// Holds one reference to physical memory.
-    pub fn reference(&self, handle: Handle) -> Held<'_, Handle> {
+    pub fn reference(&self, handle: Handle) -> Guard<'_, Handle> {
         self.hold(handle, |hip, handle| hip.mem_release(handle))
     }
 
     /// A range of addresses.
-    pub fn reserve(&self, bytes: usize) -> Held<'_, DevicePtr> {
+    pub fn reserve(&self, bytes: usize) -> Guard<'_, DevicePtr> {
         let start = self.address_reserve(bytes, 0).unwrap();
         self.hold(start, move |hip, start| hip.address_free(start, bytes))
     }
 
     /// A mapping of `handle` that device 0 may read and write.
-    pub fn map(&self, start: DevicePtr, bytes: usize, handle: Handle) -> Held<'_, DevicePtr> {
+    pub fn map(&self, start: DevicePtr, bytes: usize, handle: Handle) -> Guard<'_, DevicePtr> {
         self.mem_map(start, bytes, handle).unwrap();
         // SAFETY: no case keeps a reference into a mapping.
         let mapping = self.hold(start, move |hip, at| unsafe { hip.mem_unmap(at, bytes) });

@@ -25,8 +25,8 @@ mod on_rig;
 mod subject;
 
 pub use cases::all as cases;
-pub use on_rig::{OnRig, one_host};
-pub use subject::{Offsets, Own, Shadows, Subject};
+pub use on_rig::{MemoryRig, one_host};
+pub use subject::{OffsetAllocator, Own, ShadowAllocator, Subject};
 
 /// What a memory microtest uses.
 pub mod prelude {
@@ -35,6 +35,6 @@ pub mod prelude {
     pub use ginproof_seams::hip::{Hip, HipError, Stream};
     pub use ginproof_seams::{DevicePtr, Status};
 
-    pub use super::{OnRig, one_host};
+    pub use super::{MemoryRig, one_host};
     pub use crate::{Swept, cases};
 }

@@ -11,18 +11,18 @@ use ginproof_seams::DevicePtr;
 use ginproof_seams::exit::AtExit;
 use ginproof_seams::hip::Hip;
 
-use super::subject::{Chosen, Offsets, Shadows, Subject};
+use super::subject::{Chosen, OffsetAllocator, ShadowAllocator, Subject};
 
 /// Builds the memory units on a [`Rig`]. Set parameters and capabilities first.
-pub trait OnRig {
+pub trait MemoryRig {
     /// Makes `subject` the offset allocator and shadow pool under test, in place of ours.
     fn set_memory_subject(&self, subject: Arc<dyn Subject>);
 
     /// An empty offset allocator of the subject.
-    fn space(&self) -> Box<dyn Offsets>;
+    fn space(&self) -> Box<dyn OffsetAllocator>;
 
     /// An empty shadow pool of the subject.
-    fn shadow_pool(&self) -> Box<dyn Shadows>;
+    fn shadow_pool(&self) -> Box<dyn ShadowAllocator>;
 
     /// The rig's fakes, and this process's real exit. A test can replace one with a mock.
     fn memory_seams(&self) -> Seams;
@@ -30,7 +30,7 @@ pub trait OnRig {
     /// The allocators of a new process.
     fn allocators(&self) -> Allocators;
 
-    /// As [`OnRig::allocators`], with cuMem on.
+    /// As [`MemoryRig::allocators`], with cuMem on.
     fn vmm_allocators(&self) -> Allocators;
 
     /// A communicator of one rank on device 0, in the rig's groups.
@@ -66,16 +66,16 @@ pub fn one_host(ranks: u32) -> Vec<Peer> {
     (0..ranks).map(peer).collect()
 }
 
-impl OnRig for Rig {
+impl MemoryRig for Rig {
     fn set_memory_subject(&self, subject: Arc<dyn Subject>) {
         *self.fake::<Chosen>().0.lock() = subject;
     }
 
-    fn space(&self) -> Box<dyn Offsets> {
+    fn space(&self) -> Box<dyn OffsetAllocator> {
         subject_of(self).space(self)
     }
 
-    fn shadow_pool(&self) -> Box<dyn Shadows> {
+    fn shadow_pool(&self) -> Box<dyn ShadowAllocator> {
         subject_of(self).shadow_pool(self)
     }
 

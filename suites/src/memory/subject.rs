@@ -9,19 +9,19 @@ use ginproof_seams::hip::Stream;
 use ginproof_seams::{DevicePtr, HostPtr, Status};
 use parking_lot::Mutex;
 
-use super::OnRig;
+use super::MemoryRig;
 
 /// An implementation that the memory cases can run on.
 pub trait Subject: Send + Sync {
     /// `ncclSpaceConstruct`.
-    fn space(&self, rig: &Rig) -> Box<dyn Offsets>;
+    fn space(&self, rig: &Rig) -> Box<dyn OffsetAllocator>;
 
     /// `ncclShadowPoolConstruct`, on the rig's GPU runtime.
-    fn shadow_pool(&self, rig: &Rig) -> Box<dyn Shadows>;
+    fn shadow_pool(&self, rig: &Rig) -> Box<dyn ShadowAllocator>;
 }
 
 /// An offset allocator, which is destroyed when it is dropped.
-pub trait Offsets {
+pub trait OffsetAllocator {
     /// `ncclSpaceAlloc`.
     fn alloc(&mut self, limit: u64, size: u64, alignment: u64) -> Result<u64, Status>;
 
@@ -33,7 +33,7 @@ pub trait Offsets {
 }
 
 /// A shadow pool. Dropping it destroys it, unless it has been closed.
-pub trait Shadows {
+pub trait ShadowAllocator {
     /// `ncclShadowPoolAlloc`: the object and its twin.
     fn alloc(&mut self, size: usize, on: Stream) -> Result<(DevicePtr, Option<HostPtr>), Status>;
 
@@ -52,16 +52,16 @@ pub trait Shadows {
 pub struct Own;
 
 impl Subject for Own {
-    fn space(&self, _: &Rig) -> Box<dyn Offsets> {
+    fn space(&self, _: &Rig) -> Box<dyn OffsetAllocator> {
         Box::new(Space::default())
     }
 
-    fn shadow_pool(&self, rig: &Rig) -> Box<dyn Shadows> {
+    fn shadow_pool(&self, rig: &Rig) -> Box<dyn ShadowAllocator> {
         Box::new(ShadowPool::new(&rig.allocators()))
     }
 }
 
-impl Offsets for Space {
+impl OffsetAllocator for Space {
     fn alloc(&mut self, limit: u64, size: u64, alignment: u64) -> Result<u64, Status> {
         Ok(Space::alloc(self, limit, size, alignment)?)
     }
@@ -75,10 +75,10 @@ impl Offsets for Space {
     }
 }
 
-impl Shadows for ShadowPool {
+impl ShadowAllocator for ShadowPool {
     fn alloc(&mut self, size: usize, on: Stream) -> Result<(DevicePtr, Option<HostPtr>), Status> {
         let object = ShadowPool::alloc(self, size, on)?;
-        Ok((object, Shadows::twin(self, object)?))
+        Ok((object, ShadowAllocator::twin(self, object)?))
     }
 
     fn twin(&mut self, object: DevicePtr) -> Result<Option<HostPtr>, Status> {

@@ -19,14 +19,9 @@ mod cases;
 mod session;
 mod subject;
 
-pub use session::{Connection, Drive, PEER, RANKS, Registered, Session};
-
-// For `ginproof check` and this workspace's tests, and no part of the API.
-#[doc(hidden)]
-pub use {
-    cases::all as cases,
-    subject::{Feature, Own, Subject},
-};
+pub use cases::all as cases;
+pub use session::{Connection, PEER, ProxyRig, RANKS, Registered, Session};
+pub use subject::{Feature, Own, Subject};
 
 /// What a proxy microtest uses.
 pub mod prelude {
@@ -39,10 +34,6 @@ pub mod prelude {
     pub use ginproof_seams::rma::{Mr, MrFlags, Place};
     pub use ginproof_seams::{DevicePtr, Status};
 
-    pub use super::{Drive, PEER, RANKS, Session};
-    #[doc(hidden)]
-    pub use {
-        super::Feature,
-        crate::{Swept, cases},
-    };
+    pub use super::{Feature, PEER, ProxyRig, RANKS, Session};
+    pub use crate::{Swept, cases};
 }

@@ -14,7 +14,7 @@ use ginproof_seams::rma::{Address, MrFlags, Peers, Request};
 use super::subject::{Chosen, Feature, Subject};
 use crate::NotRun;
 
-/// The ranks of [`Drive::connect`]. We are rank 0.
+/// The ranks of [`ProxyRig::connect`]. We are rank 0.
 pub const RANKS: u32 = 3;
 
 /// The peer that most cases post to. It is not 0 or 1, which hide index mistakes.
@@ -23,34 +23,29 @@ pub const PEER: u32 = 2;
 /// The newest layout that the cases know.
 const NEWEST_LAYOUT: i32 = 3;
 
-/// Keeps [`Drive`] to the rig, so that it can gain methods.
+/// Keeps [`ProxyRig`] to the rig, so that it can gain methods.
 pub trait Sealed {}
 
 impl Sealed for Rig {}
 
 /// Drives a proxy on a [`Rig`]. The methods that return no `Result` panic on failure.
-pub trait Drive: Sealed {
-    /// Makes `subject` the proxy under test, in place of our own. It is no part of the API.
-    #[doc(hidden)]
+pub trait ProxyRig: Sealed {
+    /// Makes `subject` the proxy under test, in place of our own.
     fn set_subject(&self, subject: Arc<dyn Subject>);
 
     /// Whether the proxy has `feature`.
-    #[doc(hidden)]
     fn has(&self, feature: Feature) -> bool;
 
     /// Ends the case as "not run" unless the proxy has `feature`.
-    #[doc(hidden)]
     fn needs(&self, feature: Feature);
 
     /// The default configuration, with the newest layout that the proxy has.
-    #[doc(hidden)]
     fn config(&self) -> Config;
 
     /// Starts the proxy. Set parameters and capabilities first.
     fn start(&self) -> Box<dyn Gin>;
 
     /// Has the proxy's C table destroy a null context.
-    #[doc(hidden)]
     fn destroy_null_context(&self) -> Result<(), Status>;
 
     /// Starts the proxy and connects it as rank 0 of `ranks`.
@@ -71,7 +66,7 @@ pub trait Drive: Sealed {
     }
 }
 
-impl Drive for Rig {
+impl ProxyRig for Rig {
     fn set_subject(&self, subject: Arc<dyn Subject>) {
         *self.fake::<Chosen>().0.lock() = subject;
     }

@@ -62,7 +62,7 @@ pub struct Post {
 #[serde(deny_unknown_fields)]
 pub struct Tick {
     /// Its data calls, in order.
-    pub calls: Vec<Call>,
+    pub calls: Vec<DataCall>,
     /// The consumed indices afterwards, by context and peer.
     pub consumed: Vec<Vec<u32>>,
     /// The counters afterwards, by context and id.
@@ -73,7 +73,7 @@ pub struct Tick {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
-pub struct Call {
+pub struct DataCall {
     /// `put`, `put_signal`, `get` or `flush`.
     pub op: String,
     /// The context.

@@ -5,9 +5,9 @@
 mod format;
 mod play;
 mod read;
-mod script;
+mod workload;
 
-pub use format::{Call, Hex, Line, Place, Post, Setup, SignalOp, Tick, Window};
+pub use format::{DataCall, Hex, Line, Place, Post, Setup, SignalOp, Tick, Window};
 pub use play::{Difference, ReplayError, replay};
 pub use read::{Trace, TraceError};
-pub use script::Script;
+pub use workload::Workload;

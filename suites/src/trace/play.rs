@@ -9,9 +9,9 @@ use ginproof_seams::{PointerType, Status};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::format::{Call, Hex, Line, Place, Post, Setup, SignalOp, Tick, Window};
+use super::format::{DataCall, Hex, Line, Place, Post, Setup, SignalOp, Tick, Window};
 use super::read::Trace;
-use crate::proxy::{Drive, Feature, Session};
+use crate::proxy::{Feature, ProxyRig, Session};
 
 /// Where a proxy first departs from a trace.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -224,7 +224,7 @@ impl<'rig> Player<'rig> {
         })
     }
 
-    fn call(&self, op: Op) -> Call {
+    fn call(&self, op: Op) -> DataCall {
         let (transfer, signal) = (op.transfer(), op.signal());
         let (name, window) = match op.action {
             Action::Put(_) => ("put", None),
@@ -233,7 +233,7 @@ impl<'rig> Player<'rig> {
             Action::Flush(mr) => ("flush", Some(self.window(mr))),
             _ => ("unknown", None),
         };
-        Call {
+        DataCall {
             op: name.to_owned(),
             context: op.lane.context,
             peer: op.lane.peer,

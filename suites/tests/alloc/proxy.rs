@@ -5,7 +5,7 @@ use std::sync::Arc;
 use ginproof_proxy::Proxy;
 use ginproof_seams::gin::{Config, Gin};
 use ginproof_suites::proxy::prelude::put;
-use ginproof_suites::proxy::{Drive, Feature, PEER, Subject};
+use ginproof_suites::proxy::{Feature, PEER, ProxyRig, Subject};
 
 use crate::support::*;
 

@@ -11,7 +11,7 @@ use ginproof_fakes::gpu::{Gfd, flush, get, put, put_inline, va_signal_add};
 use ginproof_gpucontext::{Descriptor, GpuContext, Layout, slot};
 use ginproof_seams::abi::gin::table::DeviceHandle;
 use ginproof_seams::rma::Mr;
-use ginproof_suites::proxy::prelude::{Drive, Rig};
+use ginproof_suites::proxy::prelude::{ProxyRig, Rig};
 
 struct Headers(HashMap<String, u64>);
 

@@ -38,7 +38,7 @@ fn sweep_alone(version: u32, resuming: bool) -> SweepReport {
 fn injections(report: &SweepReport, call: &str) -> usize {
     let mut runs = report.runs.iter();
     let first = runs.find(|at| at.fault.mode == FaultMode::Kind && at.call == call);
-    first.unwrap().run.struck.len()
+    first.unwrap().run.injected.len()
 }
 
 #[rstest(version => [ROCM_7_11, ROCM_7_12])]

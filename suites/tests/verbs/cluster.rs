@@ -254,7 +254,7 @@ impl<'rig> Bench<'rig> {
     /// The fabric carries this many more work requests, and then waits.
     pub fn allow(&self, requests: usize) {
         self.ibv
-            .configure(|machine| machine.allowance = Some(requests));
+            .configure(|machine| machine.request_budget = Some(requests));
     }
 
     /// What was posted since the last time.

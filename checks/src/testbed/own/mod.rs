@@ -26,7 +26,7 @@ use super::life::Post;
 use super::number::Family;
 use super::subject::{Done, Ranks, Stop};
 use crate::plugin::{Probe, Source};
-use ginproof_suites::memory::OnRig;
+use ginproof_suites::memory::MemoryRig;
 
 pub struct Own<'a> {
     post: &'a Post<'a>,

@@ -9,7 +9,7 @@ fn on_another_thread<T: Send>(hip: &dyn Hip, ask: impl FnOnce(&dyn Hip) -> T + S
 cases!(
     #[rules(Devices)]
     fn every_ordinal_below_the_count_is_a_device(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         for ordinal in 0..gpu.device_count().unwrap() {
             assert_eq!(gpu.device_get(ordinal), Ok(ordinal));
             assert_eq!(gpu.set_device(ordinal), Ok(()));
@@ -19,7 +19,7 @@ cases!(
 
     #[rules(Devices)]
     fn any_other_ordinal_is_refused(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let refused = Some(HipError::INVALID_DEVICE);
         for ordinal in [-1, gpu.device_count().unwrap()] {
             assert_eq!(gpu.set_device(ordinal).err(), refused);
@@ -35,14 +35,14 @@ cases!(
 
     #[rules(Devices)]
     fn a_new_thread_starts_on_device_0(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         gpu.set_device(gpu.device_count().unwrap() - 1).unwrap();
         assert_eq!(on_another_thread(&*gpu, |hip| hip.get_device()), Ok(0));
     }
 
     #[rules(Devices)]
     fn the_bus_id_spells_the_pci_attributes(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let [domain, bus, device] = [
             Attribute::PciDomain,
             Attribute::PciBus,
@@ -56,7 +56,7 @@ cases!(
 
     #[rules(Devices)]
     fn the_properties_agree_with_the_memory_info(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let properties = gpu.device_properties(0).unwrap();
         let (free, total) = gpu.memory_info().unwrap();
         assert!(!properties.name.is_empty() && !properties.architecture.is_empty());
@@ -66,12 +66,12 @@ cases!(
 
     #[rules(Devices)]
     fn no_device_is_its_own_peer(rig: &Rig) {
-        assert_eq!(Gpu::of(rig).can_access_peer(0, 0), Ok(false));
+        assert_eq!(GpuRuntime::of(rig).can_access_peer(0, 0), Ok(false));
     }
 
     #[rules(Errors)]
     fn peeking_leaves_the_last_error_and_taking_clears_it(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let error = gpu.set_device(-1).err();
         assert_eq!(gpu.peek_last_error(), error);
         assert_eq!(gpu.peek_last_error(), error);
@@ -81,7 +81,7 @@ cases!(
 
     #[rules(Errors)]
     fn a_later_success_clears_the_last_error_only_before_hip_7(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let is_sticky = !gpu.runtime().is_hip_before(7, 0);
         let error = gpu.set_device(-1).err();
         gpu.get_device().unwrap();
@@ -90,7 +90,7 @@ cases!(
 
     #[rules(Errors)]
     fn a_later_error_replaces_the_last_one(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         gpu.set_device(-1).unwrap_err();
         gpu.malloc(1 << 50).unwrap_err();
         assert_eq!(gpu.take_last_error(), Some(HipError::OUT_OF_MEMORY));
@@ -98,7 +98,7 @@ cases!(
 
     #[rules(Errors)]
     fn the_last_error_belongs_to_its_thread(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let error = gpu.set_device(-1).err();
         assert_eq!(on_another_thread(&*gpu, |hip| hip.take_last_error()), None);
         assert_eq!(gpu.take_last_error(), error);
@@ -106,7 +106,7 @@ cases!(
 
     #[rules(Errors)]
     fn only_known_errors_have_a_text(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let text = |error| gpu.error_string(error);
         assert_eq!(text(HipError::OUT_OF_MEMORY).unwrap(), "out of memory");
         assert_eq!(text(HipError::INVALID_VALUE).unwrap(), "invalid argument");
@@ -115,7 +115,7 @@ cases!(
 
     #[rules(Streams)]
     fn the_capture_mode_is_exchanged_for_this_thread_alone(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let old = gpu.exchange_capture_mode(CaptureMode::Relaxed).unwrap();
         let restore = |hip: &dyn Hip| hip.exchange_capture_mode(CaptureMode::Global);
         assert_eq!(old, CaptureMode::Global);

@@ -5,7 +5,7 @@ use ginproof_suites::hip::prelude::*;
 cases!(
     #[rules(Streams)]
     fn an_idle_stream_is_ready(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let stream = gpu.stream(StreamFlags::NonBlocking);
         assert_ne!(*stream, Stream::NULL);
         assert_eq!(gpu.stream_query(*stream), Ok(()));
@@ -13,13 +13,13 @@ cases!(
 
     #[rules(Streams)]
     fn the_default_stream_cannot_be_destroyed(rig: &Rig) {
-        let destroyed = Gpu::of(rig).stream_destroy(Stream::NULL);
+        let destroyed = GpuRuntime::of(rig).stream_destroy(Stream::NULL);
         assert_eq!(destroyed, Err(HipError::INVALID_HANDLE));
     }
 
     #[rules(Streams)]
     fn a_priority_out_of_range_is_accepted(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let PriorityRange { least, greatest } = gpu.stream_priority_range().unwrap();
         assert!(greatest <= 0 && 0 <= least, "{least} to {greatest}");
         for priority in [greatest - 100, greatest, least, least + 100] {
@@ -30,7 +30,7 @@ cases!(
 
     #[rules(Streams)]
     fn a_stream_works_in_order(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let (a, b) = (gpu.block(4), gpu.block(4));
         let stream = gpu.stream(StreamFlags::NonBlocking);
         gpu.fill(*a, 1, 4, *stream).unwrap();
@@ -44,7 +44,7 @@ cases!(
 
     #[rules(Streams)]
     fn the_default_stream_waits_for_a_blocking_one(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let (block, stream) = (gpu.block(4), gpu.stream(StreamFlags::Blocking));
         gpu.fill(*block, 7, 4, *stream).unwrap();
         assert_eq!(gpu.read(*block, 4), [7; 4]);
@@ -52,7 +52,7 @@ cases!(
 
     #[rules(Streams)]
     fn the_work_of_a_destroyed_stream_is_still_done(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let block = gpu.block(4);
         let stream = gpu.stream(StreamFlags::NonBlocking);
         gpu.fill(*block, 7, 4, *stream).unwrap();
@@ -63,7 +63,7 @@ cases!(
 
     #[rules(Streams, Errors)]
     fn polling_ends_with_the_work_done_and_no_last_error(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let (block, stream) = (gpu.block(4), gpu.stream(StreamFlags::NonBlocking));
         gpu.fill(*block, 7, 4, *stream).unwrap();
         let mut answers = (0..10_000_000).map(|_| gpu.stream_query(*stream));
@@ -74,7 +74,7 @@ cases!(
 
     #[rules(Streams, Copies)]
     fn a_copy_to_pinned_memory_has_arrived_once_it_is_waited_for(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let (block, pinned) = (gpu.block(4), gpu.pinned(4, HostFlags::default()));
         let stream = gpu.stream(StreamFlags::NonBlocking);
         gpu.write(*block, b"abcd");
@@ -90,7 +90,7 @@ cases!(
 
     #[rules(Pools)]
     fn a_pool_hands_out_device_memory_in_stream_order(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let (pool, stream) = (gpu.pool(), gpu.stream(StreamFlags::NonBlocking));
         let block = gpu.malloc_from_pool_async(64, *pool, *stream).unwrap();
         gpu.fill(block, 7, 64, *stream).unwrap();
@@ -102,14 +102,14 @@ cases!(
 
     #[rules(Pools)]
     fn only_cuda_frees_null_on_a_stream(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let freed = gpu.free_async(DevicePtr::NULL, Stream::NULL);
         assert_eq!(freed, gpu.either(Err(HipError::INVALID_VALUE), Ok(())));
     }
 
     #[rules(Pools)]
     fn a_block_outlives_its_pool(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let pool = gpu.pool();
         let block = gpu.malloc_from_pool_async(4, *pool, Stream::NULL).unwrap();
         gpu.write(block, b"kept");

@@ -13,7 +13,7 @@ use ginproof_suites::hip::prelude::*;
 
 /// Rank `rank` of `ranks`, all in this process and on device 0.
 fn rank_of(
-    gpu: &Gpu,
+    gpu: &GpuRuntime,
     rank: u32,
     ranks: usize,
     bootstrap: Option<Arc<dyn Bootstrap>>,
@@ -62,7 +62,7 @@ impl Bootstrap for Exporting {
 cases!(
     #[rules(Suspend)]
     fn a_resume_brings_the_bytes_back_to_their_address(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let (allocators, manager) = rank_of(&gpu, 0, 1, None);
         let block = |kind, bytes: &[u8]| {
             let tracking = Some(manager.tracking(kind));
@@ -87,7 +87,7 @@ cases!(
 
     #[rules(Suspend)]
     fn an_import_is_its_owners_memory_again_after_a_resume(rig: &Rig) {
-        let (gpu, ranks) = (Gpu::of(rig), Ranks::new(rig, 2));
+        let (gpu, ranks) = (GpuRuntime::of(rig), Ranks::new(rig, 2));
         let [(owner, exporter), (peer, importer)] = [0, 1].map(|rank| {
             let bootstrap = Exporting(ranks.bootstrap(rank), gpu.shared());
             rank_of(&gpu, rank, 2, Some(Arc::new(bootstrap)))

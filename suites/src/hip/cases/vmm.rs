@@ -11,8 +11,8 @@ const ON_DEVICE: AllocationProperties =
 /// Whole pages on any machine.
 const PART: usize = 64 << 10;
 
-fn with_dmabuf(rig: &Rig) -> Gpu<'_> {
-    let gpu = Gpu::of(rig);
+fn with_dmabuf(rig: &Rig) -> GpuRuntime<'_> {
+    let gpu = GpuRuntime::of(rig);
     let runtime = gpu.runtime();
     let has_export = runtime.dmabuf_export && !runtime.is_hip_before(7, 0);
     gpu.need(has_export && gpu.has(Attribute::DmaBuf), "DMA-BUF export");
@@ -20,7 +20,7 @@ fn with_dmabuf(rig: &Rig) -> Gpu<'_> {
 }
 
 /// The range must fit in the object, whose size is where a seek to its end arrives.
-fn offset_in_dmabuf(gpu: &Gpu, start: DevicePtr, bytes: usize) -> Result<u64, HipError> {
+fn offset_in_dmabuf(gpu: &GpuRuntime, start: DevicePtr, bytes: usize) -> Result<u64, HipError> {
     let dmabuf = gpu.export_dmabuf_with_offset(start, bytes, DmaBufMapping::Default)?;
     let size = File::from(gpu.own(dmabuf.fd)).seek(SeekFrom::End(0));
     assert!(dmabuf.offset + bytes as u64 <= size.unwrap());
@@ -30,7 +30,7 @@ fn offset_in_dmabuf(gpu: &Gpu, start: DevicePtr, bytes: usize) -> Result<u64, Hi
 cases!(
     #[rules(Vmm)]
     fn the_recommended_granularity_is_a_multiple_of_the_minimum(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let minimum = gpu.granule();
         let recommended = gpu.granularity(ON_DEVICE, Granularity::Recommended);
         assert!(minimum.is_power_of_two() && minimum >= 4096, "{minimum}");
@@ -39,7 +39,7 @@ cases!(
 
     #[rules(Vmm)]
     fn sizes_are_whole_granules(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let refused = Some(HipError::INVALID_VALUE);
         for bytes in [0, gpu.granule() - 1, gpu.granule() + 1] {
             assert_eq!(gpu.mem_create(bytes, ON_DEVICE).err(), refused, "{bytes}");
@@ -49,7 +49,7 @@ cases!(
 
     #[rules(Vmm)]
     fn more_physical_memory_than_the_device_has_is_refused(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let bytes = (2 * gpu.memory_info().unwrap().1).next_multiple_of(gpu.granule());
         let created = gpu.mem_create(bytes, ON_DEVICE);
         assert_eq!(created, Err(HipError::OUT_OF_MEMORY));
@@ -57,7 +57,7 @@ cases!(
 
     #[rules(Vmm)]
     fn a_reservation_is_aligned_as_asked(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let (bytes, alignment) = (gpu.granule(), 8 * gpu.granule());
         let start = gpu.address_reserve(bytes, alignment).unwrap();
         gpu.address_free(start, bytes).unwrap();
@@ -68,14 +68,14 @@ cases!(
 
     #[rules(Vmm)]
     fn a_handle_remembers_its_properties(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let memory = gpu.physical(gpu.granule());
         assert_eq!(gpu.mem_properties(*memory), Ok(ON_DEVICE));
     }
 
     #[rules(Vmm)]
     fn two_mappings_of_one_handle_are_the_same_bytes(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let size = gpu.granule();
         let (memory, range) = (gpu.physical(size), gpu.reserve(2 * size));
         let first = gpu.map(*range, size, *memory);
@@ -86,7 +86,7 @@ cases!(
 
     #[rules(Vmm)]
     fn bytes_belong_to_the_handle_and_not_to_the_address(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let size = gpu.granule();
         let (old, new, range) = (gpu.physical(size), gpu.physical(size), gpu.reserve(size));
         gpu.write(*gpu.map(*range, size, *old), b"old");
@@ -96,7 +96,7 @@ cases!(
 
     #[rules(Vmm)]
     fn a_copy_crosses_from_one_mapping_into_the_next(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let size = gpu.granule();
         let (a, b) = (gpu.physical(size), gpu.physical(size));
         let range = gpu.reserve(2 * size);
@@ -109,7 +109,7 @@ cases!(
 
     #[rules(Vmm)]
     fn a_range_query_finds_the_mapping_and_not_the_reservation(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let size = gpu.granule();
         let (memory, range) = (gpu.physical(size), gpu.reserve(3 * size));
         let middle = gpu.map(range.offset(size), size, *memory);
@@ -118,7 +118,7 @@ cases!(
 
     #[rules(Vmm)]
     fn cuda_finds_a_mapping_only_once_it_has_access(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let size = gpu.granule();
         let (memory, range) = (gpu.physical(size), gpu.reserve(size));
         gpu.mem_map(*range, size, *memory).unwrap();
@@ -133,7 +133,7 @@ cases!(
 
     #[rules(Vmm)]
     fn cuda_maps_only_the_whole_of_a_handle(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let size = gpu.granule();
         let (memory, range) = (gpu.physical(2 * size), gpu.reserve(2 * size));
         let mapped = gpu.mem_map(*range, size, *memory);
@@ -144,7 +144,7 @@ cases!(
 
     #[rules(Vmm)]
     fn the_cpu_is_not_granted_a_devices_memory(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let size = gpu.granule();
         let (memory, range) = (gpu.physical(size), gpu.reserve(size));
         let mapping = gpu.map(*range, size, *memory);
@@ -155,7 +155,7 @@ cases!(
 
     #[rules(Vmm)]
     fn a_mapping_keeps_released_memory_alive(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let size = gpu.granule();
         let (memory, range) = (gpu.physical(size), gpu.reserve(size));
         let mapping = gpu.map(*range, size, *memory);
@@ -166,7 +166,7 @@ cases!(
 
     #[rules(Vmm)]
     fn a_retain_finds_the_handle_of_a_mapping(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let size = gpu.granule();
         let (memory, range) = (gpu.physical(size), gpu.reserve(size));
         let mapping = gpu.map(*range, size, *memory);
@@ -177,7 +177,7 @@ cases!(
 
     #[rules(Vmm)]
     fn a_retained_reference_outlives_the_first_and_the_mapping(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         gpu.need(
             gpu.runtime().retain_takes_reference(),
             "a retain that takes a reference",
@@ -193,7 +193,7 @@ cases!(
 
     #[rules(Vmm)]
     fn only_a_mapping_can_be_retained(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let (block, range) = (gpu.block(64), gpu.reserve(gpu.granule()));
         for address in [*block, *range] {
             assert_eq!(gpu.mem_retain(address), Err(HipError::INVALID_VALUE));
@@ -202,7 +202,7 @@ cases!(
 
     #[rules(Vmm)]
     fn access_is_granted_only_to_what_is_mapped(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let size = gpu.granule();
         let (memory, range) = (gpu.physical(size), gpu.reserve(2 * size));
         let _mapping = gpu.map(*range, size, *memory);
@@ -217,7 +217,7 @@ cases!(
 
     #[rules(Vmm)]
     fn read_access_lets_a_copy_out(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let size = gpu.granule();
         let (memory, range) = (gpu.physical(size), gpu.reserve(size));
         let mapping = gpu.map(*range, size, *memory);
@@ -232,7 +232,7 @@ cases!(
 
     #[rules(Vmm)]
     fn the_cpu_reaches_host_memory_that_it_was_granted(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         gpu.need(!gpu.runtime().is_hip_before(7, 12), "VMM on the host");
         let host = match gpu.is_cuda() {
             true => Location::HostNuma(0),
@@ -258,7 +258,7 @@ cases!(
 
     #[rules(Sharing)]
     fn an_import_is_the_same_memory_and_outlives_the_export(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let size = gpu.granule();
         let (memory, range) = (gpu.physical(size), gpu.reserve(2 * size));
         let here = gpu.map(*range, size, *memory);
@@ -281,7 +281,7 @@ cases!(
 
     #[rules(Sharing)]
     fn memory_is_exported_only_as_the_type_that_it_was_made_for(rig: &Rig) {
-        let gpu = Gpu::of(rig);
+        let gpu = GpuRuntime::of(rig);
         let private = AllocationProperties::new(Location::Device(0), HandleType::None);
         let memory = gpu.reference(gpu.mem_create(gpu.granule(), private).unwrap());
         let exported = gpu.mem_export(*memory, HandleType::PosixFd);

@@ -7,7 +7,7 @@ use ginproof_fakes::hip::{
 };
 use ginproof_seams::HostPtr;
 use ginproof_seams::hip::{HandleType, StreamFlags};
-use ginproof_suites::memory::Shadows;
+use ginproof_suites::memory::ShadowAllocator;
 use ginproof_suites::memory::prelude::*;
 
 /// The smallest object that gets an allocation of its own.
@@ -16,7 +16,7 @@ const LARGE: usize = 21_846;
 /// Three fill a page.
 const THIRD: usize = 20_480;
 
-fn object(pool: &mut Box<dyn Shadows>, size: usize) -> DevicePtr {
+fn object(pool: &mut Box<dyn ShadowAllocator>, size: usize) -> DevicePtr {
     pool.alloc(size, Stream::NULL).unwrap().0
 }
 

@@ -1,12 +1,12 @@
 //! The offset allocator.
 
-use ginproof_suites::memory::Offsets;
+use ginproof_suites::memory::OffsetAllocator;
 use ginproof_suites::memory::prelude::*;
 
 const LIMIT: u64 = 200;
 
 /// A space in which `used` offsets from 0 were taken, and then `holes` were freed.
-fn holed(rig: &Rig, used: u64, holes: &[(u64, u64)]) -> Box<dyn Offsets> {
+fn holed(rig: &Rig, used: u64, holes: &[(u64, u64)]) -> Box<dyn OffsetAllocator> {
     let mut space = rig.space();
     assert_eq!(space.alloc(LIMIT, used, 1), Ok(0));
     for &(offset, size) in holes {

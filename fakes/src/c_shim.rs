@@ -7,7 +7,7 @@ use crate::{Calls, Fault, Finding, World};
 
 /// What the front has already answered in the fake's place.
 #[derive(Clone, Copy)]
-pub struct Answer {
+pub struct ShimReply {
     /// How it reads in the journal.
     pub text: &'static str,
     /// Whether the caller saw a failure, which excuses what it tried to release.
@@ -16,52 +16,52 @@ pub struct Answer {
 
 /// A call that a fault plan could have failed.
 #[derive(Clone, Copy)]
-pub struct Fallible {
+pub struct FallibleCall {
     /// Its number in the journal.
     pub number: usize,
     /// Whether it was failed.
-    pub struck: bool,
+    pub injected: bool,
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct Behalf {
     pub name: &'static str,
-    pub answer: Option<Answer>,
+    pub answer: Option<ShimReply>,
 }
 
 // Neither has a destructor, so both work while a thread exits.
 thread_local! {
     static BEHALF: Cell<Option<Behalf>> = const { Cell::new(None) };
-    static FALLIBLE: Cell<Option<Fallible>> = const { Cell::new(None) };
+    static FALLIBLE: Cell<Option<FallibleCall>> = const { Cell::new(None) };
 }
 
 pub(crate) fn take_behalf() -> Option<Behalf> {
     BEHALF.take()
 }
 
-pub(crate) fn note_fallible(number: usize, struck: bool) {
-    FALLIBLE.set(Some(Fallible { number, struck }));
+pub(crate) fn note_fallible(number: usize, injected: bool) {
+    FALLIBLE.set(Some(FallibleCall { number, injected }));
 }
 
 /// What came of [`on_behalf_of`].
-pub struct Made<T> {
+pub struct Forwarded<T> {
     /// What the action returned.
     pub value: T,
     /// Whether it called a fake at all.
     pub called: bool,
     /// That call, if it can fail.
-    pub fallible: Option<Fallible>,
+    pub fallible: Option<FallibleCall>,
 }
 
 /// Runs `action`, whose first call to a fake is called `name` in the journal and in
 /// findings. With an `answer` that call is only recorded, and fails if it can.
 pub fn on_behalf_of<T>(
     name: &'static str,
-    answer: Option<Answer>,
+    answer: Option<ShimReply>,
     action: impl FnOnce() -> T,
-) -> Made<T> {
+) -> Forwarded<T> {
     BEHALF.set(Some(Behalf { name, answer }));
-    Made {
+    Forwarded {
         value: action(),
         called: BEHALF.take().is_none(),
         fallible: FALLIBLE.take(),
@@ -69,9 +69,9 @@ pub fn on_behalf_of<T>(
 }
 
 /// The parts of a [`Rig`](crate::Rig) that any thread of a C program may use.
-pub struct Front(pub World);
+pub struct CShim(pub World);
 
-impl Front {
+impl CShim {
     /// Sets the fault of the calls to come.
     pub fn set_fault(&self, fault: Option<Fault>) {
         self.0.faults().0.lock().fault = fault;

@@ -13,7 +13,7 @@ use crate::proxy::Feature;
 
 /// The inputs of a run. Any step can be left out, and the rest is still a valid run.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Script {
+pub struct Workload {
     setup: Setup,
     steps: Vec<Step>,
 }
@@ -27,7 +27,7 @@ enum Step {
     Tick,
 }
 
-impl Script {
+impl Workload {
     /// A run that uses only what a proxy `has`, and that no known bug of a release spoils.
     pub fn random(seed: u64, has: impl Fn(Feature) -> bool) -> Self {
         let rng = &mut Rng::with_seed(seed);
