@@ -68,5 +68,66 @@ fn skipped(case: &CaseResult) -> Option<&str> {
     let is_skipped = case.status != CaseStatus::Passed && failure(case).is_none();
     let reason = case.reason.as_deref();
     let reason = reason.or(case.finding.as_ref().map(|finding| &*finding.message));
+    let reason = reason.filter(|reason| !reason.is_empty());
     is_skipped.then(|| reason.unwrap_or(case.status.label()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Error, Severity};
+
+    /// Each case as `SUITE/NAME`, and the tag inside it.
+    fn outline(report: &Report) -> Vec<String> {
+        let xml = render(report);
+        let document = roxmltree::Document::parse(&xml).unwrap();
+        let cases = document
+            .descendants()
+            .filter(|it| it.has_tag_name("testcase"));
+        let line = |case: roxmltree::Node| {
+            let [suite, name] =
+                [case.parent().unwrap(), case].map(|it| it.attribute("name").unwrap());
+            let tag = case.first_element_child().map(|it| it.tag_name().name());
+            format!("{suite}/{name} {}", tag.unwrap_or("passed"))
+        };
+        cases.map(line).collect()
+    }
+
+    #[test]
+    fn each_failing_finding_is_a_failure_and_no_other_case_reads_as_a_pass() {
+        let held = Finding::new("R1", "held", "");
+        let warning = Finding {
+            severity: Severity::Warning,
+            ..Finding::new("R2", "slow", "")
+        };
+        let case = |name, status, finding: &Finding| CaseResult {
+            finding: Some(finding.clone()),
+            ..CaseResult::new("a", name, status)
+        };
+        let cases = vec![
+            CaseResult::new("a", "<good>", CaseStatus::Passed),
+            CaseResult::not_run("b", "absent", ""),
+            case("bad", CaseStatus::Failed, &held),
+            case("odd", CaseStatus::Warned, &warning),
+        ];
+        let loose = Finding::new("R3", "loose", "").in_file("a.rs", Some(3));
+        let report = Report::new("")
+            .with_cases(cases)
+            .with_findings([held, warning, loose]);
+        let expected = [
+            "a/<good> passed",
+            "a/bad failure",
+            "a/odd skipped",
+            "b/absent skipped",
+            "findings/a.rs:3: loose failure",
+        ];
+        assert_eq!(outline(&report), expected);
+    }
+
+    #[test]
+    fn a_report_with_no_case_still_has_its_verdict() {
+        assert_eq!(outline(&Report::new("")), ["ginproof/no finding passed"]);
+        let broken = Error::cannot_run("no GPU").into();
+        assert_eq!(outline(&broken), ["findings/no GPU failure"]);
+    }
 }

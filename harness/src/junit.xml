@@ -8,7 +8,7 @@
       {% set id, message, detail, replay = case.failure %}
       <failure type="{{ id }}" message="{{ message }}">{{ detail }}
 replay: {{ replay }}</failure>
-    {% elif case.skipped is not none %}
+    {% elif case.skipped %}
       <skipped message="{{ case.skipped }}"/>
     {% endif %}
     </testcase>
