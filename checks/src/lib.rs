@@ -6,6 +6,7 @@
 pub mod devices;
 pub mod library;
 pub mod plugin;
+pub mod rma;
 #[cfg(feature = "hw")]
 pub mod runtime;
 pub mod testbed;

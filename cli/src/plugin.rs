@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use ginproof_checks::plugin::Source;
+use ginproof_checks::rma::PluginSource;
 
 use crate::output::Failure;
 
@@ -10,17 +10,17 @@ use crate::output::Failure;
 const EMBEDDED: &str = "shm";
 
 /// A file if there is one; else our own `shm`, or a name that is looked up as NCCL would.
-pub fn source(entry: &Path) -> Result<Source, Failure> {
+pub fn source(entry: &Path) -> Result<PluginSource, Failure> {
     if entry.is_file() {
         // Without a slash, the dynamic loader would search its own folders.
-        return Ok(Source::Library(Path::new(".").join(entry)));
+        return Ok(PluginSource::Library(Path::new(".").join(entry)));
     }
     match entry.to_str() {
-        Some(EMBEDDED) => Ok(Source::Shm),
+        Some(EMBEDDED) => Ok(PluginSource::Shm),
         // The loader would wait for ever on a pipe.
         _ if entry.exists() && entry.as_os_str().as_encoded_bytes().contains(&b'/') => Err(
             Failure::bad_input(format!("{} is not a file", entry.display())),
         ),
-        _ => Ok(Source::Library(entry.to_owned())),
+        _ => Ok(PluginSource::Library(entry.to_owned())),
     }
 }

@@ -4,7 +4,7 @@
 #[path = "../../shims/tests/library/mock.rs"]
 mod mock;
 
-mod said;
+mod command;
 
 use std::path::Path;
 use std::process::Command;
@@ -17,7 +17,7 @@ const PINNED: &str = "--case=a_failure_to_stop_listening_is_reported";
 
 fn ginproof(folder: &Path, arguments: &[&str]) -> (i32, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ginproof"));
-    said::by(command.current_dir(folder).args(arguments))
+    command::status_and_text(command.current_dir(folder).args(arguments))
 }
 
 fn check(mock: &Mock, flags: &[&str]) -> (i32, String) {

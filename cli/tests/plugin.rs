@@ -1,6 +1,6 @@
 //! `ginproof check --plugin`, on the built-in plugin and on C that is built from the starter.
 
-mod said;
+mod command;
 mod starter;
 
 use std::process::{Command, Stdio};
@@ -12,7 +12,7 @@ use tempfile::TempDir;
 use crate::starter::starter_with;
 
 /// Long enough that a busy machine is never taken for a hang.
-const PATIENT: &str = "--timeout=120";
+const LONG_TIMEOUT: &str = "--timeout=120";
 
 fn command(folder: &TempDir, flags: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ginproof"));
@@ -24,7 +24,7 @@ fn command(folder: &TempDir, flags: &[&str]) -> Command {
 }
 
 fn check(folder: &TempDir, flags: &[&str]) -> (i32, String) {
-    said::by(&mut command(folder, flags))
+    command::status_and_text(&mut command(folder, flags))
 }
 
 #[test]
@@ -36,7 +36,7 @@ not run (1): it needs a plugin that claims flushesAllPutsOnAnySignal
 
 PASS: 53 passed, 0 warned, 0 failed, 2 not run
 ";
-    let outcome = check(&TempDir::new().unwrap(), &["shm", PATIENT]);
+    let outcome = check(&TempDir::new().unwrap(), &["shm", LONG_TIMEOUT]);
     assert_eq!(outcome, (0, expected.into()));
 }
 
@@ -44,7 +44,7 @@ PASS: 53 passed, 0 warned, 0 failed, 2 not run
 fn the_starter_passes_even_strictly() {
     let (status, text) = check(
         &starter_with("", ""),
-        &["my plugin.so", "--strict", "--json", PATIENT],
+        &["my plugin.so", "--strict", "--json", LONG_TIMEOUT],
     );
     let report: Value = serde_json::from_str(&text).unwrap();
     assert_eq!(
@@ -66,7 +66,7 @@ fn an_inferred_rule_warns_unless_strict() {
         "my plugin.so",
         "--ranks=1",
         "--case=devices_suit",
-        PATIENT,
+        LONG_TIMEOUT,
         "-v",
     ];
     let expected = "\
@@ -126,7 +126,7 @@ fn a_put_that_reaches_the_wrong_rank_fails_by_default() {
 fn a_crash_names_the_call_and_the_rank_and_shows_the_log() {
     let crash = "if (rank == 2) WARN(\"%d%% sure\", 50), abort();\n  struct coll *c = calloc(";
     let folder = starter_with("struct coll *c = calloc(", crash);
-    let (status, text) = check(&folder, &["my plugin.so", "--ranks=3", PATIENT]);
+    let (status, text) = check(&folder, &["my plugin.so", "--ranks=3", LONG_TIMEOUT]);
     let expected = "\
 R4: rank 2 crashed with SIGABRT in connect
   at: ranks_connect_by_copies_of_their_handles
@@ -186,7 +186,7 @@ fn what_did_not_run_is_no_pass() {
             "not-run: there is no device 1: the plugin has 1",
         ),
     ] {
-        let (status, text) = check(&folder, &["shm", flag, PATIENT]);
+        let (status, text) = check(&folder, &["shm", flag, LONG_TIMEOUT]);
         assert!(status == 3 && text.contains(reason), "{status} {text}");
     }
 }
@@ -195,7 +195,7 @@ fn what_did_not_run_is_no_pass() {
 fn under_a_launcher_rank_0_alone_reports() {
     let folder = TempDir::new().unwrap();
     let launch = |rank: &str| {
-        let mut command = command(&folder, &["shm", "--case=R14", PATIENT]);
+        let mut command = command(&folder, &["shm", "--case=R14", LONG_TIMEOUT]);
         command
             .env("SLURM_PROCID", rank)
             .env("SLURM_STEP_NUM_TASKS", "3");
@@ -225,7 +225,7 @@ fn a_library_that_crashes_when_loaded_is_one_finding_unless_it_is_cut_short() {
     let constructor =
         "__attribute__((constructor)) static void load(void) { abort(); }\nenum { PIECE";
     let folder = starter_with("enum { PIECE", constructor);
-    let (status, text) = check(&folder, &["my plugin.so", "--ranks=1", PATIENT]);
+    let (status, text) = check(&folder, &["my plugin.so", "--ranks=1", LONG_TIMEOUT]);
     assert!(
         status == 1 && text.contains("R1: rank 0 crashed with SIGABRT in dlopen"),
         "{text}"
@@ -237,6 +237,6 @@ fn a_library_that_crashes_when_loaded_is_one_finding_unless_it_is_cut_short() {
 
     let whole = std::fs::read(folder.path().join("my plugin.so")).unwrap();
     std::fs::write(folder.path().join("cut.so"), &whole[..4096]).unwrap();
-    let (status, text) = check(&folder, &["cut.so", PATIENT]);
+    let (status, text) = check(&folder, &["cut.so", LONG_TIMEOUT]);
     assert!(status == 2 && text.contains("cannot load"), "{text}");
 }

@@ -1,6 +1,6 @@
 //! `ginproof testbed`, on the built-in plugin and on C that is built from the starter.
 
-mod said;
+mod command;
 mod starter;
 
 use std::process::Command;
@@ -18,7 +18,7 @@ fn shell(folder: &TempDir, line: &str) -> (i32, String) {
     let mut shell = Command::new("sh");
     let script = format!("ginproof() {{ \"$0\" \"$@\"; }}; export UT_TIMEOUT_US=120000000; {line}");
     shell.args(["-c", &script, env!("CARGO_BIN_EXE_ginproof")]);
-    said::by(shell.current_dir(folder))
+    command::status_and_text(shell.current_dir(folder))
 }
 
 #[test]

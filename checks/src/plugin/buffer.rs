@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 use ginproof_seams::hip::{AnyPtr, CopyKind, Hip};
 use ginproof_seams::{PointerType, Region};
 
-use super::flaw::Step;
+use super::error::Result;
 
 /// What a destination holds until a transfer arrives.
 pub const BLANK: u8 = 0xEE;
@@ -59,7 +59,7 @@ pub struct Buffer {
 impl Buffer {
     /// Zeroed memory. Workers are forks, and would all have the same addresses if `rank`
     /// did not shift them (R6).
-    pub fn allocate(size: usize, rank: u32, gpu: Option<Arc<dyn Hip>>) -> Step<Self> {
+    pub fn allocate(size: usize, rank: u32, gpu: Option<Arc<dyn Hip>>) -> Result<Self> {
         const SHIFTS: usize = 16;
         let room = size + (SHIFTS + 1) * PAGE;
         let start = match &gpu {
@@ -89,14 +89,14 @@ impl Buffer {
         unsafe { Region::new(self.address, self.size, pointer_type) }
     }
 
-    pub fn read(&self, offset: usize, size: usize) -> Step<Vec<u8>> {
+    pub fn read(&self, offset: usize, size: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; size];
         let to = bytes.as_mut_ptr().expose_provenance() as u64;
         self.copy(to, self.at(offset, size), size, CopyKind::DeviceToHost)?;
         Ok(bytes)
     }
 
-    pub fn write(&self, offset: usize, bytes: &[u8]) -> Step {
+    pub fn write(&self, offset: usize, bytes: &[u8]) -> Result {
         let from = bytes.as_ptr().expose_provenance() as u64;
         self.copy(
             self.at(offset, bytes.len()),
@@ -112,7 +112,7 @@ impl Buffer {
     }
 
     /// The signal with this index. What is read afterwards is at least as new.
-    pub fn word(&self, index: usize) -> Step<u64> {
+    pub fn word(&self, index: usize) -> Result<u64> {
         if self.gpu.is_some() {
             let bytes = self.read(8 * index, 8)?;
             return Ok(u64::from_ne_bytes(
@@ -132,7 +132,7 @@ impl Buffer {
         self.address + offset as u64
     }
 
-    fn copy(&self, to: u64, from: u64, size: usize, kind: CopyKind) -> Step {
+    fn copy(&self, to: u64, from: u64, size: usize, kind: CopyKind) -> Result {
         let host = |address| ptr::with_exposed_provenance_mut::<u8>(address as usize);
         // SAFETY: one end is the caller's slice, and `at` has checked the other.
         unsafe {

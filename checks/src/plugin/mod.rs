@@ -4,39 +4,37 @@
 //! plugin anew. The rule ids, R1 to R31, are defined in `docs/plugin-contract.md`.
 //!
 //! ```
-//! use ginproof_checks::plugin::{Options, Source, Standing, check};
+//! use ginproof_checks::plugin::{Options, Standing, check};
+//! use ginproof_checks::rma::PluginSource;
 //! use ginproof_harness::ranks::Team;
 //!
 //! let mut options = Options::default();
 //! options.case = Some("R14".into());
 //! options.timeout = std::time::Duration::from_secs(120);
-//! let checked = check(&mut Team::local(2), &Source::Shm, &options, |_, _| ())?;
+//! let checked = check(&mut Team::local(2), &PluginSource::Shm, &options, |_, _| ())?;
 //! assert!(checked.cases.iter().all(|case| case.result == Standing::Passed));
 //! # Ok::<(), ginproof_checks::plugin::Error>(())
 //! ```
 
 mod buffer;
 mod cases;
+mod deferred;
+mod error;
 mod exchange;
-mod flaw;
 mod plan;
-mod probe;
 mod rank;
-mod remarks;
-mod source;
+mod report;
 mod traffic;
-mod verdict;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use ginproof_seams::hip::Hip;
 
-pub(crate) use probe::Probe;
-pub use source::{Identity, Source};
-pub use verdict::{CaseResult, Checked, Problem, Standing};
+use crate::rma::{PluginInfo, PluginSource};
+pub use report::{CaseResult, Checked, Problem, Standing};
 
-use self::flaw::Stop;
+use self::error::CaseError;
 use self::rank::Rank;
 use ginproof_harness::process::ChildFailure;
 use ginproof_harness::ranks::{Cause, JobFailure, Team};
@@ -100,7 +98,7 @@ pub enum Error {
 /// how many there are.
 pub fn check(
     team: &mut Team,
-    source: &Source,
+    source: &PluginSource,
     options: &Options,
     mut on_case: impl FnMut(usize, usize),
 ) -> Result<Checked, Error> {
@@ -120,8 +118,8 @@ pub fn check(
             ..options.clone()
         };
         let job = |worker: &_| Rank::run(worker, source, &options, case);
-        let halt = death.take().or_else(|| team.run(timeout, job).err());
-        checked.judge(case, halt, timeout)?;
+        let failure = death.take().or_else(|| team.run(timeout, job).err());
+        checked.judge(case, failure, timeout)?;
     }
     Ok(checked)
 }
@@ -130,27 +128,27 @@ pub fn check(
 /// may not come again.
 fn identify(
     team: &mut Team,
-    source: &Source,
+    source: &PluginSource,
     options: &Options,
-) -> Result<Result<Identity, JobFailure<Stop>>, Error> {
+) -> Result<Result<PluginInfo, JobFailure<CaseError>>, Error> {
     let identified = team.run(options.timeout, |worker| {
-        source.identify(worker.tracker(), options)
+        source.identify(worker.tracker(), options.version, options.net)
     });
-    let halt = match identified {
+    let failure = match identified {
         Ok(mut identities) => return Ok(Ok(identities.swap_remove(0))),
-        Err(halt) => halt,
+        Err(failure) => failure,
     };
-    match halt.cause {
+    match failure.cause {
         Cause::Failed(why) => Err(Error::BadInput(why)),
-        Cause::Process(ChildFailure::NotStarted(_)) => Err(Error::CouldNotRun(halt.to_string())),
+        Cause::Process(ChildFailure::NotStarted(_)) => Err(Error::CouldNotRun(failure.to_string())),
         // The dynamic loader maps what the headers promise, and doesn't check.
         Cause::Process(ChildFailure::Crashed(libc::SIGBUS)) => Err(Error::BadInput(format!(
-            "cannot load the plugin, whose file may be cut short: {halt}"
+            "cannot load the plugin, whose file may be cut short: {failure}"
         ))),
         Cause::Process(lost) => Ok(Err(JobFailure {
-            rank: halt.rank,
+            rank: failure.rank,
             cause: Cause::Process(lost),
-            snapshots: halt.snapshots,
+            snapshots: failure.snapshots,
         })),
     }
 }

@@ -9,7 +9,7 @@ use ginproof_seams::rma::{MrFlags, SignalOp};
 pub type Pair = (u32, u32);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verb {
+pub enum OpKind {
     Put,
     /// A put of no bytes, whose data handles are null.
     BareSignal,
@@ -43,7 +43,7 @@ impl Signal {
 #[derive(Clone, Copy)]
 #[must_use]
 pub struct Op {
-    pub verb: Verb,
+    pub kind: OpKind,
     /// The rank that issues it.
     pub from: u32,
     pub to: u32,
@@ -60,7 +60,7 @@ pub struct Op {
 
 pub fn put((from, to): Pair, size: usize) -> Op {
     Op {
-        verb: Verb::Put,
+        kind: OpKind::Put,
         from,
         to,
         context: 0,
@@ -75,14 +75,14 @@ pub fn put((from, to): Pair, size: usize) -> Op {
 
 pub fn get(pair: Pair, size: usize) -> Op {
     Op {
-        verb: Verb::Get,
+        kind: OpKind::Get,
         ..put(pair, size)
     }
 }
 
 pub fn bare_signal(pair: Pair) -> Op {
     Op {
-        verb: Verb::BareSignal,
+        kind: OpKind::BareSignal,
         ..put(pair, 0).weak()
     }
 }
@@ -90,7 +90,7 @@ pub fn bare_signal(pair: Pair) -> Op {
 /// With the arguments that NCCL's proxy gives (R20).
 pub fn flush(rank: u32, with_handle: bool) -> Op {
     Op {
-        verb: Verb::Flush { with_handle },
+        kind: OpKind::Flush { with_handle },
         ..put((rank, rank), 0)
     }
 }
@@ -137,7 +137,7 @@ impl Op {
 
     /// The ranks whose memory it reads and writes.
     pub fn ends(&self) -> Pair {
-        if self.verb == Verb::Get {
+        if self.kind == OpKind::Get {
             (self.to, self.from)
         } else {
             (self.from, self.to)
@@ -154,12 +154,12 @@ impl Op {
 impl fmt::Display for Op {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ((reader, writer), size) = (self.ends(), self.size);
-        let name = match (self.verb, self.signal) {
-            (Verb::Flush { .. }, _) => return write!(f, "a flush"),
-            (Verb::Get, _) => "get",
-            (Verb::BareSignal, _) => "bare signal",
-            (Verb::Put, None) => "put",
-            (Verb::Put, Some(_)) => "put with signal",
+        let name = match (self.kind, self.signal) {
+            (OpKind::Flush { .. }, _) => return write!(f, "a flush"),
+            (OpKind::Get, _) => "get",
+            (OpKind::BareSignal, _) => "bare signal",
+            (OpKind::Put, None) => "put",
+            (OpKind::Put, Some(_)) => "put with signal",
         };
         let hinted = if self.hinted { "hinted " } else { "" };
         write!(f, "a {hinted}{name} ({size} B, rank {reader} to {writer}")?;
@@ -225,7 +225,7 @@ impl Plan {
             (op.number, self.numbered) = (self.numbered, self.numbered + 1);
             self.contexts = self.contexts.max(op.context + 1);
             let (reader, writer) = op.ends();
-            if !matches!(op.verb, Verb::Flush { .. }) {
+            if !matches!(op.kind, OpKind::Flush { .. }) {
                 // The gaps differ, so that to confuse the two offsets shows.
                 op.source = take(&mut self.extents[reader as usize].source, op.size, 9);
                 op.destination = take(&mut self.extents[writer as usize].destination, op.size, 2);

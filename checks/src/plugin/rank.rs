@@ -17,13 +17,14 @@ use ginproof_seams::rma::{
 };
 use ginproof_seams::{PointerType, Status};
 
+use super::Options;
 use super::buffer::Buffer;
-use super::cases::Case;
+use super::cases::RuleCase;
+use super::deferred::Deferred;
+use super::error::{CaseError, Result, Rule};
 use super::exchange::{Exchange, Window};
-use super::flaw::{Rule, Step, Stop};
 use super::plan::{Op, Pair, Plan};
-use super::remarks::Remarks;
-use super::{Options, Probe, Source};
+use crate::rma::{PluginSource, TrackedPlugin};
 use ginproof_harness::ranks::Worker;
 
 pub struct Rank<'a> {
@@ -35,16 +36,16 @@ pub struct Rank<'a> {
     pub rule: Rule,
     pub table: AnyTable,
     pub net: Option<NetPlugin>,
-    pub plugin: Arc<Probe>,
+    pub plugin: Arc<TrackedPlugin>,
     pub gpu: Option<Arc<dyn Hip>>,
-    pub remarks: Remarks,
+    pub deferred: Deferred,
     seeds: Cell<u32>,
 }
 
 /// A connection, with one set of contexts.
 #[derive(Clone, Copy)]
-pub struct Link<'a> {
-    pub plugin: &'a Probe,
+pub struct Connection<'a> {
+    pub plugin: &'a TrackedPlugin,
     pub listener: Option<Listener>,
     pub coll: Coll,
     pub set: ContextSet,
@@ -52,7 +53,12 @@ pub struct Link<'a> {
 
 impl Rank<'_> {
     /// A worker's whole job.
-    pub fn run(worker: &Worker, source: &Source, options: &Options, case: &Case) -> Step {
+    pub fn run(
+        worker: &Worker,
+        source: &PluginSource,
+        options: &Options,
+        case: &RuleCase,
+    ) -> Result {
         // What the plugin logs is then among the worker's last lines.
         let logs = tracing_subscriber::fmt().with_writer(std::io::stderr);
         let _ = logs
@@ -61,15 +67,15 @@ impl Rank<'_> {
             .with_target(false)
             .try_init();
 
-        let (trail, me) = (worker.tracker(), worker.rank());
+        let (tracker, me) = (worker.tracker(), worker.rank());
         let gpu = options.gpu.map(|find| choose_gpu(find(), me)).transpose()?;
         let table = source
-            .table_of(trail, options.version)
-            .map_err(Stop::Unusable)?;
-        let unusable = |why: LoadError| Stop::Unusable(why.to_string());
+            .table_of(tracker, options.version)
+            .map_err(CaseError::DidNotStart)?;
+        let unusable = |why: LoadError| CaseError::DidNotStart(why.to_string());
         let net = options
             .net
-            .then(|| source.init_net(trail))
+            .then(|| source.init_net(tracker))
             .transpose()
             .map_err(unusable)?;
         let rank = ManuallyDrop::new(Rank {
@@ -80,21 +86,21 @@ impl Rank<'_> {
             rule: case.rule,
             table,
             net,
-            plugin: Arc::new(Probe::start(table, trail).map_err(unusable)?),
+            plugin: Arc::new(TrackedPlugin::start(table, tracker).map_err(unusable)?),
             gpu,
-            remarks: Remarks::default(),
+            deferred: Deferred::default(),
             seeds: Cell::new(0),
         });
         let (device, devices) = (options.device, rank.plugin.devices()?);
         if device >= devices {
-            return Err(Stop::Blocked(format!(
+            return Err(CaseError::Blocked(format!(
                 "there is no device {device}: the plugin has {devices}"
             )));
         }
-        (case.body)(&rank).map_err(|stop| rank.remarks.first_cause(stop, case.rule))?;
+        (case.body)(&rank).map_err(|error| rank.deferred.root_cause(error, case.rule))?;
         let rank = ManuallyDrop::into_inner(rank);
-        Arc::into_inner(rank.plugin).map_or(Ok(()), Probe::finalize)?;
-        rank.remarks.deliver(worker)
+        Arc::into_inner(rank.plugin).map_or(Ok(()), TrackedPlugin::finalize)?;
+        rank.deferred.deliver(worker)
     }
 
     /// For a case that leaves the plugin in no state to be finalized.
@@ -103,48 +109,48 @@ impl Rank<'_> {
     }
 
     /// Initialises the plugin once more. Only `finalize` ends that.
-    pub fn init_again(&self) -> Step<ManuallyDrop<Probe>> {
-        let started = Probe::start(self.table, self.worker.tracker());
+    pub fn init_again(&self) -> Result<ManuallyDrop<TrackedPlugin>> {
+        let started = TrackedPlugin::start(self.table, self.worker.tracker());
         started
             .map(ManuallyDrop::new)
             .map_err(|why| self.rule.broken(format!("a later init failed: {why}")))
     }
 
-    pub fn properties(&self) -> Step<NetPropertiesV12> {
+    pub fn properties(&self) -> Result<NetPropertiesV12> {
         Ok(self.plugin.call("getProperties", |plugin| {
             plugin.raw_properties(self.options.device)
         })?)
     }
 
     /// Ends the case as "not run" unless what it needs `is_there`.
-    pub fn needs(&self, is_there: bool, what: &str) -> Step {
+    pub fn needs(&self, is_there: bool, what: &str) -> Result {
         if is_there {
             Ok(())
         } else {
-            Err(Stop::NotRun(format!("it needs {what}")))
+            Err(CaseError::NotRun(format!("it needs {what}")))
         }
     }
 
     /// [`Rank::needs`] for a case that can find some faults without `what`, and so goes on.
-    pub fn needs_to_pass(&self, is_there: bool, what: &str) {
+    pub fn needs_for_a_pass(&self, is_there: bool, what: &str) {
         if let Err(not_run) = self.needs(is_there, what) {
-            self.remarks.withhold_a_pass(not_run);
+            self.deferred.not_run(not_run);
         }
     }
 
-    pub fn needs_ranks_to_pass(&self, ranks: u32) {
-        self.needs_to_pass(self.ranks >= ranks, &format!("{ranks} ranks"));
+    pub fn needs_ranks_for_a_pass(&self, ranks: u32) {
+        self.needs_for_a_pass(self.ranks >= ranks, &format!("{ranks} ranks"));
     }
 
-    pub fn needs_a_peer(&self) -> Step {
+    pub fn needs_a_peer(&self) -> Result {
         self.needs(self.ranks > 1, "2 ranks")
     }
 
-    pub fn needs_flush(&self) -> Step {
+    pub fn needs_flush(&self) -> Result {
         self.needs(self.plugin.optional_calls().flush, "iflush")
     }
 
-    pub fn needs_version(&self, version: u32) -> Step {
+    pub fn needs_version(&self, version: u32) -> Result {
         self.needs(
             self.table.version() >= version,
             &format!("a table of version {version} or later"),
@@ -168,17 +174,17 @@ impl Rank<'_> {
     }
 
     /// A plan in which each rank does the same to the next.
-    pub fn around<I: IntoIterator<Item = Op>>(&self, ops: impl FnMut(Pair) -> I) -> Plan {
+    pub fn ring_plan<I: IntoIterator<Item = Op>>(&self, ops: impl FnMut(Pair) -> I) -> Plan {
         self.plan().with(self.ring().flat_map(ops))
     }
 
     /// A number that leaves room for one pattern for each rank.
-    pub fn fresh_seed(&self) -> u32 {
+    pub fn next_seed(&self) -> u32 {
         self.seeds.replace(self.seeds.get() + self.ranks)
     }
 
     /// Listens, and hears every rank's address.
-    pub fn listen(&self, plugin: &Probe) -> Step<(Listener, Vec<Address>)> {
+    pub fn listen(&self, plugin: &TrackedPlugin) -> Result<(Listener, Vec<Address>)> {
         let (listener, address) = plugin.listen(self.options.device)?;
         Ok((listener, self.addresses(address)))
     }
@@ -189,91 +195,95 @@ impl Rank<'_> {
             .collect()
     }
 
-    pub fn connect<'p>(&self, plugin: &'p Probe, contexts: u32) -> Step<Link<'p>> {
+    pub fn connect_plugin<'p>(
+        &self,
+        plugin: &'p TrackedPlugin,
+        contexts: u32,
+    ) -> Result<Connection<'p>> {
         let (listener, addresses) = self.listen(plugin)?;
         let coll = plugin.connect(listener, &addresses, self.me, None)?;
-        Link::on(plugin, Some(listener), coll, contexts, Peers::Stride(1))
+        Connection::new(plugin, Some(listener), coll, contexts, Peers::Stride(1))
     }
 
-    pub fn link(&self, contexts: u32) -> Step<Link<'_>> {
-        self.connect(&self.plugin, contexts)
+    pub fn connect(&self, contexts: u32) -> Result<Connection<'_>> {
+        self.connect_plugin(&self.plugin, contexts)
     }
 
-    pub fn buffer(&self, size: usize) -> Step<Buffer> {
+    pub fn buffer(&self, size: usize) -> Result<Buffer> {
         Buffer::allocate(size, self.me, self.gpu.clone())
     }
 
-    pub fn window(&self, link: Link, size: usize, flags: MrFlags) -> Step<Window> {
-        self.register(link, self.buffer(size)?, flags)
+    pub fn window(&self, conn: Connection, size: usize, flags: MrFlags) -> Result<Window> {
+        self.register(conn, self.buffer(size)?, flags)
     }
 
-    pub fn register(&self, link: Link, buffer: Buffer, flags: MrFlags) -> Step<Window> {
+    pub fn register(&self, conn: Connection, buffer: Buffer, flags: MrFlags) -> Result<Window> {
         let region = buffer.region();
-        let mr = link.plugin.register(link.coll, region, flags);
+        let mr = conn.plugin.register(conn.coll, region, flags);
         let mr = mr.map_err(|status| self.refusal(region.pointer_type(), status))?;
         Ok(Window { buffer, mr })
     }
 
     /// To refuse a kind of memory is a fault only if the device advertises it.
-    pub fn refusal(&self, kind: PointerType, status: Status) -> Stop {
-        let refused = Stop::from(status);
+    pub fn refusal(&self, kind: PointerType, status: Status) -> CaseError {
+        let refused = CaseError::from(status);
         let is_advertised = self
             .properties()
             .map_or(true, |it| PointerType(it.ptr_support).contains(kind));
         match (&refused, kind) {
-            (Stop::Refused(None, _), PointerType::HOST) if !is_advertised => {
-                Stop::Blocked("the plugin takes no host memory; try --gpu".to_owned())
+            (CaseError::Refused(None, _), PointerType::HOST) if !is_advertised => {
+                CaseError::Blocked("the plugin takes no host memory; try --gpu".to_owned())
             }
-            (Stop::Refused(None, _), _) if !is_advertised => {
-                Stop::Blocked("the plugin takes no GPU memory".to_owned())
+            (CaseError::Refused(None, _), _) if !is_advertised => {
+                CaseError::Blocked("the plugin takes no GPU memory".to_owned())
             }
             _ => refused,
         }
     }
 
-    /// Carries out `plan` on `link`, and leaves nothing registered.
-    pub fn carry_out(&self, link: Link, plan: Plan) -> Step {
-        let mut exchange = Exchange::prepare(self, link, plan)?;
+    /// Carries out `plan` on `conn`, and leaves nothing registered.
+    pub fn exchange_on(&self, conn: Connection, plan: Plan) -> Result {
+        let mut exchange = Exchange::prepare(self, conn, plan)?;
         self.finish(&mut exchange)?;
         exchange.deregister()
     }
 
     /// Connects and registers for `plan`, runs `drive`, finishes, and closes it all.
-    pub fn exchange_with(&self, plan: Plan, drive: impl FnOnce(&mut Exchange) -> Step) -> Step {
-        let link = self.link(plan.contexts)?;
-        let mut exchange = Exchange::prepare(self, link, plan)?;
+    pub fn exchange_with(&self, plan: Plan, drive: impl FnOnce(&mut Exchange) -> Result) -> Result {
+        let conn = self.connect(plan.contexts)?;
+        let mut exchange = Exchange::prepare(self, conn, plan)?;
         drive(&mut exchange)?;
         self.finish(&mut exchange)?;
         exchange.deregister()?;
-        link.close()
+        conn.close()
     }
 
-    pub fn exchange(&self, plan: Plan) -> Step {
+    pub fn exchange(&self, plan: Plan) -> Result {
         self.exchange_with(plan, |_| Ok(()))
     }
 
     /// [`Rank::exchange`] several times over, for a fault that shows only by chance.
-    pub fn exchange_often(&self, plan: Plan) -> Step {
-        let link = self.link(plan.contexts)?;
-        (0..4).try_for_each(|_| self.carry_out(link, plan.clone()))?;
-        link.close()
+    pub fn exchange_repeatedly(&self, plan: Plan) -> Result {
+        let conn = self.connect(plan.contexts)?;
+        (0..4).try_for_each(|_| self.exchange_on(conn, plan.clone()))?;
+        conn.close()
     }
 }
 
-fn choose_gpu(found: Result<Arc<dyn Hip>, String>, rank: u32) -> Step<Arc<dyn Hip>> {
-    let gpu = found.map_err(Stop::Blocked)?;
+fn choose_gpu(found: Result<Arc<dyn Hip>, String>, rank: u32) -> Result<Arc<dyn Hip>> {
+    let gpu = found.map_err(CaseError::Blocked)?;
     gpu.set_device(rank as i32 % gpu.device_count()?.max(1))?;
     Ok(gpu)
 }
 
-impl<'a> Link<'a> {
-    pub fn on(
-        plugin: &'a Probe,
+impl<'a> Connection<'a> {
+    pub fn new(
+        plugin: &'a TrackedPlugin,
         listener: Option<Listener>,
         coll: Coll,
         contexts: u32,
         peers: Peers,
-    ) -> Step<Self> {
+    ) -> Result<Self> {
         let config = ContextConfig::new(contexts, UNSET_TRAFFIC_CLASS, peers);
         let set = plugin.create_context(coll, config)?;
         Ok(Self {
@@ -299,20 +309,20 @@ impl<'a> Link<'a> {
         }
     }
 
-    pub fn has_failed(self) -> Step<bool> {
+    pub fn has_failed(self) -> Result<bool> {
         Ok(self.plugin.optional_calls().last_error && self.plugin.last_error(self.set)?)
     }
 
-    pub fn deregister(self, mr: Mr) -> Step {
+    pub fn deregister(self, mr: Mr) -> Result {
         Ok(self.plugin.deregister(self.coll, mr)?)
     }
 
-    pub fn close(self) -> Step {
+    pub fn close(self) -> Result {
         self.plugin.destroy_context(self.set)?;
         self.close_coll()
     }
 
-    pub fn close_coll(self) -> Step {
+    pub fn close_coll(self) -> Result {
         self.plugin.close_coll(self.coll)?;
         Ok(self
             .listener

@@ -7,61 +7,61 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{FairMutex, Mutex};
 
-use super::flaw::{Step, Stop};
+use super::error::{CaseError, Result};
 use super::rank::Rank;
 use ginproof_harness::clock::Clock;
 use ginproof_harness::ranks::Worker;
 
 /// An idle rank sleeps, since there may be more ranks than processors.
-const NAP: Duration = Duration::from_micros(100);
+const IDLE_SLEEP: Duration = Duration::from_micros(100);
 
 /// A wait isn't over until it has had a step for each of these. So a machine that is
-/// too busy to run us gets more time, up to [`MOST_LIMITS`] times as much.
-const TIME_A_STEP: Duration = Duration::from_millis(2);
-const MOST_LIMITS: u32 = 4;
+/// too busy to run us gets more time, up to [`MAX_EXTENSION`] times as much.
+const TIME_PER_STEP: Duration = Duration::from_millis(2);
+const MAX_EXTENSION: u32 = 4;
 
 /// Operations on their way, from one rank's point of view.
 pub trait Traffic {
     /// Gives the plugin time, and says whether to come straight back.
-    fn step(&mut self) -> Step<bool>;
+    fn step(&mut self) -> Result<bool>;
 
     /// What to report if time is up now, unless all of our own requests are done.
-    fn unfinished(&mut self) -> Step<Option<Stop>>;
+    fn unfinished(&mut self) -> Result<Option<CaseError>>;
 
     /// The same, unless all has arrived here.
-    fn missing(&mut self) -> Step<Option<Stop>> {
+    fn missing(&mut self) -> Result<Option<CaseError>> {
         Ok(None)
     }
 
     /// Agrees with the other ranks on what has to arrive, once all have issued what they can.
-    fn agree(&mut self, _: &Worker) {}
+    fn agree_on_arrivals(&mut self, _: &Worker) {}
 
     /// The last checks, once all has arrived everywhere.
-    fn conclude(&mut self) -> Step {
+    fn final_checks(&mut self) -> Result {
         Ok(())
     }
 }
 
 impl Rank<'_> {
     /// Takes `traffic` to its end on every rank.
-    pub fn finish(&self, traffic: &mut impl Traffic) -> Step {
-        self.await_requests(traffic)?;
-        self.await_arrivals(traffic)?;
-        traffic.conclude()?;
+    pub fn finish(&self, traffic: &mut impl Traffic) -> Result {
+        self.wait_for_requests(traffic)?;
+        self.wait_for_arrivals(traffic)?;
+        traffic.final_checks()?;
         self.worker.barrier();
         Ok(())
     }
 
-    pub fn await_requests<T: Traffic>(&self, traffic: &mut T) -> Step {
+    pub fn wait_for_requests<T: Traffic>(&self, traffic: &mut T) -> Result {
         self.wait(traffic, self.options.timeout / 2, T::unfinished)
     }
 
     /// Its time starts once every rank is here, and it returns once all have everything.
-    pub fn await_arrivals<T: Traffic>(&self, traffic: &mut T) -> Step {
-        self.meet(|| traffic.step())?;
-        traffic.agree(self.worker);
+    pub fn wait_for_arrivals<T: Traffic>(&self, traffic: &mut T) -> Result {
+        self.barrier_while(|| traffic.step())?;
+        traffic.agree_on_arrivals(self.worker);
         self.wait(traffic, self.options.timeout / 10, T::missing)?;
-        self.meet(|| traffic.step())
+        self.barrier_while(|| traffic.step())
     }
 
     /// Waits while the case holds back some help that an inferred rule says is not needed.
@@ -69,25 +69,25 @@ impl Rank<'_> {
     /// [`finish`](Rank::finish), which tells what is late from what is lost.
     ///
     /// Every rank must have issued its operations.
-    pub fn await_unaided<T: Traffic>(
+    pub fn wait_or_warn<T: Traffic>(
         &self,
         traffic: &mut T,
         limit: Duration,
-        pending: impl Fn(&mut T) -> Step<Option<Stop>>,
+        pending: impl Fn(&mut T) -> Result<Option<CaseError>>,
         warning: &str,
-    ) -> Step {
-        self.meet(|| traffic.step())?;
-        traffic.agree(self.worker);
+    ) -> Result {
+        self.barrier_while(|| traffic.step())?;
+        traffic.agree_on_arrivals(self.worker);
         match self.wait(traffic, limit, pending) {
-            Err(Stop::TimedOut(..)) => self.remarks.warn(self.rule.broken(warning)),
+            Err(CaseError::TimedOut(..)) => self.deferred.warn(self.rule.broken(warning)),
             waited => waited?,
         }
-        self.meet(|| traffic.step())
+        self.barrier_while(|| traffic.step())
     }
 
     /// A barrier, in which `step` goes on (R27).
-    pub fn meet(&self, mut step: impl FnMut() -> Step<bool>) -> Step {
-        self.worker.barrier_while(|| step().map(nap_unless))
+    pub fn barrier_while(&self, mut step: impl FnMut() -> Result<bool>) -> Result {
+        self.worker.barrier_while(|| step().map(sleep_unless))
     }
 
     /// Steps until `pending` is content, or nothing has happened for `limit`.
@@ -95,15 +95,16 @@ impl Rank<'_> {
         &self,
         traffic: &mut T,
         limit: Duration,
-        pending: impl Fn(&mut T) -> Step<Option<Stop>>,
-    ) -> Step {
-        let (mut advanced_at, mut pulsed_at, mut idle_steps) = (Instant::now(), Instant::now(), 0);
+        pending: impl Fn(&mut T) -> Result<Option<CaseError>>,
+    ) -> Result {
+        let (mut advanced_at, mut heartbeat_at, mut idle_steps) =
+            (Instant::now(), Instant::now(), 0);
         // A step may be slow, and must still bring the limit nearer.
         let mut clock = Clock::with_longest_gap(limit / 10);
-        while let Some(stop) = pending(traffic)? {
+        while let Some(error) = pending(traffic)? {
             let idle = clock.since(advanced_at);
-            if idle.min(TIME_A_STEP * idle_steps) > limit || idle > MOST_LIMITS * limit {
-                return Err(stop);
+            if idle.min(TIME_PER_STEP * idle_steps) > limit || idle > MAX_EXTENSION * limit {
+                return Err(error);
             }
             let advanced = traffic.step()?;
             idle_steps += 1;
@@ -111,11 +112,11 @@ impl Rank<'_> {
                 (advanced_at, idle_steps) = (Instant::now(), 0);
             }
             // This wait has a limit of its own, which can say more than the watchdog could.
-            if pulsed_at.elapsed() > self.options.timeout / 10 {
+            if heartbeat_at.elapsed() > self.options.timeout / 10 {
                 self.worker.heartbeat();
-                pulsed_at = Instant::now();
+                heartbeat_at = Instant::now();
             }
-            nap_unless(advanced);
+            sleep_unless(advanced);
         }
         Ok(())
     }
@@ -125,14 +126,14 @@ impl Rank<'_> {
     pub fn finish_on_threads<T: Traffic + Send>(
         &self,
         traffic: &mut [T],
-        meanwhile: impl FnOnce() -> Step,
-    ) -> Step {
+        meanwhile: impl FnOnce() -> Result,
+    ) -> Result {
         let shared: Vec<_> = traffic.iter_mut().map(FairMutex::new).collect();
-        let (news, stop) = (Mutex::new(Ok(false)), AtomicBool::new(false));
+        let (stepped_since, stop) = (Mutex::new(Ok(false)), AtomicBool::new(false));
         let step = |traffic: &FairMutex<&mut T>| {
             let stepped = traffic.lock().step();
-            let mut news = news.lock();
-            *news = news
+            let mut stepped_since = stepped_since.lock();
+            *stepped_since = stepped_since
                 .clone()
                 .and_then(|before| Ok(before | stepped.clone()?));
             stepped.unwrap_or(false)
@@ -145,14 +146,14 @@ impl Rank<'_> {
                     step(traffic);
                     under_way.wait();
                     while !stop.load(Relaxed) {
-                        nap_unless(step(traffic));
+                        sleep_unless(step(traffic));
                     }
                 });
             }
             under_way.wait();
             let mut threaded = Threaded {
                 traffic: &shared,
-                news: &news,
+                stepped_since: &stepped_since,
             };
             let outcome = meanwhile().and_then(|()| self.finish(&mut threaded));
             stop.store(true, Relaxed);
@@ -161,36 +162,37 @@ impl Rank<'_> {
     }
 }
 
-fn nap_unless(busy: bool) {
+fn sleep_unless(busy: bool) {
     if !busy {
-        thread::sleep(NAP);
+        thread::sleep(IDLE_SLEEP);
     }
 }
 
 impl<T: Traffic> Traffic for Vec<T> {
-    fn step(&mut self) -> Step<bool> {
+    fn step(&mut self) -> Result<bool> {
         self.iter_mut()
             .try_fold(false, |any, one| Ok(any | one.step()?))
     }
 
-    fn unfinished(&mut self) -> Step<Option<Stop>> {
+    fn unfinished(&mut self) -> Result<Option<CaseError>> {
         self.iter_mut()
             .find_map(|one| one.unfinished().transpose())
             .transpose()
     }
 
-    fn missing(&mut self) -> Step<Option<Stop>> {
+    fn missing(&mut self) -> Result<Option<CaseError>> {
         self.iter_mut()
             .find_map(|one| one.missing().transpose())
             .transpose()
     }
 
-    fn agree(&mut self, worker: &Worker) {
-        self.iter_mut().for_each(|one| one.agree(worker));
+    fn agree_on_arrivals(&mut self, worker: &Worker) {
+        self.iter_mut()
+            .for_each(|one| one.agree_on_arrivals(worker));
     }
 
-    fn conclude(&mut self) -> Step {
-        self.iter_mut().try_for_each(T::conclude)
+    fn final_checks(&mut self) -> Result {
+        self.iter_mut().try_for_each(T::final_checks)
     }
 }
 
@@ -198,36 +200,38 @@ impl<T: Traffic> Traffic for Vec<T> {
 struct Threaded<'a, 'traffic, T> {
     traffic: &'a [FairMutex<&'traffic mut T>],
     /// What their steps have returned since we last looked.
-    news: &'a Mutex<Step<bool>>,
+    stepped_since: &'a Mutex<Result<bool>>,
 }
 
 impl<T: Traffic> Traffic for Threaded<'_, '_, T> {
-    fn step(&mut self) -> Step<bool> {
-        std::mem::replace(&mut self.news.lock(), Ok(false))
+    fn step(&mut self) -> Result<bool> {
+        std::mem::replace(&mut self.stepped_since.lock(), Ok(false))
     }
 
-    fn unfinished(&mut self) -> Step<Option<Stop>> {
+    fn unfinished(&mut self) -> Result<Option<CaseError>> {
         self.traffic
             .iter()
             .find_map(|one| one.lock().unfinished().transpose())
             .transpose()
     }
 
-    fn missing(&mut self) -> Step<Option<Stop>> {
+    fn missing(&mut self) -> Result<Option<CaseError>> {
         self.traffic
             .iter()
             .find_map(|one| one.lock().missing().transpose())
             .transpose()
     }
 
-    fn agree(&mut self, worker: &Worker) {
-        self.traffic.iter().for_each(|one| one.lock().agree(worker));
+    fn agree_on_arrivals(&mut self, worker: &Worker) {
+        self.traffic
+            .iter()
+            .for_each(|one| one.lock().agree_on_arrivals(worker));
     }
 
-    fn conclude(&mut self) -> Step {
+    fn final_checks(&mut self) -> Result {
         self.step()?;
         self.traffic
             .iter()
-            .try_for_each(|one| one.lock().conclude())
+            .try_for_each(|one| one.lock().final_checks())
     }
 }

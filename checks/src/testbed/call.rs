@@ -1,19 +1,19 @@
 //! One collective call, and where its data lies.
 
-use super::matrix::{Case, Collective};
-use super::number::Family;
+use super::matrix::{Collective, MatrixCase};
+use super::number::Fp8Family;
 
 /// The bytes of the guard on each side of a buffer's data. Both lie inside its window.
 pub const GUARD: usize = 4096;
 
 /// A byte of one of a rank's buffers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct Position {
     pub buffer: usize,
     pub offset: usize,
 }
 
-impl Place {
+impl Position {
     /// Where a buffer's data starts.
     pub fn start(buffer: usize) -> Self {
         let offset = GUARD;
@@ -28,15 +28,15 @@ impl Place {
 
 /// Inputs and outputs are made of blocks of `count` elements: one, or one for each rank.
 #[derive(Clone, Copy)]
-pub struct Call {
-    pub case: Case,
+pub struct CollectiveCall {
+    pub case: MatrixCase,
     pub ranks: u32,
-    pub family: Family,
+    pub family: Fp8Family,
     /// Whether the subject wants a last buffer, to collect the terms of a sum in.
     pub wants_scratch: bool,
 }
 
-impl Call {
+impl CollectiveCall {
     pub fn root(&self) -> u32 {
         u32::from(self.case.collective.ends_at_root()) % self.ranks
     }
@@ -60,24 +60,24 @@ impl Call {
         }
     }
 
-    pub fn input(&self, rank: u32) -> Place {
+    pub fn input(&self, rank: u32) -> Position {
         let is_inside = self.case.in_place && self.input_blocks() < self.output_blocks();
-        Place::start(0).plus(self.blocks(if is_inside { rank } else { 0 }))
+        Position::start(0).plus(self.blocks(if is_inside { rank } else { 0 }))
     }
 
-    pub fn output(&self, rank: u32) -> Place {
+    pub fn output(&self, rank: u32) -> Position {
         let is_inside = self.case.in_place && self.output_blocks() < self.input_blocks();
-        let start = Place::start(usize::from(!self.case.in_place));
+        let start = Position::start(usize::from(!self.case.in_place));
         start.plus(self.blocks(if is_inside { rank } else { 0 }))
     }
 
     /// Where the terms from `rank` are collected.
-    pub fn scratch(&self, rank: u32) -> Place {
+    pub fn scratch(&self, rank: u32) -> Position {
         let summed_here = match self.case.collective {
             Collective::AllReduce => self.case.count.div_ceil(self.ranks as usize),
             _ => self.case.count,
         };
-        let start = Place::start(self.output(0).buffer + 1);
+        let start = Position::start(self.output(0).buffer + 1);
         start.plus(rank as usize * summed_here * self.case.dtype.size())
     }
 

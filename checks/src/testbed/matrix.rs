@@ -52,7 +52,7 @@ impl Collective {
     }
 
     /// In each run of one type and placement the largest count comes first.
-    fn cases(self, flag: bool) -> Vec<Case> {
+    fn cases(self, flag: bool) -> Vec<MatrixCase> {
         let dtypes = match (self.sums(), flag) {
             (true, true) => SUMMED,
             (false, true) => COPIED,
@@ -66,7 +66,7 @@ impl Collective {
         let mut cases = Vec::new();
         for &dtype in dtypes {
             for in_place in [false, true] {
-                cases.extend(launches.iter().map(|&(count, graph)| Case {
+                cases.extend(launches.iter().map(|&(count, graph)| MatrixCase {
                     collective: self,
                     dtype,
                     count,
@@ -83,7 +83,7 @@ impl Collective {
 
 /// It displays as its name, such as `AllReduce.f32.n4314.in-place.graph.reg-on`.
 #[derive(Clone, Copy, Debug)]
-pub struct Case {
+pub struct MatrixCase {
     pub collective: Collective,
     pub dtype: Dtype,
     pub count: usize,
@@ -93,7 +93,7 @@ pub struct Case {
     pub flag: bool,
 }
 
-impl Case {
+impl MatrixCase {
     pub fn all() -> Vec<Self> {
         let of = |collective: Collective| [collective.cases(true), collective.cases(false)];
         Collective::ALL.into_iter().flat_map(of).flatten().collect()
@@ -107,7 +107,7 @@ impl Case {
     }
 }
 
-impl fmt::Display for Case {
+impl fmt::Display for MatrixCase {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let dtype = format!("{:?}", self.dtype).to_lowercase();
         let placement = if self.in_place { "in" } else { "out-of" };

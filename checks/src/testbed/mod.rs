@@ -13,30 +13,30 @@
 //! # Ok::<(), ginproof_checks::testbed::Error>(())
 //! ```
 
+mod batch;
 mod call;
-mod image;
+mod contents;
 #[cfg(feature = "hw")]
 mod library;
-mod life;
 mod matrix;
 mod number;
 mod options;
 mod own;
 mod pattern;
+mod report;
 mod subject;
-mod verdict;
 
 use std::time::{Duration, Instant};
 
-pub use life::{Hook, Moment, Step};
-pub use options::{Filters, MAX_RANKS, Options, Processes};
+pub use batch::{Hook, HookPoint, Step};
+pub use options::{MAX_RANKS, Options, Processes, RcclVariables};
+pub use report::{CaseResult, Problem, Standing, Swept};
 pub use subject::Subject;
-pub use verdict::{CaseResult, Problem, Standing, Swept};
 
 pub use crate::plugin::Error;
 
-use self::life::Sweep;
-use self::subject::{Identity, Stop};
+use self::batch::Batch;
+use self::subject::{StepError, SubjectInfo};
 use ginproof_harness::process::ChildFailure;
 use ginproof_harness::ranks::{Cause, JobFailure, Team};
 
@@ -51,48 +51,48 @@ pub fn run(
     mut on_case: impl FnMut(usize, usize),
 ) -> Result<Swept, Error> {
     let cases = options.select()?;
-    let (identity, mut death) = identify(launched.as_deref_mut(), &options.subject)?;
-    let shapes = options.shapes(launched.as_ref().map(|team| team.size()), identity.gpus)?;
-    let mut swept = Swept::of(&identity);
+    let (info, mut death) = identify(launched.as_deref_mut(), &options.subject)?;
+    let shapes = options.shapes(launched.as_ref().map(|team| team.size()), info.gpus)?;
+    let mut swept = Swept::of(&info);
     let mut on_case = |done| on_case(done, shapes.len() * cases.len());
     for &(ranks, processes) in &shapes {
         let mut local = Team::local(processes.workers(ranks));
-        let obstacle = identity.lacks_gpus(ranks).filter(|_| launched.is_none());
+        let obstacle = info.lacks_gpus(ranks).filter(|_| launched.is_none());
         let team = launched.as_deref_mut().unwrap_or(&mut local);
         // A process reads its parameters once, so another flag needs other workers.
         for cases in cases.chunk_by(|a, b| (a.collective, a.flag) == (b.collective, b.flag)) {
-            let mut sweep = Sweep {
+            let mut batch = Batch {
                 options,
                 ranks,
                 processes,
                 cases,
             };
-            while !sweep.cases.is_empty() {
+            while !batch.cases.is_empty() {
                 let before = swept.cases.len();
                 on_case(before);
                 let failures = swept.count(Standing::Failed);
                 match &obstacle {
-                    Some(why) => swept.skip(&sweep, sweep.cases, why),
+                    Some(why) => swept.skip(&batch, batch.cases, why),
                     None if failures >= options.max_failures => {
                         let why = format!("the limit on failures, {failures}, was reached");
-                        swept.skip(&sweep, sweep.cases, &why);
+                        swept.skip(&batch, batch.cases, &why);
                     }
-                    None if let Some(halt) = death.take() => {
-                        swept.fail(&sweep, &sweep.cases[0], Duration::ZERO, &halt);
+                    None if let Some(failure) = death.take() => {
+                        swept.fail(&batch, &batch.cases[0], Duration::ZERO, &failure);
                     }
-                    None => attempt(team, &sweep, &mut swept, &mut on_case)?,
+                    None => attempt(team, &batch, &mut swept, &mut on_case)?,
                 }
-                sweep.cases = &sweep.cases[swept.cases.len() - before..];
+                batch.cases = &batch.cases[swept.cases.len() - before..];
             }
         }
     }
     Ok(swept)
 }
 
-/// One set of workers, which runs the sweep up to its first failure.
+/// One set of workers, which runs the batch up to its first failure.
 fn attempt(
     team: &mut Team,
-    sweep: &Sweep,
+    batch: &Batch,
     swept: &mut Swept,
     on_case: &mut impl FnMut(usize),
 ) -> Result<(), Error> {
@@ -105,23 +105,28 @@ fn attempt(
             ends.push(Instant::now());
         }
     };
-    let outcome = team.run_with(sweep.options.limit(), |worker| sweep.run(worker), count);
+    let outcome = team.run_with(batch.options.limit(), |worker| batch.run(worker), count);
     if outcome.is_err() {
         // A worker that dies as it stops fails the last case.
-        ends.truncate(sweep.cases.len());
+        ends.truncate(batch.cases.len());
     }
-    for (case, times) in sweep.cases.iter().zip(ends.windows(2)) {
-        swept.pass(sweep, case, times[1] - times[0]);
+    for (case, times) in batch.cases.iter().zip(ends.windows(2)) {
+        swept.pass(batch, case, times[1] - times[0]);
     }
-    let (Err(halt), passed) = (outcome, ends.len() - 1) else {
+    let (Err(failure), passed) = (outcome, ends.len() - 1) else {
         return Ok(());
     };
-    match &halt.cause {
+    match &failure.cause {
         Cause::Process(ChildFailure::NotStarted(why)) => {
             return Err(Error::CouldNotRun(why.clone()));
         }
-        Cause::Failed(Stop::NotRun(why)) => swept.skip(sweep, &sweep.cases[passed..], why),
-        _ => swept.fail(sweep, &sweep.cases[passed], ends[passed].elapsed(), &halt),
+        Cause::Failed(StepError::NotRun(why)) => swept.skip(batch, &batch.cases[passed..], why),
+        _ => swept.fail(
+            batch,
+            &batch.cases[passed],
+            ends[passed].elapsed(),
+            &failure,
+        ),
     }
     Ok(())
 }
@@ -131,7 +136,7 @@ fn attempt(
 fn identify(
     launched: Option<&mut Team>,
     subject: &Subject,
-) -> Result<(Identity, Option<JobFailure<Stop>>), Error> {
+) -> Result<(SubjectInfo, Option<JobFailure<StepError>>), Error> {
     let mut alone = Team::local(1);
     let identified = launched.unwrap_or(&mut alone).run(LOAD_LIMIT, |worker| {
         let _step = worker.tracker().enter("init");
@@ -139,14 +144,13 @@ fn identify(
     });
     match identified {
         Ok(mut identities) => Ok((identities.swap_remove(0), None)),
-        Err(halt) => match halt.cause {
-            Cause::Failed(Stop::NotRun(why)) | Cause::Process(ChildFailure::NotStarted(why)) => {
-                Err(Error::CouldNotRun(why))
-            }
-            Cause::Failed(Stop::Failed(_, why)) => Err(Error::BadInput(why)),
+        Err(failure) => match failure.cause {
+            Cause::Failed(StepError::NotRun(why))
+            | Cause::Process(ChildFailure::NotStarted(why)) => Err(Error::CouldNotRun(why)),
+            Cause::Failed(StepError::Failed(_, why)) => Err(Error::BadInput(why)),
             Cause::Process(_) => {
                 let name = "a library that dies as it loads".into();
-                Ok((subject.named(name, None), Some(halt)))
+                Ok((subject.named(name, None), Some(failure)))
             }
         },
     }

@@ -19,7 +19,7 @@ pub enum Dtype {
 
 /// What a device takes the two FP8 types for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
+pub enum Fp8Family {
     Ocp,
     Fnuz,
 }
@@ -39,17 +39,17 @@ impl Dtype {
     }
 
     /// `None` for an integer.
-    pub fn format(self, family: Family) -> Option<Format> {
+    pub fn format(self, family: Fp8Family) -> Option<Format> {
         let (mantissa, bias, specials) = match (self, family) {
             (Self::U8 | Self::U32 | Self::U64, _) => return None,
             (Self::F64, _) => (52, 1023, Specials::Ieee),
             (Self::F32, _) => (23, 127, Specials::Ieee),
             (Self::F16, _) => (10, 15, Specials::Ieee),
             (Self::Bf16, _) => (7, 127, Specials::Ieee),
-            (Self::E5m2, Family::Ocp) => (2, 15, Specials::Ieee),
-            (Self::E4m3, Family::Ocp) => (3, 7, Specials::AllOnes),
-            (Self::E5m2, Family::Fnuz) => (2, 16, Specials::MinusZero),
-            (Self::E4m3, Family::Fnuz) => (3, 8, Specials::MinusZero),
+            (Self::E5m2, Fp8Family::Ocp) => (2, 15, Specials::Ieee),
+            (Self::E4m3, Fp8Family::Ocp) => (3, 7, Specials::AllOnes),
+            (Self::E5m2, Fp8Family::Fnuz) => (2, 16, Specials::MinusZero),
+            (Self::E4m3, Fp8Family::Fnuz) => (3, 8, Specials::MinusZero),
         };
         let sign: u64 = 1 << (8 * self.size() - 1);
         let (largest, nan) = match specials {
@@ -69,7 +69,7 @@ impl Dtype {
     }
 
     /// An element's value, and its bits.
-    pub fn show(self, family: Family, element: &[u8]) -> String {
+    pub fn show(self, family: Fp8Family, element: &[u8]) -> String {
         let (bits, width) = (load(element, 0, self.size()), 2 + 2 * self.size());
         match self.format(family) {
             Some(format) => format!("{:?} ({bits:#0width$x})", format.decode(bits)),

@@ -5,17 +5,17 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::matrix::Case;
+use super::matrix::MatrixCase;
 use super::{Error, Hook, Subject};
-use crate::plugin::Source;
+use crate::rma::PluginSource;
 
 /// The most ranks that one machine is asked to run.
 pub const MAX_RANKS: u32 = 64;
 
-const USUAL_RANKS: [u32; 4] = [2, 3, 4, 8];
+const DEFAULT_RANKS: [u32; 4] = [2, 3, 4, 8];
 
 /// The largest count of a quick run.
-const SMALL: usize = 5012;
+const MAX_QUICK_COUNT: usize = 5012;
 
 /// In the order of `ncclDataType_t`. The last two are the FP8 types' older names.
 const DATATYPES: [&str; 14] = [
@@ -77,7 +77,7 @@ pub struct Options {
     /// Leaves out the counts of a million and more.
     pub quick: bool,
     /// The `UT_*` variables; none by default.
-    pub filters: Filters,
+    pub variables: RcclVariables,
     /// How long the workers may go without progress. By default `UT_TIMEOUT_US`, or else
     /// 5 s, and 60 s for a library, which takes seconds to start.
     pub timeout: Option<Duration>,
@@ -90,12 +90,12 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            subject: Subject::Own(Source::Shm),
+            subject: Subject::Own(PluginSource::Shm),
             ranks: Vec::new(),
             processes: None,
             cases: Vec::new(),
             quick: false,
-            filters: Filters::default(),
+            variables: RcclVariables::default(),
             timeout: None,
             max_failures: 10,
             hook: None,
@@ -106,7 +106,7 @@ impl Default for Options {
 impl Options {
     /// The names of the cases that run for each number of ranks and way of spreading them.
     pub fn names(&self) -> Result<Vec<String>, Error> {
-        Ok(self.select()?.iter().map(Case::to_string).collect())
+        Ok(self.select()?.iter().map(MatrixCase::to_string).collect())
     }
 
     pub(super) fn limit(&self) -> Duration {
@@ -115,12 +115,12 @@ impl Options {
         } else {
             60
         };
-        let asked = self.timeout.or(self.filters.timeout);
+        let asked = self.timeout.or(self.variables.timeout);
         asked.unwrap_or(Duration::from_secs(usual))
     }
 
-    pub(super) fn select(&self) -> Result<Vec<Case>, Error> {
-        let mut cases = Case::all();
+    pub(super) fn select(&self) -> Result<Vec<MatrixCase>, Error> {
+        let mut cases = MatrixCase::all();
         let is_idle = |pattern: &&String| !cases.iter().any(|case| case.matches(pattern));
         if let Some(pattern) = self.cases.iter().find(is_idle) {
             let example = cases[0];
@@ -130,7 +130,7 @@ impl Options {
         }
         cases.retain(|case| {
             let is_named = self.cases.is_empty() || self.cases.iter().any(|it| case.matches(it));
-            is_named && (!self.quick || case.count <= SMALL) && self.filters.allow(case)
+            is_named && (!self.quick || case.count <= MAX_QUICK_COUNT) && self.variables.allow(case)
         });
         some_left(cases, "case (see UT_DATATYPES and UT_REDOPS)")
     }
@@ -141,7 +141,7 @@ impl Options {
         launched: Option<u32>,
         gpus: Option<u32>,
     ) -> Result<Vec<(u32, Processes)>, Error> {
-        let Filters { min, max, .. } = self.filters;
+        let RcclVariables { min, max, .. } = self.variables;
         let most = gpus.unwrap_or(8);
         let mut counts = match launched {
             Some(size) => vec![size],
@@ -150,7 +150,7 @@ impl Options {
                 (min.unwrap_or(2)..=max.unwrap_or(most).min(MAX_RANKS + 1)).collect()
             }
             None if most == 1 => vec![1],
-            None => USUAL_RANKS
+            None => DEFAULT_RANKS
                 .into_iter()
                 .filter(|&ranks| ranks <= most)
                 .collect(),
@@ -164,7 +164,7 @@ impl Options {
         counts.dedup();
         counts.retain(|ranks| {
             (min.unwrap_or(0)..=max.unwrap_or(u32::MAX)).contains(ranks)
-                && (!self.filters.powers_of_two || ranks.is_power_of_two())
+                && (!self.variables.powers_of_two || ranks.is_power_of_two())
         });
         let counts = some_left(
             counts,
@@ -175,7 +175,7 @@ impl Options {
         ways.retain(|&way| {
             self.processes.is_none_or(|only| only == way)
                 && self
-                    .filters
+                    .variables
                     .process_mask
                     .is_none_or(|mask| mask & way as u32 != 0)
                 && (launched.is_none() || way == Processes::Multi)
@@ -200,7 +200,7 @@ fn some_left<T>(left: Vec<T>, what: &str) -> Result<Vec<T>, Error> {
 
 /// The `UT_*` variables of RCCL's unit tests.
 #[derive(Clone, Debug, Default)]
-pub struct Filters {
+pub struct RcclVariables {
     min: Option<u32>,
     max: Option<u32>,
     powers_of_two: bool,
@@ -211,16 +211,16 @@ pub struct Filters {
     timeout: Option<Duration>,
 }
 
-impl Filters {
+impl RcclVariables {
     /// Reads them through `variable`. One that is empty is not set.
     pub fn read(variable: impl Fn(&str) -> Option<String>) -> Result<Self, Error> {
         let text = |name: &str| variable(name).filter(|text| !text.trim().is_empty());
         let number = |name: &str| {
             let parse = |text: String| {
-                let complaint = format!("{name}={text:?} is not a whole number below 2^32");
+                let message = format!("{name}={text:?} is not a whole number below 2^32");
                 text.trim()
                     .parse::<u32>()
-                    .map_err(|_| Error::BadInput(complaint))
+                    .map_err(|_| Error::BadInput(message))
             };
             text(name).map(parse).transpose()
         };
@@ -252,7 +252,7 @@ impl Filters {
     }
 
     /// As in RCCL, a collective that only copies counts as a sum.
-    fn allow(&self, case: &Case) -> bool {
+    fn allow(&self, case: &MatrixCase) -> bool {
         let code = case.dtype as usize;
         let is_named = |&at: &usize| at == code || (case.dtype.is_fp8() && at == code + 2);
         (self.datatypes.is_empty() || self.datatypes.iter().any(is_named))

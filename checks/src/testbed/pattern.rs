@@ -6,19 +6,19 @@ use super::number::Format;
 pub const POISON: u8 = 0xFF;
 
 /// Bytes to copy run from 1 to this prime, and guards lie above them.
-const HIGHEST: u64 = 191;
+const MAX_DATA_BYTE: u64 = 191;
 
 /// A guard's bytes differ by buffer and by rank, or else an overrun would copy one guard
 /// onto its like.
 pub fn guard(rank: u32, buffer: usize) -> u8 {
-    (HIGHEST + 1 + (3 * u64::from(rank) + buffer as u64) % 62) as u8
+    (MAX_DATA_BYTE + 1 + (3 * u64::from(rank) + buffer as u64) % 62) as u8
 }
 
 /// Bytes to copy. With one seed, any two `lane`s below 191 differ in every byte.
 pub fn bytes(seed: u64, lane: u32, len: usize) -> Vec<u8> {
-    let (mut noise, mut bytes) = (Noise(seed), vec![0; len]);
+    let (mut random, mut bytes) = (Xorshift(seed), vec![0; len]);
     for byte in &mut bytes {
-        *byte = (1 + ((noise.next() >> 32) + lane as u64) % HIGHEST) as u8;
+        *byte = (1 + ((random.next() >> 32) + lane as u64) % MAX_DATA_BYTE) as u8;
     }
     bytes
 }
@@ -31,13 +31,13 @@ pub fn terms(seed: u64, format: Format, ranks: u32, rank: Option<u32>, count: us
     // Past 8 ranks in E5M2 there is no room for all, and they take turns to add 0.
     let adding = format.exact_integers().min(ranks.into()) as usize;
     let largest = format.exact_integers() / adding as u64;
-    let (mut noise, mut column) = (Noise(seed), vec![0; adding]);
+    let (mut random, mut column) = (Xorshift(seed), vec![0; adding]);
     let mut bytes = vec![0; count * format.size()];
     for index in 0..count {
         let total = loop {
             let mut total = 0;
             for term in &mut column {
-                let drawn = noise.next();
+                let drawn = random.next();
                 let size = 1 + ((drawn >> 1) % largest) as i64;
                 *term = if drawn & 1 == 0 { size } else { -size };
                 total += *term;
@@ -48,16 +48,16 @@ pub fn terms(seed: u64, format: Format, ranks: u32, rank: Option<u32>, count: us
         };
         let turn = |rank| (rank as usize + index) % ranks as usize;
         let integer = rank.map_or(total, |rank| column.get(turn(rank)).copied().unwrap_or(0));
-        let scale = f64::from(1 << (noise.next() % 5)) / 4.0;
+        let scale = f64::from(1 << (random.next() % 5)) / 4.0;
         format.store(&mut bytes, index * format.size(), integer as f64 * scale);
     }
     bytes
 }
 
 /// Xorshift, which unoptimised is several times as fast as `fastrand`.
-struct Noise(u64);
+struct Xorshift(u64);
 
-impl Noise {
+impl Xorshift {
     fn next(&mut self) -> u64 {
         // Zero would stay zero.
         let mut state = if self.0 == 0 { u64::MAX } else { self.0 };

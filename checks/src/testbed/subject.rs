@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
-use super::call::{Call, Place};
-use super::life::Post;
-use super::number::Family;
-use super::own::Own;
-use crate::plugin::Source;
+use super::batch::WorkerState;
+use super::call::{CollectiveCall, Position};
+use super::number::Fp8Family;
+use super::own::OwnRanks;
+use crate::rma::PluginSource;
 use ginproof_harness::ranks::CallTracker;
 
 /// What carries out the collectives.
@@ -17,75 +17,75 @@ use ginproof_harness::ranks::CallTracker;
 #[non_exhaustive]
 pub enum Subject {
     /// Our reference collectives: the fake GPU, our windows and our proxy, over this plugin.
-    Own(Source),
+    Own(PluginSource),
     /// This NCCL or RCCL, on real GPUs. It needs the `hw` feature.
     Library(PathBuf),
 }
 
-/// How a worker's sweep ends early.
+/// How a worker's batch ends early.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Stop {
+pub enum StepError {
     /// A finding's id, and its message.
     Failed(String, String),
-    /// The machine or the subject lacks something, which the rest of the sweep needs too.
+    /// The machine or the subject lacks something, which the rest of the batch needs too.
     NotRun(String),
 }
 
-impl Stop {
+impl StepError {
     pub fn call_failed(message: impl Display) -> Self {
         Self::Failed("call-failed".into(), message.to_string())
     }
 }
 
-pub type Done<T = ()> = Result<T, Stop>;
+pub type Result<T = (), E = StepError> = std::result::Result<T, E>;
 
 /// The ranks of one worker. A method acts on all of them, or else takes the position of
 /// one among them.
-pub trait Ranks {
+pub trait LocalRanks {
     /// The FP8 formats to run.
-    fn families(&self) -> &'static [Family];
+    fn families(&self) -> &'static [Fp8Family];
 
-    /// See [`Call::wants_scratch`].
+    /// See [`CollectiveCall::wants_scratch`].
     fn wants_scratch(&self) -> bool;
 
     /// Gives each rank buffers of these sizes.
-    fn allocate(&mut self, sizes: &[usize]) -> Done;
+    fn allocate(&mut self, sizes: &[usize]) -> Result;
 
     /// Makes each buffer a symmetric window.
-    fn register(&mut self) -> Done;
+    fn register(&mut self) -> Result;
 
-    fn write(&self, local: usize, at: Place, bytes: &[u8]) -> Done;
+    fn write(&self, local: usize, at: Position, bytes: &[u8]) -> Result;
 
-    fn read(&self, local: usize, at: Place, bytes: usize) -> Done<Vec<u8>>;
+    fn read(&self, local: usize, at: Position, bytes: usize) -> Result<Vec<u8>>;
 
-    /// Keeps `call` for the next [`Ranks::execute`], and runs none of it.
-    fn record(&mut self, call: &Call) -> Done;
+    /// Keeps `call` for the next [`LocalRanks::execute`], and runs none of it.
+    fn record(&mut self, call: &CollectiveCall) -> Result;
 
     /// Replays what was recorded, or else makes `call`, and waits for it.
-    fn execute(&mut self, call: &Call) -> Done;
+    fn execute(&mut self, call: &CollectiveCall) -> Result;
 
     /// Does a moment's work for peers that have yet to finish.
-    fn serve(&mut self) -> Done;
+    fn serve(&mut self) -> Result;
 
-    fn deregister(&mut self) -> Done;
+    fn deregister(&mut self) -> Result;
 
-    fn free(&mut self) -> Done;
+    fn free(&mut self) -> Result;
 
     /// Ends the communicators. No other call follows.
-    fn destroy(&mut self) -> Done;
+    fn destroy(&mut self) -> Result;
 }
 
 /// What is known of a subject before its first case.
 #[derive(Serialize, Deserialize)]
-pub struct Identity {
+pub struct SubjectInfo {
     pub name: String,
     /// `None` if they are fakes.
     pub gpus: Option<u32>,
     /// Whether the flag's decisions can be seen.
-    pub shows_flag: bool,
+    pub asserts_flag: bool,
 }
 
-impl Identity {
+impl SubjectInfo {
     /// Why so many ranks can't run on this machine.
     pub fn lacks_gpus(&self, ranks: u32) -> Option<String> {
         let shares = std::env::var("NCCL_MULTI_RANK_GPU_ENABLE").is_ok_and(|on| on == "1");
@@ -97,10 +97,13 @@ impl Identity {
 }
 
 impl Subject {
-    pub(super) fn identify(&self, trail: &CallTracker) -> Done<Identity> {
+    pub(super) fn identify(&self, tracker: &CallTracker) -> Result<SubjectInfo> {
         match self {
             Self::Own(source) => {
-                let plugin = source.table(trail).map_err(Stop::call_failed)?.name();
+                let plugin = source
+                    .table(tracker)
+                    .map_err(StepError::call_failed)?
+                    .name();
                 Ok(self.named(format!("ginproof's collectives over {plugin}"), None))
             }
             #[cfg(feature = "hw")]
@@ -113,21 +116,25 @@ impl Subject {
         }
     }
 
-    pub(super) fn named(&self, name: String, gpus: Option<u32>) -> Identity {
-        let shows_flag = matches!(self, Self::Own(_));
-        Identity {
+    pub(super) fn named(&self, name: String, gpus: Option<u32>) -> SubjectInfo {
+        let asserts_flag = matches!(self, Self::Own(_));
+        SubjectInfo {
             name,
             gpus,
-            shows_flag,
+            asserts_flag,
         }
     }
 
     /// Makes the communicators of a worker whose environment has `flag`.
-    pub(super) fn start<'a>(&self, post: &'a Post<'a>, flag: bool) -> Done<Box<dyn Ranks + 'a>> {
+    pub(super) fn start<'a>(
+        &self,
+        state: &'a WorkerState<'a>,
+        flag: bool,
+    ) -> Result<Box<dyn LocalRanks + 'a>> {
         match self {
-            Self::Own(source) => Ok(Box::new(Own::start(post, source, flag)?)),
+            Self::Own(source) => Ok(Box::new(OwnRanks::start(state, source, flag)?)),
             #[cfg(feature = "hw")]
-            Self::Library(file) => Ok(Box::new(super::library::Library::start(post, file)?)),
+            Self::Library(file) => Ok(Box::new(super::library::LibraryRanks::start(state, file)?)),
             #[cfg(not(feature = "hw"))]
             Self::Library(_) => Err(needs_hw()),
         }
@@ -135,6 +142,6 @@ impl Subject {
 }
 
 #[cfg(not(feature = "hw"))]
-fn needs_hw() -> Stop {
-    Stop::NotRun("a library needs a ginproof that was built with --features hw".into())
+fn needs_hw() -> StepError {
+    StepError::NotRun("a library needs a ginproof that was built with --features hw".into())
 }

@@ -7,20 +7,20 @@ use std::time::Duration;
 use ginproof_checks::testbed::Processes::{self, Multi, Single};
 use ginproof_checks::testbed::Standing::{Failed, NotRun, Passed};
 use ginproof_checks::testbed::Step::{self, *};
-use ginproof_checks::testbed::{Moment, Options, Swept};
+use ginproof_checks::testbed::{HookPoint, Options, Swept};
 use ginproof_harness::process::{Child, Timeouts, isolated};
 use rstest::rstest;
 use serial_test::file_serial;
 
-use crate::{PATIENT, options, problems, run_with, standings};
+use crate::{LONG_TIMEOUT, options, problems, run_with, standings};
 
 const STEPS: [Step; 11] = [
     Init, Allocate, Register, Record, Fill, Execute, Validate, Deregister, Free, Destroy, Stop,
 ];
 
-/// Two sweeps of one case each, so that the first has every step. In its collective the
+/// Two batches of one case each, so that the first has every step. In its collective the
 /// other ranks wait for rank 1.
-fn two_sweeps(processes: Processes) -> Options {
+fn two_batches(processes: Processes) -> Options {
     options(
         3,
         processes,
@@ -28,10 +28,10 @@ fn two_sweeps(processes: Processes) -> Options {
     )
 }
 
-fn strike(options: Options, step: Step, fate: fn()) -> Swept {
-    run_with(options, move |moment| {
-        if (moment.step, moment.rank) == (step, 1) && moment.case.starts_with("AllGather") {
-            fate();
+fn fail_rank_1_at(options: Options, step: Step, fault: fn()) -> Swept {
+    run_with(options, move |point| {
+        if (point.step, point.rank) == (step, 1) && point.case.starts_with("AllGather") {
+            fault();
         }
     })
 }
@@ -76,16 +76,16 @@ fn victim(processes: Processes) -> &'static str {
 #[case(exit, "exited with status 0")]
 #[file_serial(path => "/proc/self/comm")]
 fn a_death_at_any_step_fails_that_case_alone(
-    #[case] fate: fn(),
+    #[case] fault: fn(),
     #[case] end: &str,
     #[values(Single, Multi)] processes: Processes,
 ) {
     for step in STEPS {
-        let swept = strike(two_sweeps(processes), step, fate);
+        let swept = fail_rank_1_at(two_batches(processes), step, fault);
         let expected = format!("worker-died: {} {end} in {}", victim(processes), name(step));
         assert_eq!(problems(&swept), [expected]);
         assert_eq!(standings(&swept), [Failed, Passed]);
-        assert!(swept.cases[0].seconds < PATIENT.as_secs_f64());
+        assert!(swept.cases[0].seconds < LONG_TIMEOUT.as_secs_f64());
     }
 }
 
@@ -93,9 +93,9 @@ fn a_death_at_any_step_fails_that_case_alone(
 fn assert_stall_is_named(processes: Processes, step: Step) {
     let mut seen = Vec::new();
     for seconds in [0.5, 3.0, 30.0] {
-        let mut options = two_sweeps(processes);
+        let mut options = two_batches(processes);
         options.timeout = Some(Duration::from_secs_f64(seconds));
-        let swept = strike(options, step, stall);
+        let swept = fail_rank_1_at(options, step, stall);
         let (who, step) = (victim(processes), name(step));
         seen = problems(&swept);
         if seen
@@ -129,9 +129,9 @@ fn a_stall_of_the_only_worker_does_too() {
 
 #[test]
 #[file_serial(path => "/proc/self/comm")]
-fn the_rest_of_a_sweep_gets_fresh_workers() {
-    let swept = run_with(options(2, Multi, "AllGather.u8.n7"), |moment| {
-        if moment.step == Execute && moment.case.contains("out-of-place.graph") {
+fn the_rest_of_a_batch_gets_fresh_workers() {
+    let swept = run_with(options(2, Multi, "AllGather.u8.n7"), |point| {
+        if point.step == Execute && point.case.contains("out-of-place.graph") {
             crash();
         }
     });
@@ -144,7 +144,7 @@ fn too_many_failures_leave_the_rest_not_run() {
     let mut options = options(2, Multi, "AllGather.u8.n7");
     options.max_failures = 2;
     assert_eq!(
-        standings(&strike(options, Init, exit)),
+        standings(&fail_rank_1_at(options, Init, exit)),
         [Failed, Failed, NotRun, NotRun]
     );
 }
@@ -160,15 +160,15 @@ fn entries(folder: &str) -> BTreeSet<String> {
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn no_process_or_descriptor_is_left() {
-    let patience = Timeouts {
-        cpu: PATIENT,
-        wall: PATIENT * 2,
+    let timeouts = Timeouts {
+        cpu: LONG_TIMEOUT,
+        wall: LONG_TIMEOUT * 2,
     };
-    let left = isolated(patience, || {
+    let left = isolated(timeouts, || {
         let before = entries("/proc/self/fd");
         for step in [Init, Register, Execute, Destroy] {
             assert_eq!(
-                standings(&strike(two_sweeps(Multi), step, kill)),
+                standings(&fail_rank_1_at(two_batches(Multi), step, kill)),
                 [Failed, Passed]
             );
         }
@@ -192,22 +192,22 @@ fn is_named_and_shared(line: &&str) -> bool {
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn workers_and_their_shared_memory_go_with_a_killed_parent() {
-    let patience = Timeouts {
-        cpu: PATIENT,
-        wall: PATIENT,
+    let timeouts = Timeouts {
+        cpu: LONG_TIMEOUT,
+        wall: LONG_TIMEOUT,
     };
-    let named = isolated(patience, || {
+    let named = isolated(timeouts, || {
         let (mut reader, writer) = std::io::pipe().unwrap();
-        let tell = move |moment: &Moment| {
-            if moment.step == Execute {
+        let tell = move |point: &HookPoint| {
+            if point.step == Execute {
                 let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
                 assert!(maps.contains("ginproof-shm"));
                 let named = maps.lines().filter(is_named_and_shared).count();
                 (&writer).write_all(&[named as u8]).unwrap();
-                (moment.rank == 1).then(stall);
+                (point.rank == 1).then(stall);
             }
         };
-        let parent = Child::fork(|_| drop(run_with(two_sweeps(Multi), tell))).unwrap();
+        let parent = Child::fork(|_| drop(run_with(two_batches(Multi), tell))).unwrap();
         let mut named = vec![0; 3];
         reader.read_exact(&mut named).unwrap();
         drop(parent);

@@ -2,21 +2,21 @@
 
 use std::collections::BTreeSet;
 
-use ginproof_checks::testbed::{self, Error, Filters, Options};
+use ginproof_checks::testbed::{self, Error, Options, RcclVariables};
 use rstest::rstest;
 use serial_test::file_serial;
 
-use crate::PATIENT;
+use crate::LONG_TIMEOUT;
 
 /// `variables` holds assignments, with spaces between them.
 fn filtered(variables: &str, pattern: &str) -> Result<Options, Error> {
     let mut options = Options::default();
-    options.filters = Filters::read(|name| {
+    options.variables = RcclVariables::read(|name| {
         let mut pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
         pairs.find(|pair| pair.0 == name).map(|pair| pair.1.into())
     })?;
     options.cases = pattern.split_whitespace().map(String::from).collect();
-    options.timeout = Some(PATIENT);
+    options.timeout = Some(LONG_TIMEOUT);
     Ok(options)
 }
 
@@ -75,10 +75,10 @@ fn ranks_and_processes_follow_their_filters(#[case] variables: &str, #[case] sha
 #[case("UT_MIN_GPUS=4 UT_MAX_GPUS=3", "no number of ranks")]
 #[case("UT_PROCESS_MASK=0", "no process mode")]
 #[file_serial(path => "/proc/self/comm")]
-fn nothing_left_is_not_a_pass(#[case] variables: &str, #[case] complaint: &str) {
+fn nothing_left_is_not_a_pass(#[case] variables: &str, #[case] message: &str) {
     let error = testbed::run(None, &filtered(variables, ONE_CASE).unwrap(), |_, _| ()).unwrap_err();
     assert!(
-        matches!(&error, Error::CouldNotRun(why) if why.contains(complaint)),
+        matches!(&error, Error::CouldNotRun(why) if why.contains(message)),
         "{error}"
     );
 }
@@ -97,12 +97,12 @@ fn nothing_left_is_not_a_pass(#[case] variables: &str, #[case] complaint: &str) 
     "no case has every word of \"AllToAll.in-place\""
 )]
 #[file_serial(path => "/proc/self/comm")]
-fn a_mistake_is_refused(#[case] variables: &str, #[case] pattern: &str, #[case] complaint: &str) {
+fn a_mistake_is_refused(#[case] variables: &str, #[case] pattern: &str, #[case] message: &str) {
     let swept =
         filtered(variables, pattern).and_then(|options| testbed::run(None, &options, |_, _| ()));
     let error = swept.unwrap_err();
     assert!(
-        matches!(&error, Error::BadInput(why) if why.starts_with(complaint)),
+        matches!(&error, Error::BadInput(why) if why.starts_with(message)),
         "{error}"
     );
 }

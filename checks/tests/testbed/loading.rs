@@ -3,7 +3,8 @@
 use std::fs::File;
 use std::sync::Arc;
 
-use ginproof_checks::plugin::{self, Source};
+use ginproof_checks::plugin;
+use ginproof_checks::rma::PluginSource;
 use ginproof_checks::testbed::Standing::{Failed, Passed};
 use ginproof_checks::testbed::{Processes, Subject};
 use ginproof_harness::ranks::Team;
@@ -13,12 +14,12 @@ use ginproof_seams::abi::load::AnyTable;
 use ginproof_seams::rma::OptionalCalls;
 use serial_test::file_serial;
 
-use crate::{PATIENT, options, problems, run, standings};
+use crate::{LONG_TIMEOUT, options, problems, run, standings};
 
 /// `shm`, but for a crash in the first process that loads it.
-fn crashes_once() -> Source {
+fn crashes_once() -> PluginSource {
     let folder = tempfile::tempdir().unwrap();
-    Source::Table(Arc::new(move || {
+    PluginSource::Table(Arc::new(move || {
         if File::create_new(folder.path().join("loaded")).is_ok() {
             std::process::abort();
         }
@@ -45,7 +46,7 @@ fn a_crash_there_fails_the_test_bed_though_it_never_comes_again() {
 #[file_serial(path => "/proc/self/comm")]
 fn a_crash_there_fails_the_plugin_though_it_never_comes_again() {
     let mut options = plugin::Options::default();
-    (options.case, options.timeout) = (Some("R1".into()), PATIENT);
+    (options.case, options.timeout) = (Some("R1".into()), LONG_TIMEOUT);
     let checked = plugin::check(&mut Team::local(1), &crashes_once(), &options, |_, _| ());
     let [problem] = checked.unwrap().problems.try_into().unwrap();
     assert_eq!(

@@ -3,12 +3,12 @@
 //! Every test is serial, since a fork would inherit the locks of another test's thread. The
 //! workers here start threads, so the lock is a file: see `docs/microtests.md`.
 
-mod blind_spots;
 mod deaths;
 mod filters;
 mod loading;
 mod numbers;
-mod slices;
+mod planted_faults;
+mod samples;
 
 // The codec and the inputs are no part of the API.
 #[allow(dead_code)]
@@ -20,17 +20,17 @@ mod pattern;
 use std::rc::Rc;
 use std::time::Duration;
 
-use ginproof_checks::testbed::{self, Moment, Options, Processes, Standing, Swept};
+use ginproof_checks::testbed::{self, HookPoint, Options, Processes, Standing, Swept};
 
 /// For runs that are not meant to hang.
-const PATIENT: Duration = Duration::from_secs(120);
+const LONG_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// `cases` holds patterns, with spaces between them.
 fn options(ranks: u32, processes: Processes, cases: &str) -> Options {
     let mut options = Options::default();
     (options.ranks, options.processes) = (vec![ranks], Some(processes));
     options.cases = cases.split_whitespace().map(String::from).collect();
-    options.timeout = Some(PATIENT);
+    options.timeout = Some(LONG_TIMEOUT);
     options
 }
 
@@ -38,7 +38,7 @@ fn run(options: &Options) -> Swept {
     testbed::run(None, options, |_, _| ()).unwrap()
 }
 
-fn run_with(mut options: Options, hook: impl Fn(&Moment) + 'static) -> Swept {
+fn run_with(mut options: Options, hook: impl Fn(&HookPoint) + 'static) -> Swept {
     options.hook = Some(Rc::new(hook));
     run(&options)
 }

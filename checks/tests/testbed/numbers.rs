@@ -4,11 +4,11 @@ use rstest::rstest;
 use serial_test::file_serial;
 
 use crate::number::Dtype::{self, *};
-use crate::number::Family::{self, Fnuz, Ocp};
 use crate::number::Format;
+use crate::number::Fp8Family::{self, Fnuz, Ocp};
 use crate::pattern;
 
-fn format(dtype: Dtype, family: Family) -> Format {
+fn format(dtype: Dtype, family: Fp8Family) -> Format {
     dtype.format(family).unwrap()
 }
 
@@ -20,7 +20,7 @@ fn format(dtype: Dtype, family: Family) -> Format {
 #[file_serial(path => "/proc/self/comm")]
 fn fp8_is_as_defined(
     #[case] dtype: Dtype,
-    #[case] family: Family,
+    #[case] family: Fp8Family,
     #[case] one: u64,
     #[case] largest: f64,
     #[case] smallest_power: i32,
@@ -66,7 +66,7 @@ fn what_is_not_exact_is_not_rounded() {
 #[file_serial(path => "/proc/self/comm")]
 fn every_partial_sum_is_exact_and_no_total_is_zero_or_poison(
     #[values((F64, Ocp), (F32, Ocp), (F16, Ocp), (Bf16, Ocp), (E4m3, Ocp), (E4m3, Fnuz), (E5m2, Ocp), (E5m2, Fnuz))]
-    of: (Dtype, Family),
+    of: (Dtype, Fp8Family),
 ) {
     let format = format(of.0, of.1);
     let nan = format.encode(f64::NAN).to_le_bytes();

@@ -12,7 +12,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ginproof_checks::plugin::{Checked, Error, Options, Source, Standing, check};
+use ginproof_checks::plugin::{Checked, Error, Options, Standing, check};
+use ginproof_checks::rma::PluginSource;
 use ginproof_harness::ranks::Team;
 use ginproof_plugins::{Example, Shm};
 use ginproof_seams::hip::Hip;
@@ -27,7 +28,7 @@ fn options(case: Option<&str>, seconds: f64) -> Options {
     options
 }
 
-fn run(source: &Source, ranks: u32, options: &Options) -> Checked {
+fn run(source: &PluginSource, ranks: u32, options: &Options) -> Checked {
     check(&mut Team::local(ranks), source, options, |_, _| ()).unwrap()
 }
 
@@ -44,7 +45,7 @@ fn problems(checked: &Checked) -> Vec<String> {
 ///
 /// Many flaws show as a time-out, so the first try is short. On a busy machine that may
 /// end in the wrong place, and so it is tried again with more time.
-fn assert_caught(source: &Source, ranks: u32, case: &str, verdict: &str, text: &str) {
+fn assert_caught(source: &PluginSource, ranks: u32, case: &str, verdict: &str, text: &str) {
     let mut found = Vec::new();
     for seconds in [0.25, 1.0, 4.0, 16.0] {
         found = problems(&run(source, ranks, &options(Some(case), seconds)));
@@ -324,7 +325,7 @@ fn what_cannot_run_is_blocked_and_not_passed() {
 fn a_case_that_does_not_exist_is_bad_input() {
     let checked = check(
         &mut Team::local(1),
-        &Source::Shm,
+        &PluginSource::Shm,
         &options(Some("R32"), 1.0),
         |_, _| (),
     );

@@ -5,7 +5,7 @@ use std::ptr::{self, null_mut};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-use ginproof_checks::plugin::Source;
+use ginproof_checks::rma::PluginSource;
 use ginproof_seams::abi::export::ExportedRma;
 use ginproof_seams::abi::load::AnyTable;
 use ginproof_seams::abi::log::LogFn;
@@ -23,8 +23,8 @@ static SOUND: OnceLock<Table<V17>> = OnceLock::new();
 pub fn lending<R: Rma + 'static>(
     make: impl Fn() -> R + 'static,
     patch: impl Fn(&mut Table<V17>) + 'static,
-) -> Source {
-    Source::Table(Arc::new(move || {
+) -> PluginSource {
+    PluginSource::Table(Arc::new(move || {
         let mut table = *SOUND.get_or_init(|| {
             let exported = Box::leak(Box::new(ExportedRma::new(Arc::new(make())).unwrap()));
             // SAFETY: it is a table of that version.
@@ -36,7 +36,7 @@ pub fn lending<R: Rma + 'static>(
     }))
 }
 
-pub fn source(flaw: Flaw) -> Source {
+pub fn source(flaw: Flaw) -> PluginSource {
     lending(
         move || Broken::with(flaw),
         move |table| match flaw {

@@ -1,7 +1,7 @@
 //! Time in which a command is stopped, as by Ctrl-Z, counts towards none of its limits.
 
-#[path = "../said/mod.rs"]
-mod said;
+#[path = "../command/mod.rs"]
+mod command;
 
 use std::process::Command;
 
@@ -32,6 +32,6 @@ fn a_command_that_is_stopped_for_days_passes(#[case] line: &str) {
     );
     let mut shell = Command::new("sh");
     shell.args(["-c", &script, env!("CARGO_BIN_EXE_ginproof")]);
-    let (status, text) = said::by(shell.current_dir(&folder));
+    let (status, text) = command::status_and_text(shell.current_dir(&folder));
     assert!(status == 0 && text.contains("PASS: "), "{status}: {text}");
 }

@@ -11,35 +11,35 @@ cases! {
 
 /// Rank 1 puts to rank 0, and gets the bytes back until it has proof that they were
 /// received. The last rank then signals on another context.
-fn any_signal_shows_all_puts_if_that_is_claimed(rank: &Rank) -> Step {
+fn any_signal_shows_all_puts_if_that_is_claimed(rank: &Rank) -> Result {
     rank.needs_a_peer()?;
-    let link = rank.link(2)?;
-    let is_claimed = link
+    let conn = rank.connect(2)?;
+    let is_claimed = conn
         .plugin
-        .coll_properties(link.coll)?
+        .coll_properties(conn.coll)?
         .flushes_all_puts_on_any_signal;
     let is_claimed = rank.worker.all_gather(&is_claimed).contains(&true);
-    rank.needs_to_pass(is_claimed, "a plugin that claims flushesAllPutsOnAnySignal");
+    rank.needs_for_a_pass(is_claimed, "a plugin that claims flushesAllPutsOnAnySignal");
     if !is_claimed {
-        return link.close();
+        return conn.close();
     }
     // With two, the signal comes from the peer that made the put.
-    rank.needs_ranks_to_pass(3);
-    let mut puts = Exchange::prepare(rank, link, rank.plan().with([put((1, 0), 64 * KIB)]))?;
+    rank.needs_ranks_for_a_pass(3);
+    let mut puts = Exchange::prepare(rank, conn, rank.plan().with([put((1, 0), 64 * KIB)]))?;
     let mut signal = Exchange::prepare(
         rank,
-        link,
+        conn,
         rank.plan().with([put((rank.ranks - 1, 0), 8).weak().on(1)]),
     )?;
-    let mut echo = Echo::of(rank, &puts)?;
-    rank.await_requests(&mut puts)?;
-    rank.await_requests(&mut echo)?;
-    rank.meet(|| echo.step())?;
+    let mut read_back = ReadBack::new(rank, &puts)?;
+    rank.wait_for_requests(&mut puts)?;
+    rank.wait_for_requests(&mut read_back)?;
+    rank.barrier_while(|| read_back.step())?;
 
     rank.wait(&mut signal, rank.options.timeout / 2, |signal| {
         signal.missing()
     })?;
-    if let Some(Stop::TimedOut(_, fault)) = puts.missing()? {
+    if let Some(CaseError::TimedOut(_, fault)) = puts.missing()? {
         return Err(rank.rule.broken(format!(
             "a signal showed before a put that had been received: {fault}"
         )));
@@ -47,13 +47,13 @@ fn any_signal_shows_all_puts_if_that_is_claimed(rank: &Rank) -> Step {
     rank.finish(&mut signal)?;
     rank.finish(&mut puts)?;
     [puts, signal].iter().try_for_each(Exchange::deregister)?;
-    link.deregister(echo.window.mr)?;
-    link.close()
+    conn.deregister(read_back.window.mr)?;
+    conn.close()
 }
 
 /// Rank 1's gets of rank 0's destination, which go on until they read what it put there.
-struct Echo<'a> {
-    link: Link<'a>,
+struct ReadBack<'a> {
+    conn: Connection<'a>,
     window: Window,
     transfer: Transfer,
     /// `None` on the other ranks.
@@ -61,10 +61,10 @@ struct Echo<'a> {
     request: Option<Request>,
 }
 
-impl<'a> Echo<'a> {
-    fn of(rank: &Rank, puts: &Exchange<'a>) -> Step<Self> {
-        let (link, size) = (puts.link, puts.destination.buffer.size());
-        let window = rank.window(link, size, MrFlags::default())?;
+impl<'a> ReadBack<'a> {
+    fn new(rank: &Rank, puts: &Exchange<'a>) -> Result<Self> {
+        let (conn, size) = (puts.conn, puts.destination.buffer.size());
+        let window = rank.window(conn, size, MrFlags::default())?;
         let (source, destination) = (puts.destination.at(0), window.at(0));
         let transfer = Transfer::new(source, destination, size as u64);
         let awaited = (rank.me == 1)
@@ -72,7 +72,7 @@ impl<'a> Echo<'a> {
             .transpose()?;
         rank.worker.barrier();
         Ok(Self {
-            link,
+            conn,
             window,
             transfer,
             awaited,
@@ -81,28 +81,28 @@ impl<'a> Echo<'a> {
     }
 }
 
-impl Traffic for Echo<'_> {
-    fn step(&mut self) -> Step<bool> {
-        let Link { plugin, coll, .. } = self.link;
-        self.link.progress();
+impl Traffic for ReadBack<'_> {
+    fn step(&mut self) -> Result<bool> {
+        let Connection { plugin, coll, .. } = self.conn;
+        self.conn.progress();
         match (self.request, &self.awaited) {
             (Some(request), _) => self.request = (!plugin.test(coll, request)?).then_some(request),
             (None, Some(bytes)) if *bytes == self.window.buffer.read(0, bytes.len())? => {
                 self.awaited = None
             }
-            (None, Some(_)) => self.request = Some(plugin.get(self.link.lane(0), self.transfer)?),
+            (None, Some(_)) => self.request = Some(plugin.get(self.conn.lane(0), self.transfer)?),
             (None, None) => {}
         }
         Ok(false)
     }
 
-    fn unfinished(&mut self) -> Step<Option<Stop>> {
-        let stop = || {
-            Stop::TimedOut(
+    fn unfinished(&mut self) -> Result<Option<CaseError>> {
+        let error = || {
+            CaseError::TimedOut(
                 Documented(21),
                 "no get read back what had been put".to_owned(),
             )
         };
-        Ok(self.awaited.is_some().then(stop))
+        Ok(self.awaited.is_some().then(error))
     }
 }

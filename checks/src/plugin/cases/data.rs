@@ -38,7 +38,7 @@ cases! {
     Inferred(16) => inc_adds_one_and_add_adds_its_value,
     Inferred(16) => senders_to_one_signal_lose_no_update,
     Inferred(16) => signal_ids_go_above_65535,
-    Inferred(16) => an_unknown_signal_op_is_refused(provokes),
+    Inferred(16) => an_unknown_signal_op_is_refused(gives_bad_input),
     Documented(17) => signals_that_are_never_reset_count_from_zero,
     Inferred(17) => the_owner_may_reset_other_signals,
     Inferred(18) => a_signal_needs_no_data_handles,
@@ -49,22 +49,22 @@ cases! {
 }
 
 /// An exchange overwrites every source as soon as its put is done.
-fn a_put_arrives_though_its_source_is_reused_once_done(rank: &Rank) -> Step {
+fn a_put_arrives_though_its_source_is_reused_once_done(rank: &Rank) -> Result {
     rank.exchange(
-        rank.around(|pair| [8, 4 * KIB, 2 * MIB, 64, 256 * KIB].map(|size| put(pair, size))),
+        rank.ring_plan(|pair| [8, 4 * KIB, 2 * MIB, 64, 256 * KIB].map(|size| put(pair, size))),
     )
 }
 
-fn a_signal_shows_its_own_put(rank: &Rank) -> Step {
-    rank.exchange_often(rank.around(|pair| {
+fn a_signal_shows_its_own_put(rank: &Rank) -> Result {
+    rank.exchange_repeatedly(rank.ring_plan(|pair| {
         let puts = [MIB, 8, 1, 4, 64 * KIB].map(|size| put(pair, size));
         puts.into_iter().flat_map(|put| [put.weak(), put.strong()])
     }))
 }
 
 /// The signal's own put is small, so that it would win a race.
-fn a_strong_signal_shows_earlier_puts(rank: &Rank) -> Step {
-    rank.exchange_often(rank.around(|pair| {
+fn a_strong_signal_shows_earlier_puts(rank: &Rank) -> Result {
+    rank.exchange_repeatedly(rank.ring_plan(|pair| {
         let run = [
             put(pair, MIB),
             put(pair, 8),
@@ -75,8 +75,8 @@ fn a_strong_signal_shows_earlier_puts(rank: &Rank) -> Step {
     }))
 }
 
-fn a_strong_signal_shows_earlier_signals(rank: &Rank) -> Step {
-    rank.exchange_often(rank.around(|pair| {
+fn a_strong_signal_shows_earlier_signals(rank: &Rank) -> Result {
+    rank.exchange_repeatedly(rank.ring_plan(|pair| {
         [
             put(pair, MIB).weak(),
             put(pair, 64).weak(),
@@ -85,9 +85,9 @@ fn a_strong_signal_shows_earlier_signals(rank: &Rank) -> Step {
     }))
 }
 
-fn a_flush_shows_finished_gets(rank: &Rank) -> Step {
+fn a_flush_shows_finished_gets(rank: &Rank) -> Result {
     rank.needs_flush()?;
-    rank.exchange_often(rank.around(|pair| {
+    rank.exchange_repeatedly(rank.ring_plan(|pair| {
         [8, MIB, 4 * KIB]
             .into_iter()
             .flat_map(move |size| [get(pair, size), get(pair, 64), flush(pair.0, true)])
@@ -95,7 +95,7 @@ fn a_flush_shows_finished_gets(rank: &Rank) -> Step {
 }
 
 /// Rank 1 makes no call meanwhile, and there is more data than a socket would buffer.
-fn data_calls_do_not_wait_for_the_peer(rank: &Rank) -> Step {
+fn data_calls_do_not_wait_for_the_peer(rank: &Rank) -> Result {
     rank.needs_a_peer()?;
     let pair = (0, 1);
     let ops = [
@@ -122,12 +122,12 @@ fn data_calls_do_not_wait_for_the_peer(rank: &Rank) -> Step {
     })
 }
 
-fn a_put_changes_exactly_its_range(rank: &Rank) -> Step {
+fn a_put_changes_exactly_its_range(rank: &Rank) -> Result {
     rank.exchange(every_size(rank, put))
 }
 
 /// A get owes its bytes only after a flush.
-fn a_get_changes_exactly_its_range(rank: &Rank) -> Step {
+fn a_get_changes_exactly_its_range(rank: &Rank) -> Result {
     let can_flush = rank.plugin.optional_calls().flush;
     let flushes = (0..rank.ranks)
         .filter(|_| can_flush)
@@ -145,8 +145,8 @@ fn every_size(rank: &Rank, op: fn(Pair, usize) -> Op) -> Plan {
     )
 }
 
-fn the_newest_request_finishes_with_no_test_of_the_older(rank: &Rank) -> Step {
-    let plan = rank.around(|pair| {
+fn the_newest_request_finishes_with_no_test_of_the_older(rank: &Rank) -> Result {
+    let plan = rank.ring_plan(|pair| {
         [
             put(pair, 256 * KIB),
             get(pair, KIB),
@@ -159,14 +159,14 @@ fn the_newest_request_finishes_with_no_test_of_the_older(rank: &Rank) -> Step {
         exchange.issue()?;
         let warning = "the newest request was done only once older ones were tested";
         let limit = rank.options.timeout / 2;
-        rank.await_unaided(exchange, limit, Exchange::unfinished, warning)?;
+        rank.wait_or_warn(exchange, limit, Exchange::unfinished, warning)?;
         exchange.testing = Testing::All;
         Ok(())
     })
 }
 
-fn inc_adds_one_and_add_adds_its_value(rank: &Rank) -> Step {
-    rank.exchange(rank.around(|pair| {
+fn inc_adds_one_and_add_adds_its_value(rank: &Rank) -> Result {
+    rank.exchange(rank.ring_plan(|pair| {
         let by = move |op, value, word| put(pair, 8).by(op, value).at_word(word);
         [
             by(SignalOp::Inc, 0, 0),
@@ -181,9 +181,9 @@ fn inc_adds_one_and_add_adds_its_value(rank: &Rank) -> Step {
     }))
 }
 
-fn senders_to_one_signal_lose_no_update(rank: &Rank) -> Step {
+fn senders_to_one_signal_lose_no_update(rank: &Rank) -> Result {
     // Rank 0 only receives, and it takes two senders to race.
-    rank.needs_ranks_to_pass(3);
+    rank.needs_ranks_for_a_pass(3);
     let senders = (rank.ranks > 1) as u32..rank.ranks;
     let adds = senders.flat_map(|from| {
         (0..200).map(move |nth| {
@@ -197,19 +197,19 @@ fn senders_to_one_signal_lose_no_update(rank: &Rank) -> Step {
 }
 
 /// Cut to 16 bits, the ids or their offsets would name other words.
-fn signal_ids_go_above_65535(rank: &Rank) -> Step {
+fn signal_ids_go_above_65535(rank: &Rank) -> Result {
     let words = [1, 8_193, 65_535, 65_536, 65_537, 200_000];
-    rank.exchange(rank.around(|pair| words.map(|word| put(pair, 8).at_word(word))))
+    rank.exchange(rank.ring_plan(|pair| words.map(|word| put(pair, 8).at_word(word))))
 }
 
-fn an_unknown_signal_op_is_refused(rank: &Rank) -> Step {
-    rank.exchange_with(rank.around(|pair| [put(pair, 8).weak()]), |exchange| {
-        exchange.provokes_errors = true;
-        let (link, place) = (exchange.link, exchange.signals.at(0));
+fn an_unknown_signal_op_is_refused(rank: &Rank) -> Result {
+    rank.exchange_with(rank.ring_plan(|pair| [put(pair, 8).weak()]), |exchange| {
+        exchange.expects_errors = true;
+        let (conn, place) = (exchange.conn, exchange.signals.at(0));
         let (source, destination) = (exchange.source.at(0), exchange.destination.at(0));
         let transfer = Transfer::new(source, destination, 8);
         let (lane, signal) = (
-            link.lane((rank.me + 1) % rank.ranks),
+            conn.lane((rank.me + 1) % rank.ranks),
             Signal {
                 place,
                 op: SignalOp::Add,
@@ -217,7 +217,7 @@ fn an_unknown_signal_op_is_refused(rank: &Rank) -> Step {
                 strong: true,
             },
         );
-        let answer = link.plugin.call("iputSignal", |plugin| {
+        let answer = conn.plugin.call("iputSignal", |plugin| {
             plugin.put_raw_signal(lane, transfer, RawSignal { signal, op: 3 })
         });
         rank.rule
@@ -230,15 +230,15 @@ fn an_unknown_signal_op_is_refused(rank: &Rank) -> Step {
     })
 }
 
-fn signals_that_are_never_reset_count_from_zero(rank: &Rank) -> Step {
-    let mut plan = rank.around(|pair| (0..40).map(move |nth| put(pair, 8).at_word(nth % 3)));
+fn signals_that_are_never_reset_count_from_zero(rank: &Rank) -> Result {
+    let mut plan = rank.ring_plan(|pair| (0..40).map(move |nth| put(pair, 8).at_word(nth % 3)));
     plan.signal_flags.signal_never_reset = true;
     rank.exchange(plan)
 }
 
-fn the_owner_may_reset_other_signals(rank: &Rank) -> Step {
+fn the_owner_may_reset_other_signals(rank: &Rank) -> Result {
     rank.exchange_with(
-        rank.around(|pair| [put(pair, 8).at_word(0); 3]),
+        rank.ring_plan(|pair| [put(pair, 8).at_word(0); 3]),
         |exchange| {
             rank.finish(exchange)?;
             exchange.rewind(rank)
@@ -246,8 +246,8 @@ fn the_owner_may_reset_other_signals(rank: &Rank) -> Step {
     )
 }
 
-fn a_signal_needs_no_data_handles(rank: &Rank) -> Step {
-    rank.exchange(rank.around(|pair| {
+fn a_signal_needs_no_data_handles(rank: &Rank) -> Result {
+    rank.exchange(rank.ring_plan(|pair| {
         [
             bare_signal(pair),
             put(pair, 64 * KIB),
@@ -256,18 +256,18 @@ fn a_signal_needs_no_data_handles(rank: &Rank) -> Step {
     }))
 }
 
-fn a_zero_byte_put_finishes_before_a_flush(rank: &Rank) -> Step {
+fn a_zero_byte_put_finishes_before_a_flush(rank: &Rank) -> Result {
     before_a_flush(rank, |pair| put(pair, 0))
 }
 
-fn a_zero_byte_put_signals_before_a_flush(rank: &Rank) -> Step {
+fn a_zero_byte_put_signals_before_a_flush(rank: &Rank) -> Result {
     before_a_flush(rank, |pair| put(pair, 0).strong())
 }
 
 /// The put at the end shows that the lane still works.
-fn before_a_flush(rank: &Rank, op: fn(Pair) -> Op) -> Step {
+fn before_a_flush(rank: &Rank, op: fn(Pair) -> Op) -> Result {
     let can_flush = rank.plugin.optional_calls().flush;
-    rank.exchange(rank.around(|pair| {
+    rank.exchange(rank.ring_plan(|pair| {
         let flushes = can_flush.then_some(flush(pair.0, true));
         [
             Some(op(pair)),
@@ -281,7 +281,7 @@ fn before_a_flush(rank: &Rank, op: fn(Pair) -> Op) -> Step {
     }))
 }
 
-fn a_rank_is_its_own_peer(rank: &Rank) -> Step {
+fn a_rank_is_its_own_peer(rank: &Rank) -> Result {
     let ops = |me| {
         [
             put((me, me), 100 * KIB),
@@ -293,7 +293,7 @@ fn a_rank_is_its_own_peer(rank: &Rank) -> Step {
 }
 
 /// With no signals, the proxy has no handle to give.
-fn a_flush_after_a_get_needs_no_signals(rank: &Rank) -> Step {
+fn a_flush_after_a_get_needs_no_signals(rank: &Rank) -> Result {
     rank.needs_flush()?;
-    rank.exchange(rank.around(|pair| [get(pair, 4 * KIB), flush(pair.0, false)]))
+    rank.exchange(rank.ring_plan(|pair| [get(pair, 4 * KIB), flush(pair.0, false)]))
 }

@@ -2,12 +2,12 @@
 
 /// The list of a file's cases, each with the rule that it is for.
 macro_rules! cases {
-    ($($rule:expr => $body:ident $(($provokes:ident))?,)*) => {
-        pub const CASES: &[Case] = &[$(Case {
+    ($($rule:expr => $body:ident $(($gives_bad_input:ident))?,)*) => {
+        pub const CASES: &[RuleCase] = &[$(RuleCase {
             name: stringify!($body),
             rule: $rule,
-            $($provokes: true,)?
-            ..Case::of($body)
+            $($gives_bad_input: true,)?
+            ..RuleCase::of($body)
         }),*];
     };
 }
@@ -20,7 +20,7 @@ mod setup;
 mod start;
 mod teardown;
 
-use super::flaw::{Rule, Step};
+use super::error::{Result, Rule};
 use super::plan::{Plan, put};
 use super::rank::Rank;
 
@@ -28,12 +28,12 @@ use super::rank::Rank;
 mod prelude {
     pub(super) use ginproof_seams::rma::{MrFlags, Peers, Rma, SignalOp};
 
-    pub(super) use super::{Case, KIB, MIB, two_puts};
+    pub(super) use super::{KIB, MIB, RuleCase, two_puts};
+    pub(super) use crate::plugin::error::Rule::{Documented, Inferred};
+    pub(super) use crate::plugin::error::{CaseError, Result};
     pub(super) use crate::plugin::exchange::{Exchange, Testing};
-    pub(super) use crate::plugin::flaw::Rule::{Documented, Inferred};
-    pub(super) use crate::plugin::flaw::{Step, Stop};
     pub(super) use crate::plugin::plan::{bare_signal, flush, get, put};
-    pub(super) use crate::plugin::rank::{Link, Rank};
+    pub(super) use crate::plugin::rank::{Connection, Rank};
     pub(super) use crate::plugin::traffic::Traffic;
 }
 
@@ -41,20 +41,20 @@ const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
-pub struct Case {
+pub struct RuleCase {
     pub name: &'static str,
     pub rule: Rule,
     /// Whether it does what no correct host does, so that a crash or a hang only warns.
-    pub provokes: bool,
-    pub body: fn(&Rank) -> Step,
+    pub gives_bad_input: bool,
+    pub body: fn(&Rank) -> Result,
 }
 
-impl Case {
-    const fn of(body: fn(&Rank) -> Step) -> Self {
+impl RuleCase {
+    const fn of(body: fn(&Rank) -> Result) -> Self {
         Self {
             name: "",
             rule: Rule::Proxy,
-            provokes: false,
+            gives_bad_input: false,
             body,
         }
     }
@@ -63,7 +63,7 @@ impl Case {
 /// The cases of one rule, or the one of this name, or else those whose name holds `wanted`.
 ///
 /// The simplest come first, so that a fault which stops them all is laid to its own rule.
-pub fn select(wanted: Option<&str>) -> Result<Vec<Case>, String> {
+pub fn select(wanted: Option<&str>) -> Result<Vec<RuleCase>, String> {
     let all = [
         start::CASES,
         data::CASES,
@@ -77,9 +77,10 @@ pub fn select(wanted: Option<&str>) -> Result<Vec<Case>, String> {
     let Some(wanted) = wanted else {
         return Ok(all);
     };
-    let is_exact = |case: &Case| case.name == wanted || case.rule.id().eq_ignore_ascii_case(wanted);
+    let is_exact =
+        |case: &RuleCase| case.name == wanted || case.rule.id().eq_ignore_ascii_case(wanted);
     let any_is_exact = all.iter().any(is_exact);
-    let is_wanted = |case: &Case| {
+    let is_wanted = |case: &RuleCase| {
         if any_is_exact {
             is_exact(case)
         } else {
@@ -95,5 +96,5 @@ pub fn select(wanted: Option<&str>) -> Result<Vec<Case>, String> {
 
 /// A put, and a put with a signal, from each rank to the next.
 fn two_puts(rank: &Rank) -> Plan {
-    rank.around(|pair| [put(pair, 1000), put(pair, 24).strong()])
+    rank.ring_plan(|pair| [put(pair, 1000), put(pair, 24).strong()])
 }

@@ -15,7 +15,7 @@ use ginproof_seams::rma::Mr;
 
 use super::prelude::*;
 use crate::plugin::buffer::{BLANK, Buffer, difference, pattern};
-use crate::plugin::flaw::Rule;
+use crate::plugin::error::Rule;
 
 /// The burst's puts, and the bytes of each.
 const PUTS: usize = 256;
@@ -25,7 +25,7 @@ const BYTES: usize = 24;
 const INLINE_AT: usize = PUTS * BYTES;
 const VA_SIGNAL_AT: usize = INLINE_AT + 8;
 const GET_AT: usize = VA_SIGNAL_AT + 8;
-const WINDOW: usize = GET_AT + KIB;
+const WINDOW_SIZE: usize = GET_AT + KIB;
 
 const INLINE_VALUE: u64 = 0x0123_4567_89AB_CDEF;
 const SIGNAL: u32 = 65_536 + 3;
@@ -34,25 +34,25 @@ cases! {
     Rule::Proxy => our_proxy_moves_every_kind_of_descriptor,
 }
 
-fn our_proxy_moves_every_kind_of_descriptor(rank: &Rank) -> Step {
+fn our_proxy_moves_every_kind_of_descriptor(rank: &Rank) -> Result {
     if rank.gpu.is_some() {
         // The fake GPU's memory is the host's, which a plugin for real ones need not take.
-        let link = rank.link(1)?;
+        let conn = rank.connect(1)?;
         let window = rank.register(
-            link,
+            conn,
             Buffer::allocate(KIB, rank.me, None)?,
             MrFlags::default(),
         );
         rank.needs(
-            !matches!(window, Err(Stop::Blocked(_))),
+            !matches!(window, Err(CaseError::Blocked(_))),
             "a plugin that takes host memory",
         )?;
         rank.worker.barrier();
-        link.deregister(window?.mr)?;
-        link.close()?;
+        conn.deregister(window?.mr)?;
+        conn.close()?;
     }
     let rig = ManuallyDrop::new(Rig::new());
-    rank.plugin.reach(rig.memory());
+    rank.plugin.accept_fake_gpu_memory(rig.memory());
     // The rig has taken this thread's logs.
     run(rank, &rig).inspect_err(|_| _ = write!(std::io::stderr(), "{}", rig.take_logs()))?;
     let verdict = ManuallyDrop::into_inner(rig).finish();
@@ -62,7 +62,7 @@ fn our_proxy_moves_every_kind_of_descriptor(rank: &Rank) -> Step {
 }
 
 /// Whatever has an owner is kept from it until all has gone well, as in every case.
-fn run(rank: &Rank, rig: &Rig) -> Step {
+fn run(rank: &Rank, rig: &Rig) -> Result {
     let (keep, next, previous) = (
         ManuallyDrop::new,
         (rank.me + 1) % rank.ranks,
@@ -73,10 +73,11 @@ fn run(rank: &Rank, rig: &Rig) -> Step {
     let comm =
         ManuallyDrop::new(listener.connect(&rank.addresses(listener.address()), rank.me, None)?);
 
-    let buffers =
-        ManuallyDrop::new(["source", "destination"].map(|name| rig.device_buffer(name, WINDOW)));
+    let buffers = ManuallyDrop::new(
+        ["source", "destination"].map(|name| rig.device_buffer(name, WINDOW_SIZE)),
+    );
     let [source, destination] = &*buffers;
-    source.write(&pattern(rank.me, 0, WINDOW));
+    source.write(&pattern(rank.me, 0, WINDOW_SIZE));
     destination.write(&expected(None));
     let strong_order = MrFlags::NONE.force_strong_order(true);
     let register = |region, flags| {
@@ -175,7 +176,7 @@ impl Kernel {
     }
 
     /// What is wrong with the first `size` bytes of the destination.
-    fn fault_in(&self, size: usize) -> Option<String> {
+    fn mismatch_in(&self, size: usize) -> Option<String> {
         let found = self.destination.read();
         let at = difference(&found[..size], &self.expected[..size])?;
         let what = match at {
@@ -192,7 +193,7 @@ impl Kernel {
 }
 
 impl Traffic for Kernel {
-    fn step(&mut self) -> Step<bool> {
+    fn step(&mut self) -> Result<bool> {
         while self
             .unposted
             .pop_front_if(|(context, gfd)| self.gpus[*context].try_post(self.peer, *gfd))
@@ -200,7 +201,7 @@ impl Traffic for Kernel {
         {}
         self.context.progress()?;
         if self.gpus[0].signal(SIGNAL) != 0
-            && let Some(fault) = self.fault_in(VA_SIGNAL_AT)
+            && let Some(fault) = self.mismatch_in(VA_SIGNAL_AT)
         {
             return Err(Documented(15).broken(format!(
                 "through our proxy, a strong signal showed while {fault}"
@@ -210,23 +211,24 @@ impl Traffic for Kernel {
         Ok(std::mem::replace(&mut self.seen, now) != now)
     }
 
-    fn unfinished(&mut self) -> Step<Option<Stop>> {
+    fn unfinished(&mut self) -> Result<Option<CaseError>> {
         let left = self.unposted.len() + self.unconsumed() as usize;
-        Ok((left > 0)
-            .then(|| Stop::TimedOut(Rule::Proxy, format!("{left} descriptors were never done"))))
+        Ok((left > 0).then(|| {
+            CaseError::TimedOut(Rule::Proxy, format!("{left} descriptors were never done"))
+        }))
     }
 
-    fn missing(&mut self) -> Step<Option<Stop>> {
+    fn missing(&mut self) -> Result<Option<CaseError>> {
         let signal = self.gpus[0].signal(SIGNAL);
         let unsignalled =
             || (signal != 7).then(|| format!("signal {SIGNAL} came to {signal}, not 7"));
         Ok(self
-            .fault_in(WINDOW)
+            .mismatch_in(WINDOW_SIZE)
             .or_else(unsignalled)
-            .map(|fault| Stop::TimedOut(Rule::Proxy, fault)))
+            .map(|fault| CaseError::TimedOut(Rule::Proxy, fault)))
     }
 
-    fn conclude(&mut self) -> Step {
+    fn final_checks(&mut self) -> Result {
         let counter = self.gpus[0].counter(0);
         Rule::Proxy.require(counter == PUTS as u64, || {
             format!("the counter came to {counter}, not {PUTS}")

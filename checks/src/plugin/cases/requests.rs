@@ -8,7 +8,7 @@ use super::prelude::*;
 use crate::plugin::plan::Plan;
 
 /// The most requests on a lane that a case issues, whatever the device advertises.
-const DEEPEST: usize = 4096;
+const MAX_DEPTH: usize = 4096;
 
 cases! {
     Inferred(22) => every_data_call_yields_a_request,
@@ -19,16 +19,16 @@ cases! {
     Documented(25) => a_flush_may_end_a_hinted_run,
     Inferred(26) => hinted_work_is_released_by_test_and_progress,
     Inferred(27) => a_burst_of_increments_arrives_by_progress_alone,
-    Inferred(28) => a_failure_is_reported(provokes),
+    Inferred(28) => a_failure_is_reported(gives_bad_input),
 }
 
-fn full_depth(rank: &Rank) -> Step<usize> {
+fn full_depth(rank: &Rank) -> Result<usize> {
     let max_recvs = rank.properties()?.max_recvs.max(1) as usize;
-    Ok(DEEPEST.min(max_recvs * MAX_REQUESTS as usize))
+    Ok(MAX_DEPTH.min(max_recvs * MAX_REQUESTS as usize))
 }
 
 /// Issues `depth` requests on each lane before any rank tests or progresses.
-fn all_at_once(rank: &Rank, mut plan: Plan, depth: usize) -> Step {
+fn all_at_once(rank: &Rank, mut plan: Plan, depth: usize) -> Result {
     plan.depth = depth;
     rank.exchange_with(plan, |exchange| {
         exchange.issue()?;
@@ -37,7 +37,7 @@ fn all_at_once(rank: &Rank, mut plan: Plan, depth: usize) -> Step {
     })
 }
 
-fn every_data_call_yields_a_request(rank: &Rank) -> Step {
+fn every_data_call_yields_a_request(rank: &Rank) -> Result {
     let ops = |pair| {
         [
             put(pair, 8),
@@ -47,11 +47,11 @@ fn every_data_call_yields_a_request(rank: &Rank) -> Step {
         ]
         .repeat(8)
     };
-    all_at_once(rank, rank.around(ops), 32)
+    all_at_once(rank, rank.ring_plan(ops), 32)
 }
 
 /// A pool that doesn't take its requests back runs dry, and a short counter wraps.
-fn request_ids_go_above_65535(rank: &Rank) -> Step {
+fn request_ids_go_above_65535(rank: &Rank) -> Result {
     let pair = (0, 1 % rank.ranks);
     let mut plan = rank.plan().with(
         (0..66_000)
@@ -63,21 +63,21 @@ fn request_ids_go_above_65535(rank: &Rank) -> Step {
     rank.exchange(plan)
 }
 
-fn a_full_pool_loses_no_put(rank: &Rank) -> Step {
+fn a_full_pool_loses_no_put(rank: &Rank) -> Result {
     let depth = full_depth(rank)?;
     let puts = |pair| (0..2 * depth as u32).map(move |nth| put(pair, 40).on(nth % 2));
     all_at_once(rank, rank.plan().with(rank.pairs(7).flat_map(puts)), depth)
 }
 
-fn five_contexts_hold_32_signals_each_to_one_peer(rank: &Rank) -> Step {
+fn five_contexts_hold_32_signals_each_to_one_peer(rank: &Rank) -> Result {
     let signals = |pair| {
         (0..5 * 32).map(move |nth| put(pair, 8).strong().at_word(nth % 5).on(nth as u32 % 5))
     };
-    all_at_once(rank, rank.around(signals), 32)
+    all_at_once(rank, rank.ring_plan(signals), 32)
 }
 
 /// Runs to different peers and on different contexts follow each other.
-fn a_hint_changes_neither_data_nor_order(rank: &Rank) -> Step {
+fn a_hint_changes_neither_data_nor_order(rank: &Rank) -> Result {
     rank.needs_version(15)?;
     let run = |pair| {
         let hinted = [
@@ -93,13 +93,13 @@ fn a_hint_changes_neither_data_nor_order(rank: &Rank) -> Step {
             .chain([put(pair, 8).strong()]);
         (0..2).flat_map(move |context| run.clone().map(move |op| op.on(context)))
     };
-    rank.exchange_often(rank.plan().with(rank.pairs(2).flat_map(run)))
+    rank.exchange_repeatedly(rank.plan().with(rank.pairs(2).flat_map(run)))
 }
 
-fn a_flush_may_end_a_hinted_run(rank: &Rank) -> Step {
+fn a_flush_may_end_a_hinted_run(rank: &Rank) -> Result {
     rank.needs_version(15)?;
     rank.needs_flush()?;
-    rank.exchange(rank.around(|pair| {
+    rank.exchange(rank.ring_plan(|pair| {
         [
             put(pair, KIB).hinted(),
             put(pair, 8).strong().hinted(),
@@ -108,35 +108,35 @@ fn a_flush_may_end_a_hinted_run(rank: &Rank) -> Step {
     }))
 }
 
-fn hinted_work_is_released_by_test_and_progress(rank: &Rank) -> Step {
+fn hinted_work_is_released_by_test_and_progress(rank: &Rank) -> Result {
     rank.needs_version(15)?;
-    let link = rank.link(1)?;
+    let conn = rank.connect(1)?;
     let run = |pair| [put(pair, KIB), get(pair, 8), put(pair, 8).weak()].map(|op| op.hinted());
-    let mut hinted = Exchange::prepare(rank, link, rank.around(run))?;
-    let its_end = Exchange::prepare(rank, link, rank.around(|pair| [put(pair, 8)]))?;
+    let mut hinted = Exchange::prepare(rank, conn, rank.ring_plan(run))?;
+    let unhinted = Exchange::prepare(rank, conn, rank.ring_plan(|pair| [put(pair, 8)]))?;
     hinted.issue()?;
-    rank.await_unaided(
+    rank.wait_or_warn(
         &mut hinted,
         rank.options.timeout / 2,
         |it| {
             it.unfinished()?
-                .map_or_else(|| it.missing(), |stop| Ok(Some(stop)))
+                .map_or_else(|| it.missing(), |error| Ok(Some(error)))
         },
         "hinted work was held until an operation with no hint followed",
     )?;
-    let mut both = vec![hinted, its_end];
+    let mut both = vec![hinted, unhinted];
     rank.finish(&mut both)?;
     both.iter().try_for_each(Exchange::deregister)?;
-    link.close()
+    conn.close()
 }
 
 /// A kernel that waits for a signal makes the proxy issue nothing more, so a plugin that
 /// merges increments must not hold the last back.
-fn a_burst_of_increments_arrives_by_progress_alone(rank: &Rank) -> Step {
+fn a_burst_of_increments_arrives_by_progress_alone(rank: &Rank) -> Result {
     // Without that slot, a plugin has only `test` to work in.
     let can_progress = rank.plugin.optional_calls().progress;
-    rank.needs_to_pass(can_progress, "rmaProgress");
-    let mut plan = rank.around(|pair| [bare_signal(pair).at_word(0); 32]);
+    rank.needs_for_a_pass(can_progress, "rmaProgress");
+    let mut plan = rank.ring_plan(|pair| [bare_signal(pair).at_word(0); 32]);
     plan.depth = 32;
     rank.exchange_with(plan, |exchange| {
         if can_progress {
@@ -144,7 +144,7 @@ fn a_burst_of_increments_arrives_by_progress_alone(rank: &Rank) -> Step {
             exchange.issue()?;
             let warning = "increments arrived only once their requests were tested";
             let limit = rank.options.timeout / 10;
-            rank.await_unaided(exchange, limit, Exchange::missing, warning)?;
+            rank.wait_or_warn(exchange, limit, Exchange::missing, warning)?;
             exchange.testing = Testing::All;
         }
         Ok(())
@@ -154,14 +154,14 @@ fn a_burst_of_increments_arrives_by_progress_alone(rank: &Rank) -> Step {
 /// Rank 1 ends a registration, and rank 0 then reads from it. While the get is pending,
 /// either of them may report that. Once it is done only rank 0 can, since it is rank 0
 /// that goes on to use the bytes.
-fn a_failure_is_reported(rank: &Rank) -> Step {
+fn a_failure_is_reported(rank: &Rank) -> Result {
     rank.needs_a_peer()?;
     rank.skip_finalize();
-    let link = rank.link(1)?;
-    let mut exchange = Exchange::prepare(rank, link, rank.plan().with([get((0, 1), 4 * KIB)]))?;
-    exchange.provokes_errors = true;
+    let conn = rank.connect(1)?;
+    let mut exchange = Exchange::prepare(rank, conn, rank.plan().with([get((0, 1), 4 * KIB)]))?;
+    exchange.expects_errors = true;
     if rank.me == 1 {
-        link.deregister(exchange.source.mr)?;
+        conn.deregister(exchange.source.mr)?;
     }
     rank.worker.barrier();
 
@@ -169,10 +169,10 @@ fn a_failure_is_reported(rank: &Rank) -> Step {
     // A plugin may forget an error once it has reported it.
     let has_reported = Cell::new(false);
     let reports = || {
-        has_reported.set(has_reported.get() || !matches!(link.has_failed(), Ok(false)));
+        has_reported.set(has_reported.get() || !matches!(conn.has_failed(), Ok(false)));
         has_reported.get()
     };
-    let unless_failed = |stop: Option<Stop>| Ok(stop.filter(|_| !reports()));
+    let unless_failed = |error: Option<CaseError>| Ok(error.filter(|_| !reports()));
     let requested = rank.wait(&mut exchange, timeout / 2, |it| {
         unless_failed(it.unfinished()?)
     });
@@ -182,23 +182,23 @@ fn a_failure_is_reported(rank: &Rank) -> Step {
             unless_failed(it.missing()?)
         })
     });
-    rank.meet(|| {
-        link.progress();
+    rank.barrier_while(|| {
+        conn.progress();
         Ok(false)
     })?;
     let reported = rank.worker.all_gather(&reports());
     let is_reported = reported[0] || is_pending && reported[1];
     match outcome {
         _ if rank.me != 0 || is_reported => Ok(()),
-        Err(Stop::Refused(None, _)) => Ok(()),
-        Err(Stop::TimedOut(_, what) | Stop::Broken(_, what)) => Err(Stop::TimedOut(
+        Err(CaseError::Refused(None, _)) => Ok(()),
+        Err(CaseError::TimedOut(_, what) | CaseError::Broken(_, what)) => Err(CaseError::TimedOut(
             rank.rule,
             format!("its peer had deregistered, no error was reported, and {what}"),
         )),
         Err(other) => Err(other),
         // The right bytes came, so there was no failure to report.
         Ok(()) => {
-            rank.needs_to_pass(false, "a get from a deregistered window to fail");
+            rank.needs_for_a_pass(false, "a get from a deregistered window to fail");
             Ok(())
         }
     }

@@ -16,7 +16,7 @@ cases! {
 }
 
 /// Starting the plugin has checked the rest.
-fn the_table_is_whole_and_init_finds_a_device(rank: &Rank) -> Step {
+fn the_table_is_whole_and_init_finds_a_device(rank: &Rank) -> Result {
     rank.rule.require(rank.plugin.optional_calls().get, || {
         "the table's iget is null".to_owned()
     })?;
@@ -27,7 +27,7 @@ fn the_table_is_whole_and_init_finds_a_device(rank: &Rank) -> Step {
         })
 }
 
-fn the_devices_suit_the_proxy(rank: &Rank) -> Step {
+fn the_devices_suit_the_proxy(rank: &Rank) -> Result {
     for device in 0..rank.plugin.devices()? {
         let properties = rank.plugin.properties(device)?;
         let (kind, max_recvs) = (properties.device_type, properties.max_recvs);
@@ -43,7 +43,7 @@ fn the_devices_suit_the_proxy(rank: &Rank) -> Step {
     Ok(())
 }
 
-fn names_outlive_the_call(rank: &Rank) -> Step {
+fn names_outlive_the_call(rank: &Rank) -> Result {
     // SAFETY: a plugin's strings end with a NUL. If one is gone, this is only a worker.
     let read =
         |text: *const c_char| unsafe { text.as_ref().map(|text| CStr::from_ptr(text).to_owned()) };
@@ -68,15 +68,15 @@ fn names_outlive_the_call(rank: &Rank) -> Step {
     )
 }
 
-fn ranks_connect_by_copies_of_their_handles(rank: &Rank) -> Step {
-    rank.needs_ranks_to_pass(2);
-    let link = rank.link(1)?;
-    link.plugin.coll_properties(link.coll)?;
+fn ranks_connect_by_copies_of_their_handles(rank: &Rank) -> Result {
+    rank.needs_ranks_for_a_pass(2);
+    let conn = rank.connect(1)?;
+    conn.plugin.coll_properties(conn.coll)?;
     rank.worker.barrier();
-    link.close()
+    conn.close()
 }
 
-fn every_rank_registers(rank: &Rank) -> Step {
-    rank.needs_ranks_to_pass(2);
+fn every_rank_registers(rank: &Rank) -> Result {
+    rank.needs_ranks_for_a_pass(2);
     rank.exchange(rank.plan())
 }

@@ -15,65 +15,65 @@ cases! {
 }
 
 /// Long enough for two threads to overlap.
-fn a_stream(rank: &Rank) -> Plan {
-    rank.around(|pair| [put(pair, 16 * KIB), put(pair, 8), put(pair, 64).at_word(0)].repeat(100))
+fn long_plan(rank: &Rank) -> Plan {
+    rank.ring_plan(|pair| [put(pair, 16 * KIB), put(pair, 8), put(pair, 64).at_word(0)].repeat(100))
 }
 
-fn two_threads_progress_two_connections(rank: &Rank) -> Step {
-    let prepare = || Exchange::prepare(rank, rank.link(1)?, a_stream(rank));
+fn two_threads_progress_two_connections(rank: &Rank) -> Result {
+    let prepare = || Exchange::prepare(rank, rank.connect(1)?, long_plan(rank));
     let mut exchanges = [prepare()?, prepare()?];
     rank.finish_on_threads(&mut exchanges, || Ok(()))?;
     exchanges
         .iter()
-        .try_for_each(|exchange| exchange.deregister().and_then(|()| exchange.link.close()))
+        .try_for_each(|exchange| exchange.deregister().and_then(|()| exchange.conn.close()))
 }
 
-fn set_up_overlaps_progress(rank: &Rank) -> Step {
-    let link = rank.link(1)?;
-    let mut exchanges = [Exchange::prepare(rank, link, a_stream(rank))?];
+fn set_up_overlaps_progress(rank: &Rank) -> Result {
+    let conn = rank.connect(1)?;
+    let mut exchanges = [Exchange::prepare(rank, conn, long_plan(rank))?];
     let mut made = Vec::new();
     rank.finish_on_threads(&mut exchanges, || {
         for _ in 0..4 {
-            let other = Link::on(link.plugin, None, link.coll, 1, Peers::Stride(1))?;
-            made.push((other, rank.window(link, 4 * KIB, MrFlags::default())?));
-            link.has_failed()?;
+            let other = Connection::new(conn.plugin, None, conn.coll, 1, Peers::Stride(1))?;
+            made.push((other, rank.window(conn, 4 * KIB, MrFlags::default())?));
+            conn.has_failed()?;
         }
         Ok(())
     })?;
     for (other, window) in made {
-        link.deregister(window.mr)?;
-        link.plugin.destroy_context(other.set)?;
+        conn.deregister(window.mr)?;
+        conn.plugin.destroy_context(other.set)?;
     }
     exchanges[0].deregister()?;
-    link.close()
+    conn.close()
 }
 
-fn finished<'a>(rank: &'a Rank) -> Step<Exchange<'a>> {
-    let mut exchange = Exchange::prepare(rank, rank.link(1)?, two_puts(rank))?;
+fn finished<'a>(rank: &'a Rank) -> Result<Exchange<'a>> {
+    let mut exchange = Exchange::prepare(rank, rank.connect(1)?, two_puts(rank))?;
     rank.finish(&mut exchange)?;
     Ok(exchange)
 }
 
-fn contexts_may_go_before_registrations(rank: &Rank) -> Step {
+fn contexts_may_go_before_registrations(rank: &Rank) -> Result {
     let exchange = finished(rank)?;
-    rank.plugin.destroy_context(exchange.link.set)?;
+    rank.plugin.destroy_context(exchange.conn.set)?;
     exchange.deregister()?;
-    exchange.link.close_coll()
+    exchange.conn.close_coll()
 }
 
-fn a_connection_closes_with_its_contexts_open(rank: &Rank) -> Step {
+fn a_connection_closes_with_its_contexts_open(rank: &Rank) -> Result {
     let exchange = finished(rank)?;
     exchange.deregister()?;
-    exchange.link.close_coll()
+    exchange.conn.close_coll()
 }
 
-fn processes_close_in_turn(rank: &Rank) -> Step {
+fn processes_close_in_turn(rank: &Rank) -> Result {
     rank.needs_a_peer()?;
     let exchange = finished(rank)?;
     for turn in 0..rank.ranks {
         if turn == rank.me {
             exchange.deregister()?;
-            exchange.link.close()?;
+            exchange.conn.close()?;
         }
         rank.worker.barrier();
     }
@@ -81,7 +81,7 @@ fn processes_close_in_turn(rank: &Rank) -> Step {
 }
 
 /// Three ranks in one process, as after `ncclCommInitAll`. Only worker 0 takes part.
-fn one_thread_closes_all_ranks_in_turn(rank: &Rank) -> Step {
+fn one_thread_closes_all_ranks_in_turn(rank: &Rank) -> Result {
     if rank.me != 0 {
         return Ok(());
     }
@@ -91,11 +91,11 @@ fn one_thread_closes_all_ranks_in_turn(rank: &Rank) -> Step {
     let connect = |me: u32| {
         let listener = listeners[me as usize];
         let coll = plugin.connect(listener, &addresses, me, None)?;
-        Link::on(plugin, Some(listener), coll, 1, Peers::Stride(1))
+        Connection::new(plugin, Some(listener), coll, 1, Peers::Stride(1))
     };
-    let links = thread::scope(|scope| {
+    let conns = thread::scope(|scope| {
         let threads = [0, 1, 2].map(|me| scope.spawn(move || connect(me)));
         threads.map(|thread| thread.join().expect("a plugin's call does not unwind"))
     });
-    links.into_iter().try_for_each(|link| link?.close())
+    conns.into_iter().try_for_each(|conn| conn?.close())
 }

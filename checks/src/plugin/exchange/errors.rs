@@ -6,10 +6,10 @@
 use ginproof_seams::Status;
 
 use super::Exchange;
-use super::landing::Landing;
-use crate::plugin::flaw::{Step, Stop};
-use crate::plugin::plan::{Op, Verb};
-use crate::plugin::probe::Failure;
+use super::arrivals::Arrivals;
+use crate::plugin::error::{CaseError, Result};
+use crate::plugin::plan::{Op, OpKind};
+use crate::rma::FailedCall;
 use ginproof_harness::ranks::Worker;
 
 /// The operations that the plugin refused.
@@ -24,40 +24,40 @@ pub struct Refusals {
 impl Refusals {
     /// A strong signal after a refused put would promise bytes that were never sent.
     pub fn rule_out(&self, op: &Op) -> bool {
-        self.own.is_some() && !matches!(op.verb, Verb::Flush { .. })
+        self.own.is_some() && !matches!(op.kind, OpKind::Flush { .. })
     }
 }
 
 impl Exchange<'_> {
     /// The call for the operation at `index` has returned `status`.
-    pub(super) fn on_refusal(&mut self, index: usize, status: Status) -> Step {
-        if self.rule.fails() || self.provokes_errors {
+    pub(super) fn on_refusal(&mut self, index: usize, status: Status) -> Result {
+        if self.rule.fails() || self.expects_errors {
             return Err(status.into());
         }
-        let (op, was_accepted) = (self.plan.ops[index], Failure::was_a_null_request());
-        self.remarks.warn(status.into());
+        let (op, was_accepted) = (self.plan.ops[index], FailedCall::was_a_null_request());
+        self.deferred.warn(status.into());
         if was_accepted {
             // With nothing to test, a host can only take it for done.
             return self.on_done(index);
         }
-        if !matches!(op.verb, Verb::Flush { .. }) {
+        if !matches!(op.kind, OpKind::Flush { .. }) {
             self.refusals.own = Some(op.number);
         }
         Ok(())
     }
 
     /// An operation that fails after it was accepted is lost, unless the case made it fail.
-    pub(super) fn failed_test(&self, status: Status) -> Stop {
+    pub(super) fn failed_test(&self, status: Status) -> CaseError {
         match status.into() {
-            Stop::Refused(None, text) if !self.provokes_errors => {
-                Stop::Refused(Some(self.rule.binding()), text)
+            CaseError::Refused(None, text) if !self.expects_errors => {
+                CaseError::Refused(Some(self.rule.as_failure()), text)
             }
-            stop => stop,
+            error => error,
         }
     }
 
     /// Stops expecting what any rank had refused, or did not issue after that.
-    pub(super) fn forget_the_refused(&mut self, worker: &Worker) {
+    pub(super) fn forget_refused(&mut self, worker: &Worker) {
         let refused = worker.all_gather(&self.refusals.own);
         if refused.iter().all(Option::is_none) {
             return;
@@ -71,6 +71,6 @@ impl Exchange<'_> {
             }
             (op.size, op.signal) = (0, None);
         }
-        self.landing = Landing::of(&self.plan);
+        self.arrivals = Arrivals::new(&self.plan);
     }
 }

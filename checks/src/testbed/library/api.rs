@@ -7,7 +7,7 @@ use std::path::Path;
 use ginproof_seams::hip::{Hip, RealHip, Vendor};
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 
-use crate::testbed::subject::{Done, Stop};
+use crate::testbed::subject::{Result, StepError};
 
 /// A communicator, a window, a stream, a graph or a device address.
 pub type Opaque = u64;
@@ -34,12 +34,12 @@ impl Api {
     /// # Safety
     ///
     /// This runs the library's code.
-    pub unsafe fn open(file: &Path) -> Done<Self> {
+    pub unsafe fn open(file: &Path) -> Result<Self> {
         // SAFETY: this function's contract.
         let library = unsafe { Library::open(Some(file), RTLD_NOW | RTLD_LOCAL) };
         let library = library.map_err(|error| {
             let reason = error.source().unwrap_or(&error);
-            Stop::call_failed(format!("cannot load {}: {reason}", file.display()))
+            StepError::call_failed(format!("cannot load {}: {reason}", file.display()))
         })?;
         Ok(Self(Box::leak(Box::new(library))))
     }
@@ -52,14 +52,14 @@ impl Api {
     /// # Safety
     ///
     /// The symbol must be a `T`.
-    pub unsafe fn symbol<T: Copy>(&self, name: &str) -> Done<T> {
+    pub unsafe fn symbol<T: Copy>(&self, name: &str) -> Result<T> {
         // SAFETY: this function's contract.
         let symbol = unsafe { self.0.get::<T>(name) };
-        let missing = |_| Stop::NotRun(format!("the library does not export {name}"));
+        let missing = |_| StepError::NotRun(format!("the library does not export {name}"));
         symbol.map(|symbol| *symbol).map_err(missing)
     }
 
-    pub fn check(&self, name: &str, code: i32) -> Done {
+    pub fn check(&self, name: &str, code: i32) -> Result {
         if code == 0 {
             return Ok(());
         }
@@ -73,14 +73,14 @@ impl Api {
         let words = words
             .filter(|words| !words.is_empty())
             .map(|words| format!(": {words}"));
-        Err(Stop::call_failed(format!(
+        Err(StepError::call_failed(format!(
             "{name} returned {code}{}",
             words.unwrap_or_default()
         )))
     }
 
     /// Makes the calls of `body` as one group.
-    pub fn group(&self, body: impl FnOnce() -> Done) -> Done {
+    pub fn group(&self, body: impl FnOnce() -> Result) -> Result {
         // SAFETY: it takes no arguments.
         unsafe { call!(self, "ncclGroupStart") }?;
         body()?;
@@ -99,7 +99,7 @@ pub struct Graphs {
 pub struct Graph(Opaque, Opaque);
 
 impl Graphs {
-    pub fn of(hip: &RealHip) -> Done<Self> {
+    pub fn new(hip: &RealHip) -> Result<Self> {
         // SAFETY: the runtime is loaded already.
         let api = unsafe { Api::open(hip.file()) }?;
         let vendor = hip.runtime().vendor;
@@ -115,7 +115,7 @@ impl Graphs {
         }
     }
 
-    pub fn begin(&self, stream: Opaque) -> Done {
+    pub fn begin(&self, stream: Opaque) -> Result {
         const RELAXED: u32 = 2;
         // SAFETY: these are its types in both runtimes.
         unsafe {
@@ -123,7 +123,7 @@ impl Graphs {
         }
     }
 
-    pub fn end(&self, stream: Opaque) -> Done<Graph> {
+    pub fn end(&self, stream: Opaque) -> Result<Graph> {
         let (mut graph, mut instance) = (0, 0);
         let (end, instantiate) = (
             self.name("StreamEndCapture"),
@@ -137,12 +137,12 @@ impl Graphs {
         Ok(Graph(graph, instance))
     }
 
-    pub fn launch(&self, graph: &Graph, stream: Opaque) -> Done {
+    pub fn launch(&self, graph: &Graph, stream: Opaque) -> Result {
         // SAFETY: these are its types in both runtimes, and the instance is live.
         unsafe { call!(self.api, &self.name("GraphLaunch"), graph.1 => Opaque, stream => Opaque) }
     }
 
-    pub fn destroy(&self, graph: Graph) -> Done {
+    pub fn destroy(&self, graph: Graph) -> Result {
         // SAFETY: each takes one handle, which nothing uses afterwards.
         unsafe {
             call!(self.api, &self.name("GraphExecDestroy"), graph.1 => Opaque)?;

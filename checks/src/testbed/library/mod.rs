@@ -10,11 +10,11 @@ use ginproof_seams::hip::{
 };
 
 use self::api::{Api, Graph, Graphs, Opaque, UniqueId, call};
-use super::call::{Call, Place};
-use super::life::Post;
+use super::batch::WorkerState;
+use super::call::{CollectiveCall, Position};
 use super::matrix::Collective;
-use super::number::Family;
-use super::subject::{Done, Ranks, Stop};
+use super::number::Fp8Family;
+use super::subject::{LocalRanks, Result, StepError};
 
 const SUM: i32 = 0;
 const WIN_COLL_SYMMETRIC: i32 = 1;
@@ -22,52 +22,52 @@ const WIN_COLL_SYMMETRIC: i32 = 1;
 /// The AMD GPUs whose FP8 is OCP's. On the others it is FNUZ.
 const OCP_ARCHITECTURES: [&str; 4] = ["gfx950", "gfx1200", "gfx1201", "gfx1250"];
 
-pub struct Library<'a> {
-    post: &'a Post<'a>,
+pub struct LibraryRanks<'a> {
+    state: &'a WorkerState<'a>,
     nccl: Api,
     hip: RealHip,
     graphs: Graphs,
-    families: &'static [Family],
-    ranks: Vec<Rank>,
+    families: &'static [Fp8Family],
+    ranks: Vec<GpuRank>,
     recorded: Vec<Graph>,
 }
 
-struct Rank {
+struct GpuRank {
     number: u32,
     device: i32,
     stream: Stream,
     comm: Opaque,
-    buffers: Vec<Buffer>,
+    buffers: Vec<GpuBuffer>,
 }
 
-struct Buffer {
+struct GpuBuffer {
     address: Opaque,
     bytes: usize,
     window: Opaque,
 }
 
-impl From<HipError> for Stop {
+impl From<HipError> for StepError {
     fn from(error: HipError) -> Self {
         Self::call_failed(format!("the GPU runtime failed: {error}"))
     }
 }
 
-fn open(file: &Path) -> Done<(Api, RealHip)> {
+fn open(file: &Path) -> Result<(Api, RealHip)> {
     // SAFETY: only a worker gets here, and harm to a worker is what we report.
     let nccl = unsafe { Api::open(file) }?;
     if !nccl.has("ncclCommWindowRegister") {
-        return Err(Stop::call_failed(format!(
+        return Err(StepError::call_failed(format!(
             "{} does not export ncclCommWindowRegister: it is no NCCL or RCCL with windows",
             file.display()
         )));
     }
     // SAFETY: a worker passes back only handles that it holds.
-    let hip = unsafe { RealHip::find() }.map_err(|why| Stop::NotRun(why.to_string()))?;
+    let hip = unsafe { RealHip::find() }.map_err(|why| StepError::NotRun(why.to_string()))?;
     Ok((nccl, hip))
 }
 
 /// What the library and the GPU are, and how many GPUs there are.
-pub fn identify(file: &Path) -> Done<(String, u32)> {
+pub fn identify(file: &Path) -> Result<(String, u32)> {
     let ((nccl, hip), mut code) = (open(file)?, 0);
     // SAFETY: that is its type in `nccl.h`.
     unsafe { call!(nccl, "ncclGetVersion", &raw mut code => *mut i32) }?;
@@ -84,30 +84,30 @@ pub fn identify(file: &Path) -> Done<(String, u32)> {
     ))
 }
 
-fn families(hip: &RealHip) -> Done<&'static [Family]> {
+fn families(hip: &RealHip) -> Result<&'static [Fp8Family]> {
     let architecture = hip.device_properties(0)?.architecture;
     let is_ocp = hip.runtime().vendor == Vendor::Cuda
         || OCP_ARCHITECTURES.contains(&architecture.split(':').next().unwrap_or_default());
     Ok(if is_ocp {
-        &[Family::Ocp]
+        &[Fp8Family::Ocp]
     } else {
-        &[Family::Fnuz]
+        &[Fp8Family::Fnuz]
     })
 }
 
-impl<'a> Library<'a> {
-    pub fn start(post: &'a Post<'a>, file: &Path) -> Done<Self> {
+impl<'a> LibraryRanks<'a> {
+    pub fn start(state: &'a WorkerState<'a>, file: &Path) -> Result<Self> {
         let (nccl, hip) = open(file)?;
         let mut ranks = Vec::new();
-        for number in post.local.clone() {
+        for number in state.local.clone() {
             let device = number as i32 % hip.device_count()?;
             hip.set_device(device)?;
             if hip.device_attribute(Attribute::VirtualMemory, device) != Ok(1) {
-                return Err(Stop::NotRun(format!(
+                return Err(StepError::NotRun(format!(
                     "GPU {device} has no cuMem, which windows need"
                 )));
             }
-            ranks.push(Rank {
+            ranks.push(GpuRank {
                 number,
                 device,
                 stream: hip.stream_create(StreamFlags::NonBlocking)?,
@@ -116,15 +116,15 @@ impl<'a> Library<'a> {
             });
         }
         let mut id = UniqueId([0; 128]);
-        if post.worker.rank() == 0 {
+        if state.worker.rank() == 0 {
             // SAFETY: that is its type in `nccl.h`.
             unsafe { call!(nccl, "ncclGetUniqueId", &raw mut id => *mut UniqueId) }?;
         }
-        let ids = post.worker.all_gather(&id.0.to_vec());
+        let ids = state.worker.all_gather(&id.0.to_vec());
         id.0.copy_from_slice(&ids[0]);
         nccl.group(|| {
             on_each(&hip, &mut ranks, |rank| {
-                let (size, number) = (post.ranks as i32, rank.number as i32);
+                let (size, number) = (state.ranks as i32, rank.number as i32);
                 // SAFETY: those are its types, and the output stays put until the group ends.
                 unsafe {
                     call!(nccl, "ncclCommInitRank", &raw mut rank.comm => *mut Opaque, size => i32,
@@ -133,8 +133,8 @@ impl<'a> Library<'a> {
             })
         })?;
         Ok(Self {
-            post,
-            graphs: Graphs::of(&hip)?,
+            state,
+            graphs: Graphs::new(&hip)?,
             families: families(&hip)?,
             nccl,
             hip,
@@ -143,7 +143,7 @@ impl<'a> Library<'a> {
         })
     }
 
-    fn enqueue(&mut self, call: &Call) -> Done {
+    fn enqueue(&mut self, call: &CollectiveCall) -> Result {
         let nccl = &self.nccl;
         let name = match call.case.collective {
             // RCCL had it first, with a capital T.
@@ -151,7 +151,7 @@ impl<'a> Library<'a> {
             collective => format!("nccl{collective:?}"),
         };
         let (count, dtype, root) = (call.case.count, call.case.dtype as i32, call.root() as i32);
-        let enqueue = |rank: &mut Rank| {
+        let enqueue = |rank: &mut GpuRank| {
             let (from, to) = (
                 rank.at(call.input(rank.number)),
                 rank.at(call.output(rank.number)),
@@ -177,19 +177,19 @@ impl<'a> Library<'a> {
         nccl.group(|| on_each(&self.hip, &mut self.ranks, enqueue))
     }
 
-    fn wait(&mut self) -> Done {
+    fn wait(&mut self) -> Result {
         on_each(&self.hip, &mut self.ranks, |rank| {
             loop {
-                self.post.note("execute");
-                let (state, mut code) = (self.hip.stream_query(rank.stream), 0);
+                self.state.enter_step("execute");
+                let (status, mut code) = (self.hip.stream_query(rank.stream), 0);
                 // SAFETY: those are its types in `nccl.h`.
                 unsafe {
                     call!(self.nccl, "ncclCommGetAsyncError", rank.comm => Opaque, &raw mut code => *mut i32)
                 }?;
                 self.nccl.check("the collective", code)?;
-                match state {
-                    Err(HipError::NOT_READY) => self.post.rest(),
-                    state => return Ok(state?),
+                match status {
+                    Err(HipError::NOT_READY) => self.state.pause(),
+                    status => return Ok(status?),
                 }
             }
         })
@@ -198,7 +198,14 @@ impl<'a> Library<'a> {
     /// # Safety
     ///
     /// The host's side must be valid for the copy.
-    unsafe fn copy(&self, local: usize, to: u64, from: u64, bytes: usize, kind: CopyKind) -> Done {
+    unsafe fn copy(
+        &self,
+        local: usize,
+        to: u64,
+        from: u64,
+        bytes: usize,
+        kind: CopyKind,
+    ) -> Result {
         self.hip.set_device(self.ranks[local].device)?;
         // SAFETY: this function's contract, and the wait below.
         unsafe { self.hip.memcpy(AnyPtr(to), AnyPtr(from), bytes, kind) }?;
@@ -207,27 +214,31 @@ impl<'a> Library<'a> {
     }
 }
 
-impl Rank {
-    fn at(&self, place: Place) -> Opaque {
+impl GpuRank {
+    fn at(&self, place: Position) -> Opaque {
         self.buffers[place.buffer].address + place.offset as u64
     }
 }
 
 /// Has each rank do `work` in turn, with its GPU current.
-fn on_each(hip: &RealHip, ranks: &mut [Rank], mut work: impl FnMut(&mut Rank) -> Done) -> Done {
+fn on_each(
+    hip: &RealHip,
+    ranks: &mut [GpuRank],
+    mut work: impl FnMut(&mut GpuRank) -> Result,
+) -> Result {
     ranks.iter_mut().try_for_each(|rank| {
         hip.set_device(rank.device)?;
-        work(rank).map_err(|stop| match stop {
-            Stop::Failed(id, message) => {
-                Stop::Failed(id, format!("rank {}: {message}", rank.number))
+        work(rank).map_err(|error| match error {
+            StepError::Failed(id, message) => {
+                StepError::Failed(id, format!("rank {}: {message}", rank.number))
             }
             not_run => not_run,
         })
     })
 }
 
-impl Ranks for Library<'_> {
-    fn families(&self) -> &'static [Family] {
+impl LocalRanks for LibraryRanks<'_> {
+    fn families(&self) -> &'static [Fp8Family] {
         self.families
     }
 
@@ -235,7 +246,7 @@ impl Ranks for Library<'_> {
         false
     }
 
-    fn allocate(&mut self, sizes: &[usize]) -> Done {
+    fn allocate(&mut self, sizes: &[usize]) -> Result {
         on_each(&self.hip, &mut self.ranks, |rank| {
             for &bytes in sizes {
                 let (mut address, window) = (0, 0);
@@ -243,7 +254,7 @@ impl Ranks for Library<'_> {
                 unsafe {
                     call!(self.nccl, "ncclMemAlloc", &raw mut address => *mut Opaque, bytes => usize)
                 }?;
-                rank.buffers.push(Buffer {
+                rank.buffers.push(GpuBuffer {
                     address,
                     bytes,
                     window,
@@ -253,9 +264,9 @@ impl Ranks for Library<'_> {
         })
     }
 
-    fn register(&mut self) -> Done {
+    fn register(&mut self) -> Result {
         let nccl = &self.nccl;
-        let register = |rank: &mut Rank| {
+        let register = |rank: &mut GpuRank| {
             // SAFETY: those are its types, and the output stays put until the group ends.
             rank.buffers.iter_mut().try_for_each(|buffer| unsafe {
                 call!(nccl, "ncclCommWindowRegister", rank.comm => Opaque, buffer.address => Opaque,
@@ -265,14 +276,14 @@ impl Ranks for Library<'_> {
         nccl.group(|| on_each(&self.hip, &mut self.ranks, register))?;
         let mut buffers = self.ranks.iter().flat_map(|rank| &rank.buffers);
         match buffers.any(|buffer| buffer.window == 0) {
-            true => Err(Stop::NotRun(
+            true => Err(StepError::NotRun(
                 "the library gives these ranks no symmetric windows".into(),
             )),
             false => Ok(()),
         }
     }
 
-    fn write(&self, local: usize, at: Place, bytes: &[u8]) -> Done {
+    fn write(&self, local: usize, at: Position, bytes: &[u8]) -> Result {
         let (to, from) = (
             self.ranks[local].at(at),
             bytes.as_ptr().expose_provenance() as u64,
@@ -281,7 +292,7 @@ impl Ranks for Library<'_> {
         unsafe { self.copy(local, to, from, bytes.len(), CopyKind::HostToDevice) }
     }
 
-    fn read(&self, local: usize, at: Place, bytes: usize) -> Done<Vec<u8>> {
+    fn read(&self, local: usize, at: Position, bytes: usize) -> Result<Vec<u8>> {
         let mut found = vec![0_u8; bytes];
         let (to, from) = (
             found.as_mut_ptr().expose_provenance() as u64,
@@ -292,7 +303,7 @@ impl Ranks for Library<'_> {
         Ok(found)
     }
 
-    fn record(&mut self, call: &Call) -> Done {
+    fn record(&mut self, call: &CollectiveCall) -> Result {
         on_each(&self.hip, &mut self.ranks, |rank| {
             self.graphs.begin(rank.stream.0)
         })?;
@@ -303,7 +314,7 @@ impl Ranks for Library<'_> {
         })
     }
 
-    fn execute(&mut self, call: &Call) -> Done {
+    fn execute(&mut self, call: &CollectiveCall) -> Result {
         let recorded = std::mem::take(&mut self.recorded);
         if recorded.is_empty() {
             self.enqueue(call)?;
@@ -319,11 +330,11 @@ impl Ranks for Library<'_> {
     }
 
     /// The library has threads of its own.
-    fn serve(&mut self) -> Done {
+    fn serve(&mut self) -> Result {
         Ok(())
     }
 
-    fn deregister(&mut self) -> Done {
+    fn deregister(&mut self) -> Result {
         on_each(&self.hip, &mut self.ranks, |rank| {
             // SAFETY: those are its types in `nccl.h`, and the window is that communicator's.
             rank.buffers.iter().try_for_each(|buffer| unsafe {
@@ -332,17 +343,17 @@ impl Ranks for Library<'_> {
         })
     }
 
-    fn free(&mut self) -> Done {
+    fn free(&mut self) -> Result {
         on_each(&self.hip, &mut self.ranks, |rank| {
             // SAFETY: that is its type in `nccl.h`, and the buffer is no window any more.
-            let free = |buffer: Buffer| unsafe {
+            let free = |buffer: GpuBuffer| unsafe {
                 call!(self.nccl, "ncclMemFree", buffer.address => Opaque)
             };
             rank.buffers.drain(..).try_for_each(free)
         })
     }
 
-    fn destroy(&mut self) -> Done {
+    fn destroy(&mut self) -> Result {
         on_each(&self.hip, &mut self.ranks, |rank| {
             // SAFETY: that is its type in `nccl.h`, and nothing uses the communicator afterwards.
             unsafe { call!(self.nccl, "ncclCommDestroy", rank.comm => Opaque) }?;

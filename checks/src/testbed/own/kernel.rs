@@ -8,11 +8,11 @@ use ginproof_fakes::memory::{Memory, View};
 use ginproof_seams::DevicePtr;
 use ginproof_seams::rma::Mr;
 
-use super::program::Op;
-use crate::testbed::call::Place;
+use super::program::KernelOp;
+use crate::testbed::call::Position;
 
 /// A window, as a kernel knows it.
-pub struct Reach {
+pub struct DeviceWindow {
     pub start: DevicePtr,
     pub handle: Mr,
     /// Where it starts in what the handle names.
@@ -23,18 +23,18 @@ pub struct Kernel {
     rank: u32,
     gpu: Gpu,
     memory: Arc<Memory>,
-    pub windows: Vec<Reach>,
-    ops: VecDeque<Op>,
+    pub windows: Vec<DeviceWindow>,
+    ops: VecDeque<KernelOp>,
     /// How many messages have been awaited from each rank. Its signal has the same number,
     /// and is never reset.
-    heard: Vec<u64>,
+    awaited: Vec<u64>,
     in_flight: u32,
 }
 
 impl Kernel {
-    pub fn on(rank: u32, gpu: Gpu, memory: Arc<Memory>) -> Self {
+    pub fn new(rank: u32, gpu: Gpu, memory: Arc<Memory>) -> Self {
         Self {
-            heard: vec![0; gpu.published().ranks as usize],
+            awaited: vec![0; gpu.published().ranks as usize],
             rank,
             gpu,
             memory,
@@ -44,7 +44,7 @@ impl Kernel {
         }
     }
 
-    pub fn launch(&mut self, program: Vec<Op>) {
+    pub fn launch(&mut self, program: Vec<KernelOp>) {
         self.ops = program.into();
     }
 
@@ -60,7 +60,7 @@ impl Kernel {
                 self.ops.push_front(op);
                 break;
             }
-            if matches!(op, Op::Sum { .. }) {
+            if matches!(op, KernelOp::Sum { .. }) {
                 break;
             }
         }
@@ -69,26 +69,26 @@ impl Kernel {
                 .produced(peer)
                 .wrapping_sub(self.gpu.consumed(peer))
         };
-        self.in_flight = (0..self.heard.len() as u32).map(unconsumed).sum();
+        self.in_flight = (0..self.awaited.len() as u32).map(unconsumed).sum();
         before != (self.ops.len(), self.in_flight)
     }
 
-    pub fn view(&self, at: Place, bytes: usize) -> View {
+    pub fn view(&self, at: Position, bytes: usize) -> View {
         let start = self.windows[at.buffer].start.offset(at.offset);
         let view = self.memory.device_view(start, bytes);
         view.expect("a GPU can reach the bytes of a window")
     }
 
-    fn attempt(&mut self, op: &Op) -> bool {
+    fn attempt(&mut self, op: &KernelOp) -> bool {
         match *op {
-            Op::Put {
+            KernelOp::Put {
                 peer,
                 from,
                 to,
                 bytes,
                 signals,
             } => {
-                let named = |place: Place| {
+                let named = |place: Position| {
                     let window = &self.windows[place.buffer];
                     (window.handle, (window.offset + place.offset) as u64)
                 };
@@ -103,12 +103,12 @@ impl Kernel {
                     },
                 )
             }
-            Op::Await(rank) => {
-                let has_come = self.gpu.signal(rank) > self.heard[rank as usize];
-                self.heard[rank as usize] += u64::from(has_come);
+            KernelOp::Await(rank) => {
+                let has_come = self.gpu.signal(rank) > self.awaited[rank as usize];
+                self.awaited[rank as usize] += u64::from(has_come);
                 has_come
             }
-            Op::Sum {
+            KernelOp::Sum {
                 format,
                 ref terms,
                 to,

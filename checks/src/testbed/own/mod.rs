@@ -1,8 +1,8 @@
 //! Our own stack: a kernel on the fake GPU, windows from `memory`, our proxy and a plugin.
 
+mod bootstrap;
 mod kernel;
 mod program;
-mod together;
 
 use std::fmt::Display;
 use std::io::Write;
@@ -18,33 +18,33 @@ use ginproof_seams::gin::{Config, Context};
 use ginproof_seams::hip::Hip;
 use ginproof_seams::{Failed, PointerType, Region};
 
-use self::kernel::{Kernel, Reach};
-use self::program::Op;
-use self::together::Together;
-use super::call::{Call, Place};
-use super::life::Post;
-use super::number::Family;
-use super::subject::{Done, Ranks, Stop};
-use crate::plugin::{Probe, Source};
+use self::bootstrap::ThreadBootstrap;
+use self::kernel::{DeviceWindow, Kernel};
+use self::program::KernelOp;
+use super::batch::WorkerState;
+use super::call::{CollectiveCall, Position};
+use super::number::Fp8Family;
+use super::subject::{LocalRanks, Result, StepError};
+use crate::rma::{PluginSource, TrackedPlugin};
 use ginproof_suites::memory::MemoryRig;
 
-pub struct Own<'a> {
-    post: &'a Post<'a>,
-    together: Together,
+pub struct OwnRanks<'a> {
+    state: &'a WorkerState<'a>,
+    bootstrap: ThreadBootstrap,
     /// Until it has been judged.
-    process: Option<Process>,
-    ranks: Vec<Rank>,
-    recorded: Option<Vec<Vec<Op>>>,
+    fakes: Option<Fakes>,
+    ranks: Vec<OwnRank>,
+    recorded: Option<Vec<Vec<KernelOp>>>,
 }
 
-struct Process {
+struct Fakes {
     rig: Arc<Rig>,
     allocators: Allocators,
 }
 
-struct Rank {
+struct OwnRank {
     number: u32,
-    plugin: Arc<Probe>,
+    plugin: Arc<TrackedPlugin>,
     windows: Arc<Windows>,
     context: Box<dyn Context>,
     kernel: Kernel,
@@ -52,52 +52,52 @@ struct Rank {
     registered: Vec<Window>,
 }
 
-impl<'a> Own<'a> {
-    pub fn start(post: &'a Post<'a>, source: &Source, flag: bool) -> Done<Self> {
+impl<'a> OwnRanks<'a> {
+    pub fn start(state: &'a WorkerState<'a>, source: &PluginSource, flag: bool) -> Result<Self> {
         let rig = Arc::new(Rig::new());
-        rig.hip().set_device_count(post.local.len());
+        rig.hip().set_device_count(state.local.len());
         for (name, value) in std::env::vars_os() {
             rig.set_param(&name.to_string_lossy(), value.display());
         }
         let allocators = rig.allocators();
         // A rig that is dropped after a failure would panic over the leaks.
         let mut own = ManuallyDrop::new(Self {
-            post,
-            together: Together::open(),
-            process: Some(Process { rig, allocators }),
+            state,
+            bootstrap: ThreadBootstrap::new(),
+            fakes: Some(Fakes { rig, allocators }),
             ranks: Vec::new(),
             recorded: None,
         });
-        let calls = post
+        let calls = state
             .local
             .clone()
-            .map(|rank| own.joining(rank, source, flag));
-        let calls = calls.collect::<Done<_>>()?;
-        own.ranks = own.run_together(calls)?;
+            .map(|rank| own.start_rank(rank, source, flag));
+        let calls = calls.collect::<Result<_>>()?;
+        own.ranks = own.run_on_threads(calls)?;
         Ok(ManuallyDrop::into_inner(own))
     }
 
     /// Starts the plugin for one rank, and returns the rest of its set-up.
-    fn joining(
+    fn start_rank(
         &self,
         number: u32,
-        source: &Source,
+        source: &PluginSource,
         flag: bool,
-    ) -> Done<impl FnOnce() -> Result<Rank, Error> + Send + use<>> {
-        let (Process { rig, allocators }, post) = (self.process(), self.post);
-        let trail = post.worker.tracker();
+    ) -> Result<impl FnOnce() -> Result<OwnRank, Error> + Send + use<>> {
+        let (Fakes { rig, allocators }, state) = (self.fakes(), self.state);
+        let tracker = state.worker.tracker();
         let plugin = source
-            .table(trail)
-            .and_then(|table| Probe::start(table, trail));
+            .table(tracker)
+            .and_then(|table| TrackedPlugin::start(table, tracker));
         let plugin = Arc::new(self.check(number, "start the plugin", plugin)?);
-        plugin.reach(rig.memory());
+        plugin.accept_fake_gpu_memory(rig.memory());
 
         // Each worker counts as a machine, so a team never has to share memory across them.
-        let each = post.local.len() as u32;
+        let each = state.local.len() as u32;
         let peer = |rank: u32| Peer::new((rank / each).into(), 0, (rank % each) as i32);
         let (peers, bootstrap) = (
-            (0..post.ranks).map(peer),
-            self.together.bootstrap(number, rig.hip()),
+            (0..state.ranks).map(peer),
+            self.bootstrap.for_rank(number, rig.hip()),
         );
         let comm = Communicator::join(allocators, number, peers.collect(), Some(bootstrap));
         let comm = self.check(number, "join the communicator", comm)?;
@@ -108,7 +108,7 @@ impl<'a> Own<'a> {
         options.gin = Some(Backend::new(Arc::new(proxy)));
         let (rig, config) = (
             Arc::clone(rig),
-            Config::default().signals(post.ranks as i32),
+            Config::default().signals(state.ranks as i32),
         );
         Ok(move || {
             let windows = Arc::new(Windows::start(&comm, options)?);
@@ -116,41 +116,41 @@ impl<'a> Own<'a> {
             let context = windows.gin_connections()[0].create_context(&config);
             let context = context.map_err(Failed::to("create a context"))?;
             let gpu = Gpu::attach(&rig, context.device_handle().contexts, config.layout, 0);
-            Ok(Rank {
+            Ok(OwnRank {
                 number,
                 plugin,
                 windows,
                 context,
-                kernel: Kernel::on(number, gpu, rig.memory()),
+                kernel: Kernel::new(number, gpu, rig.memory()),
                 buffers: Vec::new(),
                 registered: Vec::new(),
             })
         })
     }
 
-    fn process(&self) -> &Process {
-        self.process.as_ref().expect("nothing follows `destroy`")
+    fn fakes(&self) -> &Fakes {
+        self.fakes.as_ref().expect("nothing follows `destroy`")
     }
 
-    fn run_together<T, F>(&self, calls: Vec<F>) -> Done<Vec<T>>
+    fn run_on_threads<T, F>(&self, calls: Vec<F>) -> Result<Vec<T>>
     where
         T: Send + 'static,
         F: FnOnce() -> Result<T, Error> + Send + 'static,
     {
-        let results = self.together.run(self.post, &self.process().rig, calls);
+        let results = self.bootstrap.run(self.state, &self.fakes().rig, calls);
         results.inspect_err(|_| self.print_warnings())
     }
 
-    fn check<T>(&self, rank: u32, action: &str, result: Result<T, impl Display>) -> Done<T> {
+    fn check<T>(&self, rank: u32, action: &str, result: Result<T, impl Display>) -> Result<T> {
         result.map_err(|error| {
             self.print_warnings();
-            Stop::call_failed(format!("rank {rank} failed to {action}: {error}"))
+            StepError::call_failed(format!("rank {rank} failed to {action}: {error}"))
         })
     }
 
     /// They say more than a status, and a finding shows the end of a worker's output.
     fn print_warnings(&self) {
-        for warning in self.process().rig.take_logs().warnings() {
+        for warning in self.fakes().rig.take_logs().warnings() {
             let _ = writeln!(std::io::stderr(), "{warning}");
         }
     }
@@ -159,14 +159,14 @@ impl<'a> Own<'a> {
     fn each<E: Display>(
         &mut self,
         action: &str,
-        mut work: impl FnMut(&mut Rank) -> Result<(), E>,
-    ) -> Done {
+        mut work: impl FnMut(&mut OwnRank) -> Result<(), E>,
+    ) -> Result {
         for local in 0..self.ranks.len() {
             let number = self.ranks[local].number;
             self.check(
                 number,
                 action,
-                self.process().rig.hip().set_device(local as i32),
+                self.fakes().rig.hip().set_device(local as i32),
             )?;
             let result = work(&mut self.ranks[local]);
             self.check(number, action, result)?;
@@ -174,17 +174,17 @@ impl<'a> Own<'a> {
         Ok(())
     }
 
-    fn programs(&self, call: &Call) -> Vec<Vec<Op>> {
-        self.post
+    fn programs(&self, call: &CollectiveCall) -> Vec<Vec<KernelOp>> {
+        self.state
             .local
             .clone()
-            .map(|rank| program::of(call, rank))
+            .map(|rank| program::for_rank(call, rank))
             .collect()
     }
 }
 
 /// The flag changes no result, so its three decisions are looked at directly (W20).
-fn check_flag(decisions: SingleProcess, flag: bool, shares_process: bool) -> Done {
+fn check_flag(decisions: SingleProcess, flag: bool, shares_process: bool) -> Result {
     let held_back = shares_process && !flag;
     let checks = [
         (
@@ -208,7 +208,7 @@ fn check_flag(decisions: SingleProcess, flag: bool, shares_process: bool) -> Don
         .find(|(_, found, expected)| found != expected)
     {
         None => Ok(()),
-        Some((what, found, _)) => Err(Stop::Failed(
+        Some((what, found, _)) => Err(StepError::Failed(
             "W20".into(),
             format!(
                 "with NCCL_SINGLE_PROC_MEM_REG_ENABLE={}, \"{what}\" is {found}",
@@ -218,17 +218,17 @@ fn check_flag(decisions: SingleProcess, flag: bool, shares_process: bool) -> Don
     }
 }
 
-impl Ranks for Own<'_> {
-    fn families(&self) -> &'static [Family] {
-        &[Family::Ocp, Family::Fnuz]
+impl LocalRanks for OwnRanks<'_> {
+    fn families(&self) -> &'static [Fp8Family] {
+        &[Fp8Family::Ocp, Fp8Family::Fnuz]
     }
 
     fn wants_scratch(&self) -> bool {
         true
     }
 
-    fn allocate(&mut self, sizes: &[usize]) -> Done {
-        let allocators = self.process().allocators.clone();
+    fn allocate(&mut self, sizes: &[usize]) -> Result {
+        let allocators = self.fakes().allocators.clone();
         self.each("allocate", |rank| {
             for &bytes in sizes {
                 rank.buffers.push((allocators.mem_alloc(bytes)?, bytes));
@@ -237,12 +237,12 @@ impl Ranks for Own<'_> {
         })
     }
 
-    fn register(&mut self) -> Done {
+    fn register(&mut self) -> Result {
         let flags = Flags {
             symmetric_collectives: true,
             strict_ordering: false,
         };
-        let registering = |rank: &Rank| {
+        let registering = |rank: &OwnRank| {
             // SAFETY: no reference reaches fake GPU memory, and `free` follows `deregister`.
             let region = |(buffer, bytes): &(UserBuffer, usize)| unsafe {
                 Region::new(buffer.address().0, *bytes, PointerType::DEVICE)
@@ -259,7 +259,7 @@ impl Ranks for Own<'_> {
                     let (start, handle, offset) = (info.range.start, info.gin[0][0], info.offset);
                     Ok((
                         window,
-                        Reach {
+                        DeviceWindow {
                             start,
                             handle,
                             offset,
@@ -272,34 +272,34 @@ impl Ranks for Own<'_> {
                     .collect::<Result<(Vec<_>, Vec<_>), Error>>()
             }
         };
-        let registered = self.run_together(self.ranks.iter().map(registering).collect())?;
+        let registered = self.run_on_threads(self.ranks.iter().map(registering).collect())?;
         for (rank, windows) in self.ranks.iter_mut().zip(registered) {
             (rank.registered, rank.kernel.windows) = windows;
         }
         Ok(())
     }
 
-    fn write(&self, local: usize, at: Place, bytes: &[u8]) -> Done {
+    fn write(&self, local: usize, at: Position, bytes: &[u8]) -> Result {
         self.ranks[local].kernel.view(at, bytes.len()).write(bytes);
         Ok(())
     }
 
-    fn read(&self, local: usize, at: Place, bytes: usize) -> Done<Vec<u8>> {
+    fn read(&self, local: usize, at: Position, bytes: usize) -> Result<Vec<u8>> {
         Ok(self.ranks[local].kernel.view(at, bytes).read())
     }
 
-    fn record(&mut self, call: &Call) -> Done {
+    fn record(&mut self, call: &CollectiveCall) -> Result {
         self.recorded = Some(self.programs(call));
         Ok(())
     }
 
-    fn execute(&mut self, call: &Call) -> Done {
+    fn execute(&mut self, call: &CollectiveCall) -> Result {
         let programs = self.recorded.take().unwrap_or_else(|| self.programs(call));
         for (rank, program) in self.ranks.iter_mut().zip(programs) {
             rank.kernel.launch(program);
         }
         loop {
-            self.post.note("execute");
+            self.state.enter_step("execute");
             let advances = self
                 .ranks
                 .iter_mut()
@@ -309,20 +309,20 @@ impl Ranks for Own<'_> {
                 break;
             }
             if has_moved {
-                self.post.heartbeat()
+                self.state.heartbeat()
             } else {
-                self.post.rest()
+                self.state.pause()
             }
             self.serve()?;
         }
         self.ranks.iter().try_for_each(|rank| {
             let failed = self.check(rank.number, "ask for errors", rank.context.last_error())?;
-            let complaint = failed.then_some("queryLastError reports an error");
-            self.check(rank.number, "execute", complaint.map_or(Ok(()), Err))
+            let message = failed.then_some("queryLastError reports an error");
+            self.check(rank.number, "execute", message.map_or(Ok(()), Err))
         })
     }
 
-    fn serve(&mut self) -> Done {
+    fn serve(&mut self) -> Result {
         for local in 0..self.ranks.len() {
             let ticked = self.ranks[local].context.progress();
             self.check(self.ranks[local].number, "make progress", ticked)?;
@@ -330,7 +330,7 @@ impl Ranks for Own<'_> {
         Ok(())
     }
 
-    fn deregister(&mut self) -> Done {
+    fn deregister(&mut self) -> Result {
         self.each("deregister a window", |rank| {
             rank.kernel.windows.clear();
             let mut windows = rank.registered.drain(..);
@@ -338,7 +338,7 @@ impl Ranks for Own<'_> {
         })
     }
 
-    fn free(&mut self) -> Done {
+    fn free(&mut self) -> Result {
         self.each("free a buffer", |rank| {
             rank.buffers
                 .drain(..)
@@ -346,7 +346,7 @@ impl Ranks for Own<'_> {
         })
     }
 
-    fn destroy(&mut self) -> Done {
+    fn destroy(&mut self) -> Result {
         const ALONE: &str = "the threads have ended, and the proxy has gone";
         let mut plugins = Vec::new();
         for rank in mem::take(&mut self.ranks) {
@@ -358,11 +358,11 @@ impl Ranks for Own<'_> {
         for (number, plugin) in plugins {
             self.check(number, "finalize the plugin", plugin.finalize())?;
         }
-        let Process { rig, allocators } = self.process.take().expect("it is destroyed once");
+        let Fakes { rig, allocators } = self.fakes.take().expect("it is destroyed once");
         drop(allocators);
         let verdict = Arc::into_inner(rig).expect(ALONE).finish();
         match verdict.findings.first() {
-            Some(finding) => Err(Stop::Failed("unclean".into(), finding.to_string())),
+            Some(finding) => Err(StepError::Failed("unclean".into(), finding.to_string())),
             None => Ok(()),
         }
     }

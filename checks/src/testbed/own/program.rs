@@ -1,7 +1,7 @@
 //! The reference collectives, as what one rank's kernel does. They are plain on purpose:
 //! every rank sends straight to every other.
 
-use crate::testbed::call::{Call, Place};
+use crate::testbed::call::{CollectiveCall, Position};
 use crate::testbed::matrix::Collective;
 use crate::testbed::number::Format;
 
@@ -9,12 +9,12 @@ use crate::testbed::number::Format;
 /// only its strong signal orders.
 const PIECE: usize = 1 << 18;
 
-pub enum Op {
+pub enum KernelOp {
     /// With `signals`, it then adds 1 to the peer's count of our messages.
     Put {
         peer: u32,
-        from: Place,
-        to: Place,
+        from: Position,
+        to: Position,
         bytes: usize,
         signals: bool,
     },
@@ -22,13 +22,13 @@ pub enum Op {
     Await(u32),
     Sum {
         format: Format,
-        terms: Vec<Place>,
-        to: Place,
+        terms: Vec<Position>,
+        to: Position,
         bytes: usize,
     },
 }
 
-pub fn of(call: &Call, me: u32) -> Vec<Op> {
+pub fn for_rank(call: &CollectiveCall, me: u32) -> Vec<KernelOp> {
     let ops = Vec::new();
     let mut program = Program { call, me, ops };
     program.write();
@@ -36,9 +36,9 @@ pub fn of(call: &Call, me: u32) -> Vec<Op> {
 }
 
 struct Program<'a> {
-    call: &'a Call,
+    call: &'a CollectiveCall,
     me: u32,
-    ops: Vec<Op>,
+    ops: Vec<KernelOp>,
 }
 
 impl Program<'_> {
@@ -64,7 +64,7 @@ impl Program<'_> {
             };
             self.send(peer, call.input(me).plus(offset), to, bytes);
         }
-        self.ops.extend(sources.clone().map(Op::Await));
+        self.ops.extend(sources.clone().map(KernelOp::Await));
         match call.case.collective {
             Collective::AllReduce => self.sum_and_share(),
             summing if summing.sums() && !sources.is_empty() => {
@@ -92,10 +92,10 @@ impl Program<'_> {
         let slice = self.call.output(self.me).plus(offset);
         self.sum(slice, bytes);
         (0..self.call.ranks).for_each(|peer| self.send(peer, slice, slice, bytes));
-        self.ops.extend((0..self.call.ranks).map(Op::Await));
+        self.ops.extend((0..self.call.ranks).map(KernelOp::Await));
     }
 
-    fn send(&mut self, peer: u32, from: Place, to: Place, bytes: usize) {
+    fn send(&mut self, peer: u32, from: Position, to: Position, bytes: usize) {
         let bytes = if (peer, from) == (self.me, to) {
             0
         } else {
@@ -103,7 +103,7 @@ impl Program<'_> {
         };
         // An empty message is still a signal.
         self.ops
-            .extend((0..bytes.max(1)).step_by(PIECE).map(|at| Op::Put {
+            .extend((0..bytes.max(1)).step_by(PIECE).map(|at| KernelOp::Put {
                 peer,
                 from: from.plus(at),
                 to: to.plus(at),
@@ -112,12 +112,12 @@ impl Program<'_> {
             }));
     }
 
-    fn sum(&mut self, to: Place, bytes: usize) {
+    fn sum(&mut self, to: Position, bytes: usize) {
         let call = self.call;
         let format = call.case.dtype.format(call.family);
         let format = format.expect("the matrix sums only floating-point types");
         self.ops.extend((0..bytes).step_by(PIECE).map(|at| {
-            Op::Sum {
+            KernelOp::Sum {
                 format,
                 terms: (0..call.ranks)
                     .map(|rank| call.scratch(rank).plus(at))

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
-use ginproof_checks::testbed::{self, Error, Filters, Options, Processes, Subject};
+use ginproof_checks::testbed::{self, Error, Options, Processes, RcclVariables, Subject};
 
 use crate::output::{Failure, Outcome, Report};
 use crate::{flag, plugin};
@@ -120,7 +120,7 @@ fn options(args: &Args) -> Result<Options, Failure> {
         options.subject = Subject::Library(Path::new(".").join(file));
     }
     let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
-    options.filters = Filters::read(variable).map_err(failure)?;
+    options.variables = RcclVariables::read(variable).map_err(failure)?;
     (options.ranks, options.cases) = (args.ranks.clone(), args.case.clone());
     (options.processes, options.quick) = (args.processes, args.quick);
     (options.timeout, options.max_failures) = (args.timeout, args.max_failures as usize);

@@ -1,9 +1,9 @@
-//! What a run of the program says.
+//! Runs the program.
 
 use std::process::Command;
 
-/// The exit status, and the standard output or else the error.
-pub fn by(command: &mut Command) -> (i32, String) {
+/// The exit status, and stdout, or stderr if stdout is empty.
+pub fn status_and_text(command: &mut Command) -> (i32, String) {
     let output = command.output().unwrap();
     let text = if output.stdout.is_empty() {
         output.stderr

@@ -1,4 +1,4 @@
-//! A loaded plugin whose every call is noted in a worker's trail.
+//! A loaded plugin whose every call is noted in a worker's tracker.
 
 use std::cell::Cell;
 use std::collections::HashMap;
@@ -21,20 +21,20 @@ pub(super) const COMM_ID: u64 = 0x6769_6e70_726f_6f66;
 
 thread_local! {
     /// Like `errno`: `Rma` can return only a status, and a finding needs more.
-    static LAST_FAILURE: Cell<Option<Failure>> = const { Cell::new(None) };
+    static LAST_FAILURE: Cell<Option<FailedCall>> = const { Cell::new(None) };
 }
 
 /// A call that failed.
 #[derive(Clone, Copy)]
-pub(super) struct Failure {
+pub struct FailedCall {
     pub call: &'static str,
     pub status: Status,
-    pub breach: Option<ContractViolation>,
+    pub violation: Option<ContractViolation>,
 }
 
-impl Failure {
+impl FailedCall {
     /// The call on this thread that has just returned `status`, if a plugin's did.
-    pub fn behind(status: Status) -> Option<Self> {
+    pub fn take_last(status: Status) -> Option<Self> {
         LAST_FAILURE
             .take()
             .filter(|failure| failure.status == status)
@@ -43,27 +43,27 @@ impl Failure {
     /// Whether the last failure on this thread was of a data call that accepted its
     /// operation, and only gave no request for it.
     pub fn was_a_null_request() -> bool {
-        let breach = LAST_FAILURE.get().and_then(|failure| failure.breach);
-        matches!(breach, Some(ContractViolation::NullRequest(_)))
+        let violation = LAST_FAILURE.get().and_then(|failure| failure.violation);
+        matches!(violation, Some(ContractViolation::NullRequest(_)))
     }
 }
 
-/// A plugin in a worker. If it crashes or hangs, the halt names the call, as C does.
-pub struct Probe {
+/// A plugin in a worker. If it crashes or hangs, the failure names the call, as C does.
+pub struct TrackedPlugin {
     plugin: Loaded,
-    trail: CallTracker,
+    tracker: CallTracker,
     fake_gpu: OnceLock<Arc<Memory>>,
     /// Keeps fake GPU memory mapped for as long as it is registered.
     views: Mutex<HashMap<(Coll, Mr), View>>,
 }
 
-impl Probe {
+impl TrackedPlugin {
     /// Initialises the plugin of `table`.
-    pub fn start(table: AnyTable, trail: &CallTracker) -> Result<Self, LoadError> {
-        let _call = trail.enter("init");
+    pub fn start(table: AnyTable, tracker: &CallTracker) -> Result<Self, LoadError> {
+        let _call = tracker.enter("init");
         Ok(Self {
             plugin: table.init(COMM_ID)?,
-            trail: trail.clone(),
+            tracker: tracker.clone(),
             fake_gpu: OnceLock::new(),
             views: Mutex::default(),
         })
@@ -71,39 +71,40 @@ impl Probe {
 
     /// From now on, registers a rig's GPU memory as the host memory that it really is.
     /// So a plugin that knows nothing of the fakes can serve a proxy that runs on them.
-    pub fn reach(&self, memory: Arc<Memory>) {
+    pub fn accept_fake_gpu_memory(&self, memory: Arc<Memory>) {
         self.fake_gpu.get_or_init(|| memory);
     }
 
     /// Calls `finalize`.
     pub fn finalize(self) -> Result<(), Status> {
-        let _call = self.trail.enter("finalize");
+        let _call = self.tracker.enter("finalize");
         self.plugin
             .finalize()
-            .inspect_err(|&status| note("finalize", status, None))
+            .inspect_err(|&status| remember("finalize", status, None))
     }
 
     /// Makes a call, which may be one that `Rma` has no form for.
-    pub(super) fn call<T>(
+    pub fn call<T>(
         &self,
         name: &'static str,
         call: impl FnOnce(&Loaded) -> Result<T, Status>,
     ) -> Result<T, Status> {
-        let _call = self.trail.enter(name);
-        call(&self.plugin).inspect_err(|&status| note(name, status, self.plugin.take_violation()))
+        let _call = self.tracker.enter(name);
+        call(&self.plugin)
+            .inspect_err(|&status| remember(name, status, self.plugin.take_violation()))
     }
 }
 
-fn note(call: &'static str, status: Status, breach: Option<ContractViolation>) {
-    LAST_FAILURE.set(Some(Failure {
+fn remember(call: &'static str, status: Status, violation: Option<ContractViolation>) {
+    LAST_FAILURE.set(Some(FailedCall {
         call,
         status,
-        breach,
+        violation,
     }));
 }
 
 /// Defines each method as the plugin's, under its name in C.
-macro_rules! noted {
+macro_rules! tracked {
     ($($name:literal: fn $method:ident($($argument:ident: $type:ty),*) -> $reply:ty;)*) => {$(
         fn $method(&self, $($argument: $type),*) -> Result<$reply, Status> {
             self.call($name, |plugin| plugin.$method($($argument),*))
@@ -111,8 +112,8 @@ macro_rules! noted {
     )*};
 }
 
-impl Rma for Probe {
-    noted! {
+impl Rma for TrackedPlugin {
+    tracked! {
         "devices": fn devices() -> u32;
         "listen": fn listen(device: u32) -> (Listener, Address);
         "connect": fn connect(listener: Listener, addresses: &[Address], rank: u32, abort: AbortFlag) -> Coll;

@@ -2,10 +2,10 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use super::call::{Call, GUARD, Place};
+use super::call::{CollectiveCall, GUARD, Position};
 use super::matrix::Collective;
 use super::pattern::{self, POISON};
-use super::subject::{Done, Stop};
+use super::subject::{Result, StepError};
 
 /// A block repeats after so many elements. It is a prime, so that no piece or slice that
 /// lands in the wrong place is likely to fit there.
@@ -28,14 +28,14 @@ enum Role {
 /// Some bytes of a buffer.
 struct Span {
     role: Role,
-    start: Place,
+    start: Position,
     bytes: usize,
     /// What they are, over and over.
     tile: Vec<u8>,
 }
 
 impl Span {
-    fn of(role: Role, start: Place, bytes: usize, period: &[u8]) -> Self {
+    fn new(role: Role, start: Position, bytes: usize, period: &[u8]) -> Self {
         let tile = period.repeat(bytes.min(PIECE).div_ceil(period.len()));
         Self {
             role,
@@ -52,21 +52,25 @@ impl Span {
 }
 
 /// One rank's buffers in one call.
-pub struct Image {
-    call: Call,
+pub struct Contents {
+    call: CollectiveCall,
     rank: u32,
     /// In the order in which they are written.
     before: Vec<Span>,
 }
 
-impl Image {
-    pub fn of(call: Call, rank: u32) -> Self {
-        let poison = |start, bytes| Span::of(Role::Poison, start, bytes, &[POISON]);
+impl Contents {
+    pub fn new(call: CollectiveCall, rank: u32) -> Self {
+        let poison = |start, bytes| Span::new(Role::Poison, start, bytes, &[POISON]);
         let mut before = vec![poison(call.output(rank), call.blocks(call.output_blocks()))];
         for (buffer, (name, bytes)) in call.buffers().into_iter().enumerate() {
-            let guard = |role, start| Span::of(role, start, GUARD, &[pattern::guard(rank, buffer)]);
-            before.push(guard(Role::Before(name), Place { buffer, offset: 0 }));
-            before.push(guard(Role::After(name), Place::start(buffer).plus(bytes)));
+            let guard =
+                |role, start| Span::new(role, start, GUARD, &[pattern::guard(rank, buffer)]);
+            before.push(guard(Role::Before(name), Position { buffer, offset: 0 }));
+            before.push(guard(
+                Role::After(name),
+                Position::start(buffer).plus(bytes),
+            ));
             if call.scratch(0).buffer == buffer {
                 before.push(poison(call.scratch(0), bytes));
             }
@@ -74,12 +78,12 @@ impl Image {
         before.extend((0..call.input_blocks()).map(|block| {
             let start = call.input(rank).plus(call.blocks(block));
             let period = period(&call, Some(rank), block);
-            Span::of(Role::Input(block), start, call.blocks(1), &period)
+            Span::new(Role::Input(block), start, call.blocks(1), &period)
         }));
         Self { call, rank, before }
     }
 
-    pub fn fill(&self, mut write: impl FnMut(Place, &[u8]) -> Done) -> Done {
+    pub fn fill(&self, mut write: impl FnMut(Position, &[u8]) -> Result) -> Result {
         for span in &self.before {
             for (at, piece) in span.pieces() {
                 write(span.start.plus(at), piece)?;
@@ -89,7 +93,7 @@ impl Image {
     }
 
     /// Compares the output bit for bit, and then all that should not have changed.
-    pub fn validate(&self, mut read: impl FnMut(Place, usize) -> Done<Vec<u8>>) -> Done {
+    pub fn validate(&self, mut read: impl FnMut(Position, usize) -> Result<Vec<u8>>) -> Result {
         let outputs = self.outputs();
         let kept = self.before.iter().filter(|span| self.is_kept(span));
         for span in outputs.iter().chain(kept) {
@@ -126,7 +130,7 @@ impl Image {
                 Collective::ReduceScatter => (None, rank),
             };
             let start = call.output(rank).plus(call.blocks(block));
-            Span::of(
+            Span::new(
                 Role::Output(block),
                 start,
                 call.blocks(1),
@@ -137,7 +141,7 @@ impl Image {
     }
 
     /// Describes the first difference in a piece, which starts `piece` bytes into its span.
-    fn mismatch(&self, role: Role, piece: usize, found: &[u8], expected: &[u8]) -> Stop {
+    fn mismatch(&self, role: Role, piece: usize, found: &[u8], expected: &[u8]) -> StepError {
         let (call, dtype) = (&self.call, self.call.case.dtype);
         let at = found
             .iter()
@@ -150,12 +154,12 @@ impl Image {
             let index = (call.blocks(block) + piece + at) / dtype.size();
             let [found, expected] =
                 [found, expected].map(|bytes| &bytes[at - at % dtype.size()..][..dtype.size()]);
-            let remark = match found.iter().all(|&byte| byte == POISON) {
+            let hint = match found.iter().all(|&byte| byte == POISON) {
                 true => ": it was never written",
                 false => "",
             };
             let [found, expected] = [found, expected].map(|bytes| dtype.show(call.family, bytes));
-            format!("{what} element {index} is {found}, not {expected}{remark}")
+            format!("{what} element {index} is {found}, not {expected}{hint}")
         };
         let (id, text) = match role {
             Role::Output(block) => ("wrong-output", element("output", block)),
@@ -171,13 +175,13 @@ impl Image {
             true => format!(" ({:?})", call.family).to_uppercase(),
             false => String::new(),
         };
-        Stop::Failed(id.into(), format!("rank {}{family}: {text}", self.rank))
+        StepError::Failed(id.into(), format!("rank {}{family}: {text}", self.rank))
     }
 }
 
 /// One period of an input block of `rank`, or with no rank of that block's sum. Each case
 /// has its own, so that what an earlier one left behind is wrong.
-fn period(call: &Call, rank: Option<u32>, block: u32) -> Vec<u8> {
+fn period(call: &CollectiveCall, rank: Option<u32>, block: u32) -> Vec<u8> {
     let (case, count) = (call.case, call.case.count.min(PERIOD));
     let seed = |salt: u32| {
         let mut hasher = DefaultHasher::new();

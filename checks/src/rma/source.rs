@@ -10,13 +10,13 @@ use ginproof_seams::abi::load::{AnyTable, Library, LoadError, NetPlugin};
 use ginproof_seams::rma::OptionalCalls;
 use serde::{Deserialize, Serialize};
 
-use super::Options;
+use super::tracked::COMM_ID;
 use ginproof_harness::ranks::CallTracker;
 
 /// A plugin that has yet to be loaded.
 #[derive(Clone)]
 #[non_exhaustive]
-pub enum Source {
+pub enum PluginSource {
     /// Our own `shm`, which is part of this program.
     Shm,
     /// A path or a name, as in `NCCL_RMA_PLUGIN`. Only a worker ever loads it.
@@ -28,7 +28,7 @@ pub enum Source {
 /// What a plugin says of itself before it is initialised.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Identity {
+pub struct PluginInfo {
     /// The name in its table.
     pub name: String,
     /// The version of the table that was checked.
@@ -37,69 +37,70 @@ pub struct Identity {
     pub versions: Vec<u32>,
 }
 
-impl Source {
+impl PluginSource {
     /// The table that NCCL would take. It runs the library's code, so call it in a worker.
-    pub(crate) fn table(&self, trail: &CallTracker) -> Result<AnyTable, LoadError> {
-        Ok(self.tables(trail)?[0])
+    pub(crate) fn table(&self, tracker: &CallTracker) -> Result<AnyTable, LoadError> {
+        Ok(self.tables(tracker)?[0])
     }
 
-    pub(super) fn table_of(
+    pub(crate) fn table_of(
         &self,
-        trail: &CallTracker,
+        tracker: &CallTracker,
         version: Option<u32>,
     ) -> Result<AnyTable, String> {
-        let tables = self.tables(trail).map_err(|error| error.to_string())?;
+        let tables = self.tables(tracker).map_err(|error| error.to_string())?;
         let version = version.unwrap_or(tables[0].version());
         let table = tables.into_iter().find(|table| table.version() == version);
         table.ok_or_else(|| format!("the plugin has no table of version {version}"))
     }
 
-    pub(super) fn identify(
+    pub(crate) fn identify(
         &self,
-        trail: &CallTracker,
-        options: &Options,
-    ) -> Result<Identity, String> {
-        let table = self.table_of(trail, options.version)?;
-        if options.net {
+        tracker: &CallTracker,
+        version: Option<u32>,
+        init_net: bool,
+    ) -> Result<PluginInfo, String> {
+        let table = self.table_of(tracker, version)?;
+        if init_net {
             // A NET plugin that is there and fails is for the cases to report.
-            if let Err(none @ LoadError::NoTable { .. }) = self.init_net(trail) {
+            if let Err(none @ LoadError::NoTable { .. }) = self.init_net(tracker) {
                 return Err(none.to_string());
             }
         }
-        let tables = self.tables(trail).unwrap_or_default();
-        Ok(Identity {
+        let tables = self.tables(tracker).unwrap_or_default();
+        Ok(PluginInfo {
             name: table.name(),
             version: table.version(),
             versions: tables.iter().map(AnyTable::version).collect(),
         })
     }
 
-    pub(super) fn init_net(&self, trail: &CallTracker) -> Result<NetPlugin, LoadError> {
+    pub(crate) fn init_net(&self, tracker: &CallTracker) -> Result<NetPlugin, LoadError> {
         let Self::Library(entry) = self else {
             let (entry, wanted) = ("the plugin".into(), "a NET table".to_owned());
             return Err(LoadError::NoTable { entry, wanted });
         };
-        let library = open(entry, trail)?;
-        let _call = trail.enter("NET init");
-        library.init_net(super::probe::COMM_ID)
+        let library = open(entry, tracker)?;
+        let _call = tracker.enter("NET init");
+        library.init_net(COMM_ID)
     }
 
     /// At least one.
-    fn tables(&self, trail: &CallTracker) -> Result<Vec<AnyTable>, LoadError> {
+    fn tables(&self, tracker: &CallTracker) -> Result<Vec<AnyTable>, LoadError> {
         match self {
             Self::Shm => Ok(embedded().collect()),
             Self::Table(make) => Ok(vec![make()]),
             Self::Library(entry) => {
-                let library = open(entry, trail)?;
+                let library = open(entry, tracker)?;
                 library.table().map(|_| library.tables())
             }
         }
     }
 }
 
-fn open(entry: &Path, trail: &CallTracker) -> Result<Library, LoadError> {
-    let _call = trail.enter("dlopen");
-    // SAFETY: only a worker has a trail, and harm to a worker is what the suite reports.
+fn open(entry: &Path, tracker: &CallTracker) -> Result<Library, LoadError> {
+    let _call = tracker.enter("dlopen");
+    // SAFETY: only a worker has a tracker, and harm to a worker is what the suite reports.
     unsafe { Library::open(entry) }
 }
 

@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use ginproof_checks::testbed::Processes::{self, Multi, Single};
-use ginproof_checks::testbed::{Moment, Step};
+use ginproof_checks::testbed::{HookPoint, Step};
 use rstest::rstest;
 use serial_test::file_serial;
 
@@ -14,13 +14,13 @@ use crate::{options, problems, run_with, set_in_worker};
 fn spoil(
     case: &str,
     (at, size): (isize, usize),
-    plant: impl Fn(&Moment) + 'static,
+    plant: impl Fn(&HookPoint) + 'static,
 ) -> (String, String) {
     let swept = run_with(
         options(2, Multi, &format!("{case}.direct.reg-on")),
-        move |moment| {
-            if (moment.step, moment.rank) == (Step::Validate, 1) {
-                let bytes = moment.read(at, size);
+        move |point| {
+            if (point.step, point.rank) == (Step::Validate, 1) {
+                let bytes = point.read(at, size);
                 let bits: String = bytes
                     .iter()
                     .rev()
@@ -28,7 +28,7 @@ fn spoil(
                     .collect();
                 std::io::Write::write_all(&mut std::io::stderr(), format!("0x{bits}").as_bytes())
                     .unwrap();
-                plant(moment);
+                plant(point);
             }
         },
     );
@@ -46,7 +46,7 @@ fn spoil(
 #[file_serial(path => "/proc/self/comm")]
 fn a_zeroed_element_is_caught(#[case] case: &str, #[case] size: usize, #[case] family: &str) {
     let at = 4313 * size as isize;
-    let zero = move |moment: &Moment| moment.write(at, &vec![0; size]);
+    let zero = move |point: &HookPoint| point.write(at, &vec![0; size]);
     let (problem, right) = spoil(&format!("{case}.n4314.in-place"), (at, size), zero);
     let zeros = "00".repeat(size);
     let start =
@@ -62,9 +62,9 @@ fn a_zeroed_element_is_caught(#[case] case: &str, #[case] size: usize, #[case] f
 #[file_serial(path => "/proc/self/comm")]
 fn an_fp8_case_runs_in_both_families() {
     let passes = RefCell::new(0);
-    let (problem, _) = spoil("Reduce.e4m3.n1.in-place", (0, 1), move |moment| {
+    let (problem, _) = spoil("Reduce.e4m3.n1.in-place", (0, 1), move |point| {
         if passes.replace(1) == 1 {
-            moment.write(0, &[0x80]);
+            point.write(0, &[0x80]);
         }
     });
     let start = "wrong-output: rank 1 (FNUZ): output element 0 is NaN (0x80), not ";
@@ -83,9 +83,9 @@ fn an_output_that_was_not_written_is_caught(#[case] case: &str, #[case] found: &
     let before = RefCell::new(Vec::new());
     let swept = run_with(
         options(2, Single, &format!("{case}.reg-off")),
-        move |moment| match (moment.step, moment.rank, moment.case.contains("graph")) {
-            (Step::Execute, 1, true) => *before.borrow_mut() = moment.read(0, 4 * 4314),
-            (Step::Validate, 1, true) => moment.write(0, &before.borrow()),
+        move |point| match (point.step, point.rank, point.case.contains("graph")) {
+            (Step::Execute, 1, true) => *before.borrow_mut() = point.read(0, 4 * 4314),
+            (Step::Validate, 1, true) => point.write(0, &before.borrow()),
             _ => {}
         },
     );
@@ -101,12 +101,9 @@ fn the_result_of_the_case_before_is_caught() {
     let stale = RefCell::new(None);
     let swept = run_with(
         options(2, Multi, "AllReduce.out-of-place.reg-off"),
-        move |moment| {
-            if (moment.step, moment.rank) == (Step::Validate, 0) {
-                moment.write(
-                    0,
-                    stale.borrow_mut().get_or_insert(moment.read(0, 4 * 4314)),
-                );
+        move |point| {
+            if (point.step, point.rank) == (Step::Validate, 0) {
+                point.write(0, stale.borrow_mut().get_or_insert(point.read(0, 4 * 4314)));
             }
         },
     );
@@ -122,7 +119,7 @@ fn the_result_of_the_case_before_is_caught() {
 fn swapped_ranks_are_caught_in_one_byte(
     #[values("AllGather", "AllToAll", "Gather")] collective: &str,
 ) {
-    let swap = |moment: &Moment| moment.write(0, &[moment.read(1, 1), moment.read(0, 1)].concat());
+    let swap = |point: &HookPoint| point.write(0, &[point.read(1, 1), point.read(0, 1)].concat());
     let (problem, bits) = spoil(&format!("{collective}.u8.n1.out-of-place"), (0, 2), swap);
     let [right, found] = u16::from_str_radix(&bits[2..], 16).unwrap().to_le_bytes();
     let values = format!("{found} ({found:#04x}), not {right} ({right:#04x})");
@@ -138,7 +135,7 @@ fn swapped_ranks_are_caught_in_one_byte(
 #[case("AllReduce.f16.n3.in-place", 6, "after the buffer")]
 #[file_serial(path => "/proc/self/comm")]
 fn an_overrun_of_one_byte_is_caught(#[case] case: &str, #[case] at: isize, #[case] place: &str) {
-    let (problem, guard) = spoil(case, (at, 1), move |moment| moment.write(at, &[7]));
+    let (problem, guard) = spoil(case, (at, 1), move |point| point.write(at, &[7]));
     assert_eq!(
         problem,
         format!("overrun: rank 1: byte 1 {place} is 0x07, not {guard}")
@@ -148,8 +145,8 @@ fn an_overrun_of_one_byte_is_caught(#[case] case: &str, #[case] at: isize, #[cas
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn an_overrun_into_the_rest_of_the_input_is_caught() {
-    let (problem, right) = spoil("Scatter.u8.n1.in-place", (-1, 1), |moment| {
-        moment.write(-1, &[0])
+    let (problem, right) = spoil("Scatter.u8.n1.in-place", (-1, 1), |point| {
+        point.write(-1, &[0])
     });
     assert!(
         problem.starts_with("input-changed: rank 1: input element 0 is 0 (0x00), not "),
@@ -167,18 +164,18 @@ fn a_flag_that_does_not_arrive_is_caught(
     #[case] processes: Processes,
     #[case] flag: &str,
     #[case] seen: &'static str,
-    #[case] complaint: &str,
+    #[case] message: &str,
 ) {
     let case = format!("Broadcast.u32.n4314.in-place.direct.reg-{flag}");
-    let swept = run_with(options(2, processes, &case), move |moment| {
-        if moment.step == Step::Init {
+    let swept = run_with(options(2, processes, &case), move |point| {
+        if point.step == Step::Init {
             set_in_worker("NCCL_SINGLE_PROC_MEM_REG_ENABLE", seen);
         }
     });
     assert_eq!(
         problems(&swept),
         [format!(
-            "W20: with NCCL_SINGLE_PROC_MEM_REG_ENABLE{complaint}"
+            "W20: with NCCL_SINGLE_PROC_MEM_REG_ENABLE{message}"
         )]
     );
 }
@@ -189,8 +186,8 @@ fn a_flag_that_does_not_arrive_is_caught(
 fn a_call_that_fails_is_named(#[values(Single, Multi)] processes: Processes) {
     let swept = run_with(
         options(2, processes, "Gather.u8.n1.in-place.graph"),
-        |moment| {
-            if moment.step == Step::Init {
+        |point| {
+            if point.step == Step::Init {
                 set_in_worker("NCCL_WIN_ENABLE", "0");
             }
         },
@@ -211,8 +208,8 @@ fn a_leak_is_caught_once_the_communicators_have_gone(
 ) {
     let swept = run_with(
         options(2, processes, "Gather.u8.n1.in-place.graph"),
-        |moment| {
-            if moment.step == Step::Init {
+        |point| {
+            if point.step == Step::Init {
                 set_in_worker("NCCL_CUMEM_SKIP_FREE", "1");
             }
         },

@@ -12,8 +12,8 @@ use ginproof_seams::bootstrap::Bootstrap;
 use ginproof_seams::hip::{Handle, HandleType, Hip, Shareable};
 use ginproof_seams::os::Fd;
 
-use crate::testbed::life::Post;
-use crate::testbed::subject::{Done, Stop};
+use crate::testbed::batch::WorkerState;
+use crate::testbed::subject::{Result, StepError};
 
 enum Message {
     /// A rank, what it brings, and where it waits for all.
@@ -22,26 +22,26 @@ enum Message {
     Failed(String),
 }
 
-pub struct Together {
+pub struct ThreadBootstrap {
     sender: mpsc::Sender<Message>,
     receiver: mpsc::Receiver<Message>,
 }
 
-impl Together {
-    pub fn open() -> Self {
+impl ThreadBootstrap {
+    pub fn new() -> Self {
         let (sender, receiver) = mpsc::channel();
         Self { sender, receiver }
     }
 
-    /// It answers only during [`Together::run`].
-    pub fn bootstrap(&self, rank: u32, hip: Arc<dyn Hip>) -> Arc<dyn Bootstrap> {
+    /// It answers only during [`ThreadBootstrap::run`].
+    pub fn for_rank(&self, rank: u32, hip: Arc<dyn Hip>) -> Arc<dyn Bootstrap> {
         let worker = self.sender.clone();
-        Arc::new(Line { rank, worker, hip })
+        Arc::new(RankBootstrap { rank, worker, hip })
     }
 
     /// Runs a call for each local rank. The first failure leaves the other threads where
     /// they are, since they may wait for ever.
-    pub fn run<T, F>(&self, post: &Post, rig: &Arc<Rig>, calls: Vec<F>) -> Done<Vec<T>>
+    pub fn run<T, F>(&self, state: &WorkerState, rig: &Arc<Rig>, calls: Vec<F>) -> Result<Vec<T>>
     where
         T: Send + 'static,
         F: FnOnce() -> Result<T, Error> + Send + 'static,
@@ -64,11 +64,11 @@ impl Together {
             })
         };
         let threads: Vec<_> = (0..)
-            .zip(post.local.clone())
+            .zip(state.local.clone())
             .zip(calls)
             .map(spawn)
             .collect();
-        self.relay(post)?;
+        self.relay(state)?;
         let results = threads
             .into_iter()
             .map(|thread| thread.join().ok().flatten());
@@ -77,18 +77,18 @@ impl Together {
             .collect())
     }
 
-    fn relay(&self, post: &Post) -> Done {
-        let (mut running, mut waiting) = (post.local.len(), Vec::new());
+    fn relay(&self, state: &WorkerState) -> Result {
+        let (mut running, mut waiting) = (state.local.len(), Vec::new());
         while running > 0 {
             match self.receiver.recv().expect("we hold a sender") {
                 Message::Returned => running -= 1,
-                Message::Failed(why) => return Err(Stop::call_failed(why)),
+                Message::Failed(why) => return Err(StepError::call_failed(why)),
                 Message::Gather(rank, bytes, reply) => waiting.push((rank, bytes, reply)),
             }
-            if waiting.len() == post.local.len() {
+            if waiting.len() == state.local.len() {
                 waiting.sort_by_key(|waiter| waiter.0);
                 let ours: Vec<_> = waiting.iter().map(|waiter| waiter.1.clone()).collect();
-                let all = post.worker.all_gather(&ours).concat();
+                let all = state.worker.all_gather(&ours).concat();
                 for (_, _, reply) in waiting.drain(..) {
                     reply.send(all.clone()).expect("the rank waits for it");
                 }
@@ -99,13 +99,13 @@ impl Together {
 }
 
 /// A team is one rank, or else all of them in one process. Windows send no messages.
-struct Line {
+struct RankBootstrap {
     rank: u32,
     worker: mpsc::Sender<Message>,
     hip: Arc<dyn Hip>,
 }
 
-impl Bootstrap for Line {
+impl Bootstrap for RankBootstrap {
     fn barrier(&self, team: Range<u32>, _: u32) -> Result<(), Status> {
         self.all_gather(team, &[]).map(drop)
     }

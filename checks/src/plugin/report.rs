@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::cases::Case;
-use super::flaw::{Rule, Stop};
-use super::{Error, Identity};
+use super::Error;
+use super::cases::RuleCase;
+use super::error::{CaseError, Rule};
+use crate::rma::PluginInfo;
 use ginproof_harness::process::ChildFailure;
 use ginproof_harness::ranks::{Cause, JobFailure, RankSnapshot};
 
@@ -15,7 +16,7 @@ use ginproof_harness::ranks::{Cause, JobFailure, RankSnapshot};
 #[non_exhaustive]
 pub struct Checked {
     /// What was checked, unless loading it crashed.
-    pub plugin: Option<Identity>,
+    pub plugin: Option<PluginInfo>,
     /// How many ranks it ran on.
     pub ranks: u32,
     /// Every selected case, in the order that they ran.
@@ -77,7 +78,7 @@ pub struct Problem {
 }
 
 impl Checked {
-    pub(super) fn of(plugin: Option<Identity>, ranks: u32) -> Self {
+    pub(super) fn of(plugin: Option<PluginInfo>, ranks: u32) -> Self {
         Self {
             plugin,
             ranks,
@@ -105,7 +106,7 @@ impl Checked {
         self.timed_out
     }
 
-    pub(super) fn skip(&mut self, case: &Case) {
+    pub(super) fn skip(&mut self, case: &RuleCase) {
         self.record(
             case,
             Standing::Blocked,
@@ -115,45 +116,54 @@ impl Checked {
 
     pub(super) fn judge(
         &mut self,
-        case: &Case,
-        halt: Option<JobFailure<Stop>>,
+        case: &RuleCase,
+        failure: Option<JobFailure<CaseError>>,
         timeout: Duration,
     ) -> Result<(), Error> {
-        let Some(halt) = halt.map(|halt| blame_the_stuck(halt, timeout)) else {
+        let Some(failure) = failure.map(|failure| blame_the_stuck(failure, timeout)) else {
             self.record(case, Standing::Passed, None);
             return Ok(());
         };
-        let on_rank = |text: &str| format!("rank {}: {text}", halt.rank);
-        let (rule, fails, message, sameness) = match &halt.cause {
+        let on_rank = |text: &str| format!("rank {}: {text}", failure.rank);
+        let (rule, fails, message, sameness) = match &failure.cause {
             Cause::Process(ChildFailure::NotStarted(why)) => {
                 return Err(Error::CouldNotRun(why.clone()));
             }
             // It did so on being loaded, before any case.
             Cause::Process(lost) if self.plugin.is_none() => {
                 self.unusable = true;
-                (Rule::Documented(1), true, halt.describe(lost), None)
+                (Rule::Documented(1), true, failure.describe(lost), None)
             }
             Cause::Process(lost) => {
-                let call = halt.snapshot().and_then(|scene| scene.call.as_ref());
+                let call = failure
+                    .snapshot()
+                    .and_then(|snapshot| snapshot.call.as_ref());
                 let sameness = call.map(|call| format!("{lost} in {}", call.name));
-                (case.rule, !case.provokes, halt.describe(lost), sameness)
+                (
+                    case.rule,
+                    !case.gives_bad_input,
+                    failure.describe(lost),
+                    sameness,
+                )
             }
-            Cause::Failed(Stop::NotRun(why)) => {
+            Cause::Failed(CaseError::NotRun(why)) => {
                 self.record(case, Standing::NotRun, Some(why.clone()));
                 return Ok(());
             }
-            Cause::Failed(Stop::Blocked(why)) => {
+            Cause::Failed(CaseError::Blocked(why)) => {
                 self.record(case, Standing::Blocked, Some(why.clone()));
                 return Ok(());
             }
-            Cause::Failed(Stop::Unusable(why)) => {
+            Cause::Failed(CaseError::DidNotStart(why)) => {
                 self.unusable = true;
                 (Rule::Documented(1), true, on_rank(why), None)
             }
-            Cause::Failed(Stop::Broken(rule, text)) => (*rule, rule.fails(), on_rank(text), None),
-            Cause::Failed(Stop::TimedOut(rule, text)) => (*rule, true, on_rank(text), None),
+            Cause::Failed(CaseError::Broken(rule, text)) => {
+                (*rule, rule.fails(), on_rank(text), None)
+            }
+            Cause::Failed(CaseError::TimedOut(rule, text)) => (*rule, true, on_rank(text), None),
             // A documented rule that could not be checked has not been kept.
-            Cause::Failed(Stop::Refused(rule, text)) => {
+            Cause::Failed(CaseError::Refused(rule, text)) => {
                 let rule = rule.unwrap_or(case.rule);
                 (
                     rule,
@@ -164,8 +174,8 @@ impl Checked {
             }
         };
         let was_slow = matches!(
-            halt.cause,
-            Cause::Process(ChildFailure::Hung) | Cause::Failed(Stop::TimedOut(..))
+            failure.cause,
+            Cause::Process(ChildFailure::Hung) | Cause::Failed(CaseError::TimedOut(..))
         );
         self.timed_out |= fails && was_slow;
         self.record(
@@ -188,9 +198,9 @@ impl Checked {
                 message,
                 fails,
                 cases: vec![case.name],
-                output: halt
+                output: failure
                     .snapshot()
-                    .map(|scene| scene.output.clone())
+                    .map(|snapshot| snapshot.output.clone())
                     .unwrap_or_default(),
                 sameness,
             }),
@@ -198,7 +208,7 @@ impl Checked {
         Ok(())
     }
 
-    fn record(&mut self, case: &Case, result: Standing, reason: Option<String>) {
+    fn record(&mut self, case: &RuleCase, result: Standing, reason: Option<String>) {
         let (name, rule) = (case.name, case.rule.id());
         self.cases.push(CaseResult {
             name,
@@ -210,17 +220,17 @@ impl Checked {
 }
 
 /// A rank that gave up waiting may have been waiting for one that is stuck in a call.
-fn blame_the_stuck(mut halt: JobFailure<Stop>, timeout: Duration) -> JobFailure<Stop> {
-    let is_stuck = |scene: &RankSnapshot| {
-        scene
+fn blame_the_stuck(mut failure: JobFailure<CaseError>, timeout: Duration) -> JobFailure<CaseError> {
+    let is_stuck = |snapshot: &RankSnapshot| {
+        snapshot
             .call
             .as_ref()
             .is_some_and(|call| call.age > timeout / 4)
     };
-    if let Cause::Failed(Stop::TimedOut(..)) = halt.cause
-        && let Some(rank) = halt.snapshots.iter().position(is_stuck)
+    if let Cause::Failed(CaseError::TimedOut(..)) = failure.cause
+        && let Some(rank) = failure.snapshots.iter().position(is_stuck)
     {
-        (halt.rank, halt.cause) = (rank as u32, Cause::Process(ChildFailure::Hung));
+        (failure.rank, failure.cause) = (rank as u32, Cause::Process(ChildFailure::Hung));
     }
-    halt
+    failure
 }

@@ -6,15 +6,15 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use super::call::{Call, GUARD, Place};
-use super::image::Image;
-use super::matrix::Case;
-use super::subject::{Done, Ranks};
+use super::call::{CollectiveCall, GUARD, Position};
+use super::contents::Contents;
+use super::matrix::MatrixCase;
+use super::subject::{LocalRanks, Result};
 use super::{Options, Processes};
 use ginproof_harness::ranks::{CallGuard, Worker};
 
 /// The least time between two signs of life.
-const PULSE: Duration = Duration::from_millis(20);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A step of the life cycle, in order. A report names it in lower case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,41 +45,41 @@ pub enum Step {
 }
 
 /// See [`Options::hook`].
-pub type Hook = Rc<dyn Fn(&Moment)>;
+pub type Hook = Rc<dyn Fn(&HookPoint)>;
 
 /// A rank that is about to take a step.
-pub struct Moment<'a> {
+pub struct HookPoint<'a> {
     /// The step.
     pub step: Step,
     /// The rank.
     pub rank: u32,
     /// The name of the current case.
     pub case: &'a str,
-    output: Option<(&'a dyn Ranks, usize, Place)>,
+    output: Option<(&'a dyn LocalRanks, usize, Position)>,
 }
 
-impl Moment<'_> {
+impl HookPoint<'_> {
     /// Reads bytes of the rank's buffer, from `at` bytes after the start of its output.
     ///
     /// # Panics
     ///
     /// Unless the step is [`Step::Execute`] or [`Step::Validate`], and the bytes are there.
     pub fn read(&self, at: isize, bytes: usize) -> Vec<u8> {
-        let (ranks, local, place) = self.reach(at);
+        let (ranks, local, place) = self.locate(at);
         ranks
             .read(local, place, bytes)
             .expect("the bytes are there")
     }
 
-    /// Overwrites bytes, on the terms of [`Moment::read`].
+    /// Overwrites bytes, on the terms of [`HookPoint::read`].
     pub fn write(&self, at: isize, bytes: &[u8]) {
-        let (ranks, local, place) = self.reach(at);
+        let (ranks, local, place) = self.locate(at);
         ranks
             .write(local, place, bytes)
             .expect("the bytes are there");
     }
 
-    fn reach(&self, at: isize) -> (&dyn Ranks, usize, Place) {
+    fn locate(&self, at: isize) -> (&dyn LocalRanks, usize, Position) {
         let (ranks, local, mut place) = self.output.expect("this step has an output");
         place.offset = place.offset.strict_add_signed(at);
         (ranks, local, place)
@@ -87,97 +87,98 @@ impl Moment<'_> {
 }
 
 /// A worker's ranks, and its line to the watchdog.
-pub struct Post<'a> {
+pub struct WorkerState<'a> {
     pub worker: &'a Worker,
     pub ranks: u32,
     /// The ranks of this worker.
     pub local: Range<u32>,
-    doing: Cell<Option<CallGuard<'a>>>,
-    pulsed: Cell<Instant>,
+    step_guard: Cell<Option<CallGuard<'a>>>,
+    last_heartbeat: Cell<Instant>,
 }
 
-impl Post<'_> {
+impl WorkerState<'_> {
     /// Notes the step for a report. A loop that waits for a peer notes it on each round, so
     /// that a hang is blamed on the rank that stands still.
-    pub fn note(&self, step: &str) {
-        drop(self.doing.take());
-        self.doing.set(Some(self.worker.tracker().enter(step)));
+    pub fn enter_step(&self, step: &str) {
+        drop(self.step_guard.take());
+        self.step_guard.set(Some(self.worker.tracker().enter(step)));
     }
 
     /// Tells the watchdog of progress.
     pub fn heartbeat(&self) {
-        if self.pulsed.get().elapsed() >= PULSE {
+        if self.last_heartbeat.get().elapsed() >= HEARTBEAT_INTERVAL {
             self.worker.heartbeat();
-            self.pulsed.set(Instant::now());
+            self.last_heartbeat.set(Instant::now());
         }
     }
 
     /// Lets others have the processor, for there may be more ranks than cores.
-    pub fn rest(&self) {
+    pub fn pause(&self) {
         std::thread::sleep(Duration::from_micros(50));
     }
 }
 
 /// Cases of one collective and one flag, which one set of workers can run.
-pub struct Sweep<'a> {
+pub struct Batch<'a> {
     pub options: &'a Options,
     pub ranks: u32,
     pub processes: Processes,
-    pub cases: &'a [Case],
+    pub cases: &'a [MatrixCase],
 }
 
-impl Sweep<'_> {
+impl Batch<'_> {
     /// Reports each case once it is over, with any teardown that follows it.
-    pub fn run(&self, worker: &Worker) -> Done {
+    pub fn run(&self, worker: &Worker) -> Result {
         let (first, last) = (&self.cases[0], &self.cases[self.cases.len() - 1]);
         set_environment(first.flag);
-        // Never dropped, so that the trail still names the last step when this has returned.
-        let post = &*ManuallyDrop::new(Post {
+        // Never dropped, so that the tracker still names the last step when this has returned.
+        let state = &*ManuallyDrop::new(WorkerState {
             worker,
             ranks: self.ranks,
             local: match self.processes {
                 Processes::Single => 0..self.ranks,
                 Processes::Multi => worker.rank()..worker.rank() + 1,
             },
-            doing: Cell::new(None),
-            pulsed: Cell::new(Instant::now()),
+            step_guard: Cell::new(None),
+            last_heartbeat: Cell::new(Instant::now()),
         });
-        self.enter(post, Step::Init, first, None);
+        self.enter(state, Step::Init, first, None);
         // After a failure a teardown might hang or crash, and hide the cause.
-        let mut ranks = ManuallyDrop::new(self.options.subject.start(post, first.flag)?);
+        let mut ranks = ManuallyDrop::new(self.options.subject.start(state, first.flag)?);
         let ranks = &mut **ranks;
-        let shares_buffers = |a: &Case, b: &Case| (a.dtype, a.in_place) == (b.dtype, b.in_place);
+        let shares_buffers =
+            |a: &MatrixCase, b: &MatrixCase| (a.dtype, a.in_place) == (b.dtype, b.in_place);
         for group in self.cases.chunk_by(shares_buffers) {
-            self.acquire(post, ranks, &group[0])?;
+            self.acquire(state, ranks, &group[0])?;
             for (index, case) in group.iter().enumerate() {
                 for call in self.calls(ranks, case) {
-                    self.exercise(post, ranks, &call)?;
+                    self.run_call(state, ranks, &call)?;
                 }
                 if index + 1 == group.len() {
-                    self.enter(post, Step::Deregister, case, None);
+                    self.enter(state, Step::Deregister, case, None);
                     ranks.deregister()?;
-                    self.enter(post, Step::Free, case, None);
+                    self.enter(state, Step::Free, case, None);
                     ranks.free()?;
                 }
                 if std::ptr::eq(case, last) {
-                    self.enter(post, Step::Destroy, case, None);
+                    self.enter(state, Step::Destroy, case, None);
                     ranks.destroy()?;
                 }
                 worker.report(&());
                 worker.barrier();
             }
         }
-        self.enter(post, Step::Stop, last, None);
+        self.enter(state, Step::Stop, last, None);
         Ok(())
     }
 
     /// One call, or one for each family of an FP8 type.
-    fn calls(&self, ranks: &dyn Ranks, case: &Case) -> Vec<Call> {
+    fn calls(&self, ranks: &dyn LocalRanks, case: &MatrixCase) -> Vec<CollectiveCall> {
         let families = ranks
             .families()
             .iter()
             .take(if case.dtype.is_fp8() { 2 } else { 1 });
-        let call = |&family| Call {
+        let call = |&family| CollectiveCall {
             case: *case,
             ranks: self.ranks,
             family,
@@ -186,51 +187,72 @@ impl Sweep<'_> {
         families.map(call).collect()
     }
 
-    fn acquire(&self, post: &Post, ranks: &mut dyn Ranks, largest: &Case) -> Done {
+    fn acquire(
+        &self,
+        state: &WorkerState,
+        ranks: &mut dyn LocalRanks,
+        largest: &MatrixCase,
+    ) -> Result {
         let buffers = self.calls(ranks, largest)[0].buffers();
         let size = |&(_, bytes): &(_, usize)| (bytes + 2 * GUARD).next_multiple_of(GUARD);
-        self.enter(post, Step::Allocate, largest, None);
+        self.enter(state, Step::Allocate, largest, None);
         ranks.allocate(&buffers.iter().map(size).collect::<Vec<_>>())?;
-        self.enter(post, Step::Register, largest, None);
+        self.enter(state, Step::Register, largest, None);
         ranks.register()
     }
 
-    fn exercise(&self, post: &Post, ranks: &mut dyn Ranks, call: &Call) -> Done {
+    fn run_call(
+        &self,
+        state: &WorkerState,
+        ranks: &mut dyn LocalRanks,
+        call: &CollectiveCall,
+    ) -> Result {
         let case = &call.case;
         if case.graph {
             // Before the fill, so that a call which ran at once leaves no result.
-            self.enter(post, Step::Record, case, None);
+            self.enter(state, Step::Record, case, None);
             ranks.record(call)?;
         }
-        self.enter(post, Step::Fill, case, None);
-        let mut images = Vec::new();
-        for (local, rank) in post.local.clone().enumerate() {
-            images.push(Image::of(*call, rank));
-            images[local]
-                .fill(|at, bytes| ranks.write(local, at, bytes).inspect(|()| post.heartbeat()))?;
+        self.enter(state, Step::Fill, case, None);
+        let mut contents = Vec::new();
+        for (local, rank) in state.local.clone().enumerate() {
+            contents.push(Contents::new(*call, rank));
+            contents[local].fill(|at, bytes| {
+                ranks
+                    .write(local, at, bytes)
+                    .inspect(|()| state.heartbeat())
+            })?;
         }
-        post.worker.barrier();
+        state.worker.barrier();
 
-        self.enter(post, Step::Execute, case, Some((ranks, call)));
+        self.enter(state, Step::Execute, case, Some((ranks, call)));
         ranks.execute(call)?;
         // No barrier comes first: it would give late data the time to arrive.
-        self.enter(post, Step::Validate, case, Some((ranks, call)));
-        for (local, image) in images.iter().enumerate() {
-            image
-                .validate(|at, bytes| ranks.read(local, at, bytes).inspect(|_| post.heartbeat()))?;
+        self.enter(state, Step::Validate, case, Some((ranks, call)));
+        for (local, expected) in contents.iter().enumerate() {
+            expected.validate(|at, bytes| {
+                ranks.read(local, at, bytes).inspect(|_| state.heartbeat())
+            })?;
         }
-        post.worker
-            .barrier_while(|| ranks.serve().inspect(|()| post.rest()))
+        state
+            .worker
+            .barrier_while(|| ranks.serve().inspect(|()| state.pause()))
     }
 
-    fn enter(&self, post: &Post, step: Step, case: &Case, live: Option<(&dyn Ranks, &Call)>) {
-        post.note(&format!("{step:?}").to_lowercase());
-        post.heartbeat();
+    fn enter(
+        &self,
+        state: &WorkerState,
+        step: Step,
+        case: &MatrixCase,
+        live: Option<(&dyn LocalRanks, &CollectiveCall)>,
+    ) {
+        state.enter_step(&format!("{step:?}").to_lowercase());
+        state.heartbeat();
         let Some(hook) = &self.options.hook else {
             return;
         };
-        for (local, rank) in post.local.clone().enumerate() {
-            hook(&Moment {
+        for (local, rank) in state.local.clone().enumerate() {
+            hook(&HookPoint {
                 step,
                 rank,
                 case: &case.to_string(),

@@ -4,7 +4,7 @@ use ginproof_seams::Status;
 use ginproof_seams::hip::HipError;
 use serde::{Deserialize, Serialize};
 
-use super::probe::Failure;
+use crate::rma::FailedCall;
 
 /// A rule of the contract, or the part of one that a check rests on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,18 +30,18 @@ impl Rule {
     }
 
     /// For a wrong result of an accepted operation, which no reading of the contract allows.
-    pub fn binding(self) -> Self {
+    pub fn as_failure(self) -> Self {
         match self {
             Self::Inferred(number) => Self::Documented(number),
-            binding => binding,
+            other => other,
         }
     }
 
-    pub fn broken(self, message: impl Into<String>) -> Stop {
-        Stop::Broken(self, message.into())
+    pub fn broken(self, message: impl Into<String>) -> CaseError {
+        CaseError::Broken(self, message.into())
     }
 
-    pub fn require(self, holds: bool, message: impl FnOnce() -> String) -> Step {
+    pub fn require(self, holds: bool, message: impl FnOnce() -> String) -> Result {
         if holds {
             Ok(())
         } else {
@@ -50,12 +50,12 @@ impl Rule {
     }
 }
 
-pub type Step<T = ()> = Result<T, Stop>;
+pub type Result<T = (), E = CaseError> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Stop {
+pub enum CaseError {
     /// The plugin did not start, so no other case can run.
-    Unusable(String),
+    DidNotStart(String),
     /// A check failed.
     Broken(Rule, String),
     /// An accepted operation did not finish, or its bytes or its signal never came right.
@@ -69,20 +69,20 @@ pub enum Stop {
     Blocked(String),
 }
 
-impl From<Status> for Stop {
+impl From<Status> for CaseError {
     fn from(status: Status) -> Self {
-        match Failure::behind(status) {
-            Some(Failure {
-                breach: Some(breach),
+        match FailedCall::take_last(status) {
+            Some(FailedCall {
+                violation: Some(violation),
                 ..
             }) => {
-                let rule = match breach.rule() {
+                let rule = match violation.rule() {
                     4 => Rule::Documented(4),
                     number => Rule::Inferred(number),
                 };
-                Self::Refused(Some(rule), breach.to_string())
+                Self::Refused(Some(rule), violation.to_string())
             }
-            Some(Failure { call, .. }) => Self::Refused(
+            Some(FailedCall { call, .. }) => Self::Refused(
                 None,
                 format!("{call} returned {} ({status})", status as u32),
             ),
@@ -91,7 +91,7 @@ impl From<Status> for Stop {
     }
 }
 
-impl From<HipError> for Stop {
+impl From<HipError> for CaseError {
     fn from(error: HipError) -> Self {
         Self::Blocked(format!("the GPU runtime failed: {error}"))
     }

@@ -42,8 +42,8 @@ fn one_rank_is_its_own_root() {
 #[file_serial(path => "/proc/self/comm")]
 fn chaos_changes_no_result(#[values(Single, Multi)] processes: Processes) {
     let cases = "reg-off u8.n1.graph AllGather.u8.n1048575.direct AllReduce.f16.n1";
-    let swept = run_with(options(3, processes, cases), |moment| {
-        if moment.step == Step::Init {
+    let swept = run_with(options(3, processes, cases), |point| {
+        if point.step == Step::Init {
             set_in_worker("GINPROOF_SHM_CHAOS", "7");
         }
     });
@@ -64,8 +64,8 @@ fn the_environment_is_the_workers_alone() {
     let before: Vec<_> = std::env::vars_os().collect();
     let swept = run_with(
         options(2, Multi, "Broadcast.u32.n4314.in-place.direct"),
-        |moment| {
-            let flag = if moment.case.ends_with("reg-on") {
+        |point| {
+            let flag = if point.case.ends_with("reg-on") {
                 "1"
             } else {
                 "0"

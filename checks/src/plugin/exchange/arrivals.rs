@@ -6,12 +6,12 @@ use ginproof_seams::rma::Rma;
 
 use super::Exchange;
 use crate::plugin::buffer::{BLANK, REUSED, difference, pattern};
-use crate::plugin::flaw::{Rule, Step, Stop};
-use crate::plugin::plan::{Op, Plan, Verb, flush};
+use crate::plugin::error::{CaseError, Result, Rule};
+use crate::plugin::plan::{Op, OpKind, Plan, flush};
 
 /// The lists hold indices into the plan, in its order.
 #[derive(Default)]
-pub struct Landing {
+pub struct Arrivals {
     /// Operations whose bytes have not been seen here.
     bytes: Vec<usize>,
     /// Operations whose signal has a word of its own here, and has not been seen.
@@ -20,23 +20,23 @@ pub struct Landing {
     totals: BTreeMap<usize, u64>,
 }
 
-impl Landing {
-    pub fn of(plan: &Plan) -> Self {
-        let mut landing = Self::default();
+impl Arrivals {
+    pub fn new(plan: &Plan) -> Self {
+        let mut arrivals = Self::default();
         for (index, op) in plan
             .ops
             .iter()
             .enumerate()
             .filter(|(_, op)| op.ends().1 == plan.me)
         {
-            landing.bytes.extend((op.size > 0).then_some(index));
+            arrivals.bytes.extend((op.size > 0).then_some(index));
             if let Some(signal) = op.signal {
-                landing.signals.extend((!signal.shared).then_some(index));
-                let total = landing.totals.entry(signal.word).or_default();
+                arrivals.signals.extend((!signal.shared).then_some(index));
+                let total = arrivals.totals.entry(signal.word).or_default();
                 *total = total.wrapping_add(signal.amount());
             }
         }
-        landing
+        arrivals
     }
 
     pub fn expects_a_signal(&self) -> bool {
@@ -50,28 +50,28 @@ impl Landing {
 
 impl Exchange<'_> {
     /// Holds each signal that has just shown to its promises, and says whether one had.
-    pub(super) fn watch(&mut self) -> Step<bool> {
-        let before = self.landing.signals.len();
+    pub(super) fn watch(&mut self) -> Result<bool> {
+        let before = self.arrivals.signals.len();
         let mut at = 0;
-        while let Some(&index) = self.landing.signals.get(at) {
+        while let Some(&index) = self.arrivals.signals.get(at) {
             if self.has_signalled(index)? {
-                self.check_promises_of(index)?;
-                self.landing.signals.remove(at);
+                self.check_order(index)?;
+                self.arrivals.signals.remove(at);
             } else {
                 at += 1;
             }
         }
-        Ok(self.landing.signals.len() < before)
+        Ok(self.arrivals.signals.len() < before)
     }
 
-    fn has_signalled(&self, index: usize) -> Step<bool> {
+    fn has_signalled(&self, index: usize) -> Result<bool> {
         let word = self.plan.ops[index]
             .signal
             .map(|signal| self.signals.buffer.word(signal.word));
         Ok(word.transpose()? != Some(0))
     }
 
-    fn check_promises_of(&mut self, index: usize) -> Step {
+    fn check_order(&mut self, index: usize) -> Result {
         let op = self.plan.ops[index];
         self.require_bytes(
             Rule::Documented(14),
@@ -83,7 +83,7 @@ impl Exchange<'_> {
         }
         let is_on_lane = |other: &usize| {
             let other = &self.plan.ops[*other];
-            other.verb != Verb::Get && (other.from, other.context) == (op.from, op.context)
+            other.kind != OpKind::Get && (other.from, other.context) == (op.from, op.context)
         };
         let earlier = |list: &[usize]| -> Vec<usize> {
             list.iter()
@@ -92,7 +92,10 @@ impl Exchange<'_> {
                 .filter(is_on_lane)
                 .collect()
         };
-        let (puts, signals) = (earlier(&self.landing.bytes), earlier(&self.landing.signals));
+        let (puts, signals) = (
+            earlier(&self.arrivals.bytes),
+            earlier(&self.arrivals.signals),
+        );
         for other in signals {
             Rule::Documented(15).require(self.has_signalled(other)?, || {
                 format!(
@@ -106,47 +109,47 @@ impl Exchange<'_> {
     }
 
     /// Called as soon as the flush at `index` is done.
-    pub(super) fn check_gets_before(&mut self, index: usize) -> Step {
+    pub(super) fn check_gets_before(&mut self, index: usize) -> Result {
         let context = self.plan.ops[index].context;
         let is_get = |other: &usize| {
             let op = &self.plan.ops[*other];
-            *other < index && op.verb == Verb::Get && op.context == context
+            *other < index && op.kind == OpKind::Get && op.context == context
         };
-        let gets: Vec<usize> = self.landing.bytes.iter().copied().filter(is_get).collect();
+        let gets: Vec<usize> = self.arrivals.bytes.iter().copied().filter(is_get).collect();
         let what = "a flush was done before a get showed";
         self.require_bytes(Rule::Documented(20), what, |other| gets.contains(&other))
     }
 
     /// Newest first, since those are the likeliest to be still on their way.
-    fn require_bytes(&mut self, rule: Rule, what: &str, is_due: impl Fn(usize) -> bool) -> Step {
+    fn require_bytes(&mut self, rule: Rule, what: &str, is_due: impl Fn(usize) -> bool) -> Result {
         for &index in self
-            .landing
+            .arrivals
             .bytes
             .iter()
             .rev()
             .filter(|index| is_due(**index))
         {
-            if let Some(fault) = self.fault_in(index)? {
+            if let Some(fault) = self.mismatch_in(index)? {
                 return Err(rule.broken(format!("{what}: {fault}")));
             }
         }
-        self.landing.bytes.retain(|index| !is_due(*index));
+        self.arrivals.bytes.retain(|index| !is_due(*index));
         Ok(())
     }
 
-    pub(super) fn first_missing(&mut self) -> Step<Option<Stop>> {
-        while let Some(&index) = self.landing.bytes.last() {
-            if let Some(fault) = self.fault_in(index)? {
+    pub(super) fn first_missing(&mut self) -> Result<Option<CaseError>> {
+        while let Some(&index) = self.arrivals.bytes.last() {
+            if let Some(fault) = self.mismatch_in(index)? {
                 self.flush_if_a_get(index);
-                return Ok(Some(Stop::TimedOut(self.rule, fault)));
+                return Ok(Some(CaseError::TimedOut(self.rule, fault)));
             }
-            self.landing.bytes.pop();
+            self.arrivals.bytes.pop();
         }
-        for (word, total) in self.landing.totals() {
+        for (word, total) in self.arrivals.totals() {
             let found = self.signals.buffer.word(word)?;
             if found != total {
                 let fault = format!("signal {word} came to {found}, not {total}");
-                return Ok(Some(Stop::TimedOut(self.rule, fault)));
+                return Ok(Some(CaseError::TimedOut(self.rule, fault)));
             }
         }
         Ok(None)
@@ -157,9 +160,9 @@ impl Exchange<'_> {
     fn flush_if_a_get(&mut self, index: usize) {
         let op = self.plan.ops[index];
         let is_its_flush =
-            |later: &Op| matches!(later.verb, Verb::Flush { .. }) && later.context == op.context;
-        if op.verb == Verb::Get
-            && self.link.plugin.optional_calls().flush
+            |later: &Op| matches!(later.kind, OpKind::Flush { .. }) && later.context == op.context;
+        if op.kind == OpKind::Get
+            && self.conn.plugin.optional_calls().flush
             && !self.plan.ops[index..].iter().any(is_its_flush)
         {
             self.plan.ops.push(flush(op.from, true).on(op.context));
@@ -168,7 +171,7 @@ impl Exchange<'_> {
     }
 
     /// What is wrong with the bytes of one operation.
-    fn fault_in(&self, index: usize) -> Step<Option<String>> {
+    fn mismatch_in(&self, index: usize) -> Result<Option<String>> {
         let op = &self.plan.ops[index];
         // The end is read first: it comes last, and to read the rest would give it time.
         let split = op.size.saturating_sub(64);

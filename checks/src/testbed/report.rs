@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::Processes;
-use super::life::Sweep;
-use super::matrix::Case;
-use super::subject::{Identity, Stop};
+use super::batch::Batch;
+use super::matrix::MatrixCase;
+use super::subject::{StepError, SubjectInfo};
 use ginproof_harness::process::ChildFailure;
 use ginproof_harness::ranks::{Cause, JobFailure};
 
@@ -79,41 +79,41 @@ impl Swept {
             .count()
     }
 
-    pub(super) fn of(identity: &Identity) -> Self {
+    pub(super) fn of(info: &SubjectInfo) -> Self {
         Self {
-            subject: identity.name.clone(),
-            asserts_flag: identity.shows_flag,
+            subject: info.name.clone(),
+            asserts_flag: info.asserts_flag,
             cases: Vec::new(),
         }
     }
 
-    pub(super) fn pass(&mut self, sweep: &Sweep, case: &Case, time: Duration) {
-        self.add(sweep, case, Standing::Passed, time);
+    pub(super) fn pass(&mut self, batch: &Batch, case: &MatrixCase, time: Duration) {
+        self.add(batch, case, Standing::Passed, time);
     }
 
-    pub(super) fn skip(&mut self, sweep: &Sweep, cases: &[Case], why: &str) {
+    pub(super) fn skip(&mut self, batch: &Batch, cases: &[MatrixCase], why: &str) {
         for case in cases {
-            self.add(sweep, case, Standing::NotRun, Duration::ZERO)
+            self.add(batch, case, Standing::NotRun, Duration::ZERO)
                 .reason = Some(why.to_owned());
         }
     }
 
     pub(super) fn fail(
         &mut self,
-        sweep: &Sweep,
-        case: &Case,
+        batch: &Batch,
+        case: &MatrixCase,
         time: Duration,
-        halt: &JobFailure<Stop>,
+        failure: &JobFailure<StepError>,
     ) {
-        let loss = |lost| match sweep.processes {
-            Processes::Single => halt.describe(lost).replacen("rank 0", "the worker", 1),
-            Processes::Multi => halt.describe(lost),
+        let loss = |lost| match batch.processes {
+            Processes::Single => failure.describe(lost).replacen("rank 0", "the worker", 1),
+            Processes::Multi => failure.describe(lost),
         };
-        let (id, message) = match &halt.cause {
-            Cause::Failed(Stop::Failed(id, message)) => (id.as_str(), message.clone()),
-            Cause::Failed(Stop::NotRun(why)) => ("not-run", why.clone()),
+        let (id, message) = match &failure.cause {
+            Cause::Failed(StepError::Failed(id, message)) => (id.as_str(), message.clone()),
+            Cause::Failed(StepError::NotRun(why)) => ("not-run", why.clone()),
             Cause::Process(hung @ ChildFailure::Hung) => {
-                let limit = sweep.options.limit().as_secs_f64();
+                let limit = batch.options.limit().as_secs_f64();
                 (
                     "worker-hung",
                     format!("{}: no progress for {limit} s", loss(hung)),
@@ -121,27 +121,27 @@ impl Swept {
             }
             Cause::Process(lost) => ("worker-died", loss(lost)),
         };
-        self.add(sweep, case, Standing::Failed, time).problem = Some(Problem {
+        self.add(batch, case, Standing::Failed, time).problem = Some(Problem {
             id: id.to_owned(),
             message,
-            output: halt
+            output: failure
                 .snapshot()
-                .map(|scene| scene.output.clone())
+                .map(|snapshot| snapshot.output.clone())
                 .unwrap_or_default(),
         });
     }
 
     fn add(
         &mut self,
-        sweep: &Sweep,
-        case: &Case,
+        batch: &Batch,
+        case: &MatrixCase,
         result: Standing,
         time: Duration,
     ) -> &mut CaseResult {
         self.cases.push_mut(CaseResult {
             name: case.to_string(),
-            ranks: sweep.ranks,
-            processes: sweep.processes,
+            ranks: batch.ranks,
+            processes: batch.processes,
             result,
             seconds: time.as_secs_f64(),
             reason: None,
