@@ -13,19 +13,33 @@ build_ginproof() {
     cargo build --quiet --manifest-path "$repo/Cargo.toml" --package ginproof "$@"
 }
 
+# apt_get ARGUMENT...: runs apt-get as root, and one at a time.
+apt_get() {
+    local as_root=()
+    ((EUID == 0)) || as_root=(sudo)
+    flock "$cache/apt.lock" "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+        apt-get -qq -o DPkg::Lock::Timeout=600 "$@" >/dev/null
+}
+
 # need_debian PACKAGE...: installs those that the machine lacks.
 need_debian() {
-    local package missing=() as_root=()
+    local package missing=()
     for package in "$@"; do
         [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
             missing+=("$package")
     done
     ((${#missing[@]})) || return 0
-    ((EUID == 0)) || as_root=(sudo)
-    local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600)
-    flock "$cache/apt.lock" "${apt[@]}" update >&2
-    flock "$cache/apt.lock" "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null
+    apt_get update && apt_get install --yes --no-install-recommends "${missing[@]}"
 }
+
+# unpack_debian DIR PACKAGE...: makes DIR of the packages' files. Run `apt_get update` first.
+unpack_debian() (
+    download=$(mktemp -d "$1.XXXXXX") && cd "$download" || exit
+    trap 'rm -rf "$download"' EXIT
+    apt-get -qq -o APT::Sandbox::User="$(id -un)" download "${@:2}" >&2 &&
+        printf '%s\n' ./*.deb | xargs -I{} dpkg-deb --extract {} root &&
+        mv --no-target-directory root "$1"
+)
 
 # wheel PACKAGE VERSION: prints the path of that wheel from PyPI, downloaded once.
 wheel() {
@@ -43,11 +57,11 @@ wheel() {
 
 # expect STATUS TEXT COMMAND...: the command must exit with STATUS and print TEXT.
 expect() {
-    local want=$1 text=$2 status=0 said
+    local want=$1 text=$2 status=0 output
     shift 2
-    said=$("$@" 2>&1) || status=$?
-    if [[ $status != "$want" || $said != *"$text"* ]]; then
-        printf '%s\nexpected status %s and "%s" from %s; got %s\n' "$said" "$want" "$text" "$*" "$status" >&2
+    output=$("$@" 2>&1) || status=$?
+    if [[ $status != "$want" || $output != *"$text"* ]]; then
+        printf '%s\nexpected status %s and "%s" from %s; got %s\n' "$output" "$want" "$text" "$*" "$status" >&2
         exit 1
     fi
 }

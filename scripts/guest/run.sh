@@ -20,9 +20,9 @@ give_up() {
 # Debian's kernel, unpacked and never installed, with the modules that `init` loads.
 fetch_kernel() {
     local image module
+    apt_get update
     image=$(apt-cache depends linux-image-amd64 | grep --only-matching --max-count 1 'linux-image-[0-9].*')
-    env --chdir "$work" apt-get -qq -o APT::Sandbox::User="$(id -un)" download "$image" >&2
-    dpkg-deb --extract "$work"/linux-image-*.deb "$work/deb"
+    unpack_debian "$work/deb" "$image"
     local release=${image#linux-image-}
     /sbin/depmod --basedir "$work/deb" "$release"
     mkdir -p "$work/kernel/modules"

@@ -12,14 +12,8 @@ if [[ ${1-} != --inside ]]; then
     # Unpacked, not installed: that would start the daemons, and enable them at boot.
     slurm=$cache/slurm
     if [[ ! -d $slurm ]]; then
-        download=$(mktemp -d "$slurm.XXXXXX")
-        mkdir -p "$download/lists/partial"
-        apt=(apt-get -qq -o "Dir::State::Lists=$download/lists" -o Dir::Cache::pkgcache= -o Dir::Cache::srcpkgcache=)
-        (cd "$download" && "${apt[@]}" update &&
-            "${apt[@]}" download munge slurm-client slurm-wlm-basic-plugins slurmctld slurmd &&
-            printf '%s\n' ./*.deb | xargs -I{} dpkg-deb --extract {} root &&
-            mv --no-target-directory root "$slurm") >&2 || { rm -rf "$download" && exit 1; }
-        rm -rf "$download"
+        apt_get update
+        unpack_debian "$slurm" munge slurm-client slurm-wlm-basic-plugins slurmctld slurmd
     fi
 
     # Slurm listens on every address, so it gets a network of its own, where its resolver wants an
