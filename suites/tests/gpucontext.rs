@@ -33,14 +33,8 @@ fn every_field_survives_any_noise(#[values(1, 2, 3)] version: u8) {
             .noise(bits(64));
         let gfd = gfd.to(Mr(destination.window), destination.offset);
 
-        let signal = Some((
-            id,
-            Signal {
-                op: SignalOp::Add,
-                value,
-                strong: true,
-            },
-        ));
+        let (op, strong) = (SignalOp::Add, true);
+        let signal = Some((id, Signal { op, value, strong }));
         let put = |signal| Operation::Put {
             source: PutSource::Window(source),
             destination,

@@ -21,7 +21,7 @@ pub struct Channel {
     /// Operations with steps to post, oldest first. There is no limit, so no "busy" (R22).
     queue: VecDeque<Operation>,
     /// For each step that is posted and not reaped, where its answer lands.
-    read_targets: VecDeque<(Request, Option<ReadTarget>)>,
+    reads: VecDeque<(Request, Option<ReadTarget>)>,
     /// For each operation that is wholly posted, the ring's count just after that.
     ends: HashMap<Request, (Kind, u64)>,
     progress_calls: u8,
@@ -42,7 +42,7 @@ impl Channel {
             inbound,
             chaos,
             queue: VecDeque::new(),
-            read_targets: VecDeque::new(),
+            reads: VecDeque::new(),
             ends: HashMap::new(),
             progress_calls: 0,
             error: None,
@@ -87,12 +87,8 @@ impl Channel {
     pub fn cancel(&mut self, request: Request) {
         self.queue.retain(|operation| operation.request != request);
         self.ends.remove(&request);
-        for (_, read_target) in self
-            .read_targets
-            .iter_mut()
-            .filter(|(of, _)| *of == request)
-        {
-            *read_target = None;
+        for (_, target) in self.reads.iter_mut().filter(|(of, _)| *of == request) {
+            *target = None;
         }
     }
 
@@ -170,9 +166,8 @@ impl Channel {
             return Ok(false);
         };
         let operation = &mut self.queue[at];
-        let read_target = operation.fill(slot, memory, &mut self.chaos)?;
-        self.read_targets
-            .push_back((operation.request, read_target));
+        let target = operation.fill(slot, memory, &mut self.chaos)?;
+        self.reads.push_back((operation.request, target));
         self.outbound.post();
         if operation.is_posted() {
             self.ends
@@ -216,7 +211,7 @@ impl Channel {
         let Some(mut slot) = self.outbound.answered() else {
             return Ok(false);
         };
-        if let Some((_, Some((place, size)))) = self.read_targets.pop_front() {
+        if let Some((_, Some((place, size)))) = self.reads.pop_front() {
             memory.write(place, slot.bytes(size))?;
         }
         self.outbound.reap();

@@ -50,22 +50,17 @@ impl Connection {
         abort: AbortFlag,
         seed: Option<u64>,
     ) -> Result<Self, Error> {
-        let (mut all_sockets, mut channels) = (Vec::new(), Vec::new());
-        for (sockets, outbound, inbound) in listener.connect(addresses, rank, abort.as_ref())? {
-            let (chaos, sockets) = (Chaos::seeded(seed, sockets.peer), Arc::new(sockets));
-            channels.push(Channel::over(
-                Arc::clone(&sockets),
-                outbound,
-                inbound,
-                chaos,
-            ));
-            all_sockets.push(sockets);
+        let (mut sockets, mut channels) = (Vec::new(), Vec::new());
+        for (pair, outbound, inbound) in listener.connect(addresses, rank, abort.as_ref())? {
+            let (chaos, pair) = (Chaos::seeded(seed, pair.peer), Arc::new(pair));
+            channels.push(Channel::over(Arc::clone(&pair), outbound, inbound, chaos));
+            sockets.push(pair);
         }
         let (memory, requests) = Default::default();
         Ok(Self {
             rank,
             abort,
-            sockets: all_sockets,
+            sockets,
             registrations: Mutex::new(0),
             traffic: Mutex::new(Traffic {
                 memory,
@@ -107,10 +102,8 @@ impl Connection {
     /// Sends our `size` to every rank, and receives theirs.
     fn all_gather(&self, size: u64) -> Result<Vec<u64>, Error> {
         self.sockets.iter().for_each(|peer| peer.send(size));
-        let sizes = self
-            .sockets
-            .iter()
-            .map(|peer| peer.receive(self.abort.as_ref()));
+        let abort = self.abort.as_ref();
+        let sizes = self.sockets.iter().map(|peer| peer.receive(abort));
         let sizes: Vec<u64> = sizes.collect::<Result<_, _>>()?;
         match sizes.iter().position(|size| *size == REFUSED) {
             Some(peer) => Err(Error::Refused(peer as u32)),

@@ -35,7 +35,7 @@ enum Location<'a> {
 pub struct Memory(HashMap<Mr, Registration>);
 
 impl Memory {
-    /// Enters our own part, so that a peer can use it as soon as it has heard of it.
+    /// Adds our own part first, because a peer may use it as soon as it has received its size.
     pub fn add(&mut self, mr: Mr, region: Region, gpu: Option<&Arc<dyn Hip>>) -> Result<(), Error> {
         let gpu = match (region.pointer_type(), gpu) {
             (PointerType::HOST, _) => None,

@@ -46,7 +46,7 @@ impl Operation {
         }
     }
 
-    /// Refuses at once what the peer would refuse later, at the cost of the channel.
+    /// Refuses at once what the peer would refuse later, because its refusal ends the channel.
     pub fn check(&self, memory: &Memory, rank: u32) -> Result<(), Error> {
         let Transfer {
             source,

@@ -110,14 +110,8 @@ impl<I: Ibv + 'static> Connection<I> {
         let registered = (region.size() != 0).then(|| self.nic.register(region, dmabuf, access));
         let message = |registered: &Option<(MemoryRegion, Owner)>, _| {
             let key = registered.as_ref().map_or(0, |(mr, _)| mr.remote_key);
-            [
-                region.address().into(),
-                region.size() as u128,
-                key.into(),
-                0,
-                0,
-                0,
-            ]
+            let (address, size) = (region.address(), region.size());
+            [address.into(), size as u128, key.into(), 0, 0, 0]
         };
         let (registered, spans) =
             (self.mesh.lock()).agree(Step::Region, registered.transpose(), message)?;
@@ -191,12 +185,8 @@ impl<I: Ibv + 'static> Connection<I> {
         let (rank, ranks) = (self.rank as i32, self.endpoints.len() as i32);
         let bad = || Error::Peers(ranks as u32);
         let mut wanted = vec![false; self.endpoints.len()];
-        for peer in peers
-            .listed(rank, ranks)
-            .ok_or_else(bad)?
-            .into_iter()
-            .chain([rank])
-        {
+        let listed = peers.listed(rank, ranks).ok_or_else(bad)?;
+        for peer in listed.into_iter().chain([rank]) {
             *wanted.get_mut(peer as usize).ok_or_else(bad)? = true;
         }
         Ok(wanted)
@@ -213,11 +203,8 @@ impl<I: Ibv + 'static> Connection<I> {
     }
 
     fn connect(&self, qp: Qp, peer: u32, number: u32, class: i32) -> Result<(), Error> {
-        let (settings, card, theirs) = (
-            &self.settings,
-            &self.port.card,
-            &self.endpoints[peer as usize],
-        );
+        let (settings, card) = (&self.settings, &self.port.card);
+        let theirs = &self.endpoints[peer as usize];
         let transitions = [
             Transition::Init {
                 port: self.port.number,

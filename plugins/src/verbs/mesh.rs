@@ -9,7 +9,7 @@ use rustix::event::{PollFd, PollFlags};
 use super::error::Error;
 use super::rendezvous::{read_up_to, wait_for};
 
-/// What one rank tells another in one step. A word is wide enough for a GID.
+/// The message of one step. A word is wide enough for a GID.
 pub type Words = [u128; 6];
 
 /// The step, whether it went well, and the words.
@@ -34,8 +34,8 @@ pub struct Mesh {
 }
 
 impl Mesh {
-    /// Tells each rank, this one too, how our part of `step` went, and returns what
-    /// each told us. If any failed then all do, so all can try again together (R8).
+    /// Sends each rank, this one too, whether our part of `step` worked and a message, and returns
+    /// the message of each. If any failed then all do, so that all can try again together (R8).
     pub fn agree<T>(
         &mut self,
         step: Step,

@@ -181,10 +181,8 @@ impl<I: Ibv + 'static> Rma for Verbs<I> {
     }
 
     fn create_context(&self, coll: Coll, config: ContextConfig) -> Result<ContextSet, Status> {
-        let (set, handle) = (
-            self.connection(coll)?.create_set(&config)?,
-            self.handles.next().get(),
-        );
+        let set = self.connection(coll)?.create_set(&config)?;
+        let handle = self.handles.next().get();
         self.tables.write().add_set(coll, handle, set)?;
         Ok(ContextSet(handle))
     }

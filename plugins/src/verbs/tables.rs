@@ -15,6 +15,9 @@ use super::rendezvous::Listener;
 use super::set::Set;
 use super::window::Window;
 
+/// A set, and the owners of its queue pairs and memory.
+type OwnedSet = (Set, Vec<Owner>);
+
 pub struct Tables<I> {
     /// Each with the number of its port.
     pub listeners: BTreeMap<u64, (Arc<Listener>, u32)>,
@@ -25,7 +28,7 @@ pub struct Tables<I> {
 
 /// The fields are in the order in which they have to be dropped.
 pub struct ConnectionEntry<I> {
-    sets: BTreeMap<u64, (Set, Vec<Owner>)>,
+    sets: BTreeMap<u64, OwnedSet>,
     pub windows: BTreeMap<u64, (Window, Option<Owner>)>,
     /// Those of every set, by the number of their queue pair.
     queues: BTreeMap<u32, Arc<Mutex<Queue>>>,
@@ -49,25 +52,17 @@ impl<I> Tables<I> {
     }
 
     pub fn set(&self, set: ContextSet) -> Result<(&ConnectionEntry<I>, &Set), Error> {
-        let coll = self
-            .set_connections
-            .get(&set.0)
-            .ok_or(Error::Unknown("context"))?;
+        let coll = self.set_connections.get(&set.0);
+        let coll = coll.ok_or(Error::Unknown("context"))?;
         let connection = self.connection(*coll)?;
         Ok((connection, &connection.sets[&set.0].0))
     }
 
-    pub fn add_set(
-        &mut self,
-        coll: Coll,
-        handle: u64,
-        set: (Set, Vec<Owner>),
-    ) -> Result<(), Error> {
+    pub fn add_set(&mut self, coll: Coll, handle: u64, set: OwnedSet) -> Result<(), Error> {
         let connection = self.connection_mut(coll)?;
         let numbered = |queue: &Arc<Mutex<Queue>>| (queue.lock().qp.number, Arc::clone(queue));
-        connection
-            .queues
-            .extend(set.0.queues.values().map(numbered));
+        let queues = set.0.queues.values().map(numbered);
+        connection.queues.extend(queues);
         connection.sets.insert(handle, set);
         self.set_connections.insert(handle, coll);
         Ok(())
@@ -75,10 +70,8 @@ impl<I> Tables<I> {
 
     /// Returns the owners, so that the slow part happens outside the lock.
     pub fn remove_set(&mut self, set: ContextSet) -> Result<Vec<Owner>, Error> {
-        let coll = self
-            .set_connections
-            .remove(&set.0)
-            .ok_or(Error::Unknown("context"))?;
+        let coll = self.set_connections.remove(&set.0);
+        let coll = coll.ok_or(Error::Unknown("context"))?;
         let connection = self.connection_mut(coll)?;
         let (set, owners) = connection.sets.remove(&set.0).unzip();
         for queue in set.iter().flat_map(|set| set.queues.values()) {
@@ -93,10 +86,8 @@ impl<I> Tables<I> {
         let connection = connection.ok_or(Error::Unknown("connection"))?;
         self.set_connections.retain(|_, of| *of != coll);
         let sets = connection.sets.into_values().flat_map(|(_, owners)| owners);
-        let windows = connection
-            .windows
-            .into_values()
-            .flat_map(|(_, owner)| owner);
+        let windows = connection.windows.into_values();
+        let windows = windows.flat_map(|(_, owner)| owner);
         Ok(sets.chain(windows).chain([connection.owner]).collect())
     }
 }
@@ -113,11 +104,8 @@ impl<I> ConnectionEntry<I> {
     }
 
     pub fn window(&self, mr: Mr) -> Result<&Window, Error> {
-        let (window, _) = self
-            .windows
-            .get(&mr.0)
-            .ok_or(Error::Unknown("registration"))?;
-        Ok(window)
+        let found = self.windows.get(&mr.0).map(|(window, _)| window);
+        found.ok_or(Error::Unknown("registration"))
     }
 
     /// The queue that `request` is on, and where in it the request ends.

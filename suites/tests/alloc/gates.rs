@@ -80,8 +80,8 @@ fn a2_the_parameter_decides_and_is_off_by_default(rig: Rig) {
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a3_once_the_process_is_ending_frees_succeed_and_free_nothing(rig: Rig) {
-    let (process, (start, handles)) =
-        (exiting_allocators(&rig), map_segments(&rig, &[(PAGE, GPU)]));
+    let process = exiting_allocators(&rig);
+    let (start, handles) = map_segments(&rig, &[(PAGE, GPU)]);
     let pinned = process.pinned(8).unwrap();
     let mut blocks = [
         process.device(8, Fill::Raw, None).unwrap(),
@@ -123,7 +123,7 @@ fn keeps_a_peer_mapping(rig: &Rig, process: &Allocators) -> bool {
     }
 }
 
-/// The helper frees owned memory on the same GPU, so that is not skipped.
+/// This also shows that owned memory is freed on those GPUs, because the helper frees some.
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case("gfx942:sramecc+", "", false)]
 #[case("gfx950:sramecc+:xnack-", "", true)]

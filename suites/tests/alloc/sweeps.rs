@@ -65,22 +65,12 @@ fn device_allocations(
 
 #[rstest(version => [ROCM_7_11, ROCM_7_12])]
 fn streams_and_copies(version: u32) {
-    assert_eq!(
-        swept(version, 0, |process, _| process.side_stream(1)),
-        [RANGE]
-    );
-    assert_eq!(
-        swept(version, 0, |process, _| process.find_side_stream(1)),
-        [RANGE]
-    );
-    assert_eq!(
-        swept(version, 0, |process, at| process.upload(at, &[1])),
-        [MODE, RANGE]
-    );
-    assert_eq!(
-        swept(version, 0, |process, at| process.download(&mut [1], at)),
-        [MODE, RANGE]
-    );
+    let create = swept(version, 0, |process, _| process.side_stream(1));
+    let find = swept(version, 0, |process, _| process.find_side_stream(1));
+    assert_eq!([create, find], [[RANGE]; 2]);
+    let upload = swept(version, 0, |process, at| process.upload(at, &[1]));
+    let download = swept(version, 0, |process, at| process.download(&mut [1], at));
+    assert_eq!([upload, download], [[MODE, RANGE]; 2]);
 }
 
 #[rstest(version => [ROCM_7_11, ROCM_7_12])]

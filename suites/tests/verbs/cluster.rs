@@ -138,12 +138,8 @@ impl<'rig> Cluster<'rig> {
         let (listeners, addresses): (Vec<_>, Vec<_>) =
             (0..self.colls.len() as u32).map(listen).unzip();
         self.each(|verbs, rank, _| {
-            let coll = verbs.connect(
-                listeners[rank],
-                &addresses,
-                rank as u32,
-                Some(self.abort.clone()),
-            );
+            let abort = Some(self.abort.clone());
+            let coll = verbs.connect(listeners[rank], &addresses, rank as u32, abort);
             verbs.close_listener(listeners[rank]).unwrap();
             coll
         })
@@ -239,7 +235,16 @@ impl<'rig> Bench<'rig> {
 
     /// Puts to rank 1.
     pub fn put(&self, transfer: Transfer) -> Request {
-        self.verbs().put(self.lane(1), transfer).unwrap()
+        self.put_to(1, transfer).unwrap()
+    }
+
+    pub fn put_to(&self, peer: u32, transfer: Transfer) -> Result<Request, Status> {
+        self.verbs().put(self.lane(peer), transfer)
+    }
+
+    /// Puts to rank 1, and signals it.
+    pub fn put_signal(&self, transfer: Transfer, signal: Signal) -> Result<Request, Status> {
+        self.verbs().put_signal(self.lane(1), transfer, signal)
     }
 
     pub fn test(&self, request: Request) -> Result<bool, Status> {
@@ -259,19 +264,11 @@ impl<'rig> Bench<'rig> {
 
     /// What was posted since the last time.
     pub fn chains(&self) -> Vec<String> {
-        self.ibv
-            .take_chains()
-            .iter()
-            .map(ToString::to_string)
-            .collect()
+        Vec::from_iter(self.ibv.take_chains().iter().map(ToString::to_string))
     }
 
     pub fn chain_lengths(&self) -> Vec<usize> {
-        self.ibv
-            .take_chains()
-            .iter()
-            .map(|chain| chain.len())
-            .collect()
+        Vec::from_iter(self.ibv.take_chains().iter().map(|chain| chain.len()))
     }
 }
 

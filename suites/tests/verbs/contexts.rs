@@ -25,9 +25,7 @@ fn with_class(traffic_class: i32) -> ContextConfig {
 
 fn reachable(bench: &Bench, ranks: u32) -> Vec<u32> {
     let reaches = |peer: &u32| {
-        let put = bench
-            .verbs()
-            .put(bench.lane(*peer), bench.transfer(0, 8, 8));
+        let put = bench.put_to(*peer, bench.transfer(0, 8, 8));
         put.and_then(|put| bench.test(put)) == Ok(true)
     };
     (0..ranks).filter(reaches).collect()

@@ -23,11 +23,7 @@ fn with(mut bytes: Vec<u8>, at: usize, part: &[u8]) -> Vec<u8> {
 #[rstest]
 fn a_put_is_one_write_to_exactly_its_range(rig: Rig, #[values(0, 1, 2)] peer: usize) {
     let bench = Bench::of(&rig, 3);
-    bench.finish(
-        bench
-            .verbs()
-            .put(bench.lane(peer as u32), bench.transfer(3, 59, 5)),
-    );
+    bench.finish(bench.put_to(peer as u32, bench.transfer(3, 59, 5)));
     assert_eq!(bench.chains(), ["Write 5 signaled"]);
     let mut expected: Vec<_> = (0..3).map(initial).collect();
     expected[peer] = with(initial(peer), 59, &[3, 4, 5, 6, 7]);
@@ -59,10 +55,7 @@ fn a_signal_is_an_addition_behind_its_put(
     let word = &bench.buffers[1].u64s()[7];
     word.store(2, Relaxed);
     let (transfer, signal) = (bench.transfer(0, 0, 4), bench.signal(56, op, 40));
-    let request = bench
-        .verbs()
-        .put_signal(bench.lane(1), transfer, signal)
-        .unwrap();
+    let request = bench.put_signal(transfer, signal).unwrap();
     assert_eq!(
         bench.chains(),
         [format!("Write 4, FetchAdd({added}) 8 signaled")]
@@ -122,9 +115,7 @@ fn an_overrun_is_refused_before_the_card_sees_it(
     #[case] what: &str,
 ) {
     let bench = Bench::of(&rig, 2);
-    let refused = bench
-        .verbs()
-        .put(bench.lane(1), bench.transfer(from, to, size));
+    let refused = bench.put_to(1, bench.transfer(from, to, size));
     assert_eq!(refused, Err(Status::InvalidArgument));
     assert_eq!(
         warnings(&rig),
@@ -137,7 +128,7 @@ fn an_overrun_is_refused_before_the_card_sees_it(
 fn a_bad_signal_takes_its_put_with_it(rig: Rig, #[values(4, 64)] offset: u64) {
     let bench = Bench::of(&rig, 2);
     let signal = bench.signal(offset, Inc, 0);
-    let refused = (bench.verbs()).put_signal(bench.lane(1), bench.transfer(0, 0, 8), signal);
+    let refused = bench.put_signal(bench.transfer(0, 0, 8), signal);
     assert_eq!(refused, Err(Status::InvalidArgument));
     bench.verbs().progress(bench.sets[0]).unwrap();
     assert_eq!(bench.chains(), [""; 0]);
@@ -148,10 +139,8 @@ fn a_bad_signal_takes_its_put_with_it(rig: Rig, #[values(4, 64)] offset: u64) {
 fn hinted_work_waits_for_the_end_of_its_run(rig: Rig) {
     let bench = Bench::of(&rig, 2);
     let first = bench.put(bench.hinted(1));
-    (bench
-        .verbs()
-        .put_signal(bench.lane(1), bench.hinted(2), bench.signal(8, Inc, 0)))
-    .unwrap();
+    let signal = bench.signal(8, Inc, 0);
+    bench.put_signal(bench.hinted(2), signal).unwrap();
     bench.verbs().get(bench.lane(1), bench.hinted(3)).unwrap();
     assert_eq!(bench.chains(), [""; 0]);
     bench.put(bench.transfer(0, 0, 4));
@@ -205,7 +194,7 @@ fn lanes_keep_their_own_chains_and_counts(rig: Rig) {
     };
     let held = bench.put(bench.hinted(1));
     bench.finish(bench.verbs().put(other_context, bench.transfer(0, 0, 2)));
-    bench.finish(bench.verbs().put(bench.lane(0), bench.transfer(0, 8, 3)));
+    bench.finish(bench.put_to(0, bench.transfer(0, 8, 3)));
     assert_eq!(bench.chains(), ["Write 2 signaled", "Write 3 signaled"]);
     assert_eq!(bench.test(held), Ok(false));
 }
@@ -241,8 +230,7 @@ fn work_past_the_depth_of_the_queue_pair_waits_its_turn(
     let bench = Bench::of(&rig, 2);
     let word = &bench.buffers[1].u64s()[0];
     word.store(0, Relaxed);
-    let signal =
-        || (bench.verbs()).put_signal(bench.lane(1), Transfer::default(), bench.signal(0, Inc, 0));
+    let signal = || bench.put_signal(Transfer::default(), bench.signal(0, Inc, 0));
     (0..depth + 5).for_each(|_| _ = signal().unwrap());
     assert_eq!(bench.chain_lengths().len(), depth);
     bench.verbs().progress(bench.sets[0]).unwrap();

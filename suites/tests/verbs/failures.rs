@@ -32,10 +32,7 @@ fn an_error_completion_fails_its_request_and_all_after_it_but_none_before(rig: R
     assert_eq!(warnings(&rig), [why]);
 
     let _dead = rig.on::<PostSend>().never();
-    assert_eq!(
-        verbs.put(bench.lane(1), bench.hinted(8)),
-        Err(Status::Remote)
-    );
+    assert_eq!(bench.put_to(1, bench.hinted(8)), Err(Status::Remote));
     assert_eq!(
         verbs.flush(bench.lane(1), bench.windows[0]),
         Err(Status::Remote)
@@ -48,7 +45,7 @@ fn progress_finds_that_a_peer_has_gone_and_still_serves_the_others(rig: Rig) {
     let (verbs, set) = (bench.verbs(), bench.sets[0]);
     verbs.close_coll(bench.cluster.colls[1]).unwrap();
     bench.put(bench.transfer(0, 0, 8));
-    verbs.put(bench.lane(2), bench.transfer(0, 0, 64)).unwrap();
+    bench.put_to(2, bench.transfer(0, 0, 64)).unwrap();
     assert_eq!(verbs.last_error(set), Ok(false));
     assert_eq!(verbs.progress(set), Ok(()));
     assert_eq!(verbs.last_error(set), Ok(true));
@@ -62,7 +59,7 @@ fn nothing_is_posted_after_a_post_that_failed(rig: Rig) {
     let bench = Bench::of(&rig, 2);
     let held = bench.put(bench.hinted(8));
     let _full = rig.on::<PostSend>().once().fail(Errno::NO_MEMORY);
-    let lost = bench.verbs().put(bench.lane(1), bench.transfer(0, 0, 8));
+    let lost = bench.put_to(1, bench.transfer(0, 0, 8));
     assert_eq!(
         (lost, bench.test(held)),
         (Err(Status::System), Err(Status::System))

@@ -61,7 +61,7 @@ fn written_through(rig: &Rig, offset: u64) -> Result<(Calls, [bool; 2]), Status>
     });
     // SAFETY: the test exported it.
     unsafe { rig.host().os.close(fd) }.unwrap();
-    bench.finish(verbs.put(bench.lane(0), into(&bench, mr?, 8)));
+    bench.finish(bench.put_to(0, into(&bench, mr?, 8)));
     Ok((
         calls,
         [0, 1].map(|at| buffers[at].read() == initial(0)[..8]),
@@ -78,8 +78,8 @@ fn a_dmabuf_is_registered_at_its_offset_and_stays_the_callers(rig: Rig) {
 
 #[rstest]
 fn the_card_goes_by_the_offset_and_not_by_the_address(rig: Rig) {
-    let complaint = "second was registered at offset 0 of fd#0, where other memory lies";
-    rig.expect(Finding::misuse(complaint));
+    let message = "second was registered at offset 0 of fd#0, where other memory lies";
+    rig.expect(Finding::misuse(message));
     assert_eq!(written_through(&rig, 0).unwrap().1, [true, false]);
 }
 
@@ -138,8 +138,7 @@ fn each_ranks_share_has_its_own_size_and_may_be_empty(rig: Rig) {
     let mrs = (bench.cluster)
         .each(|verbs, rank, coll| verbs.register(coll, shares[rank], MrFlags::default()));
     assert_eq!(once.fired(), 1);
-    let put =
-        |peer, size| (bench.verbs()).put(bench.lane(peer), into(&bench, mrs[0].unwrap(), size));
+    let put = |peer, size| bench.put_to(peer, into(&bench, mrs[0].unwrap(), size));
     bench.finish(put(1, 16));
     assert_eq!(buffer.read(), initial(0)[..16]);
     assert_eq!([put(1, 17), put(0, 1)], [Err(Status::InvalidArgument); 2]);
@@ -167,23 +166,18 @@ fn a_buffer_registered_twice_outlives_the_first_deregistration(rig: Rig) {
     );
     assert_eq!(verbs.deregister(coll, first), Err(Status::InvalidArgument));
     assert_eq!(
-        verbs.put(bench.lane(1), bench.hinted(8)),
+        bench.put_to(1, bench.hinted(8)),
         Err(Status::InvalidArgument)
     );
-    let source = Place { mr, offset: 0 };
-    bench.finish(verbs.put(
-        bench.lane(1),
-        Transfer::new(source, Place { mr, offset: 0 }, 64),
-    ));
+    let start = Place { mr, offset: 0 };
+    bench.finish(bench.put_to(1, Transfer::new(start, start, 64)));
     assert_eq!(bench.buffers[1].read(), initial(0));
 }
 
 #[rstest]
 fn a_window_belongs_to_its_connection(rig: Rig) {
     let bench = Bench::of(&rig, 2);
-    let foreign = bench
-        .verbs()
-        .put(bench.lane(1), into(&bench, bench.windows[1], 8));
+    let foreign = bench.put_to(1, into(&bench, bench.windows[1], 8));
     assert_eq!(foreign, Err(Status::InvalidArgument));
     assert_eq!(warnings(&rig), ["there is no such registration"]);
 }

@@ -94,12 +94,8 @@ fn connections_without_the_token_are_refused_and_delay_no_rank(rig: Rig) {
             assert_refused(target, &handshake(token, 0));
             assert_refused(target, &handshake(token, 2));
         }
-        verbs.connect(
-            [first, second][rank],
-            &[ours, theirs],
-            rank as u32,
-            Some(abort.clone()),
-        )
+        let (listener, abort) = ([first, second][rank], Some(abort.clone()));
+        verbs.connect(listener, &[ours, theirs], rank as u32, abort)
     });
     assert!(colls.iter().all(Result::is_ok), "{colls:?}");
     assert_eq!(

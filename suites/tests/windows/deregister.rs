@@ -31,14 +31,15 @@ fn w16_w17_the_calls_of_a_deregistration(rig: Rig) {
 fn a22_a_window_leaves_the_users_reference_alone(version: u32) {
     let rig = rig_on(version);
     let job = Job::local(&rig, one_host(1));
-    let (rank, block) = (&job.ranks[0], rig.vmm_allocators().vmm(1, FD, None));
-    let (block, handles) = (block.unwrap(), || {
+    let rank = &job.ranks[0];
+    let block = rig.vmm_allocators().vmm(1, FD, None).unwrap();
+    let handles = || {
         rig.ledger()
             .live()
-            .into_iter()
-            .filter(|it| it == "mem#0")
+            .iter()
+            .filter(|&it| it == "mem#0")
             .count()
-    });
+    };
     let window = rank.register(block.address(), 1, Flags::default()).unwrap();
     assert_eq!(handles(), by_version(version, 1, 2));
     rank.windows.deregister(window).unwrap();

@@ -74,10 +74,8 @@ fn w4_w19_each_window_has_its_own_memory_and_the_newest_answers(rig: Rig) {
     let second = start.offset(PAGE);
     let [whole, part] = [(start, 2 * PAGE), (second, 8)]
         .map(|(at, bytes)| rank.register(at, bytes, Flags::default()).unwrap());
-    let (own, slice) = (
-        |at| rank.windows.directory().own_address(at),
-        |window| rank.info(window).team[0],
-    );
+    let own = |at| rank.windows.directory().own_address(at);
+    let slice = |window| rank.info(window).team[0];
     assert_eq!(
         [own(start), own(second)],
         [Some(slice(whole)), Some(slice(part))]

@@ -16,12 +16,8 @@ fn on_hosts(hosts: &[u64]) -> Vec<Peer> {
 }
 
 fn first_of(rig: &Rig, peers: &[Peer]) -> Communicator {
-    rig.join(
-        &rig.allocators(),
-        &Ranks::new(rig, peers.len() as u32),
-        0,
-        peers,
-    )
+    let network = Ranks::new(rig, peers.len() as u32);
+    rig.join(&rig.allocators(), &network, 0, peers)
 }
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]

@@ -157,10 +157,8 @@ fn w12_w15_a_failed_last_barrier_undoes_everything_once(rig: Rig) {
 fn w15_neither_misalignment_nor_a_missing_stream_leaks(rig: Rig) {
     let job = Job::active(&rig, one_host(1));
     job.windows(&[&[Gpu(1)]]);
-    let (start, _no_stream) = (
-        job.buffer(0, &[Gpu(1)]),
-        rig.on::<calls::StreamCreate>().fail(BROKEN),
-    );
+    let start = job.buffer(0, &[Gpu(1)]);
+    let _no_stream = rig.on::<calls::StreamCreate>().fail(BROKEN);
     let before = rig.ledger().live();
     for (at, error) in [
         (start.offset(8), Status::InvalidArgument),
@@ -178,10 +176,8 @@ fn w15_neither_misalignment_nor_a_missing_stream_leaks(rig: Rig) {
 #[rstest]
 fn w15_a_failed_activation_leaves_gin_inactive_and_the_descriptors_as_they_were(rig: Rig) {
     let job = Job::networked(&rig, one_host(1));
-    let (rank, windows) = (
-        &job.ranks[0],
-        [0; 2].map(|_| job.windows(&[&[Gpu(1), Host(1)]])[0]),
-    );
+    let rank = &job.ranks[0];
+    let windows = [0; 2].map(|_| job.windows(&[&[Gpu(1), Host(1)]])[0]);
     let state = || {
         (
             rig.ledger().live(),

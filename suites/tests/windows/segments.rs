@@ -119,7 +119,8 @@ fn w9_only_cuda_passes_a_host_segment_as_host_memory(
 fn w9_a_numa_segment_is_listed_as_one(rig: Rig) {
     rig.hip().configure(|runtime| runtime.vendor = Vendor::Cuda);
     let job = Job::local(&rig, one_host(1));
-    let (rank, block) = (&job.ranks[0], job.ranks[0].process.host_vmm(8, FD).unwrap());
+    let rank = &job.ranks[0];
+    let block = rank.process.host_vmm(8, FD).unwrap();
     let window = rank.register(block.address(), 8, Flags::default()).unwrap();
     assert_eq!(descriptor(&rig, window).segments, [([0; 4], 4096, 3)]);
 }
@@ -162,13 +163,11 @@ fn w11_strict_ordering_is_passed_to_every_registration(
     #[values(false, true)] strict_ordering: bool,
 ) {
     let job = Job::active(&rig, apart(2));
-    let (buffers, flags) = (
-        job.buffers(&[&[Gpu(1)]]),
-        Flags {
-            strict_ordering,
-            ..Flags::default()
-        },
-    );
+    let buffers = job.buffers(&[&[Gpu(1)]]);
+    let flags = Flags {
+        strict_ordering,
+        ..Flags::default()
+    };
     job.each(|rank| rank.register(buffers[rank.index].0, 8, flags).unwrap());
     let asked = rig.journal().of::<Register>().into_iter();
     let asked = asked.map(|call| (call.flags.force_strong_order, call.flags.signal_never_reset));

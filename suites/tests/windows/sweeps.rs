@@ -16,18 +16,12 @@ fn state(
             .iter()
             .any(|kind| name.starts_with(kind))
     };
-    let live: Vec<_> = rig
-        .ledger()
-        .live()
-        .into_iter()
-        .filter(|name| !may_stay(name))
-        .collect();
+    let mut live = rig.ledger().live();
+    live.retain(|name| !may_stay(name));
     let ranks = job.ranks.iter().map(|rank| {
         let (windows, start) = (&rank.windows, buffers[rank.index].0);
-        let listed: Vec<_> = table(rig, rank)
-            .into_iter()
-            .filter(|entry| *entry != [0; 3])
-            .collect();
+        let mut listed = table(rig, rank);
+        listed.retain(|entry| *entry != [0; 3]);
         let found = (windows.find(start), windows.directory().own_address(start));
         (
             windows.offsets(),
@@ -53,34 +47,23 @@ fn swept(
             .configure_devices(|device| device.recommended_granularity = PAGE);
         job.windows(&[shape]);
         let buffers = job.buffers(&[shape]);
-        let (_, first) = attempt(
-            rig,
-            &mut job,
-            |job| state(rig, job, &buffers),
-            |job| {
-                let results = job.each(|rank| operation(rank, buffers[rank.index]));
-                assert!(
-                    results
-                        .iter()
-                        .all(|result| result.is_ok() == results[0].is_ok()),
-                    "{results:?}"
-                );
-                results[0]
-            },
-        );
-        first
+        let on_every_rank = |job: &mut Job| {
+            let results = job.each(|rank| operation(rank, buffers[rank.index]));
+            let agrees = |result: &Result<_, _>| result.is_ok() == results[0].is_ok();
+            assert!(results.iter().all(agrees), "{results:?}");
+            results[0]
+        };
+        let state = |job: &Job| state(rig, job, &buffers);
+        attempt(rig, &mut job, state, on_every_rank).1
     })
 }
 
 fn register(rank: &Rank, (start, bytes): (DevicePtr, usize)) -> Result<Window, Error> {
-    rank.register(
-        start,
-        bytes,
-        Flags {
-            symmetric_collectives: true,
-            strict_ordering: false,
-        },
-    )
+    let flags = Flags {
+        symmetric_collectives: true,
+        strict_ordering: false,
+    };
+    rank.register(start, bytes, flags)
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use ginproof_fakes::Rig;
 use ginproof_seams::PointerType;
-use ginproof_seams::abi::load::{Library, LoadError};
+use ginproof_seams::abi::load::{AnyTable, Library, LoadError};
 use rstest::rstest;
 use serial_test::serial;
 use tracing_test::traced_test;
@@ -18,12 +18,14 @@ pub fn recorder(name: &str, flags: &[&str]) -> Library {
     unsafe { Library::open(file) }.unwrap()
 }
 
+fn table_of(name: &str, flags: &[&str]) -> AnyTable {
+    recorder(name, flags).table().unwrap()
+}
+
 #[rstest]
 #[serial]
 fn every_argument_reaches_its_place(rig: Rig, #[values(13, 14, 15, 16, 17)] version: u32) {
-    let table = recorder("libnccl-rma.so", &[&format!("-DVERSION={version}")])
-        .table()
-        .unwrap();
+    let table = table_of("libnccl-rma.so", &[&format!("-DVERSION={version}")]);
     assert_eq!(
         (table.version(), table.name()),
         (version, "Recorder".to_owned())
@@ -44,11 +46,7 @@ fn every_argument_reaches_its_place(rig: Rig, #[values(13, 14, 15, 16, 17)] vers
 #[serial]
 fn levels_are_read_as_the_librarys_name_suggests() {
     for name in ["libnccl-rma.so", "librccl-rma.so"] {
-        recorder(name, &["-DVERSION=15"])
-            .table()
-            .unwrap()
-            .init(0)
-            .unwrap();
+        table_of(name, &["-DVERSION=15"]).init(0).unwrap();
     }
     logs_assert(|lines| {
         let messages = messages(lines);
@@ -68,12 +66,10 @@ fn levels_are_read_as_the_librarys_name_suggests() {
 #[serial]
 fn version_13_may_be_a_gin_table_if_it_is_for_the_proxy() {
     let gin = |flag| {
-        recorder(
+        table_of(
             "gin.so",
             &["-DVERSION=13", "-DPREFIX=ncclGinPlugin_v", flag],
         )
-        .table()
-        .unwrap()
     };
     assert_eq!(gin("-DDEVICE_TYPE=2").init(1).unwrap().finalize(), Ok(()));
     assert!(matches!(
@@ -86,9 +82,7 @@ fn version_13_may_be_a_gin_table_if_it_is_for_the_proxy() {
 #[traced_test]
 #[serial]
 fn a_plugin_with_no_device_is_finalized_and_passed_over() {
-    let table = recorder("libnccl-rma.so", &["-DVERSION=16", "-DDEVICES=0"])
-        .table()
-        .unwrap();
+    let table = table_of("libnccl-rma.so", &["-DVERSION=16", "-DDEVICES=0"]);
     assert!(matches!(table.init(1), Err(LoadError::NoDevice)));
     logs_assert(exactly(&["INFO init 1", "INFO finalize 0xc0"]));
 }

@@ -42,14 +42,9 @@ fn call_everything(rma: &dyn Rma, region: Region, fd: Fd, peers: Peers) -> Resul
     let flags = MrFlags::NONE.signal_never_reset(true);
     let dmabuf = rma.register_dmabuf(coll, region, fd, 0, flags)?;
 
-    let (lane, at) = (
-        Lane {
-            set,
-            context: 4,
-            peer: 1,
-        },
-        |mr, offset| Place { mr, offset },
-    );
+    let (context, peer) = (4, 1);
+    let lane = Lane { set, context, peer };
+    let at = |mr, offset| Place { mr, offset };
     let transfer = Transfer::new(at(plain, 10), at(dmabuf, 20), 7).hinted(true);
     let signal = Signal {
         place: at(plain, 32),

@@ -52,13 +52,8 @@ fn overtakings(pair: &Pair, earlier: Lane, strong: bool) -> usize {
 #[rstest]
 fn only_a_strong_signal_waits_and_only_for_its_own_context(rig: Rig) {
     let pair = pair(&rig, 1);
-    let (same, other) = (
-        pair.ours.to(1),
-        Lane {
-            context: 1,
-            ..pair.ours.to(1)
-        },
-    );
+    let same = pair.ours.to(1);
+    let other = Lane { context: 1, ..same };
     assert_eq!(overtakings(&pair, same, true), 0);
     assert_ne!(overtakings(&pair, same, false), 0);
     assert_ne!(overtakings(&pair, other, true), 0);
@@ -85,11 +80,7 @@ fn a_strong_signal_overtakes_a_get(rig: Rig) {
     let pair = pair(&rig, 3);
     let reads_the_signal = |_| {
         pair.far.fill(0);
-        let get = pair
-            .ours
-            .shm
-            .get(pair.ours.to(1), pair.hinted(0, 8))
-            .unwrap();
+        let get = pair.ours.get(1, pair.hinted(0, 8));
         pair.finish(
             &pair.ours,
             pair.put_signal(Transfer::default(), pair.inc(0, true)),
@@ -150,9 +141,7 @@ fn promptness(rig: &Rig, plugin: impl Fn() -> Shm, rank: usize) -> Vec<bool> {
     let (end, buffer) = [(&pair.ours, &pair.near), (&pair.theirs, &pair.far)][rank];
     let lands = |_| {
         buffer.write(&[1, 0]);
-        end.shm
-            .put(end.to(rank as u32), pair.transfer(0, 1, 1))
-            .unwrap();
+        end.put(rank as u32, pair.transfer(0, 1, 1));
         let landed = buffer.read() == [1, 1];
         end.shm.flush(end.to(0), Mr::NULL).unwrap();
         landed

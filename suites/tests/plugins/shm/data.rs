@@ -119,11 +119,7 @@ fn a_hinted_put_is_held_until(
 #[rstest]
 fn a_rank_is_its_own_peer(rig: Rig) {
     let pair = Pair::on_host(&rig, 4);
-    let request = pair
-        .ours
-        .shm
-        .put(pair.ours.to(0), pair.transfer(0, 2, 2))
-        .unwrap();
+    let request = pair.ours.put(0, pair.transfer(0, 2, 2));
     assert_eq!(
         (pair.ours.test(request), pair.near.read()),
         (Ok(true), vec![1, 2, 1, 2])
@@ -141,18 +137,9 @@ fn each_of_three_ranks_reaches_each_window_of_the_others(rig: Rig) {
         regions.map(|parts| together::<_, 3>(|rank| ends[rank].register(parts[rank]))[0].unwrap());
     for (rank, end) in (0..).zip(&ends) {
         windows[0][rank as usize].write(&[10 + rank as u8]);
-        let (source, destination) = (
-            Place {
-                mr: source,
-                offset: 0,
-            },
-            Place {
-                mr: destination,
-                offset: rank,
-            },
-        );
-        let transfer = Transfer::new(source, destination, 1);
-        (0..3).for_each(|peer| _ = end.shm.put(end.to(peer), transfer).unwrap());
+        let at = |mr, offset| Place { mr, offset };
+        let transfer = Transfer::new(at(source, 0), at(destination, rank), 1);
+        (0..3).for_each(|peer| _ = end.put(peer, transfer));
     }
     ends.iter().for_each(Rank::progress);
     assert_eq!(
@@ -220,16 +207,8 @@ fn destroying_a_context_ends_its_requests_and_no_others(rig: Rig) {
     let set = shm
         .create_context(*coll, config(1, Peers::Stride(1)))
         .unwrap();
-    let doomed = |transfer| {
-        shm.get(
-            Lane {
-                set,
-                ..pair.theirs.to(0)
-            },
-            transfer,
-        )
-        .unwrap()
-    };
+    let (context, peer) = (0, 0);
+    let doomed = |transfer| shm.get(Lane { set, context, peer }, transfer).unwrap();
     let (posted, _) = (
         doomed(pair.transfer(0, 0, 8)),
         pair.get(pair.transfer(8, 8, 8)),
@@ -251,9 +230,6 @@ fn destroying_a_context_ends_its_requests_and_no_others(rig: Rig) {
 fn what_is_in_the_ring_lands_before_its_window_goes(rig: Rig) {
     let pair = Pair::on_host(&rig, 8);
     pair.put(pair.transfer(0, 0, 8));
-    pair.theirs
-        .shm
-        .deregister(pair.theirs.coll, pair.mr)
-        .unwrap();
+    pair.theirs.deregister(pair.mr);
     assert!(pair.has_arrived(0, 8));
 }

@@ -77,10 +77,7 @@ fn a_target_that_cannot_store_shows_no_later_signal_and_tells_the_sender(rig: Ri
 #[serial]
 fn a_rank_that_has_failed_does_not_close_as_if_all_were_well(rig: Rig) {
     let pair = Pair::on_host(&rig, 8);
-    pair.theirs
-        .shm
-        .deregister(pair.theirs.coll, pair.mr)
-        .unwrap();
+    pair.theirs.deregister(pair.mr);
     pair.put(pair.transfer(0, 0, 8));
     pair.theirs.progress();
     pair.theirs.shm.close_coll(pair.theirs.coll).unwrap();
@@ -103,10 +100,7 @@ fn a_signal_in_a_window_that_starts_unaligned_is_not_applied(rig: Rig) {
         value: 1,
         strong: false,
     };
-    let request = end
-        .shm
-        .put_signal(end.to(0), Transfer::default(), signal)
-        .unwrap();
+    let request = end.put_signal(0, Transfer::default(), signal);
     assert_eq!(
         failure_of(&rig, &end, request),
         "InvalidArgument: a signal must be aligned to 8 bytes"

@@ -68,15 +68,29 @@ fn connect<const N: usize>(plugin: impl Fn() -> Shm) -> [Rank; N] {
 
 impl Rank {
     fn to(&self, peer: u32) -> Lane {
-        Lane {
-            set: self.set,
-            context: 0,
-            peer,
-        }
+        let (set, context) = (self.set, 0);
+        Lane { set, context, peer }
     }
 
     fn register(&self, region: Region) -> Result<Mr, Status> {
         self.shm.register(self.coll, region, MrFlags::default())
+    }
+
+    fn put(&self, peer: u32, transfer: Transfer) -> Request {
+        self.shm.put(self.to(peer), transfer).unwrap()
+    }
+
+    fn get(&self, peer: u32, transfer: Transfer) -> Request {
+        self.shm.get(self.to(peer), transfer).unwrap()
+    }
+
+    fn put_signal(&self, peer: u32, transfer: Transfer, signal: Signal) -> Request {
+        let request = self.shm.put_signal(self.to(peer), transfer, signal);
+        request.unwrap()
+    }
+
+    fn deregister(&self, mr: Mr) {
+        self.shm.deregister(self.coll, mr).unwrap();
     }
 
     fn test(&self, request: Request) -> Result<bool, Status> {
@@ -157,19 +171,16 @@ impl Pair {
     }
 
     fn put(&self, transfer: Transfer) -> Request {
-        self.ours.shm.put(self.ours.to(1), transfer).unwrap()
+        self.ours.put(1, transfer)
     }
 
     fn put_signal(&self, transfer: Transfer, signal: Signal) -> Request {
-        self.ours
-            .shm
-            .put_signal(self.ours.to(1), transfer, signal)
-            .unwrap()
+        self.ours.put_signal(1, transfer, signal)
     }
 
     /// Rank 1 gets from rank 0, so that the bytes go the same way as a put's.
     fn get(&self, transfer: Transfer) -> Request {
-        self.theirs.shm.get(self.theirs.to(0), transfer).unwrap()
+        self.theirs.get(0, transfer)
     }
 
     fn turn(&self) {

@@ -101,14 +101,9 @@ fn a_flag_that_is_0_ends_nothing_and_later_ends_a_registration(rig: Rig) {
     assert_set_up_ends();
     let (shm, buffer) = (Shm::default(), rig.host_buffer("buf", 8));
     let listeners = [0, 1].map(|_| shm.listen(0).unwrap());
-    let connect = |rank: usize| {
-        shm.connect(
-            listeners[rank].0,
-            &listeners.map(|listener| listener.1),
-            rank as u32,
-            Some(flag.clone()),
-        )
-    };
+    let (addresses, abort) = (listeners.map(|(_, address)| address), Some(flag.clone()));
+    let connect =
+        |rank: usize| shm.connect(listeners[rank].0, &addresses, rank as u32, abort.clone());
     let [coll, _] = together(connect).map(Result::unwrap);
     flag.raise();
     let aborted = shm.register(coll, buffer.region(), MrFlags::default());
@@ -219,13 +214,8 @@ fn gpu_memory_is_copied_on_a_stream_that_waits_for_no_other(rig: Rig) {
         .never();
     let pair = Pair::on_gpu(&rig, 8);
     let ((), calls) = rig.record(|| pair.finish(&pair.ours, pair.put(pair.transfer(0, 0, 8))));
-    let calls = calls.to_string();
-    let names: Vec<_> = calls
-        .lines()
-        .map(|line| line.split('(').next().unwrap())
-        .collect();
     assert_eq!(
-        names,
+        calls.names(),
         ["hip.memcpy_async", "hip.stream_synchronize"].repeat(2)
     );
 
