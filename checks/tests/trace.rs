@@ -1,10 +1,41 @@
-//! The limits of a trace, as `docs/traces.md` states them.
+//! The format and the limits of a trace, as `docs/traces.md` states them.
 
 use std::path::Path;
 
-use ginproof_suites::trace::{Trace, TraceError};
+use ginproof_fakes::Rig;
+use ginproof_suites::trace::{Trace, TraceError, replay};
 use rstest::rstest;
 use serde_json::{Value, json};
+
+/// The recorder of commit 59dc239 wrote this, with every kind of line and every field. It stands
+/// for the traces that users have stored, so it must never be regenerated or edited.
+const STORED: &str = include_str!("fixtures/trace-59dc239.jsonl");
+
+fn open(bytes: &[u8]) -> Result<Trace, TraceError> {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, bytes).unwrap();
+    Trace::open(file.path())
+}
+
+#[test]
+fn a_trace_from_an_earlier_version_is_read_whole_and_replays() {
+    let trace = open(STORED.as_bytes()).unwrap();
+    assert_eq!(trace.to_string(), STORED);
+    assert_eq!(replay(&Rig::new(), &trace), Ok(()));
+}
+
+#[test]
+fn utf_16_is_read_in_either_byte_order_and_broken_text_is_refused() {
+    let marked = format!("\u{feff}{STORED}");
+    for encode in [u16::to_le_bytes, u16::to_be_bytes] {
+        let bytes = Vec::from_iter(marked.encode_utf16().flat_map(encode));
+        assert_eq!(open(&bytes).unwrap().to_string(), STORED);
+        let lone_surrogate = [&bytes[..], &encode(0xD800)].concat();
+        for broken in [&bytes[..bytes.len() - 1], &lone_surrogate, b"{\xFF}"] {
+            assert!(matches!(open(broken), Err(TraceError::NotText)));
+        }
+    }
+}
 
 /// Parses a trace whose setup is the smallest, but for `changes`.
 fn parse(changes: &Value) -> Result<Trace, TraceError> {

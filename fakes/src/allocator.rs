@@ -55,13 +55,13 @@ fake_seam! {
         Upload = fn upload(&self, to: DevicePtr, bytes: &[u8] as Vec<u8>)
             -> Result<(), Status> => on_upload;
         FreeHeap = unsafe fn free_heap(&self, block: HostPtr)
-            -> Result<(), Status> => on_free_heap else heap_stuck;
+            -> Result<(), Status> => on_free_heap excuses HEAP.id(block.address());
         FreePinned = unsafe fn free_pinned(&self, block: Mapped)
-            -> Result<(), Status> => on_free_pinned else pinned_stuck;
+            -> Result<(), Status> => on_free_pinned excuses PINNED.id(block.host.address());
         FreeDevice = unsafe fn free_device(&self, block: DevicePtr)
-            -> Result<(), Status> => on_free_device else device_stuck;
+            -> Result<(), Status> => on_free_device excuses DEVICE.id(block.0);
         FreeGdr = unsafe fn free_gdr(&self, block: Mapped)
-            -> Result<(), Status> => on_free_gdr else gdr_stuck;
+            -> Result<(), Status> => on_free_gdr excuses GDR.id(block.host.address());
     }
 }
 
@@ -127,26 +127,6 @@ impl FakeAllocator {
         self.free(GDR, call.block.host.address())
     }
 
-    fn heap_stuck(&self, call: FreeHeap) {
-        self.world.ledger().excuse(HEAP.id(call.block.address()));
-    }
-
-    fn pinned_stuck(&self, call: FreePinned) {
-        self.world
-            .ledger()
-            .excuse(PINNED.id(call.block.host.address()));
-    }
-
-    fn device_stuck(&self, call: FreeDevice) {
-        self.world.ledger().excuse(DEVICE.id(call.block.0));
-    }
-
-    fn gdr_stuck(&self, call: FreeGdr) {
-        self.world
-            .ledger()
-            .excuse(GDR.id(call.block.host.address()));
-    }
-
     fn allocate(
         &self,
         kind: Kind,
@@ -168,8 +148,8 @@ impl FakeAllocator {
             .ok_or(Status::InvalidArgument)
     }
 
-    fn refuse(&self, complaint: String) -> Status {
-        self.world.ledger().report(Finding::misuse(complaint));
+    fn refuse(&self, message: String) -> Status {
+        self.world.ledger().report(Finding::misuse(message));
         Status::InvalidArgument
     }
 }

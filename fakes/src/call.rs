@@ -57,24 +57,8 @@ macro_rules! infallible {
     ($($type:ty),*) => { $(impl Reply for $type {})* };
 }
 
-infallible!(
-    (),
-    bool,
-    u8,
-    u16,
-    u32,
-    u64,
-    usize,
-    i8,
-    i16,
-    i32,
-    i64,
-    isize,
-    f32,
-    f64,
-    String
-);
-infallible!(DevicePtr, HostPtr);
+infallible!((), bool, String, DevicePtr, HostPtr);
+infallible!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64);
 
 impl Injectable for io::Error {
     fn injected() -> Self {

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use parking_lot::Mutex;
 
-use crate::world::CallSite;
+use crate::call_site::CallSite;
 
 /// What follows the first failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,8 +104,8 @@ pub(crate) struct FaultState {
     pub fault: Option<Fault>,
     /// Whether to list `candidates`; an ordinary test has no use for them.
     pub listing: bool,
-    /// How many `Rig::armed` scopes are open; `None` until there has been one, for
-    /// a scenario that arms nothing is armed throughout.
+    /// How many `Rig::armed` scopes are open. It is `None` until the first, because a
+    /// scenario with no such scope is armed throughout.
     pub open_scopes: Option<usize>,
     /// The armed calls that could have failed.
     pub candidates: Vec<CallSite>,

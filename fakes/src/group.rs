@@ -12,6 +12,11 @@
 //! assert_eq!(group.close(), Err(Status::Remote));
 //! ```
 
+#![allow(
+    rustdoc::private_intra_doc_links,
+    reason = "`Enqueue` links to `Admit`"
+)]
+
 use std::collections::HashMap;
 use std::thread::{self, ThreadId};
 
@@ -45,56 +50,34 @@ impl Fake for FakeGroup {
     fn finish(&self) {
         let left = std::mem::take(&mut *self.open.lock());
         if !left.is_empty() {
-            self.complain("a group was never closed");
+            self.misuse("a group was never closed");
         }
     }
 }
 
-/// [`Group`] without the work itself, which the journal would keep alive.
-trait Calls {
-    fn open(&self);
+/// The part of [`Group::enqueue`] that is journaled. The journal would keep the work alive.
+trait Admit {
     fn enqueue(&self, queue: Queue) -> Result<(), Status>;
-    fn fail(&self, status: Status);
-    fn close(&self) -> Result<(), Status>;
-    fn async_state(&self) -> Result<(), Status>;
 }
 
-#[allow(rustdoc::private_intra_doc_links)]
-mod calls {
-    use super::*;
+fake_seam! {
+    impl Admit for FakeGroup as "group" {
+        Enqueue = fn enqueue(&self, queue: Queue) -> Result<(), Status> => on_enqueue;
+    }
+}
 
-    fake_seam! {
-        impl Calls for FakeGroup as "group" {
-            Open = fn open(&self) -> () => on_open;
-            Enqueue = fn enqueue(&self, queue: Queue) -> Result<(), Status> => on_enqueue;
-            Fail = fn fail(&self, status: Status) -> () => on_fail;
-            Close = fn close(&self) -> Result<(), Status> => on_close else close_failed;
-            AsyncState = fn async_state(&self) -> Result<(), Status> => on_async_state;
+fake_seam! {
+    impl Group for FakeGroup as "group" {
+        Open = fn open(&self) -> () => on_open;
+        Fail = fn fail(&self, status: Status) -> () => on_fail;
+        Close = fn close(&self) -> Result<(), Status> => on_close else close_failed;
+        AsyncState = fn async_state(&self) -> Result<(), Status> => on_async_state;
+    }
+    with {
+        fn enqueue(&self, queue: Queue, work: Work) -> Result<(), Status> {
+            Admit::enqueue(self, queue)?;
+            self.in_group(|group| group.work.push((queue, work)))
         }
-    }
-}
-pub use calls::{AsyncState, Close, Enqueue, Fail, Open};
-
-impl Group for FakeGroup {
-    fn open(&self) {
-        Calls::open(self);
-    }
-
-    fn enqueue(&self, queue: Queue, work: Work) -> Result<(), Status> {
-        Calls::enqueue(self, queue)?;
-        self.in_group(|group| group.work.push((queue, work)))
-    }
-
-    fn fail(&self, status: Status) {
-        Calls::fail(self, status);
-    }
-
-    fn close(&self) -> Result<(), Status> {
-        Calls::close(self)
-    }
-
-    fn async_state(&self) -> Result<(), Status> {
-        Calls::async_state(self)
     }
 }
 
@@ -130,7 +113,7 @@ impl FakeGroup {
         Ok(())
     }
 
-    /// Goes up a level, and gives the group if that was the last.
+    /// Closes one level of nesting, and returns the group if that was the outermost.
     fn leave(&self) -> Result<Option<OpenGroup>, Status> {
         let depth = self.in_group(|group| {
             group.depth -= 1;
@@ -143,14 +126,14 @@ impl FakeGroup {
     fn in_group<T>(&self, action: impl FnOnce(&mut OpenGroup) -> T) -> Result<T, Status> {
         let mut open = self.open.lock();
         let group = open.get_mut(&thread::current().id()).ok_or_else(|| {
-            self.complain("no group is open");
+            self.misuse("no group is open");
             Status::InvalidUsage
         })?;
         Ok(action(group))
     }
 
-    fn complain(&self, complaint: &str) {
-        self.world.ledger().report(Finding::misuse(complaint));
+    fn misuse(&self, message: &str) {
+        self.world.ledger().report(Finding::misuse(message));
     }
 }
 

@@ -50,8 +50,8 @@ fake_seam! {
 impl FakeHeap {
     fn on_allocate(&self, Allocate { bytes, alignment }: Allocate) -> Result<HostPtr, Status> {
         if bytes == 0 || alignment < 8 || !alignment.is_power_of_two() {
-            let complaint = format!("{bytes} bytes aligned to {alignment} were asked for");
-            self.world.ledger().report(Finding::misuse(complaint));
+            let message = format!("{bytes} bytes aligned to {alignment} were asked for");
+            self.world.ledger().report(Finding::misuse(message));
             return Err(Status::InvalidArgument);
         }
         let block = self.memory.allocate(BLOCK, bytes, MemoryType::Host);

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use crate::{Call, Finding, FindingKind, World};
+use crate::{Call, Finding, FindingKind, Ledger};
 
 type Next<'a, C> = &'a dyn Fn(C) -> <C as Call>::Reply;
 type Action<C> = Box<dyn Fn(C, Next<'_, C>) -> <C as Call>::Reply + Send + Sync>;
@@ -30,7 +30,8 @@ type Predicate<C> = Box<dyn Fn(&C) -> bool + Send + Sync>;
 /// ```
 #[must_use = "a hook does nothing until it is given an action"]
 pub struct HookBuilder<'rig, C: Call> {
-    world: &'rig World,
+    hooks: &'rig Hooks,
+    ledger: &'rig Ledger,
     written_at: &'static Location<'static>,
     predicates: Vec<Predicate<C>>,
     nth: Option<usize>,
@@ -38,9 +39,10 @@ pub struct HookBuilder<'rig, C: Call> {
 
 impl<'rig, C: Call> HookBuilder<'rig, C> {
     #[track_caller]
-    pub(crate) fn on(world: &'rig World) -> Self {
+    pub(crate) fn on(hooks: &'rig Hooks, ledger: &'rig Ledger) -> Self {
         Self {
-            world,
+            hooks,
+            ledger,
             written_at: Location::caller(),
             predicates: Vec::new(),
             nth: None,
@@ -73,7 +75,7 @@ impl<'rig, C: Call> HookBuilder<'rig, C> {
         self.install(Box::new(action), true)
     }
 
-    /// Answers `reply`, and leaves the fake out.
+    /// Answers `reply`, without calling the fake.
     pub fn returns(self, reply: C::Reply) -> Hook<'rig>
     where
         C::Reply: Clone + Send + Sync,
@@ -81,7 +83,7 @@ impl<'rig, C: Call> HookBuilder<'rig, C> {
         self.with(move |_, _| reply.clone())
     }
 
-    /// Fails with `error`, and leaves the fake out.
+    /// Fails with `error`, without calling the fake.
     pub fn fail<T, E>(self, error: E) -> Hook<'rig>
     where
         C: Call<Reply = Result<T, E>>,
@@ -97,27 +99,25 @@ impl<'rig, C: Call> HookBuilder<'rig, C> {
     }
 
     fn install(self, action: Action<C>, should_fire: bool) -> Hook<'rig> {
-        let Self {
-            world,
-            written_at,
-            predicates,
-            nth,
-        } = self;
         let rule = Rule {
-            predicates,
-            nth,
+            predicates: self.predicates,
+            nth: self.nth,
             seen: AtomicUsize::new(0),
             action,
         };
         let installed = Arc::new(Installed {
             name: C::NAME,
-            written_at,
+            written_at: self.written_at,
             should_fire,
             fired: AtomicUsize::new(0),
             rule: Box::new(rule),
         });
-        world.hooks().0.lock().push(Arc::clone(&installed));
-        Hook { world, installed }
+        self.hooks.0.lock().push(Arc::clone(&installed));
+        Hook {
+            hooks: self.hooks,
+            ledger: self.ledger,
+            installed,
+        }
     }
 }
 
@@ -125,7 +125,8 @@ impl<'rig, C: Call> HookBuilder<'rig, C> {
 /// test if the hook never fired: a test that misses its target proves nothing.
 #[must_use = "the hook is removed when this is dropped"]
 pub struct Hook<'rig> {
-    world: &'rig World,
+    hooks: &'rig Hooks,
+    ledger: &'rig Ledger,
     installed: Arc<Installed>,
 }
 
@@ -138,13 +139,12 @@ impl Hook<'_> {
 
 impl Drop for Hook<'_> {
     fn drop(&mut self) {
-        self.world
-            .hooks()
+        self.hooks
             .0
             .lock()
             .retain(|other| !Arc::ptr_eq(other, &self.installed));
         if !std::thread::panicking() {
-            self.installed.judge(self.world);
+            self.installed.judge(self.ledger);
         }
     }
 }
@@ -157,7 +157,7 @@ struct Rule<C: Call> {
 }
 
 impl<C: Call> Rule<C> {
-    fn takes(&self, call: &C) -> bool {
+    fn matches(&self, call: &C) -> bool {
         self.predicates.iter().all(|accepts| accepts(call))
             && self
                 .nth
@@ -175,7 +175,7 @@ struct Installed {
 }
 
 impl Installed {
-    fn judge(&self, world: &World) {
+    fn judge(&self, ledger: &Ledger) {
         let at = self.written_at;
         let (kind, detail) = match (self.should_fire, self.fired.load(Relaxed)) {
             (true, 0) => (
@@ -188,9 +188,7 @@ impl Installed {
             ),
             _ => return,
         };
-        world
-            .ledger()
-            .report(Finding::new(kind, self.name).detail(detail));
+        ledger.report(Finding::new(kind, self.name).detail(detail));
     }
 }
 
@@ -205,9 +203,9 @@ impl Hooks {
     }
 
     /// Judges hooks whose guards were forgotten.
-    pub fn finish(&self, world: &World) {
+    pub fn finish(&self, ledger: &Ledger) {
         for installed in std::mem::take(&mut *self.0.lock()) {
-            installed.judge(world);
+            installed.judge(ledger);
         }
     }
 }
@@ -219,7 +217,7 @@ fn run_newest<C: Call>(hooks: &[Arc<Installed>], call: C, behaviour: Next<'_, C>
     match newest
         .rule
         .downcast_ref::<Rule<C>>()
-        .filter(|rule| rule.takes(&call))
+        .filter(|rule| rule.matches(&call))
     {
         Some(rule) => {
             newest.fired.fetch_add(1, Relaxed);

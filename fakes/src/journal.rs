@@ -41,7 +41,7 @@ impl fmt::Display for Entry {
     }
 }
 
-/// A stretch of the journal. It displays as one line a call, for snapshots.
+/// A part of the journal. It displays as one line a call, for snapshots.
 #[derive(Clone, Default)]
 pub struct Calls(Vec<Entry>);
 
@@ -81,26 +81,26 @@ impl fmt::Display for Calls {
 }
 
 #[derive(Default)]
-pub(crate) struct Journal(Mutex<Kept>);
+pub(crate) struct Journal(Mutex<State>);
 
 #[derive(Default)]
-struct Kept {
+struct State {
     entries: VecDeque<Entry>,
     forgotten: usize,
 }
 
 impl Journal {
-    /// Enters a call as it begins, while what it releases still has its name.
+    /// Records a call as it begins, because a resource that it releases may then lose its name.
     pub fn begin<C: Call>(&self, name: &'static str, call: &C, ledger: &Ledger) -> usize {
         let mut arguments = call.show_arguments(ledger);
         arguments.retain(|argument| !argument.is_empty());
-        let mut kept = self.0.lock();
-        if kept.entries.len() == CAPACITY {
-            kept.entries.pop_front();
-            kept.forgotten += 1;
+        let mut state = self.0.lock();
+        if state.entries.len() == CAPACITY {
+            state.entries.pop_front();
+            state.forgotten += 1;
         }
-        let number = kept.forgotten + kept.entries.len() + 1;
-        kept.entries.push_back(Entry {
+        let number = state.forgotten + state.entries.len() + 1;
+        state.entries.push_back(Entry {
             number,
             name,
             arguments: arguments.join(", "),
@@ -112,17 +112,17 @@ impl Journal {
     }
 
     pub fn end(&self, number: usize, reply: String, injected: bool) {
-        let mut kept = self.0.lock();
-        if let Some(index) = number.checked_sub(kept.forgotten + 1) {
-            let entry = &mut kept.entries[index];
+        let mut state = self.0.lock();
+        if let Some(index) = number.checked_sub(state.forgotten + 1) {
+            let entry = &mut state.entries[index];
             (entry.reply, entry.injected) = (Some(reply), injected);
         }
     }
 
     /// How many calls have begun.
     pub fn count(&self) -> usize {
-        let kept = self.0.lock();
-        kept.forgotten + kept.entries.len()
+        let state = self.0.lock();
+        state.forgotten + state.entries.len()
     }
 
     /// Every call after the first `skipped`.
@@ -130,10 +130,10 @@ impl Journal {
     /// Panics if some were forgotten: "this was never called" must not pass on a
     /// journal with a hole in it.
     pub fn after(&self, skipped: usize) -> Calls {
-        let kept = self.0.lock();
-        let start = skipped.checked_sub(kept.forgotten).unwrap_or_else(|| {
+        let state = self.0.lock();
+        let start = skipped.checked_sub(state.forgotten).unwrap_or_else(|| {
             panic!("the journal keeps only the last {CAPACITY} calls; record a shorter stretch")
         });
-        Calls(kept.entries.range(start..).cloned().collect())
+        Calls(state.entries.range(start..).cloned().collect())
     }
 }

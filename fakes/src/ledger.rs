@@ -4,12 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use parking_lot::Mutex;
 
-use crate::world::{CallSite, current_call};
+use crate::call_site::{CallSite, current_call};
 use crate::{Finding, FindingKind};
 
-/// A unit that misbehaves in a loop has made its point by then. Each kind has its own limit, so
-/// that a flood of one that is allowed hides no other.
-const MAX_COMPLAINTS: usize = 1000;
+/// Stops a unit that misbehaves in a loop from filling the memory. The limit is for each kind of
+/// finding, so that many of one kind can't hide another.
+const MAX_FINDINGS: usize = 1000;
+
+/// Any address. Every kind of memory is a [sibling](Kind::sibling) of this.
+pub const ADDRESS: Kind = Kind::new("addr");
 
 /// A class of resource. Its prefix names the members: `fd#0`, `fd#1`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -71,7 +74,7 @@ struct Resource {
     used_by: BTreeSet<Key>,
 }
 
-/// The record of a rig's resources. Fakes write to it; the rig judges by it.
+/// The record of a rig's resources. Fakes write to it, and the rig checks it at the end.
 ///
 /// ```
 /// use ginproof_fakes::{Kind, Rig};
@@ -90,32 +93,32 @@ struct Resource {
 /// );
 /// ```
 #[derive(Default)]
-pub struct Ledger(Mutex<Books>);
+pub struct Ledger(Mutex<State>);
 
 #[derive(Default)]
-struct Books {
+struct State {
     /// Released resources stay until their key is used again, to keep their names.
     resources: BTreeMap<Key, Resource>,
     acquired: usize,
     next_number: HashMap<&'static str, usize>,
     /// Names of keys that were shown but never acquired.
-    strangers: HashMap<Key, String>,
-    complaints: Vec<Finding>,
-    complaints_by_kind: HashMap<FindingKind, usize>,
+    unknown_names: HashMap<Key, String>,
+    reported: Vec<Finding>,
+    reported_by_kind: HashMap<FindingKind, usize>,
 }
 
 impl Ledger {
-    /// Enters a new resource.
+    /// Records a new resource.
     pub fn acquire(&self, id: Id) {
         self.0.lock().acquire(id, None);
     }
 
-    /// Enters a range of `bytes` that starts at `id`.
+    /// Records a range of `bytes` that starts at `id`.
     pub fn acquire_range(&self, id: Id, bytes: usize) {
         self.0.lock().acquire(id, Some(bytes));
     }
 
-    /// Enters a release, and says whether there was anything to release. A second
+    /// Records a release, and says whether there was anything to release. A second
     /// release, one of the wrong kind and one of something in use are findings.
     pub fn release(&self, id: Id) -> bool {
         self.0.lock().release(id)
@@ -131,27 +134,27 @@ impl Ledger {
 
     /// As [`Ledger::is_live`], and if it is not, that is a finding.
     pub fn require_live(&self, id: Id) -> bool {
-        let mut books = self.0.lock();
-        let finding = match books.holding(id) {
+        let mut state = self.0.lock();
+        let finding = match state.holding(id) {
             Some((_, resource)) if resource.live => return true,
             Some((_, resource)) => Finding::new(FindingKind::UseAfterFree, &resource.name),
-            None => Finding::misuse(format!("{} was never acquired", books.name(id))),
+            None => Finding::misuse(format!("{} was never acquired", state.name(id))),
         };
-        books.complain(finding);
+        state.report(finding);
         false
     }
 
     /// Notes that `used` must outlive `user`. Does nothing unless both are live, so call
     /// [`Ledger::require_live`] first where `used` must be.
     pub fn depend(&self, user: Id, used: Id) {
-        let mut books = self.0.lock();
-        let used = books
+        let mut state = self.0.lock();
+        let used = state
             .holding(used)
             .filter(|(_, used)| used.live)
             .map(|(key, _)| key);
-        if let (Some(used), Some(resource)) = (used, books.live_mut(user.key())) {
+        if let (Some(used), Some(resource)) = (used, state.live_mut(user.key())) {
             resource.uses.push(used);
-            books
+            state
                 .live_mut(used)
                 .map(|used| used.used_by.insert(user.key()));
         }
@@ -172,13 +175,13 @@ impl Ledger {
 
     /// Whether something that was excused depends on `id`, which must then stay too.
     pub fn is_stuck(&self, id: Id) -> bool {
-        let books = self.0.lock();
-        let users = books
+        let state = self.0.lock();
+        let users = state
             .holding(id)
             .into_iter()
             .flat_map(|(_, used)| &used.used_by);
         users
-            .filter_map(|user| books.resources.get(user))
+            .filter_map(|user| state.resources.get(user))
             .any(|user| user.excused)
     }
 
@@ -195,6 +198,14 @@ impl Ledger {
         self.0.lock().name(id)
     }
 
+    /// As [`Ledger::name`], for a kind whose key 0 is a null handle.
+    pub(crate) fn name_or_null(&self, id: Id) -> String {
+        match id.key {
+            0 => "null".to_owned(),
+            _ => self.name(id),
+        }
+    }
+
     /// The names of the live resources, oldest first.
     pub fn live(&self) -> Vec<String> {
         self.0
@@ -205,21 +216,21 @@ impl Ledger {
             .collect()
     }
 
-    /// Holds `finding` against the test. Inside a fake call, the call is named too.
+    /// Records a finding, which fails the test. Inside a fake call, it names that call.
     pub fn report(&self, finding: Finding) {
-        self.0.lock().complain(finding);
+        self.0.lock().report(finding);
     }
 
     /// What was reported after the first `skipped` findings.
     pub(crate) fn reported_after(&self, skipped: usize) -> Vec<Finding> {
-        let books = self.0.lock();
-        books.complaints.iter().skip(skipped).cloned().collect()
+        let state = self.0.lock();
+        state.reported.iter().skip(skipped).cloned().collect()
     }
 
     /// All that was reported, and then the leaks.
     pub(crate) fn findings(&self) -> Vec<Finding> {
-        let books = self.0.lock();
-        let live = books.live();
+        let state = self.0.lock();
+        let live = state.live();
         let mut excused = BTreeSet::new();
         let mut queue: Vec<Key> = live
             .iter()
@@ -228,18 +239,13 @@ impl Ledger {
             .collect();
         while let Some(key) = queue.pop() {
             if excused.insert(key) {
-                queue.extend(
-                    books
-                        .resources
-                        .get(&key)
-                        .iter()
-                        .flat_map(|resource| &resource.uses),
-                );
+                let resource = state.resources.get(&key);
+                queue.extend(resource.iter().flat_map(|resource| &resource.uses));
             }
         }
         let leaks = live.into_iter().filter(|(key, _)| !excused.contains(key));
-        books
-            .complaints
+        state
+            .reported
             .iter()
             .cloned()
             .chain(leaks.map(|(_, leaked)| leaked.leak()))
@@ -264,12 +270,12 @@ impl Resource {
     }
 }
 
-impl Books {
+impl State {
     fn acquire(&mut self, id: Id, bytes: Option<usize>) {
         // Overwriting a live entry would hide its leak.
         if let Some(live) = self.live_mut(id.key()) {
             let finding = Finding::misuse(format!("{} was acquired twice", live.name));
-            self.complain(finding);
+            self.report(finding);
         }
         let number = self.next_number.entry(id.kind.prefix).or_default();
         let resource = Resource {
@@ -285,7 +291,7 @@ impl Books {
         };
         *number += 1;
         self.acquired += 1;
-        // Released ranges under the new one would shadow its inside.
+        // Released ranges under the new one would give their names to addresses inside it.
         let end = id.key.saturating_add(bytes.unwrap_or(0) as u64);
         self.resources
             .extract_if(id.key()..(id.kind.space, end), |_, old| !old.live)
@@ -296,24 +302,24 @@ impl Books {
     fn release(&mut self, id: Id) -> bool {
         let name = self.name(id);
         let Some(resource) = self.resources.get_mut(&id.key()) else {
-            self.complain(Finding::misuse(format!(
+            self.report(Finding::misuse(format!(
                 "{name} was released but never acquired"
             )));
             return false;
         };
         if !std::mem::replace(&mut resource.live, false) {
-            self.complain(Finding::new(FindingKind::DoubleFree, name));
+            self.report(Finding::new(FindingKind::DoubleFree, name));
             return false;
         }
         let (kind, users) = (resource.kind, std::mem::take(&mut resource.used_by));
         if kind != id.kind {
             let detail = format!("was released as a {}", id.kind.prefix);
-            self.complain(Finding::new(FindingKind::WrongFree, &name).detail(detail));
+            self.report(Finding::new(FindingKind::WrongFree, &name).detail(detail));
         }
         let users = users.iter().filter_map(|user| self.resources.get(user));
         if let Some(user) = users.min_by_key(|user| user.serial) {
             let detail = format!("was still used by {}", user.name);
-            self.complain(Finding::new(FindingKind::FreedInUse, name).detail(detail));
+            self.report(Finding::new(FindingKind::FreedInUse, name).detail(detail));
         }
         self.detach(id.key());
         true
@@ -334,9 +340,12 @@ impl Books {
             Some(((_, start), resource)) if start == id.key => resource.name.clone(),
             Some(((_, start), resource)) => format!("{}+{}", resource.name, id.key - start),
             None => {
-                let number = self.strangers.len();
+                let number = self.unknown_names.len();
                 let name = || format!("{}?{number}", id.kind.space);
-                self.strangers.entry(id.key()).or_insert_with(name).clone()
+                self.unknown_names
+                    .entry(id.key())
+                    .or_insert_with(name)
+                    .clone()
             }
         }
     }
@@ -367,17 +376,17 @@ impl Books {
         live
     }
 
-    fn complain(&mut self, mut finding: Finding) {
+    fn report(&mut self, mut finding: Finding) {
         if let Some((number, name)) = current_call() {
             finding.call = Some(number);
             finding.detail = format!("{} in call {number}, {name}", finding.detail)
                 .trim()
                 .into();
         }
-        let count = self.complaints_by_kind.entry(finding.kind).or_default();
-        if *count < MAX_COMPLAINTS {
+        let count = self.reported_by_kind.entry(finding.kind).or_default();
+        if *count < MAX_FINDINGS {
             *count += 1;
-            self.complaints.push(finding);
+            self.reported.push(finding);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! A rig for microtests: fakes that behave, record and judge.
+//! A rig for microtests: fakes that act like the real thing, and record and check each call.
 //!
 //! A test takes a [`Rig`], and builds its unit on the rig's fakes. Every call to a
 //! fake takes one path: the fault plan, the hooks, the fake's own behaviour, the
@@ -44,6 +44,8 @@ pub mod rma;
 pub mod verbs;
 
 mod call;
+mod call_site;
+mod entry_point;
 mod fault;
 mod finding;
 mod hooks;
@@ -54,6 +56,7 @@ mod pins;
 mod rig;
 mod seam;
 mod show;
+mod storage;
 mod sweep;
 mod world;
 

@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock};
 use parking_lot::Mutex;
 use tracing::dispatcher::{self, DefaultGuard, Dispatch};
 use tracing::field::Field;
-use tracing::subscriber::Interest;
-use tracing::{Event, Level, Metadata, Subscriber, span};
+use tracing::{Event, Level, Metadata, Subscriber};
+use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 /// One `tracing` event.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,9 +59,13 @@ impl Capture {
         // While `tracing` knows only one subscriber, it asks the *logging* thread's
         // whether a call site is wanted, and remembers the answer for all threads.
         // A test with no rig would then silence that line for the tests beside it.
-        static SECOND: LazyLock<Dispatch> = LazyLock::new(|| Dispatch::new(Capture::default()));
+        static SECOND: LazyLock<Dispatch> = LazyLock::new(|| Capture::default().dispatch());
         LazyLock::force(&SECOND);
-        dispatcher::set_default(&Dispatch::new(self.clone()))
+        dispatcher::set_default(&self.dispatch())
+    }
+
+    fn dispatch(&self) -> Dispatch {
+        Dispatch::new(tracing_subscriber::registry().with(self.clone()))
     }
 
     pub fn take(&self) -> Logs {
@@ -69,16 +73,12 @@ impl Capture {
     }
 }
 
-impl Subscriber for Capture {
-    fn register_callsite(&self, _: &'static Metadata<'static>) -> Interest {
-        Interest::sometimes()
-    }
-
-    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+impl<S: Subscriber> Layer<S> for Capture {
+    fn enabled(&self, metadata: &Metadata<'_>, _: Context<'_, S>) -> bool {
         metadata.is_event() && *metadata.level() <= Level::INFO
     }
 
-    fn event(&self, event: &Event<'_>) {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut text = String::new();
         event.record(&mut |field: &Field, value: &dyn fmt::Debug| {
             // Writing to a `String` can't fail.
@@ -92,13 +92,4 @@ impl Subscriber for Capture {
             text,
         });
     }
-
-    // No span is enabled, so the rest has nothing to keep.
-    fn new_span(&self, _: &span::Attributes<'_>) -> span::Id {
-        span::Id::from_u64(1)
-    }
-    fn record(&self, _: &span::Id, _: &span::Record<'_>) {}
-    fn record_follows_from(&self, _: &span::Id, _: &span::Id) {}
-    fn enter(&self, _: &span::Id) {}
-    fn exit(&self, _: &span::Id) {}
 }

@@ -9,7 +9,6 @@
 
 use std::collections::HashMap;
 use std::ffi::CStr;
-use std::fs::File;
 use std::os::fd::{FromRawFd, IntoRawFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -18,7 +17,7 @@ use ginproof_seams::Status;
 use ginproof_seams::os::{Fd, Os};
 use parking_lot::Mutex;
 
-use crate::memory::Backing;
+use crate::storage::{Backing, new_file};
 use crate::{Fake, Id, Kind, Ledger, Rig, Show, World, fake_seam};
 
 const FD: Kind = Kind::new("fd");
@@ -29,11 +28,11 @@ fn fd_id(fd: Fd) -> Id {
 
 const NAME: &CStr = c"ginproof";
 
-/// A file's device and inode: what tells a descriptor from a later one with its number.
+/// A file's device and inode, which tell a descriptor from a later one with the same number.
 type FileId = (u64, u64);
 
-/// A descriptor that is out.
-struct Open {
+/// A descriptor that was handed to the code under test.
+struct OpenFile {
     file: FileId,
     /// What it names, if it is a DMA-BUF.
     backing: Option<Arc<Backing>>,
@@ -44,7 +43,7 @@ struct Open {
 pub struct FakeOs {
     world: World,
     page_size: AtomicUsize,
-    open: Mutex<HashMap<Fd, Open>>,
+    open: Mutex<HashMap<Fd, OpenFile>>,
 }
 
 impl Fake for FakeOs {
@@ -103,7 +102,7 @@ impl FakeOs {
         if self
             .open
             .lock()
-            .insert(fd, Open { file, backing })
+            .insert(fd, OpenFile { file, backing })
             .is_some()
         {
             self.world.ledger().release(fd_id(fd));
@@ -118,7 +117,7 @@ impl FakeOs {
         self.world.ledger().require_live(fd_id(fd))
     }
 
-    /// For other fakes, whose questions don't belong in the journal.
+    /// The page size for other fakes, with no call in the journal.
     pub(crate) fn current_page_size(&self) -> usize {
         self.page_size.load(Relaxed)
     }
@@ -166,15 +165,6 @@ impl Show for Fd {
     fn show(&self, ledger: &Ledger) -> String {
         ledger.name(fd_id(*self))
     }
-}
-
-/// A file of zeroes in memory.
-pub(crate) fn new_file(name: &CStr, bytes: usize) -> Option<File> {
-    // SAFETY: the name ends with a NUL.
-    let fd = unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) };
-    // SAFETY: the descriptor is new, so nothing else owns it.
-    let file = (fd >= 0).then(|| unsafe { File::from_raw_fd(fd) })?;
-    file.set_len(bytes as u64).ok().map(|()| file)
 }
 
 fn file_id(fd: Fd) -> Option<FileId> {

@@ -42,11 +42,11 @@ fake_seam! {
         RegisterLocal = fn register(&self, buffer: DevicePtr, bytes: usize)
             -> Result<LocalRegistration, Status> => on_register;
         DeregisterLocal = fn deregister(&self, registration: LocalRegistration)
-            -> Result<(), Status> => on_deregister else registration_stuck;
+            -> Result<(), Status> => on_deregister excuses LOCAL.id(registration.0);
         PrepareKernels = fn prepare_kernels(&self) -> Result<(), Status> => on_prepare_kernels;
         Bind = fn bind(&self, slice: DevicePtr, bytes: usize) -> Result<(), Status> => on_bind;
         Unbind = fn unbind(&self, slice: DevicePtr)
-            -> Result<(), Status> => on_unbind else binding_stuck;
+            -> Result<(), Status> => on_unbind excuses BINDING.id(slice.0);
     }
 }
 
@@ -59,10 +59,6 @@ impl FakeRegistry {
 
     fn on_deregister(&self, call: DeregisterLocal) -> Result<(), Status> {
         self.release(LOCAL.id(call.registration.0))
-    }
-
-    fn registration_stuck(&self, call: DeregisterLocal) {
-        self.world.ledger().excuse(LOCAL.id(call.registration.0));
     }
 
     fn on_prepare_kernels(&self, _: PrepareKernels) -> Result<(), Status> {
@@ -80,10 +76,6 @@ impl FakeRegistry {
 
     fn on_unbind(&self, call: Unbind) -> Result<(), Status> {
         self.release(BINDING.id(call.slice.0))
-    }
-
-    fn binding_stuck(&self, call: Unbind) {
-        self.world.ledger().excuse(BINDING.id(call.slice.0));
     }
 
     fn release(&self, id: Id) -> Result<(), Status> {

@@ -147,7 +147,7 @@ impl Rig {
     /// Starts a hook on one seam method. Hooks nest, and the newest sees a call first.
     #[track_caller]
     pub fn on<C: Call>(&self) -> HookBuilder<'_, C> {
-        HookBuilder::on(&self.world)
+        self.world.on()
     }
 
     /// Runs `action`, and returns the calls that were made meanwhile as well.
@@ -219,7 +219,7 @@ impl Rig {
 
     fn judge(&mut self) -> Verdict {
         self.judged = true;
-        self.world.hooks().finish(&self.world);
+        self.world.hooks().finish(self.world.ledger());
         // Newest first, because a fake builds on those that were made before it.
         self.fakes
             .get_mut()

@@ -12,7 +12,9 @@
 /// - `else method` is called with the arguments when a fault or a hook fails the
 ///   call in the fake's place. A call that releases something uses it to
 ///   [excuse](crate::Ledger::excuse) what the unit tried to release.
-/// - `with { .. }` after the list holds methods that are made of those calls, written out.
+/// - `excuses id` is short for an `else` method that only excuses one resource. `id` is an
+///   expression of the arguments, which it sees by reference.
+/// - `with { .. }` after the list holds any further methods of the trait, written by hand.
 ///
 /// ```
 /// use ginproof_fakes::{Fake, Kind, Rig, World, fake_seam, sweep};
@@ -72,7 +74,7 @@ macro_rules! fake_seam {
             $(
                 $call:ident = $(unsafe $(@$unsafe_fn:tt)?)? fn $method:ident(
                     &self $(, $argument:ident: $type:ty $(as $kept:ty)?)* $(,)?
-                ) -> $reply:ty => $behaviour:ident $(else $failed:ident)?;
+                ) -> $reply:ty => $behaviour:ident $(else $failed:ident)? $(excuses $excused:expr)?;
             )*
         }
         $(with { $($written_out:tt)* })?
@@ -104,7 +106,12 @@ macro_rules! fake_seam {
                     self.world.dispatch(
                         $call { $($argument: $argument.into()),* },
                         &|call| self.$behaviour(call),
-                        &|_call| { $(self.$failed(_call))? },
+                        &|_call| {
+                            #[allow(unused_variables)]
+                            let $call { $($argument),* } = &_call;
+                            $(self.world.ledger().excuse($excused);)?
+                            $(self.$failed(_call))?
+                        },
                     )
                 }
             )*

@@ -3,8 +3,7 @@
 use ginproof_seams::alloc::Mapped;
 use ginproof_seams::{DevicePtr, HostPtr, Region, Status};
 
-use crate::Ledger;
-use crate::memory::name_of;
+use crate::ledger::{ADDRESS, Id, Ledger};
 
 /// A value that can stand in a journal line.
 pub trait Show {
@@ -27,17 +26,53 @@ macro_rules! show_by_debug {
 show_by_debug!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize, f32, f64);
 show_by_debug!(bool, String, Status);
 
-impl Show for std::io::Error {
-    /// Only the kind: the text may hold a temporary path.
-    fn show(&self, _: &Ledger) -> String {
-        format!("{:?}", self.kind())
-    }
+/// Implements [`Show`] for each type by an expression of the value and the ledger.
+macro_rules! show {
+    ($($type:ty => |$value:pat_param, $ledger:pat_param| $text:expr;)*) => {
+        $(impl $crate::Show for $type {
+            fn show(&self, $ledger: &$crate::Ledger) -> String {
+                let $value = self;
+                $text
+            }
+        })*
+    };
 }
 
-impl Show for () {
-    fn show(&self, _: &Ledger) -> String {
-        "ok".to_owned()
-    }
+/// A handle that a fake records in the ledger.
+pub(crate) trait Handle: Copy {
+    fn id(self) -> Id;
+}
+
+/// Implements [`Handle`] and [`Show`], given the field that is the key and the ledger's prefix.
+macro_rules! handles {
+    ($($type:ident.$key:tt: $prefix:literal),*) => {$(
+        impl $crate::show::Handle for $type {
+            fn id(self) -> $crate::Id {
+                $crate::Kind::new($prefix).id(self.$key.into())
+            }
+        }
+
+        $crate::show::show! {
+            $type => |handle, ledger| ledger.name_or_null($crate::show::Handle::id(*handle));
+        }
+    )*};
+}
+
+pub(crate) use {handles, show};
+
+/// The stable name of an address.
+pub(crate) fn name_of(ledger: &Ledger, address: u64) -> String {
+    ledger.name_or_null(ADDRESS.id(address))
+}
+
+show! {
+    () => |_, _| "ok".to_owned();
+    // Only the kind, because the text may hold a temporary path.
+    std::io::Error => |error, _| format!("{:?}", error.kind());
+    DevicePtr => |pointer, ledger| name_of(ledger, pointer.0);
+    HostPtr => |pointer, ledger| name_of(ledger, pointer.address());
+    Mapped => |block, ledger| block.host.show(ledger);
+    Region => |region, ledger| format!("{}, {}", name_of(ledger, region.address()), region.size());
 }
 
 impl<T: Show, E: Show> Show for Result<T, E> {
@@ -66,29 +101,5 @@ impl<T: Show> Show for Vec<T> {
     /// Only the length: bytes may hold addresses, and lists may be long.
     fn show(&self, _: &Ledger) -> String {
         format!("[{}]", self.len())
-    }
-}
-
-impl Show for DevicePtr {
-    fn show(&self, ledger: &Ledger) -> String {
-        name_of(ledger, self.0)
-    }
-}
-
-impl Show for HostPtr {
-    fn show(&self, ledger: &Ledger) -> String {
-        name_of(ledger, self.address())
-    }
-}
-
-impl Show for Mapped {
-    fn show(&self, ledger: &Ledger) -> String {
-        self.host.show(ledger)
-    }
-}
-
-impl Show for Region {
-    fn show(&self, ledger: &Ledger) -> String {
-        format!("{}, {}", name_of(ledger, self.address()), self.size())
     }
 }

@@ -3,10 +3,11 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use crate::call_site::CallScope;
 use crate::fault::FaultPlan;
-use crate::hooks::Hooks;
+use crate::hooks::{HookBuilder, Hooks};
 use crate::journal::Journal;
-use crate::{Call, Ledger, Reply, Show, c_shim};
+use crate::{Call, Ledger, Reply, Show, entry_point};
 
 /// What the fakes of one [`Rig`](crate::Rig) share. Clones are the same world.
 #[derive(Clone, Default)]
@@ -20,34 +21,15 @@ struct Shared {
     ledger: Ledger,
 }
 
-/// A call's number in the journal, and its name.
-pub(crate) type CallSite = (usize, &'static str);
-
-thread_local! {
-    static CURRENT: Cell<Option<CallSite>> = const { Cell::new(None) };
-}
-
-/// The fake call that this thread is inside, so that findings can name it.
-pub(crate) fn current_call() -> Option<CallSite> {
-    CURRENT.get()
-}
-
-/// Restores the enclosing call, also when a hook panics.
-struct Inside(Option<CallSite>);
-
-impl Drop for Inside {
-    fn drop(&mut self) {
-        CURRENT.set(self.0);
-    }
-}
-
 impl World {
     /// The record of what is live, and of what went wrong.
     pub fn ledger(&self) -> &Ledger {
         &self.0.ledger
     }
 
-    /// Makes one call. [`fake_seam!`](crate::fake_seam) writes the uses of this.
+    /// Sends one call through the fault plan and the hooks to `behaviour`, and records it.
+    /// `failed` is told if a fault or a hook fails it in the fake's place. The methods that
+    /// [`fake_seam!`](crate::fake_seam) writes call this.
     ///
     /// No lock is held while a hook or `behaviour` runs, so both may call fakes.
     pub fn dispatch<C: Call>(
@@ -62,12 +44,12 @@ impl World {
             journal,
             ledger,
         } = &*self.0;
-        let behalf = c_shim::take_behalf();
-        let name = behalf.map_or(C::NAME, |behalf| behalf.name);
+        let entry = entry_point::take();
+        let name = entry.map_or(C::NAME, |entry| entry.name);
         let site = (journal.begin(name, &call, ledger), name);
-        let _inside = Inside(CURRENT.replace(Some(site)));
+        let _scope = CallScope::enter(site);
 
-        if let Some(answer) = behalf.and_then(|behalf| behalf.answer) {
+        if let Some(answer) = entry.and_then(|entry| entry.answer) {
             if answer.is_failure {
                 failed(call.clone());
             }
@@ -75,23 +57,28 @@ impl World {
             return C::Reply::fault().unwrap_or_else(|| behaviour(call));
         }
 
-        let behaved = Cell::new(false);
+        let reached_fake = Cell::new(false);
         let reply = match C::Reply::fault() {
             Some(fault) if faults.should_fail(site) => fault,
             _ => hooks.run(call.clone(), &|call| {
-                behaved.set(true);
+                reached_fake.set(true);
                 behaviour(call)
             }),
         };
-        let injected = !behaved.get();
+        let injected = !reached_fake.get();
         if injected && reply.is_failure() {
             failed(call);
         }
         journal.end(site.0, reply.show(ledger), injected);
-        if behalf.is_some() && C::Reply::fault().is_some() {
-            c_shim::note_fallible(site.0, injected);
+        if entry.is_some() && C::Reply::fault().is_some() {
+            entry_point::note_fallible(site.0, injected);
         }
         reply
+    }
+
+    #[track_caller]
+    pub(crate) fn on<C: Call>(&self) -> HookBuilder<'_, C> {
+        HookBuilder::on(self.hooks(), self.ledger())
     }
 
     pub(crate) fn faults(&self) -> &FaultPlan {

@@ -41,7 +41,7 @@ impl Body {
     }
 }
 
-/// What came of a case.
+/// The result of [`Case::run`].
 #[derive(Clone, Debug)]
 pub enum CaseOutcome {
     /// A plain case ran.
@@ -52,7 +52,7 @@ pub enum CaseOutcome {
     NotRun(String),
 }
 
-/// Where a case leaves the reason that it can't run.
+/// Holds the reason that a case could not run. A runner takes it from the rig with [`Rig::fake`].
 pub struct NotRun(Mutex<Option<String>>);
 
 impl Fake for NotRun {
@@ -75,25 +75,25 @@ impl NotRun {
 }
 
 /// What a case's function may return: nothing, or [`Swept`].
-pub trait Returned: Sized {
+pub trait CaseReturn: Sized {
     fn body(function: impl Fn(&Rig) -> Self + Send + Sync + 'static) -> Body;
 }
 
-impl Returned for () {
+impl CaseReturn for () {
     fn body(function: impl Fn(&Rig) + Send + Sync + 'static) -> Body {
         Body::Plain(Box::new(function))
     }
 }
 
-impl Returned for Swept {
+impl CaseReturn for Swept {
     fn body(function: impl Fn(&Rig) -> Self + Send + Sync + 'static) -> Body {
         Body::Sweep(Box::new(function))
     }
 }
 
 impl Case {
-    /// [`cases!`](crate::cases) writes the uses of this.
-    pub fn define<T: Returned>(
+    /// A case whose `function` returns nothing or [`Swept`]. [`cases!`](crate::cases) calls this.
+    pub fn define<T: CaseReturn>(
         name: String,
         rules: &'static [&'static str],
         function: impl Fn(&Rig) -> T + Send + Sync + 'static,
@@ -190,7 +190,7 @@ macro_rules! cases {
             }
         )*
 
-        /// The cases of this file. A file that no list names gets a dead-code warning.
+        /// The cases of this file. If no list of cases calls this, the compiler warns.
         pub fn cases() -> Vec<$crate::Case> {
             [$($name::cases()),*].into_iter().flatten().collect()
         }

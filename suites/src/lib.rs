@@ -16,5 +16,6 @@ pub mod releases;
 pub mod trace;
 
 mod case;
+mod rig_local;
 
 pub use case::{Body, Case, CaseOutcome, NotRun, Swept};

@@ -14,7 +14,6 @@ use ginproof_suites::proxy::{PEER, ProxyRig};
 use ginproof_suites::trace::{Trace, Workload, replay};
 
 pub struct Target {
-    pub name: &'static str,
     /// Good inputs, to start from.
     pub seeds: fn() -> Vec<Vec<u8>>,
     /// Panics if the input is mishandled. Says whether it was accepted.
@@ -22,27 +21,13 @@ pub struct Target {
 }
 
 pub fn named(name: &str) -> Target {
-    let mut targets = [
-        Target {
-            name: "descriptor",
-            seeds: descriptors,
-            run: descriptor,
-        },
-        Target {
-            name: "trace",
-            seeds: traces,
-            run: trace,
-        },
-        Target {
-            name: "library",
-            seeds: libraries,
-            run: library,
-        },
-    ]
-    .into_iter();
-    targets
-        .find(|target| target.name == name)
-        .expect("a target has that name")
+    let target = |seeds, run| Target { seeds, run };
+    match name {
+        "descriptor" => target(descriptors, descriptor),
+        "trace" => target(traces, trace),
+        "library" => target(libraries, library),
+        _ => panic!("there is no target {name}"),
+    }
 }
 
 fn descriptors() -> Vec<Vec<u8>> {

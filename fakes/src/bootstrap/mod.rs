@@ -13,7 +13,7 @@
 //! assert_eq!(gathered[2], Ok(vec![vec![0], vec![1], vec![2]]));
 //! ```
 
-mod post;
+mod network;
 
 use std::cell::Cell;
 use std::ops::Range;
@@ -27,7 +27,7 @@ use ginproof_seams::os::Fd;
 
 use crate::hip::FakeHip;
 use crate::{Finding, Rig, World, fake_seam, show_by_debug};
-use post::{Channel, Post, Route};
+use network::{Channel, Network, Route};
 
 thread_local! {
     static RUNNING: Cell<Option<u32>> = const { Cell::new(None) };
@@ -41,59 +41,59 @@ pub fn running_rank() -> Option<u32> {
 /// The ranks of one communicator.
 pub struct Ranks<'rig> {
     rig: &'rig Rig,
-    post: Arc<Post>,
+    network: Arc<Network>,
 }
 
 impl<'rig> Ranks<'rig> {
     /// `count` ranks, which share the rig's fakes.
     pub fn new(rig: &'rig Rig, count: u32) -> Self {
-        let post = Arc::new(Post::new(count));
-        Self { rig, post }
+        let network = Arc::new(Network::new(count));
+        Self { rig, network }
     }
 
     /// One rank's end of the network. It can wait for others only inside [`Ranks::run`].
     pub fn bootstrap(&self, rank: u32) -> Arc<dyn Bootstrap> {
-        assert!(rank < self.post.ranks(), "there is no rank {rank}");
+        assert!(rank < self.network.ranks(), "there is no rank {rank}");
         Arc::new(FakeBootstrap {
             world: self.rig.world().clone(),
             hip: self.rig.hip(),
-            post: Arc::clone(&self.post),
+            network: Arc::clone(&self.network),
             rank,
         })
     }
 
     /// Runs `body` for every rank, and returns what each returned. Rank 0 runs on this
-    /// thread. Links that broke in an earlier run are whole again.
+    /// thread. Links that break_link in an earlier run work again.
     pub fn run<T: Send>(&self, body: impl Fn(u32) -> T + Sync) -> Vec<T> {
-        let play = |rank| {
-            let _turn = Turn::take(&self.post, rank);
+        let run_rank = |rank| {
+            let _turn = Turn::take(&self.network, rank);
             body(rank)
         };
-        self.post.begin_round();
+        self.network.begin_round();
         let results = thread::scope(|scope| {
-            let spawn = |rank| scope.spawn(move || self.rig.capturing(|| play(rank)));
-            let others: Vec<_> = (1..self.post.ranks()).map(spawn).collect();
-            let first = play(0);
+            let spawn = |rank| scope.spawn(move || self.rig.capturing(|| run_rank(rank)));
+            let others: Vec<_> = (1..self.network.ranks()).map(spawn).collect();
+            let first = run_rank(0);
             let others = others.into_iter().map(|other| other.join());
             let others = others.map(|other| other.unwrap_or_else(|why| panic::resume_unwind(why)));
             std::iter::once(first).chain(others).collect()
         });
-        for Route { from, to, channel } in self.post.end_round() {
-            let complaint = format!("rank {to} never took {channel} from rank {from}");
-            self.rig.ledger().report(Finding::misuse(complaint));
+        for Route { from, to, channel } in self.network.end_round() {
+            let message = format!("rank {to} never took {channel} from rank {from}");
+            self.rig.ledger().report(Finding::misuse(message));
         }
         results
     }
 }
 
 /// Hands the turn on when a rank is done, also if it panics.
-struct Turn<'a>(&'a Post, u32);
+struct Turn<'a>(&'a Network, u32);
 
 impl<'a> Turn<'a> {
-    fn take(post: &'a Post, rank: u32) -> Self {
-        post.enter(rank);
+    fn take(network: &'a Network, rank: u32) -> Self {
+        network.enter(rank);
         RUNNING.set(Some(rank));
-        Self(post, rank)
+        Self(network, rank)
     }
 }
 
@@ -107,20 +107,20 @@ impl Drop for Turn<'_> {
 struct FakeBootstrap {
     world: World,
     hip: Arc<FakeHip>,
-    post: Arc<Post>,
+    network: Arc<Network>,
     rank: u32,
 }
 
 fake_seam! {
     impl Bootstrap for FakeBootstrap as "bootstrap" {
         Barrier = fn barrier(&self, team: Range<u32>, tag: u32)
-            -> Result<(), Status> => on_barrier else broke;
+            -> Result<(), Status> => on_barrier else break_link;
         AllGather = fn all_gather(&self, team: Range<u32>, bytes: &[u8] as Vec<u8>)
-            -> Result<Vec<Vec<u8>>, Status> => on_all_gather else broke;
+            -> Result<Vec<Vec<u8>>, Status> => on_all_gather else break_link;
         SendTo = fn send(&self, to: u32, tag: u32, bytes: &[u8] as Vec<u8>)
-            -> Result<(), Status> => on_send else broke;
+            -> Result<(), Status> => on_send else break_link;
         Receive = fn receive(&self, from: u32, tag: u32, len: usize)
-            -> Result<Vec<u8>, Status> => on_receive else broke;
+            -> Result<Vec<u8>, Status> => on_receive else break_link;
         FetchFd = fn fetch_fd(&self, owner: u32, handle: Handle)
             -> Result<Fd, Status> => on_fetch_fd;
     }
@@ -156,7 +156,7 @@ impl FakeBootstrap {
     fn on_fetch_fd(&self, FetchFd { owner, handle }: FetchFd) -> Result<Fd, Status> {
         self.require_peer(owner)?;
         // The owner has given up, and may have released the handle.
-        if self.post.is_broken() {
+        if self.network.is_broken() {
             return Err(Status::Remote);
         }
         match self.hip.mem_export(handle, HandleType::PosixFd) {
@@ -165,8 +165,8 @@ impl FakeBootstrap {
         }
     }
 
-    fn broke<C>(&self, _: C) {
-        self.post.break_link();
+    fn break_link<C>(&self, _: C) {
+        self.network.break_link();
     }
 
     fn exchange(
@@ -175,7 +175,7 @@ impl FakeBootstrap {
         channel: Channel,
         bytes: &[u8],
     ) -> Result<Vec<Vec<u8>>, Status> {
-        if !team.contains(&self.rank) || team.end > self.post.ranks() {
+        if !team.contains(&self.rank) || team.end > self.network.ranks() {
             return Err(self.refuse(format!("{team:?} is not a team of rank {}", self.rank)));
         }
         for to in team.clone() {
@@ -187,18 +187,18 @@ impl FakeBootstrap {
 
     fn put(&self, to: u32, channel: Channel, bytes: Vec<u8>) {
         let from = self.rank;
-        self.post.put(Route { from, to, channel }, bytes);
+        self.network.put(Route { from, to, channel }, bytes);
     }
 
     fn take(&self, from: u32, channel: Channel, len: usize) -> Result<Vec<u8>, Status> {
         let to = self.rank;
-        match self.post.take(Route { from, to, channel }) {
+        match self.network.take(Route { from, to, channel }) {
             Ok(bytes) if bytes.len() == len => Ok(bytes),
             Ok(bytes) => Err(self.refuse(format!(
                 "rank {to} expected {len} bytes in {channel}, and rank {from} sent {}",
                 bytes.len()
             ))),
-            Err(stranded) if stranded.link_broke => Err(Status::Remote),
+            Err(deadlock) if deadlock.link_broke => Err(Status::Remote),
             Err(_) => {
                 self.refuse(format!(
                     "rank {to} was left waiting for rank {from} at {channel}"
@@ -209,14 +209,14 @@ impl FakeBootstrap {
     }
 
     fn require_peer(&self, peer: u32) -> Result<(), Status> {
-        if peer == self.rank || peer >= self.post.ranks() {
+        if peer == self.rank || peer >= self.network.ranks() {
             return Err(self.refuse(format!("{peer} is not a peer of rank {}", self.rank)));
         }
         Ok(())
     }
 
-    fn refuse(&self, complaint: String) -> Status {
-        self.world.ledger().report(Finding::misuse(complaint));
+    fn refuse(&self, message: String) -> Status {
+        self.world.ledger().report(Finding::misuse(message));
         Status::InvalidArgument
     }
 }

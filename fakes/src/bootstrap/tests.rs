@@ -15,7 +15,7 @@ fn ranks_take_turns_in_a_fixed_order() {
 }
 
 #[test]
-fn teams_meet_apart() {
+fn each_team_gathers_only_its_own_ranks() {
     let rig = Rig::new();
     let ranks = Ranks::new(&rig, 4);
     let gathered = ranks.run(|rank| {
@@ -44,8 +44,8 @@ fn messages_keep_their_order_within_a_tag() {
 #[test]
 fn a_rank_left_waiting_is_a_finding() {
     let rig = Rig::new();
-    let complaint = "rank 0 was left waiting for rank 1 at barrier 0xBEEF";
-    rig.expect(Finding::misuse(complaint));
+    let message = "rank 0 was left waiting for rank 1 at barrier 0xBEEF";
+    rig.expect(Finding::misuse(message));
     let ranks = Ranks::new(&rig, 2);
     let results = ranks.run(|rank| (rank == 0).then(|| ranks.bootstrap(0).barrier(0..2, 0xBEEF)));
     assert_eq!(results, [Some(Err(Status::Remote)), None]);
@@ -54,8 +54,8 @@ fn a_rank_left_waiting_is_a_finding() {
 #[test]
 fn a_wait_outside_a_run_ends_at_once() {
     let rig = Rig::new();
-    let complaint = "rank 1 was left waiting for rank 0 at message 0x5";
-    rig.expect(Finding::misuse(complaint));
+    let message = "rank 1 was left waiting for rank 0 at message 0x5";
+    rig.expect(Finding::misuse(message));
     let received = Ranks::new(&rig, 2).bootstrap(1).receive(0, 5, 1);
     assert_eq!(received, Err(Status::Remote));
 }
@@ -65,22 +65,22 @@ fn a_failed_call_fails_the_peers_for_one_run() {
     let rig = Rig::new();
     let ranks = Ranks::new(&rig, 3);
     let _second = rig.on::<Barrier>().nth(2).fail(Status::System);
-    let meet = || ranks.run(|rank| ranks.bootstrap(rank).barrier(0..3, 1));
+    let barrier = || ranks.run(|rank| ranks.bootstrap(rank).barrier(0..3, 1));
     let failures = [Status::Remote, Status::System, Status::Remote];
-    assert_eq!(meet(), failures.map(Err));
-    assert_eq!(meet(), [Ok(()); 3]);
+    assert_eq!(barrier(), failures.map(Err));
+    assert_eq!(barrier(), [Ok(()); 3]);
 }
 
 #[test]
 fn unread_unequal_and_misaddressed_messages_are_findings() {
     let rig = Rig::new();
-    for complaint in [
+    for message in [
         "rank 1 never took message 0x9 from rank 0",
         "rank 1 expected 2 bytes in message 0x8, and rank 0 sent 1",
         "0 is not a peer of rank 0",
         "1..2 is not a team of rank 0",
     ] {
-        rig.expect(Finding::misuse(complaint));
+        rig.expect(Finding::misuse(message));
     }
     let ranks = Ranks::new(&rig, 2);
     let results = ranks.run(|rank| {

@@ -170,7 +170,7 @@ impl Gfd {
         Self { mask, ..self }
     }
 
-    /// Chooses other noise.
+    /// Sets the seed of the noise in its unused bits.
     pub fn noise(self, seed: u64) -> Self {
         Self {
             noise: seed,

@@ -59,9 +59,9 @@ impl Gpu {
         let ranks = published.ranks as usize;
         let ring_bytes = ranks * published.queue_size as usize * SLOT_WORDS * 8;
         Self {
-            rings: reach(&memory, "rings", published.rings, ring_bytes),
-            produced: reach(&memory, "produced indices", published.produced, ranks * 4),
-            consumed: reach(&memory, "consumed indices", published.consumed, ranks * 4),
+            rings: view_of(&memory, "rings", published.rings, ring_bytes),
+            produced: view_of(&memory, "produced indices", published.produced, ranks * 4),
+            consumed: view_of(&memory, "consumed indices", published.consumed, ranks * 4),
             published,
             memory,
         }
@@ -181,7 +181,7 @@ impl Gpu {
 
     #[track_caller]
     fn word(&self, what: &str, array: DevicePtr, index: u32) -> View {
-        reach(&self.memory, what, array.offset(8 * index as usize), 8)
+        view_of(&self.memory, what, array.offset(8 * index as usize), 8)
     }
 }
 
@@ -214,7 +214,7 @@ fn indices(view: &View) -> &[AtomicU32] {
 }
 
 #[track_caller]
-fn reach(memory: &Memory, what: &str, start: DevicePtr, bytes: usize) -> View {
+fn view_of(memory: &Memory, what: &str, start: DevicePtr, bytes: usize) -> View {
     match memory.device_view(start, bytes) {
         Some(view) => view,
         None => panic!("the GPU can't reach {bytes} bytes of the {what}"),

@@ -1,40 +1,27 @@
-//! Memory that comes with its address: device blocks, pinned blocks and pools.
+//! The calls that allocate without VMM: device blocks, pinned blocks and pools.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use ginproof_seams::hip::{
     Access, HandleType, HipError, HostFlags, Location, MallocKind, PointerAttribute, Pool,
-    PoolProperties,
 };
 use ginproof_seams::{DevicePtr, HostPtr};
 
-use super::devices::Charge;
 use super::names::{DEVICE, PINNED, POOL};
+use super::state::{Block, Charge, State};
+use super::support::{new_handle, require};
 use super::{
     AddressRange, FakeHip, Free, FreeAsync, GetPointerAttribute, HostFree, HostMalloc, Malloc,
-    MallocFromPoolAsync, MallocWithFlags, PoolCreate, PoolDestroy, State, new_handle, require,
+    MallocFromPoolAsync, MallocWithFlags, PoolCreate, PoolDestroy,
 };
-use crate::memory::{FRESH, MemoryType, Physical, name_of};
+use crate::memory::MemoryType;
+use crate::show::name_of;
+use crate::storage::{FRESH, Physical};
 use crate::{Finding, FindingKind, Kind};
 
-struct Block {
-    kind: Kind,
-    bytes: usize,
-    device: i32,
-    charges: Vec<Charge>,
-}
-
-#[derive(Default)]
-pub(super) struct Blocks {
-    live: BTreeMap<u64, Block>,
-    /// With the bytes that each has handed out.
-    pools: HashMap<Pool, (PoolProperties, Arc<AtomicUsize>)>,
-}
-
 /// A block or a mapping, as queries see it.
-pub(super) struct Found {
+pub(super) struct RangeInfo {
     pub start: u64,
     pub bytes: usize,
     pub device: i32,
@@ -63,7 +50,7 @@ impl FakeHip {
             return Ok(());
         }
         // HIP, unlike CUDA, lets this call free pinned memory too.
-        let known = state.blocks.live.get(&block.0).filter(|_| !self.is_cuda());
+        let known = state.blocks.get(&block.0).filter(|_| !self.is_cuda());
         let kind = known.map(|block| block.kind);
         self.wait_and_free(&mut state, kind.unwrap_or(DEVICE), block.0)
     }
@@ -89,7 +76,7 @@ impl FakeHip {
             device,
             charges: Vec::new(),
         };
-        state.blocks.live.insert(mapped.device.0, block);
+        state.blocks.insert(mapped.device.0, block);
         Ok(Some(mapped.host))
     }
 
@@ -107,17 +94,14 @@ impl FakeHip {
             return Err(HipError::NOT_SUPPORTED);
         }
         let pool = Pool(new_handle());
-        state
-            .blocks
-            .pools
-            .insert(pool, (properties, Arc::default()));
+        state.pools.insert(pool, (properties, Arc::default()));
         self.ledger().acquire(POOL.id(pool.0));
         Ok(pool)
     }
 
     pub(super) fn on_pool_destroy(&self, call: PoolDestroy) -> Result<(), HipError> {
         require(call.pool.0 != 0 && self.ledger().release(POOL.id(call.pool.0)))?;
-        self.state.lock().blocks.pools.remove(&call.pool);
+        self.state.lock().pools.remove(&call.pool);
         Ok(())
     }
 
@@ -128,7 +112,7 @@ impl FakeHip {
         let mut state = self.state.lock();
         require(call.pool.0 != 0 && self.ledger().require_live(POOL.id(call.pool.0)))?;
         self.queue_of(&state, call.stream)?;
-        let (properties, used) = &state.blocks.pools[&call.pool];
+        let (properties, used) = &state.pools[&call.pool];
         let limit = properties.max_bytes;
         if limit != 0 && call.bytes > limit - used.load(Relaxed) {
             return Err(HipError::OUT_OF_MEMORY);
@@ -137,7 +121,7 @@ impl FakeHip {
         self.allocate(&mut state, device, call.bytes, Some(charge))
     }
 
-    /// The address dies at once. Work that is already queued holds on to the memory.
+    /// The address is invalid at once. Work that is already queued keeps the bytes alive.
     pub(super) fn on_free_async(&self, call: FreeAsync) -> Result<(), HipError> {
         let mut state = self.state.lock();
         self.queue_of(&state, call.stream)?;
@@ -168,29 +152,13 @@ impl FakeHip {
         }
     }
 
-    pub(super) fn block_stuck(&self, call: Free) {
-        self.ledger().excuse(DEVICE.id(call.block.0));
-    }
-
-    pub(super) fn async_block_stuck(&self, call: FreeAsync) {
-        self.ledger().excuse(DEVICE.id(call.block.0));
-    }
-
-    pub(super) fn pinned_stuck(&self, call: HostFree) {
-        self.ledger().excuse(PINNED.id(call.block.address()));
-    }
-
-    pub(super) fn pool_stuck(&self, call: PoolDestroy) {
-        self.ledger().excuse(POOL.id(call.pool.0));
-    }
-
     /// What holds `address`. The blocks of other fakes count as device 0's.
-    pub(super) fn find(&self, state: &State, address: u64) -> Option<Found> {
-        if let Some((&start, block)) = state.blocks.live.range(..=address).next_back()
+    pub(super) fn find(&self, state: &State, address: u64) -> Option<RangeInfo> {
+        if let Some((&start, block)) = state.blocks.range(..=address).next_back()
             && address - start < block.bytes as u64
         {
             let (bytes, device, on_host) = (block.bytes, block.device, block.kind == PINNED);
-            return Some(Found {
+            return Some(RangeInfo {
                 start,
                 bytes,
                 device,
@@ -202,7 +170,7 @@ impl FakeHip {
                 Location::Device(device) => (device, false),
                 Location::Host | Location::HostNuma(_) => (0, true),
             };
-            return Some(Found {
+            return Some(RangeInfo {
                 start,
                 bytes: mapping.bytes,
                 device,
@@ -210,7 +178,7 @@ impl FakeHip {
             });
         }
         let (start, bytes) = self.memory.block_at(address)?;
-        Some(Found {
+        Some(RangeInfo {
             start,
             bytes,
             device: 0,
@@ -238,16 +206,16 @@ impl FakeHip {
             charges: vec![charge],
         };
         block.charges.extend(pool);
-        state.blocks.live.insert(start, block);
+        state.blocks.insert(start, block);
         self.memory
             .expose(start, Arc::new(Physical::new(bytes)), bytes);
-        self.memory.carve(DEVICE, device, start, bytes);
+        self.memory.suballocate(DEVICE, device, start, bytes);
         self.ledger().acquire_range(DEVICE.id(start), bytes);
         Ok(DevicePtr(start))
     }
 
     fn wait_and_free(&self, state: &mut State, kind: Kind, start: u64) -> Result<(), HipError> {
-        if let Some(block) = state.blocks.live.get(&start) {
+        if let Some(block) = state.blocks.get(&start) {
             state.streams.drain_device(block.device);
         }
         self.take_block(state, kind, start)
@@ -256,13 +224,12 @@ impl FakeHip {
     fn take_block(&self, state: &mut State, kind: Kind, start: u64) -> Result<(), HipError> {
         if state
             .blocks
-            .live
             .get(&start)
             .is_none_or(|block| block.kind != kind)
         {
             return Err(self.bad_release(kind, start));
         }
-        state.blocks.live.remove(&start);
+        state.blocks.remove(&start);
         if kind == PINNED {
             self.memory.free(kind, start);
         } else {

@@ -4,8 +4,12 @@ use std::ptr;
 
 use ginproof_seams::hip::{Access, AnyPtr, CopyKind, HipError, Stream};
 
-use super::{FakeHip, Memcpy, MemcpyAsync, Memset, MemsetAsync, State, require};
-use crate::memory::{ADDRESS, Extent, View, name_of};
+use super::state::State;
+use super::support::require;
+use super::{FakeHip, Memcpy, MemcpyAsync, Memset, MemsetAsync};
+use crate::memory::ADDRESS;
+use crate::show::name_of;
+use crate::storage::{Extent, View};
 
 /// One end of a copy.
 enum End {
@@ -17,19 +21,11 @@ enum End {
 
 impl FakeHip {
     pub(super) fn on_memset(&self, call: Memset) -> Result<(), HipError> {
-        let (
-            Memset {
-                start,
-                value,
-                bytes,
-            },
-            stream,
-        ) = (call, Stream::NULL);
         self.on_memset_async(MemsetAsync {
-            start,
-            value,
-            bytes,
-            stream,
+            start: call.start,
+            value: call.value,
+            bytes: call.bytes,
+            stream: Stream::NULL,
         })?;
         self.drain_default_stream();
         Ok(())
@@ -39,7 +35,7 @@ impl FakeHip {
         let mut state = self.state.lock();
         let queue = self.queue_of(&state, call.stream)?;
         if call.bytes > 0 {
-            let extent = self.reach(&state, call.start.0, call.bytes, Access::ReadWrite)?;
+            let extent = self.extent_at(&state, call.start.0, call.bytes, Access::ReadWrite)?;
             let extent = extent.ok_or(HipError::INVALID_VALUE)?;
             state.streams.push(queue, move || extent.fill(call.value));
         }
@@ -47,43 +43,28 @@ impl FakeHip {
     }
 
     pub(super) fn on_memcpy(&self, call: Memcpy) -> Result<(), HipError> {
-        let (
-            Memcpy {
-                to,
-                from,
-                bytes,
-                kind,
-            },
-            stream,
-        ) = (call, Stream::NULL);
         self.on_memcpy_async(MemcpyAsync {
-            to,
-            from,
-            bytes,
-            kind,
-            stream,
+            to: call.to,
+            from: call.from,
+            bytes: call.bytes,
+            kind: call.kind,
+            stream: Stream::NULL,
         })?;
         self.drain_default_stream();
         Ok(())
     }
 
     pub(super) fn on_memcpy_async(&self, call: MemcpyAsync) -> Result<(), HipError> {
-        let MemcpyAsync {
-            to,
-            from,
-            bytes,
-            kind,
-            stream,
-        } = call;
+        let MemcpyAsync { bytes, kind, .. } = call;
         let mut state = self.state.lock();
-        let queue = self.queue_of(&state, stream)?;
+        let queue = self.queue_of(&state, call.stream)?;
         if bytes == 0 {
             return Ok(());
         }
         let to_device = matches!(kind, CopyKind::HostToDevice | CopyKind::DeviceToDevice);
         let from_device = matches!(kind, CopyKind::DeviceToHost | CopyKind::DeviceToDevice);
-        let to = self.end(&state, to, bytes, Access::ReadWrite, to_device)?;
-        let from = self.end(&state, from, bytes, Access::Read, from_device)?;
+        let to = self.end(&state, call.to, bytes, Access::ReadWrite, to_device)?;
+        let from = self.end(&state, call.from, bytes, Access::Read, from_device)?;
         match (to, from) {
             (End::Known(to), End::Known(from)) => {
                 state.streams.push(queue, move || to.write(&from.read()));
@@ -122,7 +103,7 @@ impl FakeHip {
         said_to_be_on_device: bool,
     ) -> Result<End, HipError> {
         require(start != 0)?;
-        match self.reach(state, start, bytes, access)? {
+        match self.extent_at(state, start, bytes, access)? {
             Some(extent) => extent.view().map(End::Known).ok_or(HipError::OUT_OF_MEMORY),
             None if said_to_be_on_device => {
                 let name = name_of(self.ledger(), start);
@@ -135,7 +116,7 @@ impl FakeHip {
     }
 
     /// The bytes at `start`, or `None` if the runtime has never had that address.
-    fn reach(
+    fn extent_at(
         &self,
         state: &State,
         start: u64,

@@ -7,8 +7,9 @@ use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::{DmaBufMapping, HipError};
 use ginproof_seams::os::Fd;
 
-use super::{ExportDmaBuf, FakeHip, require};
-use crate::memory::Backing;
+use super::support::require;
+use super::{ExportDmaBuf, FakeHip};
+use crate::storage::Backing;
 
 impl FakeHip {
     pub(super) fn on_export_dmabuf(&self, call: ExportDmaBuf) -> Result<Fd, HipError> {

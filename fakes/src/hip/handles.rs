@@ -1,91 +1,14 @@
-//! VMM's physical memory, and the references that keep it alive.
-
-use std::collections::HashMap;
-use std::sync::Arc;
+//! The calls that create, retain and release VMM's physical memory.
 
 use ginproof_seams::hip::{
     AllocationProperties, Granularity, Handle, HandleType, HipError, Location, Vendor,
 };
 
-use super::devices::{Charge, Device};
 use super::names::{MEMORY, REFERENCE};
-use super::{
-    FakeHip, GetGranularity, MemCreate, MemProperties, MemRelease, MemRetain, State, new_handle,
-    require,
-};
-use crate::memory::Physical;
-use crate::{Id, Ledger};
-
-pub(super) struct Allocation {
-    pub physical: Arc<Physical>,
-    pub properties: AllocationProperties,
-    pub mappings: usize,
-    /// Each reference is a resource of its own, so that a leak names the call that took it.
-    references: Vec<Id>,
-    /// References that could not be released through no fault of their owner.
-    stuck: Vec<Id>,
-    _charge: Option<Charge>,
-}
-
-#[derive(Default)]
-pub(super) struct Handles(HashMap<Handle, Allocation>);
-
-impl Handles {
-    pub fn add(
-        &mut self,
-        ledger: &Ledger,
-        physical: Physical,
-        properties: AllocationProperties,
-        charge: Option<Charge>,
-    ) -> Handle {
-        let handle = Handle(new_handle());
-        let id = MEMORY.id(handle.0);
-        ledger.acquire(id);
-        let allocation = Allocation {
-            physical: Arc::new(physical),
-            properties,
-            mappings: 0,
-            references: vec![id],
-            stuck: Vec::new(),
-            _charge: charge,
-        };
-        self.0.insert(handle, allocation);
-        handle
-    }
-
-    /// A handle that the code under test gave. A stale one would crash the real runtime.
-    pub fn given(&mut self, ledger: &Ledger, handle: Handle) -> Result<&mut Allocation, HipError> {
-        require(handle.0 != 0)?;
-        self.0.get_mut(&handle).ok_or_else(|| {
-            ledger.require_live(MEMORY.id(handle.0));
-            HipError::INVALID_VALUE
-        })
-    }
-
-    /// The properties of memory that is mapped.
-    pub fn properties(&self, handle: Handle) -> AllocationProperties {
-        self.0[&handle].properties
-    }
-
-    pub fn unmapped(&mut self, handle: Handle) {
-        self.0
-            .entry(handle)
-            .and_modify(|allocation| allocation.mappings -= 1);
-        self.forget_if_unused(handle);
-    }
-
-    /// The references that are left for the code under test to release, oldest first.
-    pub fn references(&self, handle: Handle) -> &[Id] {
-        &self.0[&handle].references
-    }
-
-    fn forget_if_unused(&mut self, handle: Handle) {
-        let allocation = &self.0[&handle];
-        if allocation.mappings + allocation.references.len() + allocation.stuck.len() == 0 {
-            self.0.remove(&handle);
-        }
-    }
-}
+use super::state::{Device, State};
+use super::support::{new_handle, require};
+use super::{FakeHip, GetGranularity, MemCreate, MemProperties, MemRelease, MemRetain};
+use crate::storage::Physical;
 
 impl FakeHip {
     pub(super) fn on_granularity(&self, call: GetGranularity) -> Result<usize, HipError> {
@@ -128,7 +51,7 @@ impl FakeHip {
         let (ledger, id) = (self.ledger(), REFERENCE.id(new_handle()));
         ledger.acquire(id);
         ledger.rename(id, &ledger.name(MEMORY.id(handle.0)));
-        state.handles.given(ledger, handle)?.references.push(id);
+        state.handles.get(ledger, handle)?.references.push(id);
         Ok(handle)
     }
 
@@ -141,7 +64,7 @@ impl FakeHip {
                 .pop()
                 .or_else(|| allocation.stuck.pop())
         });
-        // With no reference left, the ledger names the mistake.
+        // With no reference left, the ledger reports a double free or an unknown handle.
         require(self.ledger().release(newest.unwrap_or(MEMORY.id(handle.0))))?;
         handles.forget_if_unused(handle);
         Ok(())
@@ -152,10 +75,10 @@ impl FakeHip {
         call: MemProperties,
     ) -> Result<AllocationProperties, HipError> {
         let handles = &mut self.state.lock().handles;
-        Ok(handles.given(self.ledger(), call.handle)?.properties)
+        Ok(handles.get(self.ledger(), call.handle)?.properties)
     }
 
-    pub(super) fn reference_stuck(&self, call: MemRelease) {
+    pub(super) fn release_failed(&self, call: MemRelease) {
         if let Some(allocation) = self.state.lock().handles.0.get_mut(&call.handle)
             && let Some(newest) = allocation.references.pop()
         {
@@ -168,9 +91,9 @@ impl FakeHip {
         device.fabric && self.current_runtime().fabric_api
     }
 
-    /// Whether the runtime knows this kind of place. HIP has had host VMM since 7.12, and
+    /// Whether the runtime supports this kind of location. HIP has had host VMM since 7.12, and
     /// has no NUMA locations.
-    pub(super) fn knows(&self, location: Location) -> bool {
+    pub(super) fn supports(&self, location: Location) -> bool {
         let runtime = self.current_runtime();
         match location {
             Location::Device(_) => true,
@@ -185,7 +108,7 @@ impl FakeHip {
         state: &'a State,
         properties: AllocationProperties,
     ) -> Result<&'a Device, HipError> {
-        require(self.knows(properties.location))?;
+        require(self.supports(properties.location))?;
         require(!properties.uncached || self.current_runtime().uncached_memory)?;
         state.devices.get(match properties.location {
             Location::Device(device) => device,

@@ -1,96 +1,17 @@
-//! VMM's addresses: reservations, the mappings in them, and who has access.
+//! The calls that reserve addresses, map memory there and grant access to it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use ginproof_seams::DevicePtr;
-use ginproof_seams::hip::{Access, Grant, Handle, HipError, Location};
+use ginproof_seams::hip::{Access, Grant, HipError, Location};
 
 use super::names::{MAPPING, MEMORY, RESERVATION};
-use super::{AddressFree, AddressReserve, FakeHip, MemMap, MemSetAccess, MemUnmap, State, require};
-use crate::memory::{name_of, unalias};
-use crate::{Finding, FindingKind};
-
-pub(super) struct Mapping {
-    pub bytes: usize,
-    pub handle: Handle,
-    /// Every host location is kept as [`Location::Host`].
-    access: HashMap<Location, Access>,
-    /// Whether unmapping it failed through no fault of the code under test.
-    stuck: bool,
-}
-
-impl Mapping {
-    fn device_access(&self) -> Access {
-        let devices = self
-            .access
-            .iter()
-            .filter(|(who, _)| **who != Location::Host);
-        devices
-            .map(|(_, &access)| access)
-            .max()
-            .unwrap_or(Access::None)
-    }
-
-    fn access_of(&self, location: Location) -> Access {
-        self.access
-            .get(&key(location))
-            .copied()
-            .unwrap_or(Access::None)
-    }
-}
-
-fn key(location: Location) -> Location {
-    match location {
-        Location::HostNuma(_) => Location::Host,
-        other => other,
-    }
-}
-
-#[derive(Default)]
-pub(super) struct Mappings {
-    reserved: BTreeMap<u64, usize>,
-    mapped: BTreeMap<u64, Mapping>,
-}
-
-impl Mappings {
-    pub fn holding(&self, address: u64) -> Option<(u64, &Mapping)> {
-        self.overlapping(address, 1).next()
-    }
-
-    /// Whether each mapping in the range gives some device this much access.
-    pub fn allow(&self, start: u64, bytes: usize, access: Access) -> bool {
-        let mut mappings = self.overlapping(start, bytes);
-        mappings.all(|(_, mapping)| mapping.device_access() >= access)
-    }
-
-    /// The last one first.
-    fn overlapping(&self, start: u64, bytes: usize) -> impl Iterator<Item = (u64, &Mapping)> {
-        let before_end = self
-            .mapped
-            .range(..start.saturating_add(bytes as u64))
-            .rev();
-        before_end
-            .map(|(&base, mapping)| (base, mapping))
-            .take_while(move |(base, mapping)| base + mapping.bytes as u64 > start)
-    }
-
-    /// The starts of the mappings that make up exactly this range.
-    fn whole(&self, start: u64, bytes: usize) -> Result<Vec<u64>, HipError> {
-        let (mut starts, mut covered) = (Vec::new(), 0);
-        while covered < bytes {
-            let at = start + covered as u64;
-            covered += self.mapped.get(&at).ok_or(HipError::INVALID_VALUE)?.bytes;
-            starts.push(at);
-        }
-        require(bytes > 0 && covered == bytes).map(|()| starts)
-    }
-
-    fn is_reserved(&self, start: u64, bytes: usize) -> bool {
-        let reservation = self.reserved.range(..=start).next_back();
-        reservation
-            .is_some_and(|(base, &size)| (start - base).saturating_add(bytes as u64) <= size as u64)
-    }
-}
+use super::state::{Mapping, State, access_key};
+use super::support::require;
+use super::{AddressFree, AddressReserve, FakeHip, MemMap, MemSetAccess, MemUnmap};
+use crate::show::name_of;
+use crate::storage::unalias;
+use crate::{Finding, FindingKind, Show};
 
 impl FakeHip {
     /// What `location` may do at `address`; `None` if nothing is mapped there.
@@ -148,12 +69,12 @@ impl FakeHip {
         let (start, bytes, handle) = (call.start.0, call.bytes, call.handle);
         let (mut state, ledger) = (self.state.lock(), self.ledger());
         require(start != 0 && bytes > 0)?;
-        let size = state.handles.given(ledger, handle)?.physical.len();
+        let size = state.handles.get(ledger, handle)?.physical.len();
         let granularity = state.devices.get(self.current_device())?.granularity;
         let is_aligned = (start as usize | bytes).is_multiple_of(granularity);
         // HIP reports success whatever becomes of the mapping, so an error alone would hide this.
         if !is_aligned || bytes > size || !state.mappings.is_reserved(start, bytes) {
-            let (memory, at) = (crate::Show::show(&handle, ledger), name_of(ledger, start));
+            let (memory, at) = (handle.show(ledger), name_of(ledger, start));
             return Err(self.misuse(format!("{bytes} bytes of {memory} can't be mapped at {at}")));
         }
         if bytes < size && self.is_cuda() {
@@ -162,7 +83,7 @@ impl FakeHip {
         self.require_unmapped(&state, start, bytes, |name, mapping| {
             Finding::misuse(format!("{name} was mapped over {mapping}"))
         })?;
-        state.handles.given(ledger, handle)?.mappings += 1;
+        state.handles.get(ledger, handle)?.mappings += 1;
         let mapping = Mapping {
             bytes,
             handle,
@@ -180,19 +101,14 @@ impl FakeHip {
         let starts = state.mappings.whole(call.start.0, call.bytes)?;
         require(!grants.is_empty())?;
         for start in &starts {
-            let owner = state
-                .handles
-                .properties(state.mappings.mapped[start].handle)
-                .location;
-            let to_host = |grant: &Grant| key(grant.location) == Location::Host;
-            if self.is_cuda() && key(owner) != Location::Host && grants.iter().any(to_host) {
+            let handle = state.mappings.mapped[start].handle;
+            let owner = state.handles.properties(handle).location;
+            let to_host = |grant: &Grant| access_key(grant.location) == Location::Host;
+            if self.is_cuda() && access_key(owner) != Location::Host && grants.iter().any(to_host) {
                 return Err(HipError::NOT_SUPPORTED);
             }
-            require(
-                grants
-                    .iter()
-                    .all(|grant| self.may_reach(state, grant.location, owner)),
-            )?;
+            let may_reach = |grant: &Grant| self.may_reach(state, grant.location, owner);
+            require(grants.iter().all(may_reach))?;
         }
         starts
             .into_iter()
@@ -209,7 +125,7 @@ impl FakeHip {
             let Some(mapping) = state.mappings.mapped.remove(&start) else {
                 continue;
             };
-            if mapping.access_of(Location::Host) != Access::None {
+            if mapping.is_mapped_on_host() {
                 // SAFETY: the range is in our arena, and the seam's caller is done with it.
                 unsafe { unalias(start, mapping.bytes) };
             }
@@ -220,18 +136,11 @@ impl FakeHip {
         Ok(())
     }
 
-    pub(super) fn reservation_stuck(&self, call: AddressFree) {
-        self.ledger().excuse(RESERVATION.id(call.start.0));
-    }
-
-    /// The owner of a mapping that won't go may keep its addresses and its handle.
-    pub(super) fn mapping_stuck(&self, call: MemUnmap) {
+    /// If a mapping can't be unmapped, its reservation and its handle are no leak either.
+    pub(super) fn unmap_failed(&self, call: MemUnmap) {
         let state = &mut *self.state.lock();
-        for start in state
-            .mappings
-            .whole(call.start.0, call.bytes)
-            .unwrap_or_default()
-        {
+        let starts = state.mappings.whole(call.start.0, call.bytes);
+        for start in starts.unwrap_or_default() {
             let Some(mapping) = state.mappings.mapped.get_mut(&start) else {
                 continue;
             };
@@ -243,7 +152,7 @@ impl FakeHip {
         }
     }
 
-    /// Fails if anything is mapped in the range. That is a `finding`, unless it is stuck.
+    /// Fails if anything is mapped in the range. That is a `finding`, unless its unmap was failed.
     fn require_unmapped(
         &self,
         state: &State,
@@ -267,31 +176,22 @@ impl FakeHip {
             }
             (Location::Device(who), _) => state.devices.get(who).is_ok(),
             (_, Location::Device(_)) => false,
-            (host, _) => self.knows(host),
+            (host, _) => self.supports(host),
         }
     }
 
     fn grant(&self, state: &mut State, start: u64, grants: &[Grant]) -> Result<(), HipError> {
-        let mapping = state
-            .mappings
-            .mapped
-            .get_mut(&start)
-            .ok_or(HipError::INVALID_VALUE)?;
-        let physical = state
-            .handles
-            .given(self.ledger(), mapping.handle)?
-            .physical
-            .clone();
-        let host_could = mapping.access_of(Location::Host) != Access::None;
-        mapping.access.extend(
-            grants
-                .iter()
-                .map(|grant| (key(grant.location), grant.access)),
-        );
-        match (
-            host_could,
-            mapping.access_of(Location::Host) != Access::None,
-        ) {
+        let mapping = state.mappings.mapped.get_mut(&start);
+        let mapping = mapping.ok_or(HipError::INVALID_VALUE)?;
+        let allocation = state.handles.get(self.ledger(), mapping.handle)?;
+        let physical = allocation.physical.clone();
+        let host_could = mapping.is_mapped_on_host();
+        for grant in grants {
+            mapping
+                .access
+                .insert(access_key(grant.location), grant.access);
+        }
+        match (host_could, mapping.is_mapped_on_host()) {
             (false, true) => {
                 let pages = physical
                     .shared()

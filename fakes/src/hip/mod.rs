@@ -10,16 +10,18 @@
 mod blocks;
 mod copies;
 mod devices;
+mod dispatcher;
 mod dmabuf;
 mod handles;
 mod mappings;
 mod names;
 mod sharing;
+mod state;
 mod streams;
+mod support;
 mod threads;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ginproof_seams::hip::{
     AllocationProperties, AnyPtr, Attribute, CaptureMode, CopyKind, DeviceProperties, DmaBuf,
@@ -30,10 +32,13 @@ use ginproof_seams::os::Fd;
 use ginproof_seams::{DevicePtr, HostPtr};
 use parking_lot::Mutex;
 
-pub use devices::Device;
-pub use names::MAPPING;
+use dispatcher::Dispatcher;
+use names::{DEVICE, PINNED, POOL, RESERVATION, STREAM};
+pub use names::{Grants, MAPPING};
+pub use state::Device;
+use state::State;
 
-use crate::memory::{Arena, Memory};
+use crate::memory::Memory;
 use crate::os::FakeOs;
 use crate::{Fake, Finding, Ledger, Rig, fake_seam};
 
@@ -50,26 +55,16 @@ use crate::{Fake, Finding, Ledger, Rig, fake_seam};
 /// assert_eq!(hip.malloc(2 << 20), Err(HipError::OUT_OF_MEMORY));
 /// ```
 pub struct FakeHip {
-    world: threads::Caller,
+    world: Dispatcher,
     memory: Arc<Memory>,
     os: Arc<FakeOs>,
     state: Mutex<State>,
 }
 
-#[derive(Default)]
-struct State {
-    devices: devices::Devices,
-    streams: streams::Streams,
-    blocks: blocks::Blocks,
-    handles: handles::Handles,
-    mappings: mappings::Mappings,
-    arena: Arena,
-}
-
 impl Fake for FakeHip {
     fn attach(rig: &Rig) -> Self {
         Self {
-            world: threads::Caller::new(rig.world().clone()),
+            world: Dispatcher::new(rig.world().clone()),
             memory: rig.memory(),
             os: rig.fake(),
             state: Mutex::default(),
@@ -100,7 +95,7 @@ fake_seam! {
         DeviceSynchronize = fn device_synchronize(&self)
             -> Result<(), HipError> => on_device_synchronize;
         ExchangeCaptureMode = fn exchange_capture_mode(&self, mode: CaptureMode)
-            -> Result<CaptureMode, HipError> => on_exchange_capture_mode else capture_mode_stuck;
+            -> Result<CaptureMode, HipError> => on_exchange_capture_mode else capture_mode_failed;
 
         StreamPriorityRange = fn stream_priority_range(&self)
             -> Result<PriorityRange, HipError> => on_stream_priority_range;
@@ -113,17 +108,18 @@ fake_seam! {
         StreamSynchronize = fn stream_synchronize(&self, stream: Stream)
             -> Result<(), HipError> => on_stream_synchronize;
         StreamDestroy = fn stream_destroy(&self, stream: Stream)
-            -> Result<(), HipError> => on_stream_destroy else stream_stuck;
+            -> Result<(), HipError> => on_stream_destroy excuses STREAM.id(stream.0);
 
         MemoryInfo = fn memory_info(&self) -> Result<(usize, usize), HipError> => on_memory_info;
         Malloc = fn malloc(&self, bytes: usize) -> Result<DevicePtr, HipError> => on_malloc;
         MallocWithFlags = fn malloc_with_flags(&self, bytes: usize, kind: MallocKind)
             -> Result<DevicePtr, HipError> => on_malloc_with_flags;
-        Free = fn free(&self, block: DevicePtr) -> Result<(), HipError> => on_free else block_stuck;
+        Free = fn free(&self, block: DevicePtr)
+            -> Result<(), HipError> => on_free excuses DEVICE.id(block.0);
         HostMalloc = fn host_malloc(&self, bytes: usize, flags: HostFlags)
             -> Result<Option<HostPtr>, HipError> => on_host_malloc;
         HostFree = unsafe fn host_free(&self, block: HostPtr)
-            -> Result<(), HipError> => on_host_free else pinned_stuck;
+            -> Result<(), HipError> => on_host_free excuses PINNED.id(block.address());
         GetPointerAttribute = fn pointer_attribute(&self, attribute: PointerAttribute, pointer: AnyPtr)
             -> Result<i32, HipError> => on_pointer_attribute;
         AddressRange = fn address_range(&self, address: DevicePtr)
@@ -141,11 +137,11 @@ fake_seam! {
         PoolCreate = fn pool_create(&self, properties: PoolProperties)
             -> Result<Pool, HipError> => on_pool_create;
         PoolDestroy = fn pool_destroy(&self, pool: Pool)
-            -> Result<(), HipError> => on_pool_destroy else pool_stuck;
+            -> Result<(), HipError> => on_pool_destroy excuses POOL.id(pool.0);
         MallocFromPoolAsync = fn malloc_from_pool_async(&self, bytes: usize, pool: Pool, stream: Stream)
             -> Result<DevicePtr, HipError> => on_malloc_from_pool_async;
         FreeAsync = fn free_async(&self, block: DevicePtr, stream: Stream)
-            -> Result<(), HipError> => on_free_async else async_block_stuck;
+            -> Result<(), HipError> => on_free_async excuses DEVICE.id(block.0);
 
         GetGranularity = fn granularity(&self, properties: AllocationProperties, which: Granularity)
             -> Result<usize, HipError> => on_granularity;
@@ -154,19 +150,19 @@ fake_seam! {
         MemRetain = fn mem_retain(&self, address: DevicePtr)
             -> Result<Handle, HipError> => on_mem_retain;
         MemRelease = fn mem_release(&self, handle: Handle)
-            -> Result<(), HipError> => on_mem_release else reference_stuck;
+            -> Result<(), HipError> => on_mem_release else release_failed;
         MemProperties = fn mem_properties(&self, handle: Handle)
             -> Result<AllocationProperties, HipError> => on_mem_properties;
         AddressReserve = fn address_reserve(&self, bytes: usize, alignment: usize)
             -> Result<DevicePtr, HipError> => on_address_reserve;
         AddressFree = fn address_free(&self, start: DevicePtr, bytes: usize)
-            -> Result<(), HipError> => on_address_free else reservation_stuck;
+            -> Result<(), HipError> => on_address_free excuses RESERVATION.id(start.0);
         MemMap = fn mem_map(&self, start: DevicePtr, bytes: usize, handle: Handle)
             -> Result<(), HipError> => on_mem_map;
         MemSetAccess = fn mem_set_access(&self, start: DevicePtr, bytes: usize, grants: &[Grant] as Grants)
             -> Result<(), HipError> => on_mem_set_access;
         MemUnmap = unsafe fn mem_unmap(&self, start: DevicePtr, bytes: usize)
-            -> Result<(), HipError> => on_mem_unmap else mapping_stuck;
+            -> Result<(), HipError> => on_mem_unmap else unmap_failed;
 
         MemExport = fn mem_export(&self, handle: Handle, handle_type: HandleType)
             -> Result<Shareable, HipError> => on_mem_export;
@@ -176,7 +172,7 @@ fake_seam! {
             -> Result<Fd, HipError> => on_export_dmabuf;
     }
     with {
-        /// It is an [`ExportDmaBuf`] to the journal and the hooks.
+        /// The journal and the hooks see it as an [`ExportDmaBuf`].
         fn export_dmabuf_with_offset(&self, start: DevicePtr, bytes: usize, mapping: DmaBufMapping)
             -> Result<DmaBuf, HipError>
         {
@@ -187,35 +183,14 @@ fake_seam! {
     }
 }
 
-/// The grants of a [`MemSetAccess`].
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Grants(pub Vec<Grant>);
-
-impl From<&[Grant]> for Grants {
-    fn from(grants: &[Grant]) -> Self {
-        Self(grants.to_vec())
-    }
-}
-
 impl FakeHip {
     fn ledger(&self) -> &Ledger {
         self.world.ledger()
     }
 
-    /// Holds `complaint` against the test, and gives the error to fail the call with.
-    fn misuse(&self, complaint: String) -> HipError {
-        self.ledger().report(Finding::misuse(complaint));
+    /// Reports a misuse, and returns the error to fail the call with.
+    fn misuse(&self, message: String) -> HipError {
+        self.ledger().report(Finding::misuse(message));
         HipError::INVALID_VALUE
     }
-}
-
-/// `Ok` if the arguments are `valid`.
-fn require(valid: bool) -> Result<(), HipError> {
-    valid.then_some(()).ok_or(HipError::INVALID_VALUE)
-}
-
-/// An opaque value that no rig has used, so that one rank's handle means nothing to another.
-fn new_handle() -> u64 {
-    static NEXT: AtomicU64 = AtomicU64::new(0x4849_5000_0000_0000);
-    NEXT.fetch_add(16, Relaxed)
 }

@@ -7,9 +7,9 @@ use ginproof_seams::hip::{
     StreamFlags,
 };
 
-use super::Grants;
-use crate::memory::{ADDRESS, name_of};
-use crate::{Kind, Ledger, Reply, Show, show_by_debug};
+use crate::memory::ADDRESS;
+use crate::show::{name_of, show};
+use crate::{Kind, Reply, Show, show_by_debug};
 
 pub(super) const DEVICE: Kind = ADDRESS.sibling("dev");
 pub(super) const PINNED: Kind = ADDRESS.sibling("pin");
@@ -37,15 +37,14 @@ show_by_debug!(
 
 impl Reply for Runtime {}
 
-macro_rules! show {
-    ($($type:ty => |$value:pat_param, $ledger:pat_param| $text:expr;)*) => {
-        $(impl Show for $type {
-            fn show(&self, $ledger: &Ledger) -> String {
-                let $value = self;
-                $text
-            }
-        })*
-    };
+/// The grants of a [`MemSetAccess`](super::MemSetAccess).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Grants(pub Vec<Grant>);
+
+impl From<&[Grant]> for Grants {
+    fn from(grants: &[Grant]) -> Self {
+        Self(grants.to_vec())
+    }
 }
 
 show! {
@@ -54,9 +53,9 @@ show! {
     DeviceProperties => |properties, _| properties.architecture.clone();
     PriorityRange => |range, _| format!("{} to {}", range.least, range.greatest);
     HostFlags => |flags, _| format!("{:#x}", flags.0);
-    Handle => |handle, ledger| name_or_null(ledger, MEMORY, handle.0);
-    Stream => |stream, ledger| name_or_null(ledger, STREAM, stream.0);
-    Pool => |pool, ledger| name_or_null(ledger, POOL, pool.0);
+    Handle => |handle, ledger| ledger.name_or_null(MEMORY.id(handle.0));
+    Stream => |stream, ledger| ledger.name_or_null(STREAM.id(stream.0));
+    Pool => |pool, ledger| ledger.name_or_null(POOL.id(pool.0));
     AnyPtr => |pointer, ledger| name_of(ledger, pointer.0);
     PoolProperties => |pool, _| {
         format!("Device({}), {:?}, {}", pool.device, pool.handle_type, pool.max_bytes)
@@ -75,14 +74,6 @@ show! {
         DmaBufMapping::Default => String::new(),
         DmaBufMapping::Pcie => "pcie".to_owned(),
     };
-}
-
-fn name_or_null(ledger: &Ledger, kind: Kind, key: u64) -> String {
-    if key == 0 {
-        "null".to_owned()
-    } else {
-        ledger.name(kind.id(key))
-    }
 }
 
 fn show_grant(grant: &Grant) -> String {

@@ -9,15 +9,16 @@ use ginproof_seams::hip::{
 };
 use ginproof_seams::os::Fd;
 
-use super::{FakeHip, MemExport, MemImport, require};
-use crate::memory::Physical;
+use super::support::require;
+use super::{FakeHip, MemExport, MemImport};
+use crate::storage::Physical;
 
 const FABRIC_MAGIC: u64 = u64::from_le_bytes(*b"ginproof");
 
 impl FakeHip {
     pub(super) fn on_mem_export(&self, call: MemExport) -> Result<Shareable, HipError> {
         let mut state = self.state.lock();
-        let allocation = state.handles.given(self.ledger(), call.handle)?;
+        let allocation = state.handles.get(self.ledger(), call.handle)?;
         require(call.handle_type == allocation.properties.handle_type)?;
         let exported = allocation.physical.export(|file| match call.handle_type {
             HandleType::None => None,
@@ -53,7 +54,7 @@ impl FakeHip {
     }
 }
 
-/// Says where the file is open, and which it is, since its number may be used again.
+/// Holds the process and the descriptor, and also the inode, since the number may be reused.
 fn fabric_handle(file: &File) -> Option<FabricHandle> {
     let (process, fd) = (std::process::id().into(), file.as_raw_fd() as u64);
     let words = [FABRIC_MAGIC, process, fd, file.metadata().ok()?.ino()];

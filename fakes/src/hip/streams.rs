@@ -1,62 +1,23 @@
-//! Streams, whose work waits until somebody waits for it.
-
-use std::collections::{BTreeMap, HashMap};
+//! The calls on streams. Their work is done only when a caller waits for it.
 
 use ginproof_seams::hip::{CaptureMode, HipError, Stream, StreamFlags};
 
 use super::names::STREAM;
+use super::state::{Queue, State};
+use super::support::new_handle;
 use super::{
-    DeviceSynchronize, FakeHip, State, StreamCreate, StreamCreateWithPriority, StreamDestroy,
-    StreamQuery, StreamSynchronize, new_handle,
+    DeviceSynchronize, FakeHip, StreamCreate, StreamCreateWithPriority, StreamDestroy, StreamQuery,
+    StreamSynchronize,
 };
-
-/// A device, and one of its non-blocking streams or else 0: the blocking streams are
-/// ordered with the default one, so they all share its queue.
-pub(super) type Queue = (i32, u64);
-
-type Work = Box<dyn FnOnce() + Send>;
-
-#[derive(Default)]
-pub(super) struct Streams {
-    live: HashMap<Stream, Queue>,
-    /// No list in here is empty. A destroyed stream's stays until its device is waited for.
-    waiting: BTreeMap<Queue, Vec<Work>>,
-    capturing: bool,
-}
-
-impl Streams {
-    pub fn push(&mut self, queue: Queue, work: impl FnOnce() + Send + 'static) {
-        self.waiting.entry(queue).or_default().push(Box::new(work));
-    }
-
-    /// Does the work of one queue, and says whether there was any.
-    pub fn drain(&mut self, queue: Queue) -> bool {
-        let work = self.waiting.remove(&queue);
-        work.map(|work| work.into_iter().for_each(|work| work()))
-            .is_some()
-    }
-
-    pub fn drain_device(&mut self, device: i32) {
-        let queues = self
-            .waiting
-            .extract_if((device, 0)..=(device, u64::MAX), |_, _| true);
-        queues.flat_map(|(_, work)| work).for_each(|work| work());
-    }
-}
 
 impl FakeHip {
     /// How many memsets and copies nobody has waited for yet.
     pub fn pending_work(&self) -> usize {
-        self.state
-            .lock()
-            .streams
-            .waiting
-            .values()
-            .map(Vec::len)
-            .sum()
+        let waiting = &self.state.lock().streams.waiting;
+        waiting.values().map(Vec::len).sum()
     }
 
-    /// Does all the work that is waiting, as time would.
+    /// Does all the work that is queued, as if enough time had passed.
     pub fn settle(&self) {
         let waiting = std::mem::take(&mut self.state.lock().streams.waiting);
         waiting.into_values().flatten().for_each(|work| work());
@@ -105,8 +66,8 @@ impl FakeHip {
         self.on_stream_create(StreamCreate { flags: call.flags })
     }
 
-    /// Work is unfinished the first time that it is asked about, so that a polling loop
-    /// both goes round and ends.
+    /// Queued work is reported as not ready once, and is done by the next query. So a polling
+    /// loop repeats at least once, and still ends.
     pub(super) fn on_stream_query(&self, call: StreamQuery) -> Result<(), HipError> {
         let mut state = self.state.lock();
         let queue = self.queue_of(&state, call.stream)?;
@@ -139,9 +100,5 @@ impl FakeHip {
         self.ledger().release(STREAM.id(call.stream.0));
         let queue = self.state.lock().streams.live.remove(&call.stream);
         queue.map(drop).ok_or(HipError::CONTEXT_DESTROYED)
-    }
-
-    pub(super) fn stream_stuck(&self, call: StreamDestroy) {
-        self.ledger().excuse(STREAM.id(call.stream.0));
     }
 }

@@ -1,92 +1,13 @@
-//! What the runtime keeps for each thread: its device, capture mode and last error.
-
-use std::cell::LazyCell;
-use std::collections::HashMap;
+//! The calls about the runtime itself, and about a thread's capture mode and last error.
 
 use ginproof_seams::hip::{CaptureMode, HipError, Runtime, Vendor};
-use parking_lot::Mutex;
 
-use super::{
-    ErrorString, ExchangeCaptureMode, FakeHip, GetRuntime, PeekLastError, TakeLastError, new_handle,
-};
-use crate::{Call, Kind, Ledger, World};
+use super::dispatcher::this_thread;
+use super::{ErrorString, ExchangeCaptureMode, FakeHip, GetRuntime, PeekLastError, TakeLastError};
+use crate::Kind;
 
-/// A thread's time in a capture mode other than the default.
+/// Live while a thread's capture mode is not the default.
 const CAPTURE_MODE: Kind = Kind::new("capture-mode");
-
-#[derive(Default)]
-pub(super) struct Thread {
-    pub device: i32,
-    mode: CaptureMode,
-    last_error: Option<HipError>,
-}
-
-fn this_thread() -> u64 {
-    // `ThreadId` is gone once a thread begins to exit, and C++ destructors call HIP then.
-    thread_local!(static ID: LazyCell<u64> = const { LazyCell::new(new_handle) });
-    ID.with(|id| **id)
-}
-
-/// The rig's path for calls, and after it the last error, which injected failures set too.
-pub(super) struct Caller {
-    world: World,
-    pub runtime: Mutex<Runtime>,
-    threads: Mutex<HashMap<u64, Thread>>,
-}
-
-/// A reply, as the last error sees it.
-pub(super) trait Outcome {
-    /// `None` for the calls that leave the last error alone.
-    fn outcome(&self) -> Option<Result<(), HipError>> {
-        None
-    }
-}
-
-impl Outcome for Runtime {}
-impl Outcome for Option<HipError> {}
-
-impl<T> Outcome for Result<T, HipError> {
-    fn outcome(&self) -> Option<Result<(), HipError>> {
-        Some(self.as_ref().map(drop).map_err(|&error| error))
-    }
-}
-
-impl Caller {
-    pub fn new(world: World) -> Self {
-        Self {
-            world,
-            runtime: Mutex::new(Runtime::new(Vendor::Hip, 71_260_540)),
-            threads: Mutex::default(),
-        }
-    }
-
-    pub fn ledger(&self) -> &Ledger {
-        self.world.ledger()
-    }
-
-    pub fn dispatch<C: Call<Reply: Outcome>>(
-        &self,
-        call: C,
-        behaviour: &dyn Fn(C) -> C::Reply,
-        failed: &dyn Fn(C),
-    ) -> C::Reply {
-        let reply = self.world.dispatch(call, behaviour, failed);
-        match reply.outcome() {
-            None | Some(Err(HipError::NOT_READY)) => {}
-            Some(Err(error)) => self.thread(|thread| thread.last_error = Some(error)),
-            // The last error became sticky in HIP 7.0.
-            Some(Ok(())) if self.runtime.lock().is_hip_before(7, 0) => {
-                self.thread(|thread| thread.last_error = None);
-            }
-            Some(Ok(())) => {}
-        }
-        reply
-    }
-
-    pub fn thread<T>(&self, with: impl FnOnce(&mut Thread) -> T) -> T {
-        with(self.threads.lock().entry(this_thread()).or_default())
-    }
-}
 
 impl FakeHip {
     /// Changes what the runtime is and can do.
@@ -94,7 +15,7 @@ impl FakeHip {
         change(&mut self.world.runtime.lock());
     }
 
-    /// This thread's current device. Like the other questions for tests, it is no call.
+    /// This thread's current device. Unlike `get_device`, this is no call in the journal.
     pub fn current_device(&self) -> i32 {
         self.world.thread(|thread| thread.device)
     }
@@ -159,7 +80,7 @@ impl FakeHip {
         Ok(old)
     }
 
-    pub(super) fn capture_mode_stuck(&self, call: ExchangeCaptureMode) {
+    pub(super) fn capture_mode_failed(&self, call: ExchangeCaptureMode) {
         if call.mode == CaptureMode::Global {
             self.keep_capture_mode();
         }

@@ -5,10 +5,8 @@ use std::sync::Arc;
 
 use ginproof_seams::{PointerType, Region};
 
-use super::{ADDRESS, Memory, MemoryType, View};
-use crate::Kind;
-
-pub(super) const BUFFER: Kind = ADDRESS.sibling("buffer");
+use super::blocks::{BUFFER, Memory, MemoryType};
+use crate::storage::View;
 
 /// A block that belongs to the test, and reads as a [`View`] of its bytes. Dropping
 /// it while it is still registered is a finding, unless deregistering it was failed.
@@ -27,29 +25,22 @@ pub struct Buffer {
 
 impl Buffer {
     pub(crate) fn device(memory: Arc<Memory>, name: &str, bytes: usize) -> Self {
-        let block = memory
-            .allocate(BUFFER, bytes, MemoryType::Device)
-            .expect("a smaller buffer");
-        let view = memory.device_view(block.device, bytes);
-        Self::named(memory, name, block.device.0, view, PointerType::DEVICE)
+        Self::new(memory, name, bytes, MemoryType::Device)
     }
 
     pub(crate) fn host(memory: Arc<Memory>, name: &str, bytes: usize) -> Self {
-        let block = memory
-            .allocate(BUFFER, bytes, MemoryType::Host)
-            .expect("a smaller buffer");
-        let view = memory.host_view(block.host.address(), bytes);
-        Self::named(memory, name, block.host.address(), view, PointerType::HOST)
+        Self::new(memory, name, bytes, MemoryType::Host)
     }
 
-    fn named(
-        memory: Arc<Memory>,
-        name: &str,
-        address: u64,
-        view: Option<View>,
-        pointer_type: PointerType,
-    ) -> Self {
+    fn new(memory: Arc<Memory>, name: &str, bytes: usize, memory_type: MemoryType) -> Self {
+        let block = memory.allocate(BUFFER, bytes, memory_type);
+        let block = block.expect("a smaller buffer");
+        let (address, pointer_type) = match memory_type {
+            MemoryType::Device => (block.device.0, PointerType::DEVICE),
+            _ => (block.host.address(), PointerType::HOST),
+        };
         memory.rename(address, name);
+        let view = memory.block_view(address, bytes);
         let view = view.expect("the block was just made");
         // SAFETY: fake memory stays mapped as long as its rig's fakes, freed or not.
         let region = unsafe { Region::new(address, view.len(), pointer_type) };

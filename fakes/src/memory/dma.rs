@@ -6,7 +6,9 @@ use std::sync::Arc;
 use ginproof_seams::os::Fd;
 use ginproof_seams::{DevicePtr, PointerType, Region};
 
-use super::{Backing, Memory, View, name_of};
+use super::blocks::Memory;
+use crate::show::name_of;
+use crate::storage::{Backing, View};
 use crate::{Finding, Show};
 
 /// What a NIC reaches through one registration.
@@ -30,36 +32,36 @@ impl DmaTarget {
 
 impl Memory {
     /// What a NIC reaches when it is told that `region` lies `offset` bytes into `fd`. A
-    /// NIC can't know if that is wrong, so it is a finding and the bytes go astray too.
+    /// wrong offset is a finding, and as on a real NIC the bytes then go to the wrong place.
     ///
     /// `None`, with a finding, where the kernel would refuse.
     pub(crate) fn dmabuf_target(&self, region: Region, fd: Fd, offset: u64) -> Option<DmaTarget> {
         let ledger = self.world.ledger();
-        let complain = |problem: &str| {
+        let report = |problem: &str| {
             let (name, fd) = (name_of(ledger, region.address()), fd.show(ledger));
-            let complaint = format!("{name} was registered at offset {offset} of {fd}, {problem}");
-            ledger.report(Finding::misuse(complaint));
+            let message = format!("{name} was registered at offset {offset} of {fd}, {problem}");
+            ledger.report(Finding::misuse(message));
         };
         let Some(backing) = self.os.backing_of(fd) else {
-            complain("which is no DMA-BUF");
+            report("which is no DMA-BUF");
             return None;
         };
         if offset.saturating_add(region.size() as u64) > backing.len() as u64 {
-            complain("and runs past its end");
+            report("and runs past its end");
             return None;
         }
         let offset = offset as usize;
         let is_there = |index: usize| {
-            let meant = self.device_view(DevicePtr(region.address()).offset(index), 1);
+            let intended = self.device_view(DevicePtr(region.address()).offset(index), 1);
             let found = backing
                 .views(offset + index, 1)
                 .and_then(|mut views| views.pop());
-            meant
+            intended
                 .zip(found)
-                .is_some_and(|(meant, (_, found))| meant.as_ptr() == found.as_ptr())
+                .is_some_and(|(intended, (_, found))| intended.as_ptr() == found.as_ptr())
         };
         if region.size() != 0 && !(is_there(0) && is_there(region.size() - 1)) {
-            complain("where other memory lies");
+            report("where other memory lies");
         }
         let dmabuf = Some((backing, offset));
         Some(DmaTarget { region, dmabuf })
@@ -106,7 +108,7 @@ impl Memory {
         }
         let foreign = Addressed::Foreign(ptr::with_exposed_provenance_mut(address as usize));
         Some(
-            self.host_view(address, size)
+            self.block_view(address, size)
                 .map_or(foreign, Addressed::Fake),
         )
     }
@@ -115,6 +117,6 @@ impl Memory {
 enum Addressed {
     /// Safe code may hold a view of it too, so the access has to be atomic.
     Fake(View),
-    /// Host memory that whoever made the `Region` answers for.
+    /// Host memory that no fake allocated. The maker of the `Region` vouches for it.
     Foreign(*mut u8),
 }

@@ -2,99 +2,13 @@
 
 use std::num::NonZeroU64;
 
-use ginproof_seams::rma::{ContextSet, Lane, Mr, Place, Request, Signal, SignalOp, Transfer};
+use ginproof_seams::rma::{ContextSet, Lane, Place, Request, SignalOp};
 use ginproof_seams::{PointerType, Status};
 
-use super::names::Handle;
+use super::op::{Action, Op, SIGNAL_BYTES};
+use super::state::Pending;
 use super::{FakeRma, Flush, Get, LastError, Progress, Put, PutSignal, Test};
-use crate::Show;
-
-const SIGNAL_BYTES: u64 = 8;
-
-/// A data call that the plugin accepted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Op {
-    /// Where it goes.
-    pub lane: Lane,
-    /// What it does.
-    pub action: Action,
-    /// For a put of up to 8 bytes from host memory, the bytes that were there.
-    pub inline: Option<u64>,
-    /// Its request, numbered from 1. A flush that is done at once has none.
-    pub request: Option<Request>,
-}
-
-/// What an [`Op`] does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Action {
-    /// A put.
-    Put(Transfer),
-    /// A put, and then a signal.
-    PutSignal(Transfer, Signal),
-    /// A get.
-    Get(Transfer),
-    /// A flush.
-    Flush(Mr),
-}
-
-impl Op {
-    /// The bytes that it moves; a flush has none.
-    pub fn transfer(&self) -> Option<Transfer> {
-        match self.action {
-            Action::Put(transfer) | Action::PutSignal(transfer, _) | Action::Get(transfer) => {
-                Some(transfer)
-            }
-            Action::Flush(_) => None,
-        }
-    }
-
-    /// Its signal, if it has one.
-    pub fn signal(&self) -> Option<Signal> {
-        match self.action {
-            Action::PutSignal(_, signal) => Some(signal),
-            _ => None,
-        }
-    }
-
-    /// Whether it carries the aggregation hint.
-    pub fn is_hinted(&self) -> bool {
-        self.transfer()
-            .is_some_and(|transfer| transfer.more_follows)
-    }
-
-    /// Each place that it touches, with the bytes touched.
-    fn places(&self) -> Vec<(Place, u64)> {
-        let mut places = Vec::new();
-        if let Some(Transfer {
-            source,
-            destination,
-            size,
-            ..
-        }) = self.transfer()
-        {
-            places.extend([(source, size), (destination, size)]);
-        }
-        places.extend(self.signal().map(|signal| (signal.place, SIGNAL_BYTES)));
-        if let Action::Flush(mr) = self.action {
-            places.push((Place { mr, offset: 0 }, 1));
-        }
-        places
-    }
-}
-
-pub(super) struct Flight {
-    pub request: Request,
-    op: Op,
-    done: bool,
-}
-
-impl Flight {
-    pub fn set(&self) -> ContextSet {
-        self.op.lane.set
-    }
-}
+use crate::show::{Handle, Show};
 
 impl FakeRma {
     /// Takes the operations that were accepted since the last time, in order.
@@ -104,12 +18,8 @@ impl FakeRma {
 
     /// The requests that the unit has not yet seen finish, oldest first.
     pub fn in_flight(&self) -> Vec<Request> {
-        self.state
-            .lock()
-            .in_flight
-            .values()
-            .map(|flight| flight.request)
-            .collect()
+        let in_flight = &self.state.lock().in_flight;
+        in_flight.values().map(|pending| pending.request).collect()
     }
 
     /// Whether the unit has yet to see `request` finish.
@@ -126,10 +36,10 @@ impl FakeRma {
     #[track_caller]
     pub fn complete(&self, request: Request) {
         let mut state = self.state.lock();
-        let Some(flight) = state.in_flight.get_mut(&request.0.get()) else {
+        let Some(pending) = state.in_flight.get_mut(&request.0.get()) else {
             panic!("request {} is not in flight", request.0);
         };
-        let (op, was_done) = (flight.op, std::mem::replace(&mut flight.done, true));
+        let (op, was_done) = (pending.op, std::mem::replace(&mut pending.done, true));
         drop(state);
         if !was_done {
             self.perform(op);
@@ -152,25 +62,17 @@ impl FakeRma {
         {
             self.refuse("an inline value changed while its put was in flight");
         }
-        if let Some(Transfer {
-            source,
-            destination,
-            size,
-            ..
-        }) = op.transfer()
-        {
-            self.read(source, size as usize)
-                .and_then(|bytes| self.write(destination, &bytes));
+        if let Some(transfer) = op.transfer() {
+            self.read(transfer.source, transfer.size as usize)
+                .and_then(|bytes| self.write(transfer.destination, &bytes));
         }
-        if let Some(Signal {
-            place, op, value, ..
-        }) = op.signal()
-        {
-            let addend = if op == SignalOp::Inc { 1 } else { value };
-            let sum = self
-                .read_word(place, SIGNAL_BYTES)
-                .map(|old| old.wrapping_add(addend));
-            sum.and_then(|sum| self.write(place, &sum.to_le_bytes()));
+        if let Some(signal) = op.signal() {
+            let addend = match signal.op {
+                SignalOp::Inc => 1,
+                SignalOp::Add => signal.value,
+            };
+            self.read_word(signal.place, SIGNAL_BYTES)
+                .and_then(|old| self.write(signal.place, &old.wrapping_add(addend).to_le_bytes()));
         }
     }
 
@@ -215,7 +117,7 @@ impl FakeRma {
     fn submit(&self, lane: Lane, action: Action) -> Result<Request, Status> {
         let op = self
             .admit(lane, action)
-            .inspect_err(|_| self.set_failed(lane.set))?;
+            .inspect_err(|_| self.mark_failed(lane.set))?;
         let mut state = self.state.lock();
         let request = Request(NonZeroU64::MIN.saturating_add(state.requests));
         state.requests += 1;
@@ -230,14 +132,9 @@ impl FakeRma {
             ..op
         };
         state.ops.push(op);
-        state.in_flight.insert(
-            request.0.get(),
-            Flight {
-                request,
-                op,
-                done: false,
-            },
-        );
+        let done = false;
+        let pending = Pending { request, op, done };
+        state.in_flight.insert(request.0.get(), pending);
         Ok(request)
     }
 
@@ -279,7 +176,7 @@ impl FakeRma {
         let done = state
             .in_flight
             .get(&number)
-            .is_some_and(|flight| flight.done);
+            .is_some_and(|pending| pending.done);
         if done {
             state.in_flight.remove(&number);
             self.release(request)?;
@@ -298,32 +195,28 @@ impl FakeRma {
     }
 
     pub(super) fn put_failed(&self, call: Put) {
-        self.set_failed(call.lane.set);
+        self.mark_failed(call.lane.set);
     }
 
     pub(super) fn put_signal_failed(&self, call: PutSignal) {
-        self.set_failed(call.lane.set);
+        self.mark_failed(call.lane.set);
     }
 
     pub(super) fn get_failed(&self, call: Get) {
-        self.set_failed(call.lane.set);
+        self.mark_failed(call.lane.set);
     }
 
     pub(super) fn flush_failed(&self, call: Flush) {
-        self.set_failed(call.lane.set);
+        self.mark_failed(call.lane.set);
     }
 
     pub(super) fn test_failed(&self, call: Test) {
-        let set = self
-            .state
-            .lock()
-            .in_flight
-            .get(&call.request.0.get())
-            .map(Flight::set);
-        set.into_iter().for_each(|set| self.set_failed(set));
+        let number = call.request.0.get();
+        let set = (self.state.lock().in_flight.get(&number)).map(|pending| pending.op.lane.set);
+        set.into_iter().for_each(|set| self.mark_failed(set));
     }
 
-    fn set_failed(&self, set: ContextSet) {
+    fn mark_failed(&self, set: ContextSet) {
         if let Some(set) = self.state.lock().sets.get_mut(&set) {
             set.failed = true;
         }

@@ -31,10 +31,11 @@
 
 mod data;
 mod names;
+mod op;
 mod setup;
+mod state;
 mod windows;
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use ginproof_seams::os::Fd;
@@ -42,50 +43,17 @@ use ginproof_seams::rma::{
     AbortFlag, Address, Coll, CollProperties, ContextConfig, ContextSet, Lane, Listener, Mr,
     MrFlags, NetProperties, OptionalCalls, Request, Rma, Signal, Transfer,
 };
-use ginproof_seams::{PointerType, Region, Status};
+use ginproof_seams::{Region, Status};
 use parking_lot::Mutex;
 
-pub use data::{Action, Op};
-pub use windows::Registration;
+pub use op::{Action, Op};
+use state::State;
+pub use state::{Capabilities, Registration};
 
-use crate::memory::{DmaTarget, Memory};
+use crate::memory::Memory;
 use crate::os::FakeOs;
+use crate::show::Handle;
 use crate::{Fake, Finding, Rig, World, fake_seam};
-
-/// What the fake plugin can do, and how it behaves.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Capabilities {
-    /// How many devices it has; 2 by default.
-    pub devices: u32,
-    /// The devices' `max_recvs`; 1 by default.
-    pub max_recvs: i32,
-    /// Whether the devices advertise DMA-BUF; they do by default.
-    pub dmabuf: bool,
-    /// Its optional calls; all by default. A call to another is a finding.
-    pub optional_calls: OptionalCalls,
-    /// What its connections guarantee; nothing by default.
-    pub coll_properties: CollProperties,
-    /// Whether a flush takes a request, as by default, or is done at once.
-    pub flush_returns_request: bool,
-    /// Whether a request finishes when it is first tested. By default it waits for
-    /// [`FakeRma::complete`].
-    pub completes_when_tested: bool,
-}
-
-impl Default for Capabilities {
-    fn default() -> Self {
-        Self {
-            devices: 2,
-            max_recvs: 1,
-            dmabuf: true,
-            optional_calls: OptionalCalls::ALL,
-            coll_properties: CollProperties::default(),
-            flush_returns_request: true,
-            completes_when_tested: false,
-        }
-    }
-}
 
 /// An [`Rma`] that records each operation, checks it against the plugin contract,
 /// and moves its bytes when the test completes it.
@@ -94,29 +62,6 @@ pub struct FakeRma {
     memory: Arc<Memory>,
     os: Arc<FakeOs>,
     state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    capabilities: Capabilities,
-    handles: u64,
-    requests: u64,
-    ranks: HashMap<Coll, u32>,
-    sets: HashMap<ContextSet, Set>,
-    /// Ended ones stay, so that a late use is not taken for a foreign window.
-    registrations: HashMap<Mr, Registration>,
-    /// What each live one reaches.
-    targets: HashMap<Mr, DmaTarget>,
-    /// By request number. Each stays until `test` has reported it done.
-    in_flight: BTreeMap<u64, data::Flight>,
-    ops: Vec<Op>,
-}
-
-struct Set {
-    coll: Coll,
-    contexts: u32,
-    /// Once a data call has failed, the unit may give up on what is in flight.
-    failed: bool,
 }
 
 impl Fake for FakeRma {
@@ -159,13 +104,13 @@ fake_seam! {
             flags: MrFlags,
         ) -> Result<Mr, Status> => on_register_dmabuf;
         Deregister = fn deregister(&self, coll: Coll, mr: Mr)
-            -> Result<(), Status> => on_deregister else registration_stuck;
+            -> Result<(), Status> => on_deregister excuses mr.id();
         DestroyContext = fn destroy_context(&self, set: ContextSet)
-            -> Result<(), Status> => on_destroy_context else set_stuck;
+            -> Result<(), Status> => on_destroy_context else destroy_context_failed;
         CloseColl = fn close_coll(&self, coll: Coll)
-            -> Result<(), Status> => on_close_coll else coll_stuck;
+            -> Result<(), Status> => on_close_coll excuses coll.id();
         CloseListener = fn close_listener(&self, listener: Listener)
-            -> Result<(), Status> => on_close_listener else listener_stuck;
+            -> Result<(), Status> => on_close_listener excuses listener.id();
         Put = fn put(&self, lane: Lane, transfer: Transfer)
             -> Result<Request, Status> => on_put else put_failed;
         PutSignal = fn put_signal(&self, lane: Lane, transfer: Transfer, signal: Signal)
@@ -192,17 +137,17 @@ impl FakeRma {
         self.state.lock().capabilities.clone()
     }
 
-    /// Holds a breach of the contract against the test, and gives the plugin's answer.
-    fn refuse(&self, complaint: impl Into<String>) -> Status {
-        self.world.ledger().report(Finding::misuse(complaint));
+    /// Reports a violation of the plugin contract, and returns the error to fail the call with.
+    fn refuse(&self, message: impl Into<String>) -> Status {
+        self.world.ledger().report(Finding::misuse(message));
         Status::InvalidArgument
     }
 
-    fn require(&self, holds: bool, complaint: impl FnOnce() -> String) -> Result<(), Status> {
+    fn require(&self, holds: bool, message: impl FnOnce() -> String) -> Result<(), Status> {
         if holds {
             Ok(())
         } else {
-            Err(self.refuse(complaint()))
+            Err(self.refuse(message()))
         }
     }
 
@@ -211,40 +156,23 @@ impl FakeRma {
         self.require(present, || format!("this plugin has no {name}"))
     }
 
-    fn require_live(&self, handle: impl names::Handle) -> Result<(), Status> {
-        self.world
-            .ledger()
-            .require_live(handle.id())
-            .then_some(())
-            .ok_or(Status::InvalidArgument)
+    fn require_live(&self, handle: impl Handle) -> Result<(), Status> {
+        let live = self.world.ledger().require_live(handle.id());
+        live.then_some(()).ok_or(Status::InvalidArgument)
     }
 
-    fn release(&self, handle: impl names::Handle) -> Result<(), Status> {
-        self.world
-            .ledger()
-            .release(handle.id())
-            .then_some(())
-            .ok_or(Status::InvalidArgument)
+    fn release(&self, handle: impl Handle) -> Result<(), Status> {
+        let released = self.world.ledger().release(handle.id());
+        released.then_some(()).ok_or(Status::InvalidArgument)
     }
 
     /// A new handle, entered in the ledger. It is far from any number that a test
     /// would make up, and fits a descriptor's 63 bits.
-    fn acquire<H: names::Handle>(&self, wrap: fn(u64) -> H) -> H {
+    fn acquire<H: Handle>(&self, wrap: fn(u64) -> H) -> H {
         let mut state = self.state.lock();
         state.handles += 1;
         let handle = wrap(0x5AFE_0000_0000_0000 + 16 * state.handles);
         self.world.ledger().acquire(handle.id());
         handle
-    }
-}
-
-impl Capabilities {
-    fn pointer_support(&self) -> PointerType {
-        let dmabuf = if self.dmabuf {
-            PointerType::DMABUF.0
-        } else {
-            0
-        };
-        PointerType(PointerType::HOST.0 + PointerType::DEVICE.0 + dmabuf)
     }
 }

@@ -1,143 +1,61 @@
 //! How the plugin's handles and arguments read in the ledger and the journal.
 
 use ginproof_seams::rma::{
-    Address, Coll, CollProperties, ContextConfig, ContextSet, Lane, Listener, Mr, MrFlags,
+    Abort, Address, Coll, CollProperties, ContextConfig, ContextSet, Lane, Listener, Mr, MrFlags,
     NetProperties, OptionalCalls, Place, Request, Signal, Transfer, UNSET_TRAFFIC_CLASS,
 };
 
-use crate::{Id, Kind, Ledger, Reply, Show};
+use crate::Reply;
+use crate::show::{handles, show};
 
-pub(super) trait Handle: Copy {
-    fn id(self) -> Id;
-}
-
-macro_rules! handles {
-    ($($handle:ident: $prefix:literal),*) => {$(
-        impl Handle for $handle {
-            fn id(self) -> Id {
-                Kind::new($prefix).id(self.0.into())
-            }
-        }
-
-        impl Show for $handle {
-            fn show(&self, ledger: &Ledger) -> String {
-                if u64::from(self.0) == 0 { "null".to_owned() } else { ledger.name(self.id()) }
-            }
-        }
-    )*};
-}
-
-handles!(Listener: "listener", Coll: "coll", ContextSet: "ctx", Mr: "mr", Request: "req");
-
-/// The words whose condition holds.
-fn words<const N: usize>(words: [(bool, &str); N]) -> String {
-    let set: Vec<&str> = words
-        .into_iter()
-        .filter_map(|(set, word)| set.then_some(word))
-        .collect();
-    set.join(" ")
-}
+handles!(Listener.0: "listener", Coll.0: "coll", ContextSet.0: "ctx", Mr.0: "mr", Request.0: "req");
 
 impl Reply for OptionalCalls {}
 
-impl Show for OptionalCalls {
-    fn show(&self, _: &Ledger) -> String {
-        let Self {
-            get,
-            flush,
-            progress,
-            last_error,
-            ..
-        } = *self;
+show! {
+    NetProperties => |properties, _| properties.name.clone();
+    Address => |_, _| "address".to_owned();
+    Abort => |_, _| "abort flag".to_owned();
+    Place => |place, ledger| format!("{}+{}", place.mr.show(ledger), place.offset);
+    OptionalCalls => |has, _| {
         let calls = [
-            (get, "get"),
-            (flush, "flush"),
-            (progress, "progress"),
-            (last_error, "last_error"),
+            (has.get, "get"),
+            (has.flush, "flush"),
+            (has.progress, "progress"),
+            (has.last_error, "last_error"),
         ];
-        format!("[{}]", words(calls))
-    }
-}
-
-impl Show for NetProperties {
-    fn show(&self, _: &Ledger) -> String {
-        self.name.clone()
-    }
-}
-
-impl Show for CollProperties {
-    fn show(&self, _: &Ledger) -> String {
-        format!(
-            "[{}]",
-            words([(self.flushes_all_puts_on_any_signal, "flushes_all_puts")])
-        )
-    }
-}
-
-impl Show for Address {
-    fn show(&self, _: &Ledger) -> String {
-        "address".to_owned()
-    }
-}
-
-impl Show for ginproof_seams::rma::Abort {
-    fn show(&self, _: &Ledger) -> String {
-        "abort flag".to_owned()
-    }
-}
-
-impl Show for ContextConfig {
-    fn show(&self, _: &Ledger) -> String {
-        let class = match self.traffic_class {
+        format!("[{}]", words(&calls))
+    };
+    CollProperties => |properties, _| {
+        let flushes = properties.flushes_all_puts_on_any_signal;
+        format!("[{}]", words(&[(flushes, "flushes_all_puts")]))
+    };
+    ContextConfig => |config, _| {
+        let class = match config.traffic_class {
             UNSET_TRAFFIC_CLASS => String::new(),
             class => format!(", class {class}"),
         };
-        format!("{} contexts, {:?}{class}", self.contexts, self.peers)
-    }
+        format!("{} contexts, {:?}{class}", config.contexts, config.peers)
+    };
+    MrFlags => |flags, _| {
+        words(&[(flags.force_strong_order, "FORCE_SO"), (flags.signal_never_reset, "NEVER_RESET")])
+    };
+    Lane => |lane, ledger| {
+        format!("{}[{}], peer {}", lane.set.show(ledger), lane.context, lane.peer)
+    };
+    Transfer => |transfer, ledger| {
+        let (from, to) = (transfer.source.show(ledger), transfer.destination.show(ledger));
+        let hint = if transfer.more_follows { ", hinted" } else { "" };
+        format!("{} B from {from} to {to}{hint}", transfer.size)
+    };
+    Signal => |signal, ledger| {
+        let strength = if signal.strong { "strong" } else { "weak" };
+        format!("{strength} {:?}({}) at {}", signal.op, signal.value, signal.place.show(ledger))
+    };
 }
 
-impl Show for MrFlags {
-    fn show(&self, _: &Ledger) -> String {
-        words([
-            (self.force_strong_order, "FORCE_SO"),
-            (self.signal_never_reset, "NEVER_RESET"),
-        ])
-    }
-}
-
-impl Show for Lane {
-    fn show(&self, ledger: &Ledger) -> String {
-        format!(
-            "{}[{}], peer {}",
-            self.set.show(ledger),
-            self.context,
-            self.peer
-        )
-    }
-}
-
-impl Show for Place {
-    fn show(&self, ledger: &Ledger) -> String {
-        format!("{}+{}", self.mr.show(ledger), self.offset)
-    }
-}
-
-impl Show for Transfer {
-    fn show(&self, ledger: &Ledger) -> String {
-        let (source, destination) = (self.source.show(ledger), self.destination.show(ledger));
-        let hint = if self.more_follows { ", hinted" } else { "" };
-        format!("{} B from {source} to {destination}{hint}", self.size)
-    }
-}
-
-impl Show for Signal {
-    fn show(&self, ledger: &Ledger) -> String {
-        let strength = if self.strong { "strong" } else { "weak" };
-        format!(
-            "{strength} {:?}({}) at {}",
-            self.op,
-            self.value,
-            self.place.show(ledger)
-        )
-    }
+/// The words whose condition holds.
+fn words(words: &[(bool, &str)]) -> String {
+    let chosen = words.iter().filter_map(|&(set, word)| set.then_some(word));
+    chosen.collect::<Vec<_>>().join(" ")
 }

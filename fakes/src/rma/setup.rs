@@ -5,13 +5,13 @@ use ginproof_seams::rma::{
 };
 use ginproof_seams::{Region, Status};
 
-use super::names::Handle;
+use super::state::{Registration, SetState};
 use super::{
     CloseColl, CloseListener, Connect, CreateContext, Deregister, DestroyContext, Devices, FakeRma,
     GetCollProperties, GetOptionalCalls, Listen, Properties, Register, RegisterDmaBuf,
-    Registration, Set,
 };
 use crate::memory::{ADDRESS, DmaTarget};
+use crate::show::Handle;
 
 impl FakeRma {
     pub(super) fn on_optional_calls(&self, _: GetOptionalCalls) -> OptionalCalls {
@@ -23,15 +23,15 @@ impl FakeRma {
     }
 
     pub(super) fn on_properties(&self, call: Properties) -> Result<NetProperties, Status> {
-        let can = self.capabilities();
-        if call.device >= can.devices {
+        let capabilities = self.capabilities();
+        if call.device >= capabilities.devices {
             return Err(Status::InvalidArgument);
         }
         let name = format!("fake{}", call.device);
         Ok(NetProperties::new(
             &name,
-            can.pointer_support(),
-            can.max_recvs,
+            capabilities.pointer_support(),
+            capabilities.max_recvs,
         ))
     }
 
@@ -68,7 +68,7 @@ impl FakeRma {
     pub(super) fn on_create_context(&self, call: CreateContext) -> Result<ContextSet, Status> {
         self.require_live(call.coll)?;
         let set = self.acquire(ContextSet);
-        let about = Set {
+        let about = SetState {
             coll: call.coll,
             contexts: call.config.contexts,
             failed: false,
@@ -79,7 +79,7 @@ impl FakeRma {
 
     pub(super) fn on_register(&self, call: Register) -> Result<Mr, Status> {
         self.require_registrable(call.coll, call.region)?;
-        Ok(self.enter(call.coll, DmaTarget::by_address(call.region), call.flags))
+        Ok(self.add_registration(call.coll, DmaTarget::by_address(call.region), call.flags))
     }
 
     pub(super) fn on_register_dmabuf(&self, call: RegisterDmaBuf) -> Result<Mr, Status> {
@@ -91,7 +91,7 @@ impl FakeRma {
         }
         self.require_registrable(call.coll, call.region)?;
         let target = self.memory.dmabuf_target(call.region, call.fd, call.offset);
-        Ok(self.enter(
+        Ok(self.add_registration(
             call.coll,
             target.ok_or(Status::InvalidArgument)?,
             call.flags,
@@ -103,7 +103,7 @@ impl FakeRma {
         self.require_reachable(region)
     }
 
-    fn enter(&self, coll: Coll, target: DmaTarget, flags: MrFlags) -> Mr {
+    fn add_registration(&self, coll: Coll, target: DmaTarget, flags: MrFlags) -> Mr {
         let (mr, region) = (self.acquire(Mr), target.region);
         for kind in [ADDRESS, crate::hip::MAPPING] {
             let memory = kind.id(region.address());
@@ -130,18 +130,18 @@ impl FakeRma {
         self.release(call.set)?;
         let ledger = self.world.ledger();
         let mut state = self.state.lock();
-        let Set { coll, failed, .. } = state.sets[&call.set];
+        let SetState { coll, failed, .. } = state.sets[&call.set];
         // A plugin's contexts point into their connection.
         ledger.require_live(coll.id());
-        for (_, flight) in state
+        for (_, pending) in state
             .in_flight
-            .extract_if(.., |_, flight| flight.set() == call.set)
+            .extract_if(.., |_, pending| pending.op.lane.set == call.set)
         {
             // The NIC has let go of the memory. Unless something failed, though, the
             // unit lost track of the request, and it stays in the ledger as a leak.
-            ledger.detach(flight.request.id());
+            ledger.detach(pending.request.id());
             if failed {
-                ledger.release(flight.request.id());
+                ledger.release(pending.request.id());
             }
         }
         Ok(())
@@ -155,25 +155,20 @@ impl FakeRma {
         self.release(call.listener)
     }
 
-    pub(super) fn registration_stuck(&self, call: Deregister) {
-        self.world.ledger().excuse(call.mr.id());
-    }
-
-    /// With requests in flight on a context that lives on, the unit can't know which
-    /// of its registrations the NIC may still use.
-    pub(super) fn set_stuck(&self, call: DestroyContext) {
+    /// If a context that was not destroyed has requests in flight, the NIC may still use any
+    /// registration of its connection, so none of them is a leak.
+    pub(super) fn destroy_context_failed(&self, call: DestroyContext) {
         let ledger = self.world.ledger();
         ledger.excuse(call.set.id());
         let state = self.state.lock();
-        let flights = state
-            .in_flight
-            .values()
-            .filter(|flight| flight.set() == call.set);
-        if flights
-            .map(|flight| ledger.excuse(flight.request.id()))
-            .count()
-            > 0
-        {
+        let mut has_requests = false;
+        for pending in state.in_flight.values() {
+            if pending.op.lane.set == call.set {
+                ledger.excuse(pending.request.id());
+                has_requests = true;
+            }
+        }
+        if has_requests {
             let coll = state.sets[&call.set].coll;
             let on_coll = state
                 .registrations
@@ -182,14 +177,6 @@ impl FakeRma {
             on_coll.for_each(|(mr, _)| ledger.excuse(mr.id()));
             ledger.excuse(coll.id());
         }
-    }
-
-    pub(super) fn coll_stuck(&self, call: CloseColl) {
-        self.world.ledger().excuse(call.coll.id());
-    }
-
-    pub(super) fn listener_stuck(&self, call: CloseListener) {
-        self.world.ledger().excuse(call.listener.id());
     }
 }
 

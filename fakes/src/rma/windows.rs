@@ -1,23 +1,12 @@
 //! The fake NIC's access to registered memory.
 
-use ginproof_seams::rma::{Coll, Mr, MrFlags, Place};
+use ginproof_seams::rma::{Mr, Place};
 use ginproof_seams::{DevicePtr, PointerType, Region, Status};
 
 use super::FakeRma;
+use super::state::Registration;
 use crate::Show;
 use crate::memory::DmaTarget;
-
-/// What a handle of the fake plugin stands for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Registration {
-    /// The connection that it was made on.
-    pub coll: Coll,
-    /// The memory.
-    pub region: Region,
-    /// Its options.
-    pub flags: MrFlags,
-}
 
 impl FakeRma {
     /// What `mr` stands for, if this plugin issued it.

@@ -12,8 +12,8 @@ pub struct Machine {
     pub cards: Vec<Card>,
     /// By default only `lo`. Sockets are real, so keep to addresses on loopback.
     pub interfaces: Vec<Interface>,
-    /// How many more work requests the fabric carries; `None`, the default, for all.
-    /// It carries a queue pair's when their completion queue is polled.
+    /// How many more work requests the fabric executes; `None`, the default, for all.
+    /// A queue pair's requests are executed when its completion queue is polled.
     pub request_budget: Option<usize>,
 }
 

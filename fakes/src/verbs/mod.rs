@@ -7,8 +7,8 @@ mod fabric;
 mod machine;
 mod names;
 mod objects;
+mod queues;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use ginproof_seams::Region;
@@ -19,11 +19,13 @@ use ginproof_seams::verbs::{
 };
 use parking_lot::Mutex;
 
+use fabric::State;
 pub use machine::{Card, Machine, Port};
 pub use names::Chain;
 
 use crate::memory::Memory;
 use crate::os::FakeOs;
+use crate::show::Handle;
 use crate::{Fake, Rig, World, fake_seam};
 
 /// An [`Ibv`] on a [`Machine`] of the test's choosing.
@@ -32,20 +34,6 @@ pub struct FakeIbv {
     memory: Arc<Memory>,
     os: Arc<FakeOs>,
     state: Mutex<State>,
-}
-
-#[derive(Default)]
-struct State {
-    machine: Machine,
-    handles: u64,
-    /// The card of each context and each protection domain.
-    cards: HashMap<u64, usize>,
-    /// By handle, from which the keys are made.
-    regions: HashMap<u64, objects::Registered>,
-    queues: HashMap<Cq, fabric::CompletionQueue>,
-    /// By number.
-    pairs: HashMap<u32, fabric::Pair>,
-    chains: Vec<Chain>,
 }
 
 impl Fake for FakeIbv {
@@ -66,7 +54,7 @@ fake_seam! {
         Interfaces = fn interfaces(&self) -> Result<Vec<Interface>, Errno> => on_interfaces;
         Open = fn open(&self, name: &str as String) -> Result<Context, Errno> => on_open;
         Close = fn close(&self, context: Context)
-            -> Result<(), Errno> => on_close else context_stuck;
+            -> Result<(), Errno> => on_close excuses context.id();
         QueryDevice = fn query_device(&self, context: Context)
             -> Result<DeviceInfo, Errno> => on_query_device;
         QueryPort = fn query_port(&self, context: Context, port: u8)
@@ -75,7 +63,7 @@ fake_seam! {
             -> Result<Vec<Gid>, Errno> => on_query_gids;
         AllocPd = fn alloc_pd(&self, context: Context) -> Result<Pd, Errno> => on_alloc_pd;
         DeallocPd = fn dealloc_pd(&self, pd: Pd)
-            -> Result<(), Errno> => on_dealloc_pd else pd_stuck;
+            -> Result<(), Errno> => on_dealloc_pd excuses pd.id();
         RegMr = fn reg_mr(&self, pd: Pd, region: Region, access: Access)
             -> Result<MemoryRegion, Errno> => on_reg_mr;
         RegDmaBufMr = fn reg_dmabuf_mr(
@@ -87,17 +75,17 @@ fake_seam! {
             access: Access,
         ) -> Result<MemoryRegion, Errno> => on_reg_dmabuf_mr;
         DeregMr = fn dereg_mr(&self, mr: MemoryRegion)
-            -> Result<(), Errno> => on_dereg_mr else mr_stuck;
+            -> Result<(), Errno> => on_dereg_mr excuses mr.id();
         CreateCq = fn create_cq(&self, context: Context, entries: u32)
             -> Result<Cq, Errno> => on_create_cq;
         DestroyCq = fn destroy_cq(&self, cq: Cq)
-            -> Result<(), Errno> => on_destroy_cq else cq_stuck;
+            -> Result<(), Errno> => on_destroy_cq excuses cq.id();
         CreateQp = fn create_qp(&self, pd: Pd, cq: Cq, depth: u32)
             -> Result<Qp, Errno> => on_create_qp;
         ModifyQp = fn modify_qp(&self, qp: Qp, transition: Transition)
             -> Result<(), Errno> => on_modify_qp;
         DestroyQp = fn destroy_qp(&self, qp: Qp)
-            -> Result<(), Errno> => on_destroy_qp else qp_stuck;
+            -> Result<(), Errno> => on_destroy_qp excuses qp.id();
         PostSend = fn post_send(&self, qp: Qp, chain: &[WorkRequest] as Chain)
             -> Result<(), Errno> => on_post_send;
         PollCq = fn poll_cq(&self, cq: Cq) -> Result<Option<Completion>, Errno> => on_poll_cq;

@@ -7,27 +7,8 @@ use ginproof_seams::verbs::{
     Qp, Transition, WorkRequest,
 };
 
-use crate::{Id, Injectable, Kind, Ledger, Show};
-
-pub(super) trait Handle: Copy {
-    fn id(self) -> Id;
-}
-
-macro_rules! handles {
-    ($($handle:ident.$field:tt: $prefix:literal),*) => {$(
-        impl Handle for $handle {
-            fn id(self) -> Id {
-                Kind::new($prefix).id(self.$field)
-            }
-        }
-
-        impl Show for $handle {
-            fn show(&self, ledger: &Ledger) -> String {
-                ledger.name(self.id())
-            }
-        }
-    )*};
-}
+use crate::show::handles;
+use crate::{Injectable, Ledger, Show};
 
 handles!(Context.0: "hca", Pd.0: "pd", Cq.0: "cq", Qp.handle: "qp", MemoryRegion.handle: "key");
 

@@ -1,4 +1,4 @@
-//! The fake's queries, and the lives of its objects.
+//! The calls that query a card, and that create and destroy its objects.
 
 use ginproof_seams::PointerType;
 use ginproof_seams::os::Fd;
@@ -6,20 +6,10 @@ use ginproof_seams::verbs::{
     Access, Context, Cq, DeviceInfo, Errno, Gid, Interface, MemoryRegion, Pd, PortInfo, Qp,
 };
 
-use super::fabric::{CompletionQueue, Pair};
-use super::names::Handle;
+use super::fabric::{CompletionQueue, LOCAL_KEYS, QueuePair, REMOTE_KEYS, RegisteredRegion};
 use super::*;
 use crate::memory::{ADDRESS, DmaTarget};
-
-/// Added to a region's handle to give its keys, so that one can't pass for the other.
-pub(super) const LOCAL_KEYS: u32 = 0x1000_0000;
-pub(super) const REMOTE_KEYS: u32 = 0x2000_0000;
-
-pub(super) struct Registered {
-    pub pd: Pd,
-    pub target: DmaTarget,
-    pub access: Access,
-}
+use crate::show::Handle;
 
 impl FakeIbv {
     pub(super) fn on_fork_init(&self, _: ForkInit) -> Result<(), Errno> {
@@ -85,7 +75,7 @@ impl FakeIbv {
             return Err(Errno::FAULT);
         }
         let target = DmaTarget::by_address(region);
-        self.register(Registered { pd, target, access })
+        self.register(RegisteredRegion { pd, target, access })
     }
 
     pub(super) fn on_reg_dmabuf_mr(&self, call: RegDmaBufMr) -> Result<MemoryRegion, Errno> {
@@ -104,10 +94,10 @@ impl FakeIbv {
         }
         let target = self.memory.dmabuf_target(region, call.fd, call.offset);
         let target = target.ok_or(Errno::INVALID)?;
-        self.register(Registered { pd, target, access })
+        self.register(RegisteredRegion { pd, target, access })
     }
 
-    fn register(&self, registered: Registered) -> Result<MemoryRegion, Errno> {
+    fn register(&self, registered: RegisteredRegion) -> Result<MemoryRegion, Errno> {
         let (pd, region) = (registered.pd, registered.target.region);
         if region.size() == 0 {
             return Err(Errno::INVALID);
@@ -142,7 +132,7 @@ impl FakeIbv {
         }
         let cq = self.acquire(Cq);
         self.world.ledger().depend(cq.id(), context.id());
-        (self.state.lock().queues).insert(cq, CompletionQueue::of(entries));
+        (self.state.lock().queues).insert(cq, CompletionQueue::new(entries));
         Ok(cq)
     }
 
@@ -163,7 +153,7 @@ impl FakeIbv {
             self.world.ledger().depend(qp.id(), used);
         }
         let mut state = self.state.lock();
-        let pair = Pair::of(state.cards[&pd.0], pd, cq, depth);
+        let pair = QueuePair::new(state.cards[&pd.0], pd, cq, depth);
         state.pairs.insert(qp.number, pair);
         Ok(qp)
     }
@@ -171,26 +161,6 @@ impl FakeIbv {
     pub(super) fn on_destroy_qp(&self, DestroyQp { qp }: DestroyQp) -> Result<(), Errno> {
         self.state.lock().pairs.remove(&qp.number);
         self.release(qp)
-    }
-
-    pub(super) fn context_stuck(&self, call: Close) {
-        self.world.ledger().excuse(call.context.id());
-    }
-
-    pub(super) fn pd_stuck(&self, call: DeallocPd) {
-        self.world.ledger().excuse(call.pd.id());
-    }
-
-    pub(super) fn mr_stuck(&self, call: DeregMr) {
-        self.world.ledger().excuse(call.mr.id());
-    }
-
-    pub(super) fn cq_stuck(&self, call: DestroyCq) {
-        self.world.ledger().excuse(call.cq.id());
-    }
-
-    pub(super) fn qp_stuck(&self, call: DestroyQp) {
-        self.world.ledger().excuse(call.qp.id());
     }
 
     /// The card of a context or a protection domain, whose number is `key`.
@@ -213,8 +183,8 @@ impl FakeIbv {
         handle
     }
 
-    /// What is in use by something that the unit was not let release is only busy.
-    /// Any other release of something in use is the unit's mistake, and a finding.
+    /// If an object is in use only because a fault failed its user's release, the call returns
+    /// `EBUSY` with no finding. Any other release of an object in use is a finding.
     fn release(&self, handle: impl Handle) -> Result<(), Errno> {
         let (ledger, id) = (self.world.ledger(), handle.id());
         if ledger.is_stuck(id) {

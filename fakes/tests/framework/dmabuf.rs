@@ -4,12 +4,12 @@ use ginproof_fakes::Rig;
 use ginproof_fakes::memory::Buffer;
 use ginproof_fakes::os::FakeOs;
 use ginproof_seams::hip::{DmaBuf, DmaBufMapping, Hip, HipError, Vendor};
-use ginproof_seams::os::Fd;
 use ginproof_seams::rma::{MrFlags, Place, Rma, Transfer};
 use ginproof_seams::{DevicePtr, Status};
 
 use crate::NONE;
-use crate::nic::{Link, complaints};
+use crate::nic::{Loopback, reported};
+use crate::os::close;
 
 const PAGE: usize = 4096;
 const MAPPING: DmaBufMapping = DmaBufMapping::Default;
@@ -20,23 +20,23 @@ pub fn export(rig: &Rig, buffer: &Buffer) -> DmaBuf {
     exported.unwrap()
 }
 
-fn close(rig: &Rig, fd: Fd) {
-    // SAFETY: the descriptor is ours.
-    unsafe { rig.host().os.close(fd) }.unwrap();
-}
-
 /// Registers `buffer` at `offset` in its DMA-BUF, and puts `hi` there and gets it back.
-fn round_trip(rig: &Rig, link: &Link, buffer: &Buffer, offset: u64) -> Result<Vec<u8>, Status> {
-    let (fd, nic) = (export(rig, buffer).fd, &link.nic);
-    let mr = nic.register_dmabuf(link.coll, buffer.region(), fd, offset, MrFlags::NONE);
-    close(rig, fd);
+fn round_trip(
+    rig: &Rig,
+    loopback: &Loopback,
+    buffer: &Buffer,
+    offset: u64,
+) -> Result<Vec<u8>, Status> {
+    let (fd, nic) = (export(rig, buffer).fd, &loopback.nic);
+    let mr = nic.register_dmabuf(loopback.coll, buffer.region(), fd, offset, MrFlags::NONE);
+    close(rig, fd).unwrap();
     let there = Place { mr: mr?, offset: 0 };
-    link.window.write(b"hi");
-    nic.put(link.lane, Transfer::new(link.at(0), there, 2))?;
-    nic.get(link.lane, Transfer::new(there, link.at(8), 2))?;
-    link.drain();
-    nic.deregister(link.coll, there.mr)?;
-    Ok(link.window.read()[8..10].to_vec())
+    loopback.window.write(b"hi");
+    nic.put(loopback.lane, Transfer::new(loopback.at(0), there, 2))?;
+    nic.get(loopback.lane, Transfer::new(there, loopback.at(8), 2))?;
+    loopback.drain();
+    nic.deregister(loopback.coll, there.mr)?;
+    Ok(loopback.window.read()[8..10].to_vec())
 }
 
 fn two_buffers(rig: &Rig) -> [Buffer; 2] {
@@ -45,9 +45,9 @@ fn two_buffers(rig: &Rig) -> [Buffer; 2] {
 
 #[test]
 fn the_right_offset_reaches_the_block() {
-    let found = complaints(|rig, link| {
+    let found = reported(|rig, loopback| {
         let [first, second] = two_buffers(rig);
-        assert_eq!(round_trip(rig, link, &second, 4096).unwrap(), b"hi");
+        assert_eq!(round_trip(rig, loopback, &second, 4096).unwrap(), b"hi");
         assert_eq!([first.read(), second.read()], [b"\0\0", b"hi"]);
     });
     assert_eq!(found, NONE);
@@ -55,9 +55,9 @@ fn the_right_offset_reaches_the_block() {
 
 #[test]
 fn offset_0_reaches_a_neighbour_on_hip_and_is_a_finding() {
-    let found = complaints(|rig, link| {
+    let found = reported(|rig, loopback| {
         let [first, second] = two_buffers(rig);
-        assert_eq!(round_trip(rig, link, &second, 0).unwrap(), b"hi");
+        assert_eq!(round_trip(rig, loopback, &second, 0).unwrap(), b"hi");
         assert_eq!([first.read(), second.read()], [b"hi", b"\0\0"]);
     });
     let expected = "misuse: second was registered at offset 0 of fd#0, where other memory lies";
@@ -66,10 +66,10 @@ fn offset_0_reaches_a_neighbour_on_hip_and_is_a_finding() {
 
 #[test]
 fn offset_0_reaches_the_block_on_cuda() {
-    let found = complaints(|rig, link| {
+    let found = reported(|rig, loopback| {
         rig.hip().configure(|runtime| runtime.vendor = Vendor::Cuda);
         let [first, second] = two_buffers(rig);
-        round_trip(rig, link, &second, 0).unwrap();
+        round_trip(rig, loopback, &second, 0).unwrap();
         assert_eq!([first.read(), second.read()], [b"\0\0", b"hi"]);
     });
     assert_eq!(found, NONE);
@@ -77,11 +77,11 @@ fn offset_0_reaches_the_block_on_cuda() {
 
 #[test]
 fn an_offset_between_blocks_loses_the_bytes_and_one_past_the_object_is_refused() {
-    let found = complaints(|rig, link| {
+    let found = reported(|rig, loopback| {
         let buffer = rig.device_buffer("buf", 2);
         let last = (2 << 20) - 2;
-        assert_eq!(round_trip(rig, link, &buffer, last).unwrap(), [0xDD; 2]);
-        let refused = round_trip(rig, link, &buffer, last + 1);
+        assert_eq!(round_trip(rig, loopback, &buffer, last).unwrap(), [0xDD; 2]);
+        let refused = round_trip(rig, loopback, &buffer, last + 1);
         assert_eq!(refused, Err(Status::InvalidArgument));
     });
     let expected = [
@@ -93,11 +93,11 @@ fn an_offset_between_blocks_loses_the_bytes_and_one_past_the_object_is_refused()
 
 #[test]
 fn a_plain_file_is_no_dmabuf() {
-    let found = complaints(|rig, Link { nic, coll, .. }| {
+    let found = reported(|rig, Loopback { nic, coll, .. }| {
         let (buffer, fd) = (rig.device_buffer("buf", 2), rig.fake::<FakeOs>().open());
         let mr = nic.register_dmabuf(*coll, buffer.region(), fd.unwrap(), 0, MrFlags::NONE);
         assert_eq!(mr, Err(Status::InvalidArgument));
-        close(rig, fd.unwrap());
+        close(rig, fd.unwrap()).unwrap();
     });
     let expected = "misuse: buf was registered at offset 0 of fd#0, which is no DMA-BUF";
     assert_eq!(found, [expected]);
@@ -108,7 +108,7 @@ fn place_of_a_new_block(rig: &Rig, bytes: usize) -> (u64, u64) {
     let (hip, block) = (rig.hip(), rig.hip().malloc(bytes).unwrap());
     let DmaBuf { fd, offset } = hip.export_dmabuf_with_offset(block, 1, MAPPING).unwrap();
     let object = std::fs::metadata(format!("/proc/self/fd/{}", fd.0)).unwrap();
-    close(rig, fd);
+    close(rig, fd).unwrap();
     hip.free(block).unwrap();
     (offset, object.len())
 }
@@ -133,7 +133,7 @@ fn an_export_must_end_in_the_pages_of_its_block() {
         let buffer = rig.device_buffer("buf", PAGE + 1);
         let start = DevicePtr(buffer.region().address());
         let export = |bytes| rig.hip().export_dmabuf(start, bytes, MAPPING);
-        close(&rig, export(2 * PAGE).unwrap());
+        close(&rig, export(2 * PAGE).unwrap()).unwrap();
         assert_eq!(export(3 * PAGE), Err(HipError::INVALID_VALUE));
     }
 }

@@ -6,7 +6,7 @@ use ginproof_fakes::Rig;
 use ginproof_fakes::verbs::{Card, FakeIbv};
 use ginproof_seams::verbs::*;
 
-/// How one end is set up. `End::towards` works.
+/// How one end is set up. `End::towards` gives one that connects.
 #[derive(Clone, Copy)]
 struct End {
     port: u8,
@@ -45,29 +45,15 @@ impl End {
 
     fn connect(self, ibv: &FakeIbv, qp: Qp, peer: Qp) -> Result<(), Errno> {
         let (Self { port, path, .. }, peer) = (self, peer.number + self.peer_offset);
-        ibv.modify_qp(
-            qp,
-            Transition::Init {
-                port,
-                pkey_index: 0,
-            },
-        )?;
-        ibv.modify_qp(
-            qp,
-            Transition::ReadyToReceive {
-                peer,
-                path,
-                reads: self.reads_served,
-            },
-        )?;
-        ibv.modify_qp(
-            qp,
-            Transition::ReadyToSend {
-                timeout: 14,
-                retries: 7,
-                reads: self.reads_sent,
-            },
-        )
+        let (pkey_index, reads) = (0, self.reads_served);
+        ibv.modify_qp(qp, Transition::Init { port, pkey_index })?;
+        ibv.modify_qp(qp, Transition::ReadyToReceive { peer, path, reads })?;
+        let ready = Transition::ReadyToSend {
+            timeout: 14,
+            retries: 7,
+            reads: self.reads_sent,
+        };
+        ibv.modify_qp(qp, ready)
     }
 }
 
@@ -84,24 +70,19 @@ fn read_after(change: Change) -> Result<WorkError, Errno> {
     });
     let sides = ["a", "b"].map(|name| {
         let context = ibv.open(name).unwrap();
-        let (pd, cq) = (
-            ibv.alloc_pd(context).unwrap(),
-            ibv.create_cq(context, 1).unwrap(),
-        );
+        let pd = ibv.alloc_pd(context).unwrap();
+        let cq = ibv.create_cq(context, 1).unwrap();
         (context, pd, cq, ibv.create_qp(pd, cq, 1).unwrap())
     });
     let [(_, _, cq, ours), (.., theirs)] = sides;
     let read = || {
         ends[0].connect(&ibv, ours, theirs)?;
         ends[1].connect(&ibv, theirs, ours)?;
-        let opcode = Opcode::Read;
-        ibv.post_send(
-            ours,
-            &[WorkRequest {
-                opcode,
-                ..WorkRequest::default()
-            }],
-        )?;
+        let request = WorkRequest {
+            opcode: Opcode::Read,
+            ..WorkRequest::default()
+        };
+        ibv.post_send(ours, &[request])?;
         Ok(ibv.poll_cq(cq)?.unwrap().outcome.unwrap_err())
     };
     let outcome = read();

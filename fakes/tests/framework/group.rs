@@ -4,11 +4,11 @@ use ginproof_fakes::group::FakeGroup;
 use ginproof_seams::Status;
 use ginproof_seams::group::{Group, Queue};
 
-use crate::{NONE, complaints};
+use crate::{NONE, reported};
 
 #[test]
 fn a_group_that_is_left_open_or_was_never_opened_is_a_misuse() {
-    let found = complaints(|rig| {
+    let found = reported(|rig| {
         let group = rig.fake::<FakeGroup>();
         let queued = group.enqueue(Queue::Tasks, Box::new(|| Ok(())));
         assert_eq!(queued, Err(Status::InvalidUsage));
@@ -25,7 +25,7 @@ fn a_group_that_is_left_open_or_was_never_opened_is_a_misuse() {
 
 #[test]
 fn a_failed_group_keeps_its_first_error_and_runs_no_work() {
-    let found = complaints(|rig| {
+    let found = reported(|rig| {
         let group = rig.fake::<FakeGroup>();
         group.open();
         group

@@ -11,8 +11,8 @@ use crate::memory::cpu_reaches;
 
 pub const INVALID: Result<(), HipError> = Err(HipError::INVALID_VALUE);
 
-pub fn complaints(body: impl FnOnce(&Rig, &FakeHip)) -> Vec<String> {
-    crate::complaints(|rig| body(rig, &rig.hip()))
+pub fn reported(body: impl FnOnce(&Rig, &FakeHip)) -> Vec<String> {
+    crate::reported(|rig| body(rig, &rig.hip()))
 }
 
 /// What is in GPU memory now, with no call and so no wait.
@@ -89,7 +89,7 @@ fn overlapping_memsets_read_as_the_last_one_at_each_byte() {
 
 #[test]
 fn a_free_of_anything_but_the_start_of_a_live_block_is_a_finding() {
-    let found = complaints(|rig, hip| {
+    let found = reported(|rig, hip| {
         let block = hip.malloc(8).unwrap();
         let as_pinned = ginproof_seams::HostPtr(std::ptr::NonNull::new(block.0 as _).unwrap());
         // SAFETY: the fake checks the address.
@@ -119,7 +119,7 @@ fn a_free_of_anything_but_the_start_of_a_live_block_is_a_finding() {
 
 #[test]
 fn freed_memory_is_a_finding_to_touch() {
-    let found = complaints(|_, hip| {
+    let found = reported(|_, hip| {
         let pinned = hip.host_malloc(8, HostFlags::default()).unwrap().unwrap();
         for start in [hip.malloc(8).unwrap(), DevicePtr(pinned.address())] {
             hip.free(start).unwrap();
@@ -143,7 +143,7 @@ fn a_free_waits_for_the_work_of_its_device() {
 
 #[test]
 fn a_copy_must_not_call_host_memory_a_gpus() {
-    let found = complaints(|_, hip| {
+    let found = reported(|_, hip| {
         let mut word = 0_u8;
         let host = AnyPtr((&raw mut word).expose_provenance() as u64);
         // SAFETY: the only byte of host memory is `word`, and the fake refuses null.
@@ -176,7 +176,7 @@ fn pinned_memory_cannot_be_both_coherent_and_not() {
 
 #[test]
 fn a_pool_needs_a_device_that_has_it_and_keeps_to_its_limit() {
-    let found = complaints(|_, hip| {
+    let found = reported(|_, hip| {
         assert_eq!(pool(hip, 1, HandleType::None).map(drop), INVALID);
         assert_eq!(
             pool(hip, 0, HandleType::Fabric),
@@ -230,7 +230,7 @@ fn what_cannot_be_released_is_no_leak() {
 
 #[test]
 fn only_what_was_freed_is_taken_for_freed() {
-    let found = complaints(|rig, hip| {
+    let found = reported(|rig, hip| {
         let (live, freed) = (
             rig.host_buffer("live", 8),
             rig.host_buffer("freed", 8).region(),

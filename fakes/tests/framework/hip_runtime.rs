@@ -4,7 +4,7 @@ use ginproof_fakes::Rig;
 use ginproof_fakes::memory::FRESH;
 use ginproof_seams::hip::*;
 
-use crate::hip_blocks::{complaints, peek};
+use crate::hip_blocks::{peek, reported};
 
 #[test]
 fn a_machine_with_no_device_says_so_to_every_call() {
@@ -116,7 +116,7 @@ fn work_is_done_only_when_its_own_stream_or_device_is_waited_for() {
 
 #[test]
 fn a_destroyed_stream_is_a_finding_to_use() {
-    let found = complaints(|_, hip| {
+    let found = reported(|_, hip| {
         let stream = hip.stream_create(StreamFlags::Blocking).unwrap();
         hip.stream_destroy(stream).unwrap();
         let errors = [hip.stream_synchronize(stream), hip.stream_destroy(stream)];
@@ -155,7 +155,7 @@ fn during_a_capture_only_a_relaxed_thread_may_allocate_free_or_wait() {
 fn a_capture_mode_that_is_not_restored_is_a_leak() {
     use CaptureMode::{Global, Relaxed, ThreadLocal};
     let leaks = |modes: &[CaptureMode], fails: bool| {
-        let found = complaints(|rig, hip| {
+        let found = reported(|rig, hip| {
             let (last, first) = modes.split_last().unwrap();
             first
                 .iter()

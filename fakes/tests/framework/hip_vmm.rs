@@ -9,7 +9,7 @@ use ginproof_seams::hip::*;
 use ginproof_seams::os::{Fd, Os};
 
 use crate::NONE;
-use crate::hip_blocks::{INVALID, complaints, fill, peek};
+use crate::hip_blocks::{INVALID, fill, peek, reported};
 use crate::memory::cpu_reaches;
 
 const PAGE: usize = 4096;
@@ -68,7 +68,7 @@ impl Drop for Mapped<'_> {
 
 #[test]
 fn each_part_that_is_left_is_a_leak_from_its_own_call() {
-    let found = complaints(|_, hip| {
+    let found = reported(|_, hip| {
         let mapped = Mapped::at(hip, GPU);
         hip.mem_retain(mapped.start).unwrap();
         std::mem::forget(mapped);
@@ -84,7 +84,7 @@ fn each_part_that_is_left_is_a_leak_from_its_own_call() {
 
 #[test]
 fn memory_lasts_until_its_last_reference_and_its_last_mapping_have_gone() {
-    let found = complaints(|_, hip| {
+    let found = reported(|_, hip| {
         let Mapped { start, memory, .. } = *std::mem::ManuallyDrop::new(Mapped::at(hip, GPU));
         hip.mem_retain(start).unwrap();
         assert_eq!(
@@ -109,7 +109,7 @@ fn memory_lasts_until_its_last_reference_and_its_last_mapping_have_gone() {
 
 #[test]
 fn a_mapping_must_fit_its_memory_and_a_free_part_of_its_reservation() {
-    let found = complaints(|_, hip| {
+    let found = reported(|_, hip| {
         let Mapped { start, memory, .. } = &Mapped::at(hip, GPU);
         let larger = hip.address_reserve(3 * PAGE, 0).unwrap();
         for (at, bytes) in [
@@ -137,7 +137,7 @@ fn a_mapping_must_fit_its_memory_and_a_free_part_of_its_reservation() {
 
 #[test]
 fn a_reservation_is_freed_whole_and_empty() {
-    let found = complaints(|_, hip| {
+    let found = reported(|_, hip| {
         let mapped = Mapped::at(hip, GPU);
         let start = mapped.start;
         assert_eq!(hip.address_free(start, 2 * PAGE), INVALID);
@@ -160,7 +160,7 @@ fn a_reservation_is_freed_whole_and_empty() {
 
 #[test]
 fn only_whole_mappings_are_unmapped_and_only_once() {
-    let found = complaints(|_, hip| {
+    let found = reported(|_, hip| {
         let mapped = Mapped::at(hip, GPU);
         let start = mapped.start;
         for (at, bytes) in [
@@ -182,7 +182,7 @@ fn only_whole_mappings_are_unmapped_and_only_once() {
 
 #[test]
 fn a_device_needs_access_and_something_mapped() {
-    let found = complaints(|rig, hip| {
+    let found = reported(|rig, hip| {
         let Mapped { start, .. } = &Mapped::at(hip, GPU);
         hip.rename(*start, "buf");
         assert_eq!(fill(hip, *start, 0, 1), INVALID);
@@ -210,7 +210,7 @@ fn a_device_needs_access_and_something_mapped() {
 
 #[test]
 fn access_goes_only_to_those_who_can_reach_the_memory() {
-    let found = complaints(|_, hip| {
+    let found = reported(|_, hip| {
         hip.set_device_count(3);
         hip.configure_device(2, |device| device.unreachable_peers = vec![0]);
         let (on_gpu, on_host) = (Mapped::at(hip, GPU), Mapped::at(hip, Location::Host));
@@ -294,7 +294,7 @@ fn another_rig_imports_the_same_bytes_by_descriptor_or_over_the_fabric() {
 
 #[test]
 fn only_a_live_export_can_be_imported() {
-    let found = complaints(|rig, hip| {
+    let found = reported(|rig, hip| {
         hip.configure_devices(|device| device.fabric = true);
         let memory = create(hip, GPU, HandleType::Fabric).unwrap();
         let stale = hip.mem_export(memory, HandleType::Fabric).unwrap();
@@ -322,7 +322,7 @@ fn only_a_live_export_can_be_imported() {
 
 #[test]
 fn a_dma_buf_needs_whole_pages_of_gpu_memory_and_a_runtime_that_has_it() {
-    let found = complaints(|_, hip| {
+    let found = reported(|_, hip| {
         let Mapped { start, .. } = &Mapped::at(hip, GPU).writable();
         let export = |at, bytes, mapping| hip.export_dmabuf(at, bytes, mapping).map(drop);
         assert_eq!(export(*start, 0, DmaBufMapping::Default), INVALID);
@@ -365,7 +365,7 @@ fn what_cannot_be_undone_is_no_leak() {
 
 #[test]
 fn a_failed_release_can_be_tried_again_and_a_stuck_mapping_is_not_the_callers_fault() {
-    let found = complaints(|rig, hip| {
+    let found = reported(|rig, hip| {
         let _release = rig.on::<hip::MemRelease>().once().fail(HipError::UNKNOWN);
         let _unmap = rig.on::<hip::MemUnmap>().fail(HipError::UNKNOWN);
         let Mapped { start, memory, .. } = Mapped::at(hip, GPU);
@@ -410,7 +410,7 @@ fn memory_and_addresses_come_in_whole_pages_and_at_least_one() {
 
 #[test]
 fn a_retain_takes_no_reference_before_hip_7_12() {
-    let found = complaints(|_, hip| {
+    let found = reported(|_, hip| {
         hip.configure(|runtime| runtime.version = 71_100_000);
         let mapped = Mapped::at(hip, GPU);
         assert_eq!(hip.mem_retain(mapped.start), Ok(mapped.memory));

@@ -7,7 +7,7 @@ const BLOCK: Kind = Kind::new("block");
 const PINNED: Kind = BLOCK.sibling("pinned");
 const KEY: Kind = Kind::new("key");
 
-fn judged(body: impl FnOnce(&Ledger)) -> Vec<String> {
+fn ledger_findings(body: impl FnOnce(&Ledger)) -> Vec<String> {
     findings(|rig| body(rig.ledger()))
 }
 
@@ -48,7 +48,7 @@ fn a_second_release_names_the_call_that_made_it() {
 
 #[test]
 fn only_the_start_of_what_was_acquired_can_be_released() {
-    let found = judged(|ledger| {
+    let found = ledger_findings(|ledger| {
         ledger.acquire_range(BLOCK.id(100), 8);
         assert!(!ledger.release(BLOCK.id(104)) && !ledger.release(KEY.id(100)));
         assert!(ledger.release(BLOCK.id(100)));
@@ -59,7 +59,7 @@ fn only_the_start_of_what_was_acquired_can_be_released() {
 
 #[test]
 fn a_release_as_a_sibling_kind_is_a_finding_and_no_leak() {
-    let found = judged(|ledger| {
+    let found = ledger_findings(|ledger| {
         ledger.acquire(PINNED.id(1));
         assert!(ledger.release(BLOCK.id(1)));
     });
@@ -68,7 +68,7 @@ fn a_release_as_a_sibling_kind_is_a_finding_and_no_leak() {
 
 #[test]
 fn a_second_acquisition_cannot_hide_the_first() {
-    let found = judged(|ledger| {
+    let found = ledger_findings(|ledger| {
         ledger.acquire(KEY.id(1));
         ledger.acquire(KEY.id(1));
         ledger.release(KEY.id(1));
@@ -104,7 +104,7 @@ fn a_new_range_takes_over_the_names_of_released_ones_only() {
 
 #[test]
 fn a_use_needs_a_live_resource() {
-    let found = judged(|ledger| {
+    let found = ledger_findings(|ledger| {
         ledger.acquire_range(BLOCK.id(100), 8);
         ledger.rename(BLOCK.id(100), "ring");
         assert!(ledger.require_live(BLOCK.id(104)));
@@ -130,7 +130,7 @@ fn registered_twice(ledger: &Ledger) {
 
 #[test]
 fn a_release_of_what_is_in_use_names_the_oldest_user() {
-    let found = judged(|ledger| {
+    let found = ledger_findings(|ledger| {
         registered_twice(ledger);
         for id in [BLOCK.id(100), KEY.id(1), KEY.id(2)] {
             assert!(ledger.release(id));
@@ -141,7 +141,7 @@ fn a_release_of_what_is_in_use_names_the_oldest_user() {
 
 #[test]
 fn a_user_lets_go_when_it_is_released_or_detached() {
-    let found = judged(|ledger| {
+    let found = ledger_findings(|ledger| {
         registered_twice(ledger);
         ledger.release(KEY.id(2));
         ledger.detach(KEY.id(1));
@@ -153,7 +153,7 @@ fn a_user_lets_go_when_it_is_released_or_detached() {
 
 #[test]
 fn an_excuse_covers_all_that_it_depends_on_and_nothing_else() {
-    let found = judged(|ledger| {
+    let found = ledger_findings(|ledger| {
         registered_twice(ledger);
         ledger.acquire(KEY.id(3));
         ledger.depend(KEY.id(3), KEY.id(1));
@@ -167,19 +167,19 @@ fn an_excuse_covers_all_that_it_depends_on_and_nothing_else() {
 
 #[test]
 fn an_excuse_ends_with_its_resource() {
-    let found = judged(|ledger| {
+    let found = ledger_findings(|ledger| {
         ledger.acquire(KEY.id(1));
         ledger.excuse(KEY.id(1));
         ledger.release(KEY.id(1));
         ledger.acquire(KEY.id(1));
     });
     assert_eq!(found, ["leak: key#1 is still live"]);
-    assert_eq!(judged(|ledger| ledger.excuse(KEY.id(1))), NONE);
+    assert_eq!(ledger_findings(|ledger| ledger.excuse(KEY.id(1))), NONE);
 }
 
 #[test]
-fn a_flood_of_complaints_is_cut_short_and_hides_no_other_kind() {
-    let found = judged(|ledger| {
+fn a_flood_of_findings_is_cut_short_and_hides_no_other_kind() {
+    let found = ledger_findings(|ledger| {
         (0..1500).for_each(|_| ledger.report(Finding::misuse("again")));
         ledger.acquire(KEY.id(1));
         ledger.acquire(KEY.id(2));

@@ -1,5 +1,5 @@
-//! The rig's own tests. A judge that can be wrong unnoticed is the worst bug that a testing
-//! tool can have, so most of these provoke a finding and check its whole text.
+//! The rig's own tests. A finding that is missed would be a false pass, so most of these
+//! provoke a finding and check its whole text.
 
 mod dmabuf;
 mod fabric;
@@ -26,16 +26,16 @@ use ginproof_fakes::Rig;
 
 const NONE: [&str; 0] = [];
 
-/// What a fresh rig holds against `body`.
+/// The findings of `body` on a fresh rig.
 fn findings(body: impl FnOnce(&Rig)) -> Vec<String> {
     let verdict = Rig::new().run(body);
     verdict.findings.iter().map(ToString::to_string).collect()
 }
 
 /// The same, without the call that each was made in.
-fn complaints(body: impl FnOnce(&Rig)) -> Vec<String> {
-    let complaint = |text: &String| text.split(" in call ").next().unwrap().to_owned();
-    findings(body).iter().map(complaint).collect()
+fn reported(body: impl FnOnce(&Rig)) -> Vec<String> {
+    let without_call = |text: &String| text.split(" in call ").next().unwrap().to_owned();
+    findings(body).iter().map(without_call).collect()
 }
 
 /// What `action` panics with.

@@ -15,7 +15,7 @@ use crate::{NONE, findings, panic_of};
 const REFUSED: Option<Status> = Some(Status::InvalidArgument);
 
 /// Two ranks, one context and a window of 32 bytes, all closed on drop. Calls 1 to 4 make them.
-pub struct Link {
+pub struct Loopback {
     pub nic: Arc<FakeRma>,
     listener: Listener,
     pub coll: Coll,
@@ -24,7 +24,7 @@ pub struct Link {
     pub window: Buffer,
 }
 
-fn link(rig: &Rig) -> Link {
+fn loopback(rig: &Rig) -> Loopback {
     let (nic, window) = (rig.nic(), rig.host_buffer("window", 32));
     let (listener, address) = nic.listen(1).unwrap();
     let coll = nic
@@ -36,7 +36,7 @@ fn link(rig: &Rig) -> Link {
         .register(coll, window.region(), MrFlags::default())
         .unwrap();
     let lane = Lane { set, context, peer };
-    Link {
+    Loopback {
         nic,
         listener,
         coll,
@@ -46,7 +46,7 @@ fn link(rig: &Rig) -> Link {
     }
 }
 
-impl Link {
+impl Loopback {
     pub fn at(&self, offset: u64) -> Place {
         Place {
             mr: self.mr,
@@ -79,16 +79,13 @@ impl Link {
 
     pub fn drain(&self) {
         self.nic.complete_all();
-        assert!(
-            self.nic
-                .in_flight()
-                .into_iter()
-                .all(|request| self.is_done(request))
-        );
+        for request in self.nic.in_flight() {
+            assert!(self.is_done(request));
+        }
     }
 }
 
-impl Drop for Link {
+impl Drop for Loopback {
     fn drop(&mut self) {
         let _ = self.nic.destroy_context(self.lane.set);
         if self.nic.in_flight().is_empty() {
@@ -101,75 +98,88 @@ impl Drop for Link {
     }
 }
 
-pub fn complaints(body: impl FnOnce(&Rig, &Link)) -> Vec<String> {
-    crate::complaints(|rig| body(rig, &link(rig)))
+pub fn reported(body: impl FnOnce(&Rig, &Loopback)) -> Vec<String> {
+    crate::reported(|rig| body(rig, &loopback(rig)))
 }
 
 #[test]
 fn bytes_move_when_the_test_completes_their_request_in_any_order() {
     let rig = Rig::new();
-    let link = link(&rig);
-    link.window.write(b"ab");
-    let (older, newer) = (link.put(0, 2, 1).unwrap(), link.put(1, 3, 1).unwrap());
-    link.nic.complete(newer);
-    assert_eq!(link.window.read()[..4], *b"ab\0b");
-    assert_eq!([link.is_done(older), link.is_done(newer)], [false, true]);
-    assert!(link.nic.is_in_flight(older) && !link.nic.is_in_flight(newer));
+    let loopback = loopback(&rig);
+    loopback.window.write(b"ab");
+    let (older, newer) = (
+        loopback.put(0, 2, 1).unwrap(),
+        loopback.put(1, 3, 1).unwrap(),
+    );
+    loopback.nic.complete(newer);
+    assert_eq!(loopback.window.read()[..4], *b"ab\0b");
     assert_eq!(
-        panic_of(|| link.nic.complete(newer)),
+        [loopback.is_done(older), loopback.is_done(newer)],
+        [false, true]
+    );
+    assert!(loopback.nic.is_in_flight(older) && !loopback.nic.is_in_flight(newer));
+    assert_eq!(
+        panic_of(|| loopback.nic.complete(newer)),
         "request 2 is not in flight"
     );
-    link.drain();
-    assert_eq!(link.window.read()[..4], *b"abab");
+    loopback.drain();
+    assert_eq!(loopback.window.read()[..4], *b"abab");
 }
 
 #[test]
 fn a_signal_is_applied_once() {
     let rig = Rig::new();
-    let link = link(&rig);
-    link.nic.complete(link.signal(24, SignalOp::Add).unwrap());
-    assert_eq!(link.window.read()[24], 5);
-    link.signal(24, SignalOp::Inc).unwrap();
-    link.drain();
-    assert_eq!(link.window.read()[24..], 6_u64.to_le_bytes());
+    let loopback = loopback(&rig);
+    loopback
+        .nic
+        .complete(loopback.signal(24, SignalOp::Add).unwrap());
+    assert_eq!(loopback.window.read()[24], 5);
+    loopback.signal(24, SignalOp::Inc).unwrap();
+    loopback.drain();
+    assert_eq!(loopback.window.read()[24..], 6_u64.to_le_bytes());
 }
 
 #[test]
 fn a_get_reaches_gpu_memory_and_may_finish_when_it_is_tested() {
     let rig = Rig::new();
     rig.nic().configure(|can| can.completes_when_tested = true);
-    let (link, gpu) = (link(&rig), rig.device_buffer("gpu", 4));
-    let mr = link
+    let (loopback, gpu) = (loopback(&rig), rig.device_buffer("gpu", 4));
+    let mr = loopback
         .nic
-        .register(link.coll, gpu.region(), MrFlags::default())
+        .register(loopback.coll, gpu.region(), MrFlags::default())
         .unwrap();
-    let (mut there, mut back) = (link.transfer(0, 0, 2), link.transfer(0, 8, 3));
+    let (mut there, mut back) = (loopback.transfer(0, 0, 2), loopback.transfer(0, 8, 3));
     (there.destination, back.source) = (Place { mr, offset: 2 }, Place { mr, offset: 1 });
-    link.window.write(b"ab");
+    loopback.window.write(b"ab");
     assert!(
         [there, back]
             .iter()
-            .all(|&it| link.is_done(link.nic.get(link.lane, it).unwrap()))
+            .all(|&it| loopback.is_done(loopback.nic.get(loopback.lane, it).unwrap()))
     );
     assert_eq!(
-        (&gpu.read()[..], &link.window.read()[8..11]),
+        (&gpu.read()[..], &loopback.window.read()[8..11]),
         (&b"\0\0ab"[..], &b"\0ab"[..])
     );
-    link.nic.deregister(link.coll, mr).unwrap();
+    loopback.nic.deregister(loopback.coll, mr).unwrap();
 }
 
 #[test]
 fn operations_are_recorded_with_their_inline_value_and_their_hint() {
     let rig = Rig::new();
-    let link = link(&rig);
-    link.window.write(&[1, 2]);
-    let mut hinted = link.transfer(0, 16, 9);
+    let loopback = loopback(&rig);
+    loopback.window.write(&[1, 2]);
+    let mut hinted = loopback.transfer(0, 16, 9);
     hinted.more_follows = true;
-    let _ = (link.put(0, 16, 8), link.nic.put(link.lane, hinted));
-    link.nic.flush(link.lane, link.mr).unwrap();
-    link.nic.configure(|can| can.flush_returns_request = false);
-    assert_eq!(link.nic.flush(link.lane, link.mr), Ok(None));
-    let ops = link.nic.take_ops();
+    let _ = (
+        loopback.put(0, 16, 8),
+        loopback.nic.put(loopback.lane, hinted),
+    );
+    loopback.nic.flush(loopback.lane, loopback.mr).unwrap();
+    loopback
+        .nic
+        .configure(|can| can.flush_returns_request = false);
+    assert_eq!(loopback.nic.flush(loopback.lane, loopback.mr), Ok(None));
+    let ops = loopback.nic.take_ops();
     let seen: Vec<_> = ops
         .iter()
         .map(|op| (op.inline, op.is_hinted(), op.request.is_some()))
@@ -182,18 +192,18 @@ fn operations_are_recorded_with_their_inline_value_and_their_hint() {
     ];
     assert_eq!(
         (seen, ops[3].action),
-        (expected.into(), Action::Flush(link.mr))
+        (expected.into(), Action::Flush(loopback.mr))
     );
-    assert!(link.nic.take_ops().is_empty());
-    link.drain();
+    assert!(loopback.nic.take_ops().is_empty());
+    loopback.drain();
 }
 
 #[test]
 fn an_inline_value_must_last_until_its_put_is_done() {
-    let found = complaints(|_, link| {
-        link.put(0, 8, 8).unwrap();
-        link.window.write(&[1]);
-        link.drain();
+    let found = reported(|_, loopback| {
+        loopback.put(0, 8, 8).unwrap();
+        loopback.window.write(&[1]);
+        loopback.drain();
     });
     assert_eq!(
         found,
@@ -203,23 +213,19 @@ fn an_inline_value_must_last_until_its_put_is_done() {
 
 #[test]
 fn an_operation_stays_inside_its_windows_and_its_lanes() {
-    let found = complaints(|_, link| {
+    let found = reported(|_, loopback| {
         let on = |context, peer| {
-            link.nic.put(
-                Lane {
-                    context,
-                    peer,
-                    ..link.lane
-                },
-                Transfer::default(),
-            )
+            let set = loopback.lane.set;
+            loopback
+                .nic
+                .put(Lane { set, context, peer }, Transfer::default())
         };
         let null = Transfer::new(Place::default(), Place::default(), 1);
         let refused = [
-            link.put(25, 0, 8),
-            link.put(0, u64::MAX, 2),
-            link.signal(25, SignalOp::Inc),
-            link.nic.put(link.lane, null),
+            loopback.put(25, 0, 8),
+            loopback.put(0, u64::MAX, 2),
+            loopback.signal(25, SignalOp::Inc),
+            loopback.nic.put(loopback.lane, null),
             on(1, 0),
             on(0, 2),
         ];
@@ -241,44 +247,30 @@ fn an_operation_stays_inside_its_windows_and_its_lanes() {
 
 #[test]
 fn a_call_that_the_plugin_lacks_is_a_finding() {
-    let found = complaints(
-        |rig,
-         Link {
-             nic,
-             lane,
-             mr,
-             coll,
-             window,
-             ..
-         }| {
-            assert_eq!(
-                (nic.progress(lane.set), nic.last_error(lane.set)),
-                (Ok(()), Ok(false))
-            );
-            nic.configure(|can| {
-                let calls = &mut can.optional_calls;
-                [
-                    calls.get,
-                    calls.flush,
-                    calls.progress,
-                    calls.last_error,
-                    can.dmabuf,
-                ] = [false; 5];
-            });
-            assert!(!nic.optional_calls().get);
-            let fd = rig.fake::<FakeOs>().open().unwrap();
-            let refused = [
-                nic.get(*lane, Transfer::default()).err(),
-                nic.flush(*lane, *mr).err(),
-                nic.progress(lane.set).err(),
-                nic.last_error(lane.set).err(),
-                nic.register_dmabuf(*coll, window.region(), fd, 0, MrFlags::default())
-                    .err(),
-            ];
-            assert_eq!(refused, [REFUSED; 5]);
-            rig.expect(Finding::leak("fd#0"));
-        },
-    );
+    let found = reported(|rig, loopback| {
+        let (nic, lane, window) = (&loopback.nic, loopback.lane, &loopback.window);
+        assert_eq!(
+            (nic.progress(lane.set), nic.last_error(lane.set)),
+            (Ok(()), Ok(false))
+        );
+        nic.configure(|can| {
+            let calls = &mut can.optional_calls;
+            [calls.get, calls.flush, calls.progress, calls.last_error] = [false; 4];
+            can.dmabuf = false;
+        });
+        assert!(!nic.optional_calls().get);
+        let fd = rig.fake::<FakeOs>().open().unwrap();
+        let refused = [
+            nic.get(lane, Transfer::default()).err(),
+            nic.flush(lane, loopback.mr).err(),
+            nic.progress(lane.set).err(),
+            nic.last_error(lane.set).err(),
+            nic.register_dmabuf(loopback.coll, window.region(), fd, 0, MrFlags::default())
+                .err(),
+        ];
+        assert_eq!(refused, [REFUSED; 5]);
+        rig.expect(Finding::leak("fd#0"));
+    });
     let lacks = ["get", "flush", "progress", "last_error"]
         .map(|it| format!("misuse: this plugin has no {it}"));
     assert_eq!(found[..4], lacks);
@@ -303,36 +295,29 @@ fn devices_are_as_configured() {
 
 #[test]
 fn set_up_needs_its_own_address_live_memory_and_an_open_descriptor() {
-    let found = complaints(
-        |rig,
-         Link {
-             nic,
-             listener,
-             coll,
-             ..
-         }| {
-            let (flags, os) = (MrFlags::default(), rig.fake::<FakeOs>());
-            let gpu = rig.device_buffer("gpu", 8);
-            let fd = crate::dmabuf::export(rig, &gpu).fd;
-            let mr = nic
-                .register_dmabuf(*coll, gpu.region(), fd, 0, flags)
-                .unwrap();
-            nic.deregister(*coll, mr).unwrap();
-            // SAFETY: the descriptor is ours.
-            unsafe { os.close(fd) }.unwrap();
-            let freed = rig.device_buffer("freed", 8).region();
-            let refused = [
-                nic.connect(*listener, &[Address([0; _])], 0, None).err(),
-                nic.register(*coll, freed, flags).err(),
-                nic.register(*coll, gpu.region_as(PointerType::DMABUF), flags)
-                    .err(),
-                nic.register_dmabuf(*coll, gpu.region(), fd, 0, flags).err(),
-                nic.deregister(*coll, mr).err(),
-                nic.coll_properties(Coll(1)).err(),
-            ];
-            assert_eq!(refused, [REFUSED; 6]);
-        },
-    );
+    let found = reported(|rig, loopback| {
+        let (nic, listener, coll) = (&loopback.nic, loopback.listener, loopback.coll);
+        let (flags, os) = (MrFlags::default(), rig.fake::<FakeOs>());
+        let gpu = rig.device_buffer("gpu", 8);
+        let fd = crate::dmabuf::export(rig, &gpu).fd;
+        let mr = nic
+            .register_dmabuf(coll, gpu.region(), fd, 0, flags)
+            .unwrap();
+        nic.deregister(coll, mr).unwrap();
+        // SAFETY: the descriptor is ours.
+        unsafe { os.close(fd) }.unwrap();
+        let freed = rig.device_buffer("freed", 8).region();
+        let refused = [
+            nic.connect(listener, &[Address([0; _])], 0, None).err(),
+            nic.register(coll, freed, flags).err(),
+            nic.register(coll, gpu.region_as(PointerType::DMABUF), flags)
+                .err(),
+            nic.register_dmabuf(coll, gpu.region(), fd, 0, flags).err(),
+            nic.deregister(coll, mr).err(),
+            nic.coll_properties(Coll(1)).err(),
+        ];
+        assert_eq!(refused, [REFUSED; 6]);
+    });
     let expected = [
         "misuse: the address of rank 0 is not this listener's",
         "misuse: (freed, 8) is not live memory of PointerType(2)",
@@ -346,9 +331,11 @@ fn set_up_needs_its_own_address_live_memory_and_an_open_descriptor() {
 
 #[test]
 fn freed_host_memory_cannot_be_registered() {
-    let found = complaints(|rig, link| {
+    let found = reported(|rig, loopback| {
         let freed = rig.host_buffer("freed", 8).region();
-        let mr = link.nic.register(link.coll, freed, MrFlags::default());
+        let mr = loopback
+            .nic
+            .register(loopback.coll, freed, MrFlags::default());
         assert_eq!(mr.err(), REFUSED);
     });
     let expected = "misuse: (freed, 8) is not live memory of PointerType(1)";
@@ -358,9 +345,9 @@ fn freed_host_memory_cannot_be_registered() {
 #[test]
 fn a_context_must_not_be_destroyed_after_its_connection() {
     let found = findings(|rig| {
-        let link = link(rig);
-        link.nic.deregister(link.coll, link.mr).unwrap();
-        link.nic.close_coll(link.coll).unwrap();
+        let loopback = loopback(rig);
+        loopback.nic.deregister(loopback.coll, loopback.mr).unwrap();
+        loopback.nic.close_coll(loopback.coll).unwrap();
     });
     let expected = "use after free: coll#0 in call 7, rma.destroy_context";
     assert_eq!(found[0], expected);
@@ -368,7 +355,7 @@ fn a_context_must_not_be_destroyed_after_its_connection() {
 
 #[test]
 fn every_handle_that_is_left_open_is_a_leak() {
-    let found = findings(|rig| std::mem::forget(link(rig)));
+    let found = findings(|rig| std::mem::forget(loopback(rig)));
     let names: Vec<_> = found
         .iter()
         .filter_map(|leak| leak.split(' ').nth(1))
@@ -378,17 +365,17 @@ fn every_handle_that_is_left_open_is_a_leak() {
 
 #[test]
 fn memory_outlives_its_registration_and_that_its_requests() {
-    let found = complaints(|rig, link| {
+    let found = reported(|rig, loopback| {
         let early = rig.host_buffer("early", 8);
-        let mr = link
+        let mr = loopback
             .nic
-            .register(link.coll, early.region(), MrFlags::default())
+            .register(loopback.coll, early.region(), MrFlags::default())
             .unwrap();
-        link.nic.flush(link.lane, mr).unwrap();
+        loopback.nic.flush(loopback.lane, mr).unwrap();
         drop(early);
-        link.nic.deregister(link.coll, mr).unwrap();
-        assert_eq!(link.nic.flush(link.lane, mr).err(), REFUSED);
-        link.drain();
+        loopback.nic.deregister(loopback.coll, mr).unwrap();
+        assert_eq!(loopback.nic.flush(loopback.lane, mr).err(), REFUSED);
+        loopback.drain();
     });
     let expected = [
         "freed in use: early was still used by mr#1",
@@ -400,26 +387,26 @@ fn memory_outlives_its_registration_and_that_its_requests() {
 
 #[test]
 fn a_finished_request_must_not_be_tested_again() {
-    let found = complaints(|_, link| {
-        let request = link.put(0, 0, 0).unwrap();
-        link.drain();
-        assert_eq!(link.nic.test(link.coll, request).err(), REFUSED);
+    let found = reported(|_, loopback| {
+        let request = loopback.put(0, 0, 0).unwrap();
+        loopback.drain();
+        assert_eq!(loopback.nic.test(loopback.coll, request).err(), REFUSED);
     });
     assert_eq!(found, ["use after free: req#1"]);
 }
 
 #[test]
 fn a_request_may_be_given_up_only_after_a_failure() {
-    let abandon = |fail: fn(&Rig, &Link, Request)| {
-        complaints(|rig, link| fail(rig, link, link.put(0, 0, 0).unwrap()))
+    let abandon = |fail: fn(&Rig, &Loopback, Request)| {
+        reported(|rig, loopback| fail(rig, loopback, loopback.put(0, 0, 0).unwrap()))
     };
     assert_eq!(
         abandon(|_, _, _| ()),
         ["leak: req#1 from call 5, rma.put, is still live"]
     );
     macro_rules! after_failed {
-        ($($call:ident: |$link:ident, $request:pat_param| $make:expr;)*) => {$(
-            let found = abandon(|rig, $link, $request| {
+        ($($call:ident: |$loopback:ident, $request:pat_param| $make:expr;)*) => {$(
+            let found = abandon(|rig, $loopback, $request| {
                 let _failing = rig.on::<rma::$call>().fail(Status::Remote);
                 $make.unwrap_err();
             });
@@ -427,19 +414,19 @@ fn a_request_may_be_given_up_only_after_a_failure() {
         )*};
     }
     after_failed! {
-        Put: |link, _| link.put(0, 0, 0);
-        PutSignal: |link, _| link.signal(0, SignalOp::Inc);
-        Get: |link, _| link.nic.get(link.lane, Transfer::default());
-        Flush: |link, _| link.nic.flush(link.lane, link.mr);
-        Test: |link, request| link.nic.test(link.coll, request);
+        Put: |loopback, _| loopback.put(0, 0, 0);
+        PutSignal: |loopback, _| loopback.signal(0, SignalOp::Inc);
+        Get: |loopback, _| loopback.nic.get(loopback.lane, Transfer::default());
+        Flush: |loopback, _| loopback.nic.flush(loopback.lane, loopback.mr);
+        Test: |loopback, request| loopback.nic.test(loopback.coll, request);
     }
 }
 
 #[test]
 fn what_cannot_be_closed_is_no_leak() {
     ginproof_fakes::sweep(|rig| {
-        let link = link(rig);
-        rig.armed(|| drop(link));
+        let loopback = loopback(rig);
+        rig.armed(|| drop(loopback));
         Ok::<_, ()>(())
     })
     .assert_clean();
@@ -449,7 +436,7 @@ fn what_cannot_be_closed_is_no_leak() {
 fn a_context_that_will_not_end_keeps_what_its_requests_may_use() {
     let found = findings(|rig| {
         let _stuck = rig.on::<rma::DestroyContext>().fail(Status::Remote);
-        link(rig).put(0, 0, 0).unwrap();
+        loopback(rig).put(0, 0, 0).unwrap();
     });
     assert_eq!(found, NONE);
 }
@@ -459,7 +446,7 @@ fn a_stuck_context_with_nothing_in_flight_excuses_only_itself() {
     let found = findings(|rig| {
         let _stuck = rig.on::<rma::DestroyContext>().fail(Status::Remote);
         let _skipped = rig.on::<rma::CloseColl>().returns(Ok(()));
-        drop(link(rig));
+        drop(loopback(rig));
     });
     assert_eq!(
         found,
@@ -470,13 +457,13 @@ fn a_stuck_context_with_nothing_in_flight_excuses_only_itself() {
 #[test]
 fn the_journal_shows_every_argument_by_name() {
     let rig = Rig::new();
-    let link = link(&rig);
+    let loopback = loopback(&rig);
     let _ = (
-        link.nic.optional_calls(),
-        link.nic.properties(0),
-        link.nic.coll_properties(link.coll),
+        loopback.nic.optional_calls(),
+        loopback.nic.properties(0),
+        loopback.nic.coll_properties(loopback.coll),
     );
-    let _ = (link.put(0, 8, 4), link.signal(16, SignalOp::Add));
+    let _ = (loopback.put(0, 8, 4), loopback.signal(16, SignalOp::Add));
     insta::assert_snapshot!(rig.journal(), @"
     rma.listen(1) -> listener#0, address
     rma.connect(listener#0, [2], 1, none) -> coll#0
@@ -488,5 +475,5 @@ fn the_journal_shows_every_argument_by_name() {
     rma.put(ctx#0[0], peer 1, 4 B from mr#0+0 to mr#0+8) -> req#1
     rma.put_signal(ctx#0[0], peer 1, 0 B from null+0 to null+0, strong Add(5) at mr#0+16) -> req#2
     ");
-    link.drain();
+    loopback.drain();
 }

@@ -8,7 +8,7 @@ use ginproof_seams::os::{Fd, Os};
 
 use crate::{NONE, findings};
 
-fn close(rig: &Rig, fd: Fd) -> Result<(), Status> {
+pub fn close(rig: &Rig, fd: Fd) -> Result<(), Status> {
     // SAFETY: the fake closes only descriptors that are still its own.
     unsafe { rig.fake::<FakeOs>().close(fd) }
 }

@@ -136,7 +136,7 @@ cases!(
         run(rig, [(0, send), (1, receive)]);
     }
 
-    /// Each ring goes round eight times, and the threads fight over its credits.
+    /// Each ring goes round eight times, and the threads compete for its credits.
     #[rules(Kernels)]
     fn a_burst_from_both_ranks_loses_nothing(rig: &Rig) {
         let sender = |rank: usize, thread: usize| {

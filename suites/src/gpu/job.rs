@@ -1,10 +1,10 @@
 //! Two ranks of our proxy on one GPU, joined by the shm plugin, with a kernel driving both.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 use std::{ptr, thread};
 
-use ginproof_fakes::{Fake, Rig};
+use ginproof_fakes::Rig;
 use ginproof_memory::{Allocators, Seams};
 use ginproof_plugins::Shm;
 use ginproof_proxy::Proxy;
@@ -15,21 +15,13 @@ use ginproof_seams::{DevicePtr, HostPtr, PointerType, Region, Status};
 
 use super::kernels::{Kernels, Op, Program, RawStep};
 use super::step::{Step, WINDOW};
-use crate::NotRun;
 use crate::hip::{GpuRuntime, Guard};
+use crate::{NotRun, rig_local};
 
 /// A window is this many bytes of [`source`], and then as many zeroes.
 pub(super) const HALF: usize = 256 << 10;
 
 const RANKS: usize = 2;
-
-pub(super) struct Chosen(pub OnceLock<Kernels>);
-
-impl Fake for Chosen {
-    fn attach(_: &Rig) -> Self {
-        Self(OnceLock::new())
-    }
-}
 
 /// What a rank's window starts with at `at`. No byte is 0, and the ranks' differ.
 pub(super) fn source(rank: usize, at: usize, len: usize) -> Vec<u8> {
@@ -37,21 +29,21 @@ pub(super) fn source(rank: usize, at: usize, len: usize) -> Vec<u8> {
     (at..at + len).map(byte).collect()
 }
 
-/// The fields go in this order.
+/// The fields are dropped in this order.
 struct Rank {
     context: Box<dyn Context>,
     window: Box<dyn Window>,
     comm: Box<dyn Comm>,
 }
 
-/// Runs one kernel, with a thread for each list of steps, on the rank beside it.
+/// Runs one kernel, with a thread for each list of steps, on the rank that it is paired with.
 ///
 /// # Panics
 ///
 /// Unless every step sees what it states, and afterwards no other byte of a window has changed.
 pub(super) fn run(rig: &Rig, threads: impl IntoIterator<Item = (usize, Vec<Step>)>) {
     let gpu = GpuRuntime::of(rig);
-    let Some(&kernels) = rig.fake::<Chosen>().0.get() else {
+    let Some(kernels) = rig_local::get::<Kernels>(rig) else {
         NotRun::because(rig, "no kernels were given".into());
     };
     gpu.need(gpu.is_cuda(), "CUDA, which the kernels are built for");
@@ -65,38 +57,43 @@ pub(super) fn run(rig: &Rig, threads: impl IntoIterator<Item = (usize, Vec<Step>
     let mut ranks = connect(&gpu, kernels.layout(), memory);
 
     let threads: Vec<_> = threads.into_iter().collect();
-    let mut shared = Shared::on(&gpu);
+    let mut arena = PinnedArena::on(&gpu);
     let laid_out = |(rank, steps): &(usize, Vec<Step>)| {
-        let raw = |step| lay_out(step, *rank, &ranks[*rank], memory[*rank], &mut shared);
+        let raw = |step| lay_out(step, *rank, &ranks[*rank], memory[*rank], &mut arena);
         let steps: Vec<_> = steps.iter().map(raw).collect();
         Program {
             contexts: ranks[*rank].context.device_handle().contexts.0,
             rank: *rank as u64,
             ranks: RANKS as u64,
-            steps: shared.add(&steps),
+            steps: arena.add(&steps),
             count: steps.len() as u64,
         }
     };
     let programs: Vec<_> = threads.iter().map(laid_out).collect();
-    let start = shared.add(&programs);
+    let start = arena.add(&programs);
     let contexts = ranks.iter_mut().map(|rank| &mut rank.context);
     // SAFETY: the addresses are those of the contexts, windows and pinned memory above.
     let ran = with_progress(contexts, || unsafe { kernels.run(start, programs.len()) });
     assert_eq!(ran, Ok(Ok(())), "the proxy's and the kernel's results");
 
     for (thread, ((rank, steps), program)) in threads.iter().zip(&programs).enumerate() {
-        let done = shared.read::<RawStep>(program.steps, steps.len());
+        let done = arena.read::<RawStep>(program.steps, steps.len());
         for (number, (step, done)) in steps.iter().zip(done).enumerate() {
             let place = format!("thread {thread}, step {number} ({:?})", done.op);
             if matches!(done.op, Op::WaitSignal | Op::WaitCounter | Op::WaitWord) {
-                let (seen, due) = (done.seen, done.value);
-                assert!(seen == due, "{place} read {seen:#x}, not {due:#x}");
+                let (seen, expected) = (done.seen, done.value);
+                assert!(
+                    seen == expected,
+                    "{place} read {seen:#x}, not {expected:#x}"
+                );
             }
-            let Some(holds) = &step.holds else { continue };
-            images[*rank][holds.at..][..holds.bytes.len()].copy_from_slice(&holds.bytes);
+            let Some(contents) = &step.contents else {
+                continue;
+            };
+            images[*rank][holds.at..][..contents.bytes.len()].copy_from_slice(&contents.bytes);
             if done.op == Op::Copy && !holds.stored {
-                let seen = shared.read(done.to.offset, holds.bytes.len());
-                assert_same(&place, holds.at, &seen, &holds.bytes);
+                let seen = arena.read(done.to.offset, holds.bytes.len());
+                assert_same(&place, holds.at, &seen, &contents.bytes);
             }
         }
     }
@@ -166,7 +163,7 @@ fn lay_out(
     own: usize,
     rank: &Rank,
     memory: DevicePtr,
-    shared: &mut Shared,
+    arena: &mut PinnedArena,
 ) -> RawStep {
     let mut raw = step.raw;
     raw.peer = if step.to_self { own } else { 1 - own } as u64;
@@ -175,14 +172,14 @@ fn lay_out(
             place.window = rank.window.handle().0;
         }
     }
-    if let Some(holds) = &step.holds {
+    if let Some(contents) = &step.contents {
         let (in_window, len) = (memory.offset(holds.at).0, holds.bytes.len());
         assert!(holds.at + len <= 2 * HALF, "the step lies in its window");
         raw.size = len as u64;
         (raw.to.offset, raw.from.offset) = match holds.stored {
-            true => (in_window, shared.add(&holds.bytes)),
-            // Not what is due, or a copy that never happened would pass.
-            false => (shared.add(&vec![0xEE_u8; len]), in_window),
+            true => (in_window, arena.add(&contents.bytes)),
+            // The target starts with wrong bytes, or a copy that never happened would pass.
+            false => (arena.add(&vec![0xEE_u8; len]), in_window),
         };
     }
     // Likewise for a wait.
@@ -190,20 +187,20 @@ fn lay_out(
     raw
 }
 
-fn assert_same(place: &str, start: usize, found: &[u8], due: &[u8]) {
-    if let Some(at) = (0..due.len()).find(|&at| found[at] != due[at]) {
-        let (byte, found, due) = (start + at, found[at], due[at]);
-        panic!("{place}: byte {byte} is {found:#04x}, not {due:#04x}");
+fn assert_same(place: &str, start: usize, found: &[u8], expected: &[u8]) {
+    if let Some(at) = (0..expected.len()).find(|&at| found[at] != expected[at]) {
+        let (byte, found, expected) = (start + at, found[at], expected[at]);
+        panic!("{place}: byte {byte} is {found:#04x}, not {expected:#04x}");
     }
 }
 
 /// Pinned memory for what the kernel reads and reports.
-struct Shared<'gpu> {
+struct PinnedArena<'gpu> {
     block: Guard<'gpu, HostPtr>,
     used: usize,
 }
 
-impl<'gpu> Shared<'gpu> {
+impl<'gpu> PinnedArena<'gpu> {
     const BYTES: usize = 4 << 20;
 
     fn on(gpu: &'gpu GpuRuntime) -> Self {
@@ -224,7 +221,7 @@ impl<'gpu> Shared<'gpu> {
         self.block.address() + start as u64
     }
 
-    /// What is now where [`Shared::add`] put `len` values of this type.
+    /// What is now where [`PinnedArena::add`] put `len` values of this type.
     fn read<T: Copy>(&self, address: u64, len: usize) -> Vec<T> {
         let start = ptr::with_exposed_provenance::<T>(address as usize);
         // SAFETY: `add` initialised them, the kernel wrote only integers, and it has ended.

@@ -96,7 +96,7 @@ pub struct Kernels {
 }
 
 impl Kernels {
-    /// Loads the library, for good. The error reads on from the file's name.
+    /// Loads the library, which is never unloaded. Print an error after the file's name.
     ///
     /// # Safety
     ///
@@ -189,7 +189,7 @@ impl Kernels {
 
     /// Makes these the kernels of the cases on `rig`.
     pub fn choose_for(self, rig: &Rig) {
-        rig.fake::<super::job::Chosen>().0.get_or_init(|| self);
+        crate::rig_local::set(rig, self);
     }
 }
 

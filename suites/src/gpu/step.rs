@@ -12,11 +12,11 @@ pub(super) struct Step {
     pub raw: RawStep,
     pub to_self: bool,
     /// What the rank's own window must hold, and where, from this step on.
-    pub holds: Option<Holds>,
+    pub contents: Option<Contents>,
 }
 
 #[derive(Clone)]
-pub(super) struct Holds {
+pub(super) struct Contents {
     pub at: usize,
     pub bytes: Vec<u8>,
     /// Whether the kernel writes the bytes, or finds them.
@@ -41,7 +41,7 @@ fn step(op: Op, fill: impl FnOnce(&mut RawStep)) -> Step {
     Step {
         raw,
         to_self: false,
-        holds: None,
+        contents: None,
     }
 }
 
@@ -159,7 +159,7 @@ impl Step {
 
     fn holding(mut self, at: usize, bytes: &[u8], stored: bool) -> Self {
         let bytes = bytes.to_vec();
-        self.holds = Some(Holds { at, bytes, stored });
+        self.contents = Some(Contents { at, bytes, stored });
         self
     }
 }

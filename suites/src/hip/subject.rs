@@ -2,9 +2,9 @@
 
 use std::ops::Deref;
 use std::os::fd::{FromRawFd, OwnedFd};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use ginproof_fakes::{Fake, Rig};
+use ginproof_fakes::Rig;
 use ginproof_seams::hip::{
     AllocationProperties, AnyPtr, Attribute, CopyKind, Grant, Granularity, Handle, HandleType, Hip,
     HipError, HostFlags, Location, Pool, PoolProperties, Stream, StreamFlags, Vendor,
@@ -12,20 +12,12 @@ use ginproof_seams::hip::{
 use ginproof_seams::os::Fd;
 use ginproof_seams::{DevicePtr, HostPtr};
 
-use crate::NotRun;
-
-struct Chosen(OnceLock<Arc<dyn Hip>>);
-
-impl Fake for Chosen {
-    fn attach(_: &Rig) -> Self {
-        Self(OnceLock::new())
-    }
-}
+use crate::{NotRun, rig_local};
 
 /// A rig whose cases run on `runtime`, in place of its own fake.
 pub fn rig_on(runtime: Arc<dyn Hip>) -> Rig {
     let rig = Rig::new();
-    rig.fake::<Chosen>().0.get_or_init(|| runtime);
+    rig_local::set(&rig, runtime);
     rig
 }
 
@@ -45,7 +37,7 @@ impl Deref for GpuRuntime<'_> {
 
 type Release<'gpu> = Box<dyn FnOnce() -> Result<(), HipError> + 'gpu>;
 
-/// A resource that is released on drop, so that a failed case leaves the next a clean device.
+/// A resource that is released on drop, so that a failed case leaves the device clean for the next.
 pub struct Guard<'gpu, T> {
     value: T,
     release: Option<Release<'gpu>>,
@@ -72,8 +64,7 @@ impl<T> Drop for Guard<'_, T> {
 impl<'rig> GpuRuntime<'rig> {
     /// The rig's runtime, on device 0 and with no last error.
     pub fn of(rig: &'rig Rig) -> Self {
-        let chosen = rig.fake::<Chosen>();
-        let hip = chosen.0.get_or_init(|| rig.hip()).clone();
+        let hip = rig_local::get::<Arc<dyn Hip>>(rig).unwrap_or_else(|| rig.hip());
         hip.init().expect("the runtime starts");
         hip.set_device(0).expect("there is a device");
         hip.take_last_error();
@@ -102,7 +93,7 @@ impl<'rig> GpuRuntime<'rig> {
         self.runtime().vendor == Vendor::Cuda
     }
 
-    /// What is due where the vendors differ.
+    /// What is expected where the vendors differ.
     pub fn either<T>(&self, hip: T, cuda: T) -> T {
         if self.is_cuda() { cuda } else { hip }
     }

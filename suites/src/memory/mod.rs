@@ -21,12 +21,12 @@
 //! ```
 
 mod cases;
-mod on_rig;
+mod rig;
 mod subject;
 
 pub use cases::all as cases;
-pub use on_rig::{MemoryRig, one_host};
-pub use subject::{OffsetAllocator, Own, ShadowAllocator, Subject};
+pub use rig::{MemoryRig, one_host};
+pub use subject::{OffsetAllocator, ShadowAllocator, Subject};
 
 /// What a memory microtest uses.
 pub mod prelude {

@@ -1,15 +1,11 @@
 //! Whose offset allocator and shadow pool a rig tests.
 
 use std::ptr::NonNull;
-use std::sync::Arc;
 
-use ginproof_fakes::{Fake, Rig};
+use ginproof_fakes::Rig;
 use ginproof_memory::{ShadowPool, Space};
 use ginproof_seams::hip::Stream;
 use ginproof_seams::{DevicePtr, HostPtr, Status};
-use parking_lot::Mutex;
-
-use super::MemoryRig;
 
 /// An implementation that the memory cases can run on.
 pub trait Subject: Send + Sync {
@@ -47,20 +43,6 @@ pub trait ShadowAllocator {
     fn close(self: Box<Self>) -> Result<(), Status>;
 }
 
-/// Our own units: the subject of a rig that was given no other.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Own;
-
-impl Subject for Own {
-    fn space(&self, _: &Rig) -> Box<dyn OffsetAllocator> {
-        Box::new(Space::default())
-    }
-
-    fn shadow_pool(&self, rig: &Rig) -> Box<dyn ShadowAllocator> {
-        Box::new(ShadowPool::new(&rig.allocators()))
-    }
-}
-
 impl OffsetAllocator for Space {
     fn alloc(&mut self, limit: u64, size: u64, alignment: u64) -> Result<u64, Status> {
         Ok(Space::alloc(self, limit, size, alignment)?)
@@ -92,13 +74,5 @@ impl ShadowAllocator for ShadowPool {
 
     fn close(mut self: Box<Self>) -> Result<(), Status> {
         Ok(self.clear(Stream::NULL)?)
-    }
-}
-
-pub(super) struct Chosen(pub Mutex<Arc<dyn Subject>>);
-
-impl Fake for Chosen {
-    fn attach(_: &Rig) -> Self {
-        Self(Mutex::new(Arc::new(Own)))
     }
 }

@@ -1,4 +1,4 @@
-//! The cases for a GIN host proxy, and the rig's means to drive one.
+//! The cases for a GIN host proxy, and the methods that drive one on a rig.
 //!
 //! A case sees only plugin calls and published memory, so it runs unchanged on our
 //! proxy and on a released library's.
@@ -20,7 +20,7 @@ mod session;
 mod subject;
 
 pub use cases::all as cases;
-pub use session::{Connection, PEER, ProxyRig, RANKS, Registered, Session};
+pub use session::{Connection, PEER, ProxyRig, RANKS, RegisteredBuffer, Session};
 pub use subject::{Feature, Own, Subject};
 
 /// What a proxy microtest uses.

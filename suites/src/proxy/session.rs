@@ -11,8 +11,8 @@ use ginproof_seams::Status;
 use ginproof_seams::gin::{Comm, Config, Context, DeviceHandle, ErrorWatch, Gin, Window};
 use ginproof_seams::rma::{Address, MrFlags, Peers, Request};
 
-use super::subject::{Chosen, Feature, Subject};
-use crate::NotRun;
+use super::subject::{Feature, Own, Subject};
+use crate::{NotRun, rig_local};
 
 /// The ranks of [`ProxyRig::connect`]. We are rank 0.
 pub const RANKS: u32 = 3;
@@ -23,7 +23,7 @@ pub const PEER: u32 = 2;
 /// The newest layout that the cases know.
 const NEWEST_LAYOUT: i32 = 3;
 
-/// Keeps [`ProxyRig`] to the rig, so that it can gain methods.
+/// Keeps [`ProxyRig`] from being implemented for other types, so that it can gain methods.
 pub trait Sealed {}
 
 impl Sealed for Rig {}
@@ -68,11 +68,11 @@ pub trait ProxyRig: Sealed {
 
 impl ProxyRig for Rig {
     fn set_subject(&self, subject: Arc<dyn Subject>) {
-        *self.fake::<Chosen>().0.lock() = subject;
+        rig_local::set(self, subject);
     }
 
     fn has(&self, feature: Feature) -> bool {
-        self.fake::<Chosen>().0.lock().has(feature)
+        subject_of(self).has(feature)
     }
 
     fn needs(&self, feature: Feature) {
@@ -87,13 +87,11 @@ impl ProxyRig for Rig {
     }
 
     fn start(&self) -> Box<dyn Gin> {
-        let subject = Arc::clone(&self.fake::<Chosen>().0.lock());
-        subject.start(self)
+        subject_of(self).start(self)
     }
 
     fn destroy_null_context(&self) -> Result<(), Status> {
-        let subject = Arc::clone(&self.fake::<Chosen>().0.lock());
-        subject.destroy_null_context(self)
+        subject_of(self).destroy_null_context(self)
     }
 
     fn try_connect(&self, ranks: u32) -> Result<Connection<'_>, Status> {
@@ -105,7 +103,7 @@ impl ProxyRig for Rig {
         listener.close()?;
         Ok(Connection {
             rig: self,
-            link: Arc::new(Link {
+            open: Arc::new(OpenComm {
                 comm,
                 _proxy: proxy,
             }),
@@ -113,7 +111,12 @@ impl ProxyRig for Rig {
     }
 }
 
-struct Link {
+fn subject_of(rig: &Rig) -> Arc<dyn Subject> {
+    rig_local::get::<Arc<dyn Subject>>(rig).unwrap_or_else(|| Arc::new(Own))
+}
+
+/// Keeps a proxy running for as long as its communicator is open.
+struct OpenComm {
     comm: Box<dyn Comm>,
     _proxy: Box<dyn Gin>,
 }
@@ -122,28 +125,28 @@ struct Link {
 #[derive(Clone)]
 pub struct Connection<'rig> {
     rig: &'rig Rig,
-    link: Arc<Link>,
+    open: Arc<OpenComm>,
 }
 
 /// A registered [`Buffer`].
-pub struct Registered<'buffer> {
+pub struct RegisteredBuffer<'buffer> {
     window: Box<dyn Window>,
-    _link: Arc<Link>,
+    _open: Arc<OpenComm>,
     buffer: PhantomData<&'buffer Buffer>,
 }
 
 impl<'rig> Connection<'rig> {
     /// The proxy's own object, for calls that this has no short form of.
     pub fn comm(&self) -> &dyn Comm {
-        &*self.link.comm
+        &*self.open.comm
     }
 
     /// Registers all of `buffer`, with no flags.
-    pub fn register<'b>(&self, buffer: &'b Buffer) -> Result<Registered<'b>, Status> {
+    pub fn register<'b>(&self, buffer: &'b Buffer) -> Result<RegisteredBuffer<'b>, Status> {
         let window = self.comm().register(buffer.region(), MrFlags::default())?;
-        Ok(Registered {
+        Ok(RegisteredBuffer {
             window,
-            _link: Arc::clone(&self.link),
+            _open: Arc::clone(&self.open),
             buffer: PhantomData,
         })
     }
@@ -171,7 +174,7 @@ impl<'rig> Connection<'rig> {
         if config.first_index != 0 {
             gpus.iter().for_each(|gpu| gpu.start_at(config.first_index));
         }
-        rig.fake::<Chosen>().0.lock().created(rig, &gpus);
+        subject_of(rig).created(rig, &gpus);
         Ok(Session {
             context: Some(context),
             gpus,
@@ -185,12 +188,12 @@ impl<'rig> Connection<'rig> {
     ///
     /// If anything that was made on the connection is still there.
     pub fn close(self) -> Result<(), Status> {
-        let Link { comm, _proxy } = Arc::into_inner(self.link).expect("nothing else is open");
+        let OpenComm { comm, _proxy } = Arc::into_inner(self.open).expect("nothing else is open");
         comm.close()
     }
 }
 
-impl Registered<'_> {
+impl RegisteredBuffer<'_> {
     /// The handle by which a descriptor names the buffer.
     pub fn handle(&self) -> ginproof_seams::rma::Mr {
         self.window.handle()
@@ -286,7 +289,7 @@ impl<'rig> Session<'rig> {
             let before = nic.in_flight();
             nic.complete_all();
             self.progress()?;
-            // The second test ends the loop for a proxy that has lost a request.
+            // The second condition ends the loop for a proxy that has lost a request.
             let after = nic.in_flight();
             if after.is_empty() || after == before {
                 return Ok(());

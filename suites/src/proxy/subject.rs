@@ -1,15 +1,13 @@
 //! Which proxy a rig tests.
 
 use std::fmt;
-use std::sync::Arc;
 
+use ginproof_fakes::Rig;
 use ginproof_fakes::gpu::Gpu;
-use ginproof_fakes::{Fake, Rig};
 use ginproof_proxy::Proxy;
 use ginproof_seams::Status;
 use ginproof_seams::abi::gin::Lent;
 use ginproof_seams::gin::Gin;
-use parking_lot::Mutex;
 
 /// Something that a case needs and that not every proxy has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -53,8 +51,8 @@ pub trait Subject: Send + Sync {
     /// Starts it on the rig's fakes, as they and the parameters are configured now.
     fn start(&self, rig: &Rig) -> Box<dyn Gin>;
 
-    /// Has its C table destroy a null context, which nothing in [`Gin`] stands for. By
-    /// default that is the table which we export it through.
+    /// Has its C table destroy a null context, which [`Gin`] cannot express. By
+    /// default this uses the table that ginproof exports a proxy through.
     fn destroy_null_context(&self, rig: &Rig) -> Result<(), Status> {
         Lent::new(self.start(rig).into())?
             .imported(15)
@@ -62,7 +60,7 @@ pub trait Subject: Send + Sync {
             .destroy_null_context()
     }
 
-    /// Told of each new set of contexts, by the kernel's side of each.
+    /// Is called for each new set of contexts, with the fake GPU of each context.
     fn created(&self, _rig: &Rig, _gpus: &[Gpu]) {}
 }
 
@@ -77,13 +75,5 @@ impl Subject for Own {
 
     fn start(&self, rig: &Rig) -> Box<dyn Gin> {
         Box::new(Proxy::start(rig.nic(), rig.host()))
-    }
-}
-
-pub(super) struct Chosen(pub Mutex<Arc<dyn Subject>>);
-
-impl Fake for Chosen {
-    fn attach(_: &Rig) -> Self {
-        Self(Mutex::new(Arc::new(Own)))
     }
 }

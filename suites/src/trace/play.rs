@@ -3,11 +3,12 @@
 use std::num::NonZeroU64;
 
 use ginproof_fakes::Rig;
+use ginproof_fakes::gpu::Gpu;
 use ginproof_fakes::rma::{Action, Op};
 use ginproof_seams::rma::{self, Mr, Request};
 use ginproof_seams::{PointerType, Status};
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::format::{DataCall, Hex, Line, Place, Post, Setup, SignalOp, Tick, Window};
 use super::read::Trace;
@@ -27,6 +28,18 @@ pub struct Difference {
     pub actual: String,
 }
 
+impl Difference {
+    /// A difference on the setup line. [`replay`] corrects the line for a later one.
+    fn new(field: &str, expected: impl ToString, actual: impl ToString) -> Self {
+        Self {
+            line: 1,
+            field: field.trim_start_matches('.').to_owned(),
+            expected: expected.to_string(),
+            actual: actual.to_string(),
+        }
+    }
+}
+
 /// Why a trace did not replay.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -44,76 +57,23 @@ pub fn replay(rig: &Rig, trace: &Trace) -> Result<(), ReplayError> {
     if let Some(feature) = features(trace).find(|&feature| !rig.has(feature)) {
         return Err(ReplayError::Needs(feature));
     }
-    let differs = |line, field: &str, expected: &str, actual: String| {
-        let (field, expected) = (field.to_owned(), expected.to_owned());
-        ReplayError::Differs(Difference {
-            line,
-            field,
-            expected,
-            actual,
-        })
-    };
     let mut player = Player::start(rig, trace.setup)
-        .map_err(|status| differs(1, "setup", "success", status.to_string()))?;
-    for &(line, ref step) in &trace.steps {
-        match step {
-            Line::Setup(_) => {}
-            Line::Post(post) if player.post(post) => {}
-            Line::Post(_) => {
-                return Err(differs(line, "post", "a free slot", "a full ring".into()));
-            }
-            Line::Finish(requests) => {
-                if let Some(number) = requests.iter().find(|&&number| !player.finish(number)) {
-                    let actual = format!("request {number} is not");
-                    return Err(differs(
-                        line,
-                        "finish",
-                        "requests that are in flight",
-                        actual,
-                    ));
-                }
-            }
-            Line::Tick(expected) => {
-                let actual = player.tick().map_err(|status| {
-                    let logs = rig.take_logs();
-                    let cause = logs.warnings().last().map(|text| format!(" ({text})"));
-                    differs(
-                        line,
-                        "tick",
-                        "success",
-                        format!("{status}{}", cause.unwrap_or_default()),
-                    )
-                })?;
-                if actual != *expected {
-                    let [expected, actual] =
-                        [expected, &actual].map(|tick| serde_json::json!(tick));
-                    let (field, expected, actual) = first_difference("", &expected, &actual);
-                    return Err(differs(
-                        line,
-                        field.trim_start_matches('.'),
-                        &expected,
-                        actual,
-                    ));
-                }
-            }
-        }
-    }
-    Ok(())
+        .map_err(|status| ReplayError::Differs(Difference::new("setup", "success", status)))?;
+    trace.steps.iter().try_for_each(|&(line, ref step)| {
+        let on_line = |difference| ReplayError::Differs(Difference { line, ..difference });
+        player.play(step).map_err(on_line)
+    })
 }
 
 fn features(trace: &Trace) -> impl Iterator<Item = Feature> {
-    let is_short = |(_, step): &(usize, Line)| matches!(step, Line::Post(post) if is_short(post));
-    [
+    let mut steps = trace.steps.iter();
+    let has_short = steps.any(|(_, step)| matches!(step, Line::Post(post) if is_short(post)));
+    let features = [
         Some(Feature::Layout(trace.setup.backend_version)),
         (trace.setup.poll_batch > 1).then_some(Feature::Batching),
-        trace
-            .steps
-            .iter()
-            .any(is_short)
-            .then_some(Feature::ShortDescriptors),
-    ]
-    .into_iter()
-    .flatten()
+        has_short.then_some(Feature::ShortDescriptors),
+    ];
+    features.into_iter().flatten()
 }
 
 fn is_short(post: &Post) -> bool {
@@ -121,7 +81,7 @@ fn is_short(post: &Post) -> bool {
 }
 
 /// The path to the first leaf where two values differ, and both leaves.
-fn first_difference(path: &str, expected: &Value, actual: &Value) -> (String, String, String) {
+fn first_difference(path: &str, expected: &Value, actual: &Value) -> Difference {
     let inner = match (expected, actual) {
         (Value::Object(left), Value::Object(right)) => {
             // A different operation explains every other difference.
@@ -133,26 +93,20 @@ fn first_difference(path: &str, expected: &Value, actual: &Value) -> (String, St
         }
         (Value::Array(left), Value::Array(right)) => {
             let index = (0..left.len().max(right.len())).find(|&i| left.get(i) != right.get(i));
-            index.map(|index| {
-                (
-                    format!("{path}[{index}]"),
-                    left.get(index),
-                    right.get(index),
-                )
-            })
+            index.map(|i| (format!("{path}[{i}]"), left.get(i), right.get(i)))
         }
         _ => None,
     };
     let show = |value: Option<&Value>| value.map_or_else(|| "nothing".to_owned(), Value::to_string);
     match inner {
         Some((path, Some(expected), Some(actual))) => first_difference(&path, expected, actual),
-        Some((path, expected, actual)) => (path, show(expected), show(actual)),
-        None => (path.to_owned(), expected.to_string(), actual.to_string()),
+        Some((path, expected, actual)) => Difference::new(&path, show(expected), show(actual)),
+        None => Difference::new(path, expected, actual),
     }
 }
 
 /// Plays the lines of a trace one at a time, and reports each tick as a trace has it.
-pub struct Player<'rig> {
+pub(super) struct Player<'rig> {
     rig: &'rig Rig,
     setup: Setup,
     session: Session<'rig>,
@@ -182,6 +136,33 @@ impl<'rig> Player<'rig> {
         })
     }
 
+    /// Plays one line, and compares the result with what the line says.
+    fn play(&mut self, line: &Line) -> Result<(), Difference> {
+        match line {
+            Line::Setup(_) => Ok(()),
+            Line::Post(post) if self.post(post) => Ok(()),
+            Line::Post(_) => Err(Difference::new("post", "a free slot", "a full ring")),
+            Line::Finish(requests) => {
+                let Some(number) = requests.iter().find(|&&number| !self.finish(number)) else {
+                    return Ok(());
+                };
+                let expected = "requests that are in flight";
+                let actual = format!("request {number} is not");
+                Err(Difference::new("finish", expected, actual))
+            }
+            Line::Tick(expected) => match self.tick() {
+                Ok(actual) if actual == *expected => Ok(()),
+                Ok(actual) => Err(first_difference("", &json!(expected), &json!(actual))),
+                Err(status) => {
+                    let logs = self.rig.take_logs();
+                    let cause = logs.warnings().last().map(|text| format!(" ({text})"));
+                    let actual = format!("{status}{}", cause.unwrap_or_default());
+                    Err(Difference::new("tick", "success", actual))
+                }
+            },
+        }
+    }
+
     /// Writes a descriptor, and says whether its ring had room.
     pub fn post(&self, post: &Post) -> bool {
         let mut words: Vec<u64> = post.words.iter().map(|word| word.0).collect();
@@ -202,25 +183,14 @@ impl<'rig> Player<'rig> {
     /// Makes one progress call.
     pub fn tick(&mut self) -> Result<Tick, Status> {
         self.session.progress()?;
-        let Setup {
-            ranks, counters, ..
-        } = self.setup;
-        let gpus = self.session.gpus().iter();
+        let (setup, gpus) = (self.setup, self.session.gpus());
+        let consumed = |gpu: &Gpu| (0..setup.ranks).map(|peer| gpu.consumed(peer)).collect();
+        let counters = |gpu: &Gpu| (0..setup.counters).map(|id| gpu.counter(id)).collect();
+        let ops = self.rig.nic().take_ops();
         Ok(Tick {
-            calls: self
-                .rig
-                .nic()
-                .take_ops()
-                .into_iter()
-                .map(|op| self.call(op))
-                .collect(),
-            consumed: gpus
-                .clone()
-                .map(|gpu| (0..ranks).map(|peer| gpu.consumed(peer)).collect())
-                .collect(),
-            counters: gpus
-                .map(|gpu| (0..counters).map(|id| gpu.counter(id)).collect())
-                .collect(),
+            calls: ops.into_iter().map(|op| self.call(op)).collect(),
+            consumed: gpus.iter().map(consumed).collect(),
+            counters: gpus.iter().map(counters).collect(),
         })
     }
 
@@ -265,12 +235,8 @@ impl<'rig> Player<'rig> {
 
     /// Only the proxy registers anything: its signals on the GPU, its staging on the host.
     fn window(&self, mr: Mr) -> Window {
-        match self
-            .rig
-            .nic()
-            .registration(mr)
-            .map(|about| about.region.pointer_type())
-        {
+        let registration = self.rig.nic().registration(mr);
+        match registration.map(|it| it.region.pointer_type()) {
             None => Window::Handle(Hex(mr.0)),
             Some(PointerType::HOST) => Window::Staging,
             Some(_) => Window::Signals,

@@ -8,14 +8,14 @@ use std::path::Path;
 use super::format::{Line, Setup};
 
 /// The newest version of the file format.
-pub const FORMAT: u32 = 1;
+pub(super) const FORMAT: u32 = 1;
 
 /// The largest trace file that is read.
 const MAX_BYTES: u64 = 256 << 20;
 
-const MAX_RANKS: u32 = 4096;
-const MAX_CONTEXTS: u32 = 256;
-const MAX_MAX_RECVS: u32 = 1024;
+const MAX_RANKS: u64 = 4096;
+const MAX_CONTEXTS: u64 = 256;
+const MAX_MAX_RECVS: u64 = 1024;
 /// Signals, or counters, over all contexts.
 const MAX_WORDS: u64 = 1 << 20;
 /// 512 MiB of rings.
@@ -59,7 +59,7 @@ pub enum TraceError {
 
 impl Trace {
     /// A trace of these lines, numbered as they will be in its file.
-    pub fn of(setup: Setup, lines: impl IntoIterator<Item = Line>) -> Self {
+    pub(super) fn of(setup: Setup, lines: impl IntoIterator<Item = Line>) -> Self {
         Self {
             setup,
             steps: (2..).zip(lines).collect(),
@@ -77,7 +77,11 @@ impl Trace {
         if file.take(MAX_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_BYTES {
             return Err(TraceError::TooLarge);
         }
-        Self::parse(&decode(bytes).ok_or(TraceError::NotText)?)
+        // A byte-order mark overrides UTF-8, which matters because PowerShell's `>` writes UTF-16.
+        match encoding_rs::UTF_8.decode(&bytes) {
+            (text, _, false) => Self::parse(&text),
+            (_, _, true) => Err(TraceError::NotText),
+        }
     }
 
     /// Parses the text of a trace, with any line endings, blank lines and a byte-order mark.
@@ -112,26 +116,11 @@ impl fmt::Display for Trace {
     }
 }
 
-/// PowerShell's `>` writes UTF-16.
-fn decode(bytes: Vec<u8>) -> Option<String> {
-    let unit = match bytes[..] {
-        [0xFF, 0xFE, ..] => u16::from_le_bytes,
-        [0xFE, 0xFF, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8(bytes).ok(),
-    };
-    let (pairs, []) = bytes.as_chunks() else {
-        return None;
-    };
-    char::decode_utf16(pairs.iter().map(|&pair| unit(pair)))
-        .collect::<Result<_, _>>()
-        .ok()
-}
-
 fn parse_line(text: &str) -> Result<Line, String> {
     if !text.starts_with('{') {
         return Err("it is not a JSON object; a trace has one on each line".to_owned());
     }
-    // The parser counts lines too, and always finds itself on the first.
+    // serde_json sees one line at a time, so its own line number is always 1.
     serde_json::from_str(text).map_err(|error| error.to_string().replace("at line 1 col", "at col"))
 }
 
@@ -149,34 +138,21 @@ fn parse_setup(text: &str) -> Result<Setup, String> {
     let Line::Setup(setup) = parse_line(text)? else {
         return Err("a trace starts with a setup line".to_owned());
     };
-    let contexts = u64::from(setup.contexts);
-    within("ranks", setup.ranks.into(), 1, MAX_RANKS.into())?;
-    within("contexts", contexts, 1, MAX_CONTEXTS.into())?;
-    within("max_recvs", setup.max_recvs.into(), 1, MAX_MAX_RECVS.into())?;
-    within(
-        "contexts x signals",
-        contexts * u64::from(setup.signals),
-        0,
-        MAX_WORDS,
-    )?;
-    within(
-        "contexts x counters",
-        contexts * u64::from(setup.counters),
-        0,
-        MAX_WORDS,
-    )?;
-    let most = 32 * u64::from(setup.max_recvs);
+    let [ranks, contexts, max_recvs] =
+        [setup.ranks, setup.contexts, setup.max_recvs].map(u64::from);
+    within("ranks", ranks, 1, MAX_RANKS)?;
+    within("contexts", contexts, 1, MAX_CONTEXTS)?;
+    within("max_recvs", max_recvs, 1, MAX_MAX_RECVS)?;
+    let [signals, counters] = [setup.signals, setup.counters].map(u64::from);
+    within("contexts x signals", contexts * signals, 0, MAX_WORDS)?;
+    within("contexts x counters", contexts * counters, 0, MAX_WORDS)?;
+    let most = 32 * max_recvs;
     let queue_size = u64::try_from(setup.queue_size)
         .ok()
         .filter(|size| size.is_power_of_two());
-    let slots = contexts * u64::from(setup.ranks) * queue_size.unwrap_or(most).min(most);
+    let slots = contexts * ranks * queue_size.unwrap_or(most).min(most);
     within("contexts x ranks x queue_size", slots, 1, MAX_SLOTS)?;
-    if !(1..=3).contains(&setup.backend_version) {
-        return Err(format!(
-            "backend_version is {}; the range is 1 to 3",
-            setup.backend_version
-        ));
-    }
+    within("backend_version", setup.backend_version, 1, 3)?;
     Ok(setup)
 }
 
@@ -185,22 +161,17 @@ fn parse_step(text: &str, setup: &Setup) -> Result<Line, String> {
     match line {
         Line::Setup(_) => return Err("a trace has only one setup line".to_owned()),
         Line::Post(post) => {
-            within(
-                "context",
-                post.context.into(),
-                0,
-                u64::from(setup.contexts) - 1,
-            )?;
-            within("peer", post.peer.into(), 0, u64::from(setup.ranks) - 1)?;
+            within("context", post.context, 0, setup.contexts - 1)?;
+            within("peer", post.peer, 0, setup.ranks - 1)?;
         }
         Line::Finish(_) | Line::Tick(_) => {}
     }
     Ok(line)
 }
 
-fn within(what: &str, value: u64, min: u64, max: u64) -> Result<(), String> {
-    let inside = (min..=max).contains(&value);
-    inside
-        .then_some(())
-        .ok_or_else(|| format!("{what} is {value}; the range is {min} to {max}"))
+fn within<T: Ord + fmt::Display>(what: &str, value: T, min: T, max: T) -> Result<(), String> {
+    if value < min || value > max {
+        return Err(format!("{what} is {value}; the range is {min} to {max}"));
+    }
+    Ok(())
 }

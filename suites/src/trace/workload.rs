@@ -6,9 +6,9 @@ use ginproof_fakes::gpu::{Gfd, flush, get, put, put_inline, va_signal_add, va_si
 use ginproof_seams::Status;
 use ginproof_seams::rma::Mr;
 
+use super::format::{Hex, Line, Post, Setup};
 use super::play::Player;
-use super::read::FORMAT;
-use super::{Hex, Line, Post, Setup, Trace};
+use super::read::{FORMAT, Trace};
 use crate::proxy::Feature;
 
 /// The inputs of a run. Any step can be left out, and the rest is still a valid run.
@@ -28,7 +28,7 @@ enum Step {
 }
 
 impl Workload {
-    /// A run that uses only what a proxy `has`, and that no known bug of a release spoils.
+    /// A run that uses only what a proxy `has`, and that hits no known bug of a release.
     pub fn random(seed: u64, has: impl Fn(Feature) -> bool) -> Self {
         let rng = &mut Rng::with_seed(seed);
         let layouts = (1..=3).filter(|&it| has(Feature::Layout(it))).count();
@@ -123,7 +123,7 @@ fn descriptor(rng: &mut Rng, setup: &Setup) -> Gfd {
         0 => return va_signal_inc(source, from),
         1 => return va_signal_add(source, from, operand),
         2 => return get(size).from(source, from).to(destination, to),
-        // With no signals to name, releases show G9.
+        // A flush on a context with no signals would hit the known bug G9.
         3 if setup.signals > 0 => return flush(),
         4..=6 => put_inline(rng.u64(1..=8), value).to(destination, to),
         _ => put(size).from(source, from).to(destination, to),

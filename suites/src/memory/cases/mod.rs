@@ -4,10 +4,8 @@ mod shadow;
 pub mod space;
 
 /// Every case that holds for any offset allocator and shadow pool.
-#[allow(dead_code)]
+#[allow(dead_code, reason = "the test binary has a test for each case instead")]
 pub fn all() -> Vec<ginproof_suites::Case> {
-    [space::cases(), shadow::cases()]
-        .into_iter()
-        .flatten()
-        .collect()
+    let files = [space::cases, shadow::cases];
+    files.into_iter().flat_map(|cases| cases()).collect()
 }

@@ -252,7 +252,7 @@ cases!(
         assert_eq!(pool.close(), Ok(()));
     }
 
-    /// The ledger is the judge.
+    /// The ledger reports the leak if it is not.
     #[rules(B10)]
     fn a_large_object_that_cannot_be_zeroed_is_freed(rig: &Rig) {
         let mut pool = rig.shadow_pool();
@@ -274,10 +274,10 @@ cases!(
 
     #[rules(H5, B12)]
     fn an_unused_pool_knows_no_object(rig: &Rig, #[values("lookup", "free")] call: &str) {
-        let (mut pool, stranger) = (rig.shadow_pool(), DevicePtr(0x1000));
+        let (mut pool, unknown) = (rig.shadow_pool(), DevicePtr(0x1000));
         let answer = match call {
-            "lookup" => pool.twin(stranger).map(drop),
-            _ => pool.free(stranger, Stream::NULL),
+            "lookup" => pool.twin(unknown).map(drop),
+            _ => pool.free(unknown, Stream::NULL),
         };
         assert_eq!(answer, Err(Status::Internal));
     }

@@ -6,7 +6,7 @@ use ginproof_suites::memory::prelude::*;
 const LIMIT: u64 = 200;
 
 /// A space in which `used` offsets from 0 were taken, and then `holes` were freed.
-fn holed(rig: &Rig, used: u64, holes: &[(u64, u64)]) -> Box<dyn OffsetAllocator> {
+fn space_with_holes(rig: &Rig, used: u64, holes: &[(u64, u64)]) -> Box<dyn OffsetAllocator> {
     let mut space = rig.space();
     assert_eq!(space.alloc(LIMIT, used, 1), Ok(0));
     for &(offset, size) in holes {
@@ -59,7 +59,7 @@ cases!(
 
     #[rules(S1, S2)]
     fn filling_a_gap_joins_its_neighbours(rig: &Rig) {
-        let mut space = holed(rig, 30, &[(10, 10)]);
+        let mut space = space_with_holes(rig, 30, &[(10, 10)]);
         assert_eq!(space.boundaries(), [10, 20, 30]);
         assert_eq!(space.alloc(LIMIT, 10, 1), Ok(10));
         assert_eq!(space.boundaries(), [30]);
@@ -67,7 +67,7 @@ cases!(
 
     #[rules(S2)]
     fn the_lowest_gap_that_fits_is_taken(rig: &Rig) {
-        let mut space = holed(rig, 50, &[(10, 10), (30, 10)]);
+        let mut space = space_with_holes(rig, 50, &[(10, 10), (30, 10)]);
         let offsets = [15, 4, 6].map(|size| space.alloc(LIMIT, size, 1));
         assert_eq!(offsets, [Ok(50), Ok(10), Ok(14)]);
         assert_eq!(space.boundaries(), [30, 40, 65]);
@@ -75,20 +75,20 @@ cases!(
 
     #[rules(S2)]
     fn a_gap_must_fit_after_the_padding(rig: &Rig) {
-        let mut space = holed(rig, 32, &[(1, 10)]);
+        let mut space = space_with_holes(rig, 32, &[(1, 10)]);
         assert_eq!(space.alloc(LIMIT, 4, 8), Ok(32));
         assert_eq!(space.alloc(LIMIT, 3, 8), Ok(8));
     }
 
     #[rules(S2)]
     fn the_limit_ends_only_the_last_gap(rig: &Rig) {
-        let mut space = holed(rig, 50, &[(30, 10)]);
+        let mut space = space_with_holes(rig, 50, &[(30, 10)]);
         assert_eq!(space.alloc(5, 10, 1), Ok(30));
     }
 
     #[rules(S2, S3)]
     fn what_passes_the_limit_is_refused_and_changes_nothing(rig: &Rig) {
-        let mut space = holed(rig, 10, &[]);
+        let mut space = space_with_holes(rig, 10, &[]);
         assert_eq!(space.alloc(20, 11, 1), Err(Status::Internal));
         assert_eq!(space.boundaries(), [10]);
         assert_eq!(space.alloc(20, 10, 1), Ok(10));
@@ -96,14 +96,14 @@ cases!(
 
     #[rules(S4)]
     fn size_zero_at_a_used_range_changes_nothing(rig: &Rig) {
-        let mut space = holed(rig, 16, &[(1, 7)]);
+        let mut space = space_with_holes(rig, 16, &[(1, 7)]);
         assert_eq!(space.alloc(LIMIT, 0, 8), Ok(8));
         assert_eq!(space.boundaries(), [1, 8, 16]);
     }
 
     #[rules(S5)]
     fn any_part_of_a_used_range_can_be_freed(rig: &Rig) {
-        let after = |hole| holed(rig, 30, &[(0, 10), hole]).boundaries();
+        let after = |hole| space_with_holes(rig, 30, &[(0, 10), hole]).boundaries();
         assert_eq!(after((10, 5)), [15, 30], "a prefix");
         assert_eq!(after((25, 5)), [10, 25], "a suffix");
         assert_eq!(after((15, 5)), [10, 15, 20, 30], "the middle");
@@ -115,7 +115,7 @@ cases!(
         rig: &Rig,
         #[values((10, 1), (15, 10), (30, 1), (40, 1), (5, 6), (5, 20), (25, 6))] range: (u64, u64),
     ) {
-        let mut space = holed(rig, 30, &[(10, 10)]);
+        let mut space = space_with_holes(rig, 30, &[(10, 10)]);
         assert_eq!(space.free(range.0, range.1), Err(Status::Internal));
         assert_eq!(space.boundaries(), [10, 20, 30]);
     }

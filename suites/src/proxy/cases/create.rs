@@ -5,7 +5,7 @@ use ginproof_seams::PointerType;
 use ginproof_seams::rma::{ContextConfig, Peers};
 use ginproof_suites::proxy::prelude::*;
 
-/// Every count differs from the others, so that none can stand in for another.
+/// Every count differs from the others, so that mixing two up fails a case.
 fn full(rig: &Rig) -> Config {
     rig.config().contexts(4).signals(5).counters(7)
 }

@@ -18,7 +18,7 @@ cases!(
         assert_eq!(rig.destroy_null_context(), Ok(()));
     }
 
-    /// The ledger is the judge: of leaks, and of memory freed while it is registered.
+    /// The ledger reports any leak, and any memory that is freed while it is registered.
     #[rules(P8, G3, G11)]
     fn destroy_releases_everything_and_deregisters_first(rig: &Rig) {
         let ctx = rig.context(rig.config().contexts(2).signals(5).counters(7));

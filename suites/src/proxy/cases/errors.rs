@@ -16,7 +16,7 @@ fn refusal(rig: &Rig, gfd: Gfd) -> Status {
     status
 }
 
-/// What came of a descriptor that should have been refused.
+/// Describes the effect of a descriptor that should have been refused.
 fn carried_out(rig: &Rig, mut ctx: Session) -> String {
     let ops = rig.nic().take_ops();
     ctx.settle().expect("a later tick failed");

@@ -10,7 +10,7 @@ mod register;
 mod settings;
 
 /// Every case that holds for any GIN host proxy.
-#[allow(dead_code)]
+#[allow(dead_code, reason = "the test binary has a test for each case instead")]
 pub fn all() -> Vec<ginproof_suites::Case> {
     let files = [
         connect::cases,

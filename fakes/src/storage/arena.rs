@@ -1,4 +1,4 @@
-//! GPU addresses: unique in the process, and a fault if the CPU follows them.
+//! GPU addresses. They are unique in the process, and the CPU faults if it uses one.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -6,12 +6,13 @@ use ginproof_fakes::Rig;
 use ginproof_fakes::bootstrap::Ranks;
 use ginproof_fakes::group::FakeGroup;
 use ginproof_fakes::heap::FakeHeap;
-use ginproof_memory::{Allocators, Communicator, Peer, Seams};
+use ginproof_memory::{Allocators, Communicator, Peer, Seams, ShadowPool, Space};
 use ginproof_seams::DevicePtr;
 use ginproof_seams::exit::AtExit;
 use ginproof_seams::hip::Hip;
 
-use super::subject::{Chosen, OffsetAllocator, ShadowAllocator, Subject};
+use super::subject::{OffsetAllocator, ShadowAllocator, Subject};
+use crate::rig_local;
 
 /// Builds the memory units on a [`Rig`]. Set parameters and capabilities first.
 pub trait MemoryRig {
@@ -68,15 +69,21 @@ pub fn one_host(ranks: u32) -> Vec<Peer> {
 
 impl MemoryRig for Rig {
     fn set_memory_subject(&self, subject: Arc<dyn Subject>) {
-        *self.fake::<Chosen>().0.lock() = subject;
+        rig_local::set(self, subject);
     }
 
     fn space(&self) -> Box<dyn OffsetAllocator> {
-        subject_of(self).space(self)
+        match rig_local::get::<Arc<dyn Subject>>(self) {
+            Some(subject) => subject.space(self),
+            None => Box::new(Space::default()),
+        }
     }
 
     fn shadow_pool(&self) -> Box<dyn ShadowAllocator> {
-        subject_of(self).shadow_pool(self)
+        match rig_local::get::<Arc<dyn Subject>>(self) {
+            Some(subject) => subject.shadow_pool(self),
+            None => Box::new(ShadowPool::new(&self.allocators())),
+        }
     }
 
     fn memory_seams(&self) -> Seams {
@@ -135,8 +142,4 @@ impl MemoryRig for Rig {
         let view = self.memory().device_view(start, bytes.len());
         view.expect("a GPU can reach the bytes").write(bytes);
     }
-}
-
-fn subject_of(rig: &Rig) -> Arc<dyn Subject> {
-    Arc::clone(&rig.fake::<Chosen>().0.lock())
 }

@@ -1,7 +1,8 @@
 //! Real pages behind fake memory.
 
+use std::ffi::CStr;
 use std::fs::File;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, FromRawFd};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::AtomicU64;
 
@@ -63,6 +64,15 @@ impl Pages {
         let mapped = unsafe { libc::mmap(start, self.len, READ_WRITE, flags, file.as_raw_fd(), 0) };
         (mapped == start).then_some(())
     }
+}
+
+/// A file of zeroes in memory.
+pub(crate) fn new_file(name: &CStr, bytes: usize) -> Option<File> {
+    // SAFETY: the name ends with a NUL.
+    let fd = unsafe { libc::memfd_create(name.as_ptr(), libc::MFD_CLOEXEC) };
+    // SAFETY: the descriptor is new, so nothing else owns it.
+    let file = (fd >= 0).then(|| unsafe { File::from_raw_fd(fd) })?;
+    file.set_len(bytes as u64).ok().map(|()| file)
 }
 
 /// Undoes [`View::alias_at`](super::View::alias_at): the CPU faults on the range again.

@@ -6,15 +6,19 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Extent, POISON, View};
+use super::extent::Extent;
+use super::view::View;
+
+/// What freed memory and the guard after each block are filled with.
+pub(crate) const POISON: u8 = 0xDD;
 
 /// The size of the objects that ROCr carves small blocks from.
 const SHARED_BYTES: usize = 2 << 20;
 
-/// One object. Each block keeps its own bytes, and this knows where it lies.
+/// One backing object. Each block keeps its own bytes, and this records its offset.
 pub(crate) struct Backing {
     len: usize,
-    /// By offset. What lies between them reads as poison, and keeps nothing.
+    /// By offset. What lies between them reads as poison, and writes to it are lost.
     extents: Mutex<BTreeMap<usize, Extent>>,
 }
 
@@ -44,7 +48,7 @@ impl Backing {
         Some(())
     }
 
-    /// The blocks' bytes among the `len` at `offset`, each with its place in those.
+    /// The parts of blocks that lie in `len` bytes at `offset`, each with its range in those bytes.
     pub fn views(&self, offset: usize, len: usize) -> Option<Vec<(Range<usize>, View)>> {
         let (extents, end) = (self.extents.lock(), offset + len);
         let last_first = extents.range(..end).rev();
@@ -60,18 +64,18 @@ impl Backing {
 
 /// Lays small blocks side by side in objects that they share. No place is used twice.
 #[derive(Default)]
-pub(super) struct Carver {
+pub(crate) struct Suballocator {
     /// Each device's newest object, and how much of it is taken.
     newest: HashMap<i32, (Arc<Backing>, usize)>,
     /// The object and offset of each live block, by its GPU address.
     pub places: HashMap<u64, (Arc<Backing>, usize)>,
 }
 
-impl Carver {
+impl Suballocator {
     /// Finds `block` a place, unless it is large enough for an object of its own.
     ///
-    /// A block at offset 0 would hide an offset that was forgotten. So the first page is
-    /// kept for a block that `may_be_first`: the test's own.
+    /// A block at offset 0 would hide a unit that forgets to pass the offset. So the first
+    /// page goes only to a block that `may_be_first`, which is a buffer of the test.
     pub fn place(
         &mut self,
         device: i32,

@@ -5,7 +5,7 @@ use std::fmt;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-/// Messages of different channels never meet.
+/// A message is received only on the channel that it was sent on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Channel {
     Barrier { team: (u32, u32), tag: u32 },
@@ -31,20 +31,20 @@ pub(super) struct Route {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Standing {
+enum RankState {
     Ready,
     Waiting(Route),
     Done,
 }
 
 /// A wait that nothing could end.
-pub(super) struct Stranded {
+pub(super) struct Deadlock {
     /// Whether a failed call explains it.
     pub link_broke: bool,
 }
 
-/// One rank runs at a time, until it has to wait; then the lowest that can, goes on.
-pub(super) struct Post {
+/// One rank runs at a time, until it has to wait. Then the lowest rank that can run has its turn.
+pub(super) struct Network {
     state: Mutex<State>,
     /// One for each rank, so that a change of turn wakes one thread.
     turns: Vec<Condvar>,
@@ -52,15 +52,15 @@ pub(super) struct Post {
 
 #[derive(Default)]
 struct State {
-    mail: BTreeMap<Route, VecDeque<Vec<u8>>>,
+    messages: BTreeMap<Route, VecDeque<Vec<u8>>>,
     /// Empty between rounds.
-    standings: Vec<Standing>,
+    ranks: Vec<RankState>,
     turn: Option<usize>,
     link_broke: bool,
-    stranded: bool,
+    deadlocked: bool,
 }
 
-impl Post {
+impl Network {
     pub fn new(ranks: u32) -> Self {
         Self {
             state: Mutex::default(),
@@ -74,9 +74,9 @@ impl Post {
 
     pub fn begin_round(&self) {
         let mut state = self.state.lock();
-        assert!(state.standings.is_empty(), "the ranks are running already");
+        assert!(state.ranks.is_empty(), "the ranks are running already");
         *state = State {
-            standings: vec![Standing::Ready; self.turns.len()],
+            ranks: vec![RankState::Ready; self.turns.len()],
             turn: Some(0),
             ..State::default()
         };
@@ -85,8 +85,8 @@ impl Post {
     /// The messages that nobody received, unless something went wrong that explains them.
     pub fn end_round(&self) -> Vec<Route> {
         let state = std::mem::take(&mut *self.state.lock());
-        let unread = state.mail.iter().filter(|(_, queue)| !queue.is_empty());
-        let explained = state.link_broke || state.stranded;
+        let unread = state.messages.iter().filter(|(_, queue)| !queue.is_empty());
+        let explained = state.link_broke || state.deadlocked;
         let unread = unread.filter(|_| !explained);
         unread.map(|(route, _)| *route).collect()
     }
@@ -97,7 +97,7 @@ impl Post {
 
     pub fn leave(&self, rank: u32) {
         let mut state = self.state.lock();
-        state.standings[rank as usize] = Standing::Done;
+        state.ranks[rank as usize] = RankState::Done;
         self.pass_turn(&mut state);
     }
 
@@ -111,36 +111,36 @@ impl Post {
 
     pub fn put(&self, route: Route, bytes: Vec<u8>) {
         let mut state = self.state.lock();
-        state.mail.entry(route).or_default().push_back(bytes);
+        state.messages.entry(route).or_default().push_back(bytes);
     }
 
-    pub fn take(&self, route: Route) -> Result<Vec<u8>, Stranded> {
+    pub fn take(&self, route: Route) -> Result<Vec<u8>, Deadlock> {
         let mut state = self.state.lock();
         let rank = route.to as usize;
-        if !state.has_mail(route) && !state.standings.is_empty() {
-            state.standings[rank] = Standing::Waiting(route);
+        if !state.has_message(route) && !state.ranks.is_empty() {
+            state.ranks[rank] = RankState::Waiting(route);
             self.pass_turn(&mut state);
             self.await_turn(&mut state, rank);
-            state.standings[rank] = Standing::Ready;
+            state.ranks[rank] = RankState::Ready;
         }
-        let message = state.mail.get_mut(&route).and_then(VecDeque::pop_front);
+        let message = state.messages.get_mut(&route).and_then(VecDeque::pop_front);
         message.ok_or_else(|| {
-            state.stranded = true;
+            state.deadlocked = true;
             let link_broke = state.link_broke;
-            Stranded { link_broke }
+            Deadlock { link_broke }
         })
     }
 
-    /// If no rank can go on, the lowest that waits is woken to find that out.
+    /// If no rank can go on, the lowest that waits is woken, and its wait fails.
     fn pass_turn(&self, state: &mut State) {
-        let can_run = |standing: &Standing| match *standing {
-            Standing::Ready => true,
-            Standing::Waiting(route) => state.has_mail(route),
-            Standing::Done => false,
+        let can_run = |rank: &RankState| match *rank {
+            RankState::Ready => true,
+            RankState::Waiting(route) => state.has_message(route),
+            RankState::Done => false,
         };
-        let mut standings = state.standings.iter();
-        let next = standings.clone().position(can_run);
-        state.turn = next.or_else(|| standings.position(|standing| *standing != Standing::Done));
+        let mut ranks = state.ranks.iter();
+        let next = ranks.clone().position(can_run);
+        state.turn = next.or_else(|| ranks.position(|rank| *rank != RankState::Done));
         if let Some(rank) = state.turn {
             self.turns[rank].notify_one();
         }
@@ -152,7 +152,9 @@ impl Post {
 }
 
 impl State {
-    fn has_mail(&self, route: Route) -> bool {
-        self.mail.get(&route).is_some_and(|queue| !queue.is_empty())
+    fn has_message(&self, route: Route) -> bool {
+        self.messages
+            .get(&route)
+            .is_some_and(|queue| !queue.is_empty())
     }
 }

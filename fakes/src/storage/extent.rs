@@ -23,7 +23,7 @@ impl Extent {
         }
     }
 
-    /// Some of the bytes, without making the others real.
+    /// Some of the bytes, without allocating pages for any.
     pub fn part(&self, wanted: Range<usize>) -> Option<Self> {
         let parts = match self {
             Self::Block(view) => return view.part(wanted.start, wanted.len()).map(Self::Block),

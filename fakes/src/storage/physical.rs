@@ -1,4 +1,4 @@
-//! Physical GPU memory, which costs nothing until somebody looks at it.
+//! Physical GPU memory, which has no pages until it is first read or shared.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -8,12 +8,13 @@ use std::path::Path;
 
 use parking_lot::Mutex;
 
-use super::FRESH;
-use super::pages::Pages;
+use super::pages::{Pages, new_file};
 use super::view::View;
-use crate::os::new_file;
 
-/// Sharing writes out the poison, so beyond this offset shared memory starts as zeros.
+/// What new memory from the GPU runtime is filled with, so that a missing zeroing shows.
+pub const FRESH: u8 = 0xA5;
+
+/// Sharing must write [`FRESH`] into a file, which is slow. Past this offset it leaves zeros.
 const SHARED_POISON_BYTES: usize = 16 << 20;
 
 /// One allocation, which may be mapped at many addresses, and in many processes.
@@ -116,7 +117,7 @@ impl Physical {
         Some(pages)
     }
 
-    /// Shows `with` the file that holds the memory. Imported memory has none.
+    /// Calls `with` on the file that holds the memory. Imported memory has none.
     pub fn export<T>(&self, with: impl FnOnce(&File) -> Option<T>) -> Option<T> {
         self.shared()?;
         with(self.state.lock().file.as_ref()?)
