@@ -7,12 +7,16 @@ pub mod devices;
 pub mod library;
 pub mod plugin;
 pub mod rma;
+pub mod replay;
 #[cfg(feature = "hw")]
 pub mod runtime;
 pub mod testbed;
 pub mod torture;
 
+mod implementation;
+mod occurrence;
 mod released;
+mod summary;
 
 pub use ginproof_fakes::Fault;
-pub use ginproof_suites::trace::Trace;
+pub use implementation::Implementation;

@@ -4,17 +4,17 @@
 
 use std::sync::Arc;
 
-use ginproof_checks::library::{
-    Checked, Error, Options, Replayed, Source, Standing, check, replay,
-};
+use ginproof_checks::library::{self, Options};
+use ginproof_checks::{Implementation, replay};
 use ginproof_fakes::Rig;
 use ginproof_fakes::rma::{Listen, Put};
+use ginproof_harness::{CaseFilter, CaseStatus, Error, Location, Report, Status};
 use ginproof_seams::gin::Gin;
 use ginproof_suites::proxy::{Feature, Own, Subject};
 use ginproof_suites::trace::{Line, Trace, Workload};
 use serial_test::serial;
 
-/// Our proxy, on a rig that this function has spoilt.
+/// Our proxy, on a rig in which this function has planted a bug.
 struct Planted(fn(&Rig));
 
 impl Subject for Planted {
@@ -28,21 +28,36 @@ impl Subject for Planted {
     }
 }
 
-fn planted(spoil: fn(&Rig)) -> Source {
-    Source::Other("planted".into(), Arc::new(Planted(spoil)))
+fn planted(plant: fn(&Rig)) -> Implementation {
+    Implementation::Other("planted".into(), Arc::new(Planted(plant)))
 }
 
-fn run(source: &Source, case: &str) -> Checked {
-    let mut options = Options::default();
-    options.case = Some(case.into());
-    if case.contains("random") {
-        options.runs = 20;
+fn options(implementation: &Implementation, case: &str) -> Options {
+    Options {
+        implementation: implementation.clone(),
+        cases: CaseFilter::new([case]),
+        runs: case.contains("random").then_some(20),
+        out: env!("CARGO_TARGET_TMPDIR").into(),
+        ..Options::default()
     }
-    check(source, &options, |_| ()).unwrap()
 }
 
-fn messages(checked: &Checked) -> Vec<&str> {
-    checked.problems.iter().map(|it| &*it.message).collect()
+fn run(implementation: &Implementation, case: &str) -> Report {
+    library::run(&options(implementation, case), &|_| ()).unwrap()
+}
+
+fn replay(implementation: Implementation, trace: &str) -> Report {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, trace).unwrap();
+    let options = replay::Options {
+        implementation,
+        traces: vec![file.path().into()],
+    };
+    replay::run(&options, &|_| ()).unwrap()
+}
+
+fn messages(report: &Report) -> Vec<&str> {
+    report.findings.iter().map(|it| &*it.message).collect()
 }
 
 #[test]
@@ -59,10 +74,10 @@ fn a_crash_is_one_finding_and_the_other_cases_go_on() {
         messages(&checked),
         ["crash: the process crashed with SIGABRT"]
     );
-    let results: Vec<_> = checked.cases.iter().map(|case| case.result).collect();
+    let results: Vec<_> = checked.cases.iter().map(|case| case.status).collect();
     assert_eq!(
         results[..3],
-        [Standing::Failed, Standing::Passed, Standing::Passed]
+        [CaseStatus::Failed, CaseStatus::Passed, CaseStatus::Passed]
     );
 }
 
@@ -79,11 +94,26 @@ fn a_spin_is_a_hang() {
 
 #[test]
 #[serial]
+fn a_wrong_value_other_than_that_of_a_known_bug_is_a_new_finding() {
+    let case = "a_limit_that_is_no_power_of_two_is_rounded_down";
+    let checked = run(
+        &planted(|rig| rig.set_param("NCCL_GIN_PROXY_QUEUE_SIZE", 8)),
+        case,
+    );
+    assert_eq!(messages(&checked), ["wrong: got 8, expected 64"]);
+    assert_eq!(checked.cases[0].finding.as_ref(), checked.findings.first());
+}
+
+#[test]
+#[serial]
 fn a_case_that_needs_what_the_proxy_lacks_is_not_run() {
-    let case = run(&planted(|_| ()), "gdrcopy").cases.remove(0);
+    let mut options = options(&planted(|_| ()), "");
+    options.cases = CaseFilter::new(["gdrcopy", "strong_and_va_signals_are_offered"]);
+    let mut cases = library::run(&options, &|_| ()).unwrap().cases.into_iter();
+    let case = cases.find(|it| it.name.contains("gdrcopy")).unwrap();
     assert_eq!(
-        (case.result, case.reason),
-        (Standing::NotRun, Some("it needs GDRCopy".into()))
+        (case.status, case.reason),
+        (CaseStatus::NotRun, Some("it needs GDRCopy".into()))
     );
 }
 
@@ -105,49 +135,49 @@ fn a_sweep_counts_its_failure_points_and_names_a_fault_that_shows_one() {
         messages(&checked),
         ["leak at 1 of 9 failure points (from: 1, kind: 1; 3 in all)"]
     );
-    assert_eq!(
-        checked.problems[0].sightings[0].flags,
-        ["--fault", "once:2"]
-    );
+    let replay = format!("ginproof check --case {case} --fault once:2");
+    assert_eq!(checked.findings[0].replay, replay);
 
-    let mut options = Options::default();
-    (options.case, options.fault) = (Some(case.into()), "once:2".parse().ok());
-    assert_eq!(
-        messages(&check(&leaks, &options, |_| ()).unwrap()),
-        ["leak: 1 dev"]
-    );
-    options.fault = "once:999".parse().ok();
-    assert_eq!(
-        check(&leaks, &options, |_| ()),
-        Err(Error::NoSuchFault("once:999".into()))
-    );
+    let under = |fault: &str| {
+        let mut options = options(&leaks, case);
+        options.fault = fault.parse().ok();
+        library::run(&options, &|_| ())
+    };
+    assert_eq!(messages(&under("once:2").unwrap()), ["leak: 1 dev"]);
+    let why = "fault once:999 names no call that can fail in a selected sweep";
+    assert_eq!(under("once:999"), Err(Error::bad_input(why)));
 }
 
 #[test]
 #[serial]
 fn random_runs_of_a_sound_proxy_match() {
     let checked = run(&planted(|_| ()), "random_runs");
-    assert_eq!((messages(&checked), checked.cases[0].runs), (vec![], 20));
+    assert_eq!(checked.status(), Status::Passed);
+    assert_eq!(checked.cases[0].fields["runs"], 20);
 }
 
 #[test]
 #[serial]
 fn a_difference_is_shrunk_to_a_trace_that_shows_it() {
     let never_batches = planted(|rig| rig.set_param("NCCL_GIN_PROXY_POLL_BATCH", 1));
-    let mut checked = run(&never_batches, "random_runs");
-    let (_, text) = checked.problems[0].sightings[0].trace.take().unwrap();
-    let trace = [Trace::parse(&text).unwrap()];
-    let steps: Vec<_> = trace[0].steps.iter().map(|(_, step)| step).collect();
+    let (mut options, out) = (
+        options(&never_batches, "random"),
+        tempfile::tempdir().unwrap(),
+    );
+    options.out = out.path().into();
+    let checked = library::run(&options, &|_| ()).unwrap();
+    let words = shell_words::split(&checked.findings[0].replay).unwrap();
+    let text = std::fs::read_to_string(&words[2]).unwrap();
+    let trace = Trace::parse(&text).unwrap();
+    let steps: Vec<_> = trace.steps.iter().map(|(_, step)| step).collect();
     assert!(
         matches!(steps[..], [Line::Post(_), Line::Post(_), Line::Tick(_)]),
         "{text}"
     );
-    assert_eq!(replay(&Source::Own, &trace).unwrap().1, [Replayed::Matches]);
-    let replayed = replay(&never_batches, &trace).unwrap().1;
-    assert!(
-        matches!(&replayed[0], Replayed::Differs(at) if at.line == 4),
-        "{replayed:?}"
-    );
+    assert_eq!(replay(Implementation::Own, &text).status(), Status::Passed);
+    let finding = replay(never_batches, &text).findings.remove(0);
+    assert_eq!(finding.id, "trace-differs");
+    assert!(matches!(finding.location, Some(Location::File(_, Some(4)))));
 }
 
 #[test]
@@ -158,11 +188,9 @@ fn a_replay_excuses_a_known_bug_only_on_the_releases_that_have_it() {
         rig.hip().rename(block, "signal offsets");
     });
     let trace = Workload::random(0, |_| false).record(&Rig::new()).unwrap();
-    let leak = ("leak".to_owned(), "leak: signal offsets".to_owned());
-    assert_eq!(
-        replay(&has_g3, &[trace]).unwrap().1,
-        [Replayed::Misbehaves(vec![leak])]
-    );
+    let replayed = replay(has_g3, &trace.to_string());
+    assert_eq!(messages(&replayed), ["leak: signal offsets"]);
+    assert_eq!(replayed.findings[0].id, "ledger");
 }
 
 #[test]
@@ -175,10 +203,7 @@ fn a_crash_in_a_random_run_is_shrunk_too() {
         messages(&checked),
         ["crash: the process crashed with SIGABRT"]
     );
-    assert_eq!(
-        checked.problems[0].sightings[0].evidence,
-        ["seed 0, shrunk to 3 lines"]
-    );
+    assert_eq!(checked.findings[0].detail, ["  seed 0, shrunk to 3 lines"]);
 }
 
 #[test]

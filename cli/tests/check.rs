@@ -13,7 +13,7 @@ use mock::{Mock, wheel};
 use serde_json::Value;
 
 /// The mock leaks here, just as NCCL 2.32.3 does.
-const PINNED: &str = "--case=a_failure_to_stop_listening_is_reported";
+const KNOWN_LEAK: &str = "--case=a_failure_to_stop_listening_is_reported";
 
 fn ginproof(folder: &Path, arguments: &[&str]) -> (i32, String) {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ginproof"));
@@ -60,20 +60,20 @@ FAIL: 0 passed, 1 show known bugs, 0 failed, 0 not run
 ";
     let journal = "rma.close_listener(listener#0) -> Timeout (injected)";
     assert_says(
-        check(&mock, &[PINNED]),
+        check(&mock, &[KNOWN_LEAK]),
         1,
         &["NCCL 2.32.3: GIN v14, RMA v16", journal, finding],
     );
     assert_says(
-        check(&mock, &[PINNED, "--allow-known"]),
+        check(&mock, &[KNOWN_LEAK, "--allow-known"]),
         0,
         &["G13 (known, excused)", "PASS"],
     );
 }
 
 #[test]
-fn a_pin_whose_bug_has_gone_fails_the_run() {
-    let said = check(&Mock::build(&["-DFIXED"]), &[PINNED, "--allow-known"]);
+fn a_known_bug_that_has_gone_fails_the_run() {
+    let said = check(&Mock::build(&["-DFIXED"]), &[KNOWN_LEAK, "--allow-known"]);
     assert_says(
         said,
         1,
@@ -82,7 +82,7 @@ fn a_pin_whose_bug_has_gone_fails_the_run() {
 }
 
 #[test]
-fn a_pin_excuses_no_other_symptom_of_its_case() {
+fn a_known_bug_excuses_no_other_symptom_of_its_case() {
     let flags = [
         "--case=a_failure_to_disconnect_is_reported",
         "--allow-known",
@@ -95,9 +95,30 @@ fn a_pin_excuses_no_other_symptom_of_its_case() {
 }
 
 #[test]
+fn junit_has_each_case_and_a_failure_exactly_when_the_run_fails() {
+    let mock = Mock::build(&[]);
+    let junit = |flags: &[&str], status, parts: &[&str]| {
+        let (actual, _) = check(&mock, &[flags, &["--junit=j.xml"]].concat());
+        let xml = std::fs::read_to_string(mock.folder.path().join("j.xml")).unwrap();
+        assert_says((actual, xml), status, parts);
+    };
+    let name = r#"name="a_failure_to_stop_listening_is_reported""#;
+    let (failed, passed) = (r#"tests="1" failures="1""#, r#"tests="1" failures="0""#);
+    junit(&[KNOWN_LEAK], 1, &[failed, name, r#"<failure type="G13""#]);
+    junit(
+        &[KNOWN_LEAK, "--allow-known"],
+        0,
+        &[passed, name, "<skipped"],
+    );
+    let crashes = "--case=a_failure_to_disconnect_is_reported";
+    junit(&[crashes, "--allow-known"], 1, &[r#"<failure type="P1""#]);
+    junit(&["--case=gdrcopy"], 3, &[failed, "no case ran"]);
+}
+
+#[test]
 fn another_release_is_untested_and_has_no_known_bugs() {
     for other in ["-DVERSION=23300", "-DRMA=\"17\""] {
-        let said = check(&Mock::build(&[other]), &[PINNED, "--allow-known"]);
+        let said = check(&Mock::build(&[other]), &[KNOWN_LEAK, "--allow-known"]);
         assert_says(said, 1, &["\nuntested: ", "\nG13: when the plugin"]);
     }
 }

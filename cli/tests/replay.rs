@@ -66,6 +66,28 @@ FAIL: 0 of 1 traces replay
 }
 
 #[test]
+fn junit_has_a_case_for_each_trace() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let good = traces().join("long-01.jsonl");
+    let flags = [
+        good.to_str().unwrap(),
+        "--junit",
+        file.path().to_str().unwrap(),
+    ];
+    let (status, _) = replay(edited("\"size\":1073741823", "\"size\":7"), &flags);
+    let xml = std::fs::read_to_string(file).unwrap();
+    let parts = [
+        r#"tests="2" failures="1""#,
+        "name=\"my trace.jsonl\" time=\"0\">\n      <failure type=\"trace-differs\"",
+        "long-01.jsonl\" time=\"0\">\n    </testcase>",
+    ];
+    assert!(
+        status == 1 && parts.iter().all(|it| xml.contains(it)),
+        "{xml}"
+    );
+}
+
+#[test]
 fn every_part_of_a_tick_is_compared() {
     for (from, to, field) in [
         (

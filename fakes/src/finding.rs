@@ -1,4 +1,4 @@
-//! Something that a rig holds against a test.
+//! What a rig finds wrong in a test.
 
 use std::fmt;
 
@@ -18,15 +18,15 @@ pub enum FindingKind {
     FreedInUse,
     /// Used after it was released.
     UseAfterFree,
-    /// Any other breach of a seam's contract.
+    /// Any other violation of a seam's contract.
     Misuse,
     /// Compiled code made a call that no fake stands for.
     NotFaked,
     /// A hook that never fired.
     IdleHook,
-    /// A pin whose finding has gone away.
-    StalePin,
-    /// The test's own code panicked.
+    /// A known bug whose finding did not show.
+    StaleKnownBug,
+    /// The test's own code panicked, or a check in it failed.
     Failure,
 }
 
@@ -42,7 +42,7 @@ impl FindingKind {
             Self::Misuse => "misuse",
             Self::NotFaked => "not-faked",
             Self::IdleHook => "idle-hook",
-            Self::StalePin => "stale-pin",
+            Self::StaleKnownBug => "stale-pin",
             Self::Failure => "failure",
         }
     }
@@ -54,7 +54,7 @@ impl fmt::Display for FindingKind {
     }
 }
 
-/// Something that went wrong. The kind and the subject identify it, for pins.
+/// Something that went wrong. The kind and the subject identify it, so a known bug matches on those.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
@@ -84,9 +84,15 @@ impl Finding {
         Self::new(FindingKind::Leak, name)
     }
 
-    /// A breach of a seam's contract.
+    /// A violation of a seam's contract.
     pub fn misuse(complaint: impl Into<String>) -> Self {
         Self::new(FindingKind::Misuse, complaint)
+    }
+
+    /// A value that is not the expected one.
+    pub fn mismatch(got: impl fmt::Debug, expected: impl fmt::Debug) -> Self {
+        let subject = format!("got {got:?}, expected {expected:?}");
+        Self::new(FindingKind::Failure, subject)
     }
 
     /// Sets the rest of the sentence.
@@ -98,8 +104,9 @@ impl Finding {
         }
     }
 
-    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
-        self.kind == other.kind && self.subject == other.subject
+    /// Only what identifies it.
+    pub(crate) fn without_detail(&self) -> Self {
+        Self::new(self.kind, &self.subject)
     }
 }
 

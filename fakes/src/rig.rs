@@ -1,4 +1,4 @@
-//! The rig: one test's fakes, and its judge.
+//! The rig: one test's fakes, and the verdict on them.
 
 use std::any::Any;
 use std::panic::{self, AssertUnwindSafe};
@@ -15,7 +15,9 @@ use crate::memory::{Buffer, Memory};
 use crate::os::FakeOs;
 use crate::params::FakeParams;
 use crate::rma::FakeRma;
-use crate::{Call, Calls, Finding, FindingKind, HookBuilder, Ledger, Logs, Verdict, World};
+use crate::{
+    Call, Calls, Finding, FindingKind, HookBuilder, KnownBug, Ledger, Logs, Verdict, World,
+};
 
 /// State that belongs to one rig, made the first time that it is asked for.
 pub trait Fake: Any + Send + Sync {
@@ -28,14 +30,14 @@ pub trait Fake: Any + Send + Sync {
     fn finish(&self) {}
 }
 
-/// One test's fakes. Dropping it fails the test on any finding that no pin excuses.
+/// One test's fakes. Dropping it fails the test on any finding that no known bug excuses.
 ///
 /// Rigs share nothing, so tests can run in parallel in one process.
 pub struct Rig {
     world: World,
     fakes: Mutex<Vec<Arc<dyn Fake>>>,
     implementation: String,
-    pins: Mutex<Vec<(String, Finding)>>,
+    known_bugs: Mutex<Vec<KnownBug<Finding>>>,
     logs: Capture,
     _capturing: DefaultGuard,
     judged: bool,
@@ -56,14 +58,15 @@ impl Rig {
         Self::testing(Self::OWN)
     }
 
-    /// A rig for another implementation, such as `"NCCL 2.32.3"`, whose pins apply.
+    /// A rig for another implementation, such as `"NCCL 2.32.3"`, whose
+    /// [known bugs](Rig::known_bug) it excuses.
     pub fn testing(implementation: &str) -> Self {
         let logs = Capture::default();
         Self {
             world: World::default(),
             fakes: Mutex::default(),
             implementation: implementation.to_owned(),
-            pins: Mutex::default(),
+            known_bugs: Mutex::default(),
             _capturing: logs.on_this_thread(),
             logs,
             judged: false,
@@ -80,7 +83,7 @@ impl Rig {
         if let Some(found) = find(&self.fakes.lock()) {
             return found;
         }
-        // Forwarded outside the lock, since it may ask for others.
+        // Made outside the lock, since it may ask for others.
         let made = Arc::new(F::attach(self));
         let mut fakes = self.fakes.lock();
         find(&fakes).unwrap_or_else(|| {
@@ -178,8 +181,9 @@ impl Rig {
         self.world.faults().armed(action)
     }
 
-    /// Pins the bug `id` on `implementation`: when that is what this rig tests, one
-    /// `finding` is excused, and its absence fails the test.
+    /// Records that `implementation` has the bug `id`. On a rig that is [testing](Rig::testing)
+    /// that implementation, one `finding` is excused, and its absence fails the test. On any other
+    /// rig it is not excused, so one test body serves every implementation.
     ///
     /// ```
     /// use ginproof_fakes::{Finding, Rig};
@@ -189,25 +193,30 @@ impl Rig {
     /// rig.host().allocator.device(48).unwrap();
     /// ```
     pub fn known_bug(&self, implementation: &str, id: &str, finding: Finding) {
-        if implementation == self.implementation {
-            self.pins.lock().push((id.to_owned(), finding));
-        }
+        self.known_bugs.lock().push(KnownBug {
+            id: id.to_owned(),
+            title: String::new(),
+            implementations: vec![implementation.to_owned()],
+            case: None,
+            in_any_case: false,
+            symptom: finding.without_detail(),
+        });
     }
 
     /// Requires one `finding` that the test provokes on purpose.
     pub fn expect(&self, finding: Finding) {
-        self.pins.lock().push(("expected".to_owned(), finding));
+        self.known_bug(&self.implementation, "expected", finding);
     }
 
-    /// Runs `body` and judges it, with a panic as one more finding.
+    /// Runs `body` and judges it, with a panic as one more finding. A panic whose payload is a
+    /// [`Finding`] is reported as that.
     pub fn run(self, body: impl FnOnce(&Self)) -> Verdict {
         if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| body(&self))) {
             let text = payload.downcast_ref::<String>().map(String::as_str);
             let text = text.or(payload.downcast_ref::<&str>().copied());
-            self.ledger().report(Finding::new(
-                FindingKind::Failure,
-                text.unwrap_or("a panic"),
-            ));
+            let failure = Finding::new(FindingKind::Failure, text.unwrap_or("a panic"));
+            let finding = payload.downcast().map_or(failure, |finding| *finding);
+            self.ledger().report(finding);
         }
         self.finish()
     }
@@ -226,10 +235,8 @@ impl Rig {
             .iter()
             .rev()
             .for_each(|fake| fake.finish());
-        Verdict::judge(
-            self.world.ledger().findings(),
-            std::mem::take(self.pins.get_mut()),
-        )
+        let findings = self.world.ledger().findings();
+        Verdict::of(findings, self.known_bugs.get_mut(), &self.implementation)
     }
 }
 

@@ -2,16 +2,17 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Fault, FaultMode, Finding, Rig, Verdict};
 
 /// One run of a scenario.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Run {
     /// Whether the scenario returned `Ok`.
     pub succeeded: bool,
     /// The armed calls that can fail, by number and name.
-    #[doc(hidden)]
     pub candidates: Vec<(usize, String)>,
     /// The calls that were failed. More than one means that the unit went on after
     /// the first, and failed again.
@@ -22,7 +23,6 @@ pub struct Run {
 
 impl Run {
     /// Runs `scenario` on `rig`, which should be fresh, under `fault`.
-    #[doc(hidden)]
     pub fn of<T, E>(
         rig: Rig,
         fault: Option<Fault>,
@@ -152,7 +152,6 @@ pub fn sweep_with(only: Option<Fault>, mut run: impl FnMut(Option<Fault>) -> Run
 
 impl SweepReport {
     /// Names the command that runs the sweep again, where that is not `cargo nextest`.
-    #[doc(hidden)]
     pub fn replayed_by(self, command: String) -> Self {
         Self { command, ..self }
     }

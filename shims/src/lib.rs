@@ -1,6 +1,6 @@
-//! ginproof's fakes under compiled code, for `ginproof check --library`.
+//! The loader of released NCCL libraries, which runs them on ginproof's fakes.
 //!
-//! Nothing here is part of the API: it follows the private symbols of NCCL's releases.
+//! This crate is internal to the `ginproof` program, and may change in any release: it follows the
+//! private symbols of NCCL's releases.
 
-#[doc(hidden)]
 pub mod library;

@@ -10,6 +10,11 @@ extern crate self as ginproof_suites;
 #[cfg(feature = "hw")]
 pub mod gpu;
 pub mod hip;
+
+// The macro applies to the modules that follow it.
+#[macro_use]
+mod assert_eq;
+
 pub mod memory;
 pub mod proxy;
 pub mod releases;

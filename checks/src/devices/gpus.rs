@@ -16,8 +16,7 @@ const FEATURES: [(Attribute, &str); 4] = [
 
 /// What was found of one vendor's runtime.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Found {
+pub struct GpuRuntime {
     /// `HIP` or `CUDA`.
     pub name: String,
     /// Its release, if it can be used.
@@ -32,7 +31,6 @@ pub struct Found {
 
 /// One GPU.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Device {
     /// The product's name.
     pub name: String,
@@ -47,12 +45,12 @@ pub struct Device {
 }
 
 /// Asks each vendor's runtime, in a child, since a broken driver may crash or hang.
-pub fn survey() -> Vec<Found> {
+pub fn list() -> Vec<GpuRuntime> {
     let ask = |vendor: Vendor| {
         let mut found =
-            isolated(Timeouts::DEFAULT, || look_at(vendor)).unwrap_or_else(|lost| Found {
-                reason: Some(format!("the process that loaded it {lost}")),
-                ..Found::default()
+            isolated(Timeouts::DEFAULT, || query(vendor)).unwrap_or_else(|failure| GpuRuntime {
+                reason: Some(format!("the process that loaded it {failure}")),
+                ..GpuRuntime::default()
             });
         found.name = vendor.to_string();
         found
@@ -60,8 +58,8 @@ pub fn survey() -> Vec<Found> {
     [Vendor::Hip, Vendor::Cuda].map(ask).into()
 }
 
-fn look_at(vendor: Vendor) -> Found {
-    let mut found = Found::default();
+fn query(vendor: Vendor) -> GpuRuntime {
+    let mut found = GpuRuntime::default();
     // SAFETY: it is only asked about its devices, which takes no handle.
     let with_device = unsafe { RealHip::open(vendor) }.and_then(|gpu| {
         let (major, minor) = gpu.runtime().release();

@@ -4,34 +4,31 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 use std::time::Duration;
 
-use ginproof_fakes::Rig;
 use ginproof_fakes::gpu::put;
+use ginproof_fakes::{Finding, Rig};
+use ginproof_harness::process::{Child, Timeouts};
+use ginproof_harness::{Error, Progress};
 use ginproof_plugins::Example;
 use ginproof_proxy::Proxy;
 use ginproof_seams::gin::Gin;
 use ginproof_seams::rma::OptionalCalls;
+use ginproof_suites::proxy::{Feature, Own, ProxyRig, Subject};
 use serde::{Deserialize, Serialize};
 
-use super::symptom::Symptom;
-use super::target::Target;
-use super::trial::Trial;
-use super::{Error, Tell};
+use crate::implementation::{Loaded, worker_error};
+use crate::occurrence::{Observation, Occurrence};
 use crate::released::Released;
-use ginproof_harness::process::{Child, Timeouts};
-use ginproof_suites::proxy::{Feature, Own, ProxyRig, Subject};
 
-pub(super) const NAME: &str = "a_ring_outlasts_2_to_the_32_descriptors";
-pub(super) const RULES: &[&str] = &["G7"];
-
-/// Past the wrap by a few turns of the ring.
+/// Enough to wrap the indices, and then to go round the ring a few more times.
 const DESCRIPTORS: u64 = (1 << 32) + 1024;
-/// Descriptors between two signs of life.
-const STRETCH: u64 = 1 << 20;
-/// The plugin finishes a request when it is first tested, so a live ring needs two.
+/// How many descriptors are posted between two messages to the parent.
+const HEARTBEAT_INTERVAL: u64 = 1 << 20;
+/// A ring has stalled after so many ticks without credit. One that works needs two at most, since
+/// the plugin finishes a request when it is first tested.
 const IDLE_TICKS: u32 = 1000;
 const SLOT_WORDS: usize = 16;
 
-const PATIENCE: Timeouts = Timeouts {
+const TIMEOUTS: Timeouts = Timeouts {
     cpu: Duration::from_secs(60),
     wall: Duration::from_secs(3600),
 };
@@ -39,7 +36,7 @@ const PATIENCE: Timeouts = Timeouts {
 #[derive(Serialize, Deserialize)]
 enum Message {
     Posted(u64),
-    Done(Vec<Symptom>),
+    Done(Vec<Occurrence>),
 }
 
 /// A proxy on the example plugin, since the recording fake would take days.
@@ -60,41 +57,38 @@ impl Subject for Unrecorded {
     }
 }
 
-pub(super) fn trial(target: &Target, asked: bool, tell: Tell) -> Result<Trial, Error> {
-    let mut trial = Trial::named(NAME, RULES);
-    if !asked || !(target.is_own() || target.released.is_some()) {
-        let why = if asked {
-            "it needs a library"
-        } else {
-            "it takes minutes; ask with --soak"
-        };
-        trial.not_run = Some(why.to_owned());
-        return Ok(trial);
+pub fn run(
+    loaded: &Loaded,
+    is_asked_for: bool,
+    progress: &dyn Fn(Progress),
+) -> Result<Observation, Error> {
+    if !is_asked_for {
+        return Ok(Observation::not_run("it takes minutes; ask with --soak"));
+    }
+    if !loaded.is_own() && loaded.released.is_none() {
+        return Ok(Observation::not_run("it needs a library"));
     }
     let child = Child::fork(|parent| {
-        let rig = target.rig();
-        rig.set_subject(Arc::new(Unrecorded(target.released.clone())));
-        let mut tell = |posted| parent.send(&Message::Posted(posted));
-        let verdict = rig.run(|rig| soak(rig, DESCRIPTORS, &mut tell));
-        parent.send(&Message::Done(Symptom::of_findings(&verdict.findings)));
+        let rig = loaded.rig();
+        rig.set_subject(Arc::new(Unrecorded(loaded.released.clone())));
+        let mut heartbeat = |posted| parent.send(&Message::Posted(posted));
+        let verdict = rig.run(|rig| soak(rig, DESCRIPTORS, &mut heartbeat));
+        parent.send(&Message::Done(Occurrence::of_findings(verdict.findings)));
     });
-    let mut child = child.map_err(Error::Worker)?;
-    trial.runs = 1;
-    trial.symptoms = loop {
-        match child.receive(PATIENCE) {
-            Ok(Message::Posted(done)) => tell("descriptors", done, DESCRIPTORS),
-            Ok(Message::Done(symptoms)) => break symptoms,
-            Err(lost) => break vec![Symptom::of_lost(lost, &child.output())?],
+    let mut child = child.map_err(worker_error)?;
+    let count = |done| Progress::count("descriptors", done as usize, DESCRIPTORS as usize);
+    let occurrences = loop {
+        match child.receive(TIMEOUTS) {
+            Ok(Message::Posted(done)) => progress(count(done)),
+            Ok(Message::Done(occurrences)) => break occurrences,
+            Err(failure) => break vec![Occurrence::of_child(failure, &child.output())?],
         }
     };
-    for symptom in &mut trial.symptoms {
-        symptom.flags = vec!["--soak".to_owned()];
-    }
-    Ok(trial)
+    Ok(Observation::of_one_run(occurrences).with_flags(&["--soak"]))
 }
 
 /// Keeps one ring full of puts until `total` are posted, and expects them all to finish.
-fn soak(rig: &Rig, total: u64, tell: &mut dyn FnMut(u64)) {
+fn soak(rig: &Rig, total: u64, heartbeat: &mut dyn FnMut(u64)) {
     let comm = rig.try_connect(1).expect("the proxy did not connect");
     let ctx = comm.create(rig.config().counters(1));
     let mut ctx = ctx.expect("the proxy did not create the contexts");
@@ -114,8 +108,8 @@ fn soak(rig: &Rig, total: u64, tell: &mut dyn FnMut(u64)) {
             let slot = slots[(posted & (size - 1)) as usize].iter();
             slot.zip(&words)
                 .for_each(|(to, &word)| to.store(word, Release));
-            if posted % STRETCH == 0 {
-                tell(posted);
+            if posted % HEARTBEAT_INTERVAL == 0 {
+                heartbeat(posted);
             }
             posted += 1;
         }
@@ -129,5 +123,8 @@ fn soak(rig: &Rig, total: u64, tell: &mut dyn FnMut(u64)) {
         stuck == 0,
         "the ring stalls after {consumed} descriptors, with {stuck} in it"
     );
-    assert_eq!(gpu.counter(0), total);
+    if gpu.counter(0) != total {
+        rig.ledger()
+            .report(Finding::mismatch(gpu.counter(0), total));
+    }
 }

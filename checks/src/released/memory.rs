@@ -8,10 +8,10 @@ use ginproof_seams::abi::Code;
 use ginproof_seams::hip::Stream;
 use ginproof_seams::{DevicePtr, HostPtr, Status};
 use ginproof_shims::library::Attachment;
-
-use super::Released;
 use ginproof_suites::NotRun;
 use ginproof_suites::memory::{OffsetAllocator, ShadowAllocator, Subject};
+
+use super::Released;
 
 /// Either structure, with room to spare for a later release's fields.
 #[derive(Default)]

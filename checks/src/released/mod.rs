@@ -1,4 +1,4 @@
-//! A released library as the subject of the cases, and what we know of each release.
+//! A released library as the subject of the cases.
 
 mod memory;
 
@@ -10,7 +10,6 @@ use ginproof_fakes::rma::Register;
 use ginproof_seams::gin::Gin;
 use ginproof_seams::{DevicePtr, PointerType, Status};
 use ginproof_shims::library::Library;
-
 use ginproof_suites::proxy::{Feature, Subject};
 use ginproof_suites::releases::Release;
 
@@ -62,7 +61,7 @@ impl Subject for Released {
     }
 }
 
-/// Layout 1 has no field for them, and releases allocate them all the same, after the signals.
+/// Layout 1 has no field for the signal offsets, but releases still allocate them, after the signals.
 fn signal_offsets(rig: &Rig, gpu: &Gpu) -> Option<DevicePtr> {
     let context = gpu.published();
     if context.signal_offsets != DevicePtr::NULL {

@@ -6,10 +6,10 @@ mod mock;
 
 use std::io::Write;
 
-use ginproof_checks::library::Image;
 use ginproof_fakes::gpu::{flush, get, put, put_inline, va_signal_add};
 use ginproof_fakes::{FindingKind, Rig};
 use ginproof_gpucontext::slot;
+use ginproof_shims::library::Image;
 use ginproof_suites::proxy::{PEER, ProxyRig};
 use ginproof_suites::trace::{Trace, Workload, replay};
 

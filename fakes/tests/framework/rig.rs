@@ -1,9 +1,9 @@
-//! The rig as a judge, and its pins.
+//! The rig's verdict, and its known bugs.
 
 use std::sync::Arc;
 
 use ginproof_fakes::params::FakeParams;
-use ginproof_fakes::{Fake, Finding, FindingKind, Rig, World};
+use ginproof_fakes::{Fake, Finding, FindingKind, KnownBug, Rig, World};
 
 use crate::locks::{Locks, locks};
 use crate::{NONE, findings, panic_of};
@@ -31,6 +31,8 @@ fn any_panic_of_a_body_is_a_finding() {
     let count = std::hint::black_box(3);
     assert_eq!(findings(|_| panic!("{count} left")), ["failure: 3 left"]);
     assert_eq!(findings(|_| std::panic::panic_any(3)), ["failure: a panic"]);
+    let typed = findings(|_| std::panic::panic_any(Finding::mismatch("1", 2)));
+    assert_eq!(typed, ["failure: got \"1\", expected 2"]);
 }
 
 #[test]
@@ -69,31 +71,31 @@ fn a_fake_finishes_before_those_that_it_builds_on() {
 }
 
 #[test]
-fn a_pin_excuses_its_finding_on_its_implementation_alone() {
+fn a_known_bug_excuses_its_finding_on_its_implementation_alone() {
     let leak_on = |implementation| {
         Rig::testing(implementation).run(|rig| {
             rig.known_bug("NCCL 2.32.3", "G3", Finding::leak("lock#0"));
             locks(rig).take(1).unwrap();
         })
     };
-    let pinned = leak_on("NCCL 2.32.3");
-    pinned.assert_clean();
+    let excused = leak_on("NCCL 2.32.3");
+    excused.assert_clean();
     assert_eq!(
-        (&*pinned.known[0].0, pinned.known[0].1.to_string()),
+        (&*excused.known[0].0, excused.known[0].1.to_string()),
         ("G3", LEAK.into())
     );
     assert_eq!(leak_on("NCCL 2.32.7").to_string(), format!("{LEAK}\n"));
 }
 
 #[test]
-fn a_pin_that_is_not_exact_is_stale_and_excuses_nothing() {
-    for pin in [
+fn a_known_bug_that_is_not_exact_is_stale_and_excuses_nothing() {
+    for finding in [
         Finding::leak("lock#1"),
         Finding::new(FindingKind::DoubleFree, "lock#0"),
     ] {
-        let stale = format!("stale pin: G3 excuses \"{pin}\", which did not happen");
+        let stale = format!("stale pin: G3 excuses \"{finding}\", which did not happen");
         let found = findings(|rig| {
-            rig.known_bug(Rig::OWN, "G3", pin);
+            rig.known_bug(Rig::OWN, "G3", finding);
             locks(rig).take(1).unwrap();
         });
         assert_eq!(found, [LEAK, &stale]);
@@ -101,16 +103,48 @@ fn a_pin_that_is_not_exact_is_stale_and_excuses_nothing() {
 }
 
 #[test]
-fn each_pin_excuses_one_finding() {
-    let provoke = |pins: usize| {
+fn each_known_bug_excuses_one_finding() {
+    let provoke = |expected: usize| {
         findings(|rig| {
-            (0..pins).for_each(|_| rig.expect(Finding::misuse("twice")));
+            (0..expected).for_each(|_| rig.expect(Finding::misuse("twice")));
             (0..2).for_each(|_| rig.ledger().report(Finding::misuse("twice")));
         })
     };
     assert_eq!(provoke(1), ["misuse: twice"]);
     assert_eq!(provoke(2), NONE);
     assert!(provoke(3)[0].starts_with("stale pin: expected"));
+}
+
+#[test]
+fn a_bug_is_due_only_in_its_own_case_and_comes_before_one_that_looks_the_same() {
+    let bug = |id: &str, implementation: &str, case: &str, in_any_case| KnownBug {
+        id: id.into(),
+        title: String::new(),
+        implementations: vec![implementation.into()],
+        case: Some(case.into()),
+        in_any_case,
+        symptom: "leak",
+    };
+    let bugs = [
+        bug("older", "v1", "create", false),
+        bug("teardown", "v2", "destroy", true),
+        bug("own", "v2", "create", false),
+    ];
+    let compare = |implementation, case, leaks| {
+        let compared = KnownBug::compare(&bugs, implementation, Some(case), &vec!["leak"; leaks]);
+        let matches = compared
+            .matches
+            .iter()
+            .map(|it| it.map_or("new", |it| &it.id));
+        let stale = compared.stale.iter().map(|it| it.id.as_str());
+        let all: Vec<_> = matches.chain(["|"]).chain(stale).collect();
+        all.join(" ")
+    };
+    assert_eq!(compare(Some("v2"), "create", 4), "own teardown older new |");
+    assert_eq!(compare(Some("v2"), "create", 0), "| own");
+    assert_eq!(compare(Some("v2"), "destroy", 0), "| teardown");
+    assert_eq!(compare(Some("v2"), "flush", 2), "teardown new |");
+    assert_eq!(compare(None, "create", 0), "|");
 }
 
 #[test]

@@ -60,7 +60,7 @@ unsafe extern "C" fn ginproof_configure(settings: *const c_char) {
 
 #[unsafe(no_mangle)]
 extern "C" fn ginproof_findings() -> *mut c_char {
-    give(Verdict::judge(Session::current().findings(), Vec::new()))
+    give(Verdict::from(Session::current().findings()))
 }
 
 #[unsafe(no_mangle)]

@@ -8,18 +8,15 @@ use std::sync::Arc;
 use ginproof_fakes::heap::FakeHeap;
 use ginproof_fakes::hip::FakeHip;
 use ginproof_fakes::params::FakeParams;
-use ginproof_fakes::{Finding, Rig, World};
+use ginproof_fakes::{Finding, FindingKind, Rig, World};
 use ginproof_seams::hip::{HipError, Vendor};
 use ginproof_seams::params::Params;
 use parking_lot::{Mutex, RwLock};
 
-/// How the subject of a finding ends when the library made a call that we don't fake.
-pub const UNFAKED: &str = "is not faked";
-
 /// CUDA 13.0.
 pub(super) const CUDA_VERSION: u32 = 13_000;
 
-/// What a whole start of NCCL would have found out from the driver.
+/// The parameters that NCCL's full initialisation would have worked out from the driver.
 const DETECTED: [(&str, &str); 2] = [("NCCL_CUMEM_ENABLE", "1"), ("NCCL_CUMEM_HOST_ENABLE", "0")];
 
 static ATTACHED: RwLock<Option<Arc<Bridge>>> = RwLock::new(None);
@@ -77,16 +74,16 @@ pub(super) fn attached() -> Option<Arc<Bridge>> {
 }
 
 impl Bridge {
-    /// Holds it against the run that the library needs `what`, and gives CUDA's answer.
+    /// Reports that no fake stands for `what`, and returns the error for the library.
     pub fn unfaked(&self, what: &str) -> HipError {
-        let finding = Finding::misuse(format!("{what} {UNFAKED}"));
-        let detail = "(the call failed, and reached no driver)";
+        let finding = Finding::new(FindingKind::NotFaked, what);
+        let detail = "is not faked (the call failed, and reached no driver)";
         self.world.ledger().report(finding.detail(detail));
         HipError::NOT_SUPPORTED
     }
 
     /// `text` as a C string that lasts as long as the attachment.
-    pub fn keep(&self, text: &str) -> *const c_char {
+    pub fn c_string(&self, text: &str) -> *const c_char {
         let text = CString::new(text).unwrap_or_default();
         let mut texts = self.texts.lock();
         if !texts.contains(&text) {
@@ -96,8 +93,8 @@ impl Bridge {
     }
 }
 
-/// Our stand-in for one of NCCL's own functions, or for one that would find a driver.
-pub(super) fn stand_in(name: &str) -> Option<usize> {
+/// Our replacement for one of NCCL's own functions, or for one that would load a driver.
+pub(super) fn replacement(name: &str) -> Option<usize> {
     let function = match name {
         // It would read configuration files, and load a plugin.
         "_Z11ncclInitEnvv" | "ncclParamIsCacheDisabled" => zero as *const (),
@@ -123,7 +120,7 @@ extern "C" fn zero() -> u32 {
 /// # Safety
 ///
 /// `text` must be null or end with a NUL.
-unsafe fn read(text: *const c_char) -> String {
+unsafe fn read_string(text: *const c_char) -> String {
     // SAFETY: this function's contract.
     let text = (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) });
     text.unwrap_or_default().to_string_lossy().into_owned()
@@ -131,7 +128,7 @@ unsafe fn read(text: *const c_char) -> String {
 
 unsafe extern "C" fn open_library(file: *const c_char) -> *mut c_void {
     // SAFETY: `dlopen` takes a C string or null.
-    unfaked(&format!("dlopen({})", unsafe { read(file) }));
+    unfaked(&format!("dlopen({})", unsafe { read_string(file) }));
     ptr::null_mut()
 }
 
@@ -142,18 +139,18 @@ unsafe extern "C" fn open_library_in(_namespace: isize, file: *const c_char) -> 
 
 unsafe extern "C" fn parameter(name: *const c_char) -> *const c_char {
     // SAFETY: NCCL passes a C string.
-    let name = unsafe { read(name) };
+    let name = unsafe { read_string(name) };
     let detected = DETECTED.iter().find(|(known, _)| *known == name);
     let answer = |bridge: Arc<Bridge>| {
         let set = bridge.params.get(&name);
-        Some(bridge.keep(set.as_deref().or(detected.map(|(_, value)| *value))?))
+        Some(bridge.c_string(set.as_deref().or(detected.map(|(_, value)| *value))?))
     };
     attached().and_then(answer).unwrap_or(ptr::null())
 }
 
 unsafe extern "C" {
     /// On x86-64 a `va_list` is passed as a pointer.
-    fn vsnprintf(to: *mut c_char, room: usize, format: *const c_char, values: *mut c_void)
+    fn vsnprintf(to: *mut c_char, size: usize, format: *const c_char, values: *mut c_void)
     -> c_int;
 }
 
@@ -172,7 +169,7 @@ unsafe extern "C" fn log(
     // SAFETY: the values are those of the format, and the text ends with a NUL.
     let text = unsafe {
         vsnprintf(text.as_mut_ptr(), text.len(), format, values);
-        read(text.as_ptr())
+        read_string(text.as_ptr())
     };
     match level {
         WARN | ATTENTION => tracing::warn!(target: "library", "{text}"),

@@ -1,7 +1,7 @@
 //! CUDA's runtime and driver calls, on the attached rig's GPU runtime.
 //!
-//! Each stand-in is sound if its caller keeps CUDA's contract for that call. CUDA and HIP
-//! number their errors alike. A value that the seam has no word for is not faked.
+//! Each replacement is sound if its caller keeps CUDA's contract for that call. CUDA and HIP
+//! number their errors alike. A value that the seam has no variant for is not faked.
 
 use std::ffi::{c_char, c_void};
 use std::ptr::NonNull;
@@ -58,10 +58,10 @@ const GRANULARITIES: &[(u32, Granularity)] =
 const MAPPINGS: &[(u32, DmaBufMapping)] = &[(0, DmaBufMapping::Default), (1, DmaBufMapping::Pcie)];
 
 impl Bridge {
-    fn meaning<T: Copy>(&self, what: &str, raw: u32, known: &[(u32, T)]) -> Result<T, HipError> {
+    fn decode<T: Copy>(&self, what: &str, raw: u32, known: &[(u32, T)]) -> Result<T, HipError> {
         let found = known.iter().find(|(number, _)| *number == raw);
         let unfaked = || self.unfaked(&format!("CUDA's {what} {raw}"));
-        found.map(|(_, meaning)| *meaning).ok_or_else(unfaked)
+        found.map(|(_, value)| *value).ok_or_else(unfaked)
     }
 
     fn location(&self, MemLocation { kind, id }: MemLocation) -> Result<Location, HipError> {
@@ -70,22 +70,22 @@ impl Bridge {
             (2, Location::Host),
             (3, Location::HostNuma(id)),
         ];
-        self.meaning("location type", kind, &known)
+        self.decode("location type", kind, &known)
     }
 
     fn allocation(&self, raw: &AllocationProp) -> Result<AllocationProperties, HipError> {
-        let handle_type = self.meaning("handle type", raw.handle_types, HANDLE_TYPES)?;
+        let handle_type = self.decode("handle type", raw.handle_types, HANDLE_TYPES)?;
         let properties = AllocationProperties::new(self.location(raw.location)?, handle_type);
         Ok(properties.rdma_capable(raw.rdma_capable != 0))
     }
 
     fn attribute(&self, attribute: u32, device: i32) -> Result<i32, HipError> {
-        let attribute = self.meaning("device attribute", attribute, ATTRIBUTES)?;
+        let attribute = self.decode("device attribute", attribute, ATTRIBUTES)?;
         self.hip.device_attribute(attribute, device)
     }
 
     fn error_text(&self, code: u32) -> *const c_char {
-        self.keep(
+        self.c_string(
             HipError(code)
                 .describe()
                 .map_or("unknown error", |(_, text)| text),
@@ -93,8 +93,8 @@ impl Bridge {
     }
 }
 
-/// Leaves `value` where the caller asked for it, if it did.
-unsafe fn give<T>(out: *mut T, value: T) -> Result<(), HipError> {
+/// Writes `value` to the caller's out-pointer, unless that is null.
+unsafe fn output<T>(out: *mut T, value: T) -> Result<(), HipError> {
     if !out.is_null() {
         // SAFETY: see the module's comment.
         unsafe { out.write(value) };
@@ -102,10 +102,10 @@ unsafe fn give<T>(out: *mut T, value: T) -> Result<(), HipError> {
     Ok(())
 }
 
-/// Defines [`stand_in`], and a function for each call. Bodies are `unsafe` blocks.
+/// Defines [`replacement`], and a function for each call. Bodies are `unsafe` blocks.
 macro_rules! calls {
     (|$bridge:ident, $hip:ident| $($name:ident($($argument:ident: $type:ty),*) $body:block)*) => {
-        pub(super) fn stand_in(name: &str) -> Option<usize> {
+        pub(super) fn replacement(name: &str) -> Option<usize> {
             $(
                 #[allow(non_snake_case, unused_unsafe, unused_variables)]
                 unsafe extern "C" fn $name($($argument: $type),*) -> u32 {
@@ -133,34 +133,34 @@ extern "C" fn error_string(code: u32) -> *const c_char {
 }
 
 calls! { |bridge, hip|
-    cudaDriverGetVersion(out: *mut u32) { give(out, CUDA_VERSION) }
+    cudaDriverGetVersion(out: *mut u32) { output(out, CUDA_VERSION) }
     cudaGetLastError() { hip.take_last_error().map_or(Ok(()), Err) }
-    cuGetErrorString(code: u32, out: *mut *const c_char) { give(out, bridge.error_text(code)) }
+    cuGetErrorString(code: u32, out: *mut *const c_char) { output(out, bridge.error_text(code)) }
 
-    cudaGetDevice(out: *mut i32) { give(out, hip.get_device()?) }
+    cudaGetDevice(out: *mut i32) { output(out, hip.get_device()?) }
     cudaSetDevice(device: i32) { hip.set_device(device) }
-    cuDeviceGet(out: *mut i32, ordinal: i32) { give(out, hip.device_get(ordinal)?) }
+    cuDeviceGet(out: *mut i32, ordinal: i32) { output(out, hip.device_get(ordinal)?) }
     cudaDeviceGetAttribute(out: *mut i32, attribute: u32, device: i32) {
-        give(out, bridge.attribute(attribute, device)?)
+        output(out, bridge.attribute(attribute, device)?)
     }
     cuDeviceGetAttribute(out: *mut i32, attribute: u32, device: i32) {
-        give(out, bridge.attribute(attribute, device)?)
+        output(out, bridge.attribute(attribute, device)?)
     }
 
     cudaThreadExchangeStreamCaptureMode(mode: *mut u32) {
-        let new = bridge.meaning("capture mode", *mode, CAPTURE_MODES)?;
-        give(mode, hip.exchange_capture_mode(new)? as u32)
+        let new = bridge.decode("capture mode", *mode, CAPTURE_MODES)?;
+        output(mode, hip.exchange_capture_mode(new)? as u32)
     }
     cudaStreamCreateWithFlags(out: *mut u64, flags: u32) {
-        give(out, hip.stream_create(bridge.meaning("stream flag", flags, STREAM_FLAGS)?)?.0)
+        output(out, hip.stream_create(bridge.decode("stream flag", flags, STREAM_FLAGS)?)?.0)
     }
     cudaStreamSynchronize(stream: u64) { hip.stream_synchronize(Stream(stream)) }
     cudaStreamDestroy(stream: u64) { hip.stream_destroy(Stream(stream)) }
 
-    cudaMalloc(out: *mut u64, bytes: usize) { give(out, hip.malloc(bytes)?.0) }
+    cudaMalloc(out: *mut u64, bytes: usize) { output(out, hip.malloc(bytes)?.0) }
     cudaFree(block: u64) { hip.free(DevicePtr(block)) }
     cudaHostAlloc(out: *mut u64, bytes: usize, flags: u32) {
-        give(out, hip.host_malloc(bytes, HostFlags(flags))?.map_or(0, HostPtr::address))
+        output(out, hip.host_malloc(bytes, HostFlags(flags))?.map_or(0, HostPtr::address))
     }
     cudaFreeHost(block: *mut c_void) {
         NonNull::new(block.cast()).map_or(Ok(()), |block| hip.host_free(HostPtr(block)))
@@ -172,33 +172,33 @@ calls! { |bridge, hip|
         hip.memset_async(DevicePtr(start), value as u8, bytes, Stream(stream))
     }
     cudaMemcpyAsync(to: u64, from: u64, bytes: usize, kind: u32, stream: u64) {
-        let kind = bridge.meaning("copy kind", kind, COPY_KINDS)?;
+        let kind = bridge.decode("copy kind", kind, COPY_KINDS)?;
         hip.memcpy_async(AnyPtr(to), AnyPtr(from), bytes, kind, Stream(stream))
     }
 
     cudaMemPoolCreate(out: *mut u64, raw: &PoolProps) {
-        let properties = PoolProperties::new(raw.location.id, bridge.meaning("handle type", raw.handle_types, HANDLE_TYPES)?, raw.max_size);
-        give(out, hip.pool_create(properties)?.0)
+        let properties = PoolProperties::new(raw.location.id, bridge.decode("handle type", raw.handle_types, HANDLE_TYPES)?, raw.max_size);
+        output(out, hip.pool_create(properties)?.0)
     }
     cudaMemPoolDestroy(pool: u64) { hip.pool_destroy(Pool(pool)) }
     cudaMallocFromPoolAsync(out: *mut u64, bytes: usize, pool: u64, stream: u64) {
-        give(out, hip.malloc_from_pool_async(bytes, Pool(pool), Stream(stream))?.0)
+        output(out, hip.malloc_from_pool_async(bytes, Pool(pool), Stream(stream))?.0)
     }
     cudaFreeAsync(block: u64, stream: u64) { hip.free_async(DevicePtr(block), Stream(stream)) }
 
     cuMemGetAllocationGranularity(out: *mut usize, raw: &AllocationProp, which: u32) {
-        let which = bridge.meaning("granularity", which, GRANULARITIES)?;
-        give(out, hip.granularity(bridge.allocation(raw)?, which)?)
+        let which = bridge.decode("granularity", which, GRANULARITIES)?;
+        output(out, hip.granularity(bridge.allocation(raw)?, which)?)
     }
     cuMemCreate(out: *mut u64, bytes: usize, raw: &AllocationProp) {
-        give(out, hip.mem_create(bytes, bridge.allocation(raw)?)?.0)
+        output(out, hip.mem_create(bytes, bridge.allocation(raw)?)?.0)
     }
     cuMemRetainAllocationHandle(out: *mut u64, address: u64) {
-        give(out, hip.mem_retain(DevicePtr(address))?.0)
+        output(out, hip.mem_retain(DevicePtr(address))?.0)
     }
     cuMemRelease(handle: u64) { hip.mem_release(Handle(handle)) }
     cuMemAddressReserve(out: *mut u64, bytes: usize, alignment: usize) {
-        give(out, hip.address_reserve(bytes, alignment)?.0)
+        output(out, hip.address_reserve(bytes, alignment)?.0)
     }
     cuMemAddressFree(start: u64, bytes: usize) { hip.address_free(DevicePtr(start), bytes) }
     cuMemMap(start: u64, bytes: usize, offset: usize, handle: u64) {
@@ -211,7 +211,7 @@ calls! { |bridge, hip|
         let grants = (0..count).map(|index| &*first.add(index)).map(|raw| {
             Ok(Grant {
                 location: bridge.location(raw.location)?,
-                access: bridge.meaning("access flag", raw.flags, ACCESSES)?,
+                access: bridge.decode("access flag", raw.flags, ACCESSES)?,
             })
         });
         let grants: Result<Vec<_>, HipError> = grants.collect();
@@ -220,11 +220,11 @@ calls! { |bridge, hip|
     cuMemUnmap(start: u64, bytes: usize) { hip.mem_unmap(DevicePtr(start), bytes) }
     cuMemGetAddressRange(start: *mut u64, bytes: *mut usize, address: u64) {
         let range = hip.address_range(DevicePtr(address))?;
-        give(start, range.0.0).and(give(bytes, range.1))
+        output(start, range.0.0).and(output(bytes, range.1))
     }
     cuMemGetHandleForAddressRange(out: *mut i32, start: u64, bytes: usize, kind: u32, flags: u32) {
-        bridge.meaning("range handle type", kind, &[(1, ())])?;
-        let mapping = bridge.meaning("range flag", flags, MAPPINGS)?;
-        give(out, hip.export_dmabuf(DevicePtr(start), bytes, mapping)?.0)
+        bridge.decode("range handle type", kind, &[(1, ())])?;
+        let mapping = bridge.decode("range flag", flags, MAPPINGS)?;
+        output(out, hip.export_dmabuf(DevicePtr(start), bytes, mapping)?.0)
     }
 }

@@ -7,7 +7,7 @@ use object::{
     RelocationTarget, SymbolKind,
 };
 
-use super::Refusal;
+use super::error::LibraryError;
 
 /// A function or a variable that the library defines.
 #[derive(Clone, Debug)]
@@ -15,8 +15,8 @@ pub(super) struct Symbol {
     pub name: String,
     /// From the address that the library is loaded at.
     pub offset: u64,
-    /// The bytes that are its alone: for a function, with the padding after it.
-    pub room: u64,
+    /// Its size in bytes. That of a function includes the padding after it.
+    pub size: u64,
     pub is_function: bool,
 }
 
@@ -33,7 +33,7 @@ pub(super) struct Symbols {
     pub imports: Vec<Import>,
 }
 
-impl From<object::Error> for Refusal {
+impl From<object::Error> for LibraryError {
     fn from(error: object::Error) -> Self {
         Self::Damaged(error.to_string())
     }
@@ -41,19 +41,19 @@ impl From<object::Error> for Refusal {
 
 impl Symbols {
     /// Reads the bytes of an NCCL library for x86-64, and refuses anything else.
-    pub fn read(bytes: &[u8]) -> Result<Self, Refusal> {
+    pub fn read(bytes: &[u8]) -> Result<Self, LibraryError> {
         check_header(bytes)?;
         let file = ElfFile64::<Little>::parse(bytes)?;
         let mut exported = file.dynamic_symbols().filter(|it| it.is_definition());
         if !exported.any(|symbol| symbol.name() == Ok("ncclGetVersion")) {
-            return Err(Refusal::NotNccl);
+            return Err(LibraryError::NotNccl);
         }
         // `strip --discard-all` leaves a table, with no local variable in it.
         if !file
             .symbols()
             .any(|it| it.is_local() && it.kind() == SymbolKind::Data && it.size() > 0)
         {
-            return Err(Refusal::Stripped);
+            return Err(LibraryError::Stripped);
         }
         Ok(Self {
             defined: defined(&file),
@@ -78,17 +78,17 @@ impl Symbols {
     }
 }
 
-/// Says why before the parser can: it calls all of these "invalid".
-fn check_header(bytes: &[u8]) -> Result<(), Refusal> {
+/// Gives a precise error for the files that the parser would only call "invalid".
+fn check_header(bytes: &[u8]) -> Result<(), LibraryError> {
     if !bytes.starts_with(&elf::ELFMAG) {
-        return Err(Refusal::Foreign("some other kind of file"));
+        return Err(LibraryError::Foreign("some other kind of file"));
     }
-    let whole = |needs: u64| match bytes.len() as u64 {
-        has if has < needs => Err(Refusal::Truncated { has, needs }),
+    let has_bytes = |needs: u64| match bytes.len() as u64 {
+        has if has < needs => Err(LibraryError::Truncated { has, needs }),
         _ => Ok(()),
     };
-    whole(size_of::<FileHeader64<Little>>() as u64)?;
-    let other = |name: &str| Err(Refusal::Architecture(name.to_owned()));
+    has_bytes(size_of::<FileHeader64<Little>>() as u64)?;
+    let other = |name: &str| Err(LibraryError::Architecture(name.to_owned()));
     if FileKind::parse(bytes)? == FileKind::Elf32 {
         return other("a 32-bit processor");
     }
@@ -101,13 +101,13 @@ fn check_header(bytes: &[u8]) -> Result<(), Refusal> {
         machine => return other(&format!("ELF machine {machine}")),
     }
     if header.e_type(Little) != elf::ET_DYN {
-        return Err(Refusal::Foreign("a program or an object file"));
+        return Err(LibraryError::Foreign("a program or an object file"));
     }
     let sections = u64::from(header.e_shnum(Little)) * u64::from(header.e_shentsize(Little));
-    whole(header.e_shoff(Little).saturating_add(sections))?;
+    has_bytes(header.e_shoff(Little).saturating_add(sections))?;
     for segment in header.program_headers(Little, bytes)? {
         let (start, size) = segment.file_range(Little);
-        whole(start.saturating_add(size))?;
+        has_bytes(start.saturating_add(size))?;
     }
     Ok(())
 }
@@ -121,7 +121,7 @@ fn defined(file: &ElfFile64<Little>) -> Vec<Symbol> {
         .map(|symbol| Symbol {
             name: symbol.name().unwrap_or_default().to_owned(),
             offset: symbol.address(),
-            room: symbol.size(),
+            size: symbol.size(),
             is_function: symbol.kind() == SymbolKind::Text,
         })
         .collect();
@@ -131,11 +131,11 @@ fn defined(file: &ElfFile64<Little>) -> Vec<Symbol> {
         // Compilers pad to 16 bytes. A wider gap may hold code that has no symbol.
         let padded = function
             .offset
-            .saturating_add(function.room)
+            .saturating_add(function.size)
             .checked_next_multiple_of(16);
         let next = starts.get(starts.partition_point(|&start| start <= function.offset));
         if let (Some(padded), Some(&next)) = (padded, next) {
-            function.room = function.room.max(padded.min(next) - function.offset);
+            function.size = function.size.max(padded.min(next) - function.offset);
         }
     }
     symbols

@@ -1,6 +1,6 @@
 //! The library's `malloc` and `free`, on the attached rig's heap.
 //!
-//! So its own state is in the ledger, is poisoned once freed, and can run out. What it
+//! The library's own state is then in the ledger, is poisoned once freed, and can run out. What it
 //! allocates while no rig is attached, and C++'s `new`, stay with the C library.
 
 use std::ffi::{c_int, c_void};
@@ -15,7 +15,7 @@ use super::bridge::attached;
 /// That of `max_align_t`.
 const ALIGNMENT: usize = 16;
 
-pub(super) fn stand_in(name: &str) -> Option<usize> {
+pub(super) fn replacement(name: &str) -> Option<usize> {
     let function = match name {
         "malloc" => malloc as *const (),
         "calloc" => calloc as _,

@@ -1,4 +1,4 @@
-//! A library that has been read and found fit, and not yet run.
+//! A library that has been read and accepted, and not yet loaded.
 
 use std::fs::{self, File};
 use std::io::Read;
@@ -9,7 +9,8 @@ use std::sync::Arc;
 use memmap2::Mmap;
 
 use super::elf::Symbols;
-use super::{Refusal, wheel};
+use super::error::LibraryError;
+use super::wheel;
 
 pub(super) const GIN_TABLE: &str = "ncclGinProxy";
 pub(super) const RMA_POINTER: &str = "_ZL10rmaBackend";
@@ -31,7 +32,7 @@ pub struct Interface {
 pub struct Image {
     /// For the dynamic loader.
     pub(super) path: PathBuf,
-    /// Keeps `path` good, if the library came out of a wheel.
+    /// Keeps `path` valid, if the library came out of a wheel.
     _file: Arc<File>,
     pub(super) symbols: Arc<Symbols>,
     interface: Interface,
@@ -39,13 +40,13 @@ pub struct Image {
 
 impl Image {
     /// Reads a shared library, or the wheel that holds one. What it is called doesn't matter.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self, Refusal> {
-        // Absolute, or the dynamic loader would search for some other file of that name.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, LibraryError> {
+        // The path is made absolute, or the loader would search for another file of that name.
         let mut path = std::path::absolute(path)?;
         match fs::metadata(&path)? {
-            about if about.is_dir() => return Err(Refusal::Foreign("a directory")),
-            about if !about.is_file() => return Err(Refusal::Foreign("a pipe or a device")),
-            about if about.len() == 0 => return Err(Refusal::Foreign("an empty file")),
+            about if about.is_dir() => return Err(LibraryError::Foreign("a directory")),
+            about if !about.is_file() => return Err(LibraryError::Foreign("a pipe or a device")),
+            about if about.len() == 0 => return Err(LibraryError::Foreign("an empty file")),
             _ => {}
         }
         let mut file = File::open(&path)?;
@@ -54,8 +55,8 @@ impl Image {
             file = wheel::unpack(file)?;
             path = format!("/proc/self/fd/{}", file.as_raw_fd()).into();
         }
-        // SAFETY: the bytes are only parsed, and the mapping goes at once. The dynamic
-        // loader relies no less on the file staying as it is.
+        // SAFETY: the bytes are only parsed, and the mapping is dropped at once. The dynamic
+        // loader, too, needs the file to stay as it is.
         let symbols = Symbols::read(&unsafe { Mmap::map(&file) }?)?;
         Ok(Self {
             interface: interface(&symbols)?,
@@ -71,10 +72,10 @@ impl Image {
     }
 }
 
-fn interface(symbols: &Symbols) -> Result<Interface, Refusal> {
-    let table = symbols.find(GIN_TABLE).ok_or(Refusal::NoProxy)?;
-    let unsupported = |why: String| Err(Refusal::Unsupported(why));
-    if symbols.find(RMA_POINTER).is_none_or(|it| it.room != 8) {
+fn interface(symbols: &Symbols) -> Result<Interface, LibraryError> {
+    let table = symbols.find(GIN_TABLE).ok_or(LibraryError::NoProxy)?;
+    let unsupported = |why: String| Err(LibraryError::Unsupported(why));
+    if symbols.find(RMA_POINTER).is_none_or(|it| it.size != 8) {
         return unsupported("it has no pointer rmaBackend".into());
     }
     // A release has a loader for each version of plugin up to the one that it uses itself.
@@ -91,8 +92,8 @@ fn interface(symbols: &Symbols) -> Result<Interface, Refusal> {
     if !(14..=17).contains(&rma) {
         return unsupported(format!("its RMA table is v{rma}, not v14 to v17"));
     }
-    if table.room != size_of::<ginproof_seams::abi::gin::table::TableV14>() as u64 {
-        return unsupported(format!("its GIN table has {} bytes, not 136", table.room));
+    if table.size != size_of::<ginproof_seams::abi::gin::table::TableV14>() as u64 {
+        return unsupported(format!("its GIN table has {} bytes, not 136", table.size));
     }
     // The writer of the current layout has no number.
     let older = symbols.newest("ncclGinProxyGpuCtx_v").unwrap_or(0);

@@ -10,30 +10,33 @@ use ginproof_seams::abi::gin::Imported;
 use ginproof_seams::rma::OptionalCalls;
 
 use super::bridge::{self, Attachment};
+use super::error::LibraryError;
+use super::image::{Image, Interface};
 use super::patch::named_stubs;
-use super::{Image, Interface, Refusal, Unpatched, cuda, heap};
+use super::unpatched::Unpatched;
+use super::{cuda, heap};
 
 /// What NCCL keeps in the cache of a parameter that it has yet to read.
 const UNREAD: i64 = i64::MIN;
 
 /// A released library, whose calls go to whichever rig is attached.
 ///
-/// No call of its reaches a GPU runtime or loads a driver. One that has no fake fails, and
-/// is a finding that names it and ends with [`UNFAKED`](super::UNFAKED). The library's
-/// state is the process's, so only one rig can be attached at a time.
+/// None of its calls reaches a GPU runtime or loads a driver. One that has no fake fails, and is
+/// a finding of the kind `NotFaked`. The library's state is global to the process, so only one rig
+/// can be attached at a time.
 pub struct Library {
     loaded: Unpatched,
     parameter_caches: Vec<usize>,
 }
 
 impl Library {
-    /// Loads the library, for good.
+    /// Loads the library, which is never unloaded.
     ///
     /// # Safety
     ///
     /// This runs the library's code, and trusts its symbols to be what NCCL's are. Nothing
     /// else in the process may be using the library.
-    pub unsafe fn load(image: &Image) -> Result<Self, Refusal> {
+    pub unsafe fn load(image: &Image) -> Result<Self, LibraryError> {
         // SAFETY: the same contract.
         let loaded = unsafe { Unpatched::load(image) }?;
         let module = &loaded.module;
@@ -48,19 +51,19 @@ impl Library {
         let stubs = named_stubs(&gpu_calls, bridge::unfaked)?;
         let stubs: HashMap<&str, usize> = gpu_calls.into_iter().zip(stubs).collect();
         let target = |name: &str| {
-            let own = bridge::stand_in(name).or_else(|| heap::stand_in(name));
+            let own = bridge::replacement(name).or_else(|| heap::replacement(name));
             own.or_else(|| {
                 stubs
                     .get(name)
-                    .map(|&stub| cuda::stand_in(name).unwrap_or(stub))
+                    .map(|&stub| cuda::replacement(name).unwrap_or(stub))
             })
         };
-        // SAFETY: each stand-in has the signature of its namesake, and a stub reads no argument.
+        // SAFETY: a replacement has the signature of its original, and a stub reads no argument.
         unsafe { module.redirect(target) }?;
 
         let is_cache = |name: &str| name.contains("ncclParam") && name.ends_with("vE5cache");
         let caches = symbols.defined.iter();
-        let caches = caches.filter(|symbol| symbol.room == 8 && is_cache(&symbol.name));
+        let caches = caches.filter(|symbol| symbol.size == 8 && is_cache(&symbol.name));
         Ok(Self {
             parameter_caches: caches
                 .map(|cache| module.address_of(cache).expose_provenance())

@@ -8,7 +8,8 @@ use std::ptr;
 use memmap2::MmapMut;
 
 use super::elf::Symbol;
-use super::{Image, Refusal};
+use super::error::LibraryError;
+use super::image::Image;
 
 const PAGE: usize = 4096;
 const JUMP_BYTES: usize = 12;
@@ -30,9 +31,9 @@ impl Module {
     /// # Safety
     ///
     /// This runs the library's constructors.
-    pub unsafe fn load(image: &Image) -> Result<Self, Refusal> {
+    pub unsafe fn load(image: &Image) -> Result<Self, LibraryError> {
         if !cfg!(target_arch = "x86_64") {
-            return Err(Refusal::Machine);
+            return Err(LibraryError::Machine);
         }
         let path = CString::new(image.path.as_os_str().as_bytes()).map_err(io::Error::from)?;
         // The loader knows a library by its path, so that must never come to mean another.
@@ -41,12 +42,12 @@ impl Module {
         // SAFETY: the caller trusts the library. A `link_map` starts with the load address,
         // and after a failure `dlerror` has a message.
         unsafe {
-            // Bound at once, or the loader would fill a slot again after we have.
+            // All symbols are bound now, or the loader would overwrite a slot that we patched.
             let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
             let out = (&raw mut link_map).cast();
             if handle.is_null() || libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, out) != 0 {
                 let why = CStr::from_ptr(libc::dlerror()).to_string_lossy();
-                return Err(Refusal::Load(why.into_owned()));
+                return Err(LibraryError::Load(why.into_owned()));
             }
             Ok(Self {
                 image: image.clone(),
@@ -72,9 +73,12 @@ impl Module {
     ///
     /// # Safety
     ///
-    /// A target must be a function that can stand in for that one, and no thread may be
+    /// A target must be a function that can replace that one, and no thread may be
     /// inside the library.
-    pub unsafe fn redirect(&self, target: impl Fn(&str) -> Option<usize>) -> Result<(), Refusal> {
+    pub unsafe fn redirect(
+        &self,
+        target: impl Fn(&str) -> Option<usize>,
+    ) -> Result<(), LibraryError> {
         let symbols = &self.image.symbols;
         let slot = |offset, to: usize| {
             // SAFETY: it is a pointer to a function of that name.
@@ -85,9 +89,9 @@ impl Module {
                 let to = symbol.name.strip_prefix("pfn_").and_then(&target);
                 to.map_or(Ok(()), |to| slot(symbol.offset, to))?;
             } else if let Some(to) = target(&symbol.name) {
-                if symbol.room < JUMP_BYTES as u64 {
+                if symbol.size < JUMP_BYTES as u64 {
                     let why = format!("{} is too short to be replaced", symbol.name);
-                    return Err(Refusal::Unsupported(why));
+                    return Err(LibraryError::Unsupported(why));
                 }
                 // SAFETY: there is room for the jump at the function's start.
                 unsafe { self.write(symbol.offset, &jump(to), libc::PROT_EXEC) }?;
@@ -99,12 +103,12 @@ impl Module {
         Ok(())
     }
 
-    /// Leaves the pages readable, and as `then` says.
+    /// Writes `bytes` at `offset`, and leaves the pages readable and with the protection `then`.
     ///
     /// # Safety
     ///
     /// `bytes` must be fit to replace what is at `offset`, with no thread in the library.
-    unsafe fn write(&self, offset: u64, bytes: &[u8], then: c_int) -> Result<(), Refusal> {
+    unsafe fn write(&self, offset: u64, bytes: &[u8], then: c_int) -> Result<(), LibraryError> {
         let start = self.at(offset);
         let lead = start.addr() % PAGE;
         let protect = |also: c_int| {
@@ -112,7 +116,7 @@ impl Module {
             // SAFETY: the pages are the library's, and none of its code is running.
             match unsafe { libc::mprotect(first, length, libc::PROT_READ | also) } {
                 0 => Ok(()),
-                _ => Err(Refusal::Load(io::Error::last_os_error().to_string())),
+                _ => Err(LibraryError::Load(io::Error::last_os_error().to_string())),
             }
         };
         protect(libc::PROT_WRITE)?;
@@ -127,7 +131,7 @@ impl Module {
 pub(super) fn named_stubs(
     names: &[&str],
     handler: extern "C" fn(&String) -> u32,
-) -> Result<Vec<usize>, Refusal> {
+) -> Result<Vec<usize>, LibraryError> {
     const STUB_BYTES: usize = 32;
     let mut code = MmapMut::map_anon(names.len().max(1) * STUB_BYTES)?;
     for (stub, name) in code.chunks_mut(STUB_BYTES).zip(names) {

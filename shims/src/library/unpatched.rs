@@ -5,9 +5,9 @@ use std::ffi::c_void;
 
 use ginproof_seams::abi::gin::Imported;
 
-use super::image::{GIN_TABLE, RMA_POINTER};
+use super::error::LibraryError;
+use super::image::{GIN_TABLE, Image, Interface, RMA_POINTER};
 use super::patch::Module;
-use super::{Image, Interface, Refusal};
 
 /// A released library with no fakes: it calls the real CUDA, and reads the real environment.
 pub struct Unpatched {
@@ -16,15 +16,15 @@ pub struct Unpatched {
 }
 
 impl Unpatched {
-    /// Loads the library, for good.
+    /// Loads the library, which is never unloaded.
     ///
     /// # Safety
     ///
     /// This runs the library's code, and trusts its symbols to be what NCCL's are.
-    pub unsafe fn load(image: &Image) -> Result<Self, Refusal> {
+    pub unsafe fn load(image: &Image) -> Result<Self, LibraryError> {
         // SAFETY: the same contract.
         let module = unsafe { Module::load(image) }?;
-        let get_version = module.find("ncclGetVersion").ok_or(Refusal::NotNccl)?;
+        let get_version = module.find("ncclGetVersion").ok_or(LibraryError::NotNccl)?;
         let mut version = 0;
         // SAFETY: that is the signature of NCCL's function.
         unsafe {

@@ -6,14 +6,14 @@ use std::os::fd::FromRawFd;
 
 use zip::ZipArchive;
 
-use super::Refusal;
+use super::error::LibraryError;
 
 const MAX_BYTES: u64 = 4 << 30;
 const BUFFER_BYTES: usize = 1 << 18;
 
-/// Unpacks the library into a file with no name, which goes when its last user does.
-pub(super) fn unpack(wheel: File) -> Result<File, Refusal> {
-    let damaged = |error: &dyn ToString| Refusal::Damaged(error.to_string());
+/// Unpacks the library into an anonymous file, which is deleted when it is last closed.
+pub(super) fn unpack(wheel: File) -> Result<File, LibraryError> {
+    let damaged = |error: &dyn ToString| LibraryError::Damaged(error.to_string());
     let wheel = BufReader::with_capacity(BUFFER_BYTES, wheel);
     let mut archive = ZipArchive::new(wheel).map_err(|error| damaged(&error))?;
     let mut libraries = Vec::new();
@@ -24,12 +24,15 @@ pub(super) fn unpack(wheel: File) -> Result<File, Refusal> {
         }
     }
     // Any others are links to it.
-    let (size, index) = libraries.into_iter().max().ok_or(Refusal::NotInWheel)?;
+    let (size, index) = libraries
+        .into_iter()
+        .max()
+        .ok_or(LibraryError::NotInWheel)?;
     if size > MAX_BYTES {
-        return Err(Refusal::TooLarge(size));
+        return Err(LibraryError::TooLarge(size));
     }
     let entry = archive.by_index(index).map_err(|error| damaged(&error))?;
-    let mut unpacked = BufWriter::with_capacity(BUFFER_BYTES, nameless_file()?);
+    let mut unpacked = BufWriter::with_capacity(BUFFER_BYTES, anonymous_file()?);
     // One byte more, so that the reader reaches the end, where it checks the CRC.
     let copied = io::copy(&mut entry.take(size + 1), &mut unpacked).map_err(|e| damaged(&e))?;
     if copied != size {
@@ -44,7 +47,7 @@ fn is_library(path: &str) -> bool {
     name.starts_with("libnccl.so") || name.starts_with("librccl.so")
 }
 
-fn nameless_file() -> io::Result<File> {
+fn anonymous_file() -> io::Result<File> {
     // SAFETY: the name ends with a NUL.
     match unsafe { libc::memfd_create(c"libnccl.so".as_ptr(), libc::MFD_CLOEXEC) } {
         -1 => Err(io::Error::last_os_error()),

@@ -1,6 +1,6 @@
 //! Where a loaded library's calls go. A process can attach only one rig at a time.
 
-use ginproof_fakes::{Finding, Rig};
+use ginproof_fakes::{Finding, FindingKind, Rig};
 use ginproof_seams::gin::Gin;
 use ginproof_shims::library::{Image, Library, Unpatched};
 use insta::assert_snapshot;
@@ -107,7 +107,7 @@ fn what_is_not_faked_fails_and_is_named() {
         "cuMemMap at an offset",
         "dlopen(libm.so.6)",
     ] {
-        rig.expect(Finding::misuse(format!("{what} is not faked")));
+        rig.expect(Finding::new(FindingKind::NotFaked, what));
     }
     assert_eq!(calls_of("use_the_unfaked", &rig), "");
 }

@@ -1,5 +1,6 @@
 //! The microtests that the README and the guide show.
 
+use std::panic::catch_unwind;
 use std::sync::Arc;
 
 use ginproof_fakes::gpu::Gpu;
@@ -53,8 +54,35 @@ fn a_failed_create_leaves_nothing_behind() {
     assert!(report.absorbed(FaultMode::Once).is_empty());
 }
 
+/// The test body, which every implementation shares.
+fn the_buffer_is_freed(rig: Rig, unit: fn(&Rig)) {
+    rig.known_bug("my fork", "BUG-1", Finding::leak("dev#0"));
+    unit(&rig);
+}
+
+#[test]
+fn my_fork_still_has_its_known_bug() {
+    let forgets_to_free = |rig: &Rig| _ = rig.host().allocator.device(48);
+    the_buffer_is_freed(Rig::testing("my fork"), forgets_to_free);
+}
+
 #[rstest]
-fn destroy_deregisters_before_it_frees(rig: Rig) {
+#[case::fixed("my fork", |_: &Rig| (), "stale pin: BUG-1")]
+#[case::one_more("my fork", |rig: &Rig| _ = [48; 2].map(|size| rig.host().allocator.device(size)), "leak: dev#1")]
+#[case::another_leak("my fork", |rig: &Rig| _ = rig.host().allocator.pinned(48), "leak: pin#0")]
+#[case::not_the_fork(Rig::OWN, |rig: &Rig| _ = rig.host().allocator.device(48), "leak: dev#0")]
+fn the_guides_known_bug_excuses_nothing_else(
+    #[case] implementation: &str,
+    #[case] unit: fn(&Rig),
+    #[case] finding: &str,
+) {
+    let test = || the_buffer_is_freed(Rig::testing(implementation), unit);
+    let text: Box<String> = catch_unwind(test).unwrap_err().downcast().unwrap();
+    assert!(text.trim_start().starts_with(finding), "{text}");
+}
+
+#[rstest]
+fn a_forks_known_bug_is_not_due_on_our_proxy(rig: Rig) {
     let finding = Finding::new(FindingKind::FreedInUse, "heap#0");
     rig.known_bug("my fork", "G11", finding);
     rig.context(Config::default()).close().unwrap();

@@ -4,6 +4,8 @@ mod plugin;
 mod proxy;
 mod runtime;
 
+use ginproof_harness::CaseFilter;
+
 use crate::output::Outcome;
 
 const EXAMPLES: &str = "\
@@ -63,9 +65,10 @@ impl Args {
 }
 
 pub fn run(args: Args) -> Outcome {
+    let cases = CaseFilter::new(&args.case);
     match (&args.plugin.plugin, &args.runtime.runtime) {
         (Some(entry), _) => plugin::run(&args, entry),
-        (_, Some(file)) => runtime::run(&args, file.as_deref()),
-        _ => proxy::run(&args),
+        (_, Some(_)) => runtime::run(args.runtime, cases, args.verbose),
+        _ => proxy::run(args.proxy, cases, args.allow_known, args.verbose),
     }
 }

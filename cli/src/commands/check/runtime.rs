@@ -1,9 +1,10 @@
 //! `ginproof check` on a GPU runtime.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use super::Args;
-use crate::output::{Failure, Outcome};
+use ginproof_harness::CaseFilter;
+
+use crate::output::Outcome;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "GPU runtimes (these need the hw feature)")]
@@ -20,53 +21,19 @@ pub struct Flags {
 }
 
 #[cfg(not(feature = "hw"))]
-pub fn run(_: &Args, _: Option<&Path>) -> Outcome {
-    Err(Failure::cannot_run(
-        "--runtime needs a ginproof that was built with --features hw",
-    ))
+pub fn run(_: Flags, _: CaseFilter, _: bool) -> Outcome {
+    let why = "--runtime needs a ginproof that was built with --features hw";
+    Err(ginproof_harness::Error::cannot_run(why))
 }
 
 #[cfg(feature = "hw")]
-pub fn run(args: &Args, file: Option<&Path>) -> Outcome {
-    use ginproof_checks::library::Problem;
-    use ginproof_checks::runtime::{Error, Options, check};
-
-    use super::proxy::{detail, report};
-    use crate::output::{Finding, shell_line};
-
-    let kernels = &args.runtime.kernels;
-    let mut options = Options::default();
-    (options.runtime, options.kernels) = (file.map(Into::into), kernels.clone());
-    options.case.clone_from(&args.case);
-    let checked = check(&options).map_err(|error| match error {
-        Error::Refused(_) | Error::NoSuchCase(_) => Failure::bad_input(error),
-        _ => Failure::cannot_run(error),
-    })?;
-
-    let finding = |problem: &Problem| {
-        let case = &problem.sightings[0].case;
-        let named = file.map_or(String::new(), |file| format!("={}", file.display()));
-        let mut again = vec![
-            "ginproof".into(),
-            "check".into(),
-            format!("--runtime{named}"),
-        ];
-        again.extend(
-            kernels
-                .iter()
-                .map(|it| format!("--kernels={}", it.display())),
-        );
-        again.extend(["--case".to_owned(), case.clone()]);
-        Finding {
-            id: problem.id.clone(),
-            message: problem.message.clone(),
-            location: Some(ginproof_harness::Location::Name(case.clone())),
-            detail: Vec::from_iter(
-                Some(detail(problem).join("\n")).filter(|text| !text.is_empty()),
-            ),
-            replay: shell_line(again),
-            ..Finding::default()
-        }
+pub fn run(flags: Flags, cases: CaseFilter, verbose: bool) -> Outcome {
+    let options = ginproof_checks::runtime::Options {
+        runtime: flags.runtime.flatten(),
+        kernels: flags.kernels,
+        cases,
+        verbose,
     };
-    report(args, &checked, finding)
+    let bar = ginproof_harness::ProgressBar::without_thread();
+    ginproof_checks::runtime::run(&options, &|news| bar.show(news))
 }

@@ -7,7 +7,7 @@ use super::remark;
 /// Their rows, and the same as JSON.
 #[cfg(feature = "hw")]
 pub fn survey() -> (String, Value) {
-    let runtimes = ginproof_checks::devices::gpus::survey();
+    let runtimes = ginproof_checks::devices::gpus::list();
     let mut rows = String::new();
     for runtime in &runtimes {
         let version = runtime.version.as_deref().unwrap_or("-");

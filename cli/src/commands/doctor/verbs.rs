@@ -7,7 +7,7 @@ use super::remark;
 /// Their rows, and the same as JSON.
 #[cfg(feature = "hw")]
 pub fn survey() -> (String, Value) {
-    let (ports, reason) = match ginproof_checks::devices::verbs::survey() {
+    let (ports, reason) = match ginproof_checks::devices::verbs::list() {
         Ok(ports) if ports.is_empty() => (ports, Some("libibverbs finds no device".to_owned())),
         Ok(ports) => (ports, None),
         Err(reason) => (Vec::new(), Some(reason)),

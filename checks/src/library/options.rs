@@ -1,0 +1,31 @@
+//! The options of `ginproof check` on a proxy.
+
+use std::path::PathBuf;
+
+use ginproof_fakes::Fault;
+use ginproof_harness::CaseFilter;
+
+use crate::implementation::Implementation;
+
+/// What to run, and on what.
+#[derive(Clone, Default)]
+pub struct Options {
+    /// The proxy.
+    pub implementation: Implementation,
+    /// The cases to run.
+    pub cases: CaseFilter,
+    /// Only this fault of each sweep.
+    pub fault: Option<Fault>,
+    /// How many random runs to compare with our proxy, if not 200. Our own proxy has none.
+    pub runs: Option<u64>,
+    /// The seed of the first random run. The others count on from it.
+    pub seed: u64,
+    /// Whether to take one ring past its 2^32nd descriptor, which takes minutes.
+    pub soak: bool,
+    /// The folder for the trace of a random run that differs.
+    pub out: PathBuf,
+    /// Whether to pass in spite of the release's known bugs.
+    pub allow_known: bool,
+    /// Whether to list every case with its result.
+    pub verbose: bool,
+}
