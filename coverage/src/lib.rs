@@ -2,17 +2,32 @@
 //!
 //! Use it through the `ginproof` command. What this crate makes public is there for that command
 //! alone: it is no part of ginproof's API, and may change in any release.
+//!
+//! Each layer imports only those before it:
+//!
+//! 1. `model`: plain data.
+//! 2. `files`, `git`, `globs`, `step` and `words`: small helpers.
+//! 3. `engine`: mutation runs, copies and diffs, for any language.
+//! 4. `backend`: the traits that a build system implements, and Cargo's implementation.
+//! 5. `gate`: the stages, floors, shards and findings.
+//! 6. `report`: the results, written out.
+//! 7. `commands`: what the program calls.
 
 mod backend;
+mod commands;
 mod engine;
 mod files;
-pub mod gate;
+mod gate;
 mod git;
 mod globs;
 pub mod model;
 mod report;
 mod step;
+#[cfg(test)]
+mod tests;
 mod words;
 
 pub use backend::cargo::tools;
+pub use commands::{default_out, merge, run};
+pub use gate::Results;
 use ginproof_harness::{Error, Progress, error, process};

@@ -1,6 +1,6 @@
 //! `ginproof coverage`
 
-use ginproof_coverage::gate::Stages;
+use ginproof_coverage::model::Stages;
 
 use super::gate::{flags, verdict};
 use crate::output::Outcome;
@@ -21,5 +21,5 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    verdict::judge(&args.scope.options(Stages::Coverage, None))
+    verdict::judge(args.scope.options(Stages::Coverage, Default::default()))
 }

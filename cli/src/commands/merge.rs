@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use ginproof_coverage::gate;
-
 use super::gate::verdict;
 use crate::output::Outcome;
 
@@ -32,12 +30,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let out = args
-        .out
-        .unwrap_or_else(|| gate::default_out(&args.dir, None));
-    Ok(verdict::report(&gate::merge(
-        &args.shards,
-        &out,
-        &args.dir,
-    )?))
+    let default_out = || ginproof_coverage::default_out(&args.dir, None);
+    let out = args.out.unwrap_or_else(default_out);
+    let results = ginproof_coverage::merge(&args.shards, &out, &args.dir)?;
+    Ok(verdict::report(&results))
 }

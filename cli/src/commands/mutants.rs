@@ -1,6 +1,6 @@
 //! `ginproof mutants`
 
-use ginproof_coverage::gate::Stages;
+use ginproof_coverage::model::Stages;
 
 use super::gate::{flags, verdict};
 use crate::output::Outcome;
@@ -18,9 +18,9 @@ pub struct Args {
     #[command(flatten)]
     scope: flags::Scope,
     #[command(flatten)]
-    sweep: flags::Sweep,
+    mutation: flags::Mutation,
 }
 
 pub fn run(args: Args) -> Outcome {
-    verdict::judge(&args.sweep.options(args.scope, Stages::Mutants)?)
+    verdict::judge(args.mutation.options(args.scope, Stages::Mutants)?)
 }

@@ -1,5 +1,6 @@
 //! Which lines and tests count, and for whom.
 
+use rstest::rstest;
 use serde_json::{Value, json};
 
 use crate::tree::{DOUBLE, TEST, Tree, UNTESTED, manifest};
@@ -65,16 +66,19 @@ fn tests_count_for_the_unit_that_their_binary_is_named_after() {
     );
 }
 
-#[test]
-fn the_configuration_picks_units_and_tests() {
-    let tree = workspace(
-        "version = 1\nunits = ['x-one', 'x-two']\ntest-packages = ['x-suites']\ntests.x-two = ['other']",
-    );
+#[rstest]
+#[case::both("test-packages = ['x-suites']", "test_package = ['x-suites']")]
+#[case::only_for_lines("test-packages = ['x-suites']", "")]
+#[case::only_for_mutants("", "test_package = ['x-suites']")]
+fn either_setting_picks_the_tests(#[case] for_lines: &str, #[case] for_mutants: &str) {
+    let tree = workspace(&format!(
+        "version = 1\nunits = ['x-one', 'x-two']\n{for_lines}\ntests.x-two = ['other']"
+    ));
     tree.write(
         "one/tests/slow.rs",
         "#[test] fn must_not_run() { panic!() }",
     );
-    tree.write("mutants.toml", "test_package = ['x-suites']");
+    tree.write("mutants.toml", for_mutants);
     let report = tree.json("gate").passes();
     assert_eq!(rows(&report), ["x-one: 1, 3/3", "x-two: 1, 3/3"]);
     assert_eq!(report["total"]["mutants"]["caught"], 8);

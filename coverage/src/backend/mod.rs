@@ -1,3 +1,20 @@
-//! The build systems that the gate can drive.
+//! The build systems that the gate can drive. This file is the one place that picks among them.
 
+mod api;
 pub mod cargo;
+
+use std::path::Path;
+
+use crate::model::Language;
+pub(crate) use api::{Backend, Project, with_flags};
+
+/// The back end for the project at `dir`.
+pub(crate) fn for_dir(_dir: &Path) -> &'static dyn Backend {
+    for_language(Language::Rust)
+}
+
+pub(crate) fn for_language(language: Language) -> &'static dyn Backend {
+    match language {
+        Language::Rust => &cargo::Cargo,
+    }
+}

@@ -8,7 +8,9 @@ use super::history::History;
 use super::mutator::{Batch, MutantList, Mutator};
 use super::verdicts::{Judgement, Verdicts};
 use super::{rebuild, woven};
-use crate::model::{Difference, Engine, Mutant, MutationRun, Options, Outcome, Shard, Verdict};
+use crate::model::{
+    Difference, Engine, Mutant, MutationOptions, MutationRun, Outcome, Shard, Verdict,
+};
 use crate::{Error, Progress};
 
 /// Judges the mutants of this shard, or only those that have one of these `keys`.
@@ -16,7 +18,7 @@ use crate::{Error, Progress};
 /// `progress` is called on the calling thread only.
 pub(crate) fn run(
     mutator: &dyn Mutator,
-    options: &Options,
+    options: &MutationOptions,
     keys: Option<&HashSet<String>>,
     progress: &dyn Fn(Progress),
 ) -> Result<MutationRun, Error> {
@@ -79,6 +81,7 @@ pub(crate) fn run(
             flaky_test: judged.flaky_test,
             fallback: judged.fallback,
             detail: judged.detail,
+            only_in_lines_build: false,
         });
     }
     let killers: HashSet<_> = run.outcomes.iter().flat_map(|it| &it.killed_by).collect();

@@ -1,20 +1,26 @@
 //! Narrows a run's findings to those that a change brought.
 //!
-//! What lies on the change's own lines is its doing. What lies elsewhere is, unless the base has it
-//! too. The base is run only if there is such a finding.
+//! A finding on the change's own lines always counts. A finding elsewhere counts unless the base has
+//! it too, and the base is run only if there is such a finding.
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::stages::Run;
-use super::unswept::is_unswept;
-use super::{Results, Share, base};
+use super::base;
+use super::results::Results;
+use crate::Progress;
+use crate::backend::Project;
 use crate::engine::changes::Changes;
-use crate::model::{FileLines, Outcome, Verdict};
+use crate::model::{FileLines, Outcome, Share, Verdict};
 
-/// `results` has the lines of the whole tree, and is left with those that the change answers for.
-pub(super) fn narrow(run: &Run, changes: &Changes, results: &mut Results) {
+/// `results` has the lines of the whole tree, and is left with those that count against the change.
+pub(crate) fn narrow(
+    project: &dyn Project,
+    changes: &Changes,
+    results: &mut Results,
+    progress: &dyn Fn(Progress),
+) {
     let blame = Blame { changes };
-    // With a failing test, lines are uncovered that nobody need answer for.
+    // A failing test stops early, so the lines that it leaves uncovered mean nothing.
     let is_judged = !results.tests_fail();
     let files = results.files().iter().filter(|_| is_judged);
     let files: HashSet<_> = files
@@ -23,17 +29,18 @@ pub(super) fn narrow(run: &Run, changes: &Changes, results: &mut Results) {
         .collect();
     let mut units = missed_unit_floors(results);
     units.retain(|unit, _| is_judged && blame.may_have_lowered(results, unit));
-    results.idle_floors.retain(|_| changes.is_wide);
+    results.unmeasured_floors.retain(|_| changes.is_wide);
     let keys: HashSet<_> = results
         .outcomes()
         .iter()
         .filter_map(|it| blame.old_key(it))
         .collect();
 
-    let unswept = |it: &Outcome| is_unswept(it) && blame.old_key(it).is_some();
-    let lines = !(files.is_empty() && units.is_empty() && results.idle_floors.is_empty())
-        || results.outcomes().iter().any(unswept);
-    let base = (lines || !keys.is_empty()).then(|| base::judge(run, changes, lines, keys));
+    let needs_lines = |it: &Outcome| it.only_in_lines_build && blame.old_key(it).is_some();
+    let lines = !(files.is_empty() && units.is_empty() && results.unmeasured_floors.is_empty())
+        || results.outcomes().iter().any(needs_lines);
+    let base =
+        (lines || !keys.is_empty()).then(|| base::judge(project, changes, lines, &keys, progress));
     let base = base.transpose().unwrap_or_else(|error| {
         results.unjudged_base = Some(error.to_string());
         None
@@ -42,7 +49,7 @@ pub(super) fn narrow(run: &Run, changes: &Changes, results: &mut Results) {
 
     if let Some(base) = &base {
         blame.set_old_survivors_apart(results, base);
-        (results.idle_floors).retain(|floor| !base.idle_floors.contains(floor));
+        (results.unmeasured_floors).retain(|floor| !base.unmeasured_floors.contains(floor));
         let missed_before = missed_unit_floors(base);
         units.retain(|unit, _| {
             let mut own = results.files().iter().filter(|file| file.unit == *unit);
@@ -96,7 +103,7 @@ impl Blame<'_> {
         let (changes, path) = (self.changes, &*file.path);
         let mut uncovered = file.uncovered();
         uncovered.any(|line| changes.endangers(path, line) && !changes.adds(path, line))
-            // Fewer covered lines make a smaller share, which only a floor of 100 doesn't mind.
+            // Fewer covered lines make a smaller share, which matters unless the floor is 100.
             || floor < 100.0 && changes.deletes_from(path)
     }
 
@@ -142,7 +149,7 @@ impl Blame<'_> {
     }
 
     fn set_old_survivors_apart(&self, results: &mut Results, base: &Results) {
-        let Some(sweep) = &mut results.sweep else {
+        let Some(run) = &mut results.mutation else {
             return;
         };
         let before = base
@@ -151,6 +158,6 @@ impl Blame<'_> {
             .filter(|it| it.verdict == Verdict::Missed);
         let before: HashSet<_> = before.map(|it| it.mutant.key()).collect();
         let is_old = |it: &Outcome| self.old_key(it).is_some_and(|key| before.contains(&key));
-        (sweep.old_survivors, sweep.outcomes) = sweep.outcomes.drain(..).partition(is_old);
+        (run.old_survivors, run.outcomes) = run.outcomes.drain(..).partition(is_old);
     }
 }

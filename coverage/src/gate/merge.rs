@@ -4,21 +4,19 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::Results;
+use super::results::Results;
 use super::shards::tree_digest;
-use crate::Error;
-use crate::backend::cargo::workspace::Workspace;
 use crate::model::{MutationRun, Shard};
-use crate::report::Folder;
+use crate::{Error, backend};
 
 /// How many missing shards an error lists.
 const NAMED_SHARDS: usize = 10;
 
-/// Joins the shards in `dirs`, or directly below them, and writes the reports to `out`.
-///
-/// Every shard of the run must be there exactly once, from the same source and settings. If they
-/// judged the workspace at `checkout`, that must still be their source.
-pub fn merge(dirs: &[PathBuf], out: &Path, checkout: &Path) -> Result<Results, Error> {
+/// Each directory that the user named, with the results in it.
+type Inputs<'a> = Vec<(&'a PathBuf, Vec<PathBuf>)>;
+
+/// Finds the results in `dirs`, or directly below them. None of them may be in `out`.
+pub(crate) fn inputs<'a>(dirs: &'a [PathBuf], out: &Path) -> Result<Inputs<'a>, Error> {
     let found: Vec<_> = dirs.iter().map(|dir| (dir, result_files(dir))).collect();
     let replaced = fs::canonicalize(out.join(Results::FILE)).ok();
     let mut inputs = found.iter().flat_map(|(_, files)| files);
@@ -28,9 +26,12 @@ pub fn merge(dirs: &[PathBuf], out: &Path, checkout: &Path) -> Result<Results, E
             out.display()
         )));
     }
-    let default = super::out_in_target(Workspace::load(checkout).ok().as_ref(), checkout);
-    let folder = Folder::claim(out, &default, drop)?;
+    Ok(found)
+}
 
+/// Every shard of the run must be there exactly once, from the same source and settings. If they
+/// judged the project at `checkout`, that must still be their source.
+pub(crate) fn merge(found: Inputs, checkout: &Path) -> Result<Results, Error> {
     let mut shards = Vec::new();
     for (dir, files) in found {
         if files.is_empty() {
@@ -44,37 +45,31 @@ pub fn merge(dirs: &[PathBuf], out: &Path, checkout: &Path) -> Result<Results, E
             shards.push((Results::read(&file)?, file));
         }
     }
-    let mut results = join(shards).map_err(Error::BadInput)?;
+    let results = join(shards).map_err(Error::BadInput)?;
     refuse_stale(&results, checkout)?;
-    results.publish(&folder)?;
     Ok(results)
 }
 
-/// A launch in which no rank started leaves the shards of the last one, and they agree.
+/// If no rank of a launch started, the last launch's shards are still there, and agree with each other.
 fn refuse_stale(results: &Results, checkout: &Path) -> Result<(), Error> {
-    let is_theirs = |workspace: &Workspace| {
-        let mut units = results.units.iter();
-        units.any(|unit| workspace.packages.iter().any(|it| it.name == *unit))
-    };
-    let workspace = match Workspace::load(checkout) {
+    let backend = backend::for_language(results.language);
+    let layout = match backend.locate(checkout) {
+        Ok(layout) => layout,
         // A mistyped path or a broken manifest must not turn the check off.
-        Err(error @ Error::BadInput(_))
-            if !checkout.is_dir() || checkout.join("Cargo.toml").exists() =>
-        {
+        Err(error @ Error::BadInput(_)) if !checkout.is_dir() || backend.has_manifest(checkout) => {
             return Err(error);
         }
-        loaded => loaded.ok(),
+        Err(_) => return Ok(()),
     };
-    match workspace.filter(is_theirs) {
-        Some(workspace) if tree_digest(&workspace) != results.tree_digest => {
-            Err(Error::BadInput(format!(
-                "stale shards: they did not run on the source that is now in {}. Run them again, \
-                 or merge them outside the workspace",
-                workspace.root.display()
-            )))
-        }
-        _ => Ok(()),
+    let is_theirs = results.units.iter().any(|it| layout.members.contains(it));
+    if is_theirs && tree_digest(&layout) != results.tree_digest {
+        return Err(Error::BadInput(format!(
+            "stale shards: they did not run on the source that is now in {}. Run them again, or \
+             merge them outside the workspace",
+            layout.root.display()
+        )));
     }
+    Ok(())
 }
 
 /// The results in `dir` and directly below it, without those that an earlier merge left in it.
@@ -100,20 +95,20 @@ fn join(shards: Vec<(Results, PathBuf)>) -> Result<Results, String> {
     for shard in shards {
         all.sources.extend(shard.sources);
         all.unjudged_base = all.unjudged_base.or(shard.unjudged_base);
-        // A shard has no sweep only where tests fail, and then the others' kills mean nothing.
-        all.sweep = match (all.sweep, shard.sweep) {
-            (Some(ours), Some(theirs)) => Some(join_sweeps(ours, theirs)?),
+        // A shard has no mutation run only where tests fail, and then the others' kills mean nothing.
+        all.mutation = match (all.mutation, shard.mutation) {
+            (Some(ours), Some(theirs)) => Some(join_runs(ours, theirs)?),
             _ => None,
         };
     }
-    if let Some(sweep) = &mut all.sweep {
-        sweep.shard = None;
-        sweep.outcomes.sort_by_key(|outcome| outcome.index);
-        let judged = sweep.outcomes.iter().chain(&sweep.old_survivors);
-        let mut places: Vec<_> = judged.map(|outcome| outcome.index).collect();
-        places.sort_unstable();
-        if !places.iter().copied().eq(0..sweep.listed) {
-            let (found, listed) = (places.len(), sweep.listed);
+    if let Some(run) = &mut all.mutation {
+        run.shard = None;
+        run.outcomes.sort_by_key(|outcome| outcome.index);
+        let judged = run.outcomes.iter().chain(&run.old_survivors);
+        let mut indices: Vec<_> = judged.map(|outcome| outcome.index).collect();
+        indices.sort_unstable();
+        if !indices.iter().copied().eq(0..run.listed) {
+            let (found, listed) = (indices.len(), run.listed);
             return Err(format!(
                 "the shards hold {found} verdicts, not one for each of {listed} mutants"
             ));
@@ -171,10 +166,10 @@ fn in_order(shards: Vec<(Results, PathBuf)>) -> Result<Vec<Results>, String> {
     Ok(by_index.into_values().map(|(results, _)| results).collect())
 }
 
-fn join_sweeps(mut all: MutationRun, other: MutationRun) -> Result<MutationRun, String> {
+fn join_runs(mut all: MutationRun, other: MutationRun) -> Result<MutationRun, String> {
     if (&all.fingerprint, all.listed) != (&other.fingerprint, other.listed) {
         return Err(
-            "mismatched shards: their lists of mutants or their sweep settings differ".into(),
+            "mismatched shards: their lists of mutants or their settings for them differ".into(),
         );
     }
     // A shard without mutants runs no test, so it knows nothing of idle ones.

@@ -1,249 +1,153 @@
-//! What a run will test and measure, settled before anything is built.
+//! The files and floors of a run, settled before anything is built, and its two stages.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
 
-use super::Options;
-use super::config::{self, Config, Floor};
-use crate::backend::cargo::lines::{self, Source};
-use crate::backend::cargo::workspace::{Package, Workspace};
-use crate::model::{self, Measurement, Test};
-use crate::{Error, globs};
+use super::floors::Floor;
+use super::results::Results;
+use crate::backend::Project;
+use crate::engine::mutation;
+use crate::model::{Engine, Measurement, Options, SourceFile, Stages, TestTool};
+use crate::{Error, Progress, git, globs};
 
-pub(super) struct Plan<'a> {
-    workspace: &'a Workspace,
-    scope: &'a model::Options,
-    pub config: Config,
-    floors: Vec<Floor>,
-    /// The packages that this run judges.
-    pub units: Vec<&'a Package>,
+pub(crate) struct Plan<'a> {
+    pub project: &'a dyn Project,
+    units: Vec<String>,
     /// Their files, as far as `-f` and `-e` let them through.
-    pub sources: Vec<Source>,
-    /// The files of the configured units that this run doesn't judge.
-    other_sources: Vec<Source>,
+    pub sources: Vec<SourceFile>,
+    floors: Vec<Floor>,
     /// The floors of those units that this run measures whole.
-    pub unit_floors: BTreeMap<String, f64>,
+    unit_floors: BTreeMap<String, f64>,
     /// The other units that have a floor.
-    pub waived_floors: Vec<String>,
+    waived_floors: Vec<String>,
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(workspace: &'a Workspace, options: &'a Options) -> Result<Self, Error> {
-        let scope = &options.scope;
-        let config = Config::of(workspace, options.profile.as_deref())?;
-        let mut chosen = BTreeSet::new();
-        for spec in &scope.packages {
-            let name = spec.split('@').next().unwrap_or(spec);
-            chosen.insert(&*workspace.member(name, "--package")?.name);
-        }
-        let is_unit = |package: &Package| match chosen.is_empty() {
-            true => options.every_member || config.has_unit(&package.name),
-            false => chosen.contains(&*package.name),
-        };
-        let units: Vec<_> = workspace
-            .packages
-            .iter()
-            .filter(|package| is_unit(package))
-            .collect();
-
-        if let Some(unit) = units
-            .iter()
-            .find(|it| workspace.relative(it.dir()).is_none())
-        {
+    pub fn new(project: &'a dyn Project) -> Result<Self, Error> {
+        let (units, selection) = (project.units()?, &project.options().selection);
+        let (floors, mut sources) = (Floor::parse_all(&units.file_floors)?, units.sources);
+        let is_unmatched = |floor: &&Floor| !sources.iter().any(|it| floor.matches(&it.path));
+        if let Some(floor) = floors.iter().find(is_unmatched) {
             return Err(Error::BadInput(format!(
-                "{} lies outside the workspace's directory, where it can't be judged: move it, or \
-                 leave it out of `units`",
-                unit.name
+                "{}: the floor `{}` matches no source file of a unit (test code has no floor)",
+                units.settings_name, floor.path
             )));
         }
 
-        let known = workspace
-            .packages
-            .iter()
-            .filter(|it| is_unit(it) || config.has_unit(&it.name));
-        let sources: Vec<_> = known
-            .flat_map(|package| lines::sources(workspace, package))
-            .collect();
-        let floors = config.floors()?;
-        if let Some(floor) = floors
-            .iter()
-            .find(|floor| !sources.iter().any(|it| floor.matches(&it.path)))
-        {
-            return Err(config::invalid(format!(
-                "the floor `{}` matches no source file of a unit (test code has no floor)",
-                floor.path
-            )));
-        }
-
-        let (only, except) = (
-            globs::of_filter(&scope.files)?,
-            globs::of_filter(&scope.exclude_files)?,
-        );
-        let is_judged = |name: &String| units.iter().any(|unit| unit.name == *name);
-        let passes = |source: &Source| {
-            (only.is_empty() || only.is_match(&source.path)) && !except.is_match(&source.path)
+        let only = globs::of_filter(&selection.files)?;
+        let except = globs::of_filter(&selection.exclude_files)?;
+        let passes = |it: &SourceFile| {
+            (only.is_empty() || only.is_match(&it.path)) && !except.is_match(&it.path)
         };
         let is_whole = |unit: &String| sources.iter().filter(|it| it.unit == *unit).all(passes);
-        let (unit_floors, waived): (BTreeMap<_, _>, _) = (config.unit_floors()?.into_iter())
-            .filter(|(unit, _)| is_judged(unit))
+        let (unit_floors, waived): (BTreeMap<_, _>, _) = (units.unit_floors.into_iter())
+            .filter(|(unit, _)| units.judged.contains(unit))
             .partition(|(unit, _)| is_whole(unit));
-        let mut seen = BTreeSet::new();
-        let (sources, other_sources) = (sources.into_iter())
-            .partition(|it| is_judged(&it.unit) && passes(it) && seen.insert(it.path.clone()));
+        let mut seen = HashSet::new();
+        sources.retain(|it| {
+            units.judged.contains(&it.unit) && passes(it) && seen.insert(it.path.clone())
+        });
         Ok(Self {
-            workspace,
-            scope,
-            config,
-            floors,
-            units,
+            project,
+            units: units.judged,
             sources,
-            other_sources,
+            floors,
             unit_floors,
             waived_floors: waived.into_keys().collect(),
         })
     }
 
-    /// The files of all units, judged or not, but for those that only serve another unit's tests.
-    pub fn product(&self) -> Vec<&Source> {
-        let all = || self.sources.iter().chain(&self.other_sources);
-        let packages = &self.workspace.packages;
-        let is_helper = |package: &&Package| {
-            let uses = packages
-                .iter()
-                .flat_map(|user| user.dependencies.iter().map(move |it| (user, it)));
-            let uses =
-                Vec::from_iter(uses.filter(|(_, it)| it.path.as_deref() == Some(package.dir())));
-            uses.iter().all(|(_, it)| it.kind.as_deref() == Some("dev"))
-                && uses.iter().any(|(user, _)| {
-                    user.name != package.name
-                        && all().any(|it| it.unit == user.name && it.has_functions())
-                })
-        };
-        let helpers: Vec<_> = packages
-            .iter()
-            .filter(is_helper)
-            .map(|it| &it.name)
-            .collect();
-        all().filter(|it| !helpers.contains(&&it.unit)).collect()
-    }
-
-    /// The packages and features of the test build.
-    pub fn cargo_args(&self) -> Vec<String> {
-        let tested = self
-            .workspace
-            .packages
-            .iter()
-            .filter(|package| self.runs_tests_of(package));
-        let packages = tested.map(|package| format!("--package={}", package.spec()));
-        packages.chain(feature_flags(self.scope)).collect()
-    }
-
-    fn runs_tests_of(&self, package: &Package) -> bool {
-        let is_unit = self.units.iter().any(|unit| unit.name == package.name);
-        match &self.config.test_packages {
-            // The list speaks for the configured units, not for another package that a flag adds.
-            Some(listed) => {
-                listed.contains(&package.name) || is_unit && !self.config.has_unit(&package.name)
-            }
-            None => is_unit || self.units.iter().any(|unit| package.depends_on(unit)),
+    /// The results before any stage has run.
+    pub fn empty_results(&self) -> Results {
+        let (options, layout) = (self.project.options(), self.project.layout());
+        let selection = &options.selection;
+        let dir = Some(&*options.dir).filter(|dir| *dir != Path::new("."));
+        let root_in_repository = layout.root.strip_prefix(git::repository(&layout.root));
+        Results {
+            version: Results::VERSION,
+            language: layout.language,
+            stages: options.stages,
+            shard: options.mutation.shard,
+            units: self.units.clone(),
+            project_flags: [path_flag("--dir", dir), options.features.flags()].concat(),
+            profile: selection.profile.clone(),
+            mutation_flags: mutation_flags(options),
+            change_flags: match &selection.base {
+                Some(base) => vec![format!("--base={base}")],
+                None => path_flag("--in-diff", selection.in_diff.as_deref()),
+            },
+            filtered: options.filters().iter().any(|filter| !filter.is_empty()),
+            root_in_repository: root_in_repository.map(Into::into).unwrap_or_default(),
+            unit_floors: self.unit_floors.clone(),
+            waived_floors: self.waived_floors.clone(),
+            ..Results::default()
         }
     }
 
-    /// Gives each test its unit and each file its floor.
-    pub fn settle(&self, measured: &mut Measurement) {
-        for test in &mut measured.tests {
-            test.unit = self.unit_of(test).to_owned();
+    pub fn measure_lines(
+        &self,
+        results: &mut Results,
+        progress: &dyn Fn(Progress),
+    ) -> Result<(), Error> {
+        if results.measures_lines() {
+            let say = |stage| progress(Progress::Stage(stage));
+            self.record_lines(results, self.project.measure(&self.sources, &say)?);
         }
+        Ok(())
+    }
+
+    /// Gives each file its floor, and notes the floors that apply to no measured line.
+    pub fn record_lines(&self, results: &mut Results, mut measured: Measurement) {
         for file in &mut measured.files {
-            let floor = self.floors.iter().find(|floor| floor.matches(&file.path));
-            file.floor = floor.map(|floor| floor.percent);
+            file.floor = Floor::of(&self.floors, &file.path).map(|floor| floor.percent);
         }
         measured.drop_empty_files();
-    }
-
-    /// The floors that cover files of this run but not one measured line, and so hold nothing.
-    pub fn idle_floors(&self, measured: &Measurement) -> Vec<String> {
-        let narrowed = [
-            &self.scope.packages,
-            &self.scope.files,
-            &self.scope.exclude_files,
-        ];
-        if narrowed.iter().any(|filter| !filter.is_empty()) {
-            return Vec::new();
+        let has_lines = |floor: &Floor| {
+            (measured.files.iter()).any(|it| !it.hits.is_empty() && floor.matches(&it.path))
+        };
+        let [packages, files, excluded, ..] = self.project.options().filters();
+        if packages.is_empty() && files.is_empty() && excluded.is_empty() {
+            let unmeasured = (self.floors.iter()).filter(|it| it.percent > 0.0 && !has_lines(it));
+            results.unmeasured_floors = unmeasured.map(|floor| floor.path.clone()).collect();
         }
-        let holds_lines = |floor: &Floor| {
-            measured
-                .files
-                .iter()
-                .any(|file| !file.hits.is_empty() && floor.matches(&file.path))
-        };
-        let idle = self
-            .floors
-            .iter()
-            .filter(|floor| floor.percent > 0.0 && !holds_lines(floor));
-        idle.map(|floor| floor.path.clone()).collect()
+        results.measured = Some(measured);
     }
 
-    /// The unit that the configuration names for a test's binary, or else the one that the binary
-    /// is named after, or else the test's own package.
-    fn unit_of<'t>(&'t self, test: &'t Test) -> &'t str {
-        let configured = self
-            .config
-            .tests
-            .iter()
-            .find(|(_, binaries)| binaries.contains(&test.target));
-        let is_called = |name: &str| name.replace('-', "_") == test.target.replace('-', "_");
-        let is_namesake = |package: &&Package| {
-            is_called(&package.name)
-                || package
-                    .dir()
-                    .file_name()
-                    .and_then(|dir| dir.to_str())
-                    .is_some_and(is_called)
-        };
-        let used = |unit: &&Package| {
-            let own = self
-                .workspace
-                .packages
-                .iter()
-                .find(|package| package.name == test.package);
-            own.is_some_and(|own| own.depends_on(unit))
-        };
-        let namesake = || {
-            self.workspace
-                .packages
-                .iter()
-                .filter(is_namesake)
-                .find(used)
-        };
-        configured
-            .map(|(unit, _)| unit)
-            .or_else(|| Some(&namesake()?.name))
-            .unwrap_or(&test.package)
+    /// With `keys`, tries only the mutants that have one of them.
+    pub fn try_mutants(
+        &self,
+        results: &mut Results,
+        keys: Option<&HashSet<String>>,
+        progress: &dyn Fn(Progress),
+    ) -> Result<(), Error> {
+        if results.stages != Stages::Coverage {
+            progress(Progress::Stage("listing the mutants".into()));
+            let (mutator, options) = (self.project.mutator()?, &self.project.options().mutation);
+            results.mutation = Some(mutation::run(&*mutator, options, keys, progress)?);
+        }
+        Ok(())
     }
 }
 
-/// The values of `-p`, `-f`, `-e`, `-F` and `-E`.
-pub(super) fn filters(scope: &model::Options) -> [&[String]; 5] {
-    [
-        &scope.packages,
-        &scope.files,
-        &scope.exclude_files,
-        &scope.examine_re,
-        &scope.exclude_re,
-    ]
+fn path_flag(flag: &str, path: Option<&Path>) -> Vec<String> {
+    path.map_or(Vec::new(), |it| vec![flag.into(), it.display().to_string()])
 }
 
-/// The feature flags as Cargo and this program spell them.
-pub(super) fn feature_flags(scope: &model::Options) -> impl Iterator<Item = String> {
-    let features = scope
-        .features
-        .iter()
-        .map(|feature| format!("--features={feature}"));
-    features
-        .chain(scope.all_features.then(|| "--all-features".into()))
-        .chain(
-            scope
-                .no_default_features
-                .then(|| "--no-default-features".into()),
-        )
+fn mutation_flags(options: &Options) -> Vec<String> {
+    let (selection, mutation) = (&options.selection, &options.mutation);
+    let mut flags = path_flag("--config", mutation.config.as_deref());
+    // A package that is no unit is mutated only when a flag asks for it.
+    let every_member = selection.every_member && selection.packages.is_empty();
+    flags.extend(every_member.then(|| "--workspace".into()));
+    flags.extend((selection.packages.iter()).flat_map(|name| ["-p".into(), name.clone()]));
+    // Joined, since a pattern may start with `->`.
+    flags.extend((selection.exclude_files.iter()).map(|it| format!("--exclude={it}")));
+    flags.extend((mutation.exclude_re.iter()).map(|it| format!("--exclude-re={it}")));
+    flags.extend(mutation.cap_lints.map(|cap| format!("--cap-lints={cap}")));
+    flags.extend((mutation.engine == Engine::Rebuild).then(|| "--engine=rebuild".into()));
+    flags.extend(mutation.test_tool.map(|tool| match tool {
+        TestTool::Cargo => "--test-tool=cargo".into(),
+        TestTool::Nextest => "--test-tool=nextest".into(),
+    }));
+    flags
 }

@@ -38,7 +38,7 @@ pub(crate) struct Test {
 }
 
 impl Test {
-    /// `BINARY-ID TEST`, as a sweep names it.
+    /// `BINARY-ID TEST`, as a mutation run names it.
     pub fn full_name(&self) -> String {
         format!("{} {}", self.binary_id, self.name)
     }
@@ -92,7 +92,6 @@ impl FileLines {
 
 /// How many of some lines ran.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Share {
     /// The lines that ran.
     pub covered: usize,

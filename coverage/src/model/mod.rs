@@ -3,8 +3,10 @@
 mod lines;
 mod mutants;
 mod options;
+mod project;
 
 pub use lines::Share;
 pub(crate) use lines::{FileLines, Measurement, Status, Test};
 pub(crate) use mutants::*;
 pub use options::*;
+pub(crate) use project::*;

@@ -1,13 +1,15 @@
+//! Mutants and their verdicts, as `results.json` and `ginproof.json` store them.
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Engine, Shard};
+use super::options::{Engine, Shard};
 
-/// The release of cargo-mutants whose list and verdicts the sweep is checked against.
+/// The release of cargo-mutants whose list and verdicts the run is checked against.
 pub(crate) const CARGO_MUTANTS_VERSION: &str = "27.1.0";
 
-/// The verdicts of one sweep, or of one shard of it.
+/// The verdicts of one mutation run, or of one shard of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MutationRun {
     /// The version of this format: [`MutationRun::VERSION`].
@@ -26,12 +28,12 @@ pub struct MutationRun {
     pub unmatched_exclusions: Vec<String>,
     /// Tests that fail or flake without any mutant. They are never counted as a kill.
     pub unreliable_tests: Vec<UnreliableTest>,
-    /// Tests that notice none of this sweep's mutants. Empty with the rebuild engine.
+    /// Tests that notice none of this run's mutants. Empty with the rebuild engine.
     pub idle_tests: Vec<String>,
     /// Tests that failed beside others without any mutant, and never alone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub crowded_tests: Vec<String>,
-    /// Mutants whose verdict was another in the last sweep of the same source.
+    /// Mutants whose verdict was another in the last run of the same source.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub changed_verdicts: Vec<String>,
     /// Under a change, the survivors that its base has too. They are not among the outcomes.
@@ -44,7 +46,7 @@ pub struct MutationRun {
     pub verified: usize,
     /// Those among them that got another verdict.
     pub differences: Vec<Difference>,
-    /// When the sweep began, in seconds since 1970.
+    /// When the run began, in seconds since 1970.
     pub started: u64,
     /// How long it took.
     pub seconds: f64,
@@ -65,7 +67,7 @@ impl MutationRun {
 /// What became of one mutant.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
-    /// Its place in the whole list, so that merged shards can be sorted.
+    /// Its index in the whole list, so that merged shards can be sorted.
     pub index: usize,
     /// The change.
     pub mutant: Mutant,
@@ -82,6 +84,9 @@ pub struct Outcome {
     pub fallback: Option<Fallback>,
     /// One line on the cause: the compiler's error, or the limit that stopped the test.
     pub detail: Option<String>,
+    /// It counts as a survivor because only the build that measured the lines has its code.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_in_lines_build: bool,
 }
 
 /// A mutant as `cargo mutants --list --json` describes it.
@@ -107,6 +112,22 @@ pub struct Mutant {
 }
 
 impl Mutant {
+    /// The start of its name: `src/lib.rs:3:7:`.
+    pub fn place(&self) -> String {
+        format!(
+            "{}:{}:{}:",
+            self.file, self.span.start.line, self.span.start.column
+        )
+    }
+
+    /// The rest of its name: `replace + with - in add`.
+    pub fn change(&self) -> &str {
+        self.name
+            .strip_prefix(&self.place())
+            .unwrap_or(&self.name)
+            .trim()
+    }
+
     /// Names the edit. Unlike the mutant's name, it stays when the function is renamed.
     pub fn key(&self) -> String {
         self.key_at(&self.file, self.span.start.line, self.span.start.column)

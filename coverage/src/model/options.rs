@@ -1,4 +1,5 @@
-use std::collections::HashSet;
+//! What the user asks of a run. Fields named after a flag of cargo-mutants mean what they mean there.
+
 use std::fmt;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -7,26 +8,100 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::engine::turns::Turns;
-
-/// What to sweep, and how. Fields named after a flag of cargo-mutants mean what they mean there.
+/// One run of the gate.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Options {
-    /// A directory in the workspace.
+    /// A directory in the project.
     pub dir: PathBuf,
-    /// Where the sweep keeps its copies of the tree and their builds.
+    /// Where the reports go, and the copies of the project.
     pub out: PathBuf,
-    /// `--config`; `None` is `.cargo/mutants.toml`, or else `mutants.toml`, in the workspace root.
-    pub config: Option<PathBuf>,
-    /// Who judges the mutants.
-    pub engine: Engine,
+    /// Which parts run.
+    pub stages: Stages,
+    /// Which code is judged, by lines and mutants alike.
+    pub selection: Selection,
+    /// How it is built.
+    pub features: Features,
+    /// Which of its mutants are tried, and how.
+    pub mutation: MutationOptions,
+    /// The other shards were launched with this one and share its `out`, so each writes to a
+    /// directory of its own in there.
+    pub launched: bool,
+}
+
+impl Options {
+    /// The values of `-p`, `-f`, `-e`, `-F` and `-E`.
+    pub(crate) fn filters(&self) -> [&[String]; 5] {
+        let (code, mutants) = (&self.selection, &self.mutation);
+        [
+            &code.packages,
+            &code.files,
+            &code.exclude_files,
+            &mutants.examine_re,
+            &mutants.exclude_re,
+        ]
+    }
+}
+
+/// Which parts of the gate run.
+#[derive(Clone, Copy, Debug, Default, Hash, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stages {
+    /// Tests, lines and mutants.
+    #[default]
+    All,
+    /// Tests and lines.
+    Coverage,
+    /// Mutants.
+    Mutants,
+}
+
+/// Which code is judged. By default, all of the configured units.
+#[derive(Clone, Debug, Default)]
+pub struct Selection {
+    /// `--profile`: the table under `profiles` that takes the place of the settings.
+    pub profile: Option<String>,
+    /// `--workspace`: every member in place of the configured units, unless `packages` names some.
+    pub every_member: bool,
     /// `-p`
     pub packages: Vec<String>,
     /// `-f`
     pub files: Vec<String>,
     /// `-e`
     pub exclude_files: Vec<String>,
+    /// `--base`, which takes the place of `in_diff`.
+    pub base: Option<String>,
+    /// `--in-diff`
+    pub in_diff: Option<PathBuf>,
+}
+
+/// The optional parts of a build.
+#[derive(Clone, Debug, Default)]
+pub struct Features {
+    /// `--features`
+    pub lists: Vec<String>,
+    /// `--all-features`
+    pub all: bool,
+    /// `--no-default-features`
+    pub no_default: bool,
+}
+
+impl Features {
+    /// As Cargo and this program spell them.
+    pub(crate) fn flags(&self) -> Vec<String> {
+        let lists = self.lists.iter().map(|it| format!("--features={it}"));
+        let all = self.all.then(|| "--all-features".into());
+        let no_default = self.no_default.then(|| "--no-default-features".into());
+        lists.chain(all).chain(no_default).collect()
+    }
+}
+
+/// Which mutants are tried, and how.
+#[derive(Clone, Debug, Default)]
+pub struct MutationOptions {
+    /// `--config`; `None` is `.cargo/mutants.toml`, or else `mutants.toml`, in the workspace root.
+    pub config: Option<PathBuf>,
+    /// `--engine`
+    pub engine: Engine,
     /// `-F`
     pub examine_re: Vec<String>,
     /// `-E`
@@ -35,41 +110,17 @@ pub struct Options {
     pub cap_lints: Option<bool>,
     /// `--test-tool`; `None` leaves it to `mutants.toml`.
     pub test_tool: Option<TestTool>,
-    /// `--in-diff`
-    pub in_diff: Option<PathBuf>,
     /// `--shard`
     pub shard: Option<Shard>,
-    /// `--features`
-    pub features: Vec<String>,
-    /// `--no-default-features`
-    pub no_default_features: bool,
-    /// `--all-features`
-    pub all_features: bool,
     /// How many sampled mutants are judged again, each with a build of its own.
     pub verify: usize,
     /// How many tests run at once; `None` is one per core.
     pub jobs: Option<NonZeroUsize>,
     /// When a mutant is stopped.
     pub limits: Limits,
-    /// Paths from the workspace root that the copy must hold.
-    pub(crate) copy: Vec<PathBuf>,
-    pub(crate) turns: Turns,
-    /// Only the mutants with these keys.
-    pub(crate) keys: Option<HashSet<String>>,
 }
 
-impl Options {
-    /// Every mutant of the workspace at `dir`, with the woven engine.
-    pub fn new(dir: impl Into<PathBuf>, out: impl Into<PathBuf>) -> Self {
-        Self {
-            dir: dir.into(),
-            out: out.into(),
-            ..Self::default()
-        }
-    }
-}
-
-/// Who judges the mutants.
+/// How the mutants are built.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Engine {
@@ -94,7 +145,6 @@ pub enum TestTool {
 
 /// What one test may use, with all its children, before it is stopped.
 #[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
 pub struct Limits {
     /// `--timeout`; `None` derives it from the test's run without a mutant.
     pub timeout: Option<Duration>,

@@ -8,10 +8,10 @@ use crate::gate::Results;
 use crate::model::{Outcome, Verdict};
 
 pub(super) fn render(results: &Results) -> Option<String> {
-    let sweep = results.sweep.as_ref()?;
+    let run = results.mutation.as_ref()?;
     let mut by_file = BTreeMap::<_, Vec<_>>::new();
     let mut tests = BTreeSet::new();
-    for outcome in &sweep.outcomes {
+    for outcome in &run.outcomes {
         by_file
             .entry(&outcome.mutant.file)
             .or_default()
@@ -27,7 +27,7 @@ pub(super) fn render(results: &Results) -> Option<String> {
         let source = results.sources.get(path).map_or("", String::as_str);
         (
             path.clone(),
-            json!({ "language": "rust", "source": source, "mutants": mutants }),
+            json!({ "language": results.language, "source": source, "mutants": mutants }),
         )
     });
     let tests: Vec<_> = tests

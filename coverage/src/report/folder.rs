@@ -8,17 +8,31 @@ use std::fs::{self, File};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use ginproof_harness::junit;
 use serde::{Deserialize, Serialize};
 
-use super::REPORTS;
+use super::{elements, html, lcov};
 use crate::engine::out_dir::{MUTANTS_OUT, NAMES, WORK};
 use crate::error::At;
-use crate::gate::Results;
+use crate::gate::{Results, run};
 use crate::{Error, files};
 
 const RECORD: &str = ".ginproof.written";
 const RECORD_VERSION: u32 = 1;
 const STAGED: &str = ".ginproof.staged";
+
+/// Makes the text of a report; `None` if its stage did not run.
+type Render = fn(&Results) -> Option<String>;
+
+/// In the order of writing. A merge goes by the results file, so that one comes last.
+const REPORTS: [(&str, Render); 6] = [
+    ("lcov.info", lcov::render),
+    ("mutation.json", elements::render),
+    ("junit.xml", |results| Some(junit::render(&results.cases()))),
+    ("summary.md", |results| Some(results.markdown())),
+    ("report.html", |results| Some(html::render(results))),
+    (Results::FILE, |results| serde_json::to_string(results).ok()),
+];
 
 #[derive(Default, Serialize, Deserialize)]
 struct Record {
@@ -29,15 +43,15 @@ struct Record {
 
 /// A directory that no other run is using.
 pub(crate) struct Folder {
-    pub path: PathBuf,
-    /// Whether this is our own place in Cargo's target directory, where users keep nothing.
+    path: PathBuf,
+    /// Whether this is our own place in the build directory, where users keep nothing.
     is_default: bool,
     _lock: File,
 }
 
 impl Folder {
     /// Takes `path` and removes the reports of an earlier run. `default` is the place that
-    /// reports have in the target directory. `waiting` is called if another run is there.
+    /// reports have in the build directory. `waiting` is called if another run is there.
     pub fn claim(path: &Path, default: &Path, waiting: impl FnOnce(String)) -> Result<Self, Error> {
         let is_default = match (path.canonicalize(), default.canonicalize()) {
             (Ok(path), Ok(real)) => path.starts_with(real) && !default.is_symlink(),
@@ -62,8 +76,10 @@ impl Folder {
         (reports.iter().chain(&rest)).try_for_each(|path| files::remove(path))
     }
 
-    /// Writes all the reports, or none. Each appears with one rename.
-    pub fn write(&self, results: &Results) -> Result<(), Error> {
+    /// Concludes the run, and writes all its reports or none. Each appears with one rename.
+    pub fn publish(&self, results: &mut Results) -> Result<(), Error> {
+        run::conclude(results)?;
+        results.out = self.path.clone();
         // The user may have saved a file here while we ran.
         self.clear()?;
         self.stage_and_move(results)
@@ -74,8 +90,8 @@ impl Folder {
         let staged = self.path.join(STAGED);
         fs::create_dir(&staged).at(&self.path)?;
         let mut written = Vec::new();
-        if let Some(sweep) = &results.sweep {
-            sweep.write(&staged.join(MUTANTS_OUT))?;
+        if let Some(run) = &results.mutation {
+            run.write(&staged.join(MUTANTS_OUT))?;
             written.push(MUTANTS_OUT);
         }
         for (name, render) in REPORTS {

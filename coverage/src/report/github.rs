@@ -1,6 +1,8 @@
 //! Findings as workflow commands, which GitHub shows beside the lines of a pull request.
 
-use crate::gate::{Finding, Results};
+use ginproof_harness::{Finding, Location};
+
+use crate::gate::Results;
 
 impl Results {
     /// An `::error` line for each finding, for the log of a GitHub Actions job.
@@ -13,17 +15,13 @@ impl Results {
 
     fn annotation(&self, finding: &Finding) -> String {
         let mut properties = Vec::new();
-        if let Some(file) = &finding.file {
+        if let Some(Location::File(file, line)) = &finding.location {
             let file = self.root_in_repository.join(file);
             properties.push(format!("file={}", property(&file.to_string_lossy())));
+            properties.extend(line.map(|line| format!("line={line}")));
         }
-        properties.extend(finding.line.map(|line| format!("line={line}")));
         properties.push(format!("title={}", finding.id));
-        let detail = finding
-            .detail
-            .as_ref()
-            .map(|detail| format!("{detail}\n"))
-            .unwrap_or_default();
+        let detail: String = finding.detail.iter().map(|it| format!("{it}\n")).collect();
         let text = format!("{}\n{detail}replay: {}", finding.message, finding.replay);
         format!("::error {}::{}", properties.join(","), data(&text))
     }

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use ginproof_harness::Location;
 use serde::Serialize;
 use serde_json::json;
 
-use super::table::{notes, rows};
+use super::table::{notes, rows, verdict};
 use crate::gate::{Results, why_it_survived};
 use crate::model::{FileLines, Outcome, Verdict};
 
@@ -26,7 +27,7 @@ struct Line<'a> {
     class: &'static str,
     /// The class again, for those who can't tell it by its colour.
     hits: String,
-    /// The mutants that died here, each with its killer.
+    /// The mutants that were caught here, each with its killer.
     kills: Vec<String>,
     survivors: Vec<Survivor<'a>>,
 }
@@ -61,17 +62,19 @@ pub(super) fn render(results: &Results) -> String {
     let files: Vec<_> = files.collect();
 
     let findings = results.findings();
-    let verdict = super::verdict(results, &findings);
+    let verdict = verdict(results, &findings);
     let findings = findings.iter().map(|finding| {
-        let file = files
-            .iter()
-            .find(|file| Some(file.path) == finding.file.as_deref());
-        let anchor = file.map(|file| format!("f{}-{}", file.anchor, finding.line.unwrap_or(1)));
-        let detail = finding.detail.iter().flat_map(|detail| detail.lines());
-        let detail: Vec<_> = detail
-            .map(|line| json!({ "text": line, "class": diff_class(line) }))
-            .collect();
-        json!({ "it": finding, "location": finding.location(), "anchor": anchor, "detail": detail })
+        let anchor = files.iter().find_map(|file| match &finding.location {
+            Some(Location::File(path, line)) if path == file.path => {
+                Some(format!("f{}-{}", file.anchor, line.unwrap_or(1)))
+            }
+            _ => None,
+        });
+        let location = finding.location.as_ref().map(Location::to_string);
+        let detail = finding.detail.iter();
+        let detail =
+            Vec::from_iter(detail.map(|it| json!({ "text": it, "class": diff_class(it) })));
+        json!({ "it": finding, "location": location, "anchor": anchor, "detail": detail })
     });
     let rows = rows(results);
     let values = json!({

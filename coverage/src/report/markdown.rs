@@ -1,7 +1,9 @@
 //! A summary for a pull request's comment or a job's page.
 
-use super::table::{notes, rows};
-use crate::gate::{Finding, Results};
+use ginproof_harness::{Finding, Location};
+
+use super::table::{notes, rows, verdict};
+use crate::gate::Results;
 use crate::words::count;
 
 /// GitHub takes 65,536 characters in a comment; findings past this many are only counted.
@@ -13,7 +15,7 @@ impl Results {
         let findings = self.findings();
         let mut text = format!(
             "## ginproof: {}\n\n{}\n\n",
-            super::verdict(self, &findings),
+            verdict(self, &findings),
             escaped(&self.summary())
         );
         for (index, row) in rows(self).iter().enumerate() {
@@ -50,15 +52,12 @@ impl Results {
 }
 
 fn section(finding: &Finding) -> String {
-    let place = finding
-        .location()
-        .map(|place| format!(" at {}", escaped(&place)))
-        .unwrap_or_default();
-    let detail = finding
-        .detail
-        .as_ref()
-        .map(|detail| fenced("diff", detail) + "\n")
-        .unwrap_or_default();
+    let at = |place: &Location| format!(" at {}", escaped(&place.to_string()));
+    let place = finding.location.as_ref().map(at).unwrap_or_default();
+    let detail = match finding.detail.is_empty() {
+        true => String::new(),
+        false => fenced("diff", &finding.detail.join("\n")) + "\n",
+    };
     format!(
         "\n**{}**{place}: {}\n\n{detail}{}",
         finding.id,

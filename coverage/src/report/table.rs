@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use ginproof_harness::Finding;
 use serde::Serialize;
 
-use crate::gate::{Results, Stages, Unit, line_ranges};
-use crate::model::{FileLines, MutationRun, Status};
+use crate::gate::{Results, UnitFigures};
+use crate::model::{FileLines, MutationRun, Stages, Status};
 use crate::words::count;
 
 /// How many names a note lists. `results.json` has them all.
@@ -17,6 +18,14 @@ const WIDTH: usize = 80;
 pub(super) struct Note {
     pub title: String,
     pub items: Vec<String>,
+}
+
+pub(super) fn verdict(results: &Results, findings: &[Finding]) -> &'static str {
+    match (&results.no_verdict, findings) {
+        (Some(_), _) => "NO VERDICT",
+        (None, []) => "PASS",
+        (None, _) => "FAIL",
+    }
 }
 
 /// The heading, a row for each unit, and a total if there are several.
@@ -42,7 +51,7 @@ pub(super) fn rows(results: &Results) -> Vec<Vec<String>> {
         .collect()
 }
 
-fn cells(unit: &Unit) -> [String; 4] {
+fn cells(unit: &UnitFigures) -> [String; 4] {
     let ratio = |part: usize, all: usize| {
         if all == 0 {
             "-".into()
@@ -100,7 +109,7 @@ pub(super) fn notes(results: &Results) -> Vec<Note> {
             _ => None,
         });
     note("Tests not run", first_few(not_run.collect()));
-    if results.owes_lines() {
+    if results.measures_lines() {
         note(
             "Unit floors not applied, because a filter leaves out files",
             first_few(results.waived_floors.clone()),
@@ -125,31 +134,31 @@ pub(super) fn notes(results: &Results) -> Vec<Note> {
         "Lines not built in this configuration, and not counted",
         not_built.collect(),
     );
-    if let Some(sweep) = &results.sweep {
-        note("Mutants", sweep_items(results, sweep));
+    if let Some(run) = &results.mutation {
+        note("Mutants", mutant_counts(results, run));
         note(
             "Verdicts that changed since the last run, though no Rust file did",
-            first_few(sweep.changed_verdicts.clone()),
+            first_few(run.changed_verdicts.clone()),
         );
         note(
             "Tests that failed beside others without any mutant, but never alone",
-            first_few(sweep.crowded_tests.clone()),
+            first_few(run.crowded_tests.clone()),
         );
         // In a part of the mutants, most tests have nothing to kill.
         if results.shard.is_none() && results.change_flags.is_empty() && !results.filtered {
             note(
                 "Tests that notice no mutant",
-                first_few(sweep.idle_tests.clone()),
+                first_few(run.idle_tests.clone()),
             );
         }
     }
     notes
 }
 
-fn sweep_items(results: &Results, sweep: &MutationRun) -> Vec<String> {
+fn mutant_counts(results: &Results, run: &MutationRun) -> Vec<String> {
     let all = results.total().mutants.unwrap_or_default();
     let mut fallbacks = BTreeMap::new();
-    for why in sweep.outcomes.iter().filter_map(|outcome| outcome.fallback) {
+    for why in run.outcomes.iter().filter_map(|outcome| outcome.fallback) {
         *fallbacks.entry(why).or_insert(0) += 1;
     }
     let counted = [
@@ -163,10 +172,10 @@ fn sweep_items(results: &Results, sweep: &MutationRun) -> Vec<String> {
             "not built in this configuration, and not counted".into(),
         ),
         (
-            sweep.old_survivors.len(),
+            run.old_survivors.len(),
             "surviving in the base too, and not counted".into(),
         ),
-        (sweep.verified, "judged again in builds of their own".into()),
+        (run.verified, "judged again in builds of their own".into()),
     ];
     let fallbacks = fallbacks
         .into_iter()
@@ -191,6 +200,13 @@ fn listed(file: &FileLines, lines: impl Iterator<Item = usize>) -> Option<String
     (!ranges.is_empty()).then(|| format!("{}: {}", file.path, ranges.join(", ")))
 }
 
+/// The first and last line of each unbroken run in ascending `lines`.
+fn line_ranges(lines: impl IntoIterator<Item = usize>) -> Vec<(usize, usize)> {
+    let lines: Vec<_> = lines.into_iter().collect();
+    let runs = lines.chunk_by(|a, b| a + 1 == *b);
+    runs.map(|run| (run[0], run[run.len() - 1])).collect()
+}
+
 fn first_few(mut names: Vec<String>) -> Vec<String> {
     let rest = names.split_off(names.len().min(NAMED)).len();
     names.extend((rest > 0).then(|| format!("and {}", count(rest, "other"))));
@@ -199,7 +215,7 @@ fn first_few(mut names: Vec<String>) -> Vec<String> {
 
 impl Results {
     /// A row for each unit, then what else is worth knowing, as plain text.
-    pub fn table(&self) -> String {
+    pub(crate) fn table(&self) -> String {
         let rows = rows(self);
         let width = |column: usize| {
             rows.iter()
@@ -234,4 +250,10 @@ fn wrapped(item: &str) -> String {
         line += part;
     }
     text + &line + "\n"
+}
+
+#[cfg(test)]
+#[test]
+fn neighbouring_lines_form_a_range() {
+    assert_eq!(line_ranges([2, 3, 4, 7, 9, 10]), [(2, 4), (7, 7), (9, 10)]);
 }

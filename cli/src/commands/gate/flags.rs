@@ -1,15 +1,15 @@
 //! The flags that `gate`, `coverage` and `mutants` share.
 
 use std::num::{NonZeroU32, NonZeroUsize};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use ginproof_coverage::gate::{self, Stages};
-use ginproof_coverage::model::{self, Engine, Shard, TestTool};
+use ginproof_coverage::model::{
+    Engine, Features, Limits, MutationOptions, Options, Selection, Shard, Stages, TestTool,
+};
+use ginproof_harness::{Error, launcher};
 
 use crate::flag;
-use crate::output::Failure;
-use ginproof_harness::launcher;
 
 /// What to judge.
 #[derive(clap::Args)]
@@ -68,10 +68,10 @@ pub struct Scope {
     no_default_features: bool,
 }
 
-/// How to sweep the mutants.
+/// How to try the mutants.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Mutants")]
-pub struct Sweep {
+pub struct Mutation {
     /// Only the mutants whose names match
     #[arg(short = 'F', long = "re", alias = "examine-re", value_name = "REGEX")]
     examine_re: Vec<String>,
@@ -125,72 +125,79 @@ pub struct Sweep {
 }
 
 impl Scope {
-    /// `config` is the value of `--config`.
-    pub fn options(self, stages: Stages, config: Option<&Path>) -> gate::Options {
-        let out = self
-            .out
-            .unwrap_or_else(|| gate::default_out(&self.dir, config));
-        let mut scope = model::Options::new(self.dir, out);
-        scope.packages = self.package;
-        scope.files = self.file;
-        scope.exclude_files = self.exclude;
-        scope.in_diff = self.in_diff;
-        scope.features = self.features;
-        scope.all_features = self.all_features;
-        scope.no_default_features = self.no_default_features;
-        let mut options = gate::Options::new(stages, scope);
-        options.profile = self.profile;
-        options.every_member = self.workspace;
-        options.base = self.base;
-        options
+    pub fn options(self, stages: Stages, mutation: MutationOptions) -> Options {
+        let default_out = || ginproof_coverage::default_out(&self.dir, mutation.config.as_deref());
+        Options {
+            out: self.out.unwrap_or_else(default_out),
+            dir: self.dir,
+            stages,
+            selection: Selection {
+                profile: self.profile,
+                every_member: self.workspace,
+                packages: self.package,
+                files: self.file,
+                exclude_files: self.exclude,
+                base: self.base,
+                in_diff: self.in_diff,
+            },
+            features: Features {
+                lists: self.features,
+                all: self.all_features,
+                no_default: self.no_default_features,
+            },
+            mutation,
+            launched: false,
+        }
     }
 }
 
-impl Sweep {
-    pub fn options(self, scope: Scope, stages: Stages) -> Result<gate::Options, Failure> {
-        let mut options = scope.options(stages, self.config.as_deref());
-        let scope = &mut options.scope;
-        scope.examine_re = self.examine_re;
-        scope.exclude_re = self.exclude_re;
-        scope.engine = match &*self.engine {
+impl Mutation {
+    pub fn options(self, scope: Scope, stages: Stages) -> Result<Options, Error> {
+        let engine = match &*self.engine {
             "woven" => Engine::Woven,
             _ => Engine::Rebuild,
         };
-        if self.verify != 0 && scope.engine == Engine::Rebuild {
-            return Err(Failure::bad_input(format!(
+        if self.verify != 0 && engine == Engine::Rebuild {
+            return Err(Error::bad_input(format!(
                 "--verify checks the woven engine, so it cannot be used with --engine {}",
                 self.engine
             )));
         }
-        scope.test_tool = self.test_tool.map(|tool| match &*tool {
-            "cargo" => TestTool::Cargo,
-            _ => TestTool::Nextest,
-        });
-        scope.verify = self.verify;
-        scope.cap_lints = self.cap_lints;
-        scope.config = self.config;
-        scope.jobs = self.jobs;
-        scope.limits.timeout = self.timeout;
-        if let Some(mebibytes) = self.max_memory {
-            scope.limits.memory = u64::from(mebibytes.get()) << 20;
+        let rank = match self.shard {
+            None => launcher::rank()?.filter(|rank| rank.size > 1),
+            Some(_) => None,
+        };
+        let launched = rank.is_some();
+        if launched && self.junit.is_some() {
+            let cause = "every shard would write the same --junit file; give it to `merge`";
+            return Err(Error::bad_input(cause));
         }
-        if let Some(processes) = self.max_processes {
-            scope.limits.processes = processes.get();
-        }
-        scope.shard = self.shard;
-        if scope.shard.is_none()
-            && let Some(rank) = launcher::rank()?.filter(|rank| rank.size > 1)
-        {
-            if self.junit.is_some() {
-                let cause = "every shard would write the same --junit file; give it to `merge`";
-                return Err(Failure::bad_input(cause));
-            }
-            scope.shard = Some(Shard {
-                index: rank.rank,
-                count: rank.size,
-            });
-            options.launched = true;
-        }
-        Ok(options)
+        let usual = Limits::default();
+        let mutation = MutationOptions {
+            config: self.config,
+            engine,
+            examine_re: self.examine_re,
+            exclude_re: self.exclude_re,
+            cap_lints: self.cap_lints,
+            test_tool: self.test_tool.map(|tool| match &*tool {
+                "cargo" => TestTool::Cargo,
+                _ => TestTool::Nextest,
+            }),
+            shard: self.shard.or(rank.map(|it| Shard {
+                index: it.rank,
+                count: it.size,
+            })),
+            verify: self.verify,
+            jobs: self.jobs,
+            limits: Limits {
+                timeout: self.timeout,
+                memory: (self.max_memory).map_or(usual.memory, |it| u64::from(it.get()) << 20),
+                processes: self.max_processes.map_or(usual.processes, usize::from),
+            },
+        };
+        Ok(Options {
+            launched,
+            ..scope.options(stages, mutation)
+        })
     }
 }

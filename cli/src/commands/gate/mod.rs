@@ -3,7 +3,7 @@
 pub mod flags;
 pub mod verdict;
 
-use ginproof_coverage::gate::Stages;
+use ginproof_coverage::model::Stages;
 
 use crate::output::Outcome;
 
@@ -25,9 +25,9 @@ pub struct Args {
     #[command(flatten)]
     scope: flags::Scope,
     #[command(flatten)]
-    sweep: flags::Sweep,
+    mutation: flags::Mutation,
 }
 
 pub fn run(args: Args) -> Outcome {
-    verdict::judge(&args.sweep.options(args.scope, Stages::All)?)
+    verdict::judge(args.mutation.options(args.scope, Stages::All)?)
 }

@@ -3,44 +3,26 @@
 use std::fs::OpenOptions;
 use std::io::Write;
 
-use ginproof_coverage::gate::{self, Results};
+use ginproof_coverage::Results;
+use ginproof_coverage::model::Options;
+use ginproof_harness::{ProgressBar, Report};
 
-use crate::output::{self, Outcome, Report};
-use ginproof_harness::ProgressBar;
+use crate::output::{self, Outcome};
 
 /// Runs the stages with a progress bar.
-pub fn judge(options: &gate::Options) -> Outcome {
-    let meter = ProgressBar::start();
-    let results = gate::run(options, &|progress| meter.show(progress))?;
-    drop(meter);
+pub fn judge(options: Options) -> Outcome {
+    let bar = ProgressBar::start();
+    let results = ginproof_coverage::run(options, &|progress| bar.show(progress))?;
+    drop(bar);
     Ok(report(&results))
 }
 
 pub fn report(results: &Results) -> Report {
-    let here = std::env::current_dir().unwrap_or_default();
-    let out = results.out().strip_prefix(here).unwrap_or(results.out());
-    let next = match results.shard() {
-        Some(_) => format!(
-            "Results: {} (`ginproof merge` gives the verdict)",
-            out.display()
-        ),
-        None => {
-            // Not for a shard, or the merge would repeat each annotation.
-            tell_github(results);
-            format!("Report: {}", out.join("report.html").display())
-        }
-    };
-    let body = format!("{}\n{next}", results.table());
-    Report {
-        body,
-        ..results.report()
+    // Not for a shard, or the merge would repeat each annotation.
+    if results.shard().is_none() {
+        tell_github(results);
     }
-    .with_summary(results.summary())
-    .with("units", results.units())
-    .with("total", results.total())
-    .with("uncovered", results.uncovered())
-    .with("shard", results.shard())
-    .with("out", results.out())
+    results.report()
 }
 
 /// The runner reads commands from standard error too, which keeps `--json` clean.

@@ -58,7 +58,7 @@ impl Sandbox<'_> {
             TARGET_FLAGS.contains(&argument.split('=').next().unwrap_or_default())
         };
         self.test_tool() == TestTool::Cargo
-            && doctests::are_selected(&self.workspace, &scope.packages)
+            && doctests::are_selected(self.workspace, &scope.packages)
             && !self.configured_arguments().any(selects_targets)
     }
 
@@ -70,7 +70,7 @@ impl Sandbox<'_> {
         flags: &[String],
     ) -> Result<Command, Error> {
         let (mut cargo, dir) = (self.cargo(), self.doctest_dir());
-        let (workspace, config) = (&self.workspace, &self.cargo_config);
+        let (workspace, config) = (self.workspace, &self.cargo_config);
         doctests::prepare(&mut cargo, workspace, config, &dir, action, flags)?;
         self.add_build_flags(&mut cargo, scope, "--profile");
         let mut arguments = self.configured_arguments();

@@ -14,22 +14,22 @@ use crate::{Error, files, globs, step};
 
 /// `cargo mutants` with the user's filters.
 fn cargo_mutants(sandbox: &Sandbox) -> Result<Command, Error> {
-    let options = sandbox.options;
+    let (request, options) = (&sandbox.request, sandbox.options);
+    let selection = &request.options.selection;
     let mut command = configured(sandbox, &sandbox.config.table)?;
-    if options.packages.is_empty() {
-        command.arg("--workspace");
-    }
     for (flag, values) in [
-        ("package", &options.packages),
-        ("file", &options.files),
-        ("exclude", &options.exclude_files),
+        ("package", request.units),
+        ("file", &selection.files),
+        ("exclude", &selection.exclude_files),
         ("re", &options.examine_re),
         ("exclude-re", &options.exclude_re),
     ] {
         command.args(values.iter().map(|value| format!("--{flag}={value}")));
     }
-    if let Some(diff) = &options.in_diff {
-        command.arg("--in-diff").arg(diff);
+    if let Some(diff) = request.diff {
+        command
+            .arg("--in-diff")
+            .arg(sandbox.copy.write("change.diff", diff)?);
     }
     Ok(command)
 }
@@ -112,6 +112,7 @@ pub(crate) fn digest(sandbox: &Sandbox) -> u64 {
     let mut hasher = DefaultHasher::new();
     (
         sandbox.config.table.to_string(),
+        &sandbox.config.test_package,
         sandbox.feature_flags(None),
         sandbox.caps_lints(),
         sandbox.test_tool(),
@@ -129,8 +130,8 @@ pub(crate) fn digest(sandbox: &Sandbox) -> u64 {
 pub(crate) fn unmatched_exclusions(sandbox: &Sandbox) -> Result<Vec<String>, Error> {
     let mut unmatched = Vec::new();
     let sources = sandbox.sources();
-    for glob in sandbox
-        .options
+    let selection = &sandbox.request.options.selection;
+    for glob in selection
         .exclude_files
         .iter()
         .chain(&sandbox.config.exclude_globs)
@@ -147,7 +148,7 @@ pub(crate) fn unmatched_exclusions(sandbox: &Sandbox) -> Result<Vec<String>, Err
         .exclude_re
         .iter()
         .chain(&sandbox.config.exclude_re);
-    unmatched.extend(naming_nothing(sandbox, patterns.collect())?);
+    unmatched.extend(unmatched_in_workspace(sandbox, patterns.collect())?);
     Ok(unmatched)
 }
 
@@ -159,12 +160,15 @@ pub(crate) fn refuse_unmatched_selection(sandbox: &Sandbox, list: &[Mutant]) -> 
     }
     let patterns: Vec<_> = sandbox.options.examine_re.iter().collect();
     let count = patterns.len();
-    let (unmatched, among) = match sandbox.options.in_diff {
-        Some(_) => (naming_nothing(sandbox, patterns)?, "of the workspace"),
+    let (unmatched, among) = match sandbox.request.diff {
+        Some(_) => (
+            unmatched_in_workspace(sandbox, patterns)?,
+            "of the workspace",
+        ),
         None => {
             let names: Vec<_> = list.iter().map(|mutant| &*mutant.name).collect();
             (
-                matching_none(&names, patterns)?,
+                unmatched_among(&names, patterns)?,
                 "that the other filters leave",
             )
         }
@@ -178,7 +182,7 @@ pub(crate) fn refuse_unmatched_selection(sandbox: &Sandbox, list: &[Mutant]) -> 
 }
 
 /// The patterns that match no mutant of the whole workspace.
-fn naming_nothing(sandbox: &Sandbox, patterns: Vec<&String>) -> Result<Vec<String>, Error> {
+fn unmatched_in_workspace(sandbox: &Sandbox, patterns: Vec<&String>) -> Result<Vec<String>, Error> {
     if patterns.is_empty() {
         return Ok(Vec::new());
     }
@@ -186,10 +190,10 @@ fn naming_nothing(sandbox: &Sandbox, patterns: Vec<&String>) -> Result<Vec<Strin
         sandbox,
         configured(sandbox, &sandbox.config.unfiltered())?.arg("--workspace"),
     )?;
-    matching_none(&Vec::from_iter(names.lines()), patterns)
+    unmatched_among(&Vec::from_iter(names.lines()), patterns)
 }
 
-fn matching_none(names: &[&str], patterns: Vec<&String>) -> Result<Vec<String>, Error> {
+fn unmatched_among(names: &[&str], patterns: Vec<&String>) -> Result<Vec<String>, Error> {
     let mut unmatched = Vec::new();
     for pattern in patterns {
         let regex = Regex::new(pattern).map_err(|error| Error::BadInput(error.to_string()))?;

@@ -1,20 +1,26 @@
 //! The back end for Cargo workspaces.
 
-pub mod cargo_test;
-pub mod changes;
-pub mod commands;
-pub mod lines;
-pub mod list;
-pub mod manifest;
-pub mod messages;
-pub mod mutants_toml;
-pub mod mutator;
-pub mod rebuild;
+mod backend;
+mod cargo_test;
+mod changes;
+mod commands;
+mod lines;
+mod list;
+mod manifest;
+mod messages;
+mod mutants_toml;
+mod mutator;
+pub mod project;
+mod rebuild;
+mod replay;
 #[cfg(test)]
 pub mod sample;
-pub mod sandbox;
+mod sandbox;
+mod settings;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 pub mod tools;
-pub mod workspace;
-pub mod woven;
+mod workspace;
+mod woven;
+
+pub(super) use backend::Cargo;

@@ -14,7 +14,7 @@ const FILTERS: [&str; 4] = ["examine_globs", "examine_re", "exclude_globs", "exc
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Config {
+pub(crate) struct MutantsToml {
     pub additional_cargo_args: Vec<String>,
     pub additional_cargo_test_args: Vec<String>,
     pub all_features: bool,
@@ -33,7 +33,7 @@ pub(crate) struct Config {
     pub sharding: Option<String>,
     pub test_package: Vec<String>,
     pub test_tool: Option<TestTool>,
-    pub test_workspace: bool,
+    pub test_workspace: Option<bool>,
     pub timeout_multiplier: Option<f64>,
     /// Every key, ours or not.
     #[serde(skip)]
@@ -42,8 +42,18 @@ pub(crate) struct Config {
     pub path: Option<PathBuf>,
 }
 
-impl Config {
+impl MutantsToml {
+    /// The file that is `named`, or else the usual one, if a mutation run can follow it.
     pub fn load(root: &Path, named: Option<&Path>) -> Result<Self, Error> {
+        let config = Self::parse(root, named)?;
+        match (config.refusal(), &config.path) {
+            (Some(why), Some(path)) => Err(Error::BadInput(format!("{}: {why}", path.display()))),
+            _ => Ok(config),
+        }
+    }
+
+    /// The same file, whatever its values.
+    pub fn parse(root: &Path, named: Option<&Path>) -> Result<Self, Error> {
         let usual = [".cargo/mutants.toml", "mutants.toml"].map(|name| root.join(name));
         // A dangling link is an error here, since ignoring it would drop the whole file.
         let found = usual
@@ -66,32 +76,45 @@ impl Config {
         }
         let config: Self = toml::from_str(&text).map_err(|error| bad(&error))?;
         let table = text.parse().map_err(|error| bad(&error))?;
-        if config
-            .minimum_test_timeout
-            .is_some_and(|seconds| !(0.0..=1e6).contains(&seconds))
-        {
-            return Err(bad(
-                &"minimum_test_timeout must be from 0 to 1000000 seconds",
-            ));
-        }
-        for (key, multiplier) in [
-            ("timeout_multiplier", config.timeout_multiplier),
-            ("build_timeout_multiplier", config.build_timeout_multiplier),
-        ] {
-            if multiplier.is_some_and(|it| !(1.0..=1e6).contains(&it)) {
-                return Err(bad(&format_args!("{key} must be from 1 to 1000000")));
-            }
-        }
-        if config.copy_target {
-            return Err(bad(
-                &"copy_target = true is not supported: the copy has a target directory of its \
-                  own, which is kept between runs. Remove the key",
-            ));
-        }
+        let path = Some(path.into());
         Ok(Self {
             table,
-            path: Some(path.into()),
+            path,
             ..config
+        })
+    }
+
+    fn refusal(&self) -> Option<&'static str> {
+        let is_bad =
+            |value: Option<f64>, least| value.is_some_and(|it| !(least..=1e6).contains(&it));
+        if is_bad(self.minimum_test_timeout, 0.0) {
+            Some("minimum_test_timeout must be from 0 to 1000000 seconds")
+        } else if is_bad(self.timeout_multiplier, 1.0) {
+            Some("timeout_multiplier must be from 1 to 1000000")
+        } else if is_bad(self.build_timeout_multiplier, 1.0) {
+            Some("build_timeout_multiplier must be from 1 to 1000000")
+        } else {
+            self.copy_target.then_some(
+                "copy_target = true is not supported: the copy has a target directory of its own, \
+                 which is kept between runs. Remove the key",
+            )
+        }
+    }
+
+    /// The packages that `test_workspace` or `test_package` chooses, if either does.
+    pub fn test_packages(&self, workspace: &Workspace) -> Result<Option<Vec<String>>, Error> {
+        for name in &self.test_package {
+            workspace.member(name, "test_package")?;
+        }
+        Ok(match self.test_workspace {
+            Some(true) => Some(
+                workspace
+                    .packages
+                    .iter()
+                    .map(|it| it.name.clone())
+                    .collect(),
+            ),
+            _ => Some(self.test_package.clone()).filter(|it| !it.is_empty()),
         })
     }
 

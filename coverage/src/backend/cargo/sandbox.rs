@@ -8,11 +8,11 @@ use std::process::Command;
 
 use super::cargo_test::{CargoConfig, Runner, programs, write_script};
 use super::manifest;
-use super::mutants_toml::Config;
+use super::mutants_toml::MutantsToml;
 use super::workspace::{self, Package, Workspace};
 use crate::engine::copy::tree::TreeCopy;
 use crate::engine::turns::Turns;
-use crate::model::{Mutant, Options, TestTool};
+use crate::model::{Mutant, MutationOptions, Options, TestTool};
 use crate::{Error, files, step};
 
 /// A wrapper of rustc. A flag in `RUSTFLAGS` would also reach the builds that tests start.
@@ -31,11 +31,22 @@ const CAP_LINTS_SCRIPT: &str = r#"
 } {stdout}>&1
 "#;
 
-pub(crate) struct Sandbox<'a> {
+/// What one mutation run is about.
+pub(crate) struct Request<'a> {
     pub options: &'a Options,
-    pub config: Config,
+    pub units: &'a [String],
+    /// If there is one, only the mutants on its added lines are listed.
+    pub diff: Option<&'a str>,
+    /// Paths from the workspace root that the copy must hold.
+    pub wanted: &'a [PathBuf],
+}
+
+pub(crate) struct Sandbox<'a> {
+    pub request: Request<'a>,
+    pub options: &'a MutationOptions,
+    pub config: MutantsToml,
     /// The user's, not the copy.
-    pub workspace: Workspace,
+    pub workspace: &'a Workspace,
     pub copy: TreeCopy,
     pub turns: Turns,
     pub cargo_config: CargoConfig,
@@ -50,30 +61,27 @@ pub(crate) struct TestScope {
 }
 
 impl<'a> Sandbox<'a> {
-    pub fn open(options: &'a Options) -> Result<Self, Error> {
-        let workspace = Workspace::load(&options.dir)?;
-        let config = Config::load(&workspace.root, options.config.as_deref())?;
-        for (origin, names) in [
-            ("--package", &options.packages),
-            ("test_package", &config.test_package),
-        ] {
-            for name in names {
-                workspace.member(name, origin)?;
-            }
-        }
+    pub fn open(
+        workspace: &'a Workspace,
+        config: MutantsToml,
+        turns: Turns,
+        request: Request<'a>,
+    ) -> Result<Self, Error> {
+        let options = request.options;
         let targets = workspace.packages.iter().flat_map(|it| &it.targets);
         let scripts = targets.filter(|target| target.is("custom-build"));
         let scripts = scripts.filter_map(|script| workspace.relative(&script.src_path));
         let copy = TreeCopy::claim(&options.out, scripts.collect(), |dir| {
-            let mut contents = config.contents(&workspace, &options.copy, &options.out)?;
+            let mut contents = config.contents(workspace, request.wanted, &options.out)?;
             manifest::relocate(&mut contents, dir);
             Ok(contents)
         })?;
         let mut sandbox = Self {
-            turns: options.turns.clone(),
+            turns,
             cargo_config: CargoConfig::of(&copy.root)?,
             programs: None,
-            options,
+            options: &options.mutation,
+            request,
             config,
             workspace,
             copy,
@@ -90,7 +98,7 @@ impl<'a> Sandbox<'a> {
             self.copy.home.join(name),
             self.test_tool() == TestTool::Cargo,
         );
-        programs::runner(&self.workspace, &self.cargo_config, &dir, next, judges)
+        programs::runner(self.workspace, &self.cargo_config, &dir, next, judges)
     }
 
     pub fn test_tool(&self) -> TestTool {
@@ -140,22 +148,19 @@ impl<'a> Sandbox<'a> {
     /// For a build of one package `alone`, without the features that only other members have:
     /// Cargo would refuse those.
     pub fn feature_flags(&self, alone: Option<&Package>) -> Vec<String> {
-        let (options, config) = (self.options, &self.config);
+        let (options, config) = (&self.request.options.features, &self.config);
         let switches = [
-            (
-                "--all-features",
-                options.all_features || config.all_features,
-            ),
+            ("--all-features", options.all || config.all_features),
             (
                 "--no-default-features",
-                options.no_default_features || config.no_default_features,
+                options.no_default || config.no_default_features,
             ),
         ];
         let is_foreign = |feature: &str| {
             let has_it = |package: &Package| package.takes_feature(feature);
             alone.is_some_and(|it| !has_it(it)) && self.workspace.packages.iter().any(has_it)
         };
-        let features = (options.features.iter().chain(&config.features))
+        let features = (options.lists.iter().chain(&config.features))
             .flat_map(|list| list.split([',', ' ']))
             .filter(|feature| !feature.is_empty() && !is_foreign(feature));
         let switches = switches
@@ -176,7 +181,7 @@ impl<'a> Sandbox<'a> {
             features: self.feature_flags(alone),
         };
         let mut members = Vec::from_iter(&self.workspace.packages);
-        if self.config.test_workspace {
+        if self.config.test_workspace == Some(true) {
             return vec![(scope(vec!["--workspace".into()], None), chosen.into())];
         }
         if !self.config.test_package.is_empty() {
@@ -208,7 +213,7 @@ impl<'a> Sandbox<'a> {
         self.with_dependencies(macros.chain(tools))
     }
 
-    /// The members that use `name`, at any remove and be it only in their tests, and itself.
+    /// The members that use `name`, directly or not and even if only in their tests, and `name` itself.
     pub fn with_dependents(&self, name: &str) -> BTreeSet<&str> {
         let members = self.workspace.packages.iter();
         let mut pending: Vec<_> = members.clone().filter(|it| it.name == name).collect();

@@ -35,7 +35,7 @@ struct Tools {
 pub(crate) fn measure(
     workspace: &Workspace,
     cargo_args: &[String],
-    sources: &[Source],
+    sources: &[&Source],
     turns: &Turns,
     say: &dyn Fn(String),
 ) -> Result<Measurement, Error> {
@@ -96,7 +96,7 @@ pub(crate) fn measure(
 }
 
 /// The procedural macros that run some of `sources`.
-fn measured_macros<'a>(workspace: &'a Workspace, sources: &[Source]) -> Vec<&'a Package> {
+fn measured_macros<'a>(workspace: &'a Workspace, sources: &[&Source]) -> Vec<&'a Package> {
     let is_measured = |package: &&Package| sources.iter().any(|it| it.unit == package.name);
     let measured: Vec<_> = workspace.packages.iter().filter(is_measured).collect();
     let runs_one = |package: &&Package| {

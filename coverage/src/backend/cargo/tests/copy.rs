@@ -8,7 +8,7 @@ use rstest::rstest;
 
 use super::*;
 use crate::Progress;
-use crate::backend::cargo::mutants_toml::Config;
+use crate::backend::cargo::mutants_toml::MutantsToml;
 use crate::backend::cargo::workspace::Workspace;
 use crate::engine::copy::Entry;
 
@@ -71,7 +71,7 @@ fn a_second_run_sees_every_edit_and_builds_no_dependency_again() {
         _ => {}
     };
     let mut verified = bench.options.clone();
-    verified.verify = 1;
+    verified.mutation.verify = 1;
     let first = mutate(&verified, &edit).unwrap();
     assert_eq!(
         (verdicts(&first), first.differences),
@@ -92,7 +92,7 @@ fn two_runs_at_once_do_not_see_each_others_mutants() {
     let (waits, goes) = std::sync::mpsc::sync_channel(0);
     let only = |name: &str, meet: &dyn Fn()| {
         let mut options = bench.options.clone();
-        options.examine_re = vec![format!("replace {name} ")];
+        options.mutation.examine_re = vec![format!("replace {name} ")];
         let progress = |progress| match progress {
             Progress::Stage(stage) if stage.starts_with("building") => meet(),
             _ => {}
@@ -147,7 +147,7 @@ fn selected(gitignore: Option<bool>, wanted: &[&str]) -> (Vec<String>, Vec<Strin
     symlink("/usr", bench.root.join("system")).unwrap();
     crate::git::run(bench.dir.path(), ["init", "-q"]).unwrap();
     fs::create_dir_all(&bench.options.out).unwrap();
-    let mut config = Config::default();
+    let mut config = MutantsToml::default();
     config.gitignore = gitignore;
     let wanted = Vec::from_iter(wanted.iter().map(PathBuf::from));
     let workspace = Workspace::load(&bench.root).unwrap();

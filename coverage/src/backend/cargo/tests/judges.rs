@@ -23,7 +23,7 @@ fn tests_that_fail_or_flake_are_reported_and_kill_nothing(
             assert!(maybe());
         }"#;
     let mut bench = Bench::package(&[CAUGHT, UNCHECKED, tests].concat());
-    bench.options.engine = engine;
+    bench.options.mutation.engine = engine;
     let run = bench.run();
     assert_eq!(verdicts(&run), ["caught", "missed"]);
     assert_eq!(run.outcomes[0].killed_by.as_deref(), Some("tiny kills"));
@@ -46,7 +46,7 @@ fn idle_tests_and_idle_exclusions_are_listed() {
     bench.write("src/spare/mod.rs", "");
     let config = "exclude_re = ['left_out', 'renamed']\nexclude_globs = ['spare', 'src/gone/**']";
     bench.write("mutants.toml", config);
-    bench.options.exclude_re = vec!["nowhere".into()];
+    bench.options.mutation.exclude_re = vec!["nowhere".into()];
     let run = bench.run();
     assert_eq!(run.idle_tests, ["tiny empty", "tiny only_calls"]);
     assert_eq!(
@@ -86,7 +86,7 @@ fn nextests_default_filter_groups_and_variables_hold() {
         test-threads = 4
         overrides = [{ filter = 'test(serial_)', test-group = 'serial' }]";
     bench.write(".config/nextest.toml", config);
-    bench.options.jobs = std::num::NonZeroUsize::new(3);
+    bench.options.mutation.jobs = std::num::NonZeroUsize::new(3);
     let run = bench.run();
     let reached = ["a", "b", "c"].map(|name| format!("tiny serial_{name}"));
     assert_eq!(run.outcomes[0].reached_by, Some(reached.into()));
@@ -119,7 +119,7 @@ fn verifying_finds_a_difference_between_the_engines() {
         assert!(!include_str!("lib.rs").contains(&["~ changed", "by"].join(" ")));
     }"#;
     let mut bench = Bench::package(&[CAUGHT, UNCHECKED, spy].concat());
-    bench.options.verify = 5;
+    bench.options.mutation.verify = 5;
     let run = bench.run();
     let differences = run
         .differences
@@ -144,7 +144,7 @@ fn only_the_mutants_of_the_shard_get_builds_of_their_own() {
         pub static U: u8 = T.a;
         #[test] fn t() { assert_eq!(U, 3) }";
     let mut bench = Bench::package(fields);
-    bench.options.shard = Some(Shard { index: 0, count: 2 });
+    bench.options.mutation.shard = Some(Shard { index: 0, count: 2 });
     let run = bench.run();
     assert_eq!((run.listed, verdicts(&run)), (2, vec!["caught".into()]));
     assert_eq!(run.outcomes[0].fallback, Some(Fallback::Constant));

@@ -21,7 +21,7 @@ fn counting(engine: Engine, tests: &str) -> Bench {
         bench.dir.path().join("turns")
     );
     bench.write("src/lib.rs", [UNCHECKED, &counter, tests].concat());
-    bench.options.engine = engine;
+    bench.options.mutation.engine = engine;
     bench
 }
 
@@ -103,7 +103,7 @@ fn what_a_failed_test_leaves_behind_kills_no_other_mutant(
             std::fs::remove_dir(&folder).unwrap();
         }"#,
     );
-    bench.options.engine = engine;
+    bench.options.mutation.engine = engine;
     let run = bench.run();
     assert_eq!(verdicts(&run), ["caught", "missed"]);
     assert_eq!(run.unreliable_tests, []);
@@ -127,7 +127,7 @@ fn what_a_failed_test_leaves_outside_the_copy_kills_nothing_for_another(
     let socket = format!("{:?}", bench.dir.path().join("socket"));
     bench.write("src/lib.rs", source.replace("SOCKET", &socket));
     bench.write(".config/nextest.toml", "profile.default.test-threads = 1");
-    bench.options.engine = engine;
+    bench.options.mutation.engine = engine;
     let run = bench.run();
     assert_eq!(verdicts(&run), ["caught", "missed", "caught"]);
     assert_eq!(run.unreliable_tests, []);
@@ -141,8 +141,8 @@ fn a_doctest_that_should_panic_and_hangs_is_a_timeout(
         "/// ```should_panic,standalone_crate\n/// while tiny::stay() {}\n/// panic!();\n/// ```
         pub fn stay() -> bool { false }",
     );
-    bench.options.engine = engine;
-    bench.options.limits.timeout = Some(std::time::Duration::from_secs(3));
+    bench.options.mutation.engine = engine;
+    bench.options.mutation.limits.timeout = Some(std::time::Duration::from_secs(3));
     assert_eq!(verdicts(&bench.run()), ["timeout"]);
 }
 
@@ -169,7 +169,7 @@ fn a_failing_build_script_refuses_only_a_mutant_that_it_runs(
 ) {
     let mut bench = Bench::package(UNCHECKED);
     bench.write("build.rs", script);
-    bench.options.engine = Engine::Rebuild;
+    bench.options.mutation.engine = Engine::Rebuild;
     let found = mutate(&bench.options, &|_| ()).ok().map(|it| verdicts(&it));
     assert_eq!(found, refuses.then(|| vec!["unviable".into()]));
 }
@@ -186,7 +186,7 @@ fn with_faulty_linker(fault: &str) -> Bench {
         ".cargo/config.toml",
         format!("target.'cfg(unix)'.linker = {script:?}"),
     );
-    bench.options.engine = Engine::Rebuild;
+    bench.options.mutation.engine = Engine::Rebuild;
     bench
 }
 

@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::sandbox::Sandbox;
+use super::Cargo;
+use crate::backend::Backend;
 use crate::engine::mutation;
 use crate::model::{MutationRun, Options, Outcome};
 use crate::{Error, Progress, files};
@@ -31,7 +32,11 @@ impl Bench {
         let dir = TempDir::new().unwrap();
         // Every test thus also shows that such a path does no harm.
         let root = dir.path().canonicalize().unwrap().join("my trée");
-        let options = Options::new(&root, root.join("target/it's out"));
+        let options = Options {
+            dir: root.clone(),
+            out: root.join("target/it's out"),
+            ..Options::default()
+        };
         Self { root, options, dir }
     }
 
@@ -67,7 +72,8 @@ impl Bench {
 }
 
 fn mutate(options: &Options, progress: &dyn Fn(Progress)) -> Result<MutationRun, Error> {
-    mutation::run(&Sandbox::open(options)?, options, None, progress)
+    let project = Cargo.open(options.clone())?;
+    mutation::run(&*project.mutator()?, &options.mutation, None, progress)
 }
 
 fn fixtures() -> PathBuf {

@@ -55,9 +55,15 @@ fn a_runaway_is_stopped_with_all_its_children(
     #[case] limits: &[&str],
 ) {
     let mut bench = Bench::package(RUNAWAYS);
-    (bench.options.engine, bench.options.examine_re) = (engine, vec![only.into()]);
-    bench.options.limits.timeout = Some(Duration::from_secs(seconds));
-    (bench.options.limits.memory, bench.options.limits.processes) = (64 << 20, 16);
+    (
+        bench.options.mutation.engine,
+        bench.options.mutation.examine_re,
+    ) = (engine, vec![only.into()]);
+    bench.options.mutation.limits.timeout = Some(Duration::from_secs(seconds));
+    (
+        bench.options.mutation.limits.memory,
+        bench.options.mutation.limits.processes,
+    ) = (64 << 20, 16);
     let run = bench.run();
     assert_eq!(verdicts(&run), vec!["timeout"; limits.len()]);
     for (outcome, limit) in run.outcomes.iter().zip(limits) {

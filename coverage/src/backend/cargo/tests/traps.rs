@@ -5,6 +5,8 @@ use rstest::rstest;
 
 use super::*;
 use crate::backend::cargo::list;
+use crate::backend::cargo::project::CargoProject;
+use crate::backend::cargo::workspace::Workspace;
 use crate::engine::mutator::{Batch, Mutator};
 use crate::engine::rebuild;
 use crate::model::{Engine, TestTool, Verdict};
@@ -14,8 +16,8 @@ fn each_mutant_gets_the_verdict_of_its_own_build(
     #[values("syntax", "constants", "lints", "disturbed")] name: &str,
 ) {
     let mut bench = Bench::fixture(name);
-    bench.options.cap_lints = Some(false);
-    bench.options.test_tool = Some(TestTool::Nextest);
+    bench.options.mutation.cap_lints = Some(false);
+    bench.options.mutation.test_tool = Some(TestTool::Nextest);
     let run = bench.run();
     assert_snapshot!(name, table(&run));
     assert_eq!(run.unreliable_tests, []);
@@ -24,7 +26,7 @@ fn each_mutant_gets_the_verdict_of_its_own_build(
 #[rstest]
 fn by_default_no_lint_refuses_a_mutant(#[values(Engine::Woven, Engine::Rebuild)] engine: Engine) {
     let mut bench = Bench::fixture("lints");
-    bench.options.engine = engine;
+    bench.options.mutation.engine = engine;
     assert_eq!(verdicts(&bench.run()), ["missed", "missed", "caught"]);
 }
 
@@ -34,7 +36,10 @@ fn an_endless_loop_in_a_constant_is_unviable_although_lints_are_capped(
 ) {
     let mut bench =
         Bench::package("pub const LAST: u8 = { let mut i = 0; while i < 3 { i += 1 } i };");
-    (bench.options.engine, bench.options.examine_re) = (engine, vec![r"with \*=".into()]);
+    (
+        bench.options.mutation.engine,
+        bench.options.mutation.examine_re,
+    ) = (engine, vec![r"with \*=".into()]);
     assert_eq!(verdicts(&bench.run()), ["unviable"]);
 }
 
@@ -67,7 +72,9 @@ fn verifying_tells_code_that_is_not_built_from_code_that_is_not_tested() {
         #[cfg(unix)] pub fn here{body}
         #[cfg(windows)] pub fn gone{body}"
     ));
-    let sandbox = Sandbox::open(&bench.options).unwrap();
+    let workspace = Workspace::load(&bench.root).unwrap();
+    let project = CargoProject::new(workspace, bench.options.clone()).unwrap();
+    let sandbox = project.sandbox().unwrap();
     let mut list = list::mutants(&sandbox).unwrap();
     let mut seen = std::collections::HashSet::new();
     list.retain(|it| seen.insert((it.genre, it.replacement == "||", it.name.contains("here"))));
@@ -89,7 +96,7 @@ fn verifying_tells_code_that_is_not_built_from_code_that_is_not_tested() {
 #[test]
 fn the_configured_packages_judge_every_member() {
     let mut bench = Bench::fixture("members");
-    bench.options.config = Some(bench.root.join("together.toml"));
+    bench.options.mutation.config = Some(bench.root.join("together.toml"));
     let run = bench.run();
     assert_snapshot!("members", table(&run));
     let mut kills = run.with(Verdict::Caught);
@@ -99,10 +106,10 @@ fn the_configured_packages_judge_every_member() {
 #[test]
 fn a_package_without_tests_catches_nothing_and_features_choose_what_is_built() {
     let mut bench = Bench::fixture("members");
-    bench.options.packages = vec!["bare".into()];
-    bench.options.examine_re = vec!["wide".into()];
+    bench.options.selection.packages = vec!["bare".into()];
+    bench.options.mutation.examine_re = vec!["wide".into()];
     assert_eq!(verdicts(&bench.run()), ["not built"]);
-    bench.options.features = vec!["wide".into()];
+    bench.options.features.lists = vec!["wide".into()];
     let run = bench.run();
     assert_eq!(verdicts(&run), ["missed"]);
 

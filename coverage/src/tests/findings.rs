@@ -3,7 +3,7 @@
 use rstest::rstest;
 
 use super::*;
-use crate::gate::{line_ranges, why_it_survived};
+use crate::gate::why_it_survived;
 use crate::model::{Difference, Engine, Unreliability, UnreliableTest};
 
 /// Every stage has something to complain of.
@@ -15,14 +15,14 @@ fn failing(options: &Options) -> Results {
         ..Measurement::default()
     });
     results.sources = [("p/src/lib.rs".into(), "one\ntwo\nthree\n".into())].into();
-    results.sweep = Some(sweep(&[Verdict::Missed]));
+    results.mutation = Some(mutation_run(&[Verdict::Missed]));
     results
 }
 
 fn texts(results: &Results) -> Vec<String> {
-    let text = |it: &crate::gate::Finding| {
-        let (place, detail) = (it.location(), it.detail.clone());
-        let (place, detail) = (place.unwrap_or_default(), detail.unwrap_or_default());
+    let text = |it: &ginproof_harness::Finding| {
+        let place = it.location.as_ref().map(ToString::to_string);
+        let (place, detail) = (place.unwrap_or_default(), it.detail.join("\n"));
         format!(
             "{} [{place}] {}\n{detail}\n{}",
             it.id, it.message, it.replay
@@ -46,23 +46,23 @@ fn a_finding_says_what_happened_where_and_how_to_see_it_again() {
 #[test]
 fn a_replay_keeps_the_flags_that_decide_the_verdict() {
     let mut options = options(Stages::All);
-    options.base = Some("main".into());
-    options.scope.dir = "my dir".into();
-    options.scope.features = vec!["a b".into()];
-    options.scope.no_default_features = true;
-    options.scope.config = Some("m n=.toml".into());
-    options.scope.engine = Engine::Rebuild;
-    options.scope.packages = vec!["p".into()];
+    options.selection.base = Some("main".into());
+    options.dir = "my dir".into();
+    options.features.lists = vec!["a b".into()];
+    options.features.no_default = true;
+    options.mutation.config = Some("m n=.toml".into());
+    options.mutation.engine = Engine::Rebuild;
+    options.selection.packages = vec!["p".into()];
     let findings = failing(&options).findings();
     let replays: Vec<_> = findings.into_iter().map(|it| it.replay).collect();
-    let features = "--features='a b' --no-default-features";
+    let features = "--features 'a b' --no-default-features";
     let expected = [
         format!(
-            "cargo nextest run --manifest-path='my dir/Cargo.toml' {features} -p p -- --exact bad"
+            "cargo nextest run --manifest-path 'my dir/Cargo.toml' {features} -p p -- --exact bad"
         ),
-        format!("ginproof coverage --dir 'my dir' {features} --base=main -p p -f p/src/lib.rs"),
+        format!("ginproof coverage --dir 'my dir' {features} --base main -p p -f p/src/lib.rs"),
         format!(
-            "ginproof mutants --dir 'my dir' {features} --config 'm n=.toml' -p p --engine=rebuild -F '^p/src/lib\\.rs:2:7:'"
+            "ginproof mutants --dir 'my dir' {features} --config 'm n=.toml' -p p --engine rebuild -F '^p/src/lib\\.rs:2:7:'"
         ),
     ];
     assert_eq!(replays, expected);
@@ -71,7 +71,7 @@ fn a_replay_keeps_the_flags_that_decide_the_verdict() {
 #[test]
 fn a_survivor_outside_the_units_is_replayed_on_every_member() {
     let mut options = options(Stages::All);
-    options.every_member = true;
+    options.selection.every_member = true;
     assert_eq!(
         failing(&options).findings()[2].replay,
         "ginproof mutants --workspace -F '^p/src/lib\\.rs:2:7:'"
@@ -81,29 +81,29 @@ fn a_survivor_outside_the_units_is_replayed_on_every_member() {
 #[test]
 fn features_are_not_mistaken_for_a_directory() {
     let mut options = options(Stages::All);
-    options.scope.features = vec!["a".into()];
-    options.scope.all_features = true;
+    options.features.lists = vec!["a".into()];
+    options.features.all = true;
     assert_eq!(
         failing(&options).findings()[0].replay,
-        "cargo nextest run --features=a --all-features -p p -- --exact bad"
+        "cargo nextest run --features a --all-features -p p -- --exact bad"
     );
 }
 
 #[test]
-fn a_sweep_without_survivors_fails_if_it_cannot_be_trusted() {
+fn a_mutation_run_without_survivors_fails_if_it_cannot_be_trusted() {
     let unreliable = |kind| UnreliableTest {
         name: "p::suite t".into(),
         kind,
-        output: "said".into(),
+        output: "output".into(),
     };
     let mut results = passing(&options(Stages::All));
     assert_eq!(ids(&results), [""; 0]);
-    let sweep = results.sweep.as_mut().unwrap();
-    sweep.unreliable_tests = [Unreliability::Fails, Unreliability::Flakes]
+    let run = results.mutation.as_mut().unwrap();
+    run.unreliable_tests = [Unreliability::Fails, Unreliability::Flakes]
         .map(unreliable)
         .into();
-    sweep.unmatched_exclusions = vec!["gone".into()];
-    sweep.differences = vec![Difference {
+    run.unmatched_exclusions = vec!["gone".into()];
+    run.differences = vec![Difference {
         name: "a+b".into(),
         woven: Verdict::Caught,
         rebuilt: Verdict::Missed,
@@ -132,7 +132,7 @@ fn a_units_floor_holds_for_the_sum_of_its_files(
     #[case] finding: Option<&str>,
 ) {
     let mut options = options(Stages::Coverage);
-    options.base = base.map(Into::into);
+    options.selection.base = base.map(Into::into);
     let mut results = passing(&options);
     results.unit_floors = [("p".into(), 50.0)].into();
     let half = file(&[1, 0][..hits.len()], None);
@@ -145,9 +145,9 @@ fn a_units_floor_holds_for_the_sum_of_its_files(
 }
 
 #[test]
-fn an_idle_floor_is_a_finding_but_no_failed_test() {
+fn an_unmeasured_floor_is_a_finding_but_no_failed_test() {
     let mut results = passing(&options(Stages::All));
-    results.idle_floors = vec!["hw".into()];
+    results.unmeasured_floors = vec!["hw".into()];
     assert_eq!(ids(&results), ["floor-unmeasured"]);
     assert!(!results.tests_fail() && failing(&options(Stages::All)).tests_fail());
 }
@@ -177,7 +177,7 @@ fn each_unit_has_its_own_figures() {
         files,
         ..Measurement::default()
     });
-    results.sweep = Some(sweep(&[
+    results.mutation = Some(mutation_run(&[
         Caught, Caught, Timeout, Missed, Missed, Unviable, NotBuilt,
     ]));
 
@@ -202,17 +202,12 @@ fn each_unit_has_its_own_figures() {
 #[test]
 fn the_summary_says_what_was_left_out() {
     let mut change = options(Stages::Coverage);
-    change.scope.in_diff = Some("x.diff".into());
+    change.selection.in_diff = Some("x.diff".into());
     assert_eq!(
         passing(&change).summary(),
         "the change only: 1 of 1 test passed, 2 of 2 changed lines covered"
     );
     let mut shard = options(Stages::All);
-    shard.scope.shard = "1/2".parse().ok();
+    shard.mutation.shard = "1/2".parse().ok();
     assert_eq!(begun(&shard).summary(), "shard 1/2 only: mutants not run");
-}
-
-#[test]
-fn neighbouring_lines_form_a_range() {
-    assert_eq!(line_ranges([2, 3, 4, 7, 9, 10]), [(2, 4), (7, 7), (9, 10)]);
 }

@@ -2,42 +2,55 @@
 
 mod findings;
 mod folder;
+mod layers;
 mod merging;
 mod planning;
 mod publishing;
 mod reporting;
+mod stored;
 
 use std::path::Path;
 
 use serde_json::json;
 
-use super::plan::Plan;
-use super::{Options, Results, Stages};
-use crate::Error;
+use crate::backend::cargo::project::CargoProject;
 use crate::backend::cargo::sample::Sample;
-use crate::model::{self, FileLines, Measurement, MutationRun, Outcome, Status, Test, Verdict};
+use crate::gate::plan::Plan;
+use crate::model::{
+    FileLines, Measurement, MutationRun, Options, Outcome, Stages, Status, Test, Verdict,
+};
 use crate::report::Folder;
+use crate::{Error, Results};
 
 fn options(stages: Stages) -> Options {
-    Options::new(stages, model::Options::new(".", "out"))
+    Options {
+        dir: ".".into(),
+        stages,
+        ..Options::default()
+    }
+}
+
+fn project(sample: &Sample, options: &Options) -> Result<CargoProject, Error> {
+    CargoProject::new(sample.workspace.clone(), options.clone())
 }
 
 /// A run in the one package `p` that has measured nothing yet.
 fn begun(options: &Options) -> Results {
     let sample = Sample::with_packages(&["p"]);
-    let plan = Plan::new(&sample.workspace, options).unwrap();
-    Results::begin(options, &sample.workspace, &plan)
+    let project = project(&sample, options).unwrap();
+    Plan::new(&project).unwrap().empty_results()
 }
 
 /// One test, two lines and one mutant, with nothing wrong.
 fn passing(options: &Options) -> Results {
     let mut results = begun(options);
-    results.measured = results.owes_lines().then(|| Measurement {
+    results.measured = results.measures_lines().then(|| Measurement {
         tests: vec![test("good", Status::Passed)],
         files: vec![file(&[1, 1], Some(100.0))],
         ..Measurement::default()
     });
-    results.sweep = (options.stages != Stages::Coverage).then(|| sweep(&[Verdict::Caught]));
+    results.mutation =
+        (options.stages != Stages::Coverage).then(|| mutation_run(&[Verdict::Caught]));
     results
 }
 
@@ -64,7 +77,7 @@ fn file(hits: &[u64], floor: Option<f64>) -> FileLines {
     }
 }
 
-fn sweep(verdicts: &[Verdict]) -> MutationRun {
+fn mutation_run(verdicts: &[Verdict]) -> MutationRun {
     let outcomes = verdicts.iter().enumerate();
     MutationRun {
         version: MutationRun::VERSION,
@@ -86,9 +99,9 @@ fn outcome(index: usize, verdict: Verdict) -> Outcome {
 }
 
 fn publish(results: &mut Results, out: &Path) -> Result<(), Error> {
-    results.publish(&Folder::claim(out, Path::new("no/such/target"), drop)?)
+    Folder::claim(out, Path::new("no/such/target"), drop)?.publish(results)
 }
 
-fn ids(results: &Results) -> Vec<&'static str> {
-    results.findings().iter().map(|it| it.id).collect()
+fn ids(results: &Results) -> Vec<String> {
+    results.findings().into_iter().map(|it| it.id).collect()
 }

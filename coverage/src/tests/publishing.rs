@@ -26,22 +26,22 @@ fn no_line(results: &mut Results) {
     measured(results).files[0].hits.clear();
 }
 
-fn no_sweep(results: &mut Results) {
-    results.sweep = None;
+fn no_mutation_run(results: &mut Results) {
+    results.mutation = None;
 }
 
 fn no_mutant(results: &mut Results) {
-    results.sweep = Some(sweep(&[]));
+    results.mutation = Some(mutation_run(&[]));
 }
 
 fn none_tried(results: &mut Results) {
-    results.sweep = Some(sweep(&[Verdict::Unviable, Verdict::NotBuilt]));
+    results.mutation = Some(mutation_run(&[Verdict::Unviable, Verdict::NotBuilt]));
 }
 
 #[rstest]
 #[case(no_test, "no test ran", [true, true, true])]
 #[case(no_line, "no line of code", [true, false, true])]
-#[case(no_sweep, "the mutants were not run", [true, true, true])]
+#[case(no_mutation_run, "the mutants were not run", [true, true, true])]
 #[case(no_mutant, "there is no mutant", [true, false, true])]
 #[case(none_tried, "unviable or not built", [true, false, false])]
 fn an_empty_stage_is_refused_unless_a_change_or_a_shard_explains_it(
@@ -50,8 +50,8 @@ fn an_empty_stage_is_refused_unless_a_change_or_a_shard_explains_it(
     #[case] refused: [bool; 3],
 ) {
     let [whole, mut change, mut shard] = [Stages::All; 3].map(options);
-    change.base = Some("main".into());
-    shard.scope.shard = "0/2".parse().ok();
+    change.selection.base = Some("main".into());
+    shard.mutation.shard = "0/2".parse().ok();
     for (options, refused) in [whole, change, shard].iter().zip(refused) {
         let mut results = passing(options);
         empty(&mut results);
@@ -66,17 +66,17 @@ fn an_empty_stage_is_refused_unless_a_change_or_a_shard_explains_it(
 #[case(Stages::All, "1/2", false)]
 #[case(Stages::Coverage, "", true)]
 #[case(Stages::Mutants, "", false)]
-fn a_run_owes_only_its_own_stages(
+fn a_run_needs_only_its_own_stages(
     #[case] stages: Stages,
     #[case] shard: &str,
     #[case] lines: bool,
 ) {
     let mut options = options(stages);
-    options.scope.shard = shard.parse().ok();
+    options.mutation.shard = shard.parse().ok();
     let results = passing(&options);
     assert_eq!(
-        (results.owes_lines(), results.shard()),
-        (lines, options.scope.shard)
+        (results.measures_lines(), results.shard()),
+        (lines, options.mutation.shard)
     );
     assert_eq!(refusal(results), None);
 }
@@ -86,7 +86,7 @@ fn a_run_owes_only_its_own_stages(
 #[case::a_merge_must_not_find_it("0/2", false)]
 fn with_no_mutant_the_lines_are_still_reported(#[case] shard: &str, #[case] reported: bool) {
     let (out, mut options) = (TempDir::new().unwrap(), options(Stages::All));
-    options.scope.shard = shard.parse().ok();
+    options.mutation.shard = shard.parse().ok();
     let mut results = passing(&options);
     no_mutant(&mut results);
     assert_eq!(publish(&mut results, out.path()).is_ok(), reported);
@@ -104,8 +104,8 @@ fn with_no_mutant_the_lines_are_still_reported(#[case] shard: &str, #[case] repo
 #[test]
 fn a_failure_is_reported_although_the_mutants_did_not_run() {
     let mut results = passing(&options(Stages::All));
-    measured(&mut results).tests[0].status = Status::Failed("said".into());
-    no_sweep(&mut results);
+    measured(&mut results).tests[0].status = Status::Failed("output".into());
+    no_mutation_run(&mut results);
     assert_eq!(refusal(results), None);
 }
 
@@ -118,7 +118,7 @@ fn results_carry_their_sources_and_read_back_the_same() {
     let before = results.clone();
     publish(&mut results, root).unwrap();
     assert_eq!(
-        Results::read(&results.out().join(Results::FILE)).unwrap(),
+        Results::read(&results.out.join(Results::FILE)).unwrap(),
         before
     );
 }
@@ -130,7 +130,7 @@ fn results_carry_their_sources_and_read_back_the_same() {
 #[case::statement_with_a_count(Genre::BinaryOperator, &[2], Verdict::Missed)]
 #[case::statement_without(Genre::BinaryOperator, &[3], Verdict::NotBuilt)]
 #[case::inside_a_region(Genre::BinaryOperator, &[1, 2], Verdict::NotBuilt)]
-fn code_that_only_the_sweep_left_out_has_survivors(
+fn code_that_only_the_mutation_run_left_out_has_survivors(
     #[case] genre: Genre,
     #[case] counted: &[usize],
     #[case] verdict: Verdict,
@@ -139,15 +139,15 @@ fn code_that_only_the_sweep_left_out_has_survivors(
     measured(&mut results).files[0].hits = counted.iter().map(|&line| (line, 1)).collect();
     let source = "#[cfg(feature = \"a\")]\nx * 2\n";
     results.sources.insert("p/src/lib.rs".into(), source.into());
-    let mut swept = sweep(&[Verdict::NotBuilt, Verdict::Caught]);
-    swept.outcomes[0].mutant.genre = genre;
-    results.sweep = Some(swept);
+    let mut run = mutation_run(&[Verdict::NotBuilt, Verdict::Caught]);
+    run.outcomes[0].mutant.genre = genre;
+    results.mutation = Some(run);
     publish(&mut results, TempDir::new().unwrap().path()).unwrap();
 
     let verdicts = Vec::from_iter(results.outcomes().iter().map(|it| it.verdict));
     assert_eq!(verdicts, [verdict, Verdict::Caught]);
     for finding in results.findings() {
-        assert!(finding.detail.unwrap().contains("test_workspace"));
+        assert!(finding.detail[0].contains("test_workspace"));
         assert!(finding.replay.starts_with("ginproof gate "));
     }
 }
@@ -157,7 +157,8 @@ fn the_source_that_is_kept_is_the_one_that_was_judged() {
     let (sample, options) = (Sample::with_packages(&["o", "p"]), options(Stages::All));
     let root = &sample.workspace.root;
     std::fs::write(root.join("o/src/lib.rs"), "pub fn other() {}").unwrap();
-    let plan = Plan::new(&sample.workspace, &options).unwrap();
+    let project = project(&sample, &options).unwrap();
+    let plan = Plan::new(&project).unwrap();
     std::fs::write(root.join("p/src/lib.rs"), "edited").unwrap();
     let mut results = passing(&options);
     results.keep_sources(root, &plan.sources);

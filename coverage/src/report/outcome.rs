@@ -1,6 +1,6 @@
-//! Tests, floors and mutants as JUnit cases. The failures are exactly the findings.
+//! The results as the harness's report, whose failed cases are exactly the findings.
 
-use ginproof_harness::{CaseResult, CaseStatus, Error, Finding, Report, junit};
+use ginproof_harness::{CaseResult, CaseStatus, Error, Report};
 
 use crate::gate::{Results, Rule};
 use crate::model::{Status, Verdict};
@@ -16,13 +16,30 @@ fn case(suite: &str, class: &str, name: &str, not_run: Option<String>) -> CaseRe
     }
 }
 
-pub(super) fn render(results: &Results) -> String {
-    junit::render(&results.report())
-}
-
 impl Results {
-    /// The cases and the findings.
+    /// What the command prints, as text, JSON or JUnit.
     pub fn report(&self) -> Report {
+        let here = std::env::current_dir().unwrap_or_default();
+        let out = self.out.strip_prefix(here).unwrap_or(&self.out);
+        let next = match self.shard {
+            Some(_) => format!(
+                "Results: {} (`ginproof merge` gives the verdict)",
+                out.display()
+            ),
+            None => format!("Report: {}", out.join("report.html").display()),
+        };
+        let mut report = self.cases().with_summary(self.summary());
+        report.body = format!("{}\n{next}", self.table());
+        report
+            .with("units", self.units())
+            .with("total", self.total())
+            .with("uncovered", self.uncovered())
+            .with("shard", self.shard)
+            .with("out", &self.out)
+    }
+
+    /// A report with only the cases and the findings.
+    pub(super) fn cases(&self) -> Report {
         let tests = self.tests().iter().filter_map(|test| {
             let not_run = match &test.status {
                 Status::Passed => None,
@@ -47,14 +64,7 @@ impl Results {
                 let not_run = (!it.verdict.is_kill()).then(|| it.verdict.to_string());
                 case("mutants", &it.mutant.package, &it.mutant.name, not_run)
             });
-        let findings = self.findings().into_iter().map(|it| {
-            let finding = Finding::new(it.id, it.message, it.replay).with_detail(it.detail);
-            match it.file {
-                Some(file) => finding.in_file(file, it.line),
-                None => finding,
-            }
-        });
-        let findings: Vec<_> = findings.collect();
+        let findings = self.findings();
         let failures = findings.iter().map(|finding| {
             let suite = match &*finding.id {
                 Rule::TEST_FAILED | Rule::TEST_FLAKY => "tests",
@@ -72,7 +82,7 @@ impl Results {
         Report {
             cases,
             findings,
-            error: self.no_verdict().map(Error::cannot_run),
+            error: self.no_verdict.as_ref().map(Error::cannot_run),
             ..Report::default()
         }
     }

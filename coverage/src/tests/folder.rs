@@ -80,7 +80,7 @@ fn a_file_saved_during_a_run_is_kept() {
     let out = TempDir::new().unwrap();
     let folder = Folder::claim(out.path(), Path::new("none"), drop).unwrap();
     fs::write(out.path().join("junit.xml"), "mine").unwrap();
-    assert!(passing(&options(Stages::All)).publish(&folder).is_err());
+    assert!(folder.publish(&mut passing(&options(Stages::All))).is_err());
     assert_eq!(fs::read(out.path().join("junit.xml")).unwrap(), b"mine");
 }
 

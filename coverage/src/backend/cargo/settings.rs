@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use globset::GlobSet;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::backend::cargo::workspace::Workspace;
-use crate::{Error, globs};
+use super::workspace::Workspace;
+use crate::Error;
 
-const TABLE: &str = "[workspace.metadata.ginproof]";
+pub(super) const TABLE: &str = "[workspace.metadata.ginproof]";
 const VERSION: u32 = 1;
 
 #[derive(Debug, Default, Deserialize)]
@@ -20,12 +19,13 @@ const VERSION: u32 = 1;
     rename_all = "kebab-case",
     expecting = "a table"
 )]
-pub(super) struct Config {
+pub(super) struct Settings {
     #[serde(rename = "version")]
     _version: Option<u32>,
     /// The packages that are judged; all of them by default.
     units: Option<Vec<String>>,
-    /// The packages whose tests run; by default the units and the members that use them.
+    /// The packages whose tests measure the lines, and judge the mutants unless `mutants.toml`
+    /// chooses others.
     pub test_packages: Option<Vec<String>>,
     /// For a unit, the test binaries that count as its own.
     pub tests: BTreeMap<String, Vec<String>>,
@@ -35,35 +35,27 @@ pub(super) struct Config {
     /// For a unit, the share of all its lines together.
     unit_floors: BTreeMap<String, Value>,
     /// Tables like this one, each of which takes its place when a run names it.
-    profiles: BTreeMap<String, Config>,
+    profiles: BTreeMap<String, Settings>,
 }
 
-/// The share of its lines that each file under a path must have covered.
-#[derive(Debug)]
-pub(super) struct Floor {
-    pub path: String,
-    pub percent: f64,
-    glob: GlobSet,
-}
-
-impl Config {
+impl Settings {
     pub fn of(workspace: &Workspace, profile: Option<&str>) -> Result<Self, Error> {
         refuse_stray_tables(workspace)?;
-        let mut config = match workspace.metadata.get("ginproof") {
+        let mut settings = match workspace.metadata.get("ginproof") {
             Some(table) => Self::parse(table)?,
             None => Self::default(),
         };
         if let Some(name) = profile {
             let missing = || invalid(format!("there is no table `profiles.{name}`"));
-            config = config.profiles.remove(name).ok_or_else(missing)?;
-            if !config.profiles.is_empty() {
+            settings = settings.profiles.remove(name).ok_or_else(missing)?;
+            if !settings.profiles.is_empty() {
                 return Err(invalid(format!(
                     "`profiles.{name}` has profiles of its own"
                 )));
             }
         }
-        config.check_names(workspace)?;
-        Ok(config)
+        settings.check_names(workspace)?;
+        Ok(settings)
     }
 
     fn check_names(&self, workspace: &Workspace) -> Result<(), Error> {
@@ -143,48 +135,9 @@ impl Config {
         self.unit_floors.iter().map(floor).collect()
     }
 
-    /// The floors, the one that wins an overlap first: the most exact, then the highest.
-    pub fn floors(&self) -> Result<Vec<Floor>, Error> {
-        let floors = self
-            .floors
-            .iter()
-            .map(|(path, percent)| Floor::parse(path, percent));
-        let mut floors = floors.collect::<Result<Vec<_>, _>>()?;
-        floors.sort_by(|a, b| {
-            let most_exact = b.exactness().cmp(&a.exactness());
-            most_exact.then(b.percent.total_cmp(&a.percent))
-        });
-        Ok(floors)
-    }
-}
-
-impl Floor {
-    fn parse(path: &str, percent: &Value) -> Result<Self, Error> {
-        let percent = percentage(path, percent)?;
-        let path = path.trim_start_matches("./").trim_end_matches('/');
-        let patterns = match path {
-            "" | "." => vec!["**".to_owned()],
-            _ => vec![path.to_owned(), format!("{path}/**")],
-        };
-        Ok(Self {
-            path: path.to_owned(),
-            percent,
-            glob: globs::of_paths(patterns)?,
-        })
-    }
-
-    /// A file's own name comes first, and then the longest path. Parts that match any name only
-    /// break ties, or `src/**/*.rs` would outrank `src/ring`.
-    fn exactness(&self) -> (bool, usize, usize) {
-        let path = &self.path;
-        let names_a_file = path.ends_with(".rs") && globset::escape(path) == *path;
-        let names = (path.split('/')).filter(|part| ![".", "*", "**", "*.rs"].contains(part));
-        let length = names.map(|name| name.len() + 1).sum();
-        (names_a_file, length, path.len())
-    }
-
-    pub fn matches(&self, file: &str) -> bool {
-        self.glob.is_match(file)
+    pub fn floors(&self) -> Result<BTreeMap<String, f64>, Error> {
+        let floor = |(path, value): (&String, _)| Ok((path.clone(), percentage(path, value)?));
+        self.floors.iter().map(floor).collect()
     }
 }
 
@@ -202,7 +155,7 @@ fn percentage(of: &str, value: &Value) -> Result<f64, Error> {
     })
 }
 
-/// Cargo accepts any metadata, so floors in a misspelt or misplaced table would hold nobody.
+/// Cargo accepts any metadata, so floors in a misspelt or misplaced table would silently not apply.
 fn refuse_stray_tables(workspace: &Workspace) -> Result<(), Error> {
     let ours = |metadata: &Value| -> Vec<String> {
         let keys = metadata
@@ -231,7 +184,7 @@ fn refuse_stray_tables(workspace: &Workspace) -> Result<(), Error> {
     Ok(())
 }
 
-pub(super) fn invalid(why: impl std::fmt::Display) -> Error {
+fn invalid(why: impl std::fmt::Display) -> Error {
     Error::BadInput(format!("{TABLE}: {why}"))
 }
 
@@ -242,10 +195,6 @@ mod tests {
 
     use super::*;
 
-    fn floors(table: Value) -> Result<Vec<Floor>, Error> {
-        Config::parse(&table)?.floors()
-    }
-
     #[rstest]
     #[case(json!({"flors": {}}), "unknown field `flors`")]
     #[case(json!({"version": 2, "new": 1}), "version is 2, but this release reads 1")]
@@ -255,37 +204,9 @@ mod tests {
     #[case(json!({"floors": {"src": -1}}), "from 0 to 100")]
     #[case(json!({"floors": {"src": "90"}}), "from 0 to 100")]
     #[case(json!({"floors": {"lib": {"rs": 90}}}), "in quotes")]
-    #[case(json!({"floors": {"src/[": 90}}), "src/[")]
     fn a_bad_table_is_refused(#[case] table: Value, #[case] cause: &str) {
-        let error = floors(table).unwrap_err().to_string();
+        let floors = Settings::parse(&table).and_then(|it| it.floors());
+        let error = floors.unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
-    }
-
-    #[rstest]
-    #[case("proxy/src/ring.rs", 100.0)]
-    #[case("proxy/src/hw/verbs.rs", 20.0)]
-    #[case("proxy2/src/lib.rs", 50.0)]
-    fn the_longest_path_sets_the_floor(#[case] file: &str, #[case] percent: f64) {
-        let floors = floors(json!({"floors": {".": 50, "./proxy/": 100, "*/src/hw": 20}})).unwrap();
-        assert_eq!(
-            floors
-                .iter()
-                .find(|floor| floor.matches(file))
-                .unwrap()
-                .percent,
-            percent
-        );
-    }
-
-    #[rstest]
-    #[case("src/lib.rs", "src/**/*.rs")]
-    #[case("src/lib.rs", "src/{lib,main}.rs")]
-    #[case("src", "**/*.rs")]
-    #[case("src/*.rs", "src")]
-    #[case("src/l*.rs", "src/**/*.rs")]
-    fn wildcards_make_no_path_more_exact(#[case] winner: &str, #[case] loser: &str) {
-        let floors = floors(json!({"floors": {winner: 10, loser: 20}})).unwrap();
-        assert!(floors.iter().all(|floor| floor.matches("src/lib.rs")));
-        assert_eq!(floors[0].path, winner);
     }
 }

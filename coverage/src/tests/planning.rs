@@ -4,6 +4,7 @@ use rstest::rstest;
 use serde_json::Value;
 
 use super::*;
+use crate::backend::Project;
 
 /// `suites` uses `x-one` and `x-two`; nothing uses `x-idle`.
 fn sample(table: Value) -> Sample {
@@ -16,13 +17,13 @@ fn sample(table: Value) -> Sample {
 /// From flags such as `-p x-one`.
 fn narrowed(flags: &str) -> Options {
     let mut options = options(Stages::Coverage);
-    options.every_member = flags == "--workspace";
+    options.selection.every_member = flags == "--workspace";
     if let Some((flag, value)) = flags.split_once(' ') {
         match flag {
-            "-p" => options.scope.packages.push(value.into()),
-            "-f" => options.scope.files.push(value.into()),
-            "-e" => options.scope.exclude_files.push(value.into()),
-            _ => options.profile = Some(value.into()),
+            "-p" => options.selection.packages.push(value.into()),
+            "-f" => options.selection.files.push(value.into()),
+            "-e" => options.selection.exclude_files.push(value.into()),
+            _ => options.selection.profile = Some(value.into()),
         }
     }
     options
@@ -47,11 +48,36 @@ fn the_table_and_the_flags_pick_files_and_tests(
     #[case] tested: &str,
 ) {
     let (sample, options) = (sample(table), narrowed(flags));
-    let plan = Plan::new(&sample.workspace, &options).unwrap();
+    let project = project(&sample, &options).unwrap();
+    let plan = Plan::new(&project).unwrap();
     let paths: Vec<_> = plan.sources.iter().map(|it| &*it.path).collect();
     assert_eq!(paths.join(" ").replace("/src/lib.rs", ""), measured);
-    let args = plan.cargo_args().join(" ");
-    assert_eq!(args.replace("--package=", "").replace("@0.1.0", ""), tested);
+    assert_eq!(test_packages(&project), tested);
+}
+
+fn test_packages(project: &CargoProject) -> String {
+    let packages = project.test_packages().unwrap();
+    Vec::from_iter(packages.iter().map(|it| &*it.name)).join(" ")
+}
+
+#[rstest]
+#[case("test_package = ['x-two']", json!({}), "", "x-two")]
+#[case("test_workspace = true", json!({"units": ["x-idle"]}), "", "suites x-idle x-one x-two")]
+#[case("test_workspace = false\ncopy_target = true", json!({"units": ["x-idle"]}), "", "x-idle")]
+#[case("test_package = ['x-two']", json!({"test-packages": ["suites"]}), "", "suites")]
+#[case("test_package = ['x-two']", json!({"profiles": {"b": {"units": ["x-idle"]}}}), "--profile b", "x-idle")]
+fn without_a_setting_of_their_own_the_lines_take_the_mutants_tests(
+    #[case] mutants_toml: &str,
+    #[case] table: Value,
+    #[case] flags: &str,
+    #[case] tested: &str,
+) {
+    let sample = sample(table);
+    sample.write("mutants.toml", mutants_toml);
+    assert_eq!(
+        test_packages(&project(&sample, &narrowed(flags)).unwrap()),
+        tested
+    );
 }
 
 #[rstest]
@@ -64,16 +90,14 @@ fn the_table_and_the_flags_pick_files_and_tests(
 #[case(json!({"tests": {"x-one": ["ring"]}}), "", "`ring`, which is no test binary")]
 #[case(json!({}), "--profile b", "no table `profiles.b`")]
 #[case(json!({"profiles": {"b": {"profiles": {"c": {}}}}}), "--profile b", "profiles of its own")]
-fn a_table_that_would_hold_nobody_is_refused(
+fn a_table_that_would_apply_to_nothing_is_refused(
     #[case] table: Value,
     #[case] flags: &str,
     #[case] cause: &str,
 ) {
     let (sample, options) = (sample(table), narrowed(flags));
-    let error = Plan::new(&sample.workspace, &options)
-        .err()
-        .unwrap()
-        .to_string();
+    let planned = project(&sample, &options).and_then(|it| Plan::new(&it).map(drop));
+    let error = planned.unwrap_err().to_string();
     assert!(error.contains(cause), "{error}");
 }
 
@@ -84,9 +108,9 @@ fn a_table_that_would_hold_nobody_is_refused(
 fn a_table_with_nearly_our_name_is_refused(#[case] key: &str, #[case] refused: bool) {
     let (mut sample, options) = (sample(json!({})), narrowed(""));
     sample.workspace.metadata = json!({ key: {} });
-    assert_eq!(Plan::new(&sample.workspace, &options).is_err(), refused);
+    assert_eq!(project(&sample, &options).is_err(), refused);
     sample.workspace.packages[0].metadata = sample.workspace.metadata.take();
-    assert_eq!(Plan::new(&sample.workspace, &options).is_err(), refused);
+    assert_eq!(project(&sample, &options).is_err(), refused);
 }
 
 #[rstest]
@@ -100,16 +124,12 @@ fn a_test_counts_for_the_unit_that_its_binary_stands_for(#[case] binary: &str, #
         sample(json!({"tests": {"x-idle": ["suites"]}})),
         narrowed(""),
     );
-    let mut measured = Measurement::default();
-    measured.tests.push(Test {
+    let test = Test {
         package: "suites".into(),
         target: binary.into(),
         ..test("t", Status::Passed)
-    });
-    Plan::new(&sample.workspace, &options)
-        .unwrap()
-        .settle(&mut measured);
-    assert_eq!(measured.tests[0].unit, unit);
+    };
+    assert_eq!(project(&sample, &options).unwrap().unit_of(&test), unit);
 }
 
 #[rstest]
@@ -130,49 +150,42 @@ fn a_units_floor_applies_when_all_its_files_are_measured(
         sample(json!({"unit-floors": {"x-one": 90}})),
         narrowed(flags),
     );
-    let plan = Plan::new(&sample.workspace, &options).unwrap();
-    let results = Results::begin(&options, &sample.workspace, &plan);
+    let project = project(&sample, &options).unwrap();
+    let results = Plan::new(&project).unwrap().empty_results();
     assert_eq!(results.unit_floors.get("x-one").copied(), floor);
     let note = "Unit floors not applied, because a filter leaves out files:\n  x-one\n";
     assert_eq!(results.table().contains(note), noted);
 }
 
-fn measurement(files: &[(&str, &[u64])]) -> Measurement {
+fn recorded(project: &CargoProject, files: &[(&str, &[u64])]) -> Results {
     let files = files.iter().map(|(dir, hits)| FileLines {
         path: format!("{dir}/src/lib.rs"),
         not_built: [3].into(),
         ..file(hits, None)
     });
-    Measurement {
+    let measured = Measurement {
         files: files.collect(),
         ..Measurement::default()
-    }
+    };
+    let plan = Plan::new(project).unwrap();
+    let mut results = plan.empty_results();
+    plan.record_lines(&mut results, measured);
+    results
 }
 
 #[test]
 fn each_file_gets_its_floor_and_keeps_only_its_changed_lines() {
-    let (sample, options) = (sample(json!({"floors": {"one": 80}})), narrowed(""));
-    let plan = Plan::new(&sample.workspace, &options).unwrap();
-    let mut measured = measurement(&[("one", &[0, 1]), ("two", &[])]);
-    plan.settle(&mut measured);
-    let floors: Vec<_> = measured.files.iter().map(|file| file.floor).collect();
+    let (sample, mut options) = (sample(json!({"floors": {"one": 80}})), narrowed(""));
+    let diff = sample.write("x.diff", "+++ b/one/src/lib.rs\n@@ -1,0 +2 @@\n+    1\n");
+    options.selection.in_diff = Some(diff);
+    let project = project(&sample, &options).unwrap();
+    // Covered, so that there is nothing to look up in the base.
+    let mut results = recorded(&project, &[("one", &[1, 1]), ("two", &[])]);
+    let floors: Vec<_> = results.files().iter().map(|file| file.floor).collect();
     assert_eq!(floors, [Some(80.0), None]);
 
-    let diff = sample.write("x.diff", "+++ b/one/src/lib.rs\n@@ -1,0 +2 @@\n+    1\n");
-    let changes =
-        crate::backend::cargo::changes::in_diff(&sample.workspace, &plan.product(), &diff).unwrap();
-    let mut results = Results::begin(&options, &sample.workspace, &plan);
-    // Covered, so that there is nothing to look up in the base.
-    measured.files[0].hits.insert(1, 1);
-    results.measured = Some(measured);
-    let run = crate::gate::stages::Run {
-        options: &options,
-        workspace: &sample.workspace,
-        plan: &plan,
-        out: Path::new("unused"),
-        progress: &drop,
-    };
-    crate::gate::blame::narrow(&run, &changes, &mut results);
+    let changes = project.read_change().unwrap().unwrap();
+    crate::gate::blame::narrow(&project, &changes, &mut results, &drop);
     let measured = results.measured.unwrap();
     let left: Vec<_> = measured
         .files
@@ -185,17 +198,15 @@ fn each_file_gets_its_floor_and_keeps_only_its_changed_lines() {
 #[rstest]
 #[case("", &["two"])]
 #[case("-p x-one", &[])]
-fn a_floor_without_a_measured_line_is_idle_in_a_whole_run(
+fn a_floor_without_a_measured_line_is_noted_in_a_whole_run(
     #[case] flags: &str,
-    #[case] idle: &[&str],
+    #[case] unmeasured: &[&str],
 ) {
     let (sample, options) = (
         sample(json!({"floors": {"one": 1, "two": 1, "idle": 0}})),
         narrowed(flags),
     );
-    let plan = Plan::new(&sample.workspace, &options).unwrap();
-    assert_eq!(
-        plan.idle_floors(&measurement(&[("one", &[0]), ("two", &[])])),
-        idle
-    );
+    let project = project(&sample, &options).unwrap();
+    let results = recorded(&project, &[("one", &[0]), ("two", &[])]);
+    assert_eq!(results.unmeasured_floors, unmeasured);
 }

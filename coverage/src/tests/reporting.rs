@@ -39,13 +39,13 @@ fn eventful() -> Results {
         ..Measurement::default()
     });
 
-    let mut sweep = sweep(&[Caught, Timeout, Caught, Missed, Missed, Unviable, NotBuilt]);
-    sweep.outcomes[0].killed_by = Some("p::suite good".into());
-    sweep.outcomes[1].fallback = Some(Fallback::Constant);
-    sweep.outcomes[2].mutant.file = "p/src/held.rs".into();
-    sweep.outcomes[3].reached_by = Some(Vec::new());
-    sweep.idle_tests = (0..12).map(|n| format!("idle{n}")).collect();
-    results.sweep = Some(sweep);
+    let mut run = mutation_run(&[Caught, Timeout, Caught, Missed, Missed, Unviable, NotBuilt]);
+    run.outcomes[0].killed_by = Some("p::suite good".into());
+    run.outcomes[1].fallback = Some(Fallback::Constant);
+    run.outcomes[2].mutant.file = "p/src/held.rs".into();
+    run.outcomes[3].reached_by = Some(Vec::new());
+    run.idle_tests = (0..12).map(|n| format!("idle{n}")).collect();
+    results.mutation = Some(run);
     results
 }
 
@@ -106,9 +106,9 @@ fn a_part_of_the_mutants_shows_no_test_as_idle() {
     assert!(!results.table().contains("idle"));
 
     let mut options = options(Stages::All);
-    options.scope.examine_re.push("poll".into());
+    options.mutation.examine_re.push("poll".into());
     let mut results = begun(&options);
-    results.sweep = eventful().sweep;
+    results.mutation = eventful().mutation;
     assert!(!results.table().contains("idle"));
 }
 
@@ -124,7 +124,7 @@ fn a_long_list_of_lines_fits_a_terminal() {
 #[test]
 fn a_long_summary_fits_a_comment_and_says_what_it_left_out() {
     let mut results = passing(&options(Stages::Mutants));
-    results.sweep = Some(sweep(&[Verdict::Missed; 1000]));
+    results.mutation = Some(mutation_run(&[Verdict::Missed; 1000]));
     let text = results.markdown();
     let left_out = 1000 - text.matches("**mutant-survived**").count();
     assert!((40_000..65_536).contains(&text.len()));

@@ -2,15 +2,13 @@
 
 use serde::Serialize;
 
-use super::{Results, Share, Stages};
-use crate::model::{Status, Verdict};
+use super::results::Results;
+use crate::model::{Share, Stages, Status, Verdict};
 use crate::words::count;
 
 /// One row of the report. A stage that did not run is `None`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
-#[non_exhaustive]
-pub struct Unit {
-    /// The package.
+pub(crate) struct UnitFigures {
     pub name: String,
     /// The tests that count as its own.
     pub tests: Option<TestCounts>,
@@ -22,8 +20,7 @@ pub struct Unit {
 
 /// How some tests went without any mutant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct TestCounts {
+pub(crate) struct TestCounts {
     /// They ran and passed.
     pub passed: usize,
     /// They failed, crashed or hung.
@@ -34,8 +31,7 @@ pub struct TestCounts {
 
 /// How many mutants got each verdict.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct MutantCounts {
+pub(crate) struct MutantCounts {
     /// A test failed.
     pub caught: usize,
     /// A test had to be stopped.
@@ -59,8 +55,8 @@ impl MutantCounts {
 }
 
 impl Results {
-    /// A row for each unit, then one for each other package that has tests to its name.
-    pub fn units(&self) -> Vec<Unit> {
+    /// A row for each unit, then one for each other package that has tests of its own.
+    pub(crate) fn units(&self) -> Vec<UnitFigures> {
         let mut names: Vec<_> = self.units.iter().collect();
         for test in self.tests() {
             if !names.contains(&&test.unit) {
@@ -74,11 +70,11 @@ impl Results {
     }
 
     /// The sum of the rows.
-    pub fn total(&self) -> Unit {
+    pub(crate) fn total(&self) -> UnitFigures {
         self.figures("total", &|_| true)
     }
 
-    fn figures(&self, name: &str, counts: &dyn Fn(&str) -> bool) -> Unit {
+    fn figures(&self, name: &str, counts: &dyn Fn(&str) -> bool) -> UnitFigures {
         let mut tests = TestCounts::default();
         for test in self.tests().iter().filter(|test| counts(&test.unit)) {
             *match test.status {
@@ -102,14 +98,14 @@ impl Results {
             } += 1;
         }
         let files = self.files().iter().filter(|file| counts(&file.unit));
-        Unit {
+        UnitFigures {
             name: name.to_owned(),
             tests: self.measured.is_some().then_some(tests),
             lines: self
                 .measured
                 .is_some()
                 .then(|| files.map(|file| file.share()).sum()),
-            mutants: self.sweep.is_some().then_some(mutants),
+            mutants: self.mutation.is_some().then_some(mutants),
         }
     }
 
@@ -122,7 +118,7 @@ impl Results {
     }
 
     /// The totals in one line, which also says if only a shard or a change was judged.
-    pub fn summary(&self) -> String {
+    pub(crate) fn summary(&self) -> String {
         let total = self.total();
         let mut parts = Vec::new();
         if let Some(TestCounts { passed, failed, .. }) = total.tests {

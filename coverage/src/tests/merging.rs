@@ -7,26 +7,27 @@ use rstest::rstest;
 use tempfile::TempDir;
 
 use super::*;
-use crate::Error;
+use crate::backend::Project;
 use crate::gate::shards;
 use crate::model::{Difference, Shard, Unreliability, UnreliableTest};
+use crate::report::shard_dirs;
 
 /// Two shards with a caught mutant each.
 fn halves() -> Vec<Results> {
     let half = |index| {
         let mut options = options(Stages::All);
-        options.scope.shard = Some(Shard { index, count: 2 });
+        options.mutation.shard = Some(Shard { index, count: 2 });
         let mut results = passing(&options);
         results.tree_digest = "tree".into();
-        let sweep = part(&mut results);
-        (sweep.listed, sweep.outcomes[0].index) = (2, 1 - index);
+        let run = part(&mut results);
+        (run.listed, run.outcomes[0].index) = (2, 1 - index);
         results
     };
     vec![half(0), half(1)]
 }
 
 fn part(results: &mut Results) -> &mut MutationRun {
-    results.sweep.as_mut().unwrap()
+    results.mutation.as_mut().unwrap()
 }
 
 /// Writes each to a directory of its own in a new one.
@@ -42,7 +43,7 @@ fn stored(shards: &[Results]) -> TempDir {
 
 /// A merge outside any workspace.
 fn merge(dirs: &[PathBuf], out: &Path) -> Result<Results, Error> {
-    crate::gate::merge(dirs, out, TempDir::new().unwrap().path())
+    crate::merge(dirs, out, TempDir::new().unwrap().path())
 }
 
 fn merged(shards: &[Results]) -> Result<Results, Error> {
@@ -54,17 +55,17 @@ fn merged(shards: &[Results]) -> Result<Results, Error> {
 fn whatever_one_shard_found_fails_the_merge() {
     let mut shards = halves();
     assert_eq!(ids(&merged(&shards).unwrap()), [""; 0]);
-    let sweep = part(&mut shards[1]);
-    sweep.outcomes[0].verdict = Verdict::Missed;
-    sweep.unmatched_exclusions.push("gone".into());
-    sweep.unreliable_tests = ["p a", "p b", "p a", "p c"]
+    let run = part(&mut shards[1]);
+    run.outcomes[0].verdict = Verdict::Missed;
+    run.unmatched_exclusions.push("gone".into());
+    run.unreliable_tests = ["p a", "p b", "p a", "p c"]
         .map(|name| UnreliableTest {
             name: name.into(),
             kind: Unreliability::Flakes,
             output: String::new(),
         })
         .into();
-    sweep.differences.push(Difference {
+    run.differences.push(Difference {
         name: "m".into(),
         woven: Verdict::Caught,
         rebuilt: Verdict::Missed,
@@ -79,10 +80,13 @@ fn whatever_one_shard_found_fails_the_merge() {
     ];
     assert_eq!(ids(&merged(&shards).unwrap()), expected);
 
-    shards[0].measured.as_mut().unwrap().tests[0].status = Status::Failed("said".into());
-    shards[0].sweep = None;
+    shards[0].measured.as_mut().unwrap().tests[0].status = Status::Failed("output".into());
+    shards[0].mutation = None;
     let all = merged(&shards).unwrap();
-    assert_eq!((ids(&all), all.sweep), (vec!["test-failed"], None));
+    assert_eq!(
+        (ids(&all), all.mutation),
+        (vec!["test-failed".into()], None)
+    );
 }
 
 #[test]
@@ -92,13 +96,13 @@ fn a_test_is_idle_only_if_it_is_in_every_shard_that_had_mutants() {
         part(shard).idle_tests = idle.map(String::from).into();
         part(shard).verified = 3;
     }
-    let all = merged(&shards).unwrap().sweep.unwrap();
+    let all = merged(&shards).unwrap().mutation.unwrap();
     assert_eq!((all.idle_tests, all.verified), (vec!["b".into()], 6));
 
     let moved = part(&mut shards[1]).outcomes.remove(0);
     part(&mut shards[0]).outcomes.push(moved);
     assert_eq!(
-        merged(&shards).unwrap().sweep.unwrap().idle_tests,
+        merged(&shards).unwrap().mutation.unwrap().idle_tests,
         ["a", "b"]
     );
 }
@@ -117,7 +121,7 @@ type Spoil = fn(&mut Vec<Results>);
 #[case((|all| part(&mut all[1]).fingerprint.push('x')) as Spoil, "lists of mutants")]
 #[case((|all| part(&mut all[1]).outcomes.clear()) as Spoil, "1 verdicts, not one for each of 2")]
 #[case((|all| part(&mut all[1]).outcomes[0].index = 1) as Spoil, "not one for each of 2")]
-#[case((|all| all[1].sweep = None) as Spoil, "the mutants were not run")]
+#[case((|all| all[1].mutation = None) as Spoil, "the mutants were not run")]
 fn shards_that_are_not_one_whole_run_are_refused(#[case] spoil: Spoil, #[case] cause: &str) {
     let mut shards = halves();
     spoil(&mut shards);
@@ -151,8 +155,8 @@ fn a_merge_does_not_replace_a_whole_run_with_the_shards_below_it() {
 #[test]
 fn absurd_times_and_counts_do_not_stop_a_merge() {
     let mut shards = halves();
-    for sweep in shards.iter_mut().map(part) {
-        (sweep.started, sweep.seconds, sweep.verified) = (u64::MAX, 1e18, usize::MAX);
+    for run in shards.iter_mut().map(part) {
+        (run.started, run.seconds, run.verified) = (u64::MAX, 1e18, usize::MAX);
     }
     assert_eq!(ids(&merged(&shards).unwrap()), [""; 0]);
 }
@@ -171,7 +175,7 @@ fn the_trees_digest_follows_code_and_configuration_but_not_the_place_or_a_log() 
     let of = |file: &str| {
         let sample = Sample::with_packages(&["p"]);
         sample.write(file, "text");
-        shards::tree_digest(&sample.workspace)
+        shards::tree_digest(&project(&sample, &Options::default()).unwrap().layout())
     };
     let plain = of("job.log");
     assert_eq!(of("target/generated.rs"), plain);
@@ -184,7 +188,7 @@ fn the_trees_digest_follows_code_and_configuration_but_not_the_place_or_a_log() 
 fn a_shard_of_other_stages_or_members_does_not_pass_for_one_of_these() {
     let of = |options: &Options| shards::settings_digest(options, None);
     let mut every_member = options(Stages::All);
-    every_member.every_member = true;
+    every_member.selection.every_member = true;
     assert_ne!(of(&every_member), of(&options(Stages::All)));
     assert_ne!(of(&options(Stages::Mutants)), of(&options(Stages::All)));
 }
@@ -193,9 +197,9 @@ fn a_shard_of_other_stages_or_members_does_not_pass_for_one_of_these() {
 fn a_rank_waits_until_the_others_have_left_their_directories() {
     let shared = TempDir::new().unwrap();
     let [own, other] = [0, 1].map(|index| Shard { index, count: 2 });
-    let dir = shards::own_dir(shared.path(), shared.path(), other).unwrap();
+    let dir = shard_dirs::own_dir(shared.path(), shared.path(), other).unwrap();
     let working = std::cell::Cell::new(Some(crate::files::lock(&dir, drop).unwrap()));
-    shards::wait_for_the_others(shared.path(), own, &|_| drop(working.take())).unwrap();
+    shard_dirs::wait_for_the_others(shared.path(), own, &|_| drop(working.take())).unwrap();
     assert!(working.take().is_none(), "it never had to wait");
 }
 
@@ -209,7 +213,7 @@ fn a_launch_removes_only_the_results_of_launches_of_another_size() {
     for dir in dirs {
         sample.write(&format!("{dir}/results.json"), "");
     }
-    let own = shards::own_dir(shared, shared, Shard { index: 1, count: 2 }).unwrap();
+    let own = shard_dirs::own_dir(shared, shared, Shard { index: 1, count: 2 }).unwrap();
     assert_eq!(own, shared.join("shard-1-of-2"));
     let kept = dirs.map(|dir| shared.join(dir).join(Results::FILE).exists());
     assert_eq!(kept, [false, true, true, true]);

@@ -1,0 +1,290 @@
+//! A Cargo workspace as a [`Project`]: its units, and the tests that judge them.
+
+use std::cell::OnceCell;
+use std::collections::HashSet;
+use std::path::Path;
+
+use super::lines::{self, Source};
+use super::mutants_toml::MutantsToml;
+use super::sandbox::{Request, Sandbox};
+use super::settings::{self, Settings};
+use super::tools::{Tool, Toolchain};
+use super::workspace::{Package, Workspace};
+use super::{changes, manifest};
+use crate::backend::api::Project;
+use crate::engine::changes::{Changes, undo};
+use crate::engine::copy::Mirror;
+use crate::engine::mutator::Mutator;
+use crate::engine::turns::Turns;
+use crate::model::{Language, Layout, Measurement, Options, SourceFile, Test, Units};
+use crate::{Error, files};
+
+pub(crate) struct CargoProject {
+    workspace: Workspace,
+    options: Options,
+    settings: Settings,
+    /// The packages that this run judges.
+    units: Vec<String>,
+    /// The files of these, and of the other configured units.
+    sources: Vec<Source>,
+    turns: Turns,
+    /// The change for cargo-mutants. It is made before the tests run, since after an edit its line
+    /// numbers would name other code.
+    diff: OnceCell<String>,
+}
+
+pub(super) fn layout(workspace: &Workspace) -> Layout {
+    Layout {
+        language: Language::Rust,
+        root: workspace.root.clone(),
+        build_dir: workspace.target_directory.clone(),
+        members: workspace
+            .packages
+            .iter()
+            .map(|it| it.name.clone())
+            .collect(),
+    }
+}
+
+impl CargoProject {
+    pub fn new(workspace: Workspace, options: Options) -> Result<Self, Error> {
+        let selection = &options.selection;
+        let settings = Settings::of(&workspace, selection.profile.as_deref())?;
+        let mut chosen = Vec::new();
+        for spec in &selection.packages {
+            let name = spec.split('@').next().unwrap_or(spec);
+            chosen.push(&workspace.member(name, "--package")?.name);
+        }
+        let (mut units, mut sources) = (Vec::new(), Vec::new());
+        for package in &workspace.packages {
+            let (name, is_configured) = (&package.name, settings.has_unit(&package.name));
+            let is_unit = match chosen.is_empty() {
+                true => selection.every_member || is_configured,
+                false => chosen.contains(&name),
+            };
+            if is_unit && workspace.relative(package.dir()).is_none() {
+                return Err(Error::BadInput(format!(
+                    "{name} lies outside the workspace's directory, where it can't be judged: \
+                     move it, or leave it out of `units`"
+                )));
+            }
+            units.extend(is_unit.then(|| name.clone()));
+            if is_unit || is_configured {
+                sources.extend(lines::sources(&workspace, package));
+            }
+        }
+        // Not the root, which a user's `flock . make` may hold.
+        let first = workspace.packages.iter().flat_map(|it| &it.targets).next();
+        let turns = Turns::at(first.map(|it| it.src_path.with_file_name("")));
+        let diff = OnceCell::new();
+        Ok(Self {
+            workspace,
+            options,
+            settings,
+            units,
+            sources,
+            turns,
+            diff,
+        })
+    }
+
+    /// The packages whose tests measure the lines.
+    ///
+    /// Without `test-packages`, the workspace's own `mutants.toml` chooses them, but not for a
+    /// profile, whose units that file knows nothing of.
+    pub fn test_packages(&self) -> Result<Vec<&Package>, Error> {
+        let (workspace, mut listed) = (&self.workspace, self.settings.test_packages.clone());
+        if listed.is_none() && self.options.selection.profile.is_none() {
+            listed = MutantsToml::parse(&workspace.root, None)?.test_packages(workspace)?;
+        }
+        let is_unit = |package: &Package| self.units.contains(&package.name);
+        let units = Vec::from_iter(workspace.packages.iter().filter(|it| is_unit(it)));
+        let is_tested = |it: &&Package| match &listed {
+            // The list speaks for the configured units, not for another package that a flag adds.
+            Some(listed) => {
+                listed.contains(&it.name) || is_unit(it) && !self.settings.has_unit(&it.name)
+            }
+            None => is_unit(it) || units.iter().any(|unit| it.depends_on(unit)),
+        };
+        Ok(workspace.packages.iter().filter(is_tested).collect())
+    }
+
+    /// The unit that the settings name for a test's binary, or else the dependency that the binary
+    /// is named after, or else the test's own package.
+    pub fn unit_of(&self, test: &Test) -> String {
+        let mut tests = self.settings.tests.iter();
+        let configured = tests.find(|(_, binaries)| binaries.contains(&test.target));
+        let is_called = |name: &str| name.replace('-', "_") == test.target.replace('-', "_");
+        let own = self.workspace.member(&test.package, "").ok();
+        let namesake = self.workspace.packages.iter().find(|unit| {
+            let dir = unit.dir().file_name().and_then(|dir| dir.to_str());
+            (is_called(&unit.name) || dir.is_some_and(is_called))
+                && own.is_some_and(|own| own.depends_on(unit))
+        });
+        let unit = configured.map(|it| it.0).or(namesake.map(|it| &it.name));
+        unit.unwrap_or(&test.package).clone()
+    }
+
+    /// The files of all units, judged or not, except units that only serve another unit's tests.
+    fn product(&self) -> Vec<&Source> {
+        let packages = &self.workspace.packages;
+        let has_code = |user: &Package| {
+            (self.sources.iter()).any(|it| it.unit == user.name && it.has_functions())
+        };
+        let is_helper = |package: &&Package| {
+            let uses = (packages.iter())
+                .flat_map(|user| user.dependencies.iter().map(move |it| (user, it)));
+            let uses =
+                Vec::from_iter(uses.filter(|(_, it)| it.path.as_deref() == Some(package.dir())));
+            uses.iter().all(|(_, it)| it.kind.as_deref() == Some("dev"))
+                && (uses.iter()).any(|(user, _)| user.name != package.name && has_code(user))
+        };
+        let helpers = Vec::from_iter(packages.iter().filter(is_helper).map(|it| &it.name));
+        self.sources
+            .iter()
+            .filter(|it| !helpers.contains(&&it.unit))
+            .collect()
+    }
+
+    pub fn sandbox(&self) -> Result<Sandbox<'_>, Error> {
+        let mut config = self.mutants_toml()?;
+        let is_silent =
+            config.test_packages(&self.workspace)?.is_none() && config.test_workspace.is_none();
+        if is_silent && self.settings.test_packages.is_some() {
+            config.test_package = self
+                .test_packages()?
+                .iter()
+                .map(|it| it.name.clone())
+                .collect();
+        }
+        let request = Request {
+            options: &self.options,
+            units: &self.units,
+            diff: self.diff.get().map(String::as_str),
+            wanted: &self.settings.copy,
+        };
+        Sandbox::open(&self.workspace, config, self.turns.clone(), request)
+    }
+
+    fn mutants_toml(&self) -> Result<MutantsToml, Error> {
+        MutantsToml::load(
+            &self.workspace.root,
+            self.options.mutation.config.as_deref(),
+        )
+    }
+}
+
+impl Project for CargoProject {
+    fn options(&self) -> &Options {
+        &self.options
+    }
+
+    fn layout(&self) -> Layout {
+        layout(&self.workspace)
+    }
+
+    fn units(&self) -> Result<Units, Error> {
+        let plain = |it: &Source| SourceFile {
+            path: it.path.clone(),
+            unit: it.unit.clone(),
+            text: it.text.clone(),
+        };
+        Ok(Units {
+            judged: self.units.clone(),
+            sources: self.sources.iter().map(plain).collect(),
+            file_floors: self.settings.floors()?,
+            unit_floors: self.settings.unit_floors()?,
+            settings_name: settings::TABLE,
+        })
+    }
+
+    fn read_change(&self) -> Result<Option<Changes>, Error> {
+        let (workspace, selection) = (&self.workspace, &self.options.selection);
+        let changes = match (&selection.base, &selection.in_diff) {
+            (Some(base), _) => changes::since(workspace, &self.product(), base)?,
+            (None, Some(file)) => changes::in_diff(workspace, &self.product(), file)?,
+            (None, None) => return Ok(None),
+        };
+        if !changes.is_wide {
+            self.diff
+                .get_or_init(|| changes::for_cargo_mutants(&changes));
+        }
+        Ok(Some(changes))
+    }
+
+    fn measure(&self, files: &[SourceFile], say: &dyn Fn(String)) -> Result<Measurement, Error> {
+        let packages = self.test_packages()?.into_iter();
+        let packages = packages.map(|it| format!("--package={}", it.spec()));
+        let arguments = Vec::from_iter(packages.chain(self.options.features.flags()));
+        let files: HashSet<_> = files.iter().map(|it| (&it.unit, &it.path)).collect();
+        let mut sources = Vec::from_iter(&self.sources);
+        sources.retain(|it| files.contains(&(&it.unit, &it.path)));
+        let mut measured = lines::measure(&self.workspace, &arguments, &sources, &self.turns, say)?;
+        for test in &mut measured.tests {
+            test.unit = self.unit_of(test);
+        }
+        Ok(measured)
+    }
+
+    /// Cargo would run any release of these tools, and would miss them only after the tests.
+    fn check_mutation_setup(&self) -> Result<(), Error> {
+        let toolchain = Toolchain::of(&self.workspace.root)?;
+        toolchain.find(Tool::CargoMutants)?;
+        toolchain.find(Tool::Nextest)?;
+        self.mutants_toml().map(drop)
+    }
+
+    fn mutator(&self) -> Result<Box<dyn Mutator + '_>, Error> {
+        Ok(Box::new(self.sandbox()?))
+    }
+
+    fn is_inherited(&self, file: &Path) -> bool {
+        file.iter().any(|it| it == ".cargo") || file.with_extension("").ends_with("rust-toolchain")
+    }
+
+    fn open_base(
+        &self,
+        changes: &Changes,
+        tree: &Path,
+        mut options: Options,
+    ) -> Result<Option<Box<dyn Project>>, Error> {
+        let (wanted, out) = (&self.settings.copy, &self.options.out);
+        let mut contents = self
+            .mutants_toml()?
+            .contents(&self.workspace, wanted, out)?;
+        let is_needed = |file: &Path| files::is_rust(file) || file.ends_with("Cargo.toml");
+        undo::undo(&mut contents, &changes.edits, is_needed)?;
+        manifest::relocate(&mut contents, tree);
+        if let Some(config) = &mut options.mutation.config
+            && let Ok(real) = config.canonicalize()
+            && let Ok(inside) = real.strip_prefix(&contents.top)
+        {
+            *config = tree.join(inside);
+        }
+        let root = contents.root_in(tree);
+        Mirror::new(tree.into(), contents).update(&|_| false)?;
+        let mut workspace = Workspace::load(&root)?;
+        if workspace.root != root {
+            return Err(Error::CannotRun("its workspace is in another place".into()));
+        }
+        // A variable may name one target directory for both, where Cargo would confuse their builds.
+        workspace.target_directory = root.join("target");
+
+        let is_known = |name: &&str| workspace.packages.iter().any(|it| it.takes_feature(name));
+        let features = (options.features.lists.iter()).flat_map(|list| list.split([',', ' ']));
+        options.features.lists = features.filter(is_known).map(Into::into).collect();
+        let mut old_units = self.units.clone();
+        old_units.retain(|unit| workspace.member(unit, "").is_ok());
+        if old_units.is_empty() {
+            return Ok(None);
+        }
+        if !options.selection.packages.is_empty() {
+            options.selection.packages = old_units;
+        }
+        let mut base = Self::new(workspace, options)?;
+        // What is in the tree has been chosen already, so its own copy takes all of it.
+        base.settings.copy.push(tree.into());
+        base.turns = self.turns.clone();
+        Ok(Some(Box::new(base)))
+    }
+}

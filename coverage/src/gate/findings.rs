@@ -1,0 +1,205 @@
+//! The verdict: everything in the results that fails the gate.
+
+use ginproof_harness::{Finding, Replay};
+
+use super::figures::UnitFigures;
+use super::results::Results;
+use crate::backend;
+use crate::model::{
+    Difference, FileLines, MutationRun, Outcome, Share, Status, Test, Unreliability,
+    UnreliableTest, Verdict,
+};
+
+/// How many of the tests that reach a survivor its finding names.
+const NAMED_TESTS: usize = 3;
+
+/// The ids of findings. Scripts match on them, so they never change.
+pub(crate) struct Rule;
+
+impl Rule {
+    pub const TEST_FAILED: &str = "test-failed";
+    pub const TEST_FLAKY: &str = "test-flaky";
+    pub const FLOOR_MISSED: &str = "floor-missed";
+    pub const FLOOR_UNMEASURED: &str = "floor-unmeasured";
+    pub const MUTANT_SURVIVED: &str = "mutant-survived";
+    pub const EXCLUSION_UNMATCHED: &str = "exclusion-unmatched";
+    pub const ENGINES_DIFFER: &str = "engines-differ";
+}
+
+impl Results {
+    /// Everything that fails the gate: tests, then floors, then mutants. With none, it passes.
+    pub fn findings(&self) -> Vec<Finding> {
+        let tests = self.tests().iter().filter_map(|it| self.failed_test(it));
+        let mut findings = Vec::from_iter(tests);
+        findings.extend(self.files().iter().filter_map(|it| self.missed_floor(it)));
+        findings.extend((self.units().iter()).filter_map(|it| self.missed_unit_floor(it)));
+        for path in &self.unmeasured_floors {
+            let message =
+                format!("the floor `{path}` holds no line: its files have no code in this build");
+            let replay = self.replay("coverage", &[]);
+            findings.push(Finding::new(Rule::FLOOR_UNMEASURED, message, replay));
+        }
+        if let Some(run) = &self.mutation {
+            findings.extend((run.unreliable_tests.iter()).map(|it| self.unreliable_test(run, it)));
+            findings.extend(run.with(Verdict::Missed).map(|it| self.survivor(it)));
+            for exclusion in &run.unmatched_exclusions {
+                let message = format!("an exclusion matches no mutant: {exclusion}");
+                let replay = self.replay_mutants();
+                findings.push(Finding::new(Rule::EXCLUSION_UNMATCHED, message, replay));
+            }
+            findings.extend(run.differences.iter().map(|it| self.difference(it)));
+        }
+        findings
+    }
+
+    fn failed_test(&self, test: &Test) -> Option<Finding> {
+        let Status::Failed(output) = &test.status else {
+            return None;
+        };
+        let name = test.full_name();
+        let replay = self.replay_test(&name, false);
+        let finding = Finding::new(Rule::TEST_FAILED, format!("{name} fails"), replay);
+        Some(finding.with_detail(output.trim_end().lines()))
+    }
+
+    fn shortfall(&self, share: Share, floor: f64) -> String {
+        format!(
+            "{} ({share}), below the floor of {floor}%",
+            self.lines_covered(share)
+        )
+    }
+
+    fn missed_unit_floor(&self, unit: &UnitFigures) -> Option<Finding> {
+        let (name, share, floor) = (&unit.name, unit.lines?, *self.unit_floors.get(&unit.name)?);
+        let replay = self.replay("coverage", &self.change_flags).flag("-p", name);
+        if share.total == 0 && self.change_flags.is_empty() {
+            let message =
+                format!("the floor of {name} holds no line: it has no code in this build");
+            return Some(Finding::new(Rule::FLOOR_UNMEASURED, message, replay));
+        }
+        if let Some(all) = self.fallen_units.get(name) {
+            let message = format!(
+                "{name} is left with {} of all its {} lines covered ({all}), below the floor of {floor}%",
+                all.covered, all.total
+            );
+            return Some(Finding::new(Rule::FLOOR_MISSED, message, replay));
+        }
+        let message = format!("{name} has {}", self.shortfall(share, floor));
+        share
+            .is_below(floor)
+            .then(|| Finding::new(Rule::FLOOR_MISSED, message, replay))
+    }
+
+    fn missed_floor(&self, file: &FileLines) -> Option<Finding> {
+        let message = self.shortfall(file.share(), file.missed_floor()?);
+        let source = self.sources.get(&file.path);
+        let source = Vec::from_iter(source.into_iter().flat_map(|text| text.lines()));
+        let shown = |line: usize| {
+            let text = source.get(line.wrapping_sub(1)).unwrap_or(&"");
+            format!("{line:>4} | {text}")
+        };
+        let replay = self.replay("coverage", &self.change_flags);
+        let replay = (replay.flag("-p", &file.unit)).flag("-f", globset::escape(&file.path));
+        let finding = Finding::new(Rule::FLOOR_MISSED, message, replay);
+        let finding = finding.in_file(&file.path, file.uncovered().next());
+        Some(finding.with_detail(file.uncovered().map(shown)))
+    }
+
+    fn unreliable_test(&self, run: &MutationRun, test: &UnreliableTest) -> Finding {
+        let (name, flakes) = (&test.name, test.kind == Unreliability::Flakes);
+        let replay = self.replay_test(name, flakes);
+        let advice = backend::for_language(self.language).copy_advice(&run.left_out);
+        let passed = |it: &Test| it.status == Status::Passed && it.full_name() == *name;
+        let finding = if flakes {
+            let message = format!("{name} both passes and fails without any mutant");
+            Finding::new(Rule::TEST_FLAKY, message, replay)
+        } else if self.tests().iter().any(passed) {
+            let message = format!(
+                "{name} passes in the workspace, but fails without any mutant in the copy in \
+                 which mutants are tried. {advice}"
+            );
+            Finding::new(Rule::TEST_FAILED, message, self.replay_mutants())
+        } else {
+            let message = format!("{name} fails without any mutant");
+            Finding::new(Rule::TEST_FAILED, message, replay)
+        };
+        let hint = "If the replay passes, it fails only in the copy in which mutants are tried.";
+        let hint = (!flakes && self.measured.is_none()).then(|| format!("{hint} {advice}"));
+        finding.with_detail(test.output.lines()).with_detail(hint)
+    }
+
+    fn difference(&self, difference: &Difference) -> Finding {
+        let Difference {
+            name,
+            woven,
+            rebuilt,
+        } = difference;
+        let message = format!("{name} is {woven} when woven, but {rebuilt} in a build of its own");
+        let only = format!("^{}$", regex::escape(name));
+        let replay = self.replay_mutants().flag("-F", only).flag("--verify", 1);
+        Finding::new(Rule::ENGINES_DIFFER, message, replay)
+    }
+
+    fn survivor(&self, outcome: &Outcome) -> Finding {
+        let mutant = &outcome.mutant;
+        let replay = match outcome.only_in_lines_build {
+            true => self.replay("gate", &self.mutation_flags),
+            false => self.replay_mutants(),
+        };
+        let replay = replay.flag("-F", format!("^{}", regex::escape(&mutant.place())));
+        Finding::new(Rule::MUTANT_SURVIVED, mutant.change(), replay)
+            .in_file(&mutant.file, Some(mutant.span.start.line))
+            .with_detail([why_it_survived(outcome)])
+            .with_detail(short_diff(&mutant.diff).trim_end().lines())
+    }
+
+    fn replay(&self, command: &str, flags: &[String]) -> Replay {
+        let replay = Replay::new(command).flags("--profile", &self.profile);
+        backend::with_flags(replay, &[&self.project_flags, flags].concat())
+    }
+
+    fn replay_mutants(&self) -> Replay {
+        self.replay("mutants", &self.mutation_flags)
+    }
+
+    fn replay_test(&self, name: &str, flakes: bool) -> Replay {
+        let backend = backend::for_language(self.language);
+        backend.replay_test(&self.project_flags, self.tests(), name, flakes)
+    }
+}
+
+/// Whether a survivor needs a test that reaches it, or a sharper check in one that does.
+pub(crate) fn why_it_survived(outcome: &Outcome) -> String {
+    if let Some(test) = &outcome.flaky_test {
+        return format!(
+            "a flaky verdict, which changes from run to run: {test} fails with it only sometimes"
+        );
+    }
+    match outcome.reached_by.as_deref() {
+        _ if outcome.only_in_lines_build => outcome.detail.clone().unwrap_or_default(),
+        None => "no test noticed".into(),
+        Some([]) => "never reached by a test".into(),
+        Some(tests) => {
+            let (named, rest) = tests.split_at(tests.len().min(NAMED_TESTS));
+            let more = if rest.is_empty() {
+                String::new()
+            } else {
+                format!(" and {} more", rest.len())
+            };
+            format!("reached, but not noticed, by {}{more}", named.join(", "))
+        }
+    }
+}
+
+/// The changed lines of a mutant's diff, with two lines of context.
+fn short_diff(diff: &str) -> String {
+    let lines: Vec<_> = diff
+        .lines()
+        .skip_while(|line| !line.starts_with("@@"))
+        .skip(1)
+        .collect();
+    let is_change = |line: &&str| line.starts_with(['+', '-']);
+    let first = lines.iter().position(is_change).unwrap_or(0);
+    let end = lines.iter().rposition(is_change).map_or(0, |last| last + 3);
+    lines[first.saturating_sub(2)..end.min(lines.len())].join("\n")
+}

@@ -1,0 +1,95 @@
+//! One run of the gate: the tests and their lines, then the mutants.
+
+use super::plan::Plan;
+use super::results::Results;
+use super::{blame, build_mismatch, shards};
+use crate::backend::Project;
+use crate::model::{Stages, Status};
+use crate::{Error, Progress};
+
+const NO_LINE: &str = "the selected packages and files have no line of code to measure";
+
+pub(crate) fn stages(project: &dyn Project, progress: &dyn Fn(Progress)) -> Result<Results, Error> {
+    let (options, layout) = (project.options(), project.layout());
+    let plan = Plan::new(project)?;
+    let changes = project.read_change()?;
+    // A change may rightly leave nothing to judge, so afterwards a mistyped filter would pass.
+    if plan.sources.is_empty() {
+        return Err(Error::CannotRun(format!("nothing to judge: {NO_LINE}")));
+    }
+    if options.stages != Stages::Coverage {
+        project.check_mutation_setup()?;
+    }
+    let mut results = plan.empty_results();
+    if results.shard.is_some() {
+        results.settings_digest = shards::settings_digest(options, changes.as_ref());
+        results.tree_digest = shards::tree_digest(&layout);
+    }
+    plan.measure_lines(&mut results, progress)?;
+    require_tests(&results)?;
+    // A failing test has decided the verdict.
+    if !results.tests_fail() {
+        match plan.try_mutants(&mut results, None, progress) {
+            Err(Error::CannotRun(why)) if results.has_lines_to_show() => {
+                results.no_verdict = Some(why)
+            }
+            tried => tried?,
+        }
+    }
+    results.keep_sources(&layout.root, &plan.sources);
+    if let Some(changes) = &changes {
+        build_mismatch::count_as_survivors(&mut results);
+        blame::narrow(project, changes, &mut results, progress);
+        results.keep_sources(&layout.root, &plan.sources);
+    }
+    Ok(results)
+}
+
+/// The last step of a run or a merge. A pass that would rest on nothing is no verdict, and is an
+/// error unless there are lines to report.
+pub(crate) fn conclude(results: &mut Results) -> Result<(), Error> {
+    build_mismatch::count_as_survivors(results);
+    if let Some(why) = why_nothing_ran(results).filter(|_| results.findings().is_empty()) {
+        let why = format!("nothing to judge: {why}");
+        let has_report = results.has_lines_to_show() && results.mutation.is_some();
+        if results.no_verdict.is_none() && !has_report {
+            return Err(Error::CannotRun(why));
+        }
+        results.no_verdict.get_or_insert(why);
+    }
+    Ok(())
+}
+
+/// A change may rightly touch no code, and a shard may get no mutant. A whole tree may not.
+fn why_nothing_ran(results: &Results) -> Option<&'static str> {
+    let (lines, whole_tree) = (results.measures_lines(), results.change_flags.is_empty());
+    if lines && results.tests().iter().all(|it| it.status != Status::Passed) {
+        return Some("no test ran");
+    }
+    if lines && whole_tree && results.files().iter().all(|file| file.hits.is_empty()) {
+        return Some(NO_LINE);
+    }
+    let none_tested = !results.outcomes().iter().any(|it| it.verdict.was_tested());
+    match &results.mutation {
+        _ if results.stages == Stages::Coverage => None,
+        None => Some("the mutants were not run"),
+        _ if !whole_tree => None,
+        Some(run) if run.listed == 0 => {
+            Some("there is no mutant; check the filters and mutants.toml")
+        }
+        _ => (results.shard.is_none() && none_tested)
+            .then_some("every mutant is unviable or not built"),
+    }
+}
+
+/// Fails if the tests were looked for, and there is none to run.
+fn require_tests(results: &Results) -> Result<(), Error> {
+    let mut tests = results.tests().iter();
+    if !results.measures_lines() || tests.any(|test| !matches!(test.status, Status::NotRun(_))) {
+        return Ok(());
+    }
+    Err(Error::CannotRun(match results.tests().len() {
+        0 => "nothing to test: the packages have no tests".into(),
+        all => format!("nothing to test: all {all} tests are ignored or filtered out"),
+    }))
+}
