@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Has `ginproof doctor --install` fetch LLVM from each source that stands in for rustup, and
-# measures lines with what it installed. Needs micromamba and apt-get.
+# Has `ginproof doctor --install` fetch LLVM from conda-forge, as it does without rustup, and
+# measures lines with what it installed. Needs micromamba.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=../gate-fixture.sh
 source "$(dirname "$0")/../gate-fixture.sh"
@@ -34,4 +34,3 @@ try() {
 }
 
 try conda-forge micromamba cargo-mutants
-try "Debian's packages" apt-get dpkg-deb cargo-mutants cargo-nextest cargo-llvm-cov

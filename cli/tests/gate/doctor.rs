@@ -111,20 +111,7 @@ fn a_tool_is_built_without_its_lock_file_if_the_mirror_lacks_a_release() {
     assert!(run.stdout.contains("home/ginproof/tools/bin/cargo-mutants"));
 }
 
-#[test]
-fn debians_llvm_is_unpacked_in_the_cache_and_finds_its_libraries() {
-    let tree = machine_without_llvm();
-    let downloads =
-        r#"case "$*" in *--download-only*llvm-99) touch "${4#*=}/archives/a.deb"; esac"#;
-    script(&tree, "apt-get", downloads);
-    let needs_libraries = r#"case $LD_LIBRARY_PATH in */usr/lib/*) echo LLVM version 99.1.0; esac"#;
-    script(&tree, "packed", needs_libraries);
-    let unpacks = r#"to=$3/usr/lib/llvm-99/bin; mkdir -p "$to" &&
-        for tool in cov profdata; do cp "$(dirname "$0")/packed" "$to/llvm-$tool"; done"#;
-    script(&tree, "dpkg-deb", unpacks);
-    let run = Run::of(&mut bare(&tree, "doctor --install")).exits(0);
-    assert_eq!(run.stderr, "installing llvm-cov from Debian's packages\n");
-}
+
 
 #[test]
 fn the_gate_says_how_to_get_a_missing_tool() {

@@ -45,7 +45,7 @@ impl Sandbox<'_> {
         let mut cargo = self.cargo();
         cargo.args(["nextest", "run"]);
         self.add_build_flags(&mut cargo, scope, "--cargo-profile");
-        cargo.args(&self.config.additional_cargo_args);
+
         if let Some(runner) = &self.programs {
             runner.attach(&mut cargo);
         }

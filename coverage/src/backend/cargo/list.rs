@@ -7,8 +7,8 @@ use std::process::Command;
 
 use regex::Regex;
 
-use super::lines::TestCode;
 use super::sandbox::Sandbox;
+use super::syntax::TestCode;
 use crate::model::{Genre, Mutant, Position};
 use crate::{Error, files, globs, step};
 

@@ -3,82 +3,43 @@
 use std::path::PathBuf;
 use std::process::Output;
 
-use serde::Deserialize;
+pub(crate) use cargo_metadata::diagnostic::DiagnosticSpan;
+use cargo_metadata::diagnostic::{self, DiagnosticLevel};
+use cargo_metadata::{Artifact, Message};
 
 /// What Cargo printed with `--message-format=json`.
 #[derive(Default)]
 pub(crate) struct Messages {
     pub succeeded: bool,
     pub diagnostics: Vec<Diagnostic>,
-    /// The root files of the targets that were built.
-    pub roots: Vec<PathBuf>,
+    pub artifacts: Vec<Artifact>,
 }
 
-#[derive(Debug, Deserialize)]
-pub(crate) struct Diagnostic {
-    pub message: String,
-    pub rendered: Option<String>,
-    code: Option<Code>,
-    level: String,
-    spans: Vec<Location>,
-    children: Vec<Diagnostic>,
-}
-
-#[derive(Debug, Deserialize)]
-struct Code {
-    code: String,
-}
-
-#[derive(Debug, Deserialize)]
-pub(crate) struct Location {
-    /// From the workspace root.
-    pub file_name: String,
-    pub byte_start: usize,
-    pub byte_end: usize,
-    pub line_start: usize,
-    is_primary: bool,
-    expansion: Option<Box<Expansion>>,
-}
-
-#[derive(Debug, Deserialize)]
-struct Expansion {
-    span: Location,
-}
+pub(crate) struct Diagnostic(diagnostic::Diagnostic);
 
 impl Messages {
     pub fn of(output: &Output) -> Self {
-        #[derive(Deserialize)]
-        struct Message {
-            reason: String,
-            success: Option<bool>,
-            message: Option<Diagnostic>,
-            target: Option<Target>,
-        }
-        #[derive(Deserialize)]
-        struct Target {
-            src_path: PathBuf,
-        }
-
         let mut all = Self::default();
-        for message in output
-            .stdout
-            .split(|&byte| byte == b'\n')
-            .flat_map(serde_json::from_slice::<Message>)
-        {
-            all.succeeded |= message.success == Some(true);
-            all.diagnostics.extend(message.message);
-            if message.reason == "compiler-artifact" {
-                all.roots
-                    .extend(message.target.map(|target| target.src_path));
+        for message in Message::parse_stream(&*output.stdout).flatten() {
+            match message {
+                Message::BuildFinished(build) => all.succeeded |= build.success,
+                Message::CompilerMessage(it) => all.diagnostics.push(Diagnostic(it.message)),
+                Message::CompilerArtifact(artifact) => all.artifacts.push(artifact),
+                _ => {}
             }
         }
         all
     }
 
+    /// The root files of the targets that were built.
+    pub fn roots(&self) -> Vec<PathBuf> {
+        let targets = self.artifacts.iter().map(|it| &it.target);
+        targets.map(|it| it.src_path.clone().into()).collect()
+    }
+
     pub fn errors(&self) -> impl Iterator<Item = &Diagnostic> {
-        self.diagnostics
-            .iter()
-            .filter(|diagnostic| diagnostic.level == "error")
+        let all = self.diagnostics.iter();
+        all.filter(|it| it.0.level == DiagnosticLevel::Error)
     }
 
     /// An error that points nowhere, such as a full disk or a failed link, refuses no mutant. Nor
@@ -90,18 +51,21 @@ impl Messages {
 
     /// The errors and crashes, as the compiler prints them.
     pub fn rendered(&self) -> String {
-        let errors = self
-            .diagnostics
-            .iter()
-            .filter(|it| it.level.starts_with("error"));
+        let all = self.diagnostics.iter().map(|it| &it.0);
+        let errors =
+            all.filter(|it| matches!(it.level, DiagnosticLevel::Error | DiagnosticLevel::Ice));
         errors.filter_map(|error| error.rendered.clone()).collect()
     }
 }
 
 impl Diagnostic {
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
     /// `E0308`, the name of a lint, or nothing.
     pub fn code(&self) -> &str {
-        self.code.as_ref().map_or("", |code| &code.code)
+        self.0.code.as_ref().map_or("", |code| &code.code)
     }
 
     pub fn is_lint(&self) -> bool {
@@ -111,33 +75,27 @@ impl Diagnostic {
     /// Its first line, as the compiler prints it.
     pub fn headline(&self) -> String {
         match self.code() {
-            code if code.starts_with('E') => format!("error[{code}]: {}", self.message),
-            _ => format!("error: {}", self.message),
+            code if code.starts_with('E') => format!("error[{code}]: {}", self.0.message),
+            _ => format!("error: {}", self.0.message),
         }
     }
 
     /// Where it points, and the macro calls that led there.
-    pub fn primary(&self) -> impl Iterator<Item = &Location> {
-        self.spans
-            .iter()
-            .filter(|span| span.is_primary)
-            .flat_map(Location::with_callers)
+    pub fn primary(&self) -> impl Iterator<Item = &DiagnosticSpan> {
+        let own = self.0.spans.iter().filter(|span| span.is_primary);
+        own.flat_map(with_callers)
     }
 
     /// The other places that it mentions.
-    pub fn secondary(&self) -> impl Iterator<Item = &Location> {
-        let own = self.spans.iter().filter(|span| !span.is_primary);
-        own.chain(self.children.iter().flat_map(|child| &child.spans))
-            .flat_map(Location::with_callers)
+    pub fn secondary(&self) -> impl Iterator<Item = &DiagnosticSpan> {
+        let own = self.0.spans.iter().filter(|span| !span.is_primary);
+        own.chain(self.0.children.iter().flat_map(|child| &child.spans))
+            .flat_map(with_callers)
     }
 }
 
-impl Location {
-    fn with_callers(&self) -> impl Iterator<Item = &Self> {
-        std::iter::successors(Some(self), |span| {
-            span.expansion.as_ref().map(|call| &call.span)
-        })
-    }
+fn with_callers(span: &DiagnosticSpan) -> impl Iterator<Item = &DiagnosticSpan> {
+    std::iter::successors(Some(span), |span| Some(&span.expansion.as_ref()?.span))
 }
 
 #[cfg(test)]
@@ -151,10 +109,14 @@ mod tests {
     #[test]
     fn a_failure_of_the_machine_refuses_no_mutant() {
         let place = json!({"file_name": "src/lib.rs", "byte_start": 0, "byte_end": 1,
-            "line_start": 1, "is_primary": true});
+            "line_start": 1, "line_end": 1, "column_start": 1, "column_end": 2, "text": [],
+            "is_primary": true});
+        let target = json!({"name": "p", "kind": ["lib"], "src_path": "src/lib.rs"});
         let error = |level, text, spans: &[_]| {
             let message = json!({"message": text, "level": level, "spans": spans, "children": []});
-            json!({"reason": "compiler-message", "message": message}).to_string() + "\n"
+            let line = json!({"reason": "compiler-message", "message": message,
+                "package_id": "p", "target": target});
+            format!("{line}\n")
         };
         let stdout = error("error", "No space left on device", &[])
             + &error(
@@ -168,7 +130,7 @@ mod tests {
             stdout: stdout.into(),
             stderr: Vec::new(),
         });
-        let blamed: Vec<_> = messages.in_the_source().map(|it| &it.message).collect();
+        let blamed: Vec<_> = messages.in_the_source().map(|it| it.message()).collect();
         assert_eq!(blamed, ["unused variable"]);
     }
 }

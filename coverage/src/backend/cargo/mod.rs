@@ -10,6 +10,7 @@ mod manifest;
 mod messages;
 mod mutants_toml;
 mod mutator;
+mod nextest;
 pub mod project;
 mod rebuild;
 mod replay;
@@ -17,6 +18,7 @@ mod replay;
 pub mod sample;
 mod sandbox;
 mod settings;
+mod syntax;
 #[cfg(test)]
 mod tests;
 pub mod tools;

@@ -133,7 +133,7 @@ impl MutantsToml {
             lock_file: Some("Cargo.lock"),
         };
         let used = workspace.packages.iter().flat_map(|it| &it.dependencies);
-        let used = Vec::from_iter(used.filter_map(|it| it.path.as_deref()));
+        let used = Vec::from_iter(used.filter_map(|it| Some(it.path.as_ref()?.as_std_path())));
         filter.contents(&workspace.root, &workspace.target_directory, &used)
     }
 

@@ -133,17 +133,11 @@ impl Builder for CargoBuilder<'_> {
     /// Whether a build script depends on the mutant's package, or takes in its file.
     fn runs_in_build_script(&self, mutant: &Mutant) -> bool {
         let name = mutant.file.rsplit('/').next().unwrap_or_default();
-        let targets = self
-            .sandbox
-            .workspace
-            .packages
-            .iter()
-            .flat_map(|it| &it.targets);
-        let scripts = targets.filter(|target| target.is("custom-build"));
+        let scripts = self.sandbox.workspace.build_scripts();
         let takes_it_in = |line: &str| {
             line.contains(name) && (line.contains("#[path") || line.contains("include!"))
         };
-        let mut texts = scripts.flat_map(|script| files::read_text(&script.src_path));
+        let mut texts = scripts.flat_map(files::read_text);
         self.sandbox
             .build_time_packages()
             .contains(&*mutant.package)

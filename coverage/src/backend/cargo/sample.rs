@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::json;
 use tempfile::TempDir;
 
-use super::workspace::{Dependency, Workspace};
+use super::workspace::Workspace;
 
 pub(crate) struct Sample {
     pub workspace: Workspace,
@@ -26,7 +26,8 @@ impl Sample {
             json!({
                 "name": name, "id": name, "version": "0.1.0", "dependencies": [],
                 "manifest_path": dir.join("Cargo.toml"),
-                "targets": [{"name": name, "kind": ["lib"], "src_path": dir.join("src/lib.rs")}],
+                "targets": [{"name": name, "kind": ["lib"], "doctest": false,
+                              "src_path": dir.join("src/lib.rs")}],
             })
         };
         let packages: Vec<_> = names.iter().map(package).collect();
@@ -38,22 +39,20 @@ impl Sample {
             _dir: dir,
         };
         for package in &sample.workspace.packages {
-            sample.write(package.targets[0].src_path.to_str().unwrap(), Self::SOURCE);
+            sample.write(package.targets[0].src_path.as_str(), Self::SOURCE);
         }
         sample
     }
 
     pub fn depend(&mut self, user: &str, used: &str) -> &mut Self {
-        let path = Some(self.workspace.member(used, "").unwrap().dir().into());
-        let user = self
-            .workspace
-            .packages
-            .iter_mut()
-            .find(|it| it.name == user);
-        user.unwrap().dependencies.push(Dependency {
-            path,
-            ..Dependency::default()
+        let dependency = json!({
+            "name": used, "path": self.workspace.member(used, "").unwrap().dir(), "req": "*",
+            "kind": null, "optional": false, "uses_default_features": true, "features": [],
         });
+        let mut packages = self.workspace.packages.iter_mut();
+        let user = packages.find(|it| it.name == user).unwrap();
+        user.dependencies
+            .push(serde_json::from_value(dependency).unwrap());
         self
     }
 

@@ -6,7 +6,9 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::cargo_test::{CargoConfig, Runner, programs, write_script};
+use cargo_metadata::DependencyKind;
+
+use super::cargo_test::{CargoConfig, TargetRunner, programs, write_script};
 use super::manifest;
 use super::mutants_toml::MutantsToml;
 use super::workspace::{self, Package, Workspace};
@@ -51,7 +53,7 @@ pub(crate) struct Sandbox<'a> {
     pub turns: Turns,
     pub cargo_config: CargoConfig,
     /// What stands between nextest and the test programs that have no harness.
-    pub programs: Option<Runner>,
+    pub programs: Option<TargetRunner>,
 }
 
 /// Cargo's flags for the tests that judge some mutants.
@@ -68,9 +70,8 @@ impl<'a> Sandbox<'a> {
         request: Request<'a>,
     ) -> Result<Self, Error> {
         let options = request.options;
-        let targets = workspace.packages.iter().flat_map(|it| &it.targets);
-        let scripts = targets.filter(|target| target.is("custom-build"));
-        let scripts = scripts.filter_map(|script| workspace.relative(&script.src_path));
+        let scripts = workspace.build_scripts();
+        let scripts = scripts.filter_map(|script| workspace.relative(script));
         let copy = TreeCopy::claim(&options.out, scripts.collect(), |dir| {
             let mut contents = config.contents(workspace, request.wanted, &options.out)?;
             manifest::relocate(&mut contents, dir);
@@ -93,7 +94,11 @@ impl<'a> Sandbox<'a> {
     }
 
     /// A runner for the programs without a harness, if there are any, which goes on to `next`.
-    pub fn program_runner(&self, name: &str, next: &[String]) -> Result<Option<Runner>, Error> {
+    pub fn program_runner(
+        &self,
+        name: &str,
+        next: &[String],
+    ) -> Result<Option<TargetRunner>, Error> {
         let (dir, judges) = (
             self.copy.home.join(name),
             self.test_tool() == TestTool::Cargo,
@@ -136,7 +141,6 @@ impl<'a> Sandbox<'a> {
                 // Otherwise a package without tests would catch every mutant.
                 ("NEXTEST_NO_TESTS", "pass"),
                 ("NEXTEST_RETRIES", "0"),
-                ("NEXTEST_FINAL_STATUS_LEVEL", "fail"),
             ]);
         cargo
     }
@@ -209,7 +213,7 @@ impl<'a> Sandbox<'a> {
         let macros = members.iter().filter(|package| package.is_proc_macro());
         let tools = members
             .iter()
-            .flat_map(|package| self.dependencies(package, Some("build")));
+            .flat_map(|package| self.dependencies(package, DependencyKind::Build));
         self.with_dependencies(macros.chain(tools))
     }
 
@@ -245,7 +249,7 @@ impl<'a> Sandbox<'a> {
         let mut found = BTreeSet::new();
         while let Some(package) = pending.pop() {
             if found.insert(&*package.name) {
-                pending.extend(self.dependencies(package, None));
+                pending.extend(self.dependencies(package, DependencyKind::Normal));
             }
         }
         found
@@ -254,18 +258,12 @@ impl<'a> Sandbox<'a> {
     fn dependencies<'s>(
         &'s self,
         of: &'s Package,
-        kind: Option<&'s str>,
+        kind: DependencyKind,
     ) -> impl Iterator<Item = &'s Package> {
-        let wanted = of
-            .dependencies
-            .iter()
-            .filter(move |dependency| dependency.kind.as_deref() == kind);
-        wanted.filter_map(|dependency| {
-            self.workspace
-                .packages
-                .iter()
-                .find(|package| dependency.path.as_deref() == Some(package.dir()))
-        })
+        let wanted = of.dependencies.iter().filter(move |it| it.kind == kind);
+        let members = || self.workspace.packages.iter();
+        let dirs = wanted.flat_map(|it| &it.path);
+        dirs.filter_map(move |dir| members().find(|package| dir == package.dir()))
     }
 }
 

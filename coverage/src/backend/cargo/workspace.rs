@@ -1,9 +1,11 @@
-//! What Cargo says of a workspace.
+//! A workspace, as `cargo metadata` describes it.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use cargo_metadata::camino::Utf8PathBuf;
+use cargo_metadata::{Dependency, Target};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -27,7 +29,7 @@ pub(crate) struct Package {
     pub name: String,
     pub id: String,
     pub version: String,
-    pub manifest_path: PathBuf,
+    pub manifest_path: Utf8PathBuf,
     pub targets: Vec<Target>,
     pub dependencies: Vec<Dependency>,
     #[serde(default)]
@@ -35,29 +37,6 @@ pub(crate) struct Package {
     /// `[package.metadata]`
     #[serde(default)]
     pub metadata: Value,
-}
-
-#[derive(Clone, Debug, Deserialize)]
-pub(crate) struct Target {
-    pub name: String,
-    pub kind: Vec<String>,
-    pub src_path: PathBuf,
-    #[serde(default, rename = "required-features")]
-    pub required_features: Vec<String>,
-    /// Whether `cargo test` runs it.
-    #[serde(default)]
-    pub test: bool,
-    #[serde(default)]
-    doctest: bool,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-pub(crate) struct Dependency {
-    pub name: String,
-    pub rename: Option<String>,
-    pub path: Option<PathBuf>,
-    /// `dev`, `build`, or none for an ordinary one.
-    pub kind: Option<String>,
 }
 
 impl Workspace {
@@ -75,8 +54,10 @@ impl Workspace {
         let output =
             step::attempt(cargo(dir).args(["metadata", "--no-deps", "--format-version=1"]))?;
         if !output.status.success() {
-            let said = String::from_utf8_lossy(&output.stderr);
-            return Err(no_workspace(said.trim_start_matches("error: ").trim_end()));
+            let stderr = String::from_utf8_lossy(&output.stderr);
+            return Err(no_workspace(
+                stderr.trim_start_matches("error: ").trim_end(),
+            ));
         }
         let mut workspace: Self = serde_json::from_slice(&output.stdout)
             .map_err(|error| Error::CannotRun(format!("cannot read `cargo metadata`: {error}")))?;
@@ -84,7 +65,7 @@ impl Workspace {
         Ok(workspace)
     }
 
-    /// The member called `name`. `origin` says who asks, for the error.
+    /// The member called `name`. `origin` is the flag or key that names it, for the error.
     pub fn member(&self, name: &str, origin: &str) -> Result<&Package, Error> {
         let found = self.packages.iter().find(|package| package.name == name);
         found.ok_or_else(|| {
@@ -101,7 +82,14 @@ impl Workspace {
         files::relative(&self.root, path)
     }
 
-    /// Every Rust file below the root, but for those in build directories.
+    /// The root file of each build script.
+    pub fn build_scripts(&self) -> impl Iterator<Item = &Path> {
+        let targets = self.packages.iter().flat_map(|it| &it.targets);
+        let scripts = targets.filter(|target| target.is_custom_build());
+        scripts.map(|script| script.src_path.as_std_path())
+    }
+
+    /// Every Rust file below the root, except those in build directories.
     pub fn rust_files(&self) -> Vec<PathBuf> {
         files::rust_files(&self.root, &self.target_directory)
     }
@@ -109,9 +97,10 @@ impl Workspace {
     /// The same workspace, in a copy of it at `root`.
     pub fn copied_to(&self, root: &Path) -> Self {
         let mut copy = self.clone();
-        let rebase = |path: &mut PathBuf| {
+        let rebase = |path: &mut Utf8PathBuf| {
             if let Ok(inside) = path.strip_prefix(&self.root) {
-                *path = root.join(inside);
+                // Cargo itself refuses a path that is not UTF-8.
+                *path = root.join(inside).display().to_string().into();
             }
         };
         for package in &mut copy.packages {
@@ -126,7 +115,8 @@ impl Workspace {
 
 impl Package {
     pub fn dir(&self) -> &Path {
-        self.manifest_path.parent().unwrap_or(&self.manifest_path)
+        let manifest = self.manifest_path.as_std_path();
+        manifest.parent().unwrap_or(manifest)
     }
 
     /// Names the package to Cargo even if a dependency has the same name.
@@ -150,28 +140,20 @@ impl Package {
     }
 
     pub fn is_proc_macro(&self) -> bool {
-        self.targets.iter().any(|target| target.is("proc-macro"))
+        self.targets.iter().any(Target::is_proc_macro)
     }
 
     pub fn depends_on(&self, other: &Self) -> bool {
-        let mut paths = self
-            .dependencies
-            .iter()
-            .filter_map(|dependency| dependency.path.as_ref());
+        let mut paths = self.dependencies.iter().flat_map(|it| &it.path);
         paths.any(|path| path == other.dir())
     }
-}
 
-impl Target {
-    pub fn is(&self, kind: &str) -> bool {
-        self.kind.iter().any(|own| own == kind)
-    }
-
-    /// A library or a binary, as opposed to what tests or builds one.
-    pub fn is_product(&self) -> bool {
-        !["test", "bench", "example", "custom-build"]
-            .iter()
-            .any(|kind| self.is(kind))
+    /// Its library and binaries, without the targets that test or build them.
+    pub fn products(&self) -> impl Iterator<Item = &Target> {
+        let targets = self.targets.iter();
+        targets.filter(|it| {
+            !(it.is_test() || it.is_bench() || it.is_example() || it.is_custom_build())
+        })
     }
 }
 

@@ -28,14 +28,14 @@ pub(crate) fn diff_file(root: &Path, file: &Path, is_source: IsSource) -> Result
 /// What the working tree has changed since its history left that of `base`.
 ///
 /// An untracked file is left out if a tool generated it, unless it `is_product`, and also if it
-/// `is_inert`, as a log or a lock file is.
+/// `is_irrelevant`, as a log or a lock file is.
 pub(crate) fn since(
     root: &Path,
     build_dir: &Path,
     base: &str,
     is_source: IsSource,
     is_product: impl Fn(&Path) -> bool,
-    is_inert: impl Fn(&Edit) -> bool,
+    is_irrelevant: impl Fn(&Edit) -> bool,
 ) -> Result<Vec<Edit>, Error> {
     let top = git::repository(root);
     let fork =
@@ -60,7 +60,9 @@ pub(crate) fn since(
     for file in edit::untracked(top)? {
         let is_code = is_source(&file);
         if !is_generated(&file) || is_code && is_product(&file) {
-            edits.extend(Some(edit::added(file, is_source)).filter(|it| is_code || !is_inert(it)));
+            edits.extend(
+                Some(edit::added(file, is_source)).filter(|it| is_code || !is_irrelevant(it)),
+            );
         }
     }
     if edits.is_empty() {

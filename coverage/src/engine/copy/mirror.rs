@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
 
-use super::{Contents, Entry};
+use super::contents::{Contents, Entry};
 use crate::error::At;
 use crate::{Error, files};
 

@@ -9,7 +9,7 @@ use std::fs::{self, File};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::{Contents, Entry};
+use super::contents::{Contents, Entry};
 use crate::engine::out_dir;
 use crate::error::At;
 use crate::files::{self, normalized};

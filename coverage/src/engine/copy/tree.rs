@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
-use super::{Contents, Entry, Mirror, set_modified};
+use super::contents::{Contents, Entry};
+use super::mirror::{Mirror, set_modified};
 use crate::engine::out_dir;
 use crate::error::At;
 use crate::{Error, files};

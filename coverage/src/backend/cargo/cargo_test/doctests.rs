@@ -5,12 +5,13 @@ use std::process::Command;
 
 use super::{CargoConfig, write_script};
 use crate::backend::cargo::workspace::Workspace;
+use crate::model::Status;
 use crate::{Error, files};
 
 /// Follows a package's name where nextest would name a test binary.
 pub(crate) const BINARY: &str = "::(doc)";
 
-/// Stands in for rustdoc. `cargo test --doc` ignores `doctest = false`, unlike `cargo test`.
+/// A wrapper of rustdoc. `cargo test --doc` ignores `doctest = false`, unlike `cargo test`.
 const RUSTDOC: &str = r#"
 [[ " $* " == *" --test "* ]] || exec "${rustdoc[@]}" "$@"
 [[ " ${packages[*]} " == *" $CARGO_PKG_NAME "* ]] || exit 0
@@ -35,16 +36,16 @@ kept=$GINPROOF_DOCTEST
 unset GINPROOF_DOCTEST
 "#;
 
-/// A doctest that should panic would take being stopped for a pass, so the stop leaves a mark.
+/// rustdoc counts a `should_panic` doctest that times out as passed, so a timeout leaves a file.
 const RUN: &str = r#"
 started=$SECONDS
-timeout --kill-after 1 "$most_seconds" "${next[@]}" "${1:-$kept}"
+timeout --kill-after 1 "$timeout_seconds" "${next[@]}" "${1:-$kept}"
 status=$?
-((SECONDS - started < most_seconds)) || touch "$dir/stopped"
+((SECONDS - started < timeout_seconds)) || touch "$dir/timed-out"
 exit $status
 "#;
 
-/// Writes down the command, and fails, because only then does rustdoc show what a test printed.
+/// Records the command. It then fails, because only then does rustdoc show the record's name.
 const RECORD: &str = r#"
 record=$(mktemp "$dir/record.XXXXXXXX")
 { printf '%s\0' "$PWD" 1 "$kept"; env -0; printf '\0'; } >"$record"
@@ -74,24 +75,22 @@ pub(crate) fn prepare(
 ) -> Result<(), Error> {
     files::remove(dir)?;
     let mut flags = flags.to_vec();
-    let ending = match action {
+    let script = match action {
         Action::Run => None,
         Action::RunAndKeep => Some(RUN),
         Action::Record => Some(RECORD),
     };
-    if let Some(ending) = ending {
+    if let Some(script) = script {
         let lists = [("next", &*config.runner)];
-        (config.write_runner(dir, &lists, &[KEEP, ending].concat())?).attach(cargo);
+        (config.write_runner(dir, &lists, &[KEEP, script].concat())?).attach(cargo);
         // The standard library's debug information is nine tenths of each program.
         flags.push("-Cstrip=debuginfo".into());
     }
     let tested = workspace.packages.iter().filter(|it| it.has_doctests());
+    let packages = Vec::from_iter(tested.map(|it| it.name.clone()));
     let lists = [
         ("rustdoc", std::slice::from_ref(&config.rustdoc)),
-        (
-            "packages",
-            &Vec::from_iter(tested.map(|it| it.name.clone())),
-        ),
+        ("packages", &packages),
         ("heading", &[HEADING.into()]),
         ("flags", &flags),
     ];
@@ -116,9 +115,9 @@ pub(crate) fn records(dir: &Path) -> Vec<PathBuf> {
     named(dir, "record")
 }
 
-/// Whether a doctest that ran in `dir` had to be stopped.
-pub(crate) fn one_was_stopped(dir: &Path) -> bool {
-    dir.join("stopped").exists()
+/// Whether a doctest that ran in `dir` timed out.
+pub(crate) fn one_timed_out(dir: &Path) -> bool {
+    dir.join("timed-out").exists()
 }
 
 fn named(dir: &Path, stem: &str) -> Vec<PathBuf> {
@@ -143,17 +142,9 @@ pub(crate) struct Doctest {
     pub package: String,
     /// `src/lib.rs - area (line 3)`
     pub name: String,
-    pub ending: Ending,
+    pub status: Status,
     /// False for one that is only compiled.
     pub runs: bool,
-}
-
-#[derive(Debug, PartialEq)]
-pub(crate) enum Ending {
-    Passed,
-    Ignored,
-    /// With its output.
-    Failed(String),
 }
 
 impl Doctest {
@@ -164,7 +155,7 @@ impl Doctest {
 
     /// The file in `dir` that holds its command, after [`Action::Record`].
     pub fn record(&self, dir: &Path) -> Option<PathBuf> {
-        let Ending::Failed(output) = &self.ending else {
+        let Status::Failed(output) = &self.status else {
             return None;
         };
         let mut lines = output.lines();
@@ -201,10 +192,10 @@ fn of_one_package(report: &str) -> impl Iterator<Item = Doctest> {
         Some(Doctest {
             package: package.into(),
             name: name.into(),
-            ending: match result {
-                "ok" => Ending::Passed,
-                _ if result.starts_with("ignored") => Ending::Ignored,
-                _ => Ending::Failed(output_of(report, name)),
+            status: match result {
+                "ok" => Status::Passed,
+                _ if result.starts_with("ignored") => Status::NotRun("ignored".into()),
+                _ => Status::Failed(output_of(report, name)),
             },
             runs: !kind.starts_with(" - compile"),
         })
@@ -232,13 +223,14 @@ mod tests {
         );
         let tests = parse(&report).into_iter();
         let found: Vec<_> = tests
-            .map(|it| (it.full_name(), it.ending, it.runs))
+            .map(|it| (it.full_name(), it.status, it.runs))
             .collect();
-        let failed = Ending::Failed("test b.rs - g (line 2) ... ok".into());
+        let failed = Status::Failed("test b.rs - g (line 2) ... ok".into());
+        let ignored = Status::NotRun("ignored".into());
         let expected = [
-            ("p::(doc) a.rs - (line 5)".into(), Ending::Ignored, true),
+            ("p::(doc) a.rs - (line 5)".into(), ignored, true),
             ("p::(doc) a.rs - f (line 1)".into(), failed, true),
-            ("p::(doc) a.rs - f (line 9)".into(), Ending::Passed, false),
+            ("p::(doc) a.rs - f (line 9)".into(), Status::Passed, false),
         ];
         assert_eq!(found, expected);
     }

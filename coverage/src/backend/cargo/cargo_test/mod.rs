@@ -12,13 +12,13 @@ use std::process::Command;
 use std::{env, fs};
 
 use super::tools;
+use crate::Error;
 use crate::error::At;
-use crate::{Error, files};
 
-/// The most that a test may take without a mutant.
-const MOST_SECONDS: &str = "300";
+/// How long a test may take without a mutant.
+const TIMEOUT_SECONDS: &str = "300";
 
-/// The settings from Cargo's files and variables that ours would hide.
+/// The settings from Cargo's files and variables that our runner and our rustdoc replace.
 pub(crate) struct CargoConfig {
     /// The triple that the tests are built for.
     pub target: String,
@@ -53,25 +53,24 @@ impl CargoConfig {
         format!("CARGO_TARGET_{triple}_RUNNER")
     }
 
-    /// Writes a runner into `dir`, which it empties, and which `body` finds as `$dir`.
+    /// Writes a runner into `dir`, which `body` finds as `$dir`.
     fn write_runner(
         &self,
         dir: &Path,
         lists: &[(&str, &[String])],
         body: &str,
-    ) -> Result<Runner, Error> {
-        files::remove(dir)?;
+    ) -> Result<TargetRunner, Error> {
         let variable = self.runner_variable();
-        // A test may run Cargo itself.
+        // A test may run Cargo itself, which must not find our runner.
         let restore = match env::var(&variable) {
             Ok(value) => format!("export {variable}={}", shell_words::quote(&value)),
             Err(_) => format!("unset {variable}"),
         };
         let place = shell_words::quote(&dir.to_string_lossy()).into_owned();
-        let body = format!("{restore}\ndir={place}\nmost_seconds={MOST_SECONDS}{body}");
-        let path = dir.join("bin").join(Runner::NAME);
+        let body = format!("{restore}\ndir={place}\ntimeout_seconds={TIMEOUT_SECONDS}{body}");
+        let path = dir.join("bin").join(TargetRunner::NAME);
         write_script(&path, lists, &body)?;
-        Ok(Runner { path, variable })
+        Ok(TargetRunner { path, variable })
     }
 }
 
@@ -92,12 +91,12 @@ pub(crate) fn write_script(
 }
 
 /// A target runner of ours.
-pub(crate) struct Runner {
+pub(crate) struct TargetRunner {
     pub path: PathBuf,
     variable: String,
 }
 
-impl Runner {
+impl TargetRunner {
     const NAME: &str = "ginproof-runner";
 
     /// Puts it in place of the user's runner in `command`, which is Cargo or nextest.

@@ -4,8 +4,9 @@
 //! libtest-mimic. For the others, our runner answers that the whole program is one test.
 
 use std::path::Path;
+use std::slice;
 
-use super::{CargoConfig, Runner};
+use super::{CargoConfig, TargetRunner};
 use crate::backend::cargo::workspace::{Package, Workspace};
 use crate::{Error, files};
 
@@ -13,7 +14,7 @@ use crate::{Error, files};
 pub(crate) const WHOLE_PROGRAM: &str = "(program)";
 
 /// Each program is asked once, and its answer is kept in `$dir`. One that gives the same list when
-/// it is asked for its ignored tests has not understood the question.
+/// it is asked for its ignored tests does not support listing.
 const SCRIPT: &str = r#"
 file=${1##*/}
 [[ " ${programs[*]} " == *" $CARGO_PKG_NAME/${file%-*} "* ]] || exec "${next[@]}" "$@"
@@ -24,7 +25,7 @@ fi
 {
     flock 9
     if [[ ! -e $dir/$file.asked ]]; then
-        ask=(timeout "$most_seconds" "${next[@]}" "$1" --list --format terse)
+        ask=(timeout "$timeout_seconds" "${next[@]}" "$1" --list --format terse)
         list=$("${ask[@]}" 2>/dev/null) && ! grep -qvE ': (test|benchmark)$' <<<"$list" &&
             [[ $("${ask[@]}" --ignored 2>/dev/null) != "$list" ]] || touch "$dir/$file.plain"
         touch "$dir/$file.asked"
@@ -42,11 +43,12 @@ pub(crate) fn runner(
     dir: &Path,
     next: &[String],
     runs_them: bool,
-) -> Result<Option<Runner>, Error> {
+) -> Result<Option<TargetRunner>, Error> {
     let programs: Vec<_> = workspace.packages.iter().flat_map(programs_of).collect();
     if programs.is_empty() {
         return Ok(None);
     }
+    files::remove(dir)?;
     let names = Vec::from_iter(runs_them.then(|| WHOLE_PROGRAM.to_owned()));
     let lists = [("programs", &*programs), ("names", &names), ("next", next)];
     config.write_runner(dir, &lists, SCRIPT).map(Some)
@@ -54,25 +56,24 @@ pub(crate) fn runner(
 
 /// `PACKAGE/CRATE` for each. `cargo metadata` doesn't say which targets have a harness.
 fn programs_of(package: &Package) -> Vec<String> {
-    let manifest = files::read_text(&package.manifest_path).unwrap_or_default();
+    let manifest = files::read_text(package.manifest_path.as_ref()).unwrap_or_default();
     let manifest: toml::Table = manifest.parse().unwrap_or_default();
-    let tables = ["lib", "bin", "test", "bench", "example"];
-    let targets = (tables.iter().filter_map(|kind| manifest.get(*kind))).flat_map(|it| {
-        it.as_array()
-            .map_or(std::slice::from_ref(it), Vec::as_slice)
-    });
-    let plain = targets.filter(|it| it.get("harness") == Some(&false.into()));
-    let names = plain.map(|it| {
-        it.get("name")
-            .and_then(|it| it.as_str())
-            .unwrap_or(&package.name)
-    });
-    let is_tested = |name: &String| {
-        let mut targets = package.targets.iter();
-        targets.any(|it| it.test && it.name.replace('-', "_") == *name)
-    };
-    let crates = names.map(|name| name.replace('-', "_")).filter(is_tested);
-    crates
-        .map(|name| format!("{}/{name}", package.name))
-        .collect()
+    let mut programs = Vec::new();
+    let kinds = ["lib", "bin", "test", "bench", "example"];
+    for tables in kinds.iter().filter_map(|kind| manifest.get(*kind)) {
+        for table in tables
+            .as_array()
+            .map_or(slice::from_ref(tables), Vec::as_slice)
+        {
+            let name = table.get("name").and_then(|it| it.as_str());
+            let name = name.unwrap_or(&package.name).replace('-', "_");
+            let mut tested = package.targets.iter().filter(|it| it.test);
+            if table.get("harness") == Some(&false.into())
+                && tested.any(|it| it.name.replace('-', "_") == name)
+            {
+                programs.push(format!("{}/{name}", package.name));
+            }
+        }
+    }
+    programs
 }

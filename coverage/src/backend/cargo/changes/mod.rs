@@ -1,14 +1,14 @@
 //! What a change to a Cargo workspace touches.
 
-mod inert;
-mod reach;
-mod shape;
+mod impact;
+mod irrelevant;
+mod summary;
 #[cfg(test)]
 mod tests;
 
 use std::path::Path;
 
-use super::lines::Source;
+use super::syntax::SourceFile;
 use super::workspace::Workspace;
 use crate::engine::changes::{Changes, read};
 use crate::{Error, files};
@@ -16,24 +16,36 @@ use crate::{Error, files};
 /// Reads a diff whose new side is the workspace as it is now. `product` is the units' source.
 pub(crate) fn in_diff(
     workspace: &Workspace,
-    product: &[&Source],
+    product: &[&SourceFile],
     file: &Path,
 ) -> Result<Changes, Error> {
     let edits = read::diff_file(&workspace.root, file, files::is_rust)?;
-    Ok(reach::of(workspace, product, edits, inert::test(workspace)))
+    Ok(impact::of(
+        workspace,
+        product,
+        edits,
+        irrelevant::test(workspace),
+    ))
 }
 
 /// What the working tree has changed since its history left that of `base`.
 pub(crate) fn since(
     workspace: &Workspace,
-    product: &[&Source],
+    product: &[&SourceFile],
     base: &str,
 ) -> Result<Changes, Error> {
     let (root, target) = (&workspace.root, &workspace.target_directory);
     let is_product = |file: &Path| product.iter().any(|it| root.join(&it.path) == file);
-    let is_inert = inert::test(workspace);
-    let edits = read::since(root, target, base, files::is_rust, is_product, &is_inert)?;
-    Ok(reach::of(workspace, product, edits, is_inert))
+    let is_irrelevant = irrelevant::test(workspace);
+    let edits = read::since(
+        root,
+        target,
+        base,
+        files::is_rust,
+        is_product,
+        &is_irrelevant,
+    )?;
+    Ok(impact::of(workspace, product, edits, is_irrelevant))
 }
 
 /// The same change in the one spelling that cargo-mutants reads without fail: each file whole,

@@ -3,8 +3,8 @@ use std::process::Command;
 use rstest::rstest;
 
 use super::*;
-use crate::backend::cargo::lines;
 use crate::backend::cargo::sample::Sample;
+use crate::backend::cargo::syntax;
 use crate::engine::changes::Origin;
 use crate::step;
 
@@ -17,13 +17,13 @@ fn added(changes: &Changes, path: &str) -> Vec<usize> {
 }
 
 fn read(sample: &Sample, diff: &str) -> Result<Changes, Error> {
-    let product = lines::sources(&sample.workspace, &sample.workspace.packages[0]);
+    let product = syntax::sources(&sample.workspace, &sample.workspace.packages[0]);
     let diff = sample.write("x.diff", diff);
     in_diff(&sample.workspace, &Vec::from_iter(&product), &diff)
 }
 
 fn since_head(sample: &Sample) -> Result<Changes, Error> {
-    let product = lines::sources(&sample.workspace, &sample.workspace.packages[0]);
+    let product = syntax::sources(&sample.workspace, &sample.workspace.packages[0]);
     since(&sample.workspace, &Vec::from_iter(&product), "HEAD")
 }
 

@@ -1,21 +1,36 @@
 //! One instrumented build of the tests, and one run of them.
 
 use std::collections::{BTreeSet, HashMap};
+use std::env::consts::DLL_EXTENSION;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde::Deserialize;
-
-use super::{Tools, nextest};
 use crate::backend::cargo::cargo_test::{CargoConfig, programs};
-use crate::backend::cargo::tools::{Found, Tool};
-use crate::backend::cargo::workspace::{Package, Target, Workspace, cargo};
-use crate::error::{At, Error};
+use crate::backend::cargo::messages::Messages;
+use crate::backend::cargo::nextest::results::{self, TESTS_FAILED};
+use crate::backend::cargo::tools::{InstalledTool, Tool, Toolchain};
+use crate::backend::cargo::workspace::{Package, Workspace, cargo};
 use crate::model::{Status, Test};
-use crate::{files, step};
+use crate::{Error, files, step};
 
-/// nextest's exit status when tests fail.
-const TESTS_FAILED: i32 = 100;
+pub(super) struct Tools {
+    nextest: InstalledTool,
+    cargo_llvm_cov: InstalledTool,
+    pub profdata: InstalledTool,
+    pub cov: InstalledTool,
+}
+
+impl Tools {
+    pub fn find(root: &Path) -> Result<Self, Error> {
+        let toolchain = Toolchain::of(root)?;
+        Ok(Self {
+            nextest: toolchain.find(Tool::Nextest)?,
+            cargo_llvm_cov: toolchain.find(Tool::CargoLlvmCov)?,
+            profdata: toolchain.find(Tool::LlvmProfdata)?,
+            cov: toolchain.find(Tool::LlvmCov)?,
+        })
+    }
+}
 
 /// The build directory and the environment in which Cargo instruments the workspace's crates.
 pub(super) struct Build<'a> {
@@ -23,6 +38,7 @@ pub(super) struct Build<'a> {
     pub dir: &'a Path,
     pub cargo_args: &'a [String],
     pub cargo_config: CargoConfig,
+    nextest: &'a InstalledTool,
     env: Vec<(String, String)>,
 }
 
@@ -37,51 +53,34 @@ pub(super) struct Artifacts {
     pub features: HashMap<String, BTreeSet<String>>,
 }
 
-/// The `compiler-artifact` message of Cargo.
-#[derive(Deserialize)]
-struct Artifact {
-    package_id: String,
-    target: Target,
-    features: Vec<String>,
-    filenames: Vec<PathBuf>,
-    executable: Option<PathBuf>,
-}
-
 impl<'a> Build<'a> {
     pub fn prepare(
         workspace: &'a Workspace,
         dir: &'a Path,
         cargo_args: &'a [String],
-        tools: &Tools,
+        tools: &'a Tools,
     ) -> Result<Self, Error> {
-        let mut command = tools.cargo_llvm_cov.command(Tool::CargoLlvmCov);
+        let mut command = tools.cargo_llvm_cov.command();
         // Without these it would look for rustup's component, and offer to install it.
-        command
-            .env("LLVM_COV", &tools.cov.path)
-            .env("LLVM_PROFDATA", &tools.profdata.path);
-        command
-            .current_dir(&workspace.root)
-            .env("CARGO_TARGET_DIR", dir);
-        let assignments =
-            shell_words::split(&step::run(command.arg("show-env"))?).map_err(|error| {
-                Error::CannotRun(format!("cannot read `cargo llvm-cov show-env`: {error}"))
-            })?;
-        let pairs = assignments
-            .iter()
-            .filter_map(|assignment| assignment.split_once('='));
-        let env = pairs
-            .map(|(name, value)| (name.into(), value.into()))
-            .collect();
+        command.env("LLVM_COV", &tools.cov.path);
+        command.env("LLVM_PROFDATA", &tools.profdata.path);
+        command.arg("show-env").current_dir(&workspace.root);
+        let words = shell_words::split(&step::run(command.env("CARGO_TARGET_DIR", dir))?);
+        let words = words.map_err(|error| {
+            Error::CannotRun(format!("cannot read `cargo llvm-cov show-env`: {error}"))
+        })?;
+        let pairs = words.iter().filter_map(|word| word.split_once('='));
         Ok(Self {
             workspace,
             dir,
             cargo_args,
             cargo_config: CargoConfig::of(&workspace.root)?,
-            env,
+            nextest: &tools.nextest,
+            env: Vec::from_iter(pairs.map(|(name, value)| (name.into(), value.into()))),
         })
     }
 
-    /// The counts of `macros` go to `profiles`.
+    /// Builds the tests. The counts of `macros` go to `profiles`.
     pub fn compile(&self, macros: &[&Package], profiles: &Path) -> Result<Artifacts, Error> {
         let mut command = self.instrumented(cargo(&self.workspace.root));
         if !macros.is_empty() {
@@ -91,38 +90,26 @@ impl<'a> Build<'a> {
             step::run(clean.args(["clean", "--quiet"]).args(names))?;
             write_counts_to(&mut command, profiles);
         }
-        command.args([
-            "test",
-            "--no-run",
-            "--quiet",
-            "--message-format=json-render-diagnostics",
-        ]);
-        let messages = step::run(command.args(self.cargo_args))
-            .map_err(|error| Error::CannotRun(format!("the tests do not build: {error}")))?;
+        command.args(["test", "--no-run", "--quiet"]);
+        command.arg("--message-format=json-render-diagnostics");
+        let output = step::attempt(command.args(self.cargo_args))?;
+        if !output.status.success() {
+            let error = step::failed(&command, &output);
+            return Err(Error::CannotRun(format!("the tests do not build: {error}")));
+        }
         let mut artifacts = Artifacts::default();
-        for artifact in messages
-            .lines()
-            .filter_map(|line| serde_json::from_str::<Artifact>(line).ok())
-        {
-            let Some(package) = self
-                .workspace
-                .packages
-                .iter()
-                .find(|it| it.id == artifact.package_id)
-            else {
+        for artifact in Messages::of(&output).artifacts {
+            let mut members = self.workspace.packages.iter();
+            let Some(package) = members.find(|it| it.id == artifact.package_id.repr) else {
                 continue;
             };
-            artifacts
-                .features
-                .entry(package.name.clone())
-                .or_default()
-                .extend(artifact.features);
-            artifacts.objects.extend(artifact.executable);
-            let loadable = artifact
-                .filenames
-                .into_iter()
-                .filter(|file| file.extension() == Some(std::env::consts::DLL_EXTENSION.as_ref()));
-            if artifact.target.is("cdylib") || artifact.target.is("dylib") {
+            let features = artifacts.features.entry(package.name.clone());
+            features.or_default().extend(artifact.features);
+            (artifacts.objects).extend(artifact.executable.map(PathBuf::from));
+            let files = artifact.filenames.into_iter();
+            let loadable = files.filter(|file| file.extension() == Some(DLL_EXTENSION));
+            let loadable = loadable.map(PathBuf::from);
+            if artifact.target.is_cdylib() || artifact.target.is_dylib() {
                 artifacts.objects.extend(loadable);
             } else if macros.iter().any(|it| it.id == package.id) {
                 artifacts.macros.extend(loadable);
@@ -132,67 +119,52 @@ impl<'a> Build<'a> {
     }
 
     /// Runs each test once. Their counts go to `profiles`.
-    pub fn test(&self, nextest: &Found, profiles: &Path) -> Result<Vec<Test>, Error> {
+    pub fn test(&self, profiles: &Path) -> Result<Vec<Test>, Error> {
         let (settings, junit) = (self.dir.join("nextest.toml"), self.dir.join("junit.xml"));
         files::remove(&junit)?;
         let (config, dir) = (&self.cargo_config, self.dir.join("programs"));
         let runner = programs::runner(self.workspace, config, &dir, &config.runner, true)?;
         files::write_atomic(&settings, &self.nextest_settings(&junit))?;
         let command = |verb: &str| {
-            let mut command = self.instrumented(nextest.command(Tool::Nextest));
-            command.args([
-                verb,
-                "--cargo-quiet",
-                "--profile=ginproof",
-                "--tool-config-file",
-            ]);
-            command
-                .arg(format!("ginproof:{}", settings.display()))
-                .args(self.cargo_args);
+            let mut command = self.instrumented(self.nextest.command());
+            command.args([verb, "--cargo-quiet", "--profile=ginproof"]);
+            command.arg(format!(
+                "--tool-config-file=ginproof:{}",
+                settings.display()
+            ));
+            command.args(self.cargo_args);
             runner.iter().for_each(|it| it.attach(&mut command));
             step::without_test_overrides(&mut command).env("RUST_BACKTRACE", "0");
             command
         };
 
-        let mut tests = nextest::listed(&step::run(command("list").arg("--message-format=json"))?)?;
-        if tests
-            .iter()
-            .all(|test| matches!(test.status, Status::NotRun(_)))
-        {
+        let mut tests = results::listed(&step::run(command("list").arg("--message-format=json"))?)?;
+        if (tests.iter()).all(|test| matches!(test.status, Status::NotRun(_))) {
             return Ok(tests);
         }
 
         let mut run = command("run");
         // A retry would hide a flaky test.
-        run.args([
-            "--no-fail-fast",
-            "--retries=0",
-            "--failure-output=never",
-            "--status-level=none",
-        ]);
+        run.args(["--no-fail-fast", "--retries=0"]);
+        run.args(["--failure-output=never", "--status-level=none"]);
         write_counts_to(&mut run, profiles);
         let output = step::attempt(&mut run)?;
         if !matches!(output.status.code(), Some(0 | TESTS_FAILED)) {
             return Err(step::failed(&run, &output));
         }
-        nextest::record(&mut tests, &files::read_text(&junit).at(&junit)?)?;
-        let explained = tests
-            .iter()
-            .any(|test| matches!(test.status, Status::Failed(_)));
-        if !output.status.success() && !explained {
+        results::record(&mut tests, results::read_junit(&junit)?);
+        let is_failure = |test: &Test| matches!(test.status, Status::Failed(_));
+        if !output.status.success() && !tests.iter().any(is_failure) {
             return Err(step::failed(&run, &output));
         }
         Ok(tests)
     }
 
     pub fn instrumented(&self, mut command: Command) -> Command {
-        command
-            .current_dir(&self.workspace.root)
-            .envs(self.env.iter().cloned());
-        command
-            .env("CARGO_TARGET_DIR", self.dir)
-            .env("CARGO_BUILD_BUILD_DIR", self.dir);
-        // A cold build is a third cheaper without the bookkeeping.
+        command.current_dir(&self.workspace.root);
+        command.envs(self.env.iter().cloned());
+        command.envs(["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].map(|name| (name, self.dir)));
+        // A cold build is a third cheaper when it is not incremental.
         command.env("CARGO_INCREMENTAL", "0");
         // A build script is no test, and runs only when the build is cold.
         command.env("LLVM_PROFILE_FILE", "/dev/null");
@@ -201,8 +173,7 @@ impl<'a> Build<'a> {
 
     /// These rank below the workspace's own nextest settings.
     fn nextest_settings(&self, junit: &Path) -> String {
-        // A JSON string is a TOML string too.
-        let quoted = |path: &Path| serde_json::Value::from(path.to_string_lossy());
+        let quoted = |path: &Path| toml::Value::from(&*path.to_string_lossy());
         format!(
             "store.dir = {}\n\
              profile.default.slow-timeout = {{ period = \"60s\", terminate-after = 5 }}\n\

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::Tools;
-use crate::backend::cargo::tools::Tool;
+use super::build::Tools;
 use crate::backend::cargo::workspace::Workspace;
 use crate::{Error, files, step};
 
@@ -30,13 +29,13 @@ impl Counts {
             return Ok(Self::default());
         }
         let merged = profiles[0].with_extension("profdata");
-        let mut merge = tools.profdata.command(Tool::LlvmProfdata);
-        // A killed process may leave a torn file. Doing without it can only lower the figures.
+        let mut merge = tools.profdata.command();
+        // A killed process may leave an incomplete file. Doing without it can only lower the figures.
         merge.args(["merge", "--sparse", "--failure-mode=all", "-o"]);
         step::run(merge.arg(&merged).args(profiles))?;
 
         let export = |objects: &[PathBuf]| {
-            let mut export = tools.cov.command(Tool::LlvmCov);
+            let mut export = tools.cov.command();
             export.args(["export", "--format=lcov", "--skip-functions"]);
             export.arg("--instr-profile").arg(&merged);
             // A doctest's own code is placed at its comment, but a line too low, where it would
@@ -86,15 +85,9 @@ impl Counts {
     fn parse(workspace: &Workspace, lcov: &str) -> Self {
         let mut counts = Self::default();
         for record in lcov.split("\nend_of_record") {
-            let field = |name| {
-                record
-                    .lines()
-                    .filter_map(move |line| line.strip_prefix(name))
-            };
-            let Some(path) = field("SF:")
-                .next()
-                .and_then(|path| workspace.relative(path.as_ref()))
-            else {
+            let field = |name| record.lines().filter_map(move |it| it.strip_prefix(name));
+            let path = field("SF:").next();
+            let Some(path) = path.and_then(|it| workspace.relative(it.as_ref())) else {
                 continue;
             };
             let file = counts.0.entry(path).or_default();

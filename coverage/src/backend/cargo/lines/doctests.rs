@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::build::{Build, write_counts_to};
-use super::nextest::last_lines;
-use crate::backend::cargo::cargo_test::doctests::{self, Action, Doctest, Ending};
+use crate::backend::cargo::cargo_test::doctests::{self, Action, Doctest};
+use crate::backend::cargo::nextest::results::output_tail;
 use crate::backend::cargo::workspace::cargo;
 use crate::model::{Status, Test};
 use crate::{Error, step};
@@ -18,7 +18,7 @@ pub(super) struct Doctests {
     pub uncounted: bool,
 }
 
-/// Their counts go to `profiles`.
+/// Runs the doctests. Their counts go to `profiles`.
 pub(super) fn run(build: &Build, profiles: &Path) -> Result<Doctests, Error> {
     let workspace = build.workspace;
     if !doctests::are_selected(workspace, build.cargo_args) {
@@ -28,30 +28,23 @@ pub(super) fn run(build: &Build, profiles: &Path) -> Result<Doctests, Error> {
     let dir = build.dir.join("doctests");
     // Generic code is compiled into the doctest that uses it.
     let flags = ["-Cinstrument-coverage".into()];
-    let config = &build.cargo_config;
-    doctests::prepare(
-        &mut command,
-        workspace,
-        config,
-        &dir,
-        Action::RunAndKeep,
-        &flags,
-    )?;
+    let (config, action) = (&build.cargo_config, Action::RunAndKeep);
+    doctests::prepare(&mut command, workspace, config, &dir, action, &flags)?;
     write_counts_to(command.args(build.cargo_args), profiles);
     step::without_test_overrides(&mut command).env("RUST_BACKTRACE", "0");
     let output = step::attempt(&mut command)?;
 
     let reported = doctests::parse(&String::from_utf8_lossy(&output.stdout));
     let programs = doctests::programs(&dir);
-    let some_ran = (reported.iter()).any(|it| it.runs && it.ending == Ending::Passed);
-    let explained = (reported.iter()).any(|it| matches!(it.ending, Ending::Failed(_)));
-    if !explained && !output.status.success() {
+    let some_ran = (reported.iter()).any(|it| it.runs && it.status == Status::Passed);
+    let some_failed = (reported.iter()).any(|it| matches!(it.status, Status::Failed(_)));
+    if !some_failed && !output.status.success() {
         let error = step::failed(&command, &output);
         return Err(Error::CannotRun(format!(
             "the doctests do not build: {error}"
         )));
     }
-    if !explained && doctests::one_was_stopped(&dir) {
+    if !some_failed && doctests::one_timed_out(&dir) {
         return Err(Error::CannotRun("a doctest that should panic hangs".into()));
     }
     Ok(Doctests {
@@ -68,10 +61,9 @@ fn test(doctest: Doctest) -> Test {
         package: doctest.package,
         target: String::new(),
         name: doctest.name,
-        status: match doctest.ending {
-            Ending::Passed => Status::Passed,
-            Ending::Ignored => Status::NotRun("ignored".into()),
-            Ending::Failed(output) => Status::Failed(last_lines(&output).join("\n")),
+        status: match doctest.status {
+            Status::Failed(output) => Status::Failed(output_tail(&output).join("\n")),
+            other => other,
         },
         seconds: 0.0,
     }

@@ -1,55 +1,34 @@
 //! The first stage: runs the tests once, instrumented, and says which lines they ran.
 
 mod build;
-mod cfg;
 mod counts;
 mod doctests;
-mod nextest;
-mod outline;
-mod source;
-#[cfg(test)]
-mod tests;
 
 use std::fs;
 
-use super::tools::{Found, Tool, Toolchain, rustc};
+use super::syntax::SourceFile;
+use super::tools::rustc;
 use super::workspace::{Package, Workspace};
 use crate::engine::turns::Turns;
 use crate::error::At;
 use crate::model::Measurement;
 use crate::{Error, files, step};
-use build::Build;
-pub(crate) use cfg::Cfg;
+use build::{Build, Tools};
 use counts::Counts;
-pub(crate) use outline::leading_attributes;
-pub(crate) use source::{Source, TestCode, sources};
-
-struct Tools {
-    nextest: Found,
-    cargo_llvm_cov: Found,
-    profdata: Found,
-    cov: Found,
-}
 
 /// Runs the tests that `cargo_args` select, and measures `sources`.
 pub(crate) fn measure(
     workspace: &Workspace,
     cargo_args: &[String],
-    sources: &[&Source],
+    sources: &[&SourceFile],
     turns: &Turns,
-    say: &dyn Fn(String),
+    progress: &dyn Fn(String),
 ) -> Result<Measurement, Error> {
-    let toolchain = Toolchain::of(&workspace.root)?;
-    let tools = Tools {
-        nextest: toolchain.find(Tool::Nextest)?,
-        cargo_llvm_cov: toolchain.find(Tool::CargoLlvmCov)?,
-        profdata: toolchain.find(Tool::LlvmProfdata)?,
-        cov: toolchain.find(Tool::LlvmCov)?,
-    };
+    let tools = Tools::find(&workspace.root)?;
 
     let dir = workspace.target_directory.join("ginproof-coverage");
-    let _lock = files::lock(&dir, say)?;
-    say("building the tests, instrumented".into());
+    let _lock = files::lock(&dir, progress)?;
+    progress("building the tests, instrumented".into());
     let build = Build::prepare(workspace, &dir, cargo_args, &tools)?;
     let profiles = dir.join("profiles");
     files::remove(&profiles)?;
@@ -60,9 +39,9 @@ pub(crate) fn measure(
     }
     let macros = measured_macros(workspace, sources);
     let artifacts = build.compile(&macros, &of_build)?;
-    say("running the tests".into());
+    progress("running the tests".into());
     let turn = turns.alone();
-    let mut tests = build.test(&tools.nextest, &of_tests)?;
+    let mut tests = build.test(&of_tests)?;
     let doctests = doctests::run(&build, &of_doctests)?;
     drop(turn);
     tests.extend(doctests.tests);
@@ -82,11 +61,10 @@ pub(crate) fn measure(
     let target = step::run(rustc(&workspace.root).args(["--print", "cfg"]))?;
     let files = sources.iter().map(|source| {
         let features = artifacts.features.get(&source.unit);
-        let is_set = |name: &str| match name.strip_prefix("feature=") {
-            Some(feature) => features.is_some_and(|on| on.contains(feature.trim_matches('"'))),
-            None => target.lines().any(|set| set == name),
-        };
-        source.measure(counts.take(&source.path), &is_set)
+        let features = features.into_iter().flatten();
+        let features = Vec::from_iter(features.map(|name| format!("feature=\"{name}\"")));
+        let options = target.lines().chain(features.iter().map(String::as_str));
+        source.measure(counts.take(&source.path), &Vec::from_iter(options))
     });
     Ok(Measurement {
         tests,
@@ -96,7 +74,7 @@ pub(crate) fn measure(
 }
 
 /// The procedural macros that run some of `sources`.
-fn measured_macros<'a>(workspace: &'a Workspace, sources: &[&Source]) -> Vec<&'a Package> {
+fn measured_macros<'a>(workspace: &'a Workspace, sources: &[&SourceFile]) -> Vec<&'a Package> {
     let is_measured = |package: &&Package| sources.iter().any(|it| it.unit == package.name);
     let measured: Vec<_> = workspace.packages.iter().filter(is_measured).collect();
     let runs_one = |package: &&Package| {

@@ -6,14 +6,14 @@ use std::path::PathBuf;
 use quote::ToTokens;
 
 use crate::Error;
-use crate::backend::cargo::lines::leading_attributes;
 use crate::backend::cargo::sandbox::Sandbox;
+use crate::backend::cargo::syntax::{SourceText, leading_attributes};
 use crate::error::At;
-use crate::model::{Genre, Mutant, Position};
+use crate::model::{Genre, Mutant};
 
 /// What cargo-mutants puts after a replacement, and so what its diffs show.
 const MARKER: &str = "/* ~ changed by cargo-mutants ~ */";
-/// An error wherever the compiler meets it.
+
 const PROBE: &str = "::core::compile_error!(\"built\")";
 
 /// Makes the same edit as cargo-mutants, and returns the file.
@@ -23,7 +23,8 @@ pub(crate) fn apply(sandbox: &Sandbox, mutant: &Mutant) -> Result<PathBuf, Error
     })
 }
 
-/// Puts an error in the mutant's place that parses, so it fails only a build that has this code.
+/// Puts a `compile_error!` in the mutant's place. It parses, so only a build that compiles this
+/// code fails.
 pub(crate) fn apply_probe(sandbox: &Sandbox, mutant: &Mutant) -> Result<PathBuf, Error> {
     replace(sandbox, mutant, |original| match mutant.genre {
         // A chain of `let`s takes no other operator.
@@ -50,17 +51,10 @@ fn replace(
     new: impl Fn(&str) -> String,
 ) -> Result<PathBuf, Error> {
     let path = sandbox.copy.resolve(&mutant.file)?;
-    let mut text = fs::read_to_string(&path).at(&path)?.replace("\r\n", "\n");
-    let offset = |Position { line, column }| {
-        let start: usize = text
-            .split_inclusive('\n')
-            .take(line - 1)
-            .map(str::len)
-            .sum();
-        let before = text[start..].chars().take(column - 1);
-        start + before.map(char::len_utf8).sum::<usize>()
-    };
-    let range = offset(mutant.span.start)..offset(mutant.span.end);
+    let source = SourceText::read(&path)?;
+    let misplaced = || Error::CannotRun(format!("{} is outside its file", mutant.name));
+    let range = source.range(mutant.span).ok_or_else(misplaced)?;
+    let mut text = source.text;
     let new = new(&text[range.clone()]);
     text.replace_range(range, &new);
     fs::write(&path, text).at(&path)?;

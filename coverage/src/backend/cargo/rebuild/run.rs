@@ -2,24 +2,23 @@
 
 use std::process::Command;
 
-use super::nextest;
-use super::watch::watch;
-use crate::backend::cargo::cargo_test::doctests::{self, Action, Ending};
+use super::watch::{Watched, watch};
+use crate::backend::cargo::cargo_test::doctests::{self, Action};
 use crate::backend::cargo::messages::Messages;
+use crate::backend::cargo::nextest::{command as nextest, results};
 use crate::backend::cargo::sandbox::{Sandbox, TestScope};
 use crate::engine::limits::{Budgets, Usage};
 use crate::engine::mutator::{BuildFailure, TestChoice, TestRun, UNNAMED};
+use crate::model::Status;
 use crate::{Error, step};
 
-/// What a build script says when the machine has failed it.
+/// Text that shows that the machine, and not the code, made a build script fail.
 const MACHINE_FAULTS: [&str; 4] = [
     "(signal: ",
     "No space left",
     "Disk quota",
     "Cannot allocate",
 ];
-/// nextest's exit status for arguments that it doesn't take.
-const BAD_ARGUMENTS: [i32; 2] = [2, 96];
 
 /// What runs the tests.
 #[derive(Clone, Copy, PartialEq)]
@@ -34,9 +33,12 @@ pub(crate) fn build(
     scope: &TestScope,
     budgets: &Budgets,
 ) -> Result<TestRun, Error> {
-    let mut command = sandbox.nextest(scope);
-    command.args(["--no-run", "--cargo-message-format=json"]);
-    finish(&mut command, Tool::Nextest, budgets)
+    run(
+        sandbox,
+        nextest::build(sandbox, scope)?,
+        Tool::Nextest,
+        budgets,
+    )
 }
 
 /// With `to_the_end`, a failure doesn't cancel the other tests.
@@ -48,40 +50,23 @@ pub(crate) fn tests(
     to_the_end: bool,
     budgets: &Budgets,
 ) -> Result<TestRun, Error> {
-    let mut command = match tool {
-        Tool::Nextest => nextest_command(sandbox, scope, choice, to_the_end),
-        Tool::Doctests => doctest_command(sandbox, scope, choice)?,
+    let command = match (tool, choice) {
+        (Tool::Doctests, _) => doctest_command(sandbox, scope, choice)?,
+        (_, TestChoice::Only(names)) if names.iter().any(|it| it == UNNAMED) => {
+            nextest::test(sandbox, scope, TestChoice::AllBut(&[]), to_the_end, &[])?
+        }
+        _ => nextest::test(sandbox, scope, choice, to_the_end, &[])?,
     };
     let _turn = match choice {
         TestChoice::Only([_]) => sandbox.turns.alone(),
         _ => sandbox.turns.together(),
     };
-    let mut run = finish(&mut command, tool, budgets)?;
+    let mut run = run(sandbox, command, tool, budgets)?;
     run.failed.retain(|(name, _)| match choice {
         TestChoice::AllBut(names) => !names.contains(name),
         TestChoice::Only(names) => names.contains(name),
     });
     Ok(run)
-}
-
-fn nextest_command(
-    sandbox: &Sandbox,
-    scope: &TestScope,
-    choice: TestChoice,
-    to_the_end: bool,
-) -> Command {
-    let when_to_stop = match to_the_end {
-        true => "--no-fail-fast",
-        false => "--max-fail=1:immediate",
-    };
-    let choice = match choice {
-        TestChoice::Only(names) if names.iter().any(|it| it == UNNAMED) => TestChoice::AllBut(&[]),
-        choice => choice,
-    };
-    let mut command = sandbox.nextest(scope);
-    command.arg("--cargo-message-format=json");
-    command.args(nextest::arguments(sandbox, when_to_stop, choice));
-    command
 }
 
 fn doctest_command(
@@ -91,7 +76,7 @@ fn doctest_command(
 ) -> Result<Command, Error> {
     let mut command = sandbox.doctests(scope, Action::Run, &[])?;
     command.args(["--message-format=json", "--"]);
-    // rustdoc splits a filter at spaces, so the line number is the closest that one can come.
+    // rustdoc splits a filter at spaces, so only the line number at the end of a name can be one.
     if let TestChoice::Only(names) = choice {
         command.arg("--test-threads=1");
         let names = names.iter().filter(|name| *name != UNNAMED);
@@ -100,50 +85,53 @@ fn doctest_command(
     Ok(command)
 }
 
-fn finish(command: &mut Command, tool: Tool, budgets: &Budgets) -> Result<TestRun, Error> {
-    let (mut stopped, mut most_expensive_test) = (None, Usage::default());
-    let finished = watch(command, budgets, &mut |seen| {
-        stopped = stopped.take().or(seen.stopped.clone());
-        most_expensive_test = most_expensive_test.max(seen.most_expensive_test);
-    })?;
+fn run(
+    sandbox: &Sandbox,
+    mut command: Command,
+    tool: Tool,
+    budgets: &Budgets,
+) -> Result<TestRun, Error> {
+    let Watched {
+        finished,
+        stopped,
+        most_expensive_test,
+    } = watch(&mut command, budgets)?;
     let output = &finished.output;
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
     let messages = Messages::of(output);
     let (mut failed, mut has_tests) = (Vec::new(), true);
+    let status = output.status.code().unwrap_or(-1);
     if tool == Tool::Doctests {
         let tests = doctests::parse(&stdout);
-        has_tests = tests.iter().any(|test| test.ending != Ending::Ignored);
-        failed.extend(tests.iter().filter_map(|test| match &test.ending {
-            Ending::Failed(output) if !failed_to_link(output) => {
-                Some((test.full_name(), output.clone()))
+        has_tests = !(tests.iter()).all(|test| matches!(test.status, Status::NotRun(_)));
+        for test in &tests {
+            if let Status::Failed(output) = &test.status
+                && !failed_to_link(output)
+            {
+                failed.push((test.full_name(), output.clone()));
             }
-            _ => None,
-        }));
-        // rustdoc takes our signal for the panic.
+        }
+        // rustdoc counts a `should_panic` doctest that we kill as passed.
         if output.status.success() {
             failed.extend(stopped.iter().map(|why| (UNNAMED.into(), why.clone())));
         }
-    } else if output
-        .status
-        .code()
-        .is_some_and(|it| BAD_ARGUMENTS.contains(&it))
-    {
+    } else if results::BAD_ARGUMENTS.contains(&status) {
         return Err(Error::BadInput(format!(
             "nextest refuses its settings, or an argument from `additional_cargo_args` or \
              `additional_cargo_test_args` in mutants.toml: {}",
-            step::failed(command, output)
+            step::failed(&command, output)
         )));
-    } else if nextest::listing_failed(&stderr) {
+    } else if results::FAILED_BEFORE_TESTS.contains(&status) {
         failed.push((UNNAMED.into(), stderr.to_string()));
-    } else {
-        let names = nextest::failed_tests(&stderr).into_iter();
-        failed.extend(names.map(|name| (name.clone(), nextest::output_of(&stderr, &name))));
+    } else if status == results::TESTS_FAILED {
+        failed = results::failures(results::read_junit(&nextest::junit_path(sandbox))?);
     }
+    // Cargo's JSON has no message for a build script that fails.
     let broken = (!output.status.success() && failed.is_empty()).then(|| BuildFailure {
         in_the_source: messages.in_the_source().next().map(|it| it.headline()),
         by_a_script: stderr.contains("error: failed to run custom build command")
             && !MACHINE_FAULTS.iter().any(|text| stderr.contains(text)),
-        error: Error::CannotRun(messages.rendered() + &step::failed(command, output).to_string()),
+        error: Error::CannotRun(messages.rendered() + &step::failed(&command, output).to_string()),
     });
     Ok(TestRun {
         broken,

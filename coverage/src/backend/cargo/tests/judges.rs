@@ -113,6 +113,48 @@ fn tests_that_need_nextest_itself_get_it(#[case] file: &str, #[case] config: &st
 }
 
 #[test]
+fn a_setup_script_that_a_mutant_breaks_catches_it() {
+    let bench = Bench::package(&[UNCHECKED, "#[test] fn t() {}"].concat());
+    // The scripts must run in the order in which they are written.
+    let settings = r#"experimental = ["setup-scripts"]
+        scripts.setup.z.command = "cp src/lib.rs seen"
+        scripts.setup.a.command = "grep -q true seen"
+        profile.default.scripts = [{ filter = "all()", setup = ["a", "z"] }]"#;
+    bench.write(".config/nextest.toml", settings);
+    assert_eq!(verdicts(&bench.run()), ["caught"]);
+}
+
+#[test]
+fn a_program_that_a_mutant_keeps_from_listing_its_tests_catches_it() {
+    let mut bench = Bench::package(UNCHECKED);
+    let constructor = r#"extern "C" fn check() { assert!(tiny::maybe()) }
+        #[used] #[unsafe(link_section = ".init_array")] static CHECK: extern "C" fn() = check;"#;
+    bench.write("tests/early.rs", constructor);
+    bench.options.engine = Engine::Rebuild;
+    assert_eq!(verdicts(&bench.run()), ["caught"]);
+}
+
+#[rstest]
+fn the_users_own_junit_report_hides_no_result(
+    #[values(Engine::Woven, Engine::Rebuild)] engine: Engine,
+) {
+    let mut bench = Bench::package(&[CAUGHT, "#[test] fn a() { assert!(yes()) }"].concat());
+    let settings = "profile.ci = { junit.path = 'ci.xml', default-filter = 'test(kills)' }";
+    bench.write("ci.toml", settings);
+    let arguments = "additional_cargo_args = ['--config-file', 'ci.toml', '--profile=ci']";
+    bench.write(
+        "mutants.toml",
+        format!("test_tool = 'nextest'\n{arguments}"),
+    );
+    bench.options.engine = engine;
+    let outcome = &bench.run().outcomes[0];
+    assert_eq!(
+        (outcome.killed_by.as_deref(), outcome.fallback),
+        (Some("tiny kills"), None)
+    );
+}
+
+#[test]
 fn verifying_finds_a_difference_between_the_engines() {
     // Only a real edit is signed.
     let spy = r#"#[test] fn spy() {

@@ -27,18 +27,17 @@ impl Built {
         built.scan(&sandbox.copy.target(), since, 0);
         for package in &sandbox.workspace.packages {
             let mut products = package
-                .targets
-                .iter()
-                .filter(|target| target.is_product() && target.required_features.is_empty());
+                .products()
+                .filter(|target| target.required_features.is_empty());
             let copied = |root: &Path| {
                 sandbox
                     .workspace
                     .relative(root)
                     .map(|root| sandbox.copy.root.join(root))
             };
-            if products
-                .any(|target| copied(&target.src_path).is_none_or(|root| !roots.contains(&root)))
-            {
+            if products.any(|target| {
+                copied(target.src_path.as_ref()).is_none_or(|root| !roots.contains(&root))
+            }) {
                 built.partly_built.insert(package.name.clone());
             }
         }

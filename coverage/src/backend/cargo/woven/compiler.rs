@@ -13,8 +13,8 @@ use crate::error::At;
 use crate::{Error, step};
 
 const SWITCH: &str = include_str!("switch.rs");
-/// Lints that a switch sets off by itself.
-const HARMLESS: [&str; 4] = [
+/// Lints that a switch triggers by itself.
+const SWITCH_LINTS: [&str; 4] = [
     "unreachable_code",
     "unused_braces",
     "unused_parens",
@@ -32,39 +32,24 @@ pub(super) struct Compiler {
 
 impl Compiler {
     pub fn prepare(sandbox: &Sandbox) -> Result<Self, Error> {
-        let about = step::run(tools::rustc(&sandbox.copy.root).arg("-vV"))?;
+        let version = step::run(tools::rustc(&sandbox.copy.root).arg("-vV"))?;
         let reach_dir = sandbox.copy.home.join("reach");
         fs::create_dir_all(&reach_dir).at(&reach_dir)?;
 
         // Cargo knows the wrapper only by its path, so whatever it depends on goes into that.
         let mut hasher = DefaultHasher::new();
-        (
-            SWITCH,
-            HARMLESS,
-            &about,
-            &sandbox.copy.root,
-            sandbox.caps_lints(),
-        )
-            .hash(&mut hasher);
+        let root = &sandbox.copy.root;
+        (SWITCH, SWITCH_LINTS, version, root, sandbox.caps_lints()).hash(&mut hasher);
         let name = format!("switch-{:016x}", hasher.finish());
         let dir = sandbox.copy.home.join(&name);
         let wrapper = dir.join("rustc");
         if !wrapper.exists() {
             let source = sandbox.copy.write(&format!("{name}/switch.rs"), SWITCH)?;
-            let mut rustc = tools::rustc(&sandbox.copy.root);
-            rustc.args([
-                "--crate-name=__ginproof",
-                "--crate-type=rlib",
-                "--edition=2021",
-                "-Copt-level=1",
-            ]);
-            step::run(
-                rustc
-                    .env("GINPROOF_REACH_DIR", &reach_dir)
-                    .arg("--out-dir")
-                    .arg(&dir)
-                    .arg(source),
-            )?;
+            let mut rustc = tools::rustc(root);
+            rustc.args(["--crate-name=__ginproof", "--crate-type=rlib"]);
+            rustc.args(["--edition=2021", "-Copt-level=1", "--out-dir"]);
+            rustc.arg(&dir).arg(source);
+            step::run(rustc.env("GINPROOF_REACH_DIR", &reach_dir))?;
             let staged = dir.join("staged");
             write_script(&staged, &[], &script(sandbox, &dir))?;
             fs::rename(&staged, &wrapper).at(&wrapper)?;
@@ -74,11 +59,6 @@ impl Compiler {
             dir,
             reach_dir,
         })
-    }
-
-    /// [`Sandbox::nextest`] for the woven tree.
-    pub fn nextest(&self, sandbox: &Sandbox, scope: &TestScope) -> Command {
-        self.woven(sandbox.nextest(scope))
     }
 
     /// [`Sandbox::doctests`] for the woven tree.
@@ -91,9 +71,10 @@ impl Compiler {
         Ok(self.woven(sandbox.doctests(scope, action, &link_flags(&self.dir))?))
     }
 
-    fn woven(&self, mut command: Command) -> Command {
+    /// Makes `command`, which is Cargo or nextest, able to build the woven tree.
+    pub fn woven(&self, mut command: Command) -> Command {
         command.env("RUSTC_WORKSPACE_WRAPPER", &self.wrapper);
-        // Each crate is built once, which is a third cheaper without the bookkeeping.
+        // Each crate is built once, which is a third cheaper when it is not incremental.
         command.env("CARGO_INCREMENTAL", "0");
         command
     }
@@ -112,11 +93,9 @@ fn script(sandbox: &Sandbox, dir: &Path) -> String {
     let root = shell_words::quote(&sandbox.copy.root.to_string_lossy()).into_owned();
     let mut flags = Vec::from(link_flags(dir));
     flags.extend(["-Cdebuginfo=0", "-Cstrip=debuginfo"].map(String::from));
-    flags.extend(HARMLESS.map(|lint| format!("--force-warn={lint}")));
-    let cap = sandbox
-        .caps_lints()
-        .then(|| sandbox.copy.home.join(CAP_LINTS));
-    let cap = shell_words::join(cap.iter().map(|path| path.to_string_lossy()));
+    flags.extend(SWITCH_LINTS.map(|lint| format!("--force-warn={lint}")));
+    let cap = sandbox.copy.home.join(CAP_LINTS);
+    let cap = shell_words::join(sandbox.caps_lints().then(|| cap.to_string_lossy()));
     format!(
         "[[ $CARGO_MANIFEST_DIR/ == {root}/* ]] || exec \"$@\"\n\
          exec {cap} \"$@\" {}\n",

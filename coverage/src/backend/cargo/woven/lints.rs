@@ -6,9 +6,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::ops::RangeInclusive;
 
-use super::weave::Source;
 use crate::backend::cargo::messages::{Diagnostic, Messages};
+use crate::backend::cargo::nextest;
 use crate::backend::cargo::sandbox::{Sandbox, TestScope};
+use crate::backend::cargo::syntax::SourceText;
 use crate::error::At;
 use crate::model::{Genre, Mutant};
 use crate::{Error, step};
@@ -31,11 +32,10 @@ pub(crate) fn refused(
         let messages = build(sandbox, list, scope, &batch)?;
         let alone = batch.len() == 1;
         let size = batch.len();
-        batch.retain(|&place| {
-            let error = messages
-                .in_the_source()
-                .find(|error| alone || is_about(error, &list[place]));
-            refused.extend(error.map(|error| (place, error.headline())));
+        batch.retain(|&index| {
+            let mut errors = messages.in_the_source();
+            let error = errors.find(|error| alone || is_about(error, &list[index]));
+            refused.extend(error.map(|error| (index, error.headline())));
             error.is_none()
         });
         if !messages.succeeded && !batch.is_empty() {
@@ -49,40 +49,34 @@ pub(crate) fn refused(
 }
 
 fn lines(mutant: &Mutant) -> RangeInclusive<usize> {
-    let span = mutant
-        .function
-        .as_ref()
-        .map_or(mutant.span, |function| function.span);
+    let span = mutant.function.as_ref().map_or(mutant.span, |it| it.span);
     span.start.line..=span.end.line
 }
 
 /// Within a batch no two mutants' functions share a line.
-fn batches(list: &[Mutant], places: &[usize]) -> Vec<Vec<usize>> {
-    let mut sorted = places.to_vec();
-    sorted.sort_by_key(|&place| (&list[place].file, *lines(&list[place]).start()));
+fn batches(list: &[Mutant], mutants: &[usize]) -> Vec<Vec<usize>> {
+    let mut sorted = mutants.to_vec();
+    sorted.sort_by_key(|&index| (&list[index].file, *lines(&list[index]).start()));
     let mut batches: Vec<Vec<usize>> = Vec::new();
-    for place in sorted {
+    for index in sorted {
         let apart = |&last: &usize| {
-            list[last].file != list[place].file
-                || lines(&list[last]).end() < lines(&list[place]).start()
+            list[last].file != list[index].file
+                || lines(&list[last]).end() < lines(&list[index]).start()
         };
-        match batches
-            .iter_mut()
-            .find(|batch| batch.last().is_some_and(apart))
-        {
-            Some(batch) => batch.push(place),
-            None => batches.push(vec![place]),
+        let has_room = |batch: &&mut Vec<usize>| batch.last().is_some_and(apart);
+        match batches.iter_mut().find(has_room) {
+            Some(batch) => batch.push(index),
+            None => batches.push(vec![index]),
         }
     }
     batches
 }
 
-/// A function is dead because of a mutant in its caller, and not because of its own.
+/// Whether `mutant` causes `error`. A function becomes dead code through a mutant in its caller,
+/// never through its own.
 fn is_about(error: &Diagnostic, mutant: &Mutant) -> bool {
-    error.code() != "dead_code"
-        && error
-            .primary()
-            .any(|span| span.file_name == mutant.file && lines(mutant).contains(&span.line_start))
+    let mut spans = error.primary().filter(|span| span.file_name == mutant.file);
+    error.code() != "dead_code" && spans.any(|span| lines(mutant).contains(&span.line_start))
 }
 
 fn build(
@@ -92,17 +86,14 @@ fn build(
     batch: &[usize],
 ) -> Result<Messages, Error> {
     let mut by_file = BTreeMap::<&str, Vec<&Mutant>>::new();
-    batch.iter().for_each(|&place| {
-        by_file
-            .entry(&list[place].file)
-            .or_default()
-            .push(&list[place])
-    });
+    for mutant in batch.iter().map(|&index| &list[index]) {
+        by_file.entry(&mutant.file).or_default().push(mutant);
+    }
     let mut originals = HashMap::new();
     for (file, mutants) in by_file {
         let path = sandbox.copy.resolve(file)?;
         let bytes = fs::read(&path).at(&path)?;
-        let source = Source::from_bytes(&bytes);
+        let source = SourceText::from_bytes(&bytes);
         let mut text = source.text.clone();
         for mutant in mutants.into_iter().rev() {
             let edit = source.range(mutant.span).unwrap_or_default();
@@ -112,8 +103,8 @@ fn build(
         fs::write(&path, text).at(&path)?;
         originals.entry(path).or_insert(bytes);
     }
-    let mut command = sandbox.nextest(scope);
-    let output = step::attempt(command.args(["--no-run", "--cargo-message-format=json"]))?;
+    let mut command = nextest::command::build(sandbox, scope)?;
+    let output = step::attempt(&mut command)?;
     for (path, bytes) in originals {
         fs::write(&path, bytes).at(&path)?;
     }

@@ -30,7 +30,7 @@ pub(super) fn weave(
     list: &[Mutant],
     mutants: &[usize],
 ) -> Result<Result<WovenBuild, Fallback>, Error> {
-    if suite::needs_nextest(sandbox) {
+    if suite::needs_nextest(sandbox)? {
         return Ok(Err(Fallback::Runner));
     }
     let compiler = Compiler::prepare(sandbox)?;
@@ -44,7 +44,7 @@ pub(super) fn weave(
     let Some(suite) = suite::read(sandbox, &run.output) else {
         return Ok(Err(Fallback::Runner));
     };
-    let built = Built::read(sandbox, began, &messages.roots);
+    let built = Built::read(sandbox, began, &messages.roots());
     let fates = weave.strands().map(|it| Ok((it.place, fate(it, &built)?)));
     let strict = weave.files.iter().filter(|file| file.denies_unused);
     let strict = strict.flat_map(|file| &file.strands);

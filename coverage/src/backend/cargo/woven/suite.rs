@@ -12,12 +12,13 @@ use std::process::{Command, Output};
 use std::sync::Arc;
 
 use super::compiler::Compiler;
-use crate::backend::cargo::cargo_test::doctests::{self, Action, Ending};
-use crate::backend::cargo::rebuild::nextest;
+use crate::backend::cargo::cargo_test::doctests::{self, Action};
+use crate::backend::cargo::nextest::{command as nextest, results};
 use crate::backend::cargo::sandbox::{Sandbox, TestScope};
 use crate::engine::mutator::TestChoice;
 use crate::engine::trial::{Suite, TestCommand};
 use crate::error::At;
+use crate::model::Status;
 use crate::{Error, files, step};
 
 const SLOT: &str = "NEXTEST_TEST_GLOBAL_SLOT";
@@ -60,19 +61,10 @@ pub(crate) fn build(
         Some(first) => vec![first.path.to_string_lossy().into_owned()],
         None => runner.to_vec(),
     };
-    let mut command = compiler.nextest(sandbox, scope);
-    command.arg("--cargo-message-format=json");
-    command.arg(format!(
-        "--config=target.{}.runner={}",
-        sandbox.cargo_config.target,
-        toml::Value::from(runner)
-    ));
-    command.args(nextest::arguments(
-        sandbox,
-        "--no-fail-fast",
-        TestChoice::AllBut(&[]),
-    ));
-    Ok(command)
+    let (target, runner) = (&sandbox.cargo_config.target, toml::Value::from(runner));
+    let flags = [format!("--config=target.{target}.runner={runner}")];
+    let command = nextest::test(sandbox, scope, TestChoice::AllBut(&[]), true, &flags)?;
+    Ok(compiler.woven(command))
 }
 
 fn records(sandbox: &Sandbox) -> PathBuf {
@@ -102,9 +94,8 @@ pub fn read(sandbox: &Sandbox, output: &Output) -> Option<Suite> {
             ["NEXTEST_BINARY_ID", "NEXTEST_TEST_NAME"].map(|it| variable(test, it));
         test.name = format!("{} {}", binary?, name?);
     }
-    let stderr = String::from_utf8_lossy(&output.stderr);
-    let (_, summary) = stderr.rsplit_once("  Summary [")?.1.split_once("] ")?;
-    if !output.status.success() || summary.split(' ').next()?.parse() != Ok(tests.len()) {
+    let ran = results::read_junit(&nextest::junit_path(sandbox)).ok()?;
+    if !output.status.success() || ran.len() != tests.len() {
         return None;
     }
     tests.sort_by(|a, b| a.name.cmp(&b.name));
@@ -120,13 +111,9 @@ pub fn read(sandbox: &Sandbox, output: &Output) -> Option<Suite> {
         .and_then(|test| variable(test, "NEXTEST_TEST_THREADS")?.parse().ok())
         .unwrap_or(1);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let settings = nextest::settings(sandbox).ok()?.to_string();
     let jobs = match sandbox.options.jobs {
-        _ if nextest_config(sandbox)
-            .to_string()
-            .contains("threads-required") =>
-        {
-            1
-        }
+        _ if settings.contains("threads-required") => 1,
         // A number other than the default is the suite's own limit.
         Some(jobs) if threads == cores => jobs.get(),
         Some(jobs) => jobs.get().min(threads),
@@ -156,9 +143,9 @@ fn read_doctests(sandbox: &Sandbox, reported: &[doctests::Doctest]) -> Option<Su
     let mut unclaimed = doctests::records(&dir);
     let (mut records, mut should_fail) = (Vec::new(), Vec::new());
     for doctest in reported {
-        match doctest.ending {
-            Ending::Failed(_) => records.push((doctest.record(&dir)?, doctest.full_name(), false)),
-            Ending::Passed if doctest.runs => should_fail.push(doctest.full_name()),
+        match doctest.status {
+            Status::Failed(_) => records.push((doctest.record(&dir)?, doctest.full_name(), false)),
+            Status::Passed if doctest.runs => should_fail.push(doctest.full_name()),
             _ => {}
         }
     }
@@ -237,29 +224,10 @@ fn parse<'a>(
     Some(test)
 }
 
-fn nextest_config(sandbox: &Sandbox) -> toml::Table {
-    let arguments = sandbox
-        .config
-        .additional_cargo_args
-        .iter()
-        .chain(&sandbox.config.additional_cargo_test_args);
-    let mut words = arguments.flat_map(|argument| argument.splitn(2, '='));
-    let path = words
-        .by_ref()
-        .find(|word| *word == "--config-file")
-        .and(words.next())
-        .unwrap_or(".config/nextest.toml");
-    files::read_text(&sandbox.copy.root.join(path))
-        .ok()
-        .and_then(|text| text.parse().ok())
-        .unwrap_or_default()
-}
-
 /// Whether nextest runs setup or wrapper scripts, or a target runner of the user's. A recorded
 /// command would lack their effects.
-pub(crate) fn needs_nextest(sandbox: &Sandbox) -> bool {
-    let config = nextest_config(sandbox);
-    config.contains_key("scripts")
-        || config.contains_key("script")
-        || !sandbox.cargo_config.runner.is_empty()
+pub(crate) fn needs_nextest(sandbox: &Sandbox) -> Result<bool, Error> {
+    let settings = nextest::settings(sandbox)?;
+    let has_scripts = settings.contains_key("scripts") || settings.contains_key("script");
+    Ok(has_scripts || !sandbox.cargo_config.runner.is_empty())
 }

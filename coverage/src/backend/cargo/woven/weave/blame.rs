@@ -11,7 +11,7 @@ use std::path::Path;
 use super::items::Returns;
 use super::render::Owner;
 use super::{COPIES_AT_MOST, File, Form, Weave};
-use crate::backend::cargo::messages::{Diagnostic, Location, Messages};
+use crate::backend::cargo::messages::{Diagnostic, DiagnosticSpan, Messages};
 use crate::model::Fallback;
 
 /// An operator that its operands don't have.
@@ -41,7 +41,7 @@ impl Locator<'_> {
     fn find<'d>(
         &mut self,
         weave: &Weave,
-        spans: impl Iterator<Item = &'d Location>,
+        spans: impl Iterator<Item = &'d DiagnosticSpan>,
     ) -> Vec<(usize, Range<usize>)> {
         let mut found = Vec::new();
         for span in spans {
@@ -52,7 +52,7 @@ impl Locator<'_> {
                     .binary_search_by(|file| file.path.cmp(&path))
                     .ok()
             });
-            found.extend(file.map(|file| (file, span.byte_start..span.byte_end)));
+            found.extend(file.map(|file| (file, span.byte_start as usize..span.byte_end as usize)));
         }
         found
     }
@@ -70,7 +70,7 @@ impl Weave<'_> {
         let (mut pins, mut strict, mut elsewhere) = (Vec::new(), Vec::new(), Vec::new());
         for error in messages.errors() {
             if error.code() == NON_CONST_CALL {
-                let named = self.const_fns.named_in(&error.message, &self.blanked);
+                let named = self.const_fns.named_in(error.message(), &self.blanked);
                 if !named.is_empty() {
                     pins.extend(named);
                     continue;

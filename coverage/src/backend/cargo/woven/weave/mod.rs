@@ -8,7 +8,6 @@ mod constness;
 mod items;
 mod mentions;
 mod render;
-mod source;
 mod spread;
 mod survey;
 
@@ -18,6 +17,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::backend::cargo::sandbox::Sandbox;
+use crate::backend::cargo::syntax::SourceText;
 use crate::error::At;
 use crate::model::{Fallback, Genre, Mutant};
 use crate::{Error, files};
@@ -26,7 +26,6 @@ use items::{Function, Returns};
 use mentions::Mentions;
 pub(super) use render::MARKER;
 use render::Rendered;
-pub(super) use source::Source;
 use spread::Guest;
 use survey::{Spot, Switch};
 
@@ -78,7 +77,7 @@ pub(super) struct File<'a> {
     /// The number of its first strand among all. Sites and markers are numbered after strands,
     /// so that a change to one file leaves the others as they were.
     first: usize,
-    source: Source,
+    source: SourceText,
     functions: Vec<Function>,
     /// Bytes of copies, by function.
     copied: HashMap<usize, usize>,
@@ -254,7 +253,7 @@ impl<'a> File<'a> {
         list: &'a [Mutant],
         places: &[usize],
     ) -> Result<Self, Error> {
-        let mut source = Source::read(&path)?;
+        let mut source = SourceText::read(&path)?;
         let survey = source
             .parse()
             .map(|syntax| survey::survey(&syntax))

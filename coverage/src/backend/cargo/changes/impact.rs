@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use proc_macro2::LineColumn;
 
-use super::shape::{self, Function, Shape};
-use crate::backend::cargo::lines::Source;
+use super::summary::{self, FileSummary, Function};
+use crate::backend::cargo::syntax::{SourceFile, module_dir};
 use crate::backend::cargo::workspace::Workspace;
 use crate::engine::changes::{Changes, Edit};
 use crate::files;
@@ -15,20 +15,19 @@ use crate::model::Position;
 
 pub(super) fn of(
     workspace: &Workspace,
-    product: &[&Source],
+    product: &[&SourceFile],
     edits: Vec<Edit>,
-    is_inert: impl Fn(&Edit) -> bool,
+    is_irrelevant: impl Fn(&Edit) -> bool,
 ) -> Changes {
     let mut changes = Changes::default();
     let new_files = edits.iter().filter(|edit| edit.old.is_none());
-    let new_modules = new_files
-        .filter_map(|edit| module_name(edit.path.as_ref()?))
-        .collect();
+    let module_name = |file: &PathBuf| Some(module_dir(file).file_name()?.to_str()?.to_owned());
+    let new_modules = (new_files.flat_map(|it| &it.path).filter_map(module_name)).collect();
     let (mut edited_values, mut unimported) = (Vec::new(), Vec::new());
     let (mut old_functions, mut new_functions) = (Vec::new(), Vec::new());
     for (index, edit) in edits.iter().enumerate() {
         if !is_rust(edit) {
-            changes.is_wide |= !is_inert(edit);
+            changes.is_wide |= !is_irrelevant(edit);
             continue;
         }
         let path = edit.path.as_ref().and_then(|it| workspace.relative(it));
@@ -44,25 +43,25 @@ pub(super) fn of(
             file.added.extend(&edit.added);
             file.edit = Some(index);
         }
-        let Some([old, new]) = shapes(edit, is_product) else {
+        let Some([old, new]) = summaries(edit, is_product) else {
             changes.is_wide = true;
             continue;
         };
         changes.is_wide |= match &edit.old {
             Some(old_file) => {
                 Some(&old_file.path) != edit.path.as_ref()
-                    || shape::reaches_far(&old, &new, &new_modules)
+                    || summary::reaches_far(&old, &new, &new_modules)
             }
-            None => edit.path.iter().any(|it| is_build_script(workspace, it)),
+            None => (workspace.build_scripts()).any(|it| Some(it) == edit.path.as_deref()),
         };
-        edited_values.extend(shape::missing(&old.values, &new.values).map(|it| it.0.clone()));
-        unimported.extend(shape::missing(&old.imports, &new.imports).map(|it| it.0.clone()));
-        for (all, path, shape) in [
+        edited_values.extend(summary::missing(&old.values, &new.values).map(|it| it.0.clone()));
+        unimported.extend(summary::missing(&old.imports, &new.imports).map(|it| it.0.clone()));
+        for (all, path, summary) in [
             (&mut old_functions, old_path, old),
             (&mut new_functions, path, new),
         ] {
             all.extend(
-                shape
+                summary
                     .functions
                     .into_iter()
                     .filter_map(|it| Some((path.clone()?, it))),
@@ -91,21 +90,23 @@ pub(super) fn of(
 /// A function that has lost a call or an import may have lost its only test.
 fn retry_callees(
     changes: &mut Changes,
-    product: &[&Source],
+    product: &[&SourceFile],
     old: &[(String, Function)],
     new: &[(String, Function)],
     unimported: &[String],
 ) {
     let [old, new] = [old, new].map(|all| Vec::from_iter(all.iter().flat_map(|it| &it.1.mentions)));
-    let dropped: BTreeSet<_> = shape::missing(&old, &new)
+    let dropped: BTreeSet<_> = summary::missing(&old, &new)
         .copied()
         .chain(unimported)
         .collect();
-    let may_define = |source: &&&Source| {
+    let may_define = |source: &&&SourceFile| {
         (dropped.iter()).any(|name| source.text.contains(&format!("fn {name}")))
     };
     for source in product.iter().filter(may_define) {
-        let functions = Shape::of(&source.text, true).unwrap_or_default().functions;
+        let functions = FileSummary::of(&source.text, true)
+            .unwrap_or_default()
+            .functions;
         for function in functions.iter().filter(|it| dropped.contains(&it.name)) {
             let file = changes.files.entry(source.path.clone()).or_default();
             file.retried.extend(lines_of(function));
@@ -167,41 +168,28 @@ fn match_functions(
 }
 
 /// Whether tests name this constant, and no function of the product does.
-fn is_test_data(workspace: &Workspace, product: &[&Source], name: &str) -> bool {
-    let shapes = workspace.rust_files().into_iter().filter_map(|file| {
+fn is_test_data(workspace: &Workspace, product: &[&SourceFile], name: &str) -> bool {
+    let summaries = workspace.rust_files().into_iter().filter_map(|file| {
         let text = files::read_text(&file)
             .ok()
             .filter(|it| it.contains(name))?;
-        Shape::of(
+        FileSummary::of(
             &text,
             product
                 .iter()
                 .any(|it| workspace.root.join(&it.path) == file),
         )
     });
-    let shapes: Vec<_> = shapes.collect();
-    let mut mentions = shapes
+    let summaries: Vec<_> = summaries.collect();
+    let mut mentions = summaries
         .iter()
         .flat_map(|it| &it.functions)
         .flat_map(|it| &it.mentions);
-    shapes.iter().any(|it| it.tests_name(name)) && !mentions.any(|it| it == name)
-}
-
-fn is_build_script(workspace: &Workspace, file: &Path) -> bool {
-    let mut targets = workspace.packages.iter().flat_map(|it| &it.targets);
-    targets.any(|target| target.is("custom-build") && target.src_path == file)
-}
-
-fn module_name(file: &Path) -> Option<String> {
-    let named: PathBuf = match file.ends_with("mod.rs") {
-        true => file.parent()?.into(),
-        false => file.with_extension(""),
-    };
-    Some(named.file_name()?.to_str()?.into())
+    summaries.iter().any(|it| it.tests_name(name)) && !mentions.any(|it| it == name)
 }
 
 /// The file before and after. `None` if either can't be read.
-fn shapes(edit: &Edit, is_product: bool) -> Option<[Shape; 2]> {
+fn summaries(edit: &Edit, is_product: bool) -> Option<[FileSummary; 2]> {
     let old = match &edit.old {
         Some(old) => files::clean_text(&old.bytes()?),
         None => String::new(),
@@ -210,7 +198,10 @@ fn shapes(edit: &Edit, is_product: bool) -> Option<[Shape; 2]> {
         Some(path) => files::read_text(path).ok()?,
         None => String::new(),
     };
-    Some([Shape::of(&old, is_product)?, Shape::of(&new, is_product)?])
+    Some([
+        FileSummary::of(&old, is_product)?,
+        FileSummary::of(&new, is_product)?,
+    ])
 }
 
 fn lines_of(function: &Function) -> RangeInclusive<usize> {

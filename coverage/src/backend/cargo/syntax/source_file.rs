@@ -1,7 +1,10 @@
-//! The source files of a unit, read without LLVM, whose report is silent on what it never saw.
+//! The source files of a unit. We find them ourselves, since LLVM's report leaves out the code
+//! that was never compiled or linked.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use cargo_metadata::camino::Utf8Path;
 
 use super::cfg::Cfg;
 use super::outline::{Lines, Module, Outline};
@@ -11,7 +14,7 @@ use crate::{Error, files};
 
 /// A file of a unit that is not all test code.
 #[derive(Debug)]
-pub(crate) struct Source {
+pub(crate) struct SourceFile {
     /// From the workspace root.
     pub path: String,
     pub unit: String,
@@ -20,19 +23,19 @@ pub(crate) struct Source {
 }
 
 /// The files of the libraries and binaries of `package`, sorted.
-pub(crate) fn sources(workspace: &Workspace, package: &Package) -> Vec<Source> {
+pub(crate) fn sources(workspace: &Workspace, package: &Package) -> Vec<SourceFile> {
     read(workspace, package).sources.into_values().collect()
 }
 
 /// The code in the libraries and binaries of a package that only a test build compiles.
-pub(crate) struct TestCode<'a>(Tree<'a>);
+pub(crate) struct TestCode<'a>(ModuleTree<'a>);
 
 impl<'a> TestCode<'a> {
     pub fn of(workspace: &'a Workspace, package: &'a Package) -> Self {
         Self(read(workspace, package))
     }
 
-    /// Lines and columns count from 1.
+    /// Whether this position is in test code. Lines and columns count from 1.
     pub fn holds(&self, file: &str, line: usize, column: usize) -> bool {
         let Some(file) = self.0.workspace.relative(file.as_ref()) else {
             return false;
@@ -46,52 +49,33 @@ impl<'a> TestCode<'a> {
     }
 }
 
-fn read<'a>(workspace: &'a Workspace, package: &'a Package) -> Tree<'a> {
-    let mut tree = Tree {
+fn read<'a>(workspace: &'a Workspace, package: &'a Package) -> ModuleTree<'a> {
+    let mut tree = ModuleTree {
         workspace,
         package,
         seen: BTreeSet::new(),
         sources: BTreeMap::new(),
     };
-    let roots = || package.targets.iter().filter(|target| target.is_product());
-    for target in roots() {
+    for target in package.products() {
         tree.add(Module::owning_its_dir(
-            target.src_path.clone(),
-            Cfg::All(vec![]),
+            target.src_path.clone().into(),
+            Cfg::all(&[]),
         ));
     }
-    // A macro may declare modules too, so what else lies beside a root counts if it was compiled.
-    let foreign = |dir: &Path| {
-        ["tests", "benches", "examples", "target"]
-            .iter()
-            .any(|name| dir == package.dir().join(name))
-            || dir.join("Cargo.toml").exists()
+    // A macro may declare modules too, so any other file beside a root counts if it was compiled.
+    let is_foreign = |dir: &Path| {
+        let others = ["tests", "benches", "examples", "target"].map(|it| package.dir().join(it));
+        others.iter().any(|it| it == dir) || dir.join("Cargo.toml").exists()
     };
-    let dirs: BTreeSet<_> = roots()
-        .filter_map(|target| target.src_path.parent())
-        .collect();
-    let mut rest: Vec<_> = dirs
-        .iter()
-        .flat_map(|dir| files::walk(dir, &|dir| !foreign(dir)))
-        .collect();
-    rest.retain(|file| files::is_rust(file));
-    rest.retain(|file| {
-        package
-            .targets
-            .iter()
-            .all(|target| target.src_path != *file)
-    });
+    let dirs = BTreeSet::from_iter(package.products().filter_map(|it| it.src_path.parent()));
+    let walk = |dir: &Utf8Path| files::walk(dir.as_ref(), &|dir| !is_foreign(dir));
+    let mut rest: Vec<_> = dirs.into_iter().flat_map(walk).collect();
+    let is_root = |file: &Path| package.targets.iter().any(|it| it.src_path == file);
+    rest.retain(|file| files::is_rust(file) && !is_root(file));
     // Parents first, since they say which of their children are test code.
-    let module_dir = |file: &Path| match file.parent() {
-        Some(dir) if file.ends_with("mod.rs") => dir.to_owned(),
-        _ => file.with_extension(""),
-    };
     rest.sort_by_key(|file| module_dir(file));
     for file in rest {
-        if workspace
-            .relative(&file)
-            .is_some_and(|path| !tree.seen.contains(&path))
-        {
+        if (workspace.relative(&file)).is_some_and(|path| !tree.seen.contains(&path)) {
             tree.add(Module {
                 dir: module_dir(&file),
                 file,
@@ -102,14 +86,22 @@ fn read<'a>(workspace: &'a Workspace, package: &'a Package) -> Tree<'a> {
     tree
 }
 
-struct Tree<'a> {
+/// The directory that holds the submodules of `file`, and has its module's name.
+pub(crate) fn module_dir(file: &Path) -> PathBuf {
+    match file.parent() {
+        Some(dir) if file.ends_with("mod.rs") => dir.to_owned(),
+        _ => file.with_extension(""),
+    }
+}
+
+struct ModuleTree<'a> {
     workspace: &'a Workspace,
     package: &'a Package,
     seen: BTreeSet<String>,
-    sources: BTreeMap<String, Source>,
+    sources: BTreeMap<String, SourceFile>,
 }
 
-impl Tree<'_> {
+impl ModuleTree<'_> {
     fn add(&mut self, module: Module) {
         let (Some(path), Ok(text)) = (
             self.workspace.relative(&module.file),
@@ -129,37 +121,32 @@ impl Tree<'_> {
             outline = Ok(Outline::default());
         }
         let children = outline
-            .as_mut()
-            .map(|it| std::mem::take(&mut it.children))
-            .unwrap_or_default();
+            .as_ref()
+            .map_or(Vec::new(), |it| it.children.clone());
         if !is_test {
             let unit = self.package.name.clone();
-            self.sources.insert(
-                path.clone(),
-                Source {
-                    path,
-                    unit,
-                    text,
-                    outline,
-                },
-            );
+            let source = SourceFile {
+                path,
+                unit,
+                text,
+                outline,
+            };
+            self.sources.insert(source.path.clone(), source);
         }
         children.into_iter().for_each(|child| self.add(child));
     }
 }
 
-impl Source {
+impl SourceFile {
     pub fn has_functions(&self) -> bool {
-        self.outline
-            .as_ref()
-            .is_ok_and(|it| !it.functions.is_empty())
+        self.outline.iter().any(|it| !it.functions.is_empty())
     }
 
-    /// Sets LLVM's `counts` against the source. `is_set` knows the configuration of the build.
-    pub(super) fn measure(
+    /// Compares LLVM's `counts` with the source, for a build with these `cfg_options`.
+    pub fn measure(
         &self,
         mut counts: BTreeMap<usize, u64>,
-        is_set: &dyn Fn(&str) -> bool,
+        cfg_options: &[&str],
     ) -> Result<FileLines, Error> {
         let mut file = FileLines {
             path: self.path.clone(),
@@ -170,10 +157,8 @@ impl Source {
             Ok(outline) => outline,
             // Nothing of it ran, and there are no functions to tell its code from the rest.
             Err(_) if counts.is_empty() => {
-                file.hits = self
-                    .code_in(&[1..=usize::MAX])
-                    .map(|line| (line, 0))
-                    .collect();
+                let code = self.code_in(&[1..=usize::MAX]);
+                file.hits = code.map(|line| (line, 0)).collect();
                 return Ok(file);
             }
             Err(error) => {
@@ -187,12 +172,10 @@ impl Source {
         let (mut never_linked, mut not_built) = (Vec::new(), Vec::new());
         for (lines, condition) in &outline.functions {
             if counts.range(lines.clone()).next().is_none() {
-                let list = if condition.holds(is_set) {
-                    &mut never_linked
-                } else {
-                    &mut not_built
-                };
-                list.push(lines.clone());
+                match condition.holds(cfg_options) {
+                    true => never_linked.push(lines.clone()),
+                    false => not_built.push(lines.clone()),
+                }
             }
         }
         let is_product = |line: &usize| !outline.test_lines().any(|lines| lines.contains(line));

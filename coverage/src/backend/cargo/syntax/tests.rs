@@ -1,11 +1,12 @@
 //! From LLVM's counts and the source to the lines that are judged.
 
 use super::*;
+use crate::Error;
 use crate::backend::cargo::sample::Sample;
 use crate::model::FileLines;
 
 /// The sources of a package that has these files.
-fn sources_of(files: &[(&str, &str)]) -> Vec<Source> {
+fn sources_of(files: &[(&str, &str)]) -> Vec<SourceFile> {
     let sample = Sample::with_packages(&["p"]);
     for (path, text) in files {
         sample.write(&format!("p/{path}"), text);
@@ -15,7 +16,7 @@ fn sources_of(files: &[(&str, &str)]) -> Vec<Source> {
 
 fn measured(text: &str, counts: &[(usize, u64)]) -> Result<FileLines, Error> {
     let source = &sources_of(&[("src/lib.rs", text)])[0];
-    source.measure(counts.iter().copied().collect(), &|name| name == "unix")
+    source.measure(counts.iter().copied().collect(), &["unix"])
 }
 
 #[test]

@@ -6,13 +6,13 @@ use proc_macro2::{Delimiter, LineColumn, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::{Attribute, Block, ImplItem, Item, Signature, TraitItem, UseTree};
 
-use crate::backend::cargo::lines::{Cfg, leading_attributes};
+use crate::backend::cargo::syntax::{Cfg, leading_attributes};
 
 /// The words of the attributes and macros that decide what is built or mutated.
 const STEERING: [&str; 4] = ["cfg", "cfg_attr", "path", "mutants"];
 
 #[derive(Default)]
-pub(super) struct Shape {
+pub(super) struct FileSummary {
     /// Test functions and the examples in comments. One more can't weaken the others.
     pub tests: Vec<String>,
     /// All other test code, by module.
@@ -49,20 +49,20 @@ struct Context {
     in_tests: bool,
 }
 
-impl Shape {
+impl FileSummary {
     /// `None` if `text` doesn't parse. A file that is not the product's is all test code.
     pub fn of(text: &str, is_product: bool) -> Option<Self> {
         let file = syn::parse_file(text).ok()?;
-        let mut shape = Self::default();
-        examples(file.to_token_stream(), &mut shape.tests);
+        let mut summary = Self::default();
+        examples(file.to_token_stream(), &mut summary.tests);
         let top = Context {
             in_tests: !is_product,
             ..Context::default()
         };
-        shape.container(&top, "", &file.attrs, |shape, inside| {
-            shape.items(inside, &file.items)
+        summary.container(&top, "", &file.attrs, |summary, inside| {
+            summary.items(inside, &file.items)
         });
-        Some(shape)
+        Some(summary)
     }
 
     /// Whether its test code has this identifier.
@@ -87,19 +87,19 @@ impl Shape {
                         items: Vec::new(),
                         ..it.clone()
                     });
-                    self.container(around, &name, &it.attrs, |shape, inside| {
+                    self.container(around, &name, &it.attrs, |summary, inside| {
                         for item in &it.items {
                             let function = match item {
                                 ImplItem::Fn(it) => Some((&it.sig, &it.block)),
                                 _ => None,
                             };
-                            shape.leaf(inside, item, function);
+                            summary.leaf(inside, item, function);
                         }
                     });
                 }
                 Item::Trait(it) if !around.with(&it.attrs).in_tests => {
                     let name = format!("trait {}", it.ident);
-                    self.container(around, &name, &it.attrs, |shape, inside| {
+                    self.container(around, &name, &it.attrs, |summary, inside| {
                         for item in &it.items {
                             let function = match item {
                                 TraitItem::Fn(it) => {
@@ -107,7 +107,7 @@ impl Shape {
                                 }
                                 _ => None,
                             };
-                            shape.leaf(inside, item, function);
+                            summary.leaf(inside, item, function);
                         }
                     });
                 }
@@ -132,9 +132,9 @@ impl Shape {
             around,
             &name,
             &module.attrs,
-            |shape, inside| match &module.content {
-                Some((_, items)) => shape.items(inside, items),
-                None => shape
+            |summary, inside| match &module.content {
+                Some((_, items)) => summary.items(inside, items),
+                None => summary
                     .declared
                     .push((inside.path.clone(), module.ident.to_string())),
             },
@@ -203,9 +203,7 @@ impl Shape {
 impl Context {
     fn with(&self, attributes: &[Attribute]) -> Self {
         // Also `any(test, feature = "testing")`, which is how helpers are shared.
-        let is_for_tests = |it: Cfg| {
-            it.holds(&|name| name == "test") && !it.holds(&|_| false) || it.only_in_tests()
-        };
+        let is_for_tests = |it: Cfg| it.holds(&["test"]) && !it.holds(&[]) || it.only_in_tests();
         let mut conditions = attributes.iter().filter_map(Cfg::of);
         Self {
             path: self.path.clone(),
@@ -342,7 +340,11 @@ fn examples(tokens: TokenStream, found: &mut Vec<String>) {
 
 /// Whether turning `old` into `new` can change how the tests treat code other than the edited
 /// functions. `new_modules` are the names of the modules whose files the change adds.
-pub(super) fn reaches_far(old: &Shape, new: &Shape, new_modules: &BTreeSet<String>) -> bool {
+pub(super) fn reaches_far(
+    old: &FileSummary,
+    new: &FileSummary,
+    new_modules: &BTreeSet<String>,
+) -> bool {
     let support_differs = old.test_support.iter().any(|(module, before)| {
         let after = new.test_support.get(module).map_or(&[][..], Vec::as_slice);
         missing(before, after)

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use proc_macro2::LineColumn;
 use quote::ToTokens;
+use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
 use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
-use syn::{AttrStyle, Attribute, Block, Expr, Lit, LitStr, Signature, Stmt};
+use syn::{AttrStyle, Attribute, Block, Expr, LitStr, Signature, Stmt};
 
 use super::cfg::Cfg;
 
@@ -63,26 +64,26 @@ impl Module {
 
     pub fn outline(&self, text: &str) -> syn::Result<Outline> {
         let file = syn::parse_file(text)?;
-        let mut reader = Reader {
+        let mut conditions = vec![self.condition.clone()];
+        conditions.extend(file.attrs.iter().filter_map(Cfg::of));
+        let mut visitor = OutlineVisitor {
             file_dir: parent(&self.file),
             module_dir: self.dir.clone(),
             path_dir: parent(&self.file),
-            conditions: vec![self.condition.clone()],
+            conditions,
             outline: Outline::default(),
         };
-        reader
-            .conditions
-            .extend(file.attrs.iter().filter_map(Cfg::of));
-        if reader.condition().only_in_tests() {
+
+        if visitor.condition().only_in_tests() {
             let at = |line| LineColumn { line, column: 0 };
-            reader.outline.test_code.push(at(1)..at(usize::MAX));
+            visitor.outline.test_code.push(at(1)..at(usize::MAX));
         }
-        reader.visit_file(&file);
-        Ok(reader.outline)
+        visitor.visit_file(&file);
+        Ok(visitor.outline)
     }
 }
 
-struct Reader {
+struct OutlineVisitor {
     /// Where `include!` looks.
     file_dir: PathBuf,
     /// Where `mod name;` looks.
@@ -93,9 +94,9 @@ struct Reader {
     outline: Outline,
 }
 
-impl Reader {
+impl OutlineVisitor {
     fn condition(&self) -> Cfg {
-        Cfg::All(self.conditions.clone())
+        Cfg::all(&self.conditions)
     }
 
     /// Visits `node` under the conditions of its outer attributes.
@@ -133,14 +134,9 @@ impl Reader {
     }
 
     fn module(&mut self, module: &syn::ItemMod) {
-        let path = module
-            .attrs
-            .iter()
-            .find_map(path_attribute)
-            .map(|path| self.path_dir.join(path));
-        let dir = self
-            .module_dir
-            .join(syn::ext::IdentExt::unraw(&module.ident).to_string());
+        let path = module.attrs.iter().find_map(path_attribute);
+        let path = path.map(|path| self.path_dir.join(path));
+        let dir = self.module_dir.join(module.ident.unraw().to_string());
         if module.content.is_some() {
             let outside = (self.module_dir.clone(), self.path_dir.clone());
             self.module_dir = path.unwrap_or(dir);
@@ -161,7 +157,7 @@ impl Reader {
     }
 }
 
-impl Visit<'_> for Reader {
+impl Visit<'_> for OutlineVisitor {
     fn visit_item(&mut self, node: &syn::Item) {
         self.enter(node, |this| visit::visit_item(this, node));
     }
@@ -183,16 +179,12 @@ impl Visit<'_> for Reader {
     }
 
     fn visit_field_value(&mut self, node: &syn::FieldValue) {
-        self.under(node.attrs.iter(), node, |this| {
-            visit::visit_field_value(this, node)
-        });
+        self.enter(node, |this| visit::visit_field_value(this, node));
     }
 
     fn visit_item_mod(&mut self, node: &syn::ItemMod) {
-        let inner = node
-            .attrs
-            .iter()
-            .filter(|it| matches!(it.style, AttrStyle::Inner(_)));
+        let is_inner = |it: &&Attribute| matches!(it.style, AttrStyle::Inner(_));
+        let inner = node.attrs.iter().filter(is_inner);
         self.under(inner, node, |this| this.module(node));
     }
 
@@ -208,11 +200,8 @@ impl Visit<'_> for Reader {
 
     fn visit_item_impl(&mut self, node: &syn::ItemImpl) {
         // The compiler puts no counters in these, so their absence is no gap.
-        if !node
-            .attrs
-            .iter()
-            .any(|it| it.path().is_ident("automatically_derived"))
-        {
+        let is_derived = |it: &Attribute| it.path().is_ident("automatically_derived");
+        if !node.attrs.iter().any(is_derived) {
             visit::visit_item_impl(self, node);
         }
     }
@@ -229,26 +218,16 @@ impl Visit<'_> for Reader {
             && let Ok(name) = node.parse_body::<LitStr>()
         {
             let file = self.file_dir.join(name.value());
-            self.outline
-                .children
-                .push(Module::owning_its_dir(file, self.condition()));
+            let module = Module::owning_its_dir(file, self.condition());
+            self.outline.children.push(module);
         }
     }
 }
 
 fn path_attribute(attribute: &Attribute) -> Option<String> {
-    let pair = attribute
-        .meta
-        .require_name_value()
-        .ok()
-        .filter(|pair| pair.path.is_ident("path"))?;
-    match &pair.value {
-        Expr::Lit(syn::ExprLit {
-            lit: Lit::Str(path),
-            ..
-        }) => Some(path.value()),
-        _ => None,
-    }
+    let pair = attribute.meta.require_name_value().ok()?;
+    let path: LitStr = syn::parse2(pair.value.to_token_stream()).ok()?;
+    pair.path.is_ident("path").then(|| path.value())
 }
 
 fn parent(file: &Path) -> PathBuf {
@@ -263,7 +242,7 @@ mod tests {
         let module = Module {
             file: "src/a.rs".into(),
             dir: "src/a".into(),
-            condition: Cfg::All(vec![]),
+            condition: Cfg::all(&[]),
         };
         module.outline(text).unwrap()
     }

@@ -14,36 +14,34 @@ use crate::error::At;
 use crate::model::{Position, Span};
 use crate::{Error, files};
 
-pub(crate) struct Source {
+pub(crate) struct SourceText {
     /// Without a byte order mark or carriage returns, so that offsets are the compiler's.
     pub text: String,
-    had_mark: bool,
+    had_bom: bool,
     line_starts: Vec<usize>,
     /// The comments, line breaks and literals that can't stay on one line, in order, each with
-    /// what stands in for it.
+    /// its substitute.
     breaks: Vec<(Range<usize>, String)>,
 }
 
-impl Source {
+impl SourceText {
     pub fn read(path: &Path) -> Result<Self, Error> {
         Ok(Self::from_bytes(&fs::read(path).at(path)?))
     }
 
     pub fn from_bytes(bytes: &[u8]) -> Self {
         let text = files::clean_text(bytes);
-        let line_starts = [0]
-            .into_iter()
-            .chain(text.match_indices('\n').map(|(at, _)| at + 1))
-            .collect();
+        let after_breaks = text.match_indices('\n').map(|(at, _)| at + 1);
+        let line_starts = [0].into_iter().chain(after_breaks).collect();
         Self {
-            had_mark: bytes.starts_with("\u{feff}".as_bytes()),
+            had_bom: bytes.starts_with("\u{feff}".as_bytes()),
             text,
             line_starts,
             breaks: Vec::new(),
         }
     }
 
-    /// Has to come before [`Self::one_line`].
+    /// Must be called before [`Self::one_line`].
     pub fn parse(&mut self) -> Option<syn::File> {
         let tokens: TokenStream = self.text.parse().ok()?;
         self.find_breaks(tokens.clone(), &mut 0);
@@ -54,43 +52,29 @@ impl Source {
     pub fn range(&self, span: Span) -> Option<Range<usize>> {
         let offset = |Position { line, column }| {
             let start = *self.line_starts.get(line.checked_sub(1)?)?;
-            let skipped = column.checked_sub(1 + usize::from(self.had_mark && line == 1))?;
-            Some(
-                start
-                    + self.text[start..]
-                        .chars()
-                        .take(skipped)
-                        .map(char::len_utf8)
-                        .sum::<usize>(),
-            )
+            let skipped = column.checked_sub(1 + usize::from(self.had_bom && line == 1))?;
+            let before = self.text[start..].chars().take(skipped);
+            Some(start + before.map(char::len_utf8).sum::<usize>())
         };
         Some(offset(span.start)?..offset(span.end)?)
     }
 
     pub fn one_line(&self, range: Range<usize>) -> String {
-        let first = self
-            .breaks
-            .partition_point(|(broken, _)| broken.end <= range.start);
-        let mut line = String::new();
-        let mut at = range.start;
-        for (broken, stand_in) in self.breaks[first..]
-            .iter()
-            .take_while(|(broken, _)| broken.start < range.end)
-        {
-            line += &self.text[at..broken.start.max(at)];
-            line += stand_in;
-            at = broken.end.min(range.end);
+        let first = self.breaks.partition_point(|it| it.0.end <= range.start);
+        let inside = self.breaks[first..].iter();
+        let (mut line, mut at) = (String::new(), range.start);
+        for (original, substitute) in inside.take_while(|it| it.0.start < range.end) {
+            line += &self.text[at..original.start.max(at)];
+            line += substitute;
+            at = original.end.min(range.end);
         }
         line + &self.text[at..range.end]
     }
 
     /// `range` on one line, with `replacement` in place of `edit`.
     pub fn mutated(&self, range: Range<usize>, edit: &Range<usize>, replacement: &str) -> String {
-        let (before, after) = (
-            self.one_line(range.start..edit.start),
-            self.one_line(edit.end..range.end),
-        );
-        format!("{before}{replacement} {after}").trim().into()
+        let edit = (edit.clone(), format!("{replacement} "));
+        self.edited(&range, &[edit]).trim().into()
     }
 
     /// `range` on one line, with each of `edits` made.
@@ -109,19 +93,17 @@ impl Source {
         for token in tokens {
             let range = token.span().byte_range();
             // A doc comment arrives as an attribute whose tokens all span the comment.
-            if ["//", "/*"]
-                .iter()
-                .any(|start| self.text[range.clone()].starts_with(start))
-            {
+            let text = &self.text[range.clone()];
+            if text.starts_with("//") || text.starts_with("/*") {
                 continue;
             }
             if let TokenTree::Group(group) = &token {
-                self.pass(group.span_open().byte_range(), end);
+                self.advance(group.span_open().byte_range(), end);
                 self.find_breaks(group.stream(), end);
-                self.pass(group.span_close().byte_range(), end);
+                self.advance(group.span_close().byte_range(), end);
                 continue;
             }
-            self.pass(range.clone(), end);
+            self.advance(range.clone(), end);
             if let TokenTree::Literal(literal) = token
                 && self.text[range.clone()].contains('\n')
             {
@@ -130,7 +112,8 @@ impl Source {
         }
     }
 
-    fn pass(&mut self, token: Range<usize>, end: &mut usize) {
+    /// Moves `end` past `token`, and notes a comment or a line break before it.
+    fn advance(&mut self, token: Range<usize>, end: &mut usize) {
         let gap = *end..token.start.max(*end);
         if self.text[gap.clone()].contains(['\n', '/']) {
             self.breaks.push((gap, " ".into()));
@@ -163,23 +146,17 @@ mod tests {
     )]
     #[case::spacing_in_macros("{ stringify!(a.b ( c )) }", "{ stringify!(a.b ( c )) }")]
     fn a_body_keeps_its_meaning_on_one_line(#[case] body: &str, #[case] expected: &str) {
-        let mut source = Source::from_bytes(format!("fn f() {body}").as_bytes());
+        let mut source = SourceText::from_bytes(format!("fn f() {body}").as_bytes());
         source.parse().unwrap();
         assert_eq!(source.one_line(7..source.text.len()), expected);
     }
 
     #[test]
-    fn columns_count_characters_and_the_mark() {
-        let source = Source::from_bytes("\u{feff}é + 1\r\n日本 - 2".as_bytes());
+    fn columns_count_characters_and_a_byte_order_mark() {
+        let source = SourceText::from_bytes("\u{feff}é + 1\r\n日本 - 2".as_bytes());
         let at = |line, column| {
-            let span = Span {
-                start: Position { line, column },
-                end: Position {
-                    line,
-                    column: column + 1,
-                },
-            };
-            &source.text[source.range(span).unwrap()]
+            let [start, end] = [column, column + 1].map(|column| Position { line, column });
+            &source.text[source.range(Span { start, end }).unwrap()]
         };
         assert_eq!([at(1, 4), at(2, 4)], ["+", "-"]);
     }

@@ -1,0 +1,13 @@
+//! Reads Rust source: its files, its test code, and the bytes that a mutant replaces.
+
+mod cfg;
+mod outline;
+mod source_file;
+mod source_text;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use cfg::Cfg;
+pub(crate) use outline::leading_attributes;
+pub(crate) use source_file::{SourceFile, TestCode, module_dir, sources};
+pub(crate) use source_text::SourceText;
