@@ -79,7 +79,7 @@ impl Implementation {
         // A large wheel takes longer to unpack than the worker has to load it.
         let image = self.file().map(Image::open).transpose();
         let image = image.map_err(|why| self.library_error(why))?;
-        let worker = Child::fork(|parent| {
+        let worker = Child::fork("load the library", |parent| {
             // A case's panic is reported as a finding.
             std::panic::set_hook(Box::new(|_| ()));
             let loaded = self.load(image.as_ref());

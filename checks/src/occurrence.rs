@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ginproof_fakes::{Finding, FindingKind};
 use ginproof_harness::Error;
-use ginproof_harness::process::ChildFailure;
+use ginproof_harness::process::{ChildFailure, Exit};
 use ginproof_suites::releases::{Symptom, SymptomKind, SymptomSubject};
 use serde::{Deserialize, Serialize};
 
@@ -85,8 +85,8 @@ impl Occurrence {
     pub fn of_child(failure: ChildFailure, output: &str) -> Result<Self, Error> {
         let (kind, subject) = match failure {
             ChildFailure::NotStarted(_) => return Err(worker_error(failure)),
-            ChildFailure::Hung => (SymptomKind::Hang, SymptomSubject::Process),
-            ChildFailure::Crashed(signal) => (SymptomKind::Crash, SymptomSubject::Signal(signal)),
+            ChildFailure::Ended(Exit::Hung) => (SymptomKind::Hang, SymptomSubject::Process),
+            ChildFailure::Ended(Exit::Signal(signal)) => (SymptomKind::Crash, SymptomSubject::Signal(signal)),
             other => {
                 let text = format!("the process {other}");
                 (SymptomKind::Crash, SymptomSubject::Text(text))
@@ -167,9 +167,9 @@ pub fn describe(symptom: &Symptom) -> String {
             let each = counts.iter().map(|(kind, count)| format!("{count} {kind}"));
             format!("{kind}: {}", each.collect::<Vec<_>>().join(", "))
         }
-        SymptomSubject::Process => format!("{kind}: the process {}", ChildFailure::Hung),
+        SymptomSubject::Process => format!("{kind}: the process {}", Exit::Hung),
         SymptomSubject::Signal(signal) => {
-            format!("{kind}: the process {}", ChildFailure::Crashed(*signal))
+            format!("{kind}: the process {}", Exit::Signal(*signal))
         }
         SymptomSubject::Difference(at) => {
             format!("{kind}: {}, on line {} of the trace", at.field, at.line)

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use ginproof_harness::{Error, launcher};
+use ginproof_harness::{Error, launcher, process};
 
 use crate::output::Printer;
 
@@ -53,6 +53,7 @@ fn main() -> ExitCode {
         }
         Err(error) => error.exit(),
     };
+    process::start_debug_log();
     output::announce_interruption();
     let mut printer = Printer::new(cli.json);
     let is_follower = || cli.command.has_ranks() && launcher::is_follower();

@@ -1,9 +1,10 @@
-//! One run of another program, whose failure becomes an error that shows what it said.
+//! One run of another program, whose failure becomes an error that shows its stderr.
 
 use std::path::Path;
-use std::process::{Command, Output};
+use std::process::Command;
 
 use crate::Error;
+use crate::process::{self, Output};
 
 /// How much of a failed program's output an error shows.
 const LAST_LINES: usize = 60;
@@ -20,20 +21,17 @@ pub(crate) fn run(command: &mut Command) -> Result<String, Error> {
 /// Runs `command` to its end, whatever its exit status.
 pub(crate) fn attempt(command: &mut Command) -> Result<Output, Error> {
     command.env("CARGO_TERM_COLOR", "never");
-    let output = crate::process::output(command);
+    let output = process::run(command);
     output.map_err(|error| Error::CannotRun(format!("cannot run {}: {error}", name(command))))
 }
 
 /// The error for a `command` that ended with `output`.
 pub(crate) fn failed(command: &Command, output: &Output) -> Error {
-    let said = String::from_utf8_lossy(&output.stderr);
-    let lines: Vec<_> = said.trim_end().lines().collect();
-    let end = lines[lines.len().saturating_sub(LAST_LINES)..].join("\n");
-    Error::CannotRun(format!(
-        "{} failed ({}):\n{end}",
-        name(command),
-        output.status
-    ))
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let lines: Vec<_> = stderr.trim_end().lines().collect();
+    let tail = lines[lines.len().saturating_sub(LAST_LINES)..].join("\n");
+    let (name, status) = (name(command), output.status);
+    Error::CannotRun(format!("{name} failed ({status}):\n{tail}"))
 }
 
 /// Keeps the tests that `command` runs from inheriting what a developer sets to look at one

@@ -48,7 +48,7 @@ fn a_child_is_not_hung_because_its_parent_was_stopped() {
         ..Timeouts::DEFAULT
     };
     // It takes several reads, and the watchdog looks between them.
-    let received = isolated(timeouts, || "x".repeat(200_000));
+    let received = isolated("a test", timeouts, || "x".repeat(200_000));
     assert_eq!(received.map(|text| text.len()), Ok(200_000));
 }
 
@@ -61,12 +61,12 @@ fn a_call_does_not_age_while_the_job_is_stopped() {
         worker.barrier();
         Err::<(), _>("no good".to_owned())
     };
-    let halt = Team::local(1).run_with(DAY / 2, body, |_, (): ()| DAYS.set(Some(1)));
-    let halt = halt.unwrap_err();
-    assert_eq!(halt.to_string(), "rank 0: no good");
+    let failure = Team::local(1).run_with(DAY / 2, body, |_, (): ()| DAYS.set(Some(1)));
+    let failure = failure.unwrap_err();
+    assert_eq!(failure.to_string(), "rank 0: no good");
     assert!(
-        halt.snapshots[0].call.as_ref().unwrap().age < DAY / 2,
-        "{halt:?}"
+        failure.snapshots[0].call.as_ref().unwrap().age < DAY / 2,
+        "{failure:?}"
     );
 }
 

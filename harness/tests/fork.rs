@@ -2,13 +2,19 @@
 //!
 //! Tests that fork are serial, since a child would inherit the locks of another test's thread.
 
+use std::process::Command;
 use std::time::Duration;
 
-use ginproof_harness::process::{Child, ChildFailure, Timeouts, isolated};
+use ginproof_harness::process::{Child, ChildFailure, Exit, Timeouts, isolated};
+use rstest::rstest;
 use serial_test::serial;
 
-const PATIENT: Timeouts = Timeouts::DEFAULT;
+const LONG: Timeouts = Timeouts::DEFAULT;
 const SOON: Duration = Duration::from_millis(50);
+
+fn exists(pid: u32) -> bool {
+    std::path::Path::new(&format!("/proc/{pid}")).exists()
+}
 
 fn block() {
     loop {
@@ -19,30 +25,33 @@ fn block() {
 #[test]
 #[serial]
 fn messages_go_both_ways_and_outlast_the_child() {
-    let mut child = Child::fork(|parent| {
+    let mut child = Child::fork("a test", |parent| {
         let size: usize = parent.receive().unwrap();
         parent.send(&"two\nlines".repeat(size));
         parent.send(&size);
     })
     .unwrap();
     child.send(&50_000);
-    assert_eq!(child.receive(PATIENT), Ok("two\nlines".repeat(50_000)));
-    assert_eq!(child.receive(PATIENT), Ok(50_000));
-    assert_eq!(child.receive::<u32>(PATIENT), Err(ChildFailure::Exited(0)));
+    assert_eq!(child.receive(LONG), Ok("two\nlines".repeat(50_000)));
+    assert_eq!(child.receive(LONG), Ok(50_000));
+    assert_eq!(
+        child.receive::<u32>(LONG),
+        Err(ChildFailure::Ended(Exit::Code(0)))
+    );
 }
 
 #[test]
 #[serial]
 fn a_crash_names_its_signal() {
-    let lost = isolated::<()>(PATIENT, || std::process::abort()).unwrap_err();
-    assert_eq!(lost.to_string(), "crashed with SIGABRT");
+    let failure = isolated::<()>("a test", LONG, || std::process::abort()).unwrap_err();
+    assert_eq!(failure.to_string(), "crashed with SIGABRT");
 }
 
 #[test]
 #[serial]
 fn a_panic_does_not_unwind_into_the_parents_code() {
-    let lost = isolated::<()>(PATIENT, || std::panic::resume_unwind(Box::new(())));
-    assert_eq!(lost, Err(ChildFailure::Exited(101)));
+    let failure = isolated::<()>("a test", LONG, || std::panic::resume_unwind(Box::new(())));
+    assert_eq!(failure, Err(ChildFailure::Ended(Exit::Code(101))));
 }
 
 #[test]
@@ -51,33 +60,36 @@ fn a_spin_ends_by_processor_time_and_a_block_by_the_clock() {
     let (cpu, wall) = (Duration::MAX, Duration::MAX);
     let spin = || (0..u128::MAX).for_each(|turn| _ = std::hint::black_box(turn));
     assert_eq!(
-        isolated(Timeouts { cpu: SOON, wall }, spin),
-        Err(ChildFailure::Hung)
+        isolated("a test", Timeouts { cpu: SOON, wall }, spin),
+        Err(ChildFailure::Ended(Exit::Hung))
     );
     assert_eq!(
-        isolated(Timeouts { cpu, wall: SOON }, block),
-        Err(ChildFailure::Hung)
+        isolated("a test", Timeouts { cpu, wall: SOON }, block),
+        Err(ChildFailure::Ended(Exit::Hung))
     );
 }
 
 #[test]
 #[serial]
 fn a_message_of_another_type_ends_the_child() {
-    let mut child = Child::fork(|parent| {
+    let mut child = Child::fork("a test", |parent| {
         parent.send(&"seven");
         parent.send(&7);
         block();
     })
     .unwrap();
-    let lost = child.receive::<u32>(PATIENT).unwrap_err();
-    assert!(matches!(lost, ChildFailure::ProtocolError(_)), "{lost}");
-    assert_eq!(child.receive::<u32>(PATIENT), Err(lost));
+    let failure = child.receive::<u32>(LONG).unwrap_err();
+    assert!(
+        matches!(failure, ChildFailure::ProtocolError(_)),
+        "{failure}"
+    );
+    assert_eq!(child.receive::<u32>(LONG), Err(failure));
 }
 
 #[test]
 #[serial]
 fn no_write_fails_and_only_the_end_of_the_output_is_kept() {
-    let mut child = Child::fork(|parent| {
+    let mut child = Child::fork("a test", |parent| {
         let line = [b'x'; 4096];
         // SAFETY: the pointer and the count describe `bytes`.
         let write = |bytes: &[u8]| unsafe { libc::write(2, bytes.as_ptr().cast(), bytes.len()) };
@@ -86,22 +98,81 @@ fn no_write_fails_and_only_the_end_of_the_output_is_kept() {
         parent.send(&(512 * rustix::fs::fstat(std::io::stderr()).unwrap().st_blocks));
     })
     .unwrap();
-    assert_eq!(child.receive(PATIENT), Ok(1000 * 4096 + 3));
+    assert_eq!(child.receive(LONG), Ok(1000 * 4096 + 3));
     assert!(child.output() == "x".repeat((1 << 20) - 3) + "end");
     child.send(&());
-    let held: u64 = child.receive(PATIENT).unwrap();
+    let held: u64 = child.receive(LONG).unwrap();
     assert!(held <= 2 << 20, "it still takes {held} bytes");
 }
 
 #[test]
 #[serial]
 fn a_dropped_child_is_gone() {
-    let mut child = Child::fork(|parent| {
+    let mut child = Child::fork("a test", |parent| {
         parent.send(&std::process::id());
         block();
     })
     .unwrap();
-    let pid: u32 = child.receive(PATIENT).unwrap();
+    let pid: u32 = child.receive(LONG).unwrap();
     drop(child);
-    assert!(!std::path::Path::new(&format!("/proc/{pid}")).exists());
+    assert!(!exists(pid));
+}
+
+/// Starts a process that leaves its session and loses its parent, and gives its id.
+fn start_helper() -> u32 {
+    let script = ["sh", "-c", "sleep 600 >&- 2>&- & echo $!"];
+    let output = Command::new("setsid").args(script).output().unwrap();
+    String::from_utf8_lossy(&output.stdout)
+        .trim()
+        .parse()
+        .unwrap()
+}
+
+/// A child with a helper, which calls `then` once it gets a message.
+fn with_helper(then: fn()) -> (Child, u32) {
+    let mut child = Child::fork("a test", |parent| {
+        parent.send(&start_helper());
+        parent.receive::<()>();
+        then();
+    })
+    .unwrap();
+    let helper = child.receive(LONG).unwrap();
+    (child, helper)
+}
+
+#[rstest]
+#[case::returns(|| (), Exit::Code(0))]
+#[case::crashes(|| std::process::abort(), Exit::Signal(libc::SIGABRT))]
+#[case::hangs(block, Exit::Hung)]
+#[serial]
+fn a_helper_ends_with_its_own_child_and_not_with_a_sibling(#[case] then: fn(), #[case] exit: Exit) {
+    let [(mut child, helper), (sibling, other)] = [then, block].map(with_helper);
+    let wall = if exit == Exit::Hung { SOON } else { LONG.wall };
+    child.send(&());
+    let failure = child.receive::<()>(Timeouts { wall, ..LONG });
+    assert_eq!(failure, Err(exit.into()));
+    assert_eq!([helper, other].map(exists), [false, true]);
+    drop(sibling);
+    assert!(!exists(other));
+}
+
+#[test]
+#[serial]
+fn a_helper_of_a_nested_child_ends_with_the_outer_one() {
+    let mut outer = Child::fork("a test", |parent| {
+        let (_inner, helper) = with_helper(block);
+        parent.send(&helper);
+        block();
+    })
+    .unwrap();
+    let helper = outer.receive(LONG).unwrap();
+    drop(outer);
+    assert!(!exists(helper));
+}
+
+#[test]
+#[serial]
+fn a_child_stays_in_our_process_group_so_that_it_is_stopped_with_us() {
+    let group = || rustix::process::getpgrp().as_raw_nonzero().get();
+    assert_eq!(isolated("a test", LONG, group), Ok(group()));
 }

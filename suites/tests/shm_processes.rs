@@ -8,26 +8,79 @@ mod lone_rank;
 #[path = "plugins/traced.rs"]
 mod traced;
 
-use ginproof_harness::process::{Child, Timeouts};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::net::UnixStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
+
 use ginproof_plugins::Shm;
 use ginproof_seams::Status;
 use ginproof_seams::rma::*;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serial_test::serial;
 use tracing_test::traced_test;
 
 use crate::lone_rank::assert_set_up_ends;
 use crate::traced::exactly;
 
+/// One end of a connection between a test and its child, with a line of JSON for each message.
+struct Port(BufReader<UnixStream>);
+
+impl Port {
+    fn send(&mut self, message: &impl Serialize) {
+        let line = serde_json::to_string(message).unwrap();
+        writeln!(self.0.get_ref(), "{line}").unwrap();
+    }
+
+    fn receive<T: DeserializeOwned>(&mut self) -> T {
+        let mut line = String::new();
+        self.0.read_line(&mut line).unwrap();
+        serde_json::from_str(&line).expect("the other process has not ended")
+    }
+}
+
+/// A forked process, which is killed when this is dropped.
+struct Child(libc::pid_t);
+
+fn fork(body: impl FnOnce(&mut Port)) -> (Child, Port) {
+    let (ours, theirs) = UnixStream::pair().unwrap();
+    ours.set_read_timeout(Some(Duration::from_secs(60)))
+        .unwrap();
+    // SAFETY: no other test is running, and the child never returns from here.
+    unsafe {
+        let pid = libc::fork();
+        assert_ne!(pid, -1);
+        if pid == 0 {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+            drop(ours);
+            let _ = catch_unwind(AssertUnwindSafe(|| body(&mut Port(BufReader::new(theirs)))));
+            libc::_exit(1);
+        }
+        (Child(pid), Port(BufReader::new(ours)))
+    }
+}
+
+impl Drop for Child {
+    fn drop(&mut self) {
+        // SAFETY: it is our child and not yet reaped, so the id is still its own.
+        unsafe {
+            libc::kill(self.0, libc::SIGKILL);
+            libc::waitpid(self.0, std::ptr::null_mut(), 0);
+        }
+    }
+}
+
 #[test]
 #[serial]
 #[traced_test]
 fn a_process_that_is_killed_is_noticed_and_had_no_file() {
     assert_set_up_ends();
-    let mut peer = Child::fork(|test| {
+    let (child, mut peer) = fork(|test| {
         let shm = Shm::default();
         let (listener, address) = shm.listen(0).unwrap();
         test.send(&address.0.to_vec());
-        let theirs: Vec<u8> = test.receive().unwrap();
+        let theirs: Vec<u8> = test.receive();
         shm.connect(
             listener,
             &[Address(theirs.try_into().unwrap()), address],
@@ -48,12 +101,11 @@ fn a_process_that_is_killed_is_noticed_and_had_no_file() {
             .chain(shared.map(String::from));
         test.send(&files.collect::<Vec<_>>());
         test.receive::<()>();
-    })
-    .unwrap();
+    });
     let shm = Shm::default();
     let (listener, address) = shm.listen(0).unwrap();
     peer.send(&address.0.to_vec());
-    let theirs: Vec<u8> = peer.receive(Timeouts::DEFAULT).unwrap();
+    let theirs: Vec<u8> = peer.receive();
     let coll = shm
         .connect(
             listener,
@@ -68,14 +120,14 @@ fn a_process_that_is_killed_is_noticed_and_had_no_file() {
             ContextConfig::new(1, UNSET_TRAFFIC_CLASS, Peers::Stride(1)),
         )
         .unwrap();
-    let files: Vec<String> = peer.receive(Timeouts::DEFAULT).unwrap();
+    let files: Vec<String> = peer.receive();
     assert!(
         files.len() >= 4 && files.iter().all(|file| file.ends_with("(deleted)")),
         "{files:?}"
     );
 
     assert_eq!(shm.last_error(set), Ok(false));
-    drop(peer);
+    drop(child);
     assert_eq!(shm.last_error(set), Ok(true));
     logs_assert(exactly(&["WARN RMA/Shm: rank 1 has died or failed"]));
 }
@@ -88,7 +140,7 @@ fn a_process_of_another_user_cannot_attach() {
     const NOBODY: u32 = 65534;
     let shm = Shm::default();
     let (listener, ours) = shm.listen(0).unwrap();
-    let mut stranger = Child::fork(|test| {
+    let (_child, mut stranger) = fork(|test| {
         // SAFETY: it changes only this process.
         assert_eq!(unsafe { libc::setuid(NOBODY) }, 0);
         let (listener, address) = shm.listen(0).unwrap();
@@ -97,9 +149,8 @@ fn a_process_of_another_user_cannot_attach() {
             .map(drop);
         test.send(&(Status::code(status), address.0.to_vec()));
         test.receive::<()>();
-    })
-    .unwrap();
-    let (code, theirs): (u32, Vec<u8>) = stranger.receive(Timeouts::DEFAULT).unwrap();
+    });
+    let (code, theirs): (u32, Vec<u8>) = stranger.receive();
     assert_eq!(Status::check(code), Err(Status::InvalidUsage));
     let addresses = [ours, Address(theirs.try_into().unwrap())];
     let refused = shm.connect(listener, &addresses, 0, Some(Abort::raised()));

@@ -48,7 +48,7 @@ pub struct Device {
 pub fn list() -> Vec<GpuRuntime> {
     let ask = |vendor: Vendor| {
         let mut found =
-            isolated(Timeouts::DEFAULT, || query(vendor)).unwrap_or_else(|failure| GpuRuntime {
+            isolated(format!("look for {vendor} GPUs"), Timeouts::DEFAULT, || query(vendor)).unwrap_or_else(|failure| GpuRuntime {
                 reason: Some(format!("the process that loaded it {failure}")),
                 ..GpuRuntime::default()
             });

@@ -68,7 +68,7 @@ pub fn run(
     if !loaded.is_own() && loaded.released.is_none() {
         return Ok(Observation::not_run("it needs a library"));
     }
-    let child = Child::fork(|parent| {
+    let child = Child::fork("the soak test", |parent| {
         let rig = loaded.rig();
         rig.set_subject(Arc::new(Unrecorded(loaded.released.clone())));
         let mut heartbeat = |posted| parent.send(&Message::Posted(posted));

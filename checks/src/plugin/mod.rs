@@ -36,7 +36,7 @@ pub use report::{CaseResult, Checked, Problem, Standing};
 
 use self::error::CaseError;
 use self::rank::Rank;
-use ginproof_harness::process::ChildFailure;
+use ginproof_harness::process::{ChildFailure, Exit};
 use ginproof_harness::ranks::{Cause, JobFailure, Team};
 
 /// Finds the GPU runtime, in a worker. The error says why there is none.
@@ -142,7 +142,7 @@ fn identify(
         Cause::Failed(why) => Err(Error::BadInput(why)),
         Cause::Process(ChildFailure::NotStarted(_)) => Err(Error::CouldNotRun(failure.to_string())),
         // The dynamic loader maps what the headers promise, and doesn't check.
-        Cause::Process(ChildFailure::Crashed(libc::SIGBUS)) => Err(Error::BadInput(format!(
+        Cause::Process(ChildFailure::Ended(Exit::Signal(libc::SIGBUS))) => Err(Error::BadInput(format!(
             "cannot load the plugin, whose file may be cut short: {failure}"
         ))),
         Cause::Process(lost) => Ok(Err(JobFailure {

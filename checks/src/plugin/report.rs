@@ -8,7 +8,7 @@ use super::Error;
 use super::cases::RuleCase;
 use super::error::{CaseError, Rule};
 use crate::rma::PluginInfo;
-use ginproof_harness::process::ChildFailure;
+use ginproof_harness::process::{ChildFailure, Exit};
 use ginproof_harness::ranks::{Cause, JobFailure, RankSnapshot};
 
 /// The result of [`check`](super::check).
@@ -175,7 +175,7 @@ impl Checked {
         };
         let was_slow = matches!(
             failure.cause,
-            Cause::Process(ChildFailure::Hung) | Cause::Failed(CaseError::TimedOut(..))
+            Cause::Process(ChildFailure::Ended(Exit::Hung)) | Cause::Failed(CaseError::TimedOut(..))
         );
         self.timed_out |= fails && was_slow;
         self.record(
@@ -230,7 +230,7 @@ fn blame_the_stuck(mut failure: JobFailure<CaseError>, timeout: Duration) -> Job
     if let Cause::Failed(CaseError::TimedOut(..)) = failure.cause
         && let Some(rank) = failure.snapshots.iter().position(is_stuck)
     {
-        (failure.rank, failure.cause) = (rank as u32, Cause::Process(ChildFailure::Hung));
+        (failure.rank, failure.cause) = (rank as u32, Cause::Process(ChildFailure::Ended(Exit::Hung)));
     }
     failure
 }

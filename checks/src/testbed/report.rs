@@ -8,7 +8,7 @@ use super::Processes;
 use super::batch::Batch;
 use super::matrix::MatrixCase;
 use super::subject::{StepError, SubjectInfo};
-use ginproof_harness::process::ChildFailure;
+use ginproof_harness::process::{ChildFailure, Exit};
 use ginproof_harness::ranks::{Cause, JobFailure};
 
 /// The result of a run.
@@ -112,7 +112,7 @@ impl Swept {
         let (id, message) = match &failure.cause {
             Cause::Failed(StepError::Failed(id, message)) => (id.as_str(), message.clone()),
             Cause::Failed(StepError::NotRun(why)) => ("not-run", why.clone()),
-            Cause::Process(hung @ ChildFailure::Hung) => {
+            Cause::Process(hung @ ChildFailure::Ended(Exit::Hung)) => {
                 let limit = batch.options.limit().as_secs_f64();
                 (
                     "worker-hung",

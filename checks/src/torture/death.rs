@@ -1,7 +1,6 @@
 //! How the processes of a run ended, if not by `exit`.
 
-use std::os::unix::process::ExitStatusExt;
-
+use ginproof_harness::process::Exit;
 use ginproof_hip::log::Record;
 use ginproof_hip::signals::FATAL;
 
@@ -11,22 +10,24 @@ use super::symptom::{Kind, Symptom};
 impl Run {
     /// The crash or the hang, if the command itself ended in one.
     pub fn death(&self) -> Option<Symptom> {
-        match self.ended.status {
-            None => Some(Symptom::new(Kind::Hang, "the command did not end in time")),
-            Some(status) => death_of("the command", status.signal()?, ""),
+        match self.exit {
+            Exit::Hung => Some(Symptom::new(Kind::Hang, "the command did not end in time")),
+            Exit::Signal(signal) => death_of("the command", signal, ""),
+            Exit::Code(_) => None,
         }
     }
 
     /// Every crash, abort and hang, and whether some other process went unjudged.
     pub fn endings(&self) -> Vec<Symptom> {
-        let last_signal = self.ended.status.and_then(|status| status.signal());
         let (mut endings, mut own_death, mut unjudged) = (Vec::new(), self.death(), 0);
         for log in &self.logs {
             let Some((signal, message)) = fatal_signal(log) else {
                 unjudged += usize::from(!log.contains(&Record::Judged));
                 continue;
             };
-            let is_the_commands = own_death.take_if(|_| last_signal == Some(signal)).is_some();
+            let is_the_commands = own_death
+                .take_if(|_| self.exit == Exit::Signal(signal))
+                .is_some();
             let who = if is_the_commands {
                 "the command"
             } else {
@@ -37,7 +38,7 @@ impl Run {
         // A hang kills every process before it is judged. If the command died of a signal that no
         // log has, it may itself be one of the unjudged processes.
         let explained = match &own_death {
-            Some(_) if self.ended.status.is_none() => unjudged,
+            Some(_) if self.exit == Exit::Hung => unjudged,
             death => usize::from(death.is_some()),
         };
         endings.extend(own_death);

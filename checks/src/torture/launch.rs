@@ -72,7 +72,9 @@ impl<'a> Preloaded<'a> {
             ))
         })?;
         Ok(Run {
-            ended,
+            exit: ended.status,
+            usage: ended.usage,
+            output: ended.text(),
             logs: log::read(logs.path()).map_err(unusable)?,
             sanitizer_log: sanitizers::read(reports.path()).map_err(unusable)?,
         })

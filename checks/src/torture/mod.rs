@@ -11,9 +11,12 @@ mod sanitizers;
 mod symptom;
 
 use std::collections::HashMap;
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use ginproof_fakes::{Fault, FaultMode, FindingKind};
+use ginproof_harness::process::Exit;
 use ginproof_harness::{Error, Progress, Report};
 use ginproof_hip::log::{Call, MAX_CALLS, Record};
 
@@ -43,7 +46,7 @@ pub fn sweep(options: &Options, progress: &dyn Fn(Progress)) -> Result<Report, E
 
     let mut sweep = Sweep {
         command,
-        timeout: options.timeout.unwrap_or(GRACE + 10 * baseline.ended.time),
+        timeout: options.timeout.unwrap_or(GRACE + 10 * baseline.usage.wall),
         in_baseline: baseline.symptoms(),
         reporter: Reporter::new(options),
     };
@@ -90,12 +93,15 @@ fn calls_to_fail<'a>(
 }
 
 fn require_sweepable(baseline: &Run) -> Result<(), Error> {
-    let cause = match (baseline.death(), baseline.ended.status) {
+    let cause = match (baseline.death(), baseline.exit) {
         (Some(death), _) => format!("with no call failed, {}", death.text()),
-        (None, Some(status)) if !status.success() => match status.code() {
-            Some(code) => format!("with no call failed, the command exits with status {code}"),
-            None => format!("with no call failed, the command died of {status}"),
-        },
+        (None, Exit::Code(code)) if code != 0 => {
+            format!("with no call failed, the command exits with status {code}")
+        }
+        (None, Exit::Signal(signal)) => format!(
+            "with no call failed, the command died of {}",
+            ExitStatus::from_raw(signal)
+        ),
         _ if baseline.count(&Record::Full) > 0 => {
             format!("a process makes more than {MAX_CALLS} HIP calls, and each needs a run")
         }
@@ -161,7 +167,7 @@ impl Sweep<'_> {
     ) -> Result<Run, Error> {
         let run = self.command.run(Some(target), self.timeout)?;
         let missed = run.missed(target, call);
-        let succeeded = run.ended.status.is_some_and(|status| status.success());
+        let succeeded = run.exit.success();
         if missed.is_none() && target.fault.mode == FaultMode::Once && succeeded {
             self.reporter.absorbed(call);
         }

@@ -65,7 +65,7 @@ impl<'a> Reporter<'a> {
         let worst = findings.iter().find(|it| it.fails()).or(findings.first());
         let status = worst.map_or(CaseStatus::Passed, |_| CaseStatus::Failed);
         self.cases.push(CaseResult {
-            seconds: Some(run.ended.time.as_secs_f64()),
+            seconds: Some(run.usage.wall.as_secs_f64()),
             finding: worst.cloned(),
             ..CaseResult::new(SUITE, name, status)
         });

@@ -1,7 +1,7 @@
 //! One run of the command, and what went wrong in it.
 
 use ginproof_fakes::{FaultMode, Finding};
-use ginproof_harness::process::Timed;
+use ginproof_harness::process::{Exit, Usage};
 use ginproof_hip::log::{Call, Record};
 use ginproof_hip::target::FaultTarget;
 
@@ -9,7 +9,10 @@ use super::sanitizers;
 use super::symptom::{Kind, Symptom};
 
 pub struct Run {
-    pub ended: Timed,
+    pub exit: Exit,
+    pub usage: Usage,
+    /// The output tail.
+    pub output: String,
     /// The records of each process.
     pub logs: Vec<Vec<Record>>,
     /// What sanitizers wrote to the files that they were given.
@@ -85,7 +88,7 @@ impl Run {
             quoted: report.iter().map(|line| format!("| {line}")).collect(),
             ..Symptom::new(Kind::Sanitizer, sanitizers::stable_headline(report[0]))
         };
-        let reports = sanitizers::reports(&self.sanitizer_log, &self.ended.output);
+        let reports = sanitizers::reports(&self.sanitizer_log, &self.output);
         reports.into_iter().map(symptom).collect()
     }
 
@@ -111,6 +114,6 @@ impl Run {
     /// Without the loader's remark that our symbols have no versions, which does no harm.
     pub fn output(&self) -> impl Iterator<Item = &str> {
         let is_remark = |line: &str| line.contains("libamdhip64") && line.contains("no version");
-        self.ended.output.lines().filter(move |it| !is_remark(it))
+        self.output.lines().filter(move |it| !is_remark(it))
     }
 }

@@ -164,7 +164,7 @@ fn no_process_or_descriptor_is_left() {
         cpu: LONG_TIMEOUT,
         wall: LONG_TIMEOUT * 2,
     };
-    let left = isolated(timeouts, || {
+    let left = isolated("a test", timeouts, || {
         let before = entries("/proc/self/fd");
         for step in [Init, Register, Execute, Destroy] {
             assert_eq!(
@@ -196,7 +196,7 @@ fn workers_and_their_shared_memory_go_with_a_killed_parent() {
         cpu: LONG_TIMEOUT,
         wall: LONG_TIMEOUT,
     };
-    let named = isolated(timeouts, || {
+    let named = isolated("a test", timeouts, || {
         let (mut reader, writer) = std::io::pipe().unwrap();
         let tell = move |point: &HookPoint| {
             if point.step == Execute {
@@ -207,7 +207,7 @@ fn workers_and_their_shared_memory_go_with_a_killed_parent() {
                 (point.rank == 1).then(stall);
             }
         };
-        let parent = Child::fork(|_| drop(run_with(two_batches(Multi), tell))).unwrap();
+        let parent = Child::fork("a test", |_| drop(run_with(two_batches(Multi), tell))).unwrap();
         let mut named = vec![0; 3];
         reader.read_exact(&mut named).unwrap();
         drop(parent);

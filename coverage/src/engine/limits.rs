@@ -4,10 +4,10 @@
 //! A test is charged for the CPU time that it uses and for the time in which all of its threads
 //! sleep, but not for waiting for a core.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use crate::model::Limits;
-use crate::process::Process;
+use crate::process::{Budget, Usage};
 
 const UNMUTATED_TIME: Duration = Duration::from_secs(600);
 const LEAST_CPU: Duration = Duration::from_secs(1);
@@ -16,32 +16,6 @@ const LEAST_SLEEP: Duration = Duration::from_secs(10);
 const SLOWDOWN: u32 = 20;
 /// What cargo-mutants takes for `minimum_test_timeout`.
 const LEAST_WITH_MULTIPLIER: Duration = Duration::from_secs(20);
-/// Until a test has used this much CPU time, the test framework's main thread may still want a core too.
-const START_UP: Duration = Duration::from_millis(100);
-/// A longer gap between two samples means that we were held up ourselves.
-const LONGEST_GAP: Duration = Duration::from_millis(250);
-
-/// What a test has used, with all its children.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Usage {
-    pub cpu: Duration,
-    pub asleep: Duration,
-    pub memory: u64,
-    pub processes: usize,
-    /// The most that wanted a core at once, after its start.
-    pub busy_threads: usize,
-}
-
-/// What a test may use, with all its children.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Budget {
-    pub cpu: Duration,
-    /// Threads that spin on each other burn more CPU time when they have to share a core.
-    pub cpu_of_threads: Duration,
-    pub asleep: Duration,
-    pub memory: u64,
-    pub processes: usize,
-}
 
 /// The budgets for a command that builds and runs many tests.
 pub(crate) struct Budgets {
@@ -64,44 +38,6 @@ pub(crate) struct LimitRules {
     pub suite_time: Duration,
 }
 
-impl Usage {
-    /// The larger of each figure.
-    pub fn max(self, other: Self) -> Self {
-        Self {
-            cpu: self.cpu.max(other.cpu),
-            asleep: self.asleep.max(other.asleep),
-            memory: self.memory.max(other.memory),
-            processes: self.processes.max(other.processes),
-            busy_threads: self.busy_threads.max(other.busy_threads),
-        }
-    }
-
-    /// How long it takes on a core of its own.
-    pub fn time(&self) -> Duration {
-        self.cpu + self.asleep
-    }
-
-    /// The limit of `budget` that this is over, in words.
-    pub fn excess(&self, budget: &Budget) -> Option<String> {
-        let cpu = match self.busy_threads {
-            0 | 1 => budget.cpu,
-            _ => budget.cpu_of_threads,
-        };
-        if self.processes > budget.processes {
-            Some(format!("stopped at over {} processes", budget.processes))
-        } else if self.memory > budget.memory {
-            let mebibytes = budget.memory >> 20;
-            Some(format!("stopped at over {mebibytes} MiB of memory"))
-        } else if self.cpu > cpu {
-            Some(format!("stopped after {cpu:.1?} of CPU time"))
-        } else if self.asleep > budget.asleep {
-            Some(format!("stopped after {:.1?} asleep", budget.asleep))
-        } else {
-            None
-        }
-    }
-}
-
 impl LimitRules {
     /// What a test may use without a mutant.
     pub fn unmutated(&self) -> Budget {
@@ -110,8 +46,7 @@ impl LimitRules {
             cpu: time,
             cpu_of_threads: time,
             asleep: time,
-            memory: u64::MAX,
-            processes: usize::MAX,
+            ..Budget::UNLIMITED
         }
     }
 
@@ -131,6 +66,7 @@ impl LimitRules {
             asleep: time(usual.asleep, LEAST_SLEEP),
             memory: self.limits.memory.saturating_add(2 * usual.memory),
             processes: self.limits.processes.saturating_add(2 * usual.processes),
+            ..Budget::UNLIMITED
         }
     }
 
@@ -148,45 +84,6 @@ impl LimitRules {
     }
 }
 
-/// Adds up samples of one test's processes.
-pub(crate) struct Meter {
-    pub usage: Usage,
-    /// When the last sample was taken, if it found every thread asleep.
-    asleep_at: Option<Instant>,
-}
-
-impl Meter {
-    pub fn start() -> Self {
-        Self {
-            usage: Usage::default(),
-            asleep_at: None,
-        }
-    }
-
-    pub fn sample(&mut self, processes: &[Process]) {
-        let sample = Usage {
-            cpu: processes.iter().map(|process| process.cpu).sum(),
-            asleep: Duration::ZERO,
-            memory: processes.iter().map(|process| process.memory).sum(),
-            processes: processes.len(),
-            busy_threads: processes.iter().map(Process::busy_threads).sum(),
-        };
-        self.add(sample, Instant::now());
-    }
-
-    fn add(&mut self, mut sample: Usage, now: Instant) {
-        // With no process, the test is still waiting to be started.
-        let asleep_at = (sample.processes > 0 && sample.busy_threads == 0).then_some(now);
-        if let (Some(before), Some(now)) = (self.asleep_at, asleep_at) {
-            self.usage.asleep += (now - before).min(LONGEST_GAP);
-        }
-        if sample.cpu < START_UP {
-            sample.busy_threads = 0;
-        }
-        (self.usage, self.asleep_at) = (self.usage.max(sample), asleep_at);
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use rstest::rstest;
@@ -200,6 +97,7 @@ mod tests {
             memory: mebibytes << 20,
             processes,
             busy_threads: busy,
+            ..Usage::default()
         }
     }
 
@@ -255,34 +153,5 @@ mod tests {
             [budget.cpu, budget.asleep].map(|it| it.as_secs()),
             [seconds; 2]
         );
-    }
-
-    #[test]
-    fn threads_count_only_once_the_test_is_under_way() {
-        let mut meter = Meter::start();
-        for (cpu, counted) in [(99, 0), (100, 2)] {
-            meter.add(usage(cpu, 0, 0, 1, 2), Instant::now());
-            assert_eq!(meter.usage.busy_threads, counted);
-        }
-    }
-
-    #[rstest]
-    #[case::asleep(1, [0, 0, 0], 100, 200)]
-    #[case::waiting_for_a_core(1, [1, 1, 1], 100, 0)]
-    #[case::busy_in_between(1, [0, 1, 0], 100, 0)]
-    #[case::not_started(0, [0, 0, 0], 100, 0)]
-    #[case::we_were_held_up(1, [0, 0, 0], 60_000, 500)]
-    fn only_sleep_that_was_seen_is_charged(
-        #[case] processes: usize,
-        #[case] busy: [usize; 3],
-        #[case] gap: u64,
-        #[case] asleep: u128,
-    ) {
-        let (mut meter, mut now) = (Meter::start(), Instant::now());
-        for busy in busy {
-            now += Duration::from_millis(gap);
-            meter.add(usage(0, 0, 0, processes, busy), now);
-        }
-        assert_eq!(meter.usage.time().as_millis(), asleep);
     }
 }

@@ -6,11 +6,12 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 
 use super::copy::tree::TreeCopy;
-use super::limits::{Budgets, LimitRules, Usage};
+use super::limits::{Budgets, LimitRules};
 use super::trial::Suite;
 use super::verdicts::Judgement;
 use crate::Error;
 use crate::model::{Fallback, Mutant};
+use crate::process::Usage;
 
 /// Stands for a test when a failure names none, as when a setup script fails or a program cannot
 /// list its tests.

@@ -1,7 +1,7 @@
 //! What `/proc` says about this process and those that led to it.
 
 use std::collections::HashMap;
-use std::fs;
+use std::ffi::OsString;
 
 /// Shells, which take their commands from a person unless they are given some.
 const SHELLS: [&str; 9] = [
@@ -11,9 +11,9 @@ const SHELLS: [&str; 9] = [
 /// One process. What we may not read of it is empty.
 #[derive(Clone, Debug, Default)]
 pub struct Process {
-    pub pid: u32,
+    pub pid: i32,
     /// The device number of its controlling terminal, or 0.
-    pub terminal: i64,
+    pub terminal: i32,
     pub arguments: Vec<String>,
     /// Those that it was started with.
     pub variables: HashMap<String, String>,
@@ -21,11 +21,9 @@ pub struct Process {
 
 /// This process, its parent, and so on as far as we can see. Never empty.
 pub fn ancestors() -> Vec<Process> {
-    let pid = std::process::id();
+    let pid = std::process::id().cast_signed();
     let (mut us, mut parent) = Process::read(pid).unwrap_or_default();
-    let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
-    let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
-    (us.pid, us.variables) = (pid, variables.collect());
+    (us.pid, us.variables) = (pid, as_text(std::env::vars_os()));
     let mut ancestors = vec![us];
     while let Some((process, next)) = Process::read(parent) {
         ancestors.push(process);
@@ -52,23 +50,23 @@ impl Process {
     }
 
     /// The process, and its parent's id.
-    fn read(pid: u32) -> Option<(Self, u32)> {
-        let file = |name| {
-            let bytes = fs::read(format!("/proc/{pid}/{name}")).unwrap_or_default();
-            String::from_utf8_lossy(&bytes).into_owned()
-        };
-        let (stat, arguments, variables) = (file("stat"), file("cmdline"), file("environ"));
-        // "PID (NAME) STATE PARENT GROUP SESSION TERMINAL ...", where the name may hold anything.
-        let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-        let variables = variables.split('\0').filter_map(|it| it.split_once('='));
+    fn read(pid: i32) -> Option<(Self, i32)> {
+        let process = procfs::process::Process::new(pid).ok()?;
+        let stat = process.stat().ok()?;
         let process = Self {
             pid,
-            terminal: fields.get(4)?.parse().ok()?,
-            arguments: arguments.split_terminator('\0').map(String::from).collect(),
-            variables: variables.map(|it| (it.0.into(), it.1.into())).collect(),
+            terminal: stat.tty_nr,
+            arguments: process.cmdline().unwrap_or_default(),
+            variables: as_text(process.environ().unwrap_or_default()),
         };
-        Some((process, fields.get(1)?.parse().ok()?))
+        Some((process, stat.ppid))
     }
+}
+
+fn as_text(variables: impl IntoIterator<Item = (OsString, OsString)>) -> HashMap<String, String> {
+    let text = |text: OsString| text.to_string_lossy().into_owned();
+    let pair = |(name, value)| (text(name), text(value));
+    variables.into_iter().map(pair).collect()
 }
 
 #[cfg(test)]
@@ -78,8 +76,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_lineage_starts_with_us_and_our_parent() {
-        let pids: Vec<_> = ancestors().iter().map(|process| process.pid).collect();
+    fn the_ancestors_start_with_us_and_our_parent() {
+        let pids: Vec<_> = ancestors().iter().map(|it| it.pid as u32).collect();
         let parent = std::os::unix::process::parent_id();
         assert_eq!(pids[..2], [std::process::id(), parent]);
     }

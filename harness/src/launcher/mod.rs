@@ -3,13 +3,12 @@
 mod ancestors;
 mod rank;
 
-use std::io::Write;
 use std::path::PathBuf;
-
-use crate::ranks::{Rendezvous, Team};
 
 use self::rank::{Place, Rank};
 use crate::Error;
+use crate::ranks::{Rendezvous, Team};
+use crate::text::note;
 
 /// Variables that tell one launch from another.
 const JOB_NAMES: [&str; 6] = [
@@ -42,17 +41,15 @@ fn sure_rank(place: Place) -> Option<Rank> {
         Place::Rank(rank) => Some(rank),
         Place::Alone => None,
         Place::Inherited(why) | Place::Perhaps(_, why) => {
-            // A note that can't be written is no reason to stop.
-            let _ = writeln!(
-                std::io::stderr(),
+            note(format_args!(
                 "note: {why}, so this process does all the work"
-            );
+            ));
             None
         }
     }
 }
 
-/// The ranks that a launcher started, once all have met. `None` without a launcher, or if
+/// The ranks that a launcher started, once all have joined. `None` without a launcher, or if
 /// it started only this process. `asked` is the user's `--ranks`.
 pub fn team(asked: &[u32]) -> Result<Option<Team>, Error> {
     let place = match place()? {
@@ -131,7 +128,7 @@ mod tests {
         }
     }
 
-    fn meeting_with(variables: &str) -> (PathBuf, Option<String>) {
+    fn rendezvous_with(variables: &str) -> (PathBuf, Option<String>) {
         let rendezvous = rendezvous(Rank { rank: 1, size: 4 }, among(variables));
         (rendezvous.file, rendezvous.host)
     }
@@ -140,18 +137,21 @@ mod tests {
     fn ranks_on_one_machine_meet_on_loopback() {
         let file = std::env::temp_dir().join(".ginproof-meet-7-0");
         let step = "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_STEP_NUM_NODES=1";
-        assert_eq!(meeting_with(step), (file, Some("127.0.0.1".into())));
+        assert_eq!(rendezvous_with(step), (file, Some("127.0.0.1".into())));
     }
 
     #[test]
     fn ranks_on_several_machines_meet_in_the_working_directory_unless_told() {
         let job = "OMPI_COMM_WORLD_LOCAL_SIZE=2 PMIX_NAMESPACE=a/b@1";
-        assert_eq!(meeting_with(job), ("./.ginproof-meet-a-b-1".into(), None));
+        assert_eq!(
+            rendezvous_with(job),
+            ("./.ginproof-meet-a-b-1".into(), None)
+        );
         let told = format!("{job} GINPROOF_MEET_DIR=/nfs GINPROOF_MEET_HOST=ib0.example");
         let place = (
             "/nfs/.ginproof-meet-a-b-1".into(),
             Some("ib0.example".into()),
         );
-        assert_eq!(meeting_with(&told), place);
+        assert_eq!(rendezvous_with(&told), place);
     }
 }

@@ -45,7 +45,9 @@ const OWN_TERMINAL: &str = "they come from a terminal that only one task has";
 /// One of `size` processes, counted from 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rank {
+    /// Which one.
     pub rank: usize,
+    /// How many there are.
     pub size: usize,
 }
 
@@ -67,7 +69,7 @@ struct Launch<'a> {
     launcher: &'a Launcher,
     rank: &'a str,
     size: &'a str,
-    /// The place in the ancestors of the process that the launcher started.
+    /// The index among our ancestors of the process that the launcher started.
     task: usize,
 }
 
@@ -150,7 +152,7 @@ impl<'a> Launch<'a> {
     }
 }
 
-/// `task` is where the ancestors has the process that Slurm says it started.
+/// `task` is the index among our ancestors of the process that Slurm says it started.
 fn doubt_of_slurm(ancestors: &[Process], task: Option<usize>) -> Option<&'static str> {
     let variable = |name| ancestors[0].variable(name);
     let step = variable("SLURM_STEP_ID").and_then(|step| step.parse::<u32>().ok());

@@ -2,12 +2,14 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::net::Shutdown;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+
+use super::pipe::wait_readable;
 
 /// The longest message. Foreign code shares the sender's process, and may write anything.
 const MAX_MESSAGE_BYTES: usize = 64 << 20;
@@ -82,7 +84,7 @@ impl Port {
         }
     }
 
-    /// As [`Port::poll`], where the other end must not go.
+    /// As [`Port::poll`], but it is an error if the other end has gone.
     pub(crate) fn poll_open<T: DeserializeOwned>(
         &mut self,
         time: Duration,
@@ -95,7 +97,7 @@ impl Port {
 
     /// Whether there are bytes to read now.
     pub(super) fn has_more(&self) -> bool {
-        !self.closed && self.wait(Duration::ZERO)
+        !self.closed && wait_readable([self.as_fd()], Duration::ZERO)
     }
 
     /// Forgets what was sent, and takes no more.
@@ -117,7 +119,7 @@ impl Port {
             // A process closes its files a moment before it can be reaped.
             return std::thread::sleep(time.min(Duration::from_micros(200)));
         }
-        if self.wait(time) {
+        if wait_readable([self.as_fd()], time) {
             let mut buffer = [0; 1 << 16];
             match self.socket.read(&mut buffer) {
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
@@ -125,17 +127,6 @@ impl Port {
                 Ok(count) => self.unread.extend_from_slice(&buffer[..count]),
             }
         }
-    }
-
-    fn wait(&self, time: Duration) -> bool {
-        let mut watched = libc::pollfd {
-            fd: self.socket.as_raw_fd(),
-            events: libc::POLLIN,
-            revents: 0,
-        };
-        let millis = i32::try_from(time.as_millis()).unwrap_or(i32::MAX);
-        // SAFETY: the pointer and the count describe `watched`.
-        unsafe { libc::poll(&mut watched, 1, millis) > 0 }
     }
 }
 

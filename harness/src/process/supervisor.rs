@@ -15,37 +15,46 @@ use std::{mem, ptr};
 
 use libc::{c_int, pid_t};
 
+use super::exit::Exit;
+
 /// Makes the child of `command` a supervisor, with the program as its own child.
 pub(super) fn interpose(command: &mut Command) {
     let parent = std::process::id().cast_signed();
-    // SAFETY: `split` makes only async-signal-safe calls.
-    unsafe { command.pre_exec(move || split(parent)) };
+    let prepare = move || {
+        lead_own_group();
+        let mask = split(parent)?;
+        lead_own_group();
+        become_program(&mask);
+        Ok(())
+    };
+    // SAFETY: `prepare` makes only async-signal-safe calls.
+    unsafe { command.pre_exec(prepare) };
 }
 
-/// Forks, and returns only in the process that goes on to run the program.
-fn split(parent: pid_t) -> io::Result<()> {
+/// Makes this process, a fresh child of `parent`, the supervisor of a fork of itself. It returns
+/// only in that fork, with the mask of signals to give to [`become_program`].
+pub(super) fn split(parent: pid_t) -> io::Result<libc::sigset_t> {
     let signals = become_subreaper(parent);
     // SAFETY: this process has one thread.
     match unsafe { libc::fork() } {
-        -1 => return Err(io::Error::last_os_error()),
-        0 => become_program(&signals.before),
+        -1 => Err(io::Error::last_os_error()),
+        0 => Ok(signals.before),
         program => {
-            close_inherited_files();
-            let code = wait_for(program, &signals);
+            detach();
+            let status = wait_for(program, &signals);
             kill_descendants();
-            end_with(code.unwrap_or(-libc::SIGKILL))
+            end_with(status.map_or(Exit::Signal(libc::SIGKILL), Exit::from_wait_status))
         }
     }
-    Ok(())
 }
 
 /// Ends as the program did. No exit status can stand for a signal: a program may use any of them.
-fn end_with(code: c_int) -> ! {
+fn end_with(exit: Exit) -> ! {
     // SAFETY: plain system calls on locals, which end the process without running the parent's
     // exit handlers. Zeroes are an empty set of signals, and the default action in any layout.
     unsafe {
-        if code < 0 {
-            let (signal, default) = (-code, [0u64; 4]);
+        if let Exit::Signal(signal) = exit {
+            let default = [0u64; 4];
             // A core of ours would replace the program's.
             libc::prctl(libc::PR_SET_DUMPABLE, 0);
             // The C library's `sigaction` refuses the signals that it keeps for itself.
@@ -62,7 +71,7 @@ fn end_with(code: c_int) -> ! {
             libc::sigdelset(&raw mut others, signal);
             libc::sigprocmask(libc::SIG_SETMASK, &raw const others, ptr::null_mut());
         }
-        libc::_exit(code)
+        libc::_exit(exit.code().unwrap_or(1))
     }
 }
 
@@ -87,9 +96,8 @@ pub(super) fn become_subreaper(parent: pid_t) -> Signals {
             &raw const signals.awaited,
             &raw mut signals.before,
         );
-        // A signal to our parent's group must leave the supervisor alive to clean up.
-        libc::setpgid(0, 0);
-        libc::prctl(libc::PR_SET_NAME, c"supervisor".as_ptr());
+        // Were it ignored, we would never learn how the program ended.
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
         libc::prctl(libc::PR_SET_CHILD_SUBREAPER, 1);
         libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM);
         if libc::getppid() != parent {
@@ -99,20 +107,31 @@ pub(super) fn become_subreaper(parent: pid_t) -> Signals {
     }
 }
 
+/// Takes this process out of reach of the signals that are sent to its parent's group.
+pub(super) fn lead_own_group() {
+    // It fails only for the leader of a session, which leads its group already.
+    let _ = rustix::process::setpgid(None, None);
+}
+
 /// Readies a supervisor's fresh child to run the program, with this `mask` of signals.
 pub(super) fn become_program(mask: &libc::sigset_t) {
     // SAFETY: plain system calls.
     unsafe {
-        libc::setpgid(0, 0);
         libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
         libc::sigprocmask(libc::SIG_SETMASK, mask, ptr::null_mut());
     }
 }
 
-/// `Command::spawn` waits for a pipe that `exec` would have closed.
-pub(super) fn close_inherited_files() {
-    // SAFETY: nothing in this process uses a descriptor above 2 again.
+/// Gives up what a supervisor shares with its parent: its group, its name and its files.
+pub(super) fn detach() {
+    // SAFETY: plain system calls. Nothing in this process uses a descriptor above 2 again.
     unsafe {
+        // `kill -9` of our parent's group must leave us alive to clean up. A forked child stays in
+        // that group. If we stayed in its session, the child's death could orphan the group, and
+        // the kernel would send it SIGHUP. The call does nothing if we lead a group already.
+        libc::setsid();
+        libc::prctl(libc::PR_SET_NAME, c"supervisor".as_ptr());
+        // `Command::spawn` waits for a pipe that `exec` would have closed.
         if libc::syscall(libc::SYS_close_range, 3, c_int::MAX, 0) != 0 {
             for fd in 3..libc::sysconf(libc::_SC_OPEN_MAX).min(65536) {
                 libc::close(fd as c_int);
@@ -121,29 +140,25 @@ pub(super) fn close_inherited_files() {
     }
 }
 
-/// The program's exit code, or -N after signal N. `None` if we were told to end it first.
+/// The wait status of `program`, or `None` if we were told to kill it first.
 pub(super) fn wait_for(program: pid_t, signals: &Signals) -> Option<c_int> {
-    // SAFETY: plain system calls on locals. `program` is not reaped when its group is signalled.
+    // SAFETY: plain system calls on locals. `program` is not reaped when it is signalled.
     unsafe {
-        loop {
-            if ![libc::SIGCHLD, -1].contains(&libc::sigwaitinfo(&signals.awaited, ptr::null_mut()))
-            {
-                // One signal to the whole group outruns a fork bomb.
-                libc::kill(-program, libc::SIGKILL);
-                return None;
-            }
-            let mut status = 0;
-            loop {
-                match libc::waitpid(-1, &raw mut status, libc::WNOHANG) {
-                    pid if pid == program && libc::WIFEXITED(status) => {
-                        return Some(libc::WEXITSTATUS(status));
-                    }
-                    pid if pid == program => return Some(-libc::WTERMSIG(status)),
-                    ..=0 => break,
-                    _ => {}
+        let mut status = 0;
+        while [libc::SIGCHLD, -1].contains(&libc::sigwaitinfo(&signals.awaited, ptr::null_mut())) {
+            while let pid @ 1.. = libc::waitpid(-1, &raw mut status, libc::WNOHANG) {
+                if pid == program {
+                    return Some(status);
                 }
             }
         }
+        // One signal to the whole group outruns a fork bomb.
+        libc::kill(-program, libc::SIGKILL);
+        // With the program reaped, there is usually no child left to search `/proc` for.
+        if libc::kill(program, libc::SIGKILL) == 0 {
+            libc::waitpid(program, ptr::null_mut(), 0);
+        }
+        None
     }
 }
 

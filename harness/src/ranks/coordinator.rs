@@ -1,29 +1,26 @@
 //! The process that sees every rank: it completes all-gathers, and is the watchdog.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::Value;
 
-use super::message::{
-    ABSENCE, CoordinatorMessage, Job, MOMENT, RelayMessage, Verdict, WorkerMessage, wait_for_any,
-};
-use super::worker::Process;
-use super::{Cause, JobFailure, RankSnapshot};
-use crate::clock::Clock;
-use crate::process::{ChildFailure, Port};
+use super::failure::{Cause, JobFailure, RankSnapshot};
+use super::message::{CoordinatorMessage, PEER_TIMEOUT, RelayMessage, Verdict, WorkerMessage};
+use super::worker::{Job, WorkerProcess};
+use crate::process::{ChildFailure, Exit, Port, wait_at_most, wait_readable};
 
-/// Runs `job`. The error says which launched process was lost.
+/// Runs `job`. The error says which launched process was failure.
 pub fn run(job: Job, relays: &mut [Port]) -> Result<Verdict, String> {
-    let here =
-        (0..job.size - relays.len() as u32).map(|rank| RankHandle::Here(Process::fork(&job, rank)));
-    let seats: Vec<_> = here
-        .chain(relays.iter_mut().map(RankHandle::Away))
+    let local = (0..job.size - relays.len() as u32)
+        .map(|rank| RankHandle::Local(WorkerProcess::fork(&job, rank)));
+    let ranks: Vec<_> = local
+        .chain(relays.iter_mut().map(RankHandle::Remote))
         .collect();
     let mut coordinator = Coordinator {
-        stages: seats.iter().map(|_| Stage::Working).collect(),
-        seats,
-        alive_at: Instant::now(),
+        states: ranks.iter().map(|_| RankState::Working).collect(),
+        ranks,
         job,
     };
     let ending = coordinator.watch()?;
@@ -34,11 +31,11 @@ pub fn run(job: Job, relays: &mut [Port]) -> Result<Verdict, String> {
 }
 
 enum RankHandle<'a> {
-    Here(Process),
-    Away(&'a mut Port),
+    Local(WorkerProcess),
+    Remote(&'a mut Port),
 }
 
-enum Stage {
+enum RankState {
     Working,
     Gathering(Value),
     Done(Value),
@@ -46,106 +43,111 @@ enum Stage {
 
 enum Ending {
     Finished,
-    Silence,
-    Fault(u32, Cause<Value>),
+    TimedOut,
+    Failed(u32, Cause<Value>),
 }
+
+/// What a message means for the job: nothing yet, progress, or its end.
+type Event = Option<ControlFlow<Ending>>;
 
 struct Coordinator<'a, 'job> {
     job: Job<'job>,
-    seats: Vec<RankHandle<'a>>,
-    stages: Vec<Stage>,
-    alive_at: Instant,
+    ranks: Vec<RankHandle<'a>>,
+    states: Vec<RankState>,
 }
 
 impl Coordinator<'_, '_> {
     fn watch(&mut self) -> Result<Ending, String> {
-        let mut clock = Clock::start();
         loop {
-            // Read before the ports are, so that our own delay is never taken for a hang.
-            let (silence, mut heard) = (clock.since(self.alive_at), false);
-            for rank in 0..self.job.size {
-                let Some(said) = self.seats[rank as usize].hear(rank)? else {
-                    continue;
-                };
-                heard = true;
-                match said.and_then(|said| self.take(rank, said)) {
-                    Ok(None) => {}
-                    Ok(Some(ending)) => return Ok(ending),
-                    Err(lost) => return Ok(Ending::Fault(rank, Cause::Process(lost))),
-                }
-            }
-            if !heard {
-                if silence > self.job.limit {
-                    return Ok(Ending::Silence);
-                }
-                wait_for_any(self.seats.iter().filter_map(RankHandle::port));
+            let event = wait_at_most(self.job.limit, |time| self.poll(time))?;
+            if let Break(ending) = event.unwrap_or(Break(Ending::TimedOut)) {
+                return Ok(ending);
             }
         }
     }
 
-    fn take(&mut self, rank: u32, said: WorkerMessage) -> Result<Option<Ending>, ChildFailure> {
-        let stage = match said {
-            WorkerMessage::Gather(value) => Stage::Gathering(value),
-            WorkerMessage::Done(value) => Stage::Done(value),
+    /// Handles one message from each rank that has sent any, or else waits for at most `time`.
+    fn poll(&mut self, time: Duration) -> Result<Event, String> {
+        let (mut progress, mut is_idle) = (None, true);
+        for rank in 0..self.job.size {
+            let Some(message) = self.ranks[rank as usize].poll(rank)? else {
+                continue;
+            };
+            is_idle = false;
+            match message.and_then(|message| self.handle(rank, message)) {
+                Ok(end @ Some(Break(_))) => return Ok(end),
+                Ok(event) => progress = progress.or(event),
+                Err(failure) => {
+                    return Ok(Some(Break(Ending::Failed(rank, Cause::Process(failure)))));
+                }
+            }
+        }
+        if is_idle {
+            wait_readable(self.ranks.iter().filter_map(RankHandle::port), time);
+        }
+        Ok(progress)
+    }
+
+    fn handle(&mut self, rank: u32, message: WorkerMessage) -> Result<Event, ChildFailure> {
+        let state = match message {
+            WorkerMessage::Gather(value) => RankState::Gathering(value),
+            WorkerMessage::Done(value) => RankState::Done(value),
             WorkerMessage::Failed(failure) => {
-                return Ok(Some(Ending::Fault(rank, Cause::Failed(failure))));
+                return Ok(Some(Break(Ending::Failed(rank, Cause::Failed(failure)))));
             }
             WorkerMessage::Report(report) => {
                 (self.job.on_report)(rank, report.clone())?;
-                self.is_alive(&CoordinatorMessage::Report(rank, report));
-                return Ok(None);
+                return Ok(self.progress(&CoordinatorMessage::Report(rank, report)));
             }
-            WorkerMessage::Heartbeat => {
-                self.is_alive(&CoordinatorMessage::Heartbeat);
-                return Ok(None);
-            }
+            WorkerMessage::Heartbeat => return Ok(self.progress(&CoordinatorMessage::Heartbeat)),
         };
-        let before = std::mem::replace(&mut self.stages[rank as usize], stage);
-        let count = |is: fn(&Stage) -> bool| self.stages.iter().filter(|stage| is(stage)).count();
-        let gathering = count(|stage| matches!(stage, Stage::Gathering(_)));
-        let done = count(|stage| matches!(stage, Stage::Done(_)));
-        if !matches!(before, Stage::Working) || gathering > 0 && done > 0 {
+        let before = std::mem::replace(&mut self.states[rank as usize], state);
+        let count =
+            |is: fn(&RankState) -> bool| self.states.iter().filter(|state| is(state)).count();
+        let gathering = count(|state| matches!(state, RankState::Gathering(_)));
+        let done = count(|state| matches!(state, RankState::Done(_)));
+        if !matches!(before, RankState::Working) || gathering > 0 && done > 0 {
             return Err(ChildFailure::ProtocolError(
                 "it is out of step with the others".to_owned(),
             ));
         }
-        if gathering == self.stages.len() {
+        if gathering == self.states.len() {
             let values = self.take_values();
-            for seat in &mut self.seats {
-                if let RankHandle::Here(process) = seat {
-                    process.answer(&values);
+            for handle in &mut self.ranks {
+                if let RankHandle::Local(process) = handle {
+                    process.send_gathered(&values);
                 }
             }
-            self.is_alive(&CoordinatorMessage::Gathered(values));
+            return Ok(self.progress(&CoordinatorMessage::Gathered(values)));
         }
-        Ok((done == self.stages.len()).then_some(Ending::Finished))
+        Ok((done == self.states.len()).then_some(Break(Ending::Finished)))
     }
 
     fn take_values(&mut self) -> Vec<Value> {
-        let take = |stage| match std::mem::replace(stage, Stage::Working) {
-            Stage::Gathering(value) | Stage::Done(value) => Some(value),
-            Stage::Working => None,
+        let take = |state| match std::mem::replace(state, RankState::Working) {
+            RankState::Gathering(value) | RankState::Done(value) => Some(value),
+            RankState::Working => None,
         };
-        self.stages.iter_mut().filter_map(take).collect()
+        self.states.iter_mut().filter_map(take).collect()
     }
 
-    fn is_alive(&mut self, sign: &CoordinatorMessage) {
-        self.broadcast(sign);
-        self.alive_at = Instant::now();
+    fn progress(&mut self, message: &CoordinatorMessage) -> Event {
+        self.broadcast(message);
+        Some(Continue(()))
     }
 
-    fn broadcast(&mut self, order: &CoordinatorMessage) {
-        for seat in &mut self.seats {
-            if let RankHandle::Away(relay) = seat {
-                relay.send(order);
+    fn broadcast(&mut self, message: &CoordinatorMessage) {
+        for handle in &mut self.ranks {
+            if let RankHandle::Remote(relay) = handle {
+                relay.send(message);
             }
         }
     }
 
     fn freeze(&mut self) -> Result<Vec<RankSnapshot>, String> {
         self.broadcast(&CoordinatorMessage::Freeze);
-        let seats = (0..).zip(&mut self.seats);
-        seats.map(|(rank, seat)| seat.freeze(rank)).collect()
+        let ranks = (0..).zip(&mut self.ranks);
+        ranks.map(|(rank, handle)| handle.freeze(rank)).collect()
     }
 
     fn judge(&mut self, ending: Ending, snapshots: Vec<RankSnapshot>) -> Verdict {
@@ -153,12 +155,12 @@ impl Coordinator<'_, '_> {
             .zip(&snapshots)
             .find_map(|(rank, snapshot)| Some((rank, snapshot.end.clone()?)));
         let (rank, cause) = match (ending, death) {
-            (Ending::Fault(rank, lost @ Cause::Process(_)), _) => (rank, lost),
-            (_, Some((rank, lost))) => (rank, Cause::Process(lost)),
-            (Ending::Fault(rank, failed), None) => (rank, failed),
-            (Ending::Silence, None) => (
+            (Ending::Failed(rank, failure @ Cause::Process(_)), _) => (rank, failure),
+            (_, Some((rank, failure))) => (rank, Cause::Process(failure)),
+            (Ending::Failed(rank, failed), None) => (rank, failed),
+            (Ending::TimedOut, None) => (
                 self.most_stuck(&snapshots),
-                Cause::Process(ChildFailure::Hung),
+                Cause::Process(Exit::Hung.into()),
             ),
             (Ending::Finished, None) => return Ok(self.take_values()),
         };
@@ -174,7 +176,7 @@ impl Coordinator<'_, '_> {
         let suspicion = |rank: &u32| {
             let call = snapshots[*rank as usize].call.as_ref();
             let age = call.map_or(Duration::ZERO, |call| call.age);
-            let is_awaited = matches!(self.stages[*rank as usize], Stage::Working);
+            let is_awaited = matches!(self.states[*rank as usize], RankState::Working);
             (age > self.job.limit / 2, is_awaited, age)
         };
         (0..self.job.size).rev().max_by_key(suspicion).unwrap_or(0)
@@ -182,11 +184,11 @@ impl Coordinator<'_, '_> {
 }
 
 impl RankHandle<'_> {
-    fn hear(&mut self, rank: u32) -> Result<Option<Result<WorkerMessage, ChildFailure>>, String> {
+    fn poll(&mut self, rank: u32) -> Result<Option<Result<WorkerMessage, ChildFailure>>, String> {
         match self {
-            Self::Here(process) => Ok(process.hear()),
-            Self::Away(relay) => match news(relay, rank, Duration::ZERO)? {
-                Some(RelayMessage::Heard(said)) => Ok(Some(said)),
+            Self::Local(process) => Ok(process.poll()),
+            Self::Remote(relay) => match poll_relay(relay, rank, Duration::ZERO)? {
+                Some(RelayMessage::FromWorker(message)) => Ok(Some(message)),
                 Some(RelayMessage::Frozen(_)) | None => Ok(None),
             },
         }
@@ -194,30 +196,27 @@ impl RankHandle<'_> {
 
     fn freeze(&mut self, rank: u32) -> Result<RankSnapshot, String> {
         let relay = match self {
-            Self::Here(process) => return Ok(process.freeze()),
-            Self::Away(relay) => relay,
+            Self::Local(process) => return Ok(process.freeze()),
+            Self::Remote(relay) => relay,
         };
-        let mut clock = Clock::start();
-        let asked = clock.look();
-        while clock.since(asked) < ABSENCE {
-            if let Some(RelayMessage::Frozen(snapshot)) = news(relay, rank, MOMENT)? {
-                return Ok(snapshot);
-            }
-        }
-        Err(format!(
-            "the process launched as rank {rank} does not answer"
-        ))
+        let snapshot = wait_at_most(PEER_TIMEOUT, |time| {
+            poll_relay(relay, rank, time).map(|message| match message? {
+                RelayMessage::Frozen(snapshot) => Some(snapshot),
+                RelayMessage::FromWorker(_) => None,
+            })
+        })?;
+        snapshot.ok_or_else(|| format!("the process launched as rank {rank} does not answer"))
     }
 
     fn port(&self) -> Option<BorrowedFd<'_>> {
         match self {
-            Self::Here(process) => process.port(),
-            Self::Away(relay) => Some(relay.as_fd()),
+            Self::Local(process) => process.port(),
+            Self::Remote(relay) => Some(relay.as_fd()),
         }
     }
 }
 
-fn news(relay: &mut Port, rank: u32, time: Duration) -> Result<Option<RelayMessage>, String> {
-    let news = relay.poll_open(time);
-    news.map_err(|why| format!("lost the process launched as rank {rank}: {why}"))
+fn poll_relay(relay: &mut Port, rank: u32, time: Duration) -> Result<Option<RelayMessage>, String> {
+    let message = relay.poll_open(time);
+    message.map_err(|why| format!("lost the process launched as rank {rank}: {why}"))
 }

@@ -2,16 +2,17 @@
 
 use std::fmt;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::Call;
-use crate::process::ChildFailure;
+use super::tracker::Call;
+use crate::process::{ChildFailure, Exit};
 
 /// A job that did not finish. It displays as, say, `rank 2 crashed with SIGSEGV in iput`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobFailure<E> {
-    /// The rank to blame. One that died comes before any that failed for want of it.
+    /// The rank to blame. One that died comes before any that failed because of that.
     pub rank: u32,
     /// What became of it.
     pub cause: Cause<E>,
@@ -45,20 +46,20 @@ impl<E> JobFailure<E> {
         self.snapshots.get(self.rank as usize)
     }
 
-    /// What it displays as, when its cause is `lost`.
-    pub fn describe(&self, lost: &ChildFailure) -> String {
+    /// What it displays as, when its cause is `failure`.
+    pub fn describe(&self, failure: &ChildFailure) -> String {
         let call = self.snapshot().and_then(|snapshot| snapshot.call.as_ref());
         let call = call.map(|call| format!(" in {}", call.name));
         let (rank, call) = (self.rank, call.unwrap_or_default());
-        match lost {
+        match failure {
             ChildFailure::NotStarted(why) => format!("could not run a worker: {why}"),
-            ChildFailure::Hung => format!("rank {rank} hung{call}"),
-            lost => format!("rank {rank} {lost}{call}"),
+            ChildFailure::Ended(Exit::Hung) => format!("rank {rank} hung{call}"),
+            failure => format!("rank {rank} {failure}{call}"),
         }
     }
 
-    pub(super) fn bare(rank: u32, lost: ChildFailure) -> Self {
-        let (cause, snapshots) = (Cause::Process(lost), Vec::new());
+    pub(super) fn bare(rank: u32, failure: ChildFailure) -> Self {
+        let (cause, snapshots) = (Cause::Process(failure), Vec::new());
         Self {
             rank,
             cause,
@@ -68,12 +69,12 @@ impl<E> JobFailure<E> {
 }
 
 impl JobFailure<Value> {
-    pub(super) fn typed<E: serde::de::DeserializeOwned>(self) -> JobFailure<E> {
+    pub(super) fn typed<E: DeserializeOwned>(self) -> JobFailure<E> {
         let cause = match self.cause {
             Cause::Failed(failure) => {
-                super::read(failure).map_or_else(Cause::Process, Cause::Failed)
+                from_value(failure).map_or_else(Cause::Process, Cause::Failed)
             }
-            Cause::Process(lost) => Cause::Process(lost),
+            Cause::Process(failure) => Cause::Process(failure),
         };
         let (rank, snapshots) = (self.rank, self.snapshots);
         JobFailure {
@@ -84,11 +85,16 @@ impl JobFailure<Value> {
     }
 }
 
+/// Gives a worker's value its type.
+pub(super) fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, ChildFailure> {
+    serde_json::from_value(value).map_err(|error| ChildFailure::ProtocolError(error.to_string()))
+}
+
 impl<E: fmt::Display> fmt::Display for JobFailure<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.cause {
             Cause::Failed(failure) => write!(f, "rank {}: {failure}", self.rank),
-            Cause::Process(lost) => f.write_str(&self.describe(lost)),
+            Cause::Process(failure) => f.write_str(&self.describe(failure)),
         }
     }
 }

@@ -3,7 +3,7 @@
 //! A [`Team`] runs jobs. For each it forks fresh workers, which all run the same closure
 //! and talk through their [`Worker`]. The first failure, death or hang of any of them
 //! ends the job with a [`JobFailure`]. However a job ends, its workers are reaped before `run`
-//! returns, and they die with the thread that called it. What [`child`](crate::child)
+//! returns, and they die with the thread that called it. What [`Child`](crate::process::Child)
 //! says of forking holds here too.
 //!
 //! Under `mpirun` or `srun`, each process that the launcher started joins the team by
@@ -23,10 +23,10 @@
 
 mod coordinator;
 mod failure;
-mod interrupts;
 mod message;
 mod relay;
 mod rendezvous;
+mod signals;
 mod tracker;
 mod worker;
 
@@ -35,21 +35,22 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
-use serde_json::Value;
 
 pub use failure::{Cause, JobFailure, RankSnapshot};
 pub use rendezvous::Rendezvous;
 pub use tracker::{Call, CallGuard, CallTracker};
 pub use worker::Worker;
 
-use self::message::{Job, WorkerMessage, to_value};
+use self::failure::from_value;
+use self::message::{WorkerMessage, to_value};
+use self::worker::Job;
 use crate::process::{ChildFailure, Port};
 
 /// The ranks that jobs run on.
 pub struct Team {
     size: u32,
     role: Role,
-    /// Set once a launched process has lost touch with another.
+    /// Set once a launched process has lost its connection to another.
     broken: Option<String>,
 }
 
@@ -66,11 +67,11 @@ impl Team {
         Self::of(size, Role::Coordinator(Vec::new()))
     }
 
-    /// Joins the other processes of a launcher, and waits until all have come.
+    /// Joins the other processes of a launcher, and waits until all have joined.
     pub fn join(rendezvous: &Rendezvous) -> io::Result<Self> {
         let role = match rendezvous.rank {
-            0 => Role::Coordinator(rendezvous.host()?),
-            rank => Role::Relay(rank, rendezvous.attend()?),
+            0 => Role::Coordinator(rendezvous.listen()?),
+            rank => Role::Relay(rank, rendezvous.connect()?),
         };
         Ok(Self::of(rendezvous.size, role))
     }
@@ -93,7 +94,7 @@ impl Team {
     /// Runs `body` on every rank, and returns what each returned.
     ///
     /// The job hangs if `limit` passes with no all-gather completed, no report and no
-    /// pulse. [`ChildFailure::NotStarted`] means that the machine or the launcher failed.
+    /// heartbeat. [`ChildFailure::NotStarted`] means that the machine or the launcher failed.
     pub fn run<T, E>(
         &mut self,
         limit: Duration,
@@ -126,22 +127,24 @@ impl Team {
                 Ok(result) => WorkerMessage::Done(to_value(&result)),
                 Err(failure) => WorkerMessage::Failed(to_value(&failure)),
             },
-            on_report: &mut |rank, report| read(report).map(|report| on_report(rank, report)),
+            on_report: &mut |rank, report| from_value(report).map(|report| on_report(rank, report)),
         };
         let verdict = match (self.broken.clone(), &mut self.role) {
             (Some(why), _) => Err(why),
             (None, Role::Coordinator(relays)) => coordinator::run(job, relays),
             (None, Role::Relay(rank, coordinator)) => relay::run(job, *rank, coordinator),
         };
-        let results = verdict.map_err(|why| self.disband(why))?;
+        let results = verdict.map_err(|why| self.disconnect(why))?;
         let results = (0..).zip(results.map_err(JobFailure::typed)?);
         results
-            .map(|(rank, result)| read(result).map_err(|lost| JobFailure::bare(rank, lost)))
+            .map(|(rank, result)| {
+                from_value(result).map_err(|failure| JobFailure::bare(rank, failure))
+            })
             .collect()
     }
 
     /// Closes the ports, so that the others need not wait to learn of it.
-    fn disband<E>(&mut self, why: String) -> JobFailure<E> {
+    fn disconnect<E>(&mut self, why: String) -> JobFailure<E> {
         match &mut self.role {
             Role::Coordinator(relays) => relays.iter_mut().for_each(Port::close),
             Role::Relay(_, coordinator) => coordinator.close(),
@@ -149,8 +152,4 @@ impl Team {
         self.broken = Some(why.clone());
         JobFailure::bare(0, ChildFailure::NotStarted(why))
     }
-}
-
-fn read<T: DeserializeOwned>(value: Value) -> Result<T, ChildFailure> {
-    serde_json::from_value(value).map_err(|error| ChildFailure::ProtocolError(error.to_string()))
 }

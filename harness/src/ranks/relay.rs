@@ -3,42 +3,32 @@
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use super::message::{ABSENCE, CoordinatorMessage, Job, RelayMessage, Verdict, wait_for_any};
-use super::worker::Process;
-use crate::clock::Clock;
-use crate::process::Port;
+use super::message::{CoordinatorMessage, PEER_TIMEOUT, RelayMessage, Verdict};
+use super::worker::{Job, WorkerProcess};
+use crate::process::{Port, wait_at_most, wait_readable};
 
-/// Runs our part of `job`. The error says how the coordinator was lost.
+/// Runs our part of `job`. The error says how the coordinator was failure.
 pub fn run(job: Job, rank: u32, coordinator: &mut Port) -> Result<Verdict, String> {
-    let lost_hub = |why: String| format!("lost the process launched as rank 0: {why}");
-    let mut process = Process::fork(&job, rank);
-    let mut clock = Clock::start();
-    let (mut listening, mut heard_at) = (true, clock.look());
+    let mut process = WorkerProcess::fork(&job, rank);
+    let mut listening = true;
     loop {
-        let said = listening.then(|| process.hear()).flatten();
-        let was_idle = said.is_none();
-        if let Some(said) = said {
-            listening = said.is_ok();
-            coordinator.send(&RelayMessage::Heard(said));
-        }
-        let Some(order) = coordinator.poll_open(Duration::ZERO).map_err(lost_hub)? else {
-            if clock.since(heard_at) > job.limit.saturating_add(ABSENCE) {
-                return Err(lost_hub("it does not answer".to_owned()));
+        let message = wait_at_most(job.limit.saturating_add(PEER_TIMEOUT), |time| {
+            let from_worker = listening.then(|| process.poll()).flatten();
+            let is_idle = from_worker.is_none();
+            if let Some(message) = from_worker {
+                listening = message.is_ok();
+                coordinator.send(&RelayMessage::FromWorker(message));
             }
-            if was_idle {
-                wait_for_any(
-                    process
-                        .port()
-                        .filter(|_| listening)
-                        .into_iter()
-                        .chain([coordinator.as_fd()]),
-                );
+            let message = coordinator.poll_open(Duration::ZERO)?;
+            if is_idle && message.is_none() {
+                let worker = process.port().filter(|_| listening);
+                wait_readable(worker.into_iter().chain([coordinator.as_fd()]), time);
             }
-            continue;
-        };
-        heard_at = clock.look();
-        match order {
-            CoordinatorMessage::Gathered(values) => process.answer(&values),
+            Ok(message)
+        });
+        let message = message.and_then(|it| it.ok_or_else(|| "it does not answer".to_owned()));
+        match message.map_err(|why| format!("lost the process launched as rank 0: {why}"))? {
+            CoordinatorMessage::Gathered(values) => process.send_gathered(&values),
             // The coordinator has read it already, so this can't fail.
             CoordinatorMessage::Report(rank, report) => drop((job.on_report)(rank, report)),
             CoordinatorMessage::Heartbeat => {}

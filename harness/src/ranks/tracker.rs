@@ -52,7 +52,7 @@ impl Drop for Page {
 
 impl CallTracker {
     /// A tracker that a fork shares.
-    pub(super) fn blank() -> io::Result<Self> {
+    pub(super) fn new() -> io::Result<Self> {
         let (anywhere, access) = (std::ptr::null_mut(), ProtFlags::READ | ProtFlags::WRITE);
         // SAFETY: a new mapping, at an address that the kernel chooses.
         let page =

@@ -9,8 +9,9 @@ use serde::Serialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 
-use super::message::{Job, WorkerMessage, to_value};
-use super::{CallTracker, RankSnapshot};
+use super::failure::RankSnapshot;
+use super::message::{WorkerMessage, to_value};
+use super::tracker::CallTracker;
 use crate::clock::Clock;
 use crate::process::{Child, ChildFailure, Port};
 
@@ -37,19 +38,19 @@ impl Worker {
         self.size
     }
 
-    /// Where to note each call that might crash or hang, so that a halt can name it.
+    /// Where to note each call that might crash or hang, so that a failure can name it.
     pub fn tracker(&self) -> &CallTracker {
         &self.tracker
     }
 
     /// Hands `report` to the caller of [`Team::run_with`](super::Team::run_with).
     pub fn report(&self, report: &impl Serialize) {
-        self.say(&WorkerMessage::Report(to_value(report)));
+        self.send(&WorkerMessage::Report(to_value(report)));
     }
 
-    /// Tells the watchdog that the job is getting on.
+    /// Tells the watchdog that the job is making progress.
     pub fn heartbeat(&self) {
-        self.say(&WorkerMessage::Heartbeat);
+        self.send(&WorkerMessage::Heartbeat);
     }
 
     /// Waits for every rank's value.
@@ -79,7 +80,7 @@ impl Worker {
         pause: Duration,
         mut work: impl FnMut() -> Result<(), E>,
     ) -> Result<Vec<T>, E> {
-        self.say(&WorkerMessage::Gather(to_value(ours)));
+        self.send(&WorkerMessage::Gather(to_value(ours)));
         loop {
             let answer = self.port.lock().poll(pause);
             match answer.expect("every rank gathers the same type") {
@@ -89,24 +90,31 @@ impl Worker {
         }
     }
 
-    fn say(&self, said: &WorkerMessage) {
-        self.port.lock().send(said);
+    fn send(&self, message: &WorkerMessage) {
+        self.port.lock().send(message);
     }
 }
 
-/// A worker, to the process that forked it. Dropping this kills and reaps it.
-pub struct Process {
+/// A job whose results and reports are plain JSON.
+pub struct Job<'a> {
+    pub size: u32,
+    pub limit: Duration,
+    pub body: &'a dyn Fn(&Worker) -> WorkerMessage,
+    pub on_report: &'a mut dyn FnMut(u32, Value) -> Result<(), ChildFailure>,
+}
+
+/// A worker, as the process that forked it sees it. Dropping this kills it and its children.
+pub struct WorkerProcess {
     forked: Result<(Child, CallTracker), ChildFailure>,
     /// For the ages of its calls.
     clock: Clock,
 }
 
-impl Process {
+impl WorkerProcess {
     pub fn fork(job: &Job, rank: u32) -> Self {
-        let tracker =
-            CallTracker::blank().map_err(|error| ChildFailure::NotStarted(error.to_string()));
+        let tracker = CallTracker::new().map_err(ChildFailure::from);
         let forked = tracker.and_then(|tracker| {
-            let child = Child::fork(|port| {
+            let child = Child::fork(format_args!("rank {rank} of {}", job.size), |port| {
                 let port = port.as_fd().try_clone_to_owned().map(Port::over);
                 let port = Mutex::new(port.expect("the fork has freed a descriptor"));
                 let (size, tracker) = (job.size, tracker.clone());
@@ -116,7 +124,7 @@ impl Process {
                     tracker,
                     port,
                 };
-                worker.say(&(job.body)(&worker));
+                worker.send(&(job.body)(&worker));
                 // To exit now would look like a death, to the parent and to the peers.
                 while worker.port.lock().receive::<IgnoredAny>().is_some() {}
             });
@@ -127,15 +135,15 @@ impl Process {
     }
 
     /// Its next message, if one has come.
-    pub fn hear(&mut self) -> Option<Result<WorkerMessage, ChildFailure>> {
+    pub fn poll(&mut self) -> Option<Result<WorkerMessage, ChildFailure>> {
         self.clock.look();
         match &mut self.forked {
             Ok((child, _)) => child.poll(Duration::ZERO).transpose(),
-            Err(lost) => Some(Err(lost.clone())),
+            Err(failure) => Some(Err(failure.clone())),
         }
     }
 
-    pub fn answer(&mut self, gathered: &[Value]) {
+    pub fn send_gathered(&mut self, gathered: &[Value]) {
         if let Ok((child, _)) = &mut self.forked {
             child.send(&gathered);
         }

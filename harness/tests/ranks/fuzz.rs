@@ -4,12 +4,12 @@ use std::os::fd::BorrowedFd;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use ginproof_harness::process::{Child, ChildFailure, Timeouts};
+use ginproof_harness::process::{Child, ChildFailure, Exit, Timeouts};
 use ginproof_harness::ranks::{Cause, Team, Worker};
 use rustix::net::{SendFlags, send};
 use serial_test::serial;
 
-use crate::PATIENT;
+use crate::LONG;
 
 const PIECES: [&str; 20] = [
     "{\"Gather\":1}\n",
@@ -68,17 +68,17 @@ fn survives(seed: u64) {
             .expect("the port is open");
         Ok::<u32, String>(42)
     };
-    match Team::local(1).run_with(PATIENT, body, |_, _: u32| {}) {
+    match Team::local(1).run_with(LONG, body, |_, _: u32| {}) {
         Ok(results) => {
             let forged = bytes.windows(4).any(|word| word == b"Done");
             assert!(results == [42] || forged, "seed {seed}: {results:?}");
         }
-        Err(halt) => assert!(
+        Err(failure) => assert!(
             matches!(
-                halt.cause,
+                failure.cause,
                 Cause::Failed(_) | Cause::Process(ChildFailure::ProtocolError(_))
             ),
-            "seed {seed}: {halt}"
+            "seed {seed}: {failure}"
         ),
     }
 }
@@ -86,7 +86,7 @@ fn survives(seed: u64) {
 /// `GINPROOF_FUZZ_SECONDS` makes it go on for that long, from a random seed.
 #[test]
 #[serial]
-fn any_bytes_from_a_worker_give_a_result_or_a_clear_halt() {
+fn any_bytes_from_a_worker_give_a_result_or_a_clear_failure() {
     let seconds = std::env::var("GINPROOF_FUZZ_SECONDS").map_or(0, |text| text.parse().unwrap());
     let mut first = if seconds == 0 {
         0
@@ -95,7 +95,7 @@ fn any_bytes_from_a_worker_give_a_result_or_a_clear_halt() {
     };
     let started = Instant::now();
     loop {
-        let mut batch = Child::fork(|_| {
+        let mut batch = Child::fork("a test", |_| {
             // SAFETY: this process uses no descriptor that it has inherited.
             unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) };
             (first..first + 100).for_each(survives);
@@ -106,7 +106,7 @@ fn any_bytes_from_a_worker_give_a_result_or_a_clear_halt() {
         let end = batch.receive::<()>(Timeouts::DEFAULT);
         assert_eq!(
             end,
-            Err(ChildFailure::Exited(0)),
+            Err(ChildFailure::Ended(Exit::Code(0))),
             "from seed {first}: {}",
             batch.output()
         );

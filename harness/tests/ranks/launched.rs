@@ -5,18 +5,18 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use ginproof_harness::process::{Child, ChildFailure, Timeouts};
+use ginproof_harness::process::{Child, ChildFailure, Exit, Timeouts};
 use ginproof_harness::ranks::{Rendezvous, Team, Worker};
 use serial_test::serial;
 use tempfile::tempdir;
 
-use crate::PATIENT;
+use crate::LONG;
 
 /// Starts one process of a launch, which sends back what `program` returns.
 fn launch(folder: &Path, rank: u32, size: u32, program: impl Fn(Team) -> String) -> Child {
-    let rendezvous = Rendezvous::new(rank, size, folder.join("invitation"));
+    let rendezvous = Rendezvous::new(rank, size, folder.join("rendezvous"));
     let run = || Team::join(&rendezvous).map_or_else(|error| error.to_string(), program);
-    Child::fork(|test| test.send(&run())).unwrap()
+    Child::fork("a test", |test| test.send(&run())).unwrap()
 }
 
 fn results<const N: usize>(processes: [Child; N]) -> [String; N] {
@@ -26,15 +26,15 @@ fn results<const N: usize>(processes: [Child; N]) -> [String; N] {
 fn wait_for(file: &Path) {
     let started = std::time::Instant::now();
     while !file.exists() {
-        assert!(started.elapsed() < PATIENT);
+        assert!(started.elapsed() < LONG);
         std::thread::yield_now();
     }
 }
 
 /// Rank 0 of 2, which has been sent `signal` while it waited for the other.
-fn signalled_hub(folder: &Path, signal: i32) -> Child {
-    let rendezvous = Rendezvous::new(0, 2, folder.join("invitation"));
-    let mut coordinator = Child::fork(|test| {
+fn signalled_coordinator(folder: &Path, signal: i32) -> Child {
+    let rendezvous = Rendezvous::new(0, 2, folder.join("rendezvous"));
+    let mut coordinator = Child::fork("a test", |test| {
         test.send(&std::process::id());
         test.send(&sum_of_ranks(Team::join(&rendezvous).unwrap()));
     })
@@ -50,14 +50,14 @@ fn sum_of_ranks(mut team: Team) -> String {
     let body = |worker: &Worker| Ok::<u32, ()>(worker.all_gather(&worker.rank()).iter().sum());
     format!(
         "{:?} {}",
-        team.run(PATIENT, body).unwrap(),
+        team.run(LONG, body).unwrap(),
         team.is_coordinator()
     )
 }
 
 #[test]
 #[serial]
-fn every_process_gets_every_result_and_the_invitation_goes() {
+fn every_process_gets_every_result_and_the_file_goes() {
     let folder = tempdir().unwrap();
     let processes = [2, 0, 1].map(|rank| launch(folder.path(), rank, 3, sum_of_ranks));
     assert_eq!(
@@ -74,25 +74,23 @@ fn all_hear_of_a_crash_and_go_on_to_the_next_job() {
         let mut reports = Vec::new();
         let body = |worker: &Worker| {
             if worker.rank() == 2 {
-                worker.report(&"last words");
+                worker.report(&"last report");
                 let _call = worker.tracker().enter("iget");
                 std::process::abort();
             }
             worker.barrier();
             Ok::<(), String>(())
         };
-        let halt = team.run_with(PATIENT, body, |rank, text: String| {
-            reports.push((rank, text))
-        });
+        let failure = team.run_with(LONG, body, |rank, text: String| reports.push((rank, text)));
         format!(
             "{reports:?} {} {}",
-            halt.unwrap_err(),
+            failure.unwrap_err(),
             &sum_of_ranks(team)[..9]
         )
     };
     let folder = tempdir().unwrap();
     let processes = [0, 1, 2].map(|rank| launch(folder.path(), rank, 3, program));
-    let expected = r#"[(2, "last words")] rank 2 crashed with SIGABRT in iget [3, 3, 3]"#;
+    let expected = r#"[(2, "last report")] rank 2 crashed with SIGABRT in iget [3, 3, 3]"#;
     assert_eq!(results(processes), [expected; 3]);
 }
 
@@ -101,7 +99,7 @@ fn all_hear_of_a_crash_and_go_on_to_the_next_job() {
 fn a_launched_process_that_goes_ends_every_later_job() {
     let program = |mut team: Team| {
         let mut job = || {
-            team.run(PATIENT, |_| Ok::<(), String>(()))
+            team.run(LONG, |_| Ok::<(), String>(()))
                 .unwrap_err()
                 .to_string()
         };
@@ -124,16 +122,15 @@ fn a_launched_process_that_goes_ends_every_later_job() {
 
 #[test]
 #[serial]
-fn a_caller_without_the_token_takes_no_seat() {
+fn a_peer_without_the_token_gets_no_rank() {
     let folder = tempdir().unwrap();
-    let file = folder.path().join("invitation");
+    let file = folder.path().join("rendezvous");
     let coordinator = launch(folder.path(), 0, 2, sum_of_ranks);
     wait_for(&file);
     assert_eq!(file.metadata().unwrap().permissions().mode() & 0o777, 0o600);
-    let invitation: serde_json::Value =
+    let contents: serde_json::Value =
         serde_json::from_slice(&std::fs::read(&file).unwrap()).unwrap();
-    let call =
-        || std::net::TcpStream::connect(format!("127.0.0.1:{}", invitation["port"])).unwrap();
+    let call = || std::net::TcpStream::connect(format!("127.0.0.1:{}", contents["port"])).unwrap();
     let (_silent, mut wrong) = (call(), call());
     writeln!(wrong, r#"{{"token":[1,2],"rank":1,"terms":""}}"#).unwrap();
     let relay = launch(folder.path(), 1, 2, sum_of_ranks);
@@ -145,19 +142,19 @@ fn a_caller_without_the_token_takes_no_seat() {
 
 #[test]
 #[serial]
-fn the_invitation_goes_with_a_rank_0_that_is_terminated() {
+fn the_file_goes_with_a_rank_0_that_is_terminated() {
     let folder = tempdir().unwrap();
-    let end = signalled_hub(folder.path(), libc::SIGTERM).receive::<()>(Timeouts::DEFAULT);
-    assert_eq!(end, Err(ChildFailure::Crashed(libc::SIGTERM)));
+    let end = signalled_coordinator(folder.path(), libc::SIGTERM).receive::<()>(Timeouts::DEFAULT);
+    assert_eq!(end, Err(ChildFailure::Ended(Exit::Signal(libc::SIGTERM))));
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
 
 /// A child ignores Ctrl-C.
 #[test]
 #[serial]
-fn a_signal_that_is_ignored_does_not_end_the_meeting() {
+fn a_signal_that_is_ignored_does_not_end_the_rendezvous() {
     let folder = tempdir().unwrap();
-    let coordinator = signalled_hub(folder.path(), libc::SIGINT);
+    let coordinator = signalled_coordinator(folder.path(), libc::SIGINT);
     let relay = launch(folder.path(), 1, 2, sum_of_ranks);
     assert_eq!(
         results([coordinator, relay]),
@@ -167,9 +164,9 @@ fn a_signal_that_is_ignored_does_not_end_the_meeting() {
 
 #[test]
 #[serial]
-fn a_stale_invitation_is_waited_out() {
+fn a_stale_file_is_waited_out() {
     let folder = tempdir().unwrap();
-    std::fs::write(folder.path().join("invitation"), "{").unwrap();
+    std::fs::write(folder.path().join("rendezvous"), "{").unwrap();
     let processes = [1, 0].map(|rank| launch(folder.path(), rank, 2, sum_of_ranks));
     assert_eq!(results(processes), ["[1, 1] false", "[1, 1] true"]);
 }
@@ -193,7 +190,7 @@ fn processes_that_disagree_on_the_size_are_both_told() {
 fn a_rank_that_never_comes_is_named() {
     let folder = tempdir().unwrap();
     for (rank, missing) in [(0, "for rank 1;"), (1, "for rank 0 (No such file")] {
-        let mut rendezvous = Rendezvous::new(rank, 2, folder.path().join("invitation"));
+        let mut rendezvous = Rendezvous::new(rank, 2, folder.path().join("rendezvous"));
         rendezvous.timeout = Duration::ZERO;
         let error = Team::join(&rendezvous).err().unwrap().to_string();
         assert!(error.contains(missing), "{error}");

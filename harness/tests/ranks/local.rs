@@ -3,15 +3,15 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use ginproof_harness::process::{Child, ChildFailure, Timeouts, isolated};
+use ginproof_harness::process::{Child, ChildFailure, Exit, Timeouts, isolated};
 use ginproof_harness::ranks::{Cause, JobFailure, Team, Worker};
 use rstest::rstest;
 use serial_test::serial;
 
-use crate::{PATIENT, block, is_running};
+use crate::{LONG, block, is_running};
 
 /// Runs `act` on rank 1 of 3, while the others wait for it.
-fn halt_of(limit: Duration, act: impl Fn(&Worker) -> Result<(), String>) -> JobFailure<String> {
+fn failure_of(limit: Duration, act: impl Fn(&Worker) -> Result<(), String>) -> JobFailure<String> {
     let job = Team::local(3).run(limit, |worker| {
         if worker.rank() == 1 {
             act(worker)?;
@@ -37,7 +37,7 @@ fn ranks_gather_report_and_return_in_order() {
         worker.report(&names[worker.rank() as usize].len());
         Ok::<_, ()>((worker.rank(), worker.size()))
     };
-    let results = Team::local(3).run_with(PATIENT, body, |rank, n: usize| reports.push((rank, n)));
+    let results = Team::local(3).run_with(LONG, body, |rank, n: usize| reports.push((rank, n)));
     assert_eq!(results.unwrap(), [(0, 3), (1, 3), (2, 3)]);
     reports.sort();
     assert_eq!(reports, [(0, 0), (1, 100_000), (2, 200_000)]);
@@ -47,7 +47,7 @@ fn ranks_gather_report_and_return_in_order() {
 #[serial]
 fn a_rank_keeps_working_while_it_waits() {
     let (from, to) = std::io::pipe().unwrap();
-    let job = Team::local(2).run(PATIENT, |worker| {
+    let job = Team::local(2).run(LONG, |worker| {
         if worker.rank() == 0 {
             std::io::Read::read_exact(&mut &from, &mut [0]).unwrap();
         }
@@ -60,13 +60,13 @@ fn a_rank_keeps_working_while_it_waits() {
 #[test]
 #[serial]
 fn a_failure_ends_the_job_with_the_ranks_last_lines() {
-    let halt = halt_of(PATIENT, |_| {
+    let failure = failure_of(LONG, |_| {
         let lines: String = (0..100).map(|line| format!("{line}\n")).collect();
         std::io::Write::write_all(&mut std::io::stderr(), lines.as_bytes()).unwrap();
         Err("no good".to_owned())
     });
-    assert_eq!(halt.to_string(), "rank 1: no good");
-    let output = &halt.snapshot().unwrap().output;
+    assert_eq!(failure.to_string(), "rank 1: no good");
+    let output = &failure.snapshot().unwrap().output;
     assert!(
         output.starts_with("88\n") && output.ends_with("\n99"),
         "{output}"
@@ -78,21 +78,21 @@ fn a_failure_ends_the_job_with_the_ranks_last_lines() {
 #[case(libc::SIGKILL, "rank 1 crashed with SIGKILL in iput")]
 #[serial]
 fn a_death_names_the_rank_the_signal_and_the_call(#[case] signal: i32, #[case] text: &str) {
-    let halt = halt_of(PATIENT, |worker| {
+    let failure = failure_of(LONG, |worker| {
         let _outer = worker.tracker().enter("iput");
         drop(worker.tracker().enter("test"));
         raise(signal)
     });
-    assert_eq!(halt.to_string(), text);
+    assert_eq!(failure.to_string(), text);
 }
 
 #[rstest]
 #[serial]
 fn an_exit_is_a_death_and_no_signal_with_any_status(#[values(0, 134, 139)] status: i32) {
     // SAFETY: it only ends this process.
-    let halt = halt_of(PATIENT, |_| unsafe { libc::_exit(status) });
+    let failure = failure_of(LONG, |_| unsafe { libc::_exit(status) });
     assert_eq!(
-        halt.to_string(),
+        failure.to_string(),
         format!("rank 1 exited with status {status}")
     );
 }
@@ -102,12 +102,15 @@ fn an_exit_is_a_death_and_no_signal_with_any_status(#[values(0, 134, 139)] statu
 fn a_stall_is_blamed_on_the_rank_that_the_others_wait_for(#[values(false, true)] stops: bool) {
     // On a busy machine the limit may pass before the workers have run at all.
     let is_blamed = |doublings: u32| {
-        let halt = halt_of(Duration::from_millis(50 << doublings), |worker| {
+        let failure = failure_of(Duration::from_millis(50 << doublings), |worker| {
             let _call = worker.tracker().enter("connect");
             if stops { raise(libc::SIGSTOP) } else { block() }
         });
-        assert_eq!(halt.cause, Cause::Process(ChildFailure::Hung));
-        halt.to_string() == "rank 1 hung in connect"
+        assert_eq!(
+            failure.cause,
+            Cause::Process(ChildFailure::Ended(Exit::Hung))
+        );
+        failure.to_string() == "rank 1 hung in connect"
     };
     assert!((0..8).any(is_blamed));
 }
@@ -116,7 +119,7 @@ fn a_stall_is_blamed_on_the_rank_that_the_others_wait_for(#[values(false, true)]
 #[serial]
 fn a_death_comes_before_the_failure_that_it_caused() {
     for _ in 0..5 {
-        let job = Team::local(2).run(PATIENT, |worker| {
+        let job = Team::local(2).run(LONG, |worker| {
             let pids = worker.all_gather(&std::process::id());
             if worker.rank() == 1 {
                 raise(libc::SIGSEGV)?;
@@ -133,7 +136,7 @@ fn a_death_comes_before_the_failure_that_it_caused() {
 #[test]
 #[serial]
 fn a_rank_that_skips_a_barrier_is_caught_at_once() {
-    let job = Team::local(2).run(PATIENT, |worker| {
+    let job = Team::local(2).run(LONG, |worker| {
         if worker.rank() == 1 {
             worker.barrier();
         }
@@ -148,9 +151,9 @@ fn a_rank_that_skips_a_barrier_is_caught_at_once() {
 
 #[test]
 #[serial]
-fn a_halt_leaves_no_process_or_descriptor_and_the_next_job_runs() {
+fn a_failure_leaves_no_process_or_descriptor_and_the_next_job_runs() {
     // In a process of its own, where no other test opens files.
-    let left = isolated(Timeouts::DEFAULT, || {
+    let left = isolated("a test", Timeouts::DEFAULT, || {
         let descriptors = || Path::new("/proc/self/fd").read_dir().unwrap().count();
         let (before, mut team, mut pids) = (descriptors(), Team::local(3), Vec::new());
         let body = |worker: &Worker| {
@@ -162,15 +165,13 @@ fn a_halt_leaves_no_process_or_descriptor_and_the_next_job_runs() {
                 block()
             }
         };
-        team.run_with(PATIENT, body, |_, pid: u32| pids.push(pid))
+        team.run_with(LONG, body, |_, pid: u32| pids.push(pid))
             .unwrap_err();
         let exist: Vec<_> = pids
             .iter()
             .map(|pid| Path::new(&format!("/proc/{pid}")).exists())
             .collect();
-        let next = team
-            .run(PATIENT, |worker| Ok::<_, ()>(worker.rank()))
-            .unwrap();
+        let next = team.run(LONG, |worker| Ok::<_, ()>(worker.rank())).unwrap();
         (exist, descriptors() - before, next)
     });
     assert_eq!(left, Ok((vec![false; 3], 0, vec![0, 1, 2])));
@@ -179,12 +180,12 @@ fn a_halt_leaves_no_process_or_descriptor_and_the_next_job_runs() {
 #[test]
 #[serial]
 fn workers_die_with_a_parent_that_is_killed() {
-    let mut parent = Child::fork(|test| {
+    let mut parent = Child::fork("a test", |test| {
         let body = |worker: &Worker| -> Result<(), ()> {
             worker.report(&std::process::id());
             block()
         };
-        let _ = Team::local(2).run_with(PATIENT, body, |_, pid: u32| test.send(&pid));
+        let _ = Team::local(2).run_with(LONG, body, |_, pid: u32| test.send(&pid));
     })
     .unwrap();
     let pids: [u32; 2] = [(); 2].map(|()| parent.receive(Timeouts::DEFAULT).unwrap());
@@ -192,7 +193,7 @@ fn workers_die_with_a_parent_that_is_killed() {
     drop(parent);
     let killed = Instant::now();
     while pids.into_iter().any(is_running) {
-        assert!(killed.elapsed() < PATIENT, "{pids:?} live on");
+        assert!(killed.elapsed() < LONG, "{pids:?} live on");
         std::thread::yield_now();
     }
 }

@@ -9,7 +9,7 @@ mod local;
 use std::time::Duration;
 
 /// For jobs that are not meant to hang.
-const PATIENT: Duration = Duration::from_secs(60);
+const LONG: Duration = Duration::from_secs(60);
 
 fn block() -> ! {
     loop {

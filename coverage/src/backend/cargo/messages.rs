@@ -1,11 +1,12 @@
 //! What Cargo and the compiler say of a build.
 
 use std::path::PathBuf;
-use std::process::Output;
 
 pub(crate) use cargo_metadata::diagnostic::DiagnosticSpan;
 use cargo_metadata::diagnostic::{self, DiagnosticLevel};
 use cargo_metadata::{Artifact, Message};
+
+use crate::process::Output;
 
 /// What Cargo printed with `--message-format=json`.
 #[derive(Default)]
@@ -100,7 +101,7 @@ fn with_callers(span: &DiagnosticSpan) -> impl Iterator<Item = &DiagnosticSpan> 
 
 #[cfg(test)]
 mod tests {
-    use std::process::ExitStatus;
+    use crate::process::{Exit, Usage};
 
     use serde_json::json;
 
@@ -126,7 +127,8 @@ mod tests {
             )
             + &error("error", "unused variable", &[place]);
         let messages = Messages::of(&Output {
-            status: ExitStatus::default(),
+            status: Exit::Code(0),
+            usage: Usage::default(),
             stdout: stdout.into(),
             stderr: Vec::new(),
         });

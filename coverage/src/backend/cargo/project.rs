@@ -4,13 +4,14 @@ use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::path::Path;
 
-use super::lines::{self, Source};
+use cargo_metadata::DependencyKind;
+
 use super::mutants_toml::MutantsToml;
 use super::sandbox::{Request, Sandbox};
 use super::settings::{self, Settings};
 use super::tools::{Tool, Toolchain};
 use super::workspace::{Package, Workspace};
-use super::{changes, manifest};
+use super::{changes, lines, manifest, syntax};
 use crate::backend::api::Project;
 use crate::engine::changes::{Changes, undo};
 use crate::engine::copy::Mirror;
@@ -26,7 +27,7 @@ pub(crate) struct CargoProject {
     /// The packages that this run judges.
     units: Vec<String>,
     /// The files of these, and of the other configured units.
-    sources: Vec<Source>,
+    sources: Vec<syntax::SourceFile>,
     turns: Turns,
     /// The change for cargo-mutants. It is made before the tests run, since after an edit its line
     /// numbers would name other code.
@@ -70,7 +71,7 @@ impl CargoProject {
             }
             units.extend(is_unit.then(|| name.clone()));
             if is_unit || is_configured {
-                sources.extend(lines::sources(&workspace, package));
+                sources.extend(syntax::sources(&workspace, package));
             }
         }
         // Not the root, which a user's `flock . make` may hold.
@@ -126,7 +127,7 @@ impl CargoProject {
     }
 
     /// The files of all units, judged or not, except units that only serve another unit's tests.
-    fn product(&self) -> Vec<&Source> {
+    fn product(&self) -> Vec<&syntax::SourceFile> {
         let packages = &self.workspace.packages;
         let has_code = |user: &Package| {
             (self.sources.iter()).any(|it| it.unit == user.name && it.has_functions())
@@ -135,8 +136,8 @@ impl CargoProject {
             let uses = (packages.iter())
                 .flat_map(|user| user.dependencies.iter().map(move |it| (user, it)));
             let uses =
-                Vec::from_iter(uses.filter(|(_, it)| it.path.as_deref() == Some(package.dir())));
-            uses.iter().all(|(_, it)| it.kind.as_deref() == Some("dev"))
+                Vec::from_iter(uses.filter(|(_, it)| it.path.iter().any(|it| it == package.dir())));
+            uses.iter().all(|(_, it)| it.kind == DependencyKind::Development)
                 && (uses.iter()).any(|(user, _)| user.name != package.name && has_code(user))
         };
         let helpers = Vec::from_iter(packages.iter().filter(is_helper).map(|it| &it.name));
@@ -184,7 +185,7 @@ impl Project for CargoProject {
     }
 
     fn units(&self) -> Result<Units, Error> {
-        let plain = |it: &Source| SourceFile {
+        let plain = |it: &syntax::SourceFile| SourceFile {
             path: it.path.clone(),
             unit: it.unit.clone(),
             text: it.text.clone(),

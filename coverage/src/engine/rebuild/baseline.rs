@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use crate::Error;
 use crate::engine::confirm::{RUNS_IN_DOUBT, in_a_row};
-use crate::engine::limits::{Budget, Budgets, LimitRules, Usage};
+use crate::engine::limits::{Budgets, LimitRules};
 use crate::engine::mutator::{Batch, TestChoice, TestRun, Tier, UNNAMED};
 use crate::engine::verdicts::Verdicts;
 use crate::model::Unreliability;
+use crate::process::{Budget, Usage};
 
 const RUNS: usize = 2;
 const LEAST_BUILD_CPU: Duration = Duration::from_secs(60);

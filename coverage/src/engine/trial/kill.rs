@@ -12,9 +12,9 @@ use super::run::{Activation, Ending};
 use super::state::{Target, Trial};
 use crate::Error;
 use crate::engine::confirm::{Confirmation, confirm};
-use crate::engine::limits::Budget;
 use crate::engine::verdicts::Judgement;
 use crate::model::Verdict;
+use crate::process::Budget;
 
 /// How many tests may seem to hang before one of them is waited out.
 const SUSPECTS: usize = 6;

@@ -4,21 +4,17 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 use std::{ffi::OsStr, io};
 
 use super::pool::unpoisoned;
 use super::suite::{Suite, TestCommand};
 use crate::Error;
-use crate::engine::limits::{Budget, Meter, Usage};
 use crate::error::At;
-use crate::process::{ForkServer, Process, Program};
+use crate::process::{Budget, Exit, ForkServer, Program, Usage};
 
 /// In place of a site, this tells woven code to record the sites that it reaches.
 const RECORD: u32 = 1 << 30;
 const KEPT_OUTPUT: usize = 4096;
-const FIRST_SAMPLE: Duration = Duration::from_millis(12);
-const LONGEST_INTERVAL: Duration = Duration::from_millis(100);
 
 /// What the woven code is told to do. It reads this from the soft `RLIMIT_LOCKS`, which has a site
 /// in its high half and an arm in its low half. When recording, the arm is the number of the worker,
@@ -69,7 +65,7 @@ pub(crate) struct Processes<'a> {
 }
 
 struct Worker {
-    launcher: ForkServer,
+    server: ForkServer,
     /// A byte for each site, which woven code sets.
     reached: File,
 }
@@ -79,11 +75,11 @@ impl<'a> Processes<'a> {
     pub fn start(suite: &'a Suite, reach_dir: &Path, sites: usize) -> Result<Self, Error> {
         let worker = |number: usize| {
             let path = reach_dir.join(number.to_string());
-            let launcher = ForkServer::start(KEPT_OUTPUT)
+            let server = ForkServer::start(KEPT_OUTPUT)
                 .map_err(|error| Error::CannotRun(format!("cannot start a worker: {error}")))?;
             crate::files::remove(&path)?;
             let reached = File::create_new(&path).at(&path)?;
-            Ok(Mutex::new(Worker { launcher, reached }))
+            Ok(Mutex::new(Worker { server, reached }))
         };
         Ok(Self {
             suite,
@@ -99,7 +95,7 @@ impl<'a> Processes<'a> {
         activation: Activation,
         budget: &Budget,
     ) -> io::Result<Execution> {
-        let Worker { launcher, reached } = &mut *unpoisoned(self.workers[number].lock());
+        let Worker { server, reached } = &mut *unpoisoned(self.workers[number].lock());
         let (site, arm, recorded) = match activation {
             Activation::Original => (RECORD + 1, 0, 0),
             Activation::Record => (RECORD, number as u32, self.sites),
@@ -115,34 +111,16 @@ impl<'a> Processes<'a> {
             variables: variables.chain([OsStr::new(&slot)]).collect(),
             locks: (u64::from(site) << 32) + u64::from(arm),
         };
-        launcher.launch(&program)?;
-
-        let (mut meter, mut stopped, mut interval) = (Meter::start(), None, FIRST_SAMPLE);
-        let ended = loop {
-            if let Some(ended) = launcher.run_for(interval)? {
-                break ended;
-            }
-            let processes = launcher.processes();
-            meter.sample(&processes);
-            stopped = stopped.or_else(|| meter.usage.excess(budget));
-            if stopped.is_some() {
-                processes.iter().for_each(Process::kill);
-            }
-            interval = interval.mul_f32(1.4).min(LONGEST_INTERVAL);
-        };
+        let output = server.run(&program, budget)?;
         reached.read_exact_at(&mut flags, 0)?;
         Ok(Execution {
-            ending: match stopped {
-                // With status 0, it got to its end before the signal came.
-                Some(why) if ended.code != 0 => Ending::Stopped(why),
-                _ if (ended.code != 0) == test.should_fail => Ending::Passed,
+            ending: match output.status {
+                Exit::Hung => Ending::Stopped(output.usage.excess(budget).unwrap_or_default()),
+                status if status.success() != test.should_fail => Ending::Passed,
                 _ => Ending::Failed,
             },
-            usage: Usage {
-                cpu: ended.cpu,
-                ..meter.usage
-            },
-            output: String::from_utf8_lossy(&ended.output).into_owned(),
+            usage: output.usage,
+            output: output.text(),
             reached: (0..)
                 .zip(flags)
                 .filter_map(|(site, flag)| (flag != 0).then_some(site))

@@ -11,8 +11,9 @@ use super::run::{Activation, Ending, Execution, Runner};
 use super::suite::Suite;
 use crate::Error;
 use crate::engine::confirm::RUNS_IN_DOUBT;
-use crate::engine::limits::{LimitRules, Usage};
+use crate::engine::limits::LimitRules;
 use crate::model::Unreliability;
+use crate::process::Usage;
 
 /// A test that takes longer, and reaches no mutant, is not run a second time.
 const SLOW: Duration = Duration::from_millis(50);

@@ -9,8 +9,9 @@ use rstest::rstest;
 use super::run::{Activation, Ending, Execution, Runner};
 use super::*;
 use crate::Error;
-use crate::engine::limits::{Budget, LimitRules, Usage};
+use crate::engine::limits::LimitRules;
 use crate::model::Unreliability;
+use crate::process::{Budget, Usage};
 
 /// The site whose mutant survived the last mutation run.
 const DOUBTED: u32 = 3;

@@ -7,7 +7,7 @@ use crate::backend::cargo::cargo_test::doctests::{self, Action};
 use crate::backend::cargo::messages::Messages;
 use crate::backend::cargo::nextest::{command as nextest, results};
 use crate::backend::cargo::sandbox::{Sandbox, TestScope};
-use crate::engine::limits::{Budgets, Usage};
+use crate::engine::limits::Budgets;
 use crate::engine::mutator::{BuildFailure, TestChoice, TestRun, UNNAMED};
 use crate::model::Status;
 use crate::{Error, step};
@@ -92,11 +92,10 @@ fn run(
     budgets: &Budgets,
 ) -> Result<TestRun, Error> {
     let Watched {
-        finished,
+        ref output,
         stopped,
         most_expensive_test,
     } = watch(&mut command, budgets)?;
-    let output = &finished.output;
     let [stdout, stderr] = [&output.stdout, &output.stderr].map(|it| String::from_utf8_lossy(it));
     let messages = Messages::of(output);
     let (mut failed, mut has_tests) = (Vec::new(), true);
@@ -139,11 +138,7 @@ fn run(
         has_tests,
         stopped,
         most_expensive_test,
-        usage: Usage {
-            cpu: finished.cpu,
-            memory: finished.peak_memory,
-            ..Usage::default()
-        },
+        usage: output.usage,
     })
 }
 

@@ -2,16 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::process::Command;
-use std::time::Duration;
 
 use crate::Error;
-use crate::engine::limits::{Budgets, Meter, Usage};
-use crate::process::{Finished, Process, Supervised};
-
-const INTERVAL: Duration = Duration::from_millis(100);
+use crate::engine::limits::Budgets;
+use crate::process::{self, Meter, Output, Process, Usage};
 
 pub(super) struct Watched {
-    pub finished: Finished,
+    pub output: Output,
     /// The first limit for which a test or a compiler was killed.
     pub stopped: Option<String>,
     pub most_expensive_test: Usage,
@@ -20,30 +17,26 @@ pub(super) struct Watched {
 /// Runs `command`, which is nextest or `cargo test --doc`.
 pub(super) fn watch(command: &mut Command, budgets: &Budgets) -> Result<Watched, Error> {
     let (mut stopped, mut most_expensive_test) = (None, Usage::default());
-    let cannot_run = |error| Error::CannotRun(format!("cannot run cargo: {error}"));
-    let mut child = Supervised::spawn(command, 16 << 20).map_err(cannot_run)?;
     let mut test_groups = HashSet::new();
-    let mut meters = HashMap::new();
-    while !child.run_for(INTERVAL).map_err(cannot_run)? {
-        let processes = child.processes();
-
+    let mut meters = HashMap::<_, Meter>::new();
+    let output = process::run_sampled(command, |processes, now| {
         // What an ended test left in its group would otherwise run on until the last mutant.
         let ended = |group| !processes.iter().any(|process| process.pid == group);
-        let mut to_kill = processes.clone();
+        let mut to_kill = processes.to_vec();
         to_kill.retain(|process| test_groups.contains(&process.group) && ended(process.group));
         test_groups.retain(|&group| !ended(group));
         meters.retain(|pid, _| processes.iter().any(|process| process.pid == *pid));
-        for leader in &processes {
-            let is_test = is_test(leader, &processes);
+        for leader in processes {
+            let is_test = is_test(leader, processes);
             let is_compiler = leader.name == "rustc" || leader.name.starts_with("build-script");
             let budget = match &budgets.compiler {
                 _ if is_test => &budgets.test,
                 Some(budget) if is_compiler => budget,
                 _ => continue,
             };
-            let tree = tree(leader, &processes);
-            let meter = meters.entry(leader.pid).or_insert_with(Meter::start);
-            meter.sample(&tree);
+            let tree = tree(leader, processes);
+            let meter = meters.entry(leader.pid).or_default();
+            meter.add(Usage::of(&tree), now);
             if is_test {
                 test_groups.insert(leader.pid);
                 most_expensive_test = most_expensive_test.max(meter.usage);
@@ -55,9 +48,9 @@ pub(super) fn watch(command: &mut Command, budgets: &Budgets) -> Result<Watched,
         }
 
         to_kill.iter().for_each(Process::kill);
-    }
+    });
     Ok(Watched {
-        finished: child.finish().map_err(cannot_run)?,
+        output: output.map_err(|error| Error::CannotRun(format!("cannot run cargo: {error}")))?,
         stopped,
         most_expensive_test,
     })

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 use std::{env, fmt};
 
 use crate::Error;
@@ -240,7 +240,7 @@ fn user_dir(variable: &str, in_home: &str) -> Option<PathBuf> {
 
 /// What a short command prints, if it succeeds.
 fn stdout_of(command: &mut Command) -> Option<String> {
-    let output = command.stdin(Stdio::null()).output().ok()?;
+    let output = crate::process::run(command).ok()?;
     let text = String::from_utf8_lossy(&output.stdout).into_owned();
     output.status.success().then_some(text)
 }

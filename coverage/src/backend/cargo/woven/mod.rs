@@ -9,13 +9,13 @@ mod weave;
 use super::messages::Messages;
 use super::sandbox::{Sandbox, TestScope};
 use crate::Error;
-use crate::engine::limits::Usage;
 use crate::engine::mutator::{Fate, WovenBuild};
 use crate::engine::trial::Suite;
 use crate::engine::verdicts::Judgement;
 use crate::error::At;
 use crate::model::{Fallback, Mutant, Verdict};
-use crate::process::Finished;
+use crate::process::Output;
+use crate::process::Usage;
 use built::Built;
 use compiler::Compiler;
 use weave::{Form, Strand, Weave};
@@ -41,7 +41,7 @@ pub(super) fn weave(
     let Some((run, messages, cost)) = build(sandbox, &compiler, scope, &mut weave)? else {
         return Ok(Err(Fallback::Disturbed));
     };
-    let Some(suite) = suite::read(sandbox, &run.output) else {
+    let Some(suite) = suite::read(sandbox, &run) else {
         return Ok(Err(Fallback::Runner));
     };
     let built = Built::read(sandbox, began, &messages.roots());
@@ -76,18 +76,14 @@ fn build(
     compiler: &Compiler,
     scope: &TestScope,
     weave: &mut Weave,
-) -> Result<Option<(Finished, Messages, Usage)>, Error> {
+) -> Result<Option<(Output, Messages, Usage)>, Error> {
     let mut cost = Usage::default();
     for _ in 0..MOST_ROUNDS {
         weave.write()?;
         let run = crate::process::run(&mut suite::build(sandbox, compiler, scope)?)
             .map_err(|error| Error::CannotRun(format!("cannot run cargo: {error}")))?;
-        cost = cost.max(Usage {
-            cpu: run.cpu,
-            memory: run.peak_memory,
-            ..cost
-        });
-        let messages = Messages::of(&run.output);
+        cost = cost.max(run.usage);
+        let messages = Messages::of(&run);
         if messages.succeeded {
             weave.settle(&sandbox.copy.root, &messages);
             return Ok(Some((run, messages, cost)));
@@ -96,7 +92,7 @@ fn build(
             let errors = messages.rendered();
             sandbox.copy.write(
                 "woven-errors.txt",
-                &(errors + &String::from_utf8_lossy(&run.output.stderr)),
+                &(errors + &String::from_utf8_lossy(&run.stderr)),
             )?;
             break;
         }

@@ -8,7 +8,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::Command;
 use std::sync::Arc;
 
 use super::compiler::Compiler;
@@ -19,6 +19,7 @@ use crate::engine::mutator::TestChoice;
 use crate::engine::trial::{Suite, TestCommand};
 use crate::error::At;
 use crate::model::Status;
+use crate::process::Output;
 use crate::{Error, files, step};
 
 const SLOT: &str = "NEXTEST_TEST_GLOBAL_SLOT";

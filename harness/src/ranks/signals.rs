@@ -1,18 +1,18 @@
-//! Holding back the signals that end a job, for as long as it has a file to remove.
+//! Blocks the signals that end a job, for as long as it has a file to remove.
 
 use std::mem::zeroed;
 use std::ptr::null_mut;
 
 const SIGNALS: [i32; 3] = [libc::SIGHUP, libc::SIGINT, libc::SIGTERM];
 
-/// While it lives, they wait on this thread. Those that came strike when it is dropped.
+/// Blocks them on this thread. Any that came meanwhile are delivered when this is dropped.
 #[must_use]
-pub struct Interrupts {
+pub struct BlockedSignals {
     former_mask: libc::sigset_t,
 }
 
-impl Interrupts {
-    pub fn hold() -> Self {
+impl BlockedSignals {
+    pub fn block() -> Self {
         // SAFETY: zeroes are an empty set, and every pointer is to a local.
         unsafe {
             let (mut held, mut former_mask) = (zeroed(), zeroed());
@@ -24,9 +24,9 @@ impl Interrupts {
         }
     }
 
-    /// Whether one has come, and waits only because of this.
-    pub fn have_come(&self) -> bool {
-        // SAFETY: as in `hold`.
+    /// Whether one is pending that only this guard blocks.
+    pub fn any_pending(&self) -> bool {
+        // SAFETY: as in `block`.
         unsafe {
             let mut pending = zeroed();
             libc::sigpending(&mut pending);
@@ -37,7 +37,7 @@ impl Interrupts {
     }
 }
 
-impl Drop for Interrupts {
+impl Drop for BlockedSignals {
     fn drop(&mut self) {
         // SAFETY: the mask is one that this call gave.
         unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.former_mask, null_mut()) };
