@@ -6,8 +6,8 @@
 pub mod devices;
 pub mod library;
 pub mod plugin;
-pub mod rma;
 pub mod replay;
+pub mod rma;
 #[cfg(feature = "hw")]
 pub mod runtime;
 pub mod testbed;

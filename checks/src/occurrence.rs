@@ -86,7 +86,9 @@ impl Occurrence {
         let (kind, subject) = match failure {
             ChildFailure::NotStarted(_) => return Err(worker_error(failure)),
             ChildFailure::Ended(Exit::Hung) => (SymptomKind::Hang, SymptomSubject::Process),
-            ChildFailure::Ended(Exit::Signal(signal)) => (SymptomKind::Crash, SymptomSubject::Signal(signal)),
+            ChildFailure::Ended(Exit::Signal(signal)) => {
+                (SymptomKind::Crash, SymptomSubject::Signal(signal))
+            }
             other => {
                 let text = format!("the process {other}");
                 (SymptomKind::Crash, SymptomSubject::Text(text))

@@ -100,7 +100,9 @@ pub(crate) fn play(
     trace: &Trace,
     is_excused: impl Fn(&KnownBug<Symptom>) -> bool,
 ) -> Result<Observation, Error> {
-    let child = Child::fork("replay a trace", |parent| parent.send(&play_here(loaded, trace)));
+    let child = Child::fork("replay a trace", |parent| {
+        parent.send(&play_here(loaded, trace))
+    });
     let mut observed = match child.map_err(worker_error)?.receive(timeouts(trace)) {
         Ok(observed) => observed,
         Err(failure) => Observation::of_one_run(vec![Occurrence::of_child(failure, "")?]),

@@ -107,7 +107,10 @@ fn failed(options: &Options, case: &str, rule: &str, text: &str) -> CaseResult {
 
 fn start_worker(options: &Options) -> Result<(Child, Identity, Vec<ListedCase>), Error> {
     let lost = |why| Error::CannotRun(format!("the process that loaded the runtime {why}"));
-    let mut worker = Child::fork("run cases on the HIP runtime", |parent| serve(options, parent)).map_err(lost)?;
+    let mut worker = Child::fork("run cases on the HIP runtime", |parent| {
+        serve(options, parent)
+    })
+    .map_err(lost)?;
     let (subject, cases) = worker.receive::<Started>(TIMEOUTS).map_err(lost)??;
     Ok((worker, subject, cases))
 }

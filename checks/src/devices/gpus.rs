@@ -47,11 +47,13 @@ pub struct Device {
 /// Asks each vendor's runtime, in a child, since a broken driver may crash or hang.
 pub fn list() -> Vec<GpuRuntime> {
     let ask = |vendor: Vendor| {
-        let mut found =
-            isolated(format!("look for {vendor} GPUs"), Timeouts::DEFAULT, || query(vendor)).unwrap_or_else(|failure| GpuRuntime {
-                reason: Some(format!("the process that loaded it {failure}")),
-                ..GpuRuntime::default()
-            });
+        let mut found = isolated(format!("look for {vendor} GPUs"), Timeouts::DEFAULT, || {
+            query(vendor)
+        })
+        .unwrap_or_else(|failure| GpuRuntime {
+            reason: Some(format!("the process that loaded it {failure}")),
+            ..GpuRuntime::default()
+        });
         found.name = vendor.to_string();
         found
     };

@@ -135,7 +135,9 @@ fn run_in_child(
     with_calls: bool,
 ) -> Result<(Observation, Option<Run>), Error> {
     let purpose = format!("case {}, fault {fault:?}", case.name);
-let child = Child::fork(purpose, |parent| parent.send(&run_here(loaded.rig(), case, fault, with_calls)));
+    let child = Child::fork(purpose, |parent| {
+        parent.send(&run_here(loaded.rig(), case, fault, with_calls))
+    });
     let mut child = child.map_err(worker_error)?;
     let (observed, run) = match child.receive(RUN_TIMEOUTS) {
         Ok((observed, run)) => (observed, Some(run)),

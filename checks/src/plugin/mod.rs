@@ -142,9 +142,9 @@ fn identify(
         Cause::Failed(why) => Err(Error::BadInput(why)),
         Cause::Process(ChildFailure::NotStarted(_)) => Err(Error::CouldNotRun(failure.to_string())),
         // The dynamic loader maps what the headers promise, and doesn't check.
-        Cause::Process(ChildFailure::Ended(Exit::Signal(libc::SIGBUS))) => Err(Error::BadInput(format!(
-            "cannot load the plugin, whose file may be cut short: {failure}"
-        ))),
+        Cause::Process(ChildFailure::Ended(Exit::Signal(libc::SIGBUS))) => Err(Error::BadInput(
+            format!("cannot load the plugin, whose file may be cut short: {failure}"),
+        )),
         Cause::Process(lost) => Ok(Err(JobFailure {
             rank: failure.rank,
             cause: Cause::Process(lost),

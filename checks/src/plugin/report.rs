@@ -175,7 +175,8 @@ impl Checked {
         };
         let was_slow = matches!(
             failure.cause,
-            Cause::Process(ChildFailure::Ended(Exit::Hung)) | Cause::Failed(CaseError::TimedOut(..))
+            Cause::Process(ChildFailure::Ended(Exit::Hung))
+                | Cause::Failed(CaseError::TimedOut(..))
         );
         self.timed_out |= fails && was_slow;
         self.record(
@@ -230,7 +231,8 @@ fn blame_the_stuck(mut failure: JobFailure<CaseError>, timeout: Duration) -> Job
     if let Cause::Failed(CaseError::TimedOut(..)) = failure.cause
         && let Some(rank) = failure.snapshots.iter().position(is_stuck)
     {
-        (failure.rank, failure.cause) = (rank as u32, Cause::Process(ChildFailure::Ended(Exit::Hung)));
+        (failure.rank, failure.cause) =
+            (rank as u32, Cause::Process(ChildFailure::Ended(Exit::Hung)));
     }
     failure
 }

@@ -111,8 +111,6 @@ fn a_tool_is_built_without_its_lock_file_if_the_mirror_lacks_a_release() {
     assert!(run.stdout.contains("home/ginproof/tools/bin/cargo-mutants"));
 }
 
-
-
 #[test]
 fn the_gate_says_how_to_get_a_missing_tool() {
     let tree = Tree::package(&[DOUBLE, TEST]);

@@ -9,7 +9,7 @@ use ginproof_seams::hip::{
 
 use crate::memory::ADDRESS;
 use crate::show::{name_of, show};
-use crate::{Kind, Reply, Show, show_by_debug};
+use crate::{Kind, Reply, show_by_debug};
 
 pub(super) const DEVICE: Kind = ADDRESS.sibling("dev");
 pub(super) const PINNED: Kind = ADDRESS.sibling("pin");

@@ -3,7 +3,7 @@
 use ginproof_seams::PointerType;
 use ginproof_seams::os::Fd;
 use ginproof_seams::verbs::{
-    Access, Context, Cq, DeviceInfo, Errno, Gid, Interface, MemoryRegion, Pd, PortInfo, Qp,
+    Context, Cq, DeviceInfo, Errno, Gid, Interface, MemoryRegion, Pd, PortInfo, Qp,
 };
 
 use super::fabric::{CompletionQueue, LOCAL_KEYS, QueuePair, REMOTE_KEYS, RegisteredRegion};

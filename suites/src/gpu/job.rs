@@ -90,10 +90,10 @@ pub(super) fn run(rig: &Rig, threads: impl IntoIterator<Item = (usize, Vec<Step>
             let Some(contents) = &step.contents else {
                 continue;
             };
-            images[*rank][holds.at..][..contents.bytes.len()].copy_from_slice(&contents.bytes);
-            if done.op == Op::Copy && !holds.stored {
-                let seen = arena.read(done.to.offset, holds.bytes.len());
-                assert_same(&place, holds.at, &seen, &contents.bytes);
+            images[*rank][contents.at..][..contents.bytes.len()].copy_from_slice(&contents.bytes);
+            if done.op == Op::Copy && !contents.stored {
+                let seen = arena.read(done.to.offset, contents.bytes.len());
+                assert_same(&place, contents.at, &seen, &contents.bytes);
             }
         }
     }
@@ -173,10 +173,10 @@ fn lay_out(
         }
     }
     if let Some(contents) = &step.contents {
-        let (in_window, len) = (memory.offset(holds.at).0, holds.bytes.len());
-        assert!(holds.at + len <= 2 * HALF, "the step lies in its window");
+        let (in_window, len) = (memory.offset(contents.at).0, contents.bytes.len());
+        assert!(contents.at + len <= 2 * HALF, "the step lies in its window");
         raw.size = len as u64;
-        (raw.to.offset, raw.from.offset) = match holds.stored {
+        (raw.to.offset, raw.from.offset) = match contents.stored {
             true => (in_window, arena.add(&contents.bytes)),
             // The target starts with wrong bytes, or a copy that never happened would pass.
             false => (arena.add(&vec![0xEE_u8; len]), in_window),

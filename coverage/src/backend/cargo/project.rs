@@ -76,7 +76,7 @@ impl CargoProject {
         }
         // Not the root, which a user's `flock . make` may hold.
         let first = workspace.packages.iter().flat_map(|it| &it.targets).next();
-        let turns = Turns::at(first.map(|it| it.src_path.with_file_name("")));
+        let turns = Turns::at(first.map(|it| it.src_path.with_file_name("").into()));
         let diff = OnceCell::new();
         Ok(Self {
             workspace,
@@ -137,7 +137,8 @@ impl CargoProject {
                 .flat_map(|user| user.dependencies.iter().map(move |it| (user, it)));
             let uses =
                 Vec::from_iter(uses.filter(|(_, it)| it.path.iter().any(|it| it == package.dir())));
-            uses.iter().all(|(_, it)| it.kind == DependencyKind::Development)
+            uses.iter()
+                .all(|(_, it)| it.kind == DependencyKind::Development)
                 && (uses.iter()).any(|(user, _)| user.name != package.name && has_code(user))
         };
         let helpers = Vec::from_iter(packages.iter().filter(is_helper).map(|it| &it.name));

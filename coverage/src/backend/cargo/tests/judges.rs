@@ -130,7 +130,7 @@ fn a_program_that_a_mutant_keeps_from_listing_its_tests_catches_it() {
     let constructor = r#"extern "C" fn check() { assert!(tiny::maybe()) }
         #[used] #[unsafe(link_section = ".init_array")] static CHECK: extern "C" fn() = check;"#;
     bench.write("tests/early.rs", constructor);
-    bench.options.engine = Engine::Rebuild;
+    bench.options.mutation.engine = Engine::Rebuild;
     assert_eq!(verdicts(&bench.run()), ["caught"]);
 }
 
@@ -146,7 +146,7 @@ fn the_users_own_junit_report_hides_no_result(
         "mutants.toml",
         format!("test_tool = 'nextest'\n{arguments}"),
     );
-    bench.options.engine = engine;
+    bench.options.mutation.engine = engine;
     let outcome = &bench.run().outcomes[0];
     assert_eq!(
         (outcome.killed_by.as_deref(), outcome.fallback),
