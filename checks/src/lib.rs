@@ -2,6 +2,8 @@
 //!
 //! This crate is internal to the `ginproof` program, and may change in any release.
 
+#![allow(missing_docs)]
+
 #[cfg(feature = "hw")]
 pub mod devices;
 pub mod library;

@@ -18,7 +18,7 @@ use ginproof_suites::gpu::{Kernels, cases};
 use ginproof_suites::{Case, CaseOutcome, hip};
 use serde::{Deserialize, Serialize};
 
-use crate::devices::gpus;
+use crate::devices;
 use crate::summary::{self, Identity};
 
 /// Two threads spin while a kernel runs, and each of its waits gives up after 5 s.
@@ -151,7 +151,7 @@ impl Worker {
         };
         let kernels: Vec<_> = options.kernels.iter().map(load).collect::<Result<_, _>>()?;
         let hip = open(options)?;
-        let gpu = gpus::devices(&hip).map_err(no_gpu)?;
+        let gpu = devices::gpus(&hip).map_err(no_gpu)?;
         let (name, architecture) = (&gpu[0].name, &gpu[0].architecture);
         let subject = Identity {
             name: format!("{} on {name} ({architecture})", hip.runtime()),

@@ -2,9 +2,7 @@
 
 mod commands;
 mod flag;
-mod library;
 mod output;
-mod plugin;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

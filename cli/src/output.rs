@@ -5,11 +5,10 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-pub use ginproof_harness::text::note;
-use ginproof_harness::text::{printable, without_controls};
-pub use ginproof_harness::{Error as Failure, Finding, Report};
-use ginproof_harness::{Error, Severity, Status, junit};
+use ginproof_harness::text::{note, printable, without_controls};
+use ginproof_harness::{Error, Finding, Report, Severity, Status, junit};
 use serde_json::{Value, json};
+use textwrap::WordSplitter::NoHyphenation;
 
 /// The version of the object that `--json` prints.
 const JSON_VERSION: u32 = 1;
@@ -165,21 +164,6 @@ pub fn announce_interruption() {
     }
 }
 
-/// Joins `words` into a line that a POSIX shell splits into the same words.
-pub fn shell_line<S: AsRef<str>>(words: impl IntoIterator<Item = S>) -> String {
-    shell_words::join(words)
-}
-
-/// A line for each of the reasons why cases did not run, with how many have it.
-pub fn not_run_lines<'a>(reasons: impl Iterator<Item = &'a Option<String>>) -> String {
-    let mut counted = std::collections::BTreeMap::new();
-    for reason in reasons.flatten() {
-        *counted.entry(reason).or_insert(0) += 1;
-    }
-    let line = |(reason, cases)| format!("not run ({cases}): {reason}\n");
-    counted.into_iter().map(line).collect()
-}
-
 /// In a pipe or a log a sentence stays on one line, where `grep` finds it.
 fn width(stream: &impl IsTerminal) -> usize {
     if stream.is_terminal() {
@@ -191,19 +175,12 @@ fn width(stream: &impl IsTerminal) -> usize {
 
 /// Breaks the first line of `text` at spaces. The rest is evidence, and stays as it is.
 pub fn folded(text: &str, width: usize) -> String {
-    const INDENT: &str = "      ";
     let (sentence, evidence) = text.split_at(text.find('\n').unwrap_or(text.len()));
-    let mut lines: Vec<String> = Vec::new();
-    for word in sentence.split(' ') {
-        match lines.last_mut() {
-            Some(line) if line.chars().count() + word.chars().count() < width => {
-                line.extend([" ", word]);
-            }
-            Some(_) => lines.push(format!("{INDENT}{word}")),
-            None => lines.push(word.into()),
-        }
-    }
-    lines.join("\n") + evidence
+    let options = textwrap::Options::new(width).subsequent_indent("      ");
+    textwrap::fill(
+        sentence,
+        options.break_words(false).word_splitter(NoHyphenation),
+    ) + evidence
 }
 
 #[cfg(test)]

@@ -163,7 +163,8 @@ fn a_library_that_is_no_nccl_gets_no_verdict() {
 
 #[test]
 fn a_full_disk_under_the_junit_file_is_no_pass() {
-    let line = "ginproof testbed --ranks 2 --case Broadcast.u8.n1.out-of-place --junit /dev/full";
+    let line =
+        "ginproof testbed --ranks 2 --case Broadcast.u8.n1.out-of-place --junit /dev/full 2>&1";
     let (status, text) = shell(&tempdir().unwrap(), line);
     assert!(
         status == 3 && text.contains("No space left"),

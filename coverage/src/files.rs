@@ -15,18 +15,13 @@ pub(crate) const CACHE_TAG: &str = "CACHEDIR.TAG";
 pub(crate) fn lock(dir: &Path, waiting: impl FnOnce(String)) -> Result<File, Error> {
     fs::create_dir_all(dir).at(dir)?;
     let path = dir.join(LOCK);
-    let file = File::options()
-        .create(true)
-        .append(true)
-        .open(&path)
-        .at(dir)?;
+    let file = File::options().create(true).append(true).open(&path);
+    let file = file.at(dir)?;
     match file.try_lock() {
         Ok(()) => {}
         Err(TryLockError::WouldBlock) => {
-            waiting(format!(
-                "waiting for another run to leave {}",
-                dir.display()
-            ));
+            let dir = dir.display();
+            waiting(format!("waiting for another run to leave {dir}"));
             file.lock().at(&path)?;
         }
         Err(TryLockError::Error(error)) => return Err(error).at(&path),
@@ -99,18 +94,7 @@ pub(crate) fn read_text(path: &Path) -> io::Result<String> {
 
 /// See [`read_text`]. UTF-16 is what `>` writes in Windows PowerShell.
 pub(crate) fn clean_text(bytes: &[u8]) -> String {
-    let text = match bytes.strip_prefix(b"\xff\xfe") {
-        Some(wide) => {
-            let units = wide
-                .as_chunks()
-                .0
-                .iter()
-                .map(|&pair| u16::from_le_bytes(pair));
-            String::from_utf16_lossy(&units.collect::<Vec<_>>()).into()
-        }
-        None => String::from_utf8_lossy(bytes),
-    };
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
 }
 
 /// The files under `dir`, sorted, in the directories that `enter` accepts.

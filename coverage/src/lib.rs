@@ -13,6 +13,8 @@
 //! 6. `report`: the results, written out.
 //! 7. `commands`: what the program calls.
 
+#![allow(missing_docs)]
+
 mod backend;
 mod commands;
 mod engine;

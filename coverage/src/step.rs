@@ -1,5 +1,6 @@
 //! One run of another program, whose failure becomes an error that shows its stderr.
 
+use std::fmt::Display;
 use std::path::Path;
 use std::process::Command;
 
@@ -46,11 +47,7 @@ pub(crate) fn without_test_overrides(command: &mut Command) -> &mut Command {
     command.envs([("INSTA_UPDATE", "no"), ("INSTA_FORCE_PASS", "0")])
 }
 
-fn name(command: &Command) -> String {
+fn name(command: &Command) -> impl Display {
     let program = Path::new(command.get_program());
-    program
-        .file_name()
-        .unwrap_or_default()
-        .display()
-        .to_string()
+    program.file_name().unwrap_or_default().display()
 }

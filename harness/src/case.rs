@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use crate::finding::Finding;
+use crate::replay::Replay;
 
 /// How a case ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -93,6 +94,11 @@ impl CaseResult {
             finding: Some(finding),
             ..Self::new(suite, name, CaseStatus::Failed)
         }
+    }
+
+    /// The finding that there is no verdict because this case did not run.
+    pub fn as_obstacle(&self, replay: Replay) -> Finding {
+        Finding::new("not-run", self.reason.clone().unwrap_or_default(), replay).at(&self.name)
     }
 
     /// Adds a field to its JSON object.

@@ -3,6 +3,8 @@
 //!
 //! This crate is internal to the `ginproof` program, and may change in any release.
 
+#![allow(missing_docs)]
+
 pub mod clock;
 pub mod error;
 pub mod junit;

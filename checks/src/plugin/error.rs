@@ -1,5 +1,7 @@
 //! How a case ends early on one rank.
 
+use std::fmt;
+
 use ginproof_seams::Status;
 use ginproof_seams::hip::HipError;
 use serde::{Deserialize, Serialize};
@@ -67,6 +69,19 @@ pub enum CaseError {
     NotRun(String),
     /// The case applies and can't run, so the plugin can't pass.
     Blocked(String),
+}
+
+impl fmt::Display for CaseError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        use CaseError::*;
+        let (DidNotStart(text)
+        | Broken(_, text)
+        | TimedOut(_, text)
+        | Refused(_, text)
+        | NotRun(text)
+        | Blocked(text)) = self;
+        f.write_str(text)
+    }
 }
 
 impl From<Status> for CaseError {

@@ -17,14 +17,14 @@ use ginproof_seams::rma::{
 };
 use ginproof_seams::{PointerType, Status};
 
-use super::Options;
 use super::buffer::Buffer;
 use super::cases::RuleCase;
 use super::deferred::Deferred;
 use super::error::{CaseError, Result, Rule};
 use super::exchange::{Exchange, Window};
+use super::options::Options;
 use super::plan::{Op, Pair, Plan};
-use crate::rma::{PluginSource, TrackedPlugin};
+use crate::rma::TrackedPlugin;
 use ginproof_harness::ranks::Worker;
 
 pub struct Rank<'a> {
@@ -53,12 +53,7 @@ pub struct Connection<'a> {
 
 impl Rank<'_> {
     /// A worker's whole job.
-    pub fn run(
-        worker: &Worker,
-        source: &PluginSource,
-        options: &Options,
-        case: &RuleCase,
-    ) -> Result {
+    pub fn run(worker: &Worker, options: &Options, case: &RuleCase) -> Result {
         // What the plugin logs is then among the worker's last lines.
         let logs = tracing_subscriber::fmt().with_writer(std::io::stderr);
         let _ = logs
@@ -67,7 +62,7 @@ impl Rank<'_> {
             .with_target(false)
             .try_init();
 
-        let (tracker, me) = (worker.tracker(), worker.rank());
+        let (source, tracker, me) = (&options.source, worker.tracker(), worker.rank());
         let gpu = options.gpu.map(|find| choose_gpu(find(), me)).transpose()?;
         let table = source
             .table_of(tracker, options.version)

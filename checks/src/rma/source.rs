@@ -14,10 +14,10 @@ use super::tracked::COMM_ID;
 use ginproof_harness::ranks::CallTracker;
 
 /// A plugin that has yet to be loaded.
-#[derive(Clone)]
-#[non_exhaustive]
+#[derive(Clone, Default)]
 pub enum PluginSource {
     /// Our own `shm`, which is part of this program.
+    #[default]
     Shm,
     /// A path or a name, as in `NCCL_RMA_PLUGIN`. Only a worker ever loads it.
     Library(PathBuf),
@@ -27,7 +27,6 @@ pub enum PluginSource {
 
 /// What a plugin says of itself before it is initialised.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct PluginInfo {
     /// The name in its table.
     pub name: String,

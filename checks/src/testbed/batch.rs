@@ -18,7 +18,6 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A step of the life cycle, in order. A report names it in lower case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Step {
     /// Loads the subject, and makes the communicators.
     Init,

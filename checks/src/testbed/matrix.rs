@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use ginproof_harness::Selectable;
+
 use super::number::Dtype::{self, Bf16, E4m3, E5m2, F16, F32, F64, U8, U32, U64};
 
 const COPIED: &[Dtype] = &[U8, Bf16, U32, U64];
@@ -98,12 +100,22 @@ impl MatrixCase {
         let of = |collective: Collective| [collective.cases(true), collective.cases(false)];
         Collective::ALL.into_iter().flat_map(of).flatten().collect()
     }
+}
 
-    /// Whether each word of `pattern` is a word of its name.
-    pub fn matches(&self, pattern: &str) -> bool {
+impl Selectable for MatrixCase {
+    fn name(&self) -> String {
+        self.to_string()
+    }
+
+    /// Whether each word of `text` is a word of its name.
+    fn has_in_name(&self, text: &str) -> bool {
         let name = self.to_string();
         let has = |word| name.split('.').any(|own| own.eq_ignore_ascii_case(word));
-        pattern.split('.').all(has)
+        text.split('.').all(has)
+    }
+
+    fn describe_match(text: &str) -> String {
+        format!("every word of {text:?}")
     }
 }
 

@@ -1,17 +1,5 @@
-//! Eight collectives over symmetric windows, across workers that may die: what
-//! `ginproof testbed` does. `docs/testbed.md` has the matrix and the checks.
-//!
-//! ```
-//! use ginproof_checks::testbed::{Options, Standing, run};
-//!
-//! let mut options = Options::default();
-//! options.ranks = vec![2];
-//! options.cases = vec!["AllReduce.f16.n7".into()];
-//! options.timeout = Some(std::time::Duration::from_secs(60));
-//! let swept = run(None, &options, |_, _| ())?;
-//! assert_eq!(swept.count(Standing::Passed), 8);
-//! # Ok::<(), ginproof_checks::testbed::Error>(())
-//! ```
+//! `ginproof testbed`: eight collectives over symmetric windows, across workers that may die.
+//! `docs/testbed.md` has the matrix and the checks.
 
 mod batch;
 mod call;
@@ -25,83 +13,95 @@ mod own;
 mod pattern;
 mod report;
 mod subject;
+#[cfg(test)]
+mod tests;
 
 use std::time::{Duration, Instant};
 
-pub use batch::{Hook, HookPoint, Step};
-pub use options::{MAX_RANKS, Options, Processes, RcclVariables};
-pub use report::{CaseResult, Problem, Standing, Swept};
-pub use subject::Subject;
-
-pub use crate::plugin::Error;
+use ginproof_harness::ranks::{Cause, Team};
+use ginproof_harness::{CaseStatus, Error, Progress, Report};
 
 use self::batch::Batch;
+pub use self::batch::{Hook, HookPoint, Step};
+pub use self::options::{Options, Processes, RcclVariables};
+use self::report::{Failure, Row};
+pub use self::subject::Subject;
 use self::subject::{StepError, SubjectInfo};
-use ginproof_harness::process::ChildFailure;
-use ginproof_harness::ranks::{Cause, JobFailure, Team};
 
 /// Loading a library is no step of a case, and may be slow.
 const LOAD_LIMIT: Duration = Duration::from_secs(60);
 
 /// Runs the matrix in workers forked here, or on the ranks that a launcher started.
-/// `on_case` hears how many cases are done, and how many there are.
 pub fn run(
     mut launched: Option<&mut Team>,
     options: &Options,
-    mut on_case: impl FnMut(usize, usize),
-) -> Result<Swept, Error> {
+    progress: &dyn Fn(Progress),
+) -> Result<Report, Error> {
     let cases = options.select()?;
     let (info, mut death) = identify(launched.as_deref_mut(), &options.subject)?;
     let shapes = options.shapes(launched.as_ref().map(|team| team.size()), info.gpus)?;
-    let mut swept = Swept::of(&info);
-    let mut on_case = |done| on_case(done, shapes.len() * cases.len());
+    let mut rows: Vec<Row> = Vec::new();
     for &(ranks, processes) in &shapes {
         let mut local = Team::local(processes.workers(ranks));
         let obstacle = info.lacks_gpus(ranks).filter(|_| launched.is_none());
         let team = launched.as_deref_mut().unwrap_or(&mut local);
-        // A process reads its parameters once, so another flag needs other workers.
-        for cases in cases.chunk_by(|a, b| (a.collective, a.flag) == (b.collective, b.flag)) {
-            let mut batch = Batch {
+        let (earlier, total) = (rows.len() * cases.len(), shapes.len() * cases.len());
+        let on_case = |done| progress(Progress::count("cases", earlier + done, total));
+        let mut row = Row {
+            ranks,
+            processes,
+            cases: Vec::new(),
+        };
+        while let rest @ [first, ..] = &cases[row.cases.len()..] {
+            on_case(row.cases.len());
+            // A process reads its parameters once, so another flag needs other workers.
+            let key = (first.collective, first.flag);
+            let size = rest
+                .iter()
+                .take_while(|it| (it.collective, it.flag) == key)
+                .count();
+            let batch = Batch {
                 options,
                 ranks,
                 processes,
-                cases,
+                cases: &rest[..size],
             };
-            while !batch.cases.is_empty() {
-                let before = swept.cases.len();
-                on_case(before);
-                let failures = swept.count(Standing::Failed);
-                match &obstacle {
-                    Some(why) => swept.skip(&batch, batch.cases, why),
-                    None if failures >= options.max_failures => {
-                        let why = format!("the limit on failures, {failures}, was reached");
-                        swept.skip(&batch, batch.cases, &why);
-                    }
-                    None if let Some(failure) = death.take() => {
-                        swept.fail(&batch, &batch.cases[0], Duration::ZERO, &failure);
-                    }
-                    None => attempt(team, &batch, &mut swept, &mut on_case)?,
-                }
-                batch.cases = &batch.cases[swept.cases.len() - before..];
+            let failures = rows
+                .iter()
+                .chain([&row])
+                .map(|it| it.count(CaseStatus::Failed))
+                .sum();
+            if let Some(why) = &obstacle {
+                row.skip(rest, why);
+            } else if options.max_failures.is_some_and(|most| most <= failures) {
+                row.skip(
+                    rest,
+                    &format!("the limit on failures, {failures}, was reached"),
+                );
+            } else if let Some(failure) = death.take() {
+                row.fail(&batch, 0, Duration::ZERO, &failure);
+            } else {
+                attempt(team, &batch, &mut row, &on_case)?;
             }
         }
+        rows.push(row);
     }
-    Ok(swept)
+    Ok(report::report(options, &info.name, rows))
 }
 
 /// One set of workers, which runs the batch up to its first failure.
 fn attempt(
     team: &mut Team,
     batch: &Batch,
-    swept: &mut Swept,
-    on_case: &mut impl FnMut(usize),
+    row: &mut Row,
+    on_case: &dyn Fn(usize),
 ) -> Result<(), Error> {
     let (workers, mut reports, mut ends) = (team.size(), 0, vec![Instant::now()]);
     let count = |_, (): ()| {
         // No worker starts a case before all have reported the last.
         reports += 1;
         if reports % workers == 0 {
-            on_case(swept.cases.len() + ends.len());
+            on_case(row.cases.len() + ends.len());
             ends.push(Instant::now());
         }
     };
@@ -111,47 +111,39 @@ fn attempt(
         ends.truncate(batch.cases.len());
     }
     for (case, times) in batch.cases.iter().zip(ends.windows(2)) {
-        swept.pass(batch, case, times[1] - times[0]);
+        row.add(case, CaseStatus::Passed, times[1] - times[0]);
     }
-    let (Err(failure), passed) = (outcome, ends.len() - 1) else {
-        return Ok(());
-    };
-    match &failure.cause {
-        Cause::Process(ChildFailure::NotStarted(why)) => {
-            return Err(Error::CouldNotRun(why.clone()));
+    if let Err(failure) = outcome {
+        let (failure, passed) = (failure.of_the_subject()?, ends.len() - 1);
+        match &failure.cause {
+            Cause::Failed(StepError::NotRun(why)) => row.skip(&batch.cases[passed..], why),
+            _ => row.fail(batch, passed, ends[passed].elapsed(), &failure),
         }
-        Cause::Failed(StepError::NotRun(why)) => swept.skip(batch, &batch.cases[passed..], why),
-        _ => swept.fail(
-            batch,
-            &batch.cases[passed],
-            ends[passed].elapsed(),
-            &failure,
-        ),
     }
     Ok(())
 }
 
 /// Loads the subject in a worker, for the parent must never start a GPU runtime. A crash or
-/// a hang there is the first case's, since it may not come again.
+/// a hang there fails the first case, since it may not come again.
 fn identify(
-    launched: Option<&mut Team>,
+    team: Option<&mut Team>,
     subject: &Subject,
-) -> Result<(SubjectInfo, Option<JobFailure<StepError>>), Error> {
+) -> Result<(SubjectInfo, Option<Failure>), Error> {
     let mut alone = Team::local(1);
-    let identified = launched.unwrap_or(&mut alone).run(LOAD_LIMIT, |worker| {
+    let identified = team.unwrap_or(&mut alone).run(LOAD_LIMIT, |worker| {
         let _step = worker.tracker().enter("init");
         subject.identify(worker.tracker())
     });
-    match identified {
-        Ok(mut identities) => Ok((identities.swap_remove(0), None)),
-        Err(failure) => match failure.cause {
-            Cause::Failed(StepError::NotRun(why))
-            | Cause::Process(ChildFailure::NotStarted(why)) => Err(Error::CouldNotRun(why)),
-            Cause::Failed(StepError::Failed(_, why)) => Err(Error::BadInput(why)),
-            Cause::Process(_) => {
-                let name = "a library that dies as it loads".into();
-                Ok((subject.named(name, None), Some(failure)))
-            }
-        },
+    let failure = match identified {
+        Ok(mut infos) => return Ok((infos.swap_remove(0), None)),
+        Err(failure) => failure.of_the_subject()?,
+    };
+    match failure.cause {
+        Cause::Failed(StepError::NotRun(why)) => Err(Error::CannotRun(why)),
+        Cause::Failed(StepError::Failed(_, why)) => Err(Error::BadInput(why)),
+        Cause::Process(_) => {
+            let name = "a library that dies as it loads".into();
+            Ok((SubjectInfo { name, gpus: None }, Some(failure)))
+        }
     }
 }

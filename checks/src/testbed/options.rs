@@ -3,14 +3,15 @@
 use std::fmt;
 use std::time::Duration;
 
+use ginproof_harness::{CaseFilter, Error, Replay};
 use serde::Serialize;
 
+use super::batch::Hook;
 use super::matrix::MatrixCase;
-use super::{Error, Hook, Subject};
-use crate::rma::PluginSource;
+use super::subject::Subject;
 
 /// The most ranks that one machine is asked to run.
-pub const MAX_RANKS: u32 = 64;
+const MAX_RANKS: u32 = 64;
 
 const DEFAULT_RANKS: [u32; 4] = [2, 3, 4, 8];
 
@@ -54,17 +55,12 @@ impl Processes {
 
 impl fmt::Display for Processes {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(if *self == Self::Single {
-            "single"
-        } else {
-            "multi"
-        })
+        f.pad(&format!("{self:?}").to_lowercase())
     }
 }
 
 /// What to run.
-#[derive(Clone)]
-#[non_exhaustive]
+#[derive(Clone, Default)]
 pub struct Options {
     /// What carries out the collectives; by default our own, over `shm`.
     pub subject: Subject,
@@ -73,7 +69,7 @@ pub struct Options {
     /// Only this way of spreading them.
     pub processes: Option<Processes>,
     /// Only the cases whose names have every word of one of these, such as `Reduce.f16`.
-    pub cases: Vec<String>,
+    pub cases: CaseFilter,
     /// Leaves out the counts of a million and more.
     pub quick: bool,
     /// The `UT_*` variables; none by default.
@@ -81,26 +77,13 @@ pub struct Options {
     /// How long the workers may go without progress. By default `UT_TIMEOUT_US`, or else
     /// 5 s, and 60 s for a library, which takes seconds to start.
     pub timeout: Option<Duration>,
-    /// After so many failures the rest is not run; 10 by default.
-    pub max_failures: usize,
+    /// After so many failures the rest is not run.
+    pub max_failures: Option<usize>,
+    pub verbose: bool,
+    /// The command of this run, without the flags that select a case.
+    pub replay: Replay,
     /// Runs in a worker before each step of each of its ranks, to plant a fault.
     pub hook: Option<Hook>,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            subject: Subject::Own(PluginSource::Shm),
-            ranks: Vec::new(),
-            processes: None,
-            cases: Vec::new(),
-            quick: false,
-            variables: RcclVariables::default(),
-            timeout: None,
-            max_failures: 10,
-            hook: None,
-        }
-    }
 }
 
 impl Options {
@@ -110,28 +93,14 @@ impl Options {
     }
 
     pub(super) fn limit(&self) -> Duration {
-        let usual = if matches!(self.subject, Subject::Own(_)) {
-            5
-        } else {
-            60
-        };
+        let is_own = matches!(self.subject, Subject::Own(_));
         let asked = self.timeout.or(self.variables.timeout);
-        asked.unwrap_or(Duration::from_secs(usual))
+        asked.unwrap_or(Duration::from_secs(if is_own { 5 } else { 60 }))
     }
 
     pub(super) fn select(&self) -> Result<Vec<MatrixCase>, Error> {
-        let mut cases = MatrixCase::all();
-        let is_idle = |pattern: &&String| !cases.iter().any(|case| case.matches(pattern));
-        if let Some(pattern) = self.cases.iter().find(is_idle) {
-            let example = cases[0];
-            return Err(Error::BadInput(format!(
-                "no case has every word of {pattern:?}; a name is like {example}"
-            )));
-        }
-        cases.retain(|case| {
-            let is_named = self.cases.is_empty() || self.cases.iter().any(|it| case.matches(it));
-            is_named && (!self.quick || case.count <= MAX_QUICK_COUNT) && self.variables.allow(case)
-        });
+        let mut cases = self.cases.select(MatrixCase::all())?;
+        cases.retain(|it| (!self.quick || it.count <= MAX_QUICK_COUNT) && self.variables.allow(it));
         some_left(cases, "case (see UT_DATATYPES and UT_REDOPS)")
     }
 
@@ -191,7 +160,7 @@ impl Options {
 
 fn some_left<T>(left: Vec<T>, what: &str) -> Result<Vec<T>, Error> {
     match left.is_empty() {
-        true => Err(Error::CouldNotRun(format!(
+        true => Err(Error::CannotRun(format!(
             "nothing to run: the filters leave no {what}"
         ))),
         false => Ok(left),

@@ -1,151 +1,128 @@
-//! How each case ended.
+//! Turns the way in which each case ended into results, findings and a table.
 
 use std::time::Duration;
 
-use serde::Serialize;
+use ginproof_harness::CaseStatus::{self, Failed, NotRun, Passed};
+use ginproof_harness::ranks::{Cause, JobFailure};
+use ginproof_harness::{CaseResult, Finding, Replay, Report};
 
-use super::Processes;
 use super::batch::Batch;
 use super::matrix::MatrixCase;
-use super::subject::{StepError, SubjectInfo};
-use ginproof_harness::process::{ChildFailure, Exit};
-use ginproof_harness::ranks::{Cause, JobFailure};
+use super::options::{Options, Processes};
+use super::subject::{StepError, Subject};
 
-/// The result of a run.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Swept {
-    /// What carried out the collectives.
-    pub subject: String,
-    /// Whether the decisions that `NCCL_SINGLE_PROC_MEM_REG_ENABLE` changes were asserted.
-    pub asserts_flag: bool,
-    /// In the order in which they ran.
+const FLAG_ASSERTED: &str = "\
+NCCL_SINGLE_PROC_MEM_REG_ENABLE has no effect on these collectives. The three
+decisions that it changes (W20) are asserted whenever workers start.";
+
+const FLAG_UNSEEN: &str = "\
+NCCL_SINGLE_PROC_MEM_REG_ENABLE has no effect that the public API shows. Its
+cases check the results under each value, and can't tell the two apart.";
+
+/// The results of one number of ranks in one process mode: a row of the table.
+pub struct Row {
+    pub ranks: u32,
+    pub processes: Processes,
     pub cases: Vec<CaseResult>,
 }
 
-/// One case, on one number of ranks, spread in one way.
-#[derive(Clone, Debug, Serialize)]
-#[non_exhaustive]
-pub struct CaseResult {
-    /// Such as `AllReduce.f32.n4314.in-place.graph.reg-on`.
-    pub name: String,
-    /// How many ranks it had.
-    pub ranks: u32,
-    /// How they were spread.
-    pub processes: Processes,
-    /// How it ended.
-    pub result: Standing,
-    /// How long it took, with the set-up before it and the teardown after it.
-    pub seconds: f64,
-    /// Why it did not run.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
-    /// Why it failed.
-    #[serde(skip)]
-    pub problem: Option<Problem>,
-}
-
-/// How a case ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Standing {
-    /// Every step succeeded on every rank.
-    Passed,
-    /// It has a [`Problem`].
-    Failed,
-    /// It has a reason.
-    NotRun,
-}
-
-/// Why a case failed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Problem {
-    /// One of those in `docs/testbed.md`, such as `wrong-output`.
-    pub id: String,
-    /// What happened, and on which rank.
-    pub message: String,
-    /// The last lines that the worker printed.
-    pub output: String,
-}
-
-impl Swept {
-    /// How many cases ended so.
-    pub fn count(&self, standing: Standing) -> usize {
-        self.cases
-            .iter()
-            .filter(|case| case.result == standing)
-            .count()
-    }
-
-    pub(super) fn of(info: &SubjectInfo) -> Self {
-        Self {
-            subject: info.name.clone(),
-            asserts_flag: info.asserts_flag,
-            cases: Vec::new(),
-        }
-    }
-
-    pub(super) fn pass(&mut self, batch: &Batch, case: &MatrixCase, time: Duration) {
-        self.add(batch, case, Standing::Passed, time);
-    }
-
-    pub(super) fn skip(&mut self, batch: &Batch, cases: &[MatrixCase], why: &str) {
-        for case in cases {
-            self.add(batch, case, Standing::NotRun, Duration::ZERO)
-                .reason = Some(why.to_owned());
-        }
-    }
-
-    pub(super) fn fail(
+impl Row {
+    /// `time` includes the set-up before the case and the teardown after it.
+    pub fn add(
         &mut self,
-        batch: &Batch,
         case: &MatrixCase,
+        status: CaseStatus,
         time: Duration,
-        failure: &JobFailure<StepError>,
-    ) {
-        let loss = |lost| match batch.processes {
-            Processes::Single => failure.describe(lost).replacen("rank 0", "the worker", 1),
-            Processes::Multi => failure.describe(lost),
+    ) -> &mut CaseResult {
+        let suite = format!("testbed.{}-ranks.{}", self.ranks, self.processes);
+        let mut result = CaseResult::new(&suite, case.to_string(), status);
+        result.seconds = Some(time.as_secs_f64());
+        let result = result.with("ranks", self.ranks);
+        self.cases
+            .push_mut(result.with("processes", self.processes))
+    }
+
+    pub fn skip(&mut self, cases: &[MatrixCase], why: &str) {
+        for case in cases {
+            self.add(case, NotRun, Duration::ZERO).reason = Some(why.into());
+        }
+    }
+
+    /// Fails the case at `index` in `batch`.
+    pub fn fail(&mut self, batch: &Batch, index: usize, time: Duration, failure: &Failure) {
+        let (case, ranks, processes) = (&batch.cases[index], self.ranks, self.processes);
+        let who = match processes {
+            Processes::Single => "the worker".into(),
+            Processes::Multi => format!("rank {}", failure.rank),
         };
         let (id, message) = match &failure.cause {
             Cause::Failed(StepError::Failed(id, message)) => (id.as_str(), message.clone()),
             Cause::Failed(StepError::NotRun(why)) => ("not-run", why.clone()),
-            Cause::Process(hung @ ChildFailure::Ended(Exit::Hung)) => {
+            Cause::Process(end) if failure.is_hang() => {
                 let limit = batch.options.limit().as_secs_f64();
-                (
-                    "worker-hung",
-                    format!("{}: no progress for {limit} s", loss(hung)),
-                )
+                let what = failure.describe(&who, end);
+                ("worker-hung", format!("{what}: no progress for {limit} s"))
             }
-            Cause::Process(lost) => ("worker-died", loss(lost)),
+            Cause::Process(end) => ("worker-died", failure.describe(&who, end)),
         };
-        self.add(batch, case, Standing::Failed, time).problem = Some(Problem {
-            id: id.to_owned(),
-            message,
-            output: failure
-                .snapshot()
-                .map(|snapshot| snapshot.output.clone())
-                .unwrap_or_default(),
-        });
+        let finding = Finding::new(id, message, self.replay(batch.options, &case.to_string()));
+        let finding = finding.at(format!("{case}, {ranks} ranks, {processes}"));
+        self.add(case, Failed, time).finding = Some(finding.with_output(failure.output()));
     }
 
-    fn add(
-        &mut self,
-        batch: &Batch,
-        case: &MatrixCase,
-        result: Standing,
-        time: Duration,
-    ) -> &mut CaseResult {
-        self.cases.push_mut(CaseResult {
-            name: case.to_string(),
-            ranks: batch.ranks,
-            processes: batch.processes,
-            result,
-            seconds: time.as_secs_f64(),
-            reason: None,
-            problem: None,
-        })
+    pub fn count(&self, status: CaseStatus) -> usize {
+        CaseResult::count(&self.cases, status)
     }
+
+    fn replay(&self, options: &Options, case: &str) -> Replay {
+        let replay = options.replay.clone().flag("--ranks", self.ranks);
+        replay
+            .flag("--processes", self.processes)
+            .flag("--case", case)
+    }
+}
+
+pub type Failure = JobFailure<StepError>;
+
+pub fn report(options: &Options, subject: &str, rows: Vec<Row>) -> Report {
+    let mut list = String::new();
+    let mut table = String::from("ranks  processes  passed  failed  not run  seconds\n");
+    for row @ Row {
+        ranks, processes, ..
+    } in &rows
+    {
+        for CaseResult { status, name, .. } in row.cases.iter().filter(|_| options.verbose) {
+            list += &format!("{:<7} {ranks:>2} {processes:<6} {name}\n", status.label());
+        }
+        let [passed, failed, not_run] = [Passed, Failed, NotRun].map(|status| row.count(status));
+        let seconds: f64 = row.cases.iter().flat_map(|case| case.seconds).sum();
+        table += &format!(
+            "{ranks:>5}  {processes:<9}  {passed:>6}  {failed:>6}  {not_run:>7}  {seconds:>7.1}\n"
+        );
+    }
+    list.extend(options.verbose.then_some('\n'));
+    let unrun = rows.iter().find(|row| row.count(NotRun) == row.cases.len());
+    let obstacle =
+        unrun.map(|row| row.cases[0].as_obstacle(row.replay(options, &row.cases[0].name)));
+
+    let cases = Vec::from_iter(rows.into_iter().flat_map(|row| row.cases));
+    let [passed, failed, not_run] =
+        [Passed, Failed, NotRun].map(|it| CaseResult::count(&cases, it));
+    let asserts_flag = matches!(options.subject, Subject::Own(_));
+    let flag = if asserts_flag {
+        FLAG_ASSERTED
+    } else {
+        FLAG_UNSEEN
+    };
+    let reasons = CaseResult::not_run_lines(&cases);
+    Report::new(format!("{subject}\n\n{list}{table}{reasons}\n{flag}"))
+        .with_findings(cases.iter().filter_map(|case| case.finding.clone()))
+        // After failures, the rest may rightly be left out.
+        .blocked_by(obstacle.filter(|_| failed == 0))
+        .with_summary(format!(
+            "{passed} passed, {failed} failed, {not_run} not run"
+        ))
+        .with("subject", subject)
+        .with("asserts_flag", asserts_flag)
+        .with_cases(cases)
 }

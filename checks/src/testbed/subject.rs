@@ -14,12 +14,17 @@ use ginproof_harness::ranks::CallTracker;
 
 /// What carries out the collectives.
 #[derive(Clone)]
-#[non_exhaustive]
 pub enum Subject {
     /// Our reference collectives: the fake GPU, our windows and our proxy, over this plugin.
     Own(PluginSource),
     /// This NCCL or RCCL, on real GPUs. It needs the `hw` feature.
     Library(PathBuf),
+}
+
+impl Default for Subject {
+    fn default() -> Self {
+        Self::Own(PluginSource::Shm)
+    }
 }
 
 /// How a worker's batch ends early.
@@ -81,8 +86,6 @@ pub struct SubjectInfo {
     pub name: String,
     /// `None` if they are fakes.
     pub gpus: Option<u32>,
-    /// Whether the flag's decisions can be seen.
-    pub asserts_flag: bool,
 }
 
 impl SubjectInfo {
@@ -100,28 +103,14 @@ impl Subject {
     pub(super) fn identify(&self, tracker: &CallTracker) -> Result<SubjectInfo> {
         match self {
             Self::Own(source) => {
-                let plugin = source
-                    .table(tracker)
-                    .map_err(StepError::call_failed)?
-                    .name();
-                Ok(self.named(format!("ginproof's collectives over {plugin}"), None))
+                let table = source.table(tracker).map_err(StepError::call_failed)?;
+                let name = format!("ginproof's collectives over {}", table.name());
+                Ok(SubjectInfo { name, gpus: None })
             }
             #[cfg(feature = "hw")]
-            Self::Library(file) => {
-                let (name, gpus) = super::library::identify(file)?;
-                Ok(self.named(name, Some(gpus)))
-            }
+            Self::Library(file) => super::library::identify(file),
             #[cfg(not(feature = "hw"))]
             Self::Library(_) => Err(needs_hw()),
-        }
-    }
-
-    pub(super) fn named(&self, name: String, gpus: Option<u32>) -> SubjectInfo {
-        let asserts_flag = matches!(self, Self::Own(_));
-        SubjectInfo {
-            name,
-            gpus,
-            asserts_flag,
         }
     }
 

@@ -1,18 +1,25 @@
 //! A worker dies or stalls at each step of its life.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::io::{Read, Write};
 use std::time::Duration;
 
 use ginproof_checks::testbed::Processes::{self, Multi, Single};
-use ginproof_checks::testbed::Standing::{Failed, NotRun, Passed};
 use ginproof_checks::testbed::Step::{self, *};
-use ginproof_checks::testbed::{HookPoint, Options, Swept};
+use ginproof_checks::testbed::{HookPoint, Options};
+use ginproof_harness::CaseStatus::{Failed, NotRun, Passed};
+use ginproof_harness::Report;
 use ginproof_harness::process::{Child, Timeouts, isolated};
 use rstest::rstest;
 use serial_test::file_serial;
 
-use crate::{LONG_TIMEOUT, options, problems, run_with, standings};
+use crate::{LONG_TIMEOUT, findings, options, run_with, statuses};
+
+const TIMEOUTS: Timeouts = Timeouts {
+    cpu: LONG_TIMEOUT,
+    wall: LONG_TIMEOUT.saturating_mul(2),
+};
 
 const STEPS: [Step; 11] = [
     Init, Allocate, Register, Record, Fill, Execute, Validate, Deregister, Free, Destroy, Stop,
@@ -21,14 +28,11 @@ const STEPS: [Step; 11] = [
 /// Two batches of one case each, so that the first has every step. In its collective the
 /// other ranks wait for rank 1.
 fn two_batches(processes: Processes) -> Options {
-    options(
-        3,
-        processes,
-        "AllGather.u8.n7.in-place.graph Broadcast.u8.n1.in-place.direct",
-    )
+    let cases = "AllGather.u8.n7.in-place.graph Broadcast.u8.n1.in-place.direct";
+    options(3, processes, cases)
 }
 
-fn fail_rank_1_at(options: Options, step: Step, fault: fn()) -> Swept {
+fn fail_rank_1_at(options: Options, step: Step, fault: fn()) -> Report {
     run_with(options, move |point| {
         if (point.step, point.rank) == (step, 1) && point.case.starts_with("AllGather") {
             fault();
@@ -62,10 +66,9 @@ fn name(step: Step) -> String {
 }
 
 fn victim(processes: Processes) -> &'static str {
-    if processes == Single {
-        "the worker"
-    } else {
-        "rank 1"
+    match processes {
+        Single => "the worker",
+        Multi => "rank 1",
     }
 }
 
@@ -81,11 +84,11 @@ fn a_death_at_any_step_fails_that_case_alone(
     #[values(Single, Multi)] processes: Processes,
 ) {
     for step in STEPS {
-        let swept = fail_rank_1_at(two_batches(processes), step, fault);
+        let report = fail_rank_1_at(two_batches(processes), step, fault);
         let expected = format!("worker-died: {} {end} in {}", victim(processes), name(step));
-        assert_eq!(problems(&swept), [expected]);
-        assert_eq!(standings(&swept), [Failed, Passed]);
-        assert!(swept.cases[0].seconds < LONG_TIMEOUT.as_secs_f64());
+        assert_eq!(findings(&report), [expected]);
+        assert_eq!(statuses(&report), [Failed, Passed]);
+        assert!(report.cases[0].seconds.unwrap() < LONG_TIMEOUT.as_secs_f64());
     }
 }
 
@@ -95,16 +98,13 @@ fn assert_stall_is_named(processes: Processes, step: Step) {
     for seconds in [0.5, 3.0, 30.0] {
         let mut options = two_batches(processes);
         options.timeout = Some(Duration::from_secs_f64(seconds));
-        let swept = fail_rank_1_at(options, step, stall);
+        let report = fail_rank_1_at(options, step, stall);
         let (who, step) = (victim(processes), name(step));
-        seen = problems(&swept);
-        if seen
-            == [format!(
-                "worker-hung: {who} hung in {step}: no progress for {seconds} s"
-            )]
-        {
-            assert_eq!(standings(&swept), [Failed, Passed]);
-            return assert!(swept.cases[0].seconds >= seconds);
+        seen = findings(&report);
+        let expected = format!("worker-hung: {who} hung in {step}: no progress for {seconds} s");
+        if seen == [expected] {
+            assert_eq!(statuses(&report), [Failed, Passed]);
+            return assert!(report.cases[0].seconds.unwrap() >= seconds);
         }
     }
     panic!("{seen:?}");
@@ -130,73 +130,56 @@ fn a_stall_of_the_only_worker_does_too() {
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn the_rest_of_a_batch_gets_fresh_workers() {
-    let swept = run_with(options(2, Multi, "AllGather.u8.n7"), |point| {
+    let report = run_with(options(2, Multi, "AllGather.u8.n7"), |point| {
         if point.step == Execute && point.case.contains("out-of-place.graph") {
             crash();
         }
     });
-    assert_eq!(standings(&swept), [Passed, Failed, Passed, Passed]);
+    assert_eq!(statuses(&report), [Passed, Failed, Passed, Passed]);
 }
 
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn too_many_failures_leave_the_rest_not_run() {
     let mut options = options(2, Multi, "AllGather.u8.n7");
-    options.max_failures = 2;
-    assert_eq!(
-        standings(&fail_rank_1_at(options, Init, exit)),
-        [Failed, Failed, NotRun, NotRun]
-    );
+    options.max_failures = Some(2);
+    let report = fail_rank_1_at(options, Init, exit);
+    assert_eq!(statuses(&report), [Failed, Failed, NotRun, NotRun]);
 }
 
-fn entries(folder: &str) -> BTreeSet<String> {
-    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-    entries
-        .map(|entry| entry.file_name().to_string_lossy().into_owned())
-        .collect()
+fn descriptors() -> BTreeSet<OsString> {
+    let entries = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+    entries.map(|entry| entry.file_name()).collect()
 }
 
 /// In a process of its own, where no other test has children or descriptors.
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn no_process_or_descriptor_is_left() {
-    let timeouts = Timeouts {
-        cpu: LONG_TIMEOUT,
-        wall: LONG_TIMEOUT * 2,
-    };
-    let left = isolated("a test", timeouts, || {
-        let before = entries("/proc/self/fd");
+    let left = isolated("a test", TIMEOUTS, || {
+        let before = descriptors();
         for step in [Init, Register, Execute, Destroy] {
-            assert_eq!(
-                standings(&fail_rank_1_at(two_batches(Multi), step, kill)),
-                [Failed, Passed]
-            );
+            let report = fail_rank_1_at(two_batches(Multi), step, kill);
+            assert_eq!(statuses(&report), [Failed, Passed]);
         }
         // SAFETY: it takes a null status, and does not wait.
         let has_child = unsafe { libc::waitpid(-1, std::ptr::null_mut(), libc::WNOHANG) } != -1;
-        (has_child, entries("/proc/self/fd") == before)
+        (has_child, descriptors() == before)
     });
     assert_eq!(left, Ok((false, true)));
 }
 
 /// Whether a line of `/proc/PID/maps` is shared memory that has a name, and would outlive us.
 fn is_named_and_shared(line: &&str) -> bool {
-    let is_shared = line
-        .split(' ')
-        .nth(1)
-        .is_some_and(|access| access.ends_with('s'));
-    is_shared && !line.ends_with("(deleted)")
+    let access = line.split(' ').nth(1).unwrap_or_default();
+    access.ends_with('s') && !line.ends_with("(deleted)")
 }
 
 /// Rank 1 stalls, and the others wait for it in the collective. Each holds the pipe until it ends.
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn workers_and_their_shared_memory_go_with_a_killed_parent() {
-    let timeouts = Timeouts {
-        cpu: LONG_TIMEOUT,
-        wall: LONG_TIMEOUT,
-    };
-    let named = isolated("a test", timeouts, || {
+    let named = isolated("a test", TIMEOUTS, || {
         let (mut reader, writer) = std::io::pipe().unwrap();
         let tell = move |point: &HookPoint| {
             if point.step == Execute {

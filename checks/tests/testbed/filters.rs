@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use ginproof_checks::testbed::{self, Error, Options, RcclVariables};
+use ginproof_checks::testbed::{self, Options, RcclVariables};
+use ginproof_harness::{CaseFilter, CaseStatus, Error, Report};
 use rstest::rstest;
 use serial_test::file_serial;
 
@@ -10,14 +11,20 @@ use crate::LONG_TIMEOUT;
 
 /// `variables` holds assignments, with spaces between them.
 fn filtered(variables: &str, pattern: &str) -> Result<Options, Error> {
-    let mut options = Options::default();
-    options.variables = RcclVariables::read(|name| {
+    let value = |name: &str| {
         let mut pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
         pairs.find(|pair| pair.0 == name).map(|pair| pair.1.into())
-    })?;
-    options.cases = pattern.split_whitespace().map(String::from).collect();
-    options.timeout = Some(LONG_TIMEOUT);
-    Ok(options)
+    };
+    Ok(Options {
+        variables: RcclVariables::read(value)?,
+        cases: CaseFilter::new(pattern.split_whitespace()),
+        timeout: Some(LONG_TIMEOUT),
+        ..Options::default()
+    })
+}
+
+fn run(variables: &str, pattern: &str) -> Result<Report, Error> {
+    testbed::run(None, &filtered(variables, pattern)?, &drop)
 }
 
 fn count(variables: &str, pattern: &str) -> usize {
@@ -30,10 +37,8 @@ fn the_matrix_has_626_different_cases() {
     let names = Options::default().names().unwrap();
     assert_eq!((names.len(), BTreeSet::from_iter(&names).len()), (626, 626));
     let collectives = "AllGather AllReduce AllToAll Broadcast Gather Reduce ReduceScatter Scatter";
-    let each: Vec<_> = collectives
-        .split(' ')
-        .map(|it| count("", &format!("{it}.reg-on")))
-        .collect();
+    let count_of = |collective| count("", &format!("{collective}.reg-on"));
+    let each = Vec::from_iter(collectives.split(' ').map(count_of));
     assert_eq!(each, [112, 144, 28, 32, 32, 48, 168, 32]);
     assert_eq!([count("", "reg-off"), count("", "n4314.REG-OFF")], [30, 30]);
 }
@@ -60,13 +65,13 @@ const ONE_CASE: &str = "Broadcast.u8.n1.in-place.direct";
 )]
 #[file_serial(path => "/proc/self/comm")]
 fn ranks_and_processes_follow_their_filters(#[case] variables: &str, #[case] shapes: &str) {
-    let swept = testbed::run(None, &filtered(variables, ONE_CASE).unwrap(), |_, _| ()).unwrap();
-    let ran = swept
-        .cases
-        .iter()
-        .map(|case| format!("{}{:.1}", case.ranks, case.processes));
+    let report = run(variables, ONE_CASE).unwrap();
+    let ran = report.cases.iter().map(|case| {
+        assert_eq!(case.status, CaseStatus::Passed);
+        let processes = case.fields["processes"].as_str().unwrap();
+        format!("{}{processes:.1}", case.fields["ranks"])
+    });
     assert_eq!(ran.collect::<Vec<_>>().join(" "), shapes);
-    assert_eq!(swept.count(testbed::Standing::Passed), swept.cases.len());
 }
 
 #[rstest]
@@ -76,11 +81,9 @@ fn ranks_and_processes_follow_their_filters(#[case] variables: &str, #[case] sha
 #[case("UT_PROCESS_MASK=0", "no process mode")]
 #[file_serial(path => "/proc/self/comm")]
 fn nothing_left_is_not_a_pass(#[case] variables: &str, #[case] message: &str) {
-    let error = testbed::run(None, &filtered(variables, ONE_CASE).unwrap(), |_, _| ()).unwrap_err();
-    assert!(
-        matches!(&error, Error::CouldNotRun(why) if why.contains(message)),
-        "{error}"
-    );
+    let error = run(variables, ONE_CASE).unwrap_err();
+    let is_expected = matches!(&error, Error::CannotRun(why) if why.contains(message));
+    assert!(is_expected, "{error}");
 }
 
 #[rstest]
@@ -98,11 +101,7 @@ fn nothing_left_is_not_a_pass(#[case] variables: &str, #[case] message: &str) {
 )]
 #[file_serial(path => "/proc/self/comm")]
 fn a_mistake_is_refused(#[case] variables: &str, #[case] pattern: &str, #[case] message: &str) {
-    let swept =
-        filtered(variables, pattern).and_then(|options| testbed::run(None, &options, |_, _| ()));
-    let error = swept.unwrap_err();
-    assert!(
-        matches!(&error, Error::BadInput(why) if why.starts_with(message)),
-        "{error}"
-    );
+    let error = run(variables, pattern).unwrap_err();
+    let is_expected = matches!(&error, Error::BadInput(why) if why.starts_with(message));
+    assert!(is_expected, "{error}");
 }

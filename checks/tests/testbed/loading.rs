@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use ginproof_checks::plugin;
 use ginproof_checks::rma::PluginSource;
-use ginproof_checks::testbed::Standing::{Failed, Passed};
 use ginproof_checks::testbed::{Processes, Subject};
+use ginproof_harness::CaseFilter;
+use ginproof_harness::CaseStatus::{Failed, Passed};
 use ginproof_harness::ranks::Team;
 use ginproof_plugins::Shm;
 use ginproof_seams::abi::export;
@@ -14,7 +15,7 @@ use ginproof_seams::abi::load::AnyTable;
 use ginproof_seams::rma::OptionalCalls;
 use serial_test::file_serial;
 
-use crate::{LONG_TIMEOUT, options, problems, run, standings};
+use crate::{LONG_TIMEOUT, findings, options, run, statuses};
 
 /// `shm`, but for a crash in the first process that loads it.
 fn crashes_once() -> PluginSource {
@@ -34,23 +35,22 @@ fn crashes_once() -> PluginSource {
 fn a_crash_there_fails_the_test_bed_though_it_never_comes_again() {
     let mut options = options(1, Processes::Multi, "Gather.u8.n1.in-place");
     options.subject = Subject::Own(crashes_once());
-    let swept = run(&options);
-    assert_eq!(standings(&swept), [Failed, Passed]);
-    assert_eq!(
-        problems(&swept),
-        ["worker-died: rank 0 crashed with SIGABRT in init"]
-    );
+    let report = run(&options);
+    assert_eq!(statuses(&report), [Failed, Passed]);
+    let expected = "worker-died: rank 0 crashed with SIGABRT in init";
+    assert_eq!(findings(&report), [expected]);
 }
 
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn a_crash_there_fails_the_plugin_though_it_never_comes_again() {
-    let mut options = plugin::Options::default();
-    (options.case, options.timeout) = (Some("R1".into()), LONG_TIMEOUT);
-    let checked = plugin::check(&mut Team::local(1), &crashes_once(), &options, |_, _| ());
-    let [problem] = checked.unwrap().problems.try_into().unwrap();
-    assert_eq!(
-        (&*problem.id, &*problem.message, problem.fails),
-        ("R1", "rank 0 crashed with SIGABRT", true)
-    );
+    let options = plugin::Options {
+        source: crashes_once(),
+        cases: CaseFilter::new(["R1"]),
+        timeout: LONG_TIMEOUT,
+        ..Default::default()
+    };
+    let report = plugin::run(&mut Team::local(1), &options, &drop).unwrap();
+    assert_eq!(findings(&report), ["R1: rank 0 crashed with SIGABRT"]);
+    assert!(report.findings[0].fails());
 }

@@ -6,57 +6,54 @@
 mod deaths;
 mod filters;
 mod loading;
-mod numbers;
 mod planted_faults;
 mod samples;
-
-// The codec and the inputs are no part of the API.
-#[allow(dead_code)]
-#[path = "../../src/testbed/number.rs"]
-mod number;
-#[path = "../../src/testbed/pattern.rs"]
-mod pattern;
 
 use std::rc::Rc;
 use std::time::Duration;
 
-use ginproof_checks::testbed::{self, HookPoint, Options, Processes, Standing, Swept};
+use ginproof_checks::testbed::{self, HookPoint, Options, Processes, Step};
+use ginproof_harness::{CaseFilter, CaseStatus, Finding, Report};
 
 /// For runs that are not meant to hang.
 const LONG_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// `cases` holds patterns, with spaces between them.
 fn options(ranks: u32, processes: Processes, cases: &str) -> Options {
-    let mut options = Options::default();
-    (options.ranks, options.processes) = (vec![ranks], Some(processes));
-    options.cases = cases.split_whitespace().map(String::from).collect();
-    options.timeout = Some(LONG_TIMEOUT);
-    options
+    Options {
+        ranks: vec![ranks],
+        processes: Some(processes),
+        cases: CaseFilter::new(cases.split_whitespace()),
+        timeout: Some(LONG_TIMEOUT),
+        ..Options::default()
+    }
 }
 
-fn run(options: &Options) -> Swept {
-    testbed::run(None, options, |_, _| ()).unwrap()
+fn run(options: &Options) -> Report {
+    testbed::run(None, options, &drop).unwrap()
 }
 
-fn run_with(mut options: Options, hook: impl Fn(&HookPoint) + 'static) -> Swept {
+fn run_with(mut options: Options, hook: impl Fn(&HookPoint) + 'static) -> Report {
     options.hook = Some(Rc::new(hook));
     run(&options)
 }
 
-/// Each failure, as `ID: MESSAGE`.
-fn problems(swept: &Swept) -> Vec<String> {
-    let problems = swept.cases.iter().filter_map(|case| case.problem.as_ref());
-    problems
-        .map(|it| format!("{}: {}", it.id, it.message))
-        .collect()
+/// Runs with a variable that is set in the workers alone.
+fn run_with_variable(options: Options, name: &'static str, value: &'static str) -> Report {
+    run_with(options, move |point| {
+        if point.step == Step::Init {
+            // SAFETY: the worker has only one thread so far.
+            unsafe { std::env::set_var(name, value) };
+        }
+    })
 }
 
-fn standings(swept: &Swept) -> Vec<Standing> {
-    swept.cases.iter().map(|case| case.result).collect()
+/// Each finding, as `ID: MESSAGE`.
+fn findings(report: &Report) -> Vec<String> {
+    let line = |it: &Finding| format!("{}: {}", it.id, it.message);
+    report.findings.iter().map(line).collect()
 }
 
-/// For a hook at `Step::Init`.
-fn set_in_worker(name: &str, value: &str) {
-    // SAFETY: the worker has only one thread so far.
-    unsafe { std::env::set_var(name, value) };
+fn statuses(report: &Report) -> Vec<CaseStatus> {
+    report.cases.iter().map(|case| case.status).collect()
 }

@@ -1,39 +1,40 @@
 //! Each planted fault is caught, with its place and both values.
 
 use std::cell::RefCell;
+use std::io::Write;
 
 use ginproof_checks::testbed::Processes::{self, Multi, Single};
 use ginproof_checks::testbed::{HookPoint, Step};
+use ginproof_harness::Report;
 use rstest::rstest;
 use serial_test::file_serial;
 
-use crate::{options, problems, run_with, set_in_worker};
+use crate::{findings, options, run_with, run_with_variable};
 
-/// Has `plant` spoil what rank 1 ends with. Returns the one problem, and the bits that
+/// Has `plant` spoil what rank 1 ends with. Returns the one finding, and the bits that
 /// the `size` bytes at `at` had, as a report writes them.
-fn spoil(
-    case: &str,
-    (at, size): (isize, usize),
-    plant: impl Fn(&HookPoint) + 'static,
-) -> (String, String) {
-    let swept = run_with(
-        options(2, Multi, &format!("{case}.direct.reg-on")),
-        move |point| {
-            if (point.step, point.rank) == (Step::Validate, 1) {
-                let bytes = point.read(at, size);
-                let bits: String = bytes
-                    .iter()
-                    .rev()
-                    .map(|byte| format!("{byte:02x}"))
-                    .collect();
-                std::io::Write::write_all(&mut std::io::stderr(), format!("0x{bits}").as_bytes())
-                    .unwrap();
-                plant(point);
-            }
-        },
-    );
-    let [problem] = problems(&swept).try_into().unwrap();
-    (problem, swept.cases[0].problem.clone().unwrap().output)
+fn spoil(case: &str, at: (isize, usize), plant: impl Fn(&HookPoint) + 'static) -> [String; 2] {
+    let options = options(2, Multi, &format!("{case}.direct.reg-on"));
+    let report = run_with(options, move |point| {
+        if (point.step, point.rank) == (Step::Validate, 1) {
+            let bytes = point.read(at.0, at.1).into_iter().rev();
+            let bits = String::from_iter(bytes.map(|byte| format!("{byte:02x}")));
+            write!(std::io::stderr(), "0x{bits}").unwrap();
+            plant(point);
+        }
+    });
+    [only(&report), report.findings[0].detail[0][2..].to_owned()]
+}
+
+fn only(report: &Report) -> String {
+    let [finding] = findings(report).try_into().unwrap();
+    finding
+}
+
+#[track_caller]
+fn assert_reads(finding: &str, start: &str, end: &str) {
+    assert!(finding.starts_with(start), "{finding}");
+    assert!(finding.ends_with(end), "{finding}");
 }
 
 #[rstest]
@@ -47,28 +48,24 @@ fn spoil(
 fn a_zeroed_element_is_caught(#[case] case: &str, #[case] size: usize, #[case] family: &str) {
     let at = 4313 * size as isize;
     let zero = move |point: &HookPoint| point.write(at, &vec![0; size]);
-    let (problem, right) = spoil(&format!("{case}.n4314.in-place"), (at, size), zero);
+    let [finding, right] = spoil(&format!("{case}.n4314.in-place"), (at, size), zero);
     let zeros = "00".repeat(size);
     let start =
         format!("wrong-output: rank 1{family}: output element 4313 is 0.0 (0x{zeros}), not ");
-    assert!(problem.starts_with(&start), "{problem}");
-    assert!(
-        problem.ends_with(&format!(" ({right})")),
-        "{problem} {right}"
-    );
+    assert_reads(&finding, &start, &format!(" ({right})"));
 }
 
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn an_fp8_case_runs_in_both_families() {
     let passes = RefCell::new(0);
-    let (problem, _) = spoil("Reduce.e4m3.n1.in-place", (0, 1), move |point| {
+    let [finding, _] = spoil("Reduce.e4m3.n1.in-place", (0, 1), move |point| {
         if passes.replace(1) == 1 {
             point.write(0, &[0x80]);
         }
     });
     let start = "wrong-output: rank 1 (FNUZ): output element 0 is NaN (0x80), not ";
-    assert!(problem.starts_with(start), "{problem}");
+    assert!(finding.starts_with(start), "{finding}");
 }
 
 /// The second case shares its buffers with the first, and its call leaves them as they were.
@@ -81,37 +78,32 @@ fn an_fp8_case_runs_in_both_families() {
 #[file_serial(path => "/proc/self/comm")]
 fn an_output_that_was_not_written_is_caught(#[case] case: &str, #[case] found: &str) {
     let before = RefCell::new(Vec::new());
-    let swept = run_with(
-        options(2, Single, &format!("{case}.reg-off")),
-        move |point| match (point.step, point.rank, point.case.contains("graph")) {
+    let options = options(2, Single, &format!("{case}.reg-off"));
+    let report = run_with(options, move |point| {
+        match (point.step, point.rank, point.case.contains("graph")) {
             (Step::Execute, 1, true) => *before.borrow_mut() = point.read(0, 4 * 4314),
             (Step::Validate, 1, true) => point.write(0, &before.borrow()),
             _ => {}
-        },
-    );
-    let [problem] = problems(&swept).try_into().unwrap();
+        }
+    });
+    let finding = only(&report);
     let start = format!("wrong-output: rank 1: output element 0 is {found}");
-    assert!(problem.starts_with(&start), "{problem}");
-    assert_eq!(problem.ends_with("it was never written"), !found.is_empty());
+    assert!(finding.starts_with(&start), "{finding}");
+    assert_eq!(finding.ends_with("it was never written"), !found.is_empty());
 }
 
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn the_result_of_the_case_before_is_caught() {
     let stale = RefCell::new(None);
-    let swept = run_with(
-        options(2, Multi, "AllReduce.out-of-place.reg-off"),
-        move |point| {
-            if (point.step, point.rank) == (Step::Validate, 0) {
-                point.write(0, stale.borrow_mut().get_or_insert(point.read(0, 4 * 4314)));
-            }
-        },
-    );
-    let [problem] = problems(&swept).try_into().unwrap();
-    assert!(
-        problem.starts_with("wrong-output: rank 0: output element 0 is "),
-        "{problem}"
-    );
+    let options = options(2, Multi, "AllReduce.out-of-place.reg-off");
+    let report = run_with(options, move |point| {
+        if (point.step, point.rank) == (Step::Validate, 0) {
+            point.write(0, stale.borrow_mut().get_or_insert(point.read(0, 4 * 4314)));
+        }
+    });
+    let start = "wrong-output: rank 0: output element 0 is ";
+    assert_reads(&only(&report), start, "");
 }
 
 #[rstest]
@@ -120,13 +112,11 @@ fn swapped_ranks_are_caught_in_one_byte(
     #[values("AllGather", "AllToAll", "Gather")] collective: &str,
 ) {
     let swap = |point: &HookPoint| point.write(0, &[point.read(1, 1), point.read(0, 1)].concat());
-    let (problem, bits) = spoil(&format!("{collective}.u8.n1.out-of-place"), (0, 2), swap);
+    let [finding, bits] = spoil(&format!("{collective}.u8.n1.out-of-place"), (0, 2), swap);
     let [right, found] = u16::from_str_radix(&bits[2..], 16).unwrap().to_le_bytes();
     let values = format!("{found} ({found:#04x}), not {right} ({right:#04x})");
-    assert_eq!(
-        problem,
-        format!("wrong-output: rank 1: output element 0 is {values}")
-    );
+    let expected = format!("wrong-output: rank 1: output element 0 is {values}");
+    assert_eq!(finding, expected);
 }
 
 #[rstest]
@@ -135,24 +125,19 @@ fn swapped_ranks_are_caught_in_one_byte(
 #[case("AllReduce.f16.n3.in-place", 6, "after the buffer")]
 #[file_serial(path => "/proc/self/comm")]
 fn an_overrun_of_one_byte_is_caught(#[case] case: &str, #[case] at: isize, #[case] place: &str) {
-    let (problem, guard) = spoil(case, (at, 1), move |point| point.write(at, &[7]));
-    assert_eq!(
-        problem,
-        format!("overrun: rank 1: byte 1 {place} is 0x07, not {guard}")
-    );
+    let [finding, guard] = spoil(case, (at, 1), move |point| point.write(at, &[7]));
+    let expected = format!("overrun: rank 1: byte 1 {place} is 0x07, not {guard}");
+    assert_eq!(finding, expected);
 }
 
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn an_overrun_into_the_rest_of_the_input_is_caught() {
-    let (problem, right) = spoil("Scatter.u8.n1.in-place", (-1, 1), |point| {
+    let [finding, right] = spoil("Scatter.u8.n1.in-place", (-1, 1), |point| {
         point.write(-1, &[0])
     });
-    assert!(
-        problem.starts_with("input-changed: rank 1: input element 0 is 0 (0x00), not "),
-        "{problem}"
-    );
-    assert!(problem.ends_with(&format!("({right})")), "{problem}");
+    let start = "input-changed: rank 1: input element 0 is 0 (0x00), not ";
+    assert_reads(&finding, start, &format!("({right})"));
 }
 
 #[rstest]
@@ -167,37 +152,19 @@ fn a_flag_that_does_not_arrive_is_caught(
     #[case] message: &str,
 ) {
     let case = format!("Broadcast.u32.n4314.in-place.direct.reg-{flag}");
-    let swept = run_with(options(2, processes, &case), move |point| {
-        if point.step == Step::Init {
-            set_in_worker("NCCL_SINGLE_PROC_MEM_REG_ENABLE", seen);
-        }
-    });
-    assert_eq!(
-        problems(&swept),
-        [format!(
-            "W20: with NCCL_SINGLE_PROC_MEM_REG_ENABLE{message}"
-        )]
-    );
+    let name = "NCCL_SINGLE_PROC_MEM_REG_ENABLE";
+    let report = run_with_variable(options(2, processes, &case), name, seen);
+    assert_eq!(only(&report), format!("W20: with {name}{message}"));
 }
 
 /// Without windows there is nothing to test, which must not pass.
 #[rstest]
 #[file_serial(path => "/proc/self/comm")]
 fn a_call_that_fails_is_named(#[values(Single, Multi)] processes: Processes) {
-    let swept = run_with(
-        options(2, processes, "Gather.u8.n1.in-place.graph"),
-        |point| {
-            if point.step == Step::Init {
-                set_in_worker("NCCL_WIN_ENABLE", "0");
-            }
-        },
-    );
-    let [problem] = problems(&swept).try_into().unwrap();
-    assert!(problem.starts_with("call-failed: rank "), "{problem}");
-    assert!(
-        problem.ends_with(": this communicator has no symmetric memory"),
-        "{problem}"
-    );
+    let options = options(2, processes, "Gather.u8.n1.in-place.graph");
+    let report = run_with_variable(options, "NCCL_WIN_ENABLE", "0");
+    let end = ": this communicator has no symmetric memory";
+    assert_reads(&only(&report), "call-failed: rank ", end);
 }
 
 /// With that variable the windows never free their flat range (A4).
@@ -206,14 +173,7 @@ fn a_call_that_fails_is_named(#[values(Single, Multi)] processes: Processes) {
 fn a_leak_is_caught_once_the_communicators_have_gone(
     #[values(Single, Multi)] processes: Processes,
 ) {
-    let swept = run_with(
-        options(2, processes, "Gather.u8.n1.in-place.graph"),
-        |point| {
-            if point.step == Step::Init {
-                set_in_worker("NCCL_CUMEM_SKIP_FREE", "1");
-            }
-        },
-    );
-    let [problem] = problems(&swept).try_into().unwrap();
-    assert!(problem.starts_with("unclean: leak: va#"), "{problem}");
+    let options = options(2, processes, "Gather.u8.n1.in-place.graph");
+    let report = run_with_variable(options, "NCCL_CUMEM_SKIP_FREE", "1");
+    assert_reads(&only(&report), "unclean: leak: va#", "");
 }

@@ -1,19 +1,16 @@
 //! Slices of the matrix, which between them have every collective, type and mode.
 
 use ginproof_checks::testbed::Processes::{self, Multi, Single};
-use ginproof_checks::testbed::{Standing, Step, Swept};
+use ginproof_harness::{CaseStatus, Report};
 use rstest::rstest;
 use serial_test::file_serial;
 
-use crate::{options, problems, run, run_with, set_in_worker};
+use crate::{findings, options, run, run_with, run_with_variable, statuses};
 
 #[track_caller]
-fn assert_passed(swept: &Swept, cases: usize) {
-    assert_eq!(problems(swept), [""; 0]);
-    assert_eq!(
-        (swept.count(Standing::Passed), swept.cases.len()),
-        (cases, cases)
-    );
+fn assert_passed(report: &Report, cases: usize) {
+    assert_eq!(findings(report), [""; 0]);
+    assert_eq!(statuses(report), vec![CaseStatus::Passed; cases]);
 }
 
 #[rstest]
@@ -42,12 +39,8 @@ fn one_rank_is_its_own_root() {
 #[file_serial(path => "/proc/self/comm")]
 fn chaos_changes_no_result(#[values(Single, Multi)] processes: Processes) {
     let cases = "reg-off u8.n1.graph AllGather.u8.n1048575.direct AllReduce.f16.n1";
-    let swept = run_with(options(3, processes, cases), |point| {
-        if point.step == Step::Init {
-            set_in_worker("GINPROOF_SHM_CHAOS", "7");
-        }
-    });
-    assert_passed(&swept, 45);
+    let report = run_with_variable(options(3, processes, cases), "GINPROOF_SHM_CHAOS", "7");
+    assert_passed(&report, 45);
 }
 
 #[test]
@@ -60,28 +53,15 @@ fn a_sum_of_many_pieces_passes() {
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn the_environment_is_the_workers_alone() {
-    const FLAG: &str = "NCCL_SINGLE_PROC_MEM_REG_ENABLE";
     let before: Vec<_> = std::env::vars_os().collect();
-    let swept = run_with(
-        options(2, Multi, "Broadcast.u32.n4314.in-place.direct"),
-        |point| {
-            let flag = if point.case.ends_with("reg-on") {
-                "1"
-            } else {
-                "0"
-            };
-            let seen = [
-                FLAG,
-                "NCCL_CUMEM_ENABLE",
-                "NCCL_WIN_ENABLE",
-                "NCCL_LSA_TEAM_SIZE",
-            ];
-            assert_eq!(
-                seen.map(|name| std::env::var(name).unwrap()),
-                [flag, "1", "1", "0"]
-            );
-        },
-    );
-    assert_passed(&swept, 2);
+    let options = options(2, Multi, "Broadcast.u32.n4314.in-place.direct");
+    let report = run_with(options, |point| {
+        let flag = u8::from(point.case.ends_with("reg-on")).to_string();
+        let names = ["SINGLE_PROC_MEM_REG_ENABLE", "CUMEM_ENABLE", "WIN_ENABLE"];
+        let value = |name| std::env::var(format!("NCCL_{name}")).unwrap();
+        assert_eq!(names.map(value), [&flag, "1", "1"]);
+        assert_eq!(value("LSA_TEAM_SIZE"), "0");
+    });
+    assert_passed(&report, 2);
     assert_eq!(std::env::vars_os().collect::<Vec<_>>(), before);
 }

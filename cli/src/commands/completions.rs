@@ -2,8 +2,9 @@
 
 use clap::CommandFactory;
 use clap_complete::Shell;
+use ginproof_harness::Report;
 
-use crate::output::{Outcome, Report};
+use crate::output::Outcome;
 
 const EXAMPLES: &str = "\
 Examples:

@@ -1,14 +1,13 @@
 //! `ginproof doctor`
 
-mod gpus;
-mod verbs;
-
 use std::path::{Path, PathBuf};
 
 use ginproof_coverage::tools::{self, Tool, Toolchain};
-use serde::Serialize;
+use ginproof_harness::text::note;
+use ginproof_harness::{Finding, Report};
+use serde_json::{Value, json};
 
-use crate::output::{self, Finding, Outcome, Report, WIDTH, folded};
+use crate::output::{Outcome, WIDTH, folded};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -16,9 +15,6 @@ Examples:
   ginproof doctor --install     # into ~/.cache/ginproof/tools
 
 The exit status is 3 while a tool that the gate needs is missing.";
-
-#[cfg(not(feature = "hw"))]
-const WITHOUT_HW: &str = "this ginproof was built without --features hw";
 
 /// Programs that only some uses need.
 const OPTIONAL_TOOLS: [(&str, &str); 3] = [
@@ -39,7 +35,7 @@ const DEVICES: [(&str, &str); 4] = [
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
-    /// Install the pinned release of each missing tool, for this user alone
+    /// Install the required version of each missing tool, for this user alone
     #[arg(long)]
     install: bool,
 
@@ -48,119 +44,116 @@ pub struct Args {
     dir: PathBuf,
 }
 
-#[derive(Serialize)]
-struct Part {
-    name: &'static str,
-    required: bool,
-    version: Option<String>,
-    path: Option<PathBuf>,
-    #[serde(skip)]
-    when_absent: String,
-}
-
-impl Part {
-    fn optional(name: &'static str, path: Option<PathBuf>, when_absent: String) -> Self {
-        Self {
-            name,
-            required: false,
-            version: None,
-            path,
-            when_absent,
-        }
-    }
-
-    fn row(&self) -> String {
-        let place = self.path.as_ref().map(|path| path.display().to_string());
-        let place = place.as_ref().unwrap_or(&self.when_absent);
-        let version = self.version.as_deref().unwrap_or("-");
-        format!("{:<15} {version:<8} {place}\n", self.name)
-    }
-}
-
 pub fn run(args: Args) -> Outcome {
     let toolchain = match Toolchain::of(&args.dir) {
         // A GPU node often has no Rust, and its devices are still worth listing.
         Err(error) if args.dir.is_dir() && !args.install => {
-            return Ok(with_devices("")
-                .with_summary("the gate needs Rust")
-                .blocked_by([Finding {
-                    id: "tool-missing".into(),
-                    message: error.to_string(),
-                    location: Some(ginproof_harness::Location::Name("rustc".into())),
-                    replay: "ginproof doctor".into(),
-                    ..Finding::default()
-                }]));
+            let missing = Finding::new("tool-missing", error.to_string(), "ginproof doctor");
+            let report = with_devices(Table::default()).with_summary("the gate needs Rust");
+            return Ok(report.blocked_by([missing.at("rustc")]));
         }
         found => found?,
     };
+    let mut table = Table(format!("{:<15} {}\n", "rustc", toolchain.release()));
     let (mut programs, mut findings) = (Vec::new(), Vec::new());
     for &tool in Tool::ALL {
+        let name = tool.name();
+        let missing = |why| Finding::new("tool-missing", why, "ginproof doctor --install").at(name);
+        let not_installed = |why| missing(format!("cannot install {name}")).with_detail(why);
         let found = match args.install {
-            true => tools::install(&toolchain, tool, &output::note),
-            false => toolchain.find(tool),
+            true => tools::install(&toolchain, tool, &note).map_err(not_installed),
+            false => toolchain.find(tool).map_err(|why| missing(why.to_string())),
         };
-        let found = found
-            .map_err(|error| findings.push(missing(tool, &error.to_string())))
-            .ok();
+        let found = found.map_err(|finding| findings.push(finding)).ok();
         let (version, path) = found.map(|found| (found.version, found.path)).unzip();
-        let when_absent = "MISSING".into();
-        programs.push(Part {
-            name: tool.name(),
-            required: true,
-            version,
-            path,
-            when_absent,
-        });
+        table.row(name, version.as_deref(), path.as_deref(), "MISSING");
+        programs.push(json!({ "name": name, "required": true, "version": version, "path": path }));
     }
-    programs.extend(OPTIONAL_TOOLS.map(|(name, purpose)| {
+    for (name, purpose) in OPTIONAL_TOOLS {
         let path = tools::on_path(name).into_iter().next();
-        Part::optional(name, path, format!("none (only needed {purpose})"))
-    }));
-    let rows: String = programs.iter().map(Part::row).collect();
-    let (needed, absent) = (Tool::ALL.len(), findings.len());
-    let rustc = toolchain.release();
-    Ok(with_devices(&format!("{:<15} {rustc}\n{rows}", "rustc"))
-        .with_summary(format!(
-            "{} of the gate's {needed} tools are there",
-            needed - absent
-        ))
+        programs.push(table.optional(name, path, &format!("none (only needed {purpose})")));
+    }
+    let (needed, there) = (Tool::ALL.len(), Tool::ALL.len() - findings.len());
+    Ok(with_devices(table)
+        .with_summary(format!("{there} of the gate's {needed} tools are there"))
         .blocked_by(findings)
-        .with("rustc", rustc)
+        .with("rustc", toolchain.release())
         .with("tools", programs))
 }
 
-/// A report of `tools`' rows, and then of the devices and their runtimes.
-fn with_devices(tools: &str) -> Report {
+/// A report of the rows so far, and then of the devices and their runtimes.
+fn with_devices(mut table: Table) -> Report {
     let devices = DEVICES.map(|(name, file)| {
         let path = Path::new(file).exists().then(|| file.into());
-        Part::optional(name, path, "none".into())
+        table.optional(name, path, "none")
     });
-    let rows: String = devices.iter().map(Part::row).collect();
-    let (runtime_rows, runtimes) = gpus::survey();
-    let (verbs_rows, verbs) = verbs::survey();
-    Report::new(format!("{tools}{rows}{runtime_rows}{verbs_rows}"))
-        .with("devices", devices)
-        .with("runtimes", runtimes)
-        .with("verbs", verbs)
+    let (runtimes, verbs) = table.hardware();
+    let report = Report::new(table.0).with("devices", devices);
+    report.with("runtimes", runtimes).with("verbs", verbs)
 }
 
-fn missing(tool: Tool, why: &str) -> Finding {
-    let (message, detail) = why.split_once("\n\n").unzip();
-    Finding {
-        id: "tool-missing".into(),
-        message: message.unwrap_or(why).into(),
-        location: Some(ginproof_harness::Location::Name(tool.name().into())),
-        detail: Vec::from_iter(detail.map(Into::into)),
-        replay: "ginproof doctor --install".into(),
-        ..Finding::default()
+/// The text of the report. A method that returns a value gives its rows as JSON.
+#[derive(Default)]
+struct Table(String);
+
+impl Table {
+    fn row(&mut self, name: &str, version: Option<&str>, path: Option<&Path>, or_else: &str) {
+        let place = path.map_or(or_else.into(), Path::to_string_lossy);
+        self.0 += &format!("{name:<15} {:<8} {place}\n", version.unwrap_or("-"));
     }
-}
 
-/// Indented lines under a row.
-fn remark(text: &str) -> String {
-    let lines = folded(text, WIDTH - 4);
-    lines
-        .lines()
-        .map(|line| format!("    {}\n", line.trim_start()))
-        .collect()
+    fn optional(&mut self, name: &str, path: Option<PathBuf>, or_else: &str) -> Value {
+        self.row(name, None, path.as_deref(), or_else);
+        json!({ "name": name, "required": false, "version": null, "path": path })
+    }
+
+    /// Adds indented lines under a row.
+    fn remark(&mut self, text: &str) {
+        for line in folded(text, WIDTH - 4).lines() {
+            self.0 += &format!("    {}\n", line.trim_start());
+        }
+    }
+
+    #[cfg(not(feature = "hw"))]
+    fn hardware(&mut self) -> (Value, Value) {
+        for name in ["HIP, CUDA", "verbs"] {
+            self.row(name, None, None, "not looked for");
+            self.remark("this ginproof was built without --features hw");
+        }
+        (Value::Null, Value::Null)
+    }
+
+    /// The GPU runtimes, and the ports of the verbs devices.
+    #[cfg(feature = "hw")]
+    fn hardware(&mut self) -> (Value, Value) {
+        let runtimes = ginproof_checks::devices::gpu_runtimes();
+        for it in &runtimes {
+            self.row(&it.name, it.version.as_deref(), it.path.as_deref(), "none");
+            it.reason.iter().for_each(|why| self.remark(why));
+            for (ordinal, gpu) in it.devices.iter().enumerate() {
+                let (name, kind, gib) = (&gpu.name, &gpu.architecture, gpu.memory >> 30);
+                let about = format!("GPU {ordinal}: {name}, {kind}, {gib} GiB at {}", gpu.bus_id);
+                self.remark(&[&[about], &*gpu.features].concat().join(", "));
+            }
+        }
+        let (ports, reason) = match ginproof_checks::devices::verbs_ports() {
+            Ok(ports) if ports.is_empty() => (ports, Some("libibverbs finds no device".into())),
+            Ok(ports) => (ports, None),
+            Err(reason) => (Vec::new(), Some(reason)),
+        };
+        let state = match ports.iter().filter(|port| port.usable).count() {
+            0 => "none",
+            1 => "1 usable port",
+            usable => &format!("{usable} usable ports"),
+        };
+        self.row("verbs", None, None, state);
+        reason.iter().for_each(|why| self.remark(why));
+        let mut listed = Vec::new();
+        for port in ports {
+            self.remark(&format!("{}: {}", port.name, port.detail));
+            listed.push(json!({ "name": port.name, "usable": port.usable, "detail": port.detail }));
+        }
+        let verbs = json!({ "ports": listed, "reason": reason });
+        (json!(runtimes), verbs)
+    }
 }

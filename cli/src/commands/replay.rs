@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use ginproof_checks::replay;
 use ginproof_harness::ProgressBar;
 
-use crate::library::LibraryFlag;
+use crate::flag::LibraryFlag;
 use crate::output::Outcome;
 
 const EXAMPLES: &str = "\

@@ -6,9 +6,9 @@ mod rank;
 use std::path::PathBuf;
 
 use self::rank::{Place, Rank};
-use crate::Error;
 use crate::ranks::{Rendezvous, Team};
 use crate::text::note;
+use crate::{Error, Progress, ProgressBar, Report};
 
 /// Variables that tell one launch from another.
 const JOB_NAMES: [&str; 6] = [
@@ -82,11 +82,20 @@ pub fn is_follower() -> bool {
     matches!(place(), Ok(Place::Rank(it) | Place::Perhaps(it, _)) if it.rank > 0)
 }
 
-/// Leaves the report and the exit status to rank 0. A launcher ends the job at the first
-/// process that fails, and would cut the report short.
-pub fn exit_unless_coordinator(team: &Team) {
-    if !team.is_coordinator() {
-        std::process::exit(0);
+/// Runs `work` with a progress bar. A follower shows none, and then exits, unless the machine
+/// failed: a launcher ends the job at the first process that fails, and would cut rank 0's
+/// report short.
+pub fn leave_report_to_rank_0(
+    is_coordinator: bool,
+    work: impl FnOnce(&dyn Fn(Progress)) -> Result<Report, Error>,
+) -> Result<Report, Error> {
+    if is_coordinator {
+        let bar = ProgressBar::without_thread();
+        return work(&|progress| bar.show(progress));
+    }
+    match work(&drop) {
+        Err(error @ Error::CannotRun(_)) => Err(error),
+        _ => std::process::exit(0),
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::tracker::Call;
+use crate::Error;
 use crate::process::{ChildFailure, Exit};
 
 /// A job that did not finish. It displays as, say, `rank 2 crashed with SIGSEGV in iput`.
@@ -46,15 +47,33 @@ impl<E> JobFailure<E> {
         self.snapshots.get(self.rank as usize)
     }
 
-    /// What it displays as, when its cause is `failure`.
-    pub fn describe(&self, failure: &ChildFailure) -> String {
+    /// The end of what the rank to blame printed.
+    pub fn output(&self) -> &str {
+        self.snapshot().map_or("", |snapshot| &snapshot.output)
+    }
+
+    pub fn is_hang(&self) -> bool {
+        matches!(self.cause, Cause::Process(ChildFailure::Ended(Exit::Hung)))
+    }
+
+    /// Turns a failure of the machine or the launcher into an error, since it is no finding.
+    pub fn of_the_subject(self) -> Result<Self, Error> {
+        match &self.cause {
+            Cause::Process(end @ ChildFailure::NotStarted(_)) => {
+                Err(Error::CannotRun(self.describe("", end)))
+            }
+            _ => Ok(self),
+        }
+    }
+
+    /// Says that the process `who` came to this end, and in which call.
+    pub fn describe(&self, who: &str, end: &ChildFailure) -> String {
         let call = self.snapshot().and_then(|snapshot| snapshot.call.as_ref());
-        let call = call.map(|call| format!(" in {}", call.name));
-        let (rank, call) = (self.rank, call.unwrap_or_default());
-        match failure {
+        let call = call.map_or(String::new(), |call| format!(" in {}", call.name));
+        match end {
             ChildFailure::NotStarted(why) => format!("could not run a worker: {why}"),
-            ChildFailure::Ended(Exit::Hung) => format!("rank {rank} hung{call}"),
-            failure => format!("rank {rank} {failure}{call}"),
+            ChildFailure::Ended(Exit::Hung) => format!("{who} hung{call}"),
+            end => format!("{who} {end}{call}"),
         }
     }
 
@@ -92,9 +111,10 @@ pub(super) fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, ChildFa
 
 impl<E: fmt::Display> fmt::Display for JobFailure<E> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let who = format!("rank {}", self.rank);
         match &self.cause {
-            Cause::Failed(failure) => write!(f, "rank {}: {failure}", self.rank),
-            Cause::Process(failure) => f.write_str(&self.describe(failure)),
+            Cause::Failed(error) => write!(f, "{who}: {error}"),
+            Cause::Process(end) => f.write_str(&self.describe(&who, end)),
         }
     }
 }

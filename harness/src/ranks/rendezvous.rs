@@ -31,7 +31,6 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Where and as whom a launched process joins its [`Team`](super::Team).
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Rendezvous {
     /// Our rank.
     pub rank: u32,

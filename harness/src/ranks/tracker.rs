@@ -21,7 +21,6 @@ type Slots = [Slot; THREADS];
 
 /// A call that a worker was in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Call {
     /// As given to [`CallTracker::enter`].
     pub name: String,

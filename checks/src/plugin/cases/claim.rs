@@ -5,7 +5,7 @@ use ginproof_seams::rma::{Request, Transfer};
 use super::prelude::*;
 use crate::plugin::exchange::Window;
 
-cases! {
+rule_table! {
     Documented(21) => any_signal_shows_all_puts_if_that_is_claimed,
 }
 

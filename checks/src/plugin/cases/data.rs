@@ -25,7 +25,7 @@ const SIZES: [usize; 14] = [
     4 * MIB + 1,
 ];
 
-cases! {
+rule_table! {
     Documented(12) => a_put_arrives_though_its_source_is_reused_once_done,
     Documented(14) => a_signal_shows_its_own_put,
     Documented(15) => a_strong_signal_shows_earlier_puts,

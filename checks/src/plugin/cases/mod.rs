@@ -1,13 +1,13 @@
 //! The cases. Every rank runs the same body, and a name says what must hold.
 
 /// The list of a file's cases, each with the rule that it is for.
-macro_rules! cases {
+macro_rules! rule_table {
     ($($rule:expr => $body:ident $(($gives_bad_input:ident))?,)*) => {
         pub const CASES: &[RuleCase] = &[$(RuleCase {
             name: stringify!($body),
             rule: $rule,
-            $($gives_bad_input: true,)?
-            ..RuleCase::of($body)
+            gives_bad_input: !stringify!($($gives_bad_input)?).is_empty(),
+            body: $body,
         }),*];
     };
 }
@@ -19,6 +19,8 @@ mod requests;
 mod setup;
 mod start;
 mod teardown;
+
+use ginproof_harness::Selectable;
 
 use super::error::{Result, Rule};
 use super::plan::{Plan, put};
@@ -49,22 +51,19 @@ pub struct RuleCase {
     pub body: fn(&Rank) -> Result,
 }
 
-impl RuleCase {
-    const fn of(body: fn(&Rank) -> Result) -> Self {
-        Self {
-            name: "",
-            rule: Rule::Proxy,
-            gives_bad_input: false,
-            body,
-        }
+impl Selectable for RuleCase {
+    fn name(&self) -> String {
+        self.name.into()
+    }
+
+    fn rules(&self) -> Vec<String> {
+        vec![self.rule.id()]
     }
 }
 
-/// The cases of one rule, or the one of this name, or else those whose name holds `wanted`.
-///
-/// The simplest come first, so that a fault which stops them all is laid to its own rule.
-pub fn select(wanted: Option<&str>) -> Result<Vec<RuleCase>, String> {
-    let all = [
+/// The simplest come first, so that a fault which stops them all is blamed on its own rule.
+pub fn all() -> Vec<RuleCase> {
+    [
         start::CASES,
         data::CASES,
         claim::CASES,
@@ -73,25 +72,7 @@ pub fn select(wanted: Option<&str>) -> Result<Vec<RuleCase>, String> {
         teardown::CASES,
         proxy::CASES,
     ]
-    .concat();
-    let Some(wanted) = wanted else {
-        return Ok(all);
-    };
-    let is_exact =
-        |case: &RuleCase| case.name == wanted || case.rule.id().eq_ignore_ascii_case(wanted);
-    let any_is_exact = all.iter().any(is_exact);
-    let is_wanted = |case: &RuleCase| {
-        if any_is_exact {
-            is_exact(case)
-        } else {
-            case.name.contains(wanted)
-        }
-    };
-    let selected: Vec<_> = all.into_iter().filter(is_wanted).collect();
-    match selected.is_empty() {
-        true => Err(format!("no case has {wanted:?} in its name or as its rule")),
-        false => Ok(selected),
-    }
+    .concat()
 }
 
 /// A put, and a put with a signal, from each rank to the next.

@@ -30,7 +30,7 @@ const WINDOW_SIZE: usize = GET_AT + KIB;
 const INLINE_VALUE: u64 = 0x0123_4567_89AB_CDEF;
 const SIGNAL: u32 = 65_536 + 3;
 
-cases! {
+rule_table! {
     Rule::Proxy => our_proxy_moves_every_kind_of_descriptor,
 }
 

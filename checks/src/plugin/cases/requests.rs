@@ -10,7 +10,7 @@ use crate::plugin::plan::Plan;
 /// The most requests on a lane that a case issues, whatever the device advertises.
 const MAX_DEPTH: usize = 4096;
 
-cases! {
+rule_table! {
     Inferred(22) => every_data_call_yields_a_request,
     Inferred(23) => request_ids_go_above_65535,
     Inferred(24) => a_full_pool_loses_no_put,

@@ -20,7 +20,7 @@ use crate::plugin::plan::Plan;
 /// Long enough for a rank to be waiting in a call. No verdict depends on that.
 const SHORT_DELAY: Duration = Duration::from_millis(20);
 
-cases! {
+rule_table! {
     Inferred(2) => init_and_finalize_repeat,
     Inferred(2) => init_repeats_without_finalize,
     Inferred(5) => a_connection_outlives_its_listener,

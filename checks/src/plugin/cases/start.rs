@@ -7,7 +7,7 @@ use ginproof_seams::rma::DEVICE_TYPE_GIN_PROXY;
 
 use super::prelude::*;
 
-cases! {
+rule_table! {
     Documented(1) => the_table_is_whole_and_init_finds_a_device,
     Inferred(3) => the_devices_suit_the_proxy,
     Inferred(3) => names_outlive_the_call,

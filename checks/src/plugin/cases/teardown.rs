@@ -5,7 +5,7 @@ use std::thread;
 use super::prelude::*;
 use crate::plugin::plan::Plan;
 
-cases! {
+rule_table! {
     Inferred(29) => two_threads_progress_two_connections,
     Inferred(29) => set_up_overlaps_progress,
     Inferred(30) => contexts_may_go_before_registrations,

@@ -13,8 +13,8 @@ use self::api::{Api, Graph, Graphs, Opaque, UniqueId, call};
 use super::batch::WorkerState;
 use super::call::{CollectiveCall, Position};
 use super::matrix::Collective;
-use super::number::Fp8Family;
-use super::subject::{LocalRanks, Result, StepError};
+use super::number::Fp8Family::{self, Fnuz, Ocp};
+use super::subject::{LocalRanks, Result, StepError, SubjectInfo};
 
 const SUM: i32 = 0;
 const WIN_COLL_SYMMETRIC: i32 = 1;
@@ -67,32 +67,24 @@ fn open(file: &Path) -> Result<(Api, RealHip)> {
 }
 
 /// What the library and the GPU are, and how many GPUs there are.
-pub fn identify(file: &Path) -> Result<(String, u32)> {
+pub fn identify(file: &Path) -> Result<SubjectInfo> {
     let ((nccl, hip), mut code) = (open(file)?, 0);
     // SAFETY: that is its type in `nccl.h`.
     unsafe { call!(nccl, "ncclGetVersion", &raw mut code => *mut i32) }?;
-    let product = if hip.runtime().vendor == Vendor::Cuda {
-        "NCCL"
-    } else {
-        "RCCL"
-    };
+    let is_cuda = hip.runtime().vendor == Vendor::Cuda;
+    let product = if is_cuda { "NCCL" } else { "RCCL" };
     let version = format!("{}.{}.{}", code / 10_000, code / 100 % 100, code % 100);
-    let (gpus, gpu) = (hip.device_count()?, hip.device_properties(0)?.name);
-    Ok((
-        format!("{product} {version} on {gpus} x {gpu}"),
-        gpus as u32,
-    ))
+    let (count, gpu) = (hip.device_count()?, hip.device_properties(0)?.name);
+    let name = format!("{product} {version} on {count} x {gpu}");
+    let gpus = Some(count as u32);
+    Ok(SubjectInfo { name, gpus })
 }
 
 fn families(hip: &RealHip) -> Result<&'static [Fp8Family]> {
     let architecture = hip.device_properties(0)?.architecture;
     let is_ocp = hip.runtime().vendor == Vendor::Cuda
         || OCP_ARCHITECTURES.contains(&architecture.split(':').next().unwrap_or_default());
-    Ok(if is_ocp {
-        &[Fp8Family::Ocp]
-    } else {
-        &[Fp8Family::Fnuz]
-    })
+    Ok(if is_ocp { &[Ocp] } else { &[Fnuz] })
 }
 
 impl<'a> LibraryRanks<'a> {
@@ -152,10 +144,8 @@ impl<'a> LibraryRanks<'a> {
         };
         let (count, dtype, root) = (call.case.count, call.case.dtype as i32, call.root() as i32);
         let enqueue = |rank: &mut GpuRank| {
-            let (from, to) = (
-                rank.at(call.input(rank.number)),
-                rank.at(call.output(rank.number)),
-            );
+            let from = rank.at(call.input(rank.number));
+            let to = rank.at(call.output(rank.number));
             macro_rules! collective {
                 ($($extra:expr),*) => {
                     call!(nccl, &name, from => Opaque, to => Opaque, count => usize, dtype => i32,
@@ -284,20 +274,16 @@ impl LocalRanks for LibraryRanks<'_> {
     }
 
     fn write(&self, local: usize, at: Position, bytes: &[u8]) -> Result {
-        let (to, from) = (
-            self.ranks[local].at(at),
-            bytes.as_ptr().expose_provenance() as u64,
-        );
+        let to = self.ranks[local].at(at);
+        let from = bytes.as_ptr().expose_provenance() as u64;
         // SAFETY: the host's side is a slice of that length.
         unsafe { self.copy(local, to, from, bytes.len(), CopyKind::HostToDevice) }
     }
 
     fn read(&self, local: usize, at: Position, bytes: usize) -> Result<Vec<u8>> {
         let mut found = vec![0_u8; bytes];
-        let (to, from) = (
-            found.as_mut_ptr().expose_provenance() as u64,
-            self.ranks[local].at(at),
-        );
+        let to = found.as_mut_ptr().expose_provenance() as u64;
+        let from = self.ranks[local].at(at);
         // SAFETY: the host's side is a vector of that length.
         unsafe { self.copy(local, to, from, bytes, CopyKind::DeviceToHost) }?;
         Ok(found)

@@ -67,7 +67,7 @@ impl Args {
 pub fn run(args: Args) -> Outcome {
     let cases = CaseFilter::new(&args.case);
     match (&args.plugin.plugin, &args.runtime.runtime) {
-        (Some(entry), _) => plugin::run(&args, entry),
+        (Some(entry), _) => plugin::run(&args.plugin, entry, cases, args.verbose),
         (_, Some(_)) => runtime::run(args.runtime, cases, args.verbose),
         _ => proxy::run(args.proxy, cases, args.allow_known, args.verbose),
     }

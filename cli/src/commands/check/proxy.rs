@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use ginproof_checks::{Fault, library};
 use ginproof_harness::{CaseFilter, ProgressBar};
 
-use crate::library::LibraryFlag;
+use crate::flag::LibraryFlag;
 use crate::output::Outcome;
 
 #[derive(clap::Args)]

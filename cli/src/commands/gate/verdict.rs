@@ -5,6 +5,7 @@ use std::io::Write;
 
 use ginproof_coverage::Results;
 use ginproof_coverage::model::Options;
+use ginproof_harness::text::note;
 use ginproof_harness::{ProgressBar, Report};
 
 use crate::output::{self, Outcome};
@@ -30,16 +31,14 @@ fn tell_github(results: &Results) {
     if std::env::var_os("GITHUB_ACTIONS").is_none_or(|value| value != "true") {
         return;
     }
-    results
-        .github_annotations()
-        .iter()
-        .for_each(|it| output::workflow_command(it));
+    for annotation in results.github_annotations() {
+        output::workflow_command(&annotation);
+    }
     if let Some(page) = std::env::var_os("GITHUB_STEP_SUMMARY") {
         let page = OpenOptions::new().create(true).append(true).open(page);
-        if let Err(error) = page.and_then(|mut page| page.write_all(results.markdown().as_bytes()))
-        {
-            output::note(format_args!(
-                "warning: cannot write to GITHUB_STEP_SUMMARY: {error}"
+        if let Err(why) = page.and_then(|mut it| it.write_all(results.markdown().as_bytes())) {
+            note(format!(
+                "warning: cannot write to GITHUB_STEP_SUMMARY: {why}"
             ));
         }
     }

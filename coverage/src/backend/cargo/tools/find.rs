@@ -13,7 +13,6 @@ pub(super) const CARGO_LLVM_COV_VERSION: &str = "0.8.5";
 
 /// A program that the gate needs and a Rust toolchain does not bring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Tool {
     /// Runs the tests.
     Nextest,
@@ -29,7 +28,6 @@ pub enum Tool {
 
 /// A usable copy of a tool.
 #[derive(Clone, Debug)]
-#[non_exhaustive]
 pub struct InstalledTool {
     /// Where it is.
     pub path: PathBuf,

@@ -96,23 +96,22 @@ impl Installer {
 }
 
 /// Finds `tool`, and installs its required version first if no copy has it. `progress` is told of
-/// each attempt.
+/// each attempt. The error says why each one failed.
 pub fn install(
     toolchain: &Toolchain,
     tool: Tool,
     progress: &dyn Fn(String),
-) -> Result<InstalledTool, Error> {
+) -> Result<InstalledTool, Vec<String>> {
     if let Ok(found) = toolchain.find(tool) {
         return Ok(found);
     }
-    let cache = cache_dir().ok_or_else(|| {
-        Error::CannotRun("there is no home directory to install into: set XDG_CACHE_HOME".into())
-    })?;
-    let _lock = files::lock(&cache, progress)?;
+    let no_home = "there is no home directory to install into: set XDG_CACHE_HOME";
+    let cache = cache_dir().ok_or(vec![no_home.into()])?;
+    let _lock = files::lock(&cache, progress).map_err(|error| vec![error.to_string()])?;
     if let Ok(found) = toolchain.find(tool) {
         return Ok(found); // The run that held the lock installed it.
     }
-    let mut failures = format!("cannot install {}", tool.name());
+    let mut failures = Vec::new();
     for installer in Installer::of(tool) {
         let (name, program) = installer.names();
         let attempt = match on_path(program).first() {
@@ -125,8 +124,8 @@ pub fn install(
         };
         match attempt {
             Ok(found) => return Ok(found),
-            Err(error) => failures += &format!("\n\nfrom {name}: {error}"),
+            Err(error) => failures.push(format!("from {name}: {error}")),
         }
     }
-    Err(Error::CannotRun(failures))
+    Err(failures)
 }

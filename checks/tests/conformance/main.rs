@@ -1,7 +1,6 @@
 //! The plugin suite itself: it passes what keeps the contract, and catches each way of
 //! breaking it under the right rule.
 //!
-//! These tests fork and wait, so they are kept out of the package whose tests the gate runs.
 //! Every test is serial, since a fork would inherit the locks of another test's thread. The
 //! workers here start threads, so the lock is a file: see `docs/microtests.md`.
 
@@ -12,43 +11,63 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use ginproof_checks::plugin::{Checked, Error, Options, Standing, check};
+use ginproof_checks::plugin::{self, Options};
 use ginproof_checks::rma::PluginSource;
+use ginproof_harness::CaseStatus::{self, Blocked, Failed, NotRun, Passed};
 use ginproof_harness::ranks::Team;
+use ginproof_harness::{CaseFilter, CaseResult, Error, Finding, Report};
 use ginproof_plugins::{Example, Shm};
 use ginproof_seams::hip::Hip;
 use ginproof_suites::proxy::prelude::Rig;
+use rstest::rstest;
 use serial_test::file_serial;
 
 use crate::broken::Flaw::{self, *};
 
-fn options(case: Option<&str>, seconds: f64) -> Options {
-    let mut options = Options::default();
-    (options.case, options.timeout) = (case.map(String::from), Duration::from_secs_f64(seconds));
-    options
+/// The timeout is long enough that a busy machine is never taken for a hang.
+fn options(source: &PluginSource, case: &str) -> Options {
+    Options {
+        source: source.clone(),
+        cases: CaseFilter::new(case.split_whitespace()),
+        timeout: Duration::from_secs(120),
+        ..Options::default()
+    }
 }
 
-fn run(source: &PluginSource, ranks: u32, options: &Options) -> Checked {
-    check(&mut Team::local(ranks), source, options, |_, _| ()).unwrap()
+fn run(ranks: u32, options: &Options) -> Report {
+    plugin::run(&mut Team::local(ranks), options, &drop).unwrap()
 }
 
-/// Each problem as `fails R14: ...` or `warns R16: ...`.
-fn problems(checked: &Checked) -> Vec<String> {
+fn check(flaw: Flaw, ranks: u32, case: &str) -> Report {
+    run(ranks, &options(&tables::source(flaw), case))
+}
+
+/// Each finding as `fails R14: ...` or `warns R16: ...`.
+fn findings(report: &Report) -> Vec<String> {
     let verb = |fails| if fails { "fails" } else { "warns" };
-    let problems = checked.problems.iter();
-    problems
-        .map(|it| format!("{} {}: {}", verb(it.fails), it.id, it.message))
-        .collect()
+    let line = |it: &Finding| format!("{} {}: {}", verb(it.fails()), it.id, it.message);
+    report.findings.iter().map(line).collect()
 }
 
-/// Requires that `case` finds one problem, which starts with `verdict` and holds `text`.
+fn results(report: &Report) -> Vec<(CaseStatus, &str)> {
+    let cases = report.cases.iter();
+    Vec::from_iter(cases.map(|it| (it.status, it.reason.as_deref().unwrap_or(""))))
+}
+
+fn passed(report: &Report) -> usize {
+    CaseResult::count(&report.cases, Passed)
+}
+
+/// Requires that `case` has one finding, which starts with `verdict` and holds `text`.
 ///
 /// Many flaws show as a time-out, so the first try is short. On a busy machine that may
 /// end in the wrong place, and so it is tried again with more time.
 fn assert_caught(source: &PluginSource, ranks: u32, case: &str, verdict: &str, text: &str) {
-    let mut found = Vec::new();
+    let (mut found, mut options) = (Vec::new(), options(source, case));
     for seconds in [0.25, 1.0, 4.0, 16.0] {
-        found = problems(&run(source, ranks, &options(Some(case), seconds)));
+        options.timeout = Duration::from_secs_f64(seconds);
+        found = findings(&run(ranks, &options));
+        found.retain(|it| !it.starts_with("fails not-run"));
         if matches!(&found[..], [one] if one.starts_with(&format!("{verdict}: ")) && one.contains(text))
         {
             return;
@@ -151,10 +170,7 @@ flaws! {
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn every_rule_has_a_flaw_that_is_caught_under_its_id() {
-    let caught: BTreeSet<_> = VERDICTS
-        .iter()
-        .map(|verdict| verdict[6..].to_owned())
-        .collect();
+    let caught = BTreeSet::from_iter(VERDICTS.iter().map(|it| it[6..].to_owned()));
     let rules = (1..=31).map(|number| format!("R{number}"));
     assert_eq!(caught, rules.chain(["proxy".to_owned()]).collect());
 }
@@ -163,79 +179,49 @@ fn every_rule_has_a_flaw_that_is_caught_under_its_id() {
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn shm_under_chaos_keeps_every_rule() {
-    let checked = run(&tables::source(Flaw::Chaos), 4, &options(None, 120.0));
-    assert_eq!(problems(&checked), [""; 0]);
-    assert_eq!(checked.count(Standing::Passed), checked.cases.len() - 2);
+    let report = check(Chaos, 4, "");
+    assert_eq!(findings(&report), [""; 0]);
+    assert_eq!(passed(&report), report.cases.len() - 2);
 }
 
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn a_true_claim_passes() {
-    let checked = run(
-        &tables::source(Flaw::Claims),
-        3,
-        &options(Some("R21"), 120.0),
-    );
-    assert_eq!(
-        checked.count(Standing::Passed),
-        1,
-        "{:?}",
-        problems(&checked)
-    );
+    assert_eq!(results(&check(Claims, 3, "R21")), [(Passed, "")]);
 }
 
 #[test]
 #[file_serial(path => "/proc/self/comm")]
-fn a_get_owes_nothing_before_a_flush() {
+fn a_get_need_not_land_before_a_flush() {
     for case in ["R13", "R19", "R26"] {
-        let source = tables::source(GetsWaitForAFlush);
-        let checked = run(&source, 2, &options(Some(case), 120.0));
-        assert_eq!(checked.count(Standing::Passed), 1, "{checked:#?}");
+        let report = check(GetsWaitForAFlush, 2, case);
+        assert_eq!(passed(&report), 1, "{report:#?}");
     }
 }
 
-#[test]
+#[rstest]
+#[case(Chaos, 1, "ranks_connect", "2 ranks")]
+#[case(Chaos, 1, "every_rank_registers", "2 ranks")]
+#[case(Chaos, 1, "each_handle", "2 ranks")]
+#[case(Chaos, 2, "lose_no_update", "3 ranks")]
+#[case(Chaos, 3, "a_list", "4 ranks")]
+#[case(Chaos, 2, "R9", "4 or more ranks, and no prime number")]
+#[case(Chaos, 5, "R9", "4 or more ranks, and no prime number")]
+#[case(Chaos, 4, "R21", "a plugin that claims flushesAllPutsOnAnySignal")]
+#[case(Claims, 2, "R21", "3 ranks")]
+#[case(RefusesDmaBuf, 2, "dmabuf", "a DMA-BUF that the plugin takes")]
+// One rank, since `shm` without that slot does not serve a peer that is slower than itself.
+#[case(NoProgressSlot, 1, "R27", "rmaProgress")]
+#[case(KeepsWindows, 2, "R28", "a get from a deregistered window to fail")]
 #[file_serial(path => "/proc/self/comm")]
-fn a_case_that_did_not_test_its_rule_is_not_run() {
-    let no_prime = "4 or more ranks, and no prime number";
-    for (flaw, ranks, case, lack) in [
-        (Chaos, 1, "ranks_connect", "2 ranks"),
-        (Chaos, 1, "every_rank_registers", "2 ranks"),
-        (Chaos, 1, "each_handle", "2 ranks"),
-        (Chaos, 2, "lose_no_update", "3 ranks"),
-        (Chaos, 3, "a_list", "4 ranks"),
-        (Chaos, 2, "R9", no_prime),
-        (Chaos, 5, "R9", no_prime),
-        (
-            Chaos,
-            4,
-            "R21",
-            "a plugin that claims flushesAllPutsOnAnySignal",
-        ),
-        (Claims, 2, "R21", "3 ranks"),
-        (
-            RefusesDmaBuf,
-            2,
-            "dmabuf",
-            "a DMA-BUF that the plugin takes",
-        ),
-        // One rank, since `shm` without that slot does not serve a peer that is slower than itself.
-        (NoProgressSlot, 1, "R27", "rmaProgress"),
-        (
-            KeepsWindows,
-            2,
-            "R28",
-            "a get from a deregistered window to fail",
-        ),
-    ] {
-        let checked = run(&tables::source(flaw), ranks, &options(Some(case), 120.0));
-        let results = checked
-            .cases
-            .iter()
-            .map(|it| (it.result, it.reason.clone()));
-        let expected = (Standing::NotRun, Some(format!("it needs {lack}")));
-        assert_eq!(results.collect::<Vec<_>>(), [expected], "{checked:#?}");
-    }
+fn a_case_that_did_not_test_its_rule_is_not_run(
+    #[case] flaw: Flaw,
+    #[case] ranks: u32,
+    #[case] case: &str,
+    #[case] lack: &str,
+) {
+    let reason = format!("it needs {lack}");
+    assert_eq!(results(&check(flaw, ranks, case)), [(NotRun, &*reason)]);
 }
 
 #[test]
@@ -245,29 +231,19 @@ fn buffers_may_be_in_gpu_memory() {
     fn gpu() -> Result<Arc<dyn Hip>, String> {
         Ok(RIG.with(Rig::hip))
     }
-    let source = tables::lending(|| Shm::default().with_gpu(gpu().unwrap()), |_| ());
-    for case in ["R14", "R20", "proxy"] {
-        let mut options = options(Some(case), 120.0);
-        options.gpu = Some(gpu);
-        let checked = run(&source, 2, &options);
-        assert_eq!(
-            checked.count(Standing::Passed),
-            checked.cases.len(),
-            "{checked:#?}"
-        );
-    }
+    let source = tables::exported(|| Shm::default().with_gpu(gpu().unwrap()), |_| ());
+    let mut options = options(&source, "R14 R20 proxy");
+    options.gpu = Some(gpu);
+    let report = run(2, &options);
+    assert_eq!(passed(&report), report.cases.len(), "{report:#?}");
 }
 
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn example_fails_the_delivery_rules() {
-    let example = tables::lending(Example::default, |_| ());
-    for (case, rule) in [
-        ("R12", 12),
-        ("R14", 14),
-        ("earlier_puts", 15),
-        ("finished_gets", 20),
-    ] {
+    let example = tables::exported(Example::default, |_| ());
+    let cases = ["R12", "R14", "earlier_puts", "finished_gets"];
+    for (case, rule) in cases.into_iter().zip([12, 14, 15, 20]) {
         assert_caught(&example, 2, case, &format!("fails R{rule}"), "is missing");
     }
     assert_caught(&example, 2, "proxy", "fails proxy", "from a put");
@@ -275,59 +251,29 @@ fn example_fails_the_delivery_rules() {
 
 #[test]
 #[file_serial(path => "/proc/self/comm")]
-fn a_crash_in_many_cases_is_one_problem_and_the_others_still_run() {
-    let checked = run(
-        &tables::source(PutCrashesOnRank1),
-        3,
-        &options(Some("R30"), 120.0),
-    );
-    assert_eq!(
-        problems(&checked),
-        ["fails R30: rank 1 crashed with SIGSEGV in iput"]
-    );
-    assert_eq!(
-        (
-            checked.problems[0].cases.len(),
-            checked.count(Standing::Passed)
-        ),
-        (3, 1)
-    );
-    assert!(checked.problems[0].output.ends_with("last words"));
+fn a_crash_in_many_cases_is_one_finding_and_the_others_still_run() {
+    let report = check(PutCrashesOnRank1, 3, "R30");
+    let expected = "fails R30: rank 1 crashed with SIGSEGV in iput";
+    assert_eq!(findings(&report), [expected]);
+    let showing = report.cases.iter().filter(|it| it.finding.is_some());
+    assert_eq!((showing.count(), passed(&report)), (3, 1));
+    let detail = &report.findings[0].detail;
+    assert_eq!(detail[detail.len() - 3], "| last words");
 }
 
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn what_cannot_run_is_blocked_and_not_passed() {
-    let reasons = |flaw, case| -> Vec<_> {
-        let checked = run(&tables::source(flaw), 2, &options(Some(case), 120.0));
-        checked
-            .cases
-            .into_iter()
-            .map(|case| (case.result, case.reason.unwrap_or_default()))
-            .collect()
-    };
-    let blocked = |why: &str| (Standing::Blocked, why.to_owned());
-    assert_eq!(
-        reasons(NoHostMemory, "R14"),
-        [blocked("the plugin takes no host memory; try --gpu")]
-    );
-    assert_eq!(
-        reasons(NoDevice, "R3"),
-        [
-            (Standing::Failed, String::new()),
-            blocked("the plugin does not start")
-        ]
-    );
+    let no_memory = (Blocked, "the plugin takes no host memory; try --gpu");
+    assert_eq!(results(&check(NoHostMemory, 2, "R14")), [no_memory]);
+    let expected = [(Failed, ""), (Blocked, "the plugin does not start")];
+    assert_eq!(results(&check(NoDevice, 2, "R3")), expected);
 }
 
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn a_case_that_does_not_exist_is_bad_input() {
-    let checked = check(
-        &mut Team::local(1),
-        &PluginSource::Shm,
-        &options(Some("R32"), 1.0),
-        |_, _| (),
-    );
-    assert!(matches!(checked, Err(Error::BadInput(_))));
+    let options = options(&PluginSource::Shm, "R32");
+    let outcome = plugin::run(&mut Team::local(1), &options, &drop);
+    assert!(matches!(outcome, Err(Error::BadInput(_))));
 }

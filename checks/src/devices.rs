@@ -1,11 +1,14 @@
-//! Which runtimes and GPUs this machine has.
+//! The GPUs and NICs of this machine.
 
 use std::path::PathBuf;
-
-use ginproof_seams::hip::{Attribute, Hip, HipError, RealHip, Vendor};
-use serde::{Deserialize, Serialize};
+use std::sync::Arc;
 
 use ginproof_harness::process::{Timeouts, isolated};
+use ginproof_plugins::{Verbs, VerbsPort};
+use ginproof_seams::hip::{Attribute, Hip, HipError, RealHip, Vendor};
+use ginproof_seams::params::Env;
+use ginproof_seams::verbs::RealIbv;
+use serde::{Deserialize, Serialize};
 
 const FEATURES: [(Attribute, &str); 4] = [
     (Attribute::VirtualMemory, "VMM"),
@@ -45,19 +48,24 @@ pub struct Device {
 }
 
 /// Asks each vendor's runtime, in a child, since a broken driver may crash or hang.
-pub fn list() -> Vec<GpuRuntime> {
-    let ask = |vendor: Vendor| {
-        let mut found = isolated(format!("look for {vendor} GPUs"), Timeouts::DEFAULT, || {
-            query(vendor)
-        })
-        .unwrap_or_else(|failure| GpuRuntime {
+pub fn gpu_runtimes() -> [GpuRuntime; 2] {
+    [Vendor::Hip, Vendor::Cuda].map(|vendor| {
+        let purpose = format!("look for {vendor} GPUs");
+        let found = isolated(purpose, Timeouts::DEFAULT, || query(vendor));
+        let mut found = found.unwrap_or_else(|failure| GpuRuntime {
             reason: Some(format!("the process that loaded it {failure}")),
             ..GpuRuntime::default()
         });
         found.name = vendor.to_string();
         found
-    };
-    [Vendor::Hip, Vendor::Cuda].map(ask).into()
+    })
+}
+
+/// Every port, as the verbs plugin judges it in this environment, or why none can be listed.
+pub fn verbs_ports() -> Result<Vec<VerbsPort>, String> {
+    // SAFETY: only the plugin holds its handles.
+    let ibv = unsafe { RealIbv::load() }.map_err(|error| error.to_string())?;
+    Verbs::list_ports(&Arc::new(ibv), &Env)
 }
 
 fn query(vendor: Vendor) -> GpuRuntime {
@@ -69,7 +77,7 @@ fn query(vendor: Vendor) -> GpuRuntime {
         found.path = Some(gpu.file().to_owned());
         gpu.with_device()
     });
-    match with_device.map(|gpu| devices(&gpu)) {
+    match with_device.map(|gpu| gpus(&gpu)) {
         Ok(Ok(devices)) => found.devices = devices,
         Ok(Err(error)) => found.reason = Some(format!("its devices can't be listed: {error}")),
         Err(why) => found.reason = Some(why.to_string()),
@@ -77,7 +85,7 @@ fn query(vendor: Vendor) -> GpuRuntime {
     found
 }
 
-pub(crate) fn devices(hip: &dyn Hip) -> Result<Vec<Device>, HipError> {
+pub(crate) fn gpus(hip: &dyn Hip) -> Result<Vec<Device>, HipError> {
     let describe = |ordinal| {
         let properties = hip.device_properties(ordinal)?;
         // An older runtime refuses the attributes that it doesn't know.

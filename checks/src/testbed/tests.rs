@@ -1,12 +1,11 @@
 //! The formats against their definitions, and the promises of the inputs.
 
 use rstest::rstest;
-use serial_test::file_serial;
 
-use crate::number::Dtype::{self, *};
-use crate::number::Format;
-use crate::number::Fp8Family::{self, Fnuz, Ocp};
-use crate::pattern;
+use super::number::Dtype::{self, *};
+use super::number::Format;
+use super::number::Fp8Family::{self, Fnuz, Ocp};
+use super::pattern;
 
 fn format(dtype: Dtype, family: Fp8Family) -> Format {
     dtype.format(family).unwrap()
@@ -17,7 +16,6 @@ fn format(dtype: Dtype, family: Fp8Family) -> Format {
 #[case(E5m2, Ocp, 0x3C, 57_344.0, -16, &[0x7D, 0x7E, 0x7F, 0xFD, 0xFE, 0xFF], &[0x7C, 0xFC])]
 #[case(E4m3, Fnuz, 0x40, 240.0, -10, &[0x80], &[])]
 #[case(E5m2, Fnuz, 0x40, 57_344.0, -17, &[0x80], &[])]
-#[file_serial(path => "/proc/self/comm")]
 fn fp8_is_as_defined(
     #[case] dtype: Dtype,
     #[case] family: Fp8Family,
@@ -39,7 +37,6 @@ fn fp8_is_as_defined(
 }
 
 #[test]
-#[file_serial(path => "/proc/self/comm")]
 fn the_wider_formats_agree_with_the_processor() {
     for value in [0.0_f32, 0.25, -1.0, 3.5, -192.0, 1024.0] {
         let (single, double) = (u64::from(value.to_bits()), f64::from(value));
@@ -55,7 +52,6 @@ fn the_wider_formats_agree_with_the_processor() {
 }
 
 #[test]
-#[file_serial(path => "/proc/self/comm")]
 fn what_is_not_exact_is_not_rounded() {
     let format = format(E5m2, Ocp);
     assert!(format.decode(format.encode(9.0)).is_nan());
@@ -63,7 +59,6 @@ fn what_is_not_exact_is_not_rounded() {
 
 /// Every subset is a partial sum in some order, and an inexact one would be NaN.
 #[rstest]
-#[file_serial(path => "/proc/self/comm")]
 fn every_partial_sum_is_exact_and_no_total_is_zero_or_poison(
     #[values((F64, Ocp), (F32, Ocp), (F16, Ocp), (Bf16, Ocp), (E4m3, Ocp), (E4m3, Fnuz), (E5m2, Ocp), (E5m2, Fnuz))]
     of: (Dtype, Fp8Family),
@@ -89,7 +84,6 @@ fn every_partial_sum_is_exact_and_no_total_is_zero_or_poison(
 }
 
 #[test]
-#[file_serial(path => "/proc/self/comm")]
 fn copied_bytes_differ_from_each_other_rank_and_from_zero_poison_and_guards() {
     let lanes: Vec<_> = (0..64).map(|lane| pattern::bytes(5, lane, 300)).collect();
     for at in 0..300 {

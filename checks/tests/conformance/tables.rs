@@ -20,7 +20,7 @@ use crate::broken::{Broken, FINALIZED, Flaw, crash};
 static SOUND: OnceLock<Table<V17>> = OnceLock::new();
 
 /// A plugin that each worker makes for itself, behind a table that `patch` may change.
-pub fn lending<R: Rma + 'static>(
+pub fn exported<R: Rma + 'static>(
     make: impl Fn() -> R + 'static,
     patch: impl Fn(&mut Table<V17>) + 'static,
 ) -> PluginSource {
@@ -37,7 +37,7 @@ pub fn lending<R: Rma + 'static>(
 }
 
 pub fn source(flaw: Flaw) -> PluginSource {
-    lending(
+    exported(
         move || Broken::with(flaw),
         move |table| match flaw {
             Flaw::NullGet => table.iget = None,

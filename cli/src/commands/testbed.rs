@@ -1,18 +1,15 @@
 //! `ginproof testbed`
 
-mod report;
-
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
-use ginproof_checks::testbed::{self, Error, Options, Processes, RcclVariables, Subject};
+use ginproof_checks::testbed::{self, Options, Processes, RcclVariables, Subject};
+use ginproof_harness::{CaseFilter, Replay, Report, launcher};
 
-use crate::output::{Failure, Outcome, Report};
-use crate::{flag, plugin};
-use ginproof_harness::ProgressBar;
-use ginproof_harness::launcher;
+use crate::flag;
+use crate::output::Outcome;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -81,55 +78,38 @@ fn processes() -> impl TypedValueParser<Value = Processes> {
 }
 
 pub fn run(args: Args) -> Outcome {
-    let options = options(&args)?;
-    let names = options.names().map_err(failure)?;
+    let subject = match (&args.plugin, &args.library) {
+        (Some(entry), _) => Subject::Own(flag::plugin(entry)?),
+        (_, Some(file)) => Subject::Library(flag::file(file)?),
+        _ => Subject::default(),
+    };
+    let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
+    let options = Options {
+        subject,
+        ranks: args.ranks,
+        processes: args.processes,
+        cases: CaseFilter::new(args.case),
+        quick: args.quick,
+        variables: RcclVariables::read(variable)?,
+        timeout: args.timeout,
+        max_failures: Some(args.max_failures as usize),
+        verbose: args.verbose,
+        // A failure may depend on these variables.
+        replay: Replay::new("testbed")
+            .with_variable("GINPROOF_SHM_CHAOS")
+            .with_variable("NCCL_MULTI_RANK_GPU_ENABLE")
+            .flags("--plugin", args.plugin.as_deref().map(Path::display))
+            .flags("--library", args.library.as_deref().map(Path::display))
+            .flags("--timeout", args.timeout.map(|it| it.as_secs_f64())),
+        hook: None,
+    };
+    let names = options.names()?;
     if args.list {
         return Ok(Report::new(names.join("\n")).with("cases", names));
     }
-    let mut team = launcher::team(&args.ranks)?;
-    let leads = team.as_ref().is_none_or(|team| team.is_coordinator());
-
-    let meter = leads.then(ProgressBar::without_thread);
-    let swept = testbed::run(team.as_mut(), &options, |done, total| {
-        meter
-            .iter()
-            .for_each(|meter| meter.show(ginproof_harness::Progress::count("cases", done, total)));
-    });
-    drop(meter);
-    if let Err(Error::CouldNotRun(why)) = swept {
-        return Err(Failure::cannot_run(why));
-    }
-    team.iter().for_each(launcher::exit_unless_coordinator);
-    let swept = swept.map_err(failure)?;
-    Ok(report::of(&args, &swept))
-}
-
-fn options(args: &Args) -> Result<Options, Failure> {
-    let mut options = Options::default();
-    if let Some(entry) = &args.plugin {
-        options.subject = Subject::Own(plugin::source(entry)?);
-    }
-    if let Some(file) = &args.library {
-        if !file.is_file() {
-            return Err(Failure::bad_input(format!(
-                "{} is not a file",
-                file.display()
-            )));
-        }
-        // Without a slash, the dynamic loader would search its own folders.
-        options.subject = Subject::Library(Path::new(".").join(file));
-    }
-    let variable = |name: &str| Some(std::env::var_os(name)?.to_string_lossy().into_owned());
-    options.variables = RcclVariables::read(variable).map_err(failure)?;
-    (options.ranks, options.cases) = (args.ranks.clone(), args.case.clone());
-    (options.processes, options.quick) = (args.processes, args.quick);
-    (options.timeout, options.max_failures) = (args.timeout, args.max_failures as usize);
-    Ok(options)
-}
-
-fn failure(error: Error) -> Failure {
-    match error {
-        Error::BadInput(_) => Failure::bad_input(error),
-        _ => Failure::cannot_run(error),
-    }
+    let mut team = launcher::team(&options.ranks)?;
+    let is_coordinator = team.as_ref().is_none_or(|team| team.is_coordinator());
+    launcher::leave_report_to_rank_0(is_coordinator, |progress| {
+        testbed::run(team.as_mut(), &options, progress)
+    })
 }
