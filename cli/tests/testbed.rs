@@ -3,38 +3,28 @@
 mod command;
 mod starter;
 
-use std::process::Command;
-
 use rstest::rstest;
-use serde_json::Value;
 use tempfile::{TempDir, tempdir};
 
+use crate::command::{Run, attributes, text};
 use crate::starter::starter_with;
 
 /// Where the starter writes what has arrived.
 const COPY: &str = "h->is_get ? bytes : m->bytes, h->size);";
 
-fn shell(folder: &TempDir, line: &str) -> (i32, String) {
-    let mut shell = Command::new("sh");
-    let script = format!("ginproof() {{ \"$0\" \"$@\"; }}; export UT_TIMEOUT_US=120000000; {line}");
-    shell.args(["-c", &script, env!("CARGO_BIN_EXE_ginproof")]);
-    command::status_and_text(shell.current_dir(folder))
+fn shell(folder: &TempDir, line: &str) -> Run {
+    command::shell(folder, &format!("export UT_TIMEOUT_US=120000000; {line}"))
 }
 
 #[test]
 fn a_plugin_in_c_passes_and_the_report_says_what_the_flag_does() {
     let line = "ginproof testbed --plugin 'my plugin.so' --ranks 3 --case reg-off.graph";
-    let (status, text) = shell(&starter_with("", ""), line);
-    assert_eq!(status, 0, "{text}");
-    for part in [
-        "\n    3  single         15       0        0 ",
-        "\n    3  multi          15       0        0 ",
-        "NCCL_SINGLE_PROC_MEM_REG_ENABLE has no effect on these collectives.",
-        "\nPASS: 30 passed, 0 failed, 0 not run\n",
-    ] {
-        assert!(text.contains(part), "{text}");
-    }
-    assert!(text.lines().all(|line| line.len() <= 80), "{text}");
+    let run = shell(&starter_with("", ""), line).exits(0);
+    run.shows("\n    3  single         15       0        0 ");
+    run.shows("\n    3  multi          15       0        0 ");
+    run.shows("NCCL_SINGLE_PROC_MEM_REG_ENABLE has no effect on these collectives.");
+    run.shows("\nPASS: 30 passed, 0 failed, 0 not run\n");
+    assert_eq!(run.stdout.lines().find(|line| line.len() > 80), None);
 }
 
 #[rstest]
@@ -61,113 +51,68 @@ fn a_flawed_plugin_fails_and_its_replay_does_too(
     let folder = starter_with(COPY, copy);
     let line = "ginproof testbed --plugin 'my plugin.so' --ranks 2 --processes multi \
                 --case Broadcast.u8.n1.out-of-place --max-failures 1 --junit out.xml --json";
-    let (status, text) = shell(&folder, line);
-    let report: Value = serde_json::from_str(&text).unwrap();
+    let report = shell(&folder, line).finds(&[id]);
     let finding = &report["findings"][0];
-    assert_eq!((status, finding["id"].as_str()), (1, Some(id)), "{text}");
-    assert!(
-        finding["message"].as_str().unwrap().contains(words),
-        "{text}"
-    );
+    let message = text(&finding["message"]);
+    assert!(message.contains(words), "{message}");
     assert_eq!(report["summary"], "0 passed, 1 failed, 1 not run");
 
     let xml = std::fs::read_to_string(folder.path().join("out.xml")).unwrap();
-    let junit = roxmltree::Document::parse(&xml).unwrap();
-    let of = |tag: &str, attribute: &str| {
-        let nodes = junit.descendants().filter(|node| node.has_tag_name(tag));
-        nodes
-            .map(|node| node.attribute(attribute).unwrap())
-            .collect::<Vec<_>>()
-    };
-    assert_eq!(
-        [of("testsuites", "tests"), of("testsuites", "failures")],
-        [["2"], ["1"]]
-    );
+    let of = |element, attribute| attributes(&xml, element, attribute);
+    assert_eq!(of("testsuites", "tests"), ["2"]);
+    assert_eq!(of("testsuites", "failures"), ["1"]);
     assert_eq!(of("testsuite", "name"), ["testbed.2-ranks.multi"]);
-    assert_eq!(
-        of("failure", "message"),
-        [finding["message"].as_str().unwrap()]
-    );
-    assert_eq!(
-        of("skipped", "message"),
-        ["the limit on failures, 1, was reached"]
-    );
+    assert_eq!(of("failure", "message"), [message]);
+    let reason = "the limit on failures, 1, was reached";
+    assert_eq!(of("skipped", "message"), [reason]);
 
-    let (status, text) = shell(&folder, finding["replay"].as_str().unwrap());
-    assert!(
-        status == 1 && text.contains(words) && text.ends_with("1 failed, 0 not run\n"),
-        "{text}"
-    );
+    let again = shell(&folder, text(&finding["replay"])).exits(1);
+    again.shows(words).shows("1 failed, 0 not run\n");
 }
 
 #[test]
 fn launched_ranks_give_one_report() {
     let launch = "export PMI_SIZE=2 MPI_LOCALNRANKS=2 GINPROOF_MEET_DIR=.
-        PMI_RANK=1 \"$0\" testbed --case Reduce.reg-off &
-        PMI_RANK=0 \"$0\" testbed --case Reduce.reg-off && wait $!";
-    let (status, text) = shell(&tempdir().unwrap(), launch);
-    assert_eq!(
-        (status, text.matches("PASS: 4 passed").count()),
-        (0, 1),
-        "{text}"
-    );
+        PMI_RANK=1 ginproof testbed --case Reduce.reg-off &
+        PMI_RANK=0 ginproof testbed --case Reduce.reg-off && wait $!";
+    let run = shell(&tempdir().unwrap(), launch).exits(0);
+    assert_eq!(run.stdout.matches("PASS: 4 passed").count(), 1, "{run:?}");
 }
 
-#[rstest]
-#[case("ginproof testbed --list | wc -l", 0, "626")]
-#[case("ginproof testbed --list --quick | wc -l", 0, "522")]
-#[case(
-    "ginproof testbed --case AllReduce.u8",
-    2,
-    "no case has every word of \"AllReduce.u8\""
-)]
-#[case("ginproof testbed --ranks 65", 2, "one machine runs 1 to 64 ranks")]
-#[case("ginproof testbed --plugin ./absent.so", 2, "cannot load ./absent.so")]
-#[case("ginproof testbed --library absent.so", 2, "absent.so is not a file")]
-#[case(
-    "ginproof testbed --junit absent/out.xml",
-    2,
-    "cannot write absent/out.xml"
-)]
-#[case(
-    "export UT_POW2_GPUS=yes; ginproof testbed",
-    2,
-    "UT_POW2_GPUS=\"yes\" is not a whole number"
-)]
-#[case(
-    "export PMI_RANK=0 PMI_SIZE=2; ginproof testbed --ranks 2,4",
-    2,
-    "--ranks is 4, but the launcher started 2"
-)]
-#[case("export UT_REDOPS=max; ginproof testbed", 3, "nothing to run")]
-fn it_answers_without_running_a_case(#[case] line: &str, #[case] status: i32, #[case] words: &str) {
-    let (found, text) = shell(&tempdir().unwrap(), line);
-    assert!(found == status && text.contains(words), "{found}: {text}");
+#[test]
+fn it_answers_without_running_a_case() {
+    let with = |variables, flags| {
+        shell(
+            &tempdir().unwrap(),
+            &format!("{variables} ginproof testbed {flags}"),
+        )
+    };
+    let testbed = |flags| with("", flags);
+    testbed("--list | wc -l").prints(0, "626\n");
+    testbed("--list --quick | wc -l").prints(0, "522\n");
+    testbed("--case AllReduce.u8").refuses(2, "no case has every word of \"AllReduce.u8\"");
+    testbed("--ranks 65").refuses(2, "one machine runs 1 to 64 ranks");
+    testbed("--plugin ./absent.so").refuses(2, "cannot load ./absent.so");
+    testbed("--library absent.so").refuses(2, "absent.so is not a file");
+    testbed("--junit absent/out.xml").refuses(2, "cannot write absent/out.xml");
+    with("UT_POW2_GPUS=yes", "").refuses(2, "UT_POW2_GPUS=\"yes\" is not a whole number");
+    let launched = with("PMI_RANK=0 PMI_SIZE=2", "--ranks 2,4");
+    launched.refuses(2, "--ranks is 4, but the launcher started 2");
+    with("UT_REDOPS=max", "").refuses(3, "nothing to run");
 }
 
 #[test]
 fn a_library_that_is_no_nccl_gets_no_verdict() {
-    let (status, text) = shell(
-        &starter_with("", ""),
-        "ginproof testbed --library 'my plugin.so'",
-    );
-    let expected = match cfg!(feature = "hw") {
-        true => (2, "does not export ncclCommWindowRegister"),
-        false => (3, "--features hw"),
-    };
-    assert!(
-        status == expected.0 && text.contains(expected.1),
-        "{status}: {text}"
-    );
+    let line = "ginproof testbed --library 'my plugin.so'";
+    let run = shell(&starter_with("", ""), line);
+    match cfg!(feature = "hw") {
+        true => run.refuses(2, "does not export ncclCommWindowRegister"),
+        false => run.refuses(3, "--features hw"),
+    }
 }
 
 #[test]
 fn a_full_disk_under_the_junit_file_is_no_pass() {
-    let line =
-        "ginproof testbed --ranks 2 --case Broadcast.u8.n1.out-of-place --junit /dev/full 2>&1";
-    let (status, text) = shell(&tempdir().unwrap(), line);
-    assert!(
-        status == 3 && text.contains("No space left"),
-        "{status}: {text}"
-    );
+    let line = "ginproof testbed --ranks 2 --case Broadcast.u8.n1.out-of-place --junit /dev/full";
+    shell(&tempdir().unwrap(), line).refuses(3, "No space left");
 }

@@ -1,9 +1,11 @@
 //! Questions to Git.
 
 use std::ffi::OsStr;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::files::normalized;
 use crate::{Error, step};
 
 /// What `git ARGS` prints in `dir`. It has to succeed.
@@ -21,6 +23,14 @@ pub(crate) fn run(
         true => Ok(output.stdout),
         false => Err(step::failed(&git, &output)),
     }
+}
+
+/// The files in the repository at `top` that the command `list` prints, with `-z`.
+pub(crate) fn files(top: &Path, list: &str) -> Result<Vec<PathBuf>, Error> {
+    let list = run(top, list.split(' '))?;
+    let names = list.split(|&byte| byte == 0).filter(|it| !it.is_empty());
+    let path = |name| normalized(&top.join(OsStr::from_bytes(name)));
+    Ok(names.map(path).collect())
 }
 
 /// The top of the repository around `root`, or else `root`.

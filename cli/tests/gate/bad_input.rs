@@ -2,7 +2,7 @@
 
 use rstest::rstest;
 
-use crate::tree::{DOUBLE, TEST, Tree, UNTESTED, manifest};
+use crate::tree::{DOUBLE, TEST, Tree, UNTESTED};
 
 #[rstest]
 #[case::misspelt_key("flors.src = 100", "unknown field `flors`")]
@@ -59,33 +59,25 @@ fn a_directory_without_a_workspace_is_refused_and_left_empty() {
 #[test]
 fn a_misspelt_key_in_mutants_toml_is_refused() {
     let tree = Tree::package(&[DOUBLE, TEST]);
-    tree.write("mutants.toml", "exclude_regex = []")
-        .text("mutants")
-        .refuses(2, "exclude_regex");
+    tree.write("mutants.toml", "exclude_regex = []");
+    tree.text("mutants").refuses(2, "exclude_regex");
 }
 
 #[test]
 fn a_manifest_saved_on_windows_sets_the_same_floors() {
     let tree = Tree::package(&[DOUBLE, "#[test] fn t() {}"]);
-    let text = manifest("tiny") + "\n[workspace.metadata.ginproof.floors]\n'./src/' = 100";
-    tree.write(
-        "Cargo.toml",
-        format!("\u{feff}{}", text.replace('\n', "\r\n")),
-    );
+    tree.configure("[workspace.metadata.ginproof.floors]\n'./src/' = 100");
+    let text = tree.read("Cargo.toml").replace('\n', "\r\n");
+    tree.write("Cargo.toml", format!("\u{feff}{text}"));
     tree.json("coverage").finds(&["floor-missed"]);
 }
 
 #[test]
 fn mutants_toml_saved_on_windows_excludes_the_same() {
     let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
-    tree.write(
-        "mutants.toml",
-        "\u{feff}# größe\r\n\r\nexclude_re = ['answer']",
-    );
-    assert_eq!(
-        tree.json("mutants").passes()["summary"],
-        "4 of 4 mutants caught"
-    );
+    let saved = "\u{feff}# größe\r\n\r\nexclude_re = ['answer']";
+    let report = tree.write("mutants.toml", saved).json("mutants").passes();
+    assert_eq!(report["summary"], "4 of 4 mutants caught");
 }
 
 #[test]

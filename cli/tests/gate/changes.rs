@@ -3,7 +3,7 @@
 use rstest::rstest;
 use serde_json::json;
 
-use crate::tree::{DOUBLE, Run, TEST, Tree, UNTESTED, manifest};
+use crate::tree::{DOUBLE, Run, TEST, Tree, UNTESTED};
 
 const ADDED: &str = "pub fn yes() -> bool { true }\n";
 /// Adds [`ADDED`] after [`DOUBLE`].
@@ -22,25 +22,14 @@ fn repository() -> Tree {
 #[test]
 fn only_changed_lines_and_their_mutants_are_judged() {
     let tree = repository();
-    tree.write("src/lib.rs", [DOUBLE, ADDED, UNTESTED, TEST].concat());
+    tree.library(&[DOUBLE, ADDED, UNTESTED, TEST]);
     let report = tree.json("gate --base old").finds(&OF_ADDED);
     assert_eq!(report["uncovered"], json!({"src/lib.rs": [4]}));
-    assert_eq!(
-        report["findings"][1]["message"],
-        "replace yes -> bool with false"
-    );
+    let survivor = &report["findings"][1];
+    assert_eq!(survivor["message"], "replace yes -> bool with false");
 
-    tree.write(
-        "src/lib.rs",
-        [
-            DOUBLE,
-            ADDED,
-            UNTESTED,
-            TEST,
-            "#[test] fn t() { assert!(yes()) }",
-        ]
-        .concat(),
-    );
+    let checks = "#[test] fn t() { assert!(yes()) }";
+    tree.library(&[DOUBLE, ADDED, UNTESTED, TEST, checks]);
     tree.git("commit -qam tested");
     let summary =
         "the change only: 2 of 2 tests passed, 1 of 1 changed line covered, 1 of 1 mutant caught";
@@ -50,7 +39,7 @@ fn only_changed_lines_and_their_mutants_are_judged() {
 #[test]
 fn the_callers_git_variables_cannot_hide_a_change() {
     let tree = repository();
-    tree.write("src/lib.rs", [DOUBLE, ADDED, UNTESTED, TEST].concat());
+    tree.library(&[DOUBLE, ADDED, UNTESTED, TEST]);
     for mode in ["LITERAL", "GLOB", "NOGLOB"] {
         let mut gate = tree.command("coverage --base old --json");
         Run::of(gate.env(format!("GIT_{mode}_PATHSPECS"), "1")).finds(&["floor-missed"]);
@@ -60,15 +49,15 @@ fn the_callers_git_variables_cannot_hide_a_change() {
 #[test]
 fn a_filter_that_matches_no_file_does_not_pass_a_change() {
     let tree = repository();
-    tree.write("src/lib.rs", [DOUBLE, ADDED, UNTESTED, TEST].concat())
-        .text("gate --base old -f lbi.rs")
+    tree.library(&[DOUBLE, ADDED, UNTESTED, TEST]);
+    tree.text("gate --base old -f lbi.rs")
         .refuses(3, "no line of code to measure");
 }
 
 #[test]
 fn a_filter_that_matches_no_mutant_does_not_pass_a_change() {
     let tree = repository();
-    tree.write("src/lib.rs", [DOUBLE, ADDED, UNTESTED, TEST].concat());
+    tree.library(&[DOUBLE, ADDED, UNTESTED, TEST]);
     tree.text("mutants --base old -F dubble")
         .refuses(3, "`dubble` matches no mutant");
     // This one is spelt right, and only lies outside the change.
@@ -78,8 +67,8 @@ fn a_filter_that_matches_no_mutant_does_not_pass_a_change() {
 #[test]
 fn a_diff_beside_the_reports_is_left_as_it_is() {
     let tree = Tree::package(&[DOUBLE, ADDED, TEST]);
-    tree.write("out/changes.diff", DIFF)
-        .json("mutants --in-diff out/changes.diff --out out")
+    tree.write("out/changes.diff", DIFF);
+    tree.json("mutants --in-diff out/changes.diff --out out")
         .finds(&["mutant-survived"]);
     assert_eq!(tree.read("out/changes.diff"), DIFF);
 }
@@ -88,11 +77,8 @@ fn a_diff_beside_the_reports_is_left_as_it_is() {
 fn a_file_that_git_does_not_track_yet_is_all_new_even_beside_a_stale_lock() {
     let tree = repository();
     tree.write("src/.ginproof.lock", "");
-    tree.write(
-        "src/lib.rs",
-        [DOUBLE, UNTESTED, TEST, "pub mod fresh;"].concat(),
-    )
-    .write("src/fresh.rs", ADDED);
+    tree.library(&[DOUBLE, UNTESTED, TEST, "pub mod fresh;"])
+        .write("src/fresh.rs", ADDED);
     tree.json("gate --base old").finds(&OF_ADDED);
 }
 
@@ -109,16 +95,10 @@ fn a_change_to_no_code_passes_on_its_tests_but_no_change_is_no_pass() {
 
 #[test]
 fn a_deletion_selects_the_mutants_around_it() {
-    let tree = Tree::package(&[
-        DOUBLE,
-        TEST,
-        "pub fn yes() -> bool {\n    double(1);\n    true\n}\n",
-    ]);
+    let calls = "pub fn yes() -> bool {\n    double(1);\n    true\n}\n";
+    let tree = Tree::package(&[DOUBLE, TEST, calls]);
     tree.commit_as_old();
-    tree.write(
-        "src/lib.rs",
-        tree.read("src/lib.rs").replace("    double(1);\n", ""),
-    );
+    tree.edit("src/lib.rs", "    double(1);\n", "");
     tree.json("mutants --base old").finds(&["mutant-survived"]);
 }
 
@@ -126,31 +106,19 @@ fn a_deletion_selects_the_mutants_around_it() {
 fn a_workspace_below_the_top_of_its_repository_has_odd_names_and_windows_files() {
     let tree = Tree::empty();
     let saved = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    tree.write(
-        "rust/Cargo.toml",
-        manifest("tiny") + "[workspace.metadata.ginproof]\nfloors.src = 100",
-    );
-    tree.write(
-        "rust/src/lib.rs",
-        [DOUBLE, TEST, "#[path = \"my café.rs\"] pub mod odd;"].concat(),
-    );
-    tree.write(
-        "rust/src/my café.rs",
-        saved(&format!("// größe\n{UNTESTED}")),
-    )
-    .write("tool.rs", "");
-    tree.commit_as_old();
-    tree.write(
-        "rust/src/my café.rs",
-        saved(&format!("// größe\n{ADDED}{UNTESTED}")),
-    )
-    .write("tool.rs", ADDED);
+    let floor = "[workspace.metadata.ginproof]\nfloors.src = 100";
+    let declares = "#[path = \"my café.rs\"] pub mod odd;";
+    tree.member("rust", "tiny", floor, &[DOUBLE, TEST, declares]);
+    let odd = "rust/src/my café.rs";
+    tree.write(odd, saved(&format!("// größe\n{UNTESTED}")));
+    tree.write("tool.rs", "").commit_as_old();
+    tree.write(odd, saved(&format!("// größe\n{ADDED}{UNTESTED}")));
+    tree.write("tool.rs", ADDED);
     tree.git("config diff.noprefix true");
     tree.write("change.diff", tree.git("diff old"));
     for change in ["--base old", "--in-diff change.diff"] {
-        let report = tree
-            .json(&format!("gate --dir rust {change}"))
-            .finds(&OF_ADDED);
+        let gate = format!("gate --dir rust {change}");
+        let report = tree.json(&gate).finds(&OF_ADDED);
         assert_eq!(report["findings"][1]["location"], "src/my café.rs:2");
     }
 }
@@ -158,21 +126,17 @@ fn a_workspace_below_the_top_of_its_repository_has_odd_names_and_windows_files()
 #[test]
 fn a_diff_gives_the_same_verdict_however_it_was_saved() {
     let tree = Tree::package(&[DOUBLE, ADDED, UNTESTED, TEST]);
-    let wide = format!("\u{feff}{DIFF}")
-        .encode_utf16()
-        .flat_map(u16::to_le_bytes)
-        .collect();
+    let marked = format!("\u{feff}{DIFF}");
+    let wide = marked.encode_utf16().flat_map(u16::to_le_bytes).collect();
     let texts = [
         DIFF.into(),
-        format!("\u{feff}{}", DIFF.replace('\n', "\r\n")),
+        marked.replace('\n', "\r\n"),
         format!("\n{}", DIFF.trim_end()),
         format!("{DIFF}\n\n"),
     ];
     for bytes in texts.map(String::into_bytes).into_iter().chain([wide]) {
-        let report = tree
-            .write("change.diff", bytes)
-            .json("coverage --in-diff change.diff")
-            .passes();
+        tree.write("change.diff", bytes);
+        let report = tree.json("coverage --in-diff change.diff").passes();
         assert_eq!(report["uncovered"], json!({"src/lib.rs": [4]}));
     }
 }
@@ -189,8 +153,8 @@ fn a_diff_gives_the_same_verdict_however_it_was_saved() {
 #[case::empty("\n", 3, "change.diff is empty")]
 fn a_useless_diff_is_refused(#[case] diff: &str, #[case] status: i32, #[case] cause: &str) {
     let tree = Tree::package(&[DOUBLE, TEST]);
-    tree.write("change.diff", diff)
-        .text("gate --in-diff change.diff")
+    tree.write("change.diff", diff);
+    tree.text("gate --in-diff change.diff")
         .refuses(status, cause);
 }
 

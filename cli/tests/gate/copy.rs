@@ -3,7 +3,8 @@
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 
-use crate::tree::{Run, Tree, YES, manifest};
+use crate::command::text;
+use crate::tree::{Run, Tree, YES};
 
 const CHECKS: &str = "#[test] fn t() { assert!(yes()) }\n";
 
@@ -26,23 +27,20 @@ fn a_mutant_cannot_delete_through_a_link() {
 fn a_file_above_the_workspace_is_there_if_it_is_in_the_repository_or_asked_for() {
     let tree = Tree::empty();
     let reads = "pub const PLAN: &str = include_str!(\"../../plan.txt\");\n";
-    tree.write("plan.txt", "words")
-        .write("rust/Cargo.toml", manifest("tiny"))
-        .write("rust/src/lib.rs", [reads, YES, CHECKS].concat());
+    tree.write("plan.txt", "words");
+    tree.member("rust", "tiny", "", &[reads, YES, CHECKS]);
     tree.text("mutants --dir rust")
         .refuses(3, "the workspace compiles, but the copy");
     assert!(!tree.root.join("rust/Cargo.lock").exists());
 
-    let asks = manifest("tiny") + "[workspace.metadata.ginproof]\ncopy = ['../plan.txt']";
-    tree.write("rust/Cargo.toml", asks)
-        .json("mutants --dir rust")
-        .passes();
-    tree.edit("rust/Cargo.toml", "plan", "plna")
-        .text("mutants --dir rust")
+    let asks = "[workspace.metadata.ginproof]\ncopy = ['../plan.txt']";
+    tree.manifest("rust", "tiny", asks);
+    tree.json("mutants --dir rust").passes();
+    tree.edit("rust/Cargo.toml", "plan", "plna");
+    tree.text("mutants --dir rust")
         .refuses(2, "`copy` names ../plna.txt");
 
-    tree.write("rust/Cargo.toml", manifest("tiny"))
-        .commit_as_old();
+    tree.manifest("rust", "tiny", "").commit_as_old();
     tree.json("gate --dir rust").passes();
 }
 
@@ -53,8 +51,8 @@ fn a_test_that_fails_only_in_the_copy_says_so() {
     tree.write(".gitignore", "*.bin")
         .write("model.bin", "")
         .write("mutants.toml", "gitignore = true");
-    let report = tree.commit_as_old().json("gate").finds(&["test-failed"]);
-    let message = report["findings"][0]["message"].as_str().unwrap();
+    let finding = tree.commit_as_old().json("gate").finding("test-failed");
+    let message = text(&finding["message"]);
     for part in ["passes in the workspace", "lacks model.bin", "copy = [...]"] {
         assert!(message.contains(part), "{message}");
     }
@@ -77,18 +75,11 @@ fn an_unreadable_directory_stops_nothing() {
 fn a_dependency_beside_the_workspace_is_copied_too() {
     let tree = Tree::empty();
     let test = "#[test] fn u() { let _ = std::fs::remove_file(kit::DATA); }";
-    tree.write(
-        "rust/Cargo.toml",
-        manifest("tiny") + "[dependencies]\nkit.path = '../kit'",
-    )
-    .write("rust/src/lib.rs", [YES, CHECKS, test].concat())
-    .write("kit/Cargo.toml", manifest("kit"))
-    .write(
-        "kit/src/lib.rs",
-        "pub const DATA: &str = concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/data\");",
-    )
-    .write("kit/data", "precious")
-    .commit_as_old();
+    let data = "pub const DATA: &str = concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/data\");";
+    let uses = "[dependencies]\nkit.path = '../kit'";
+    tree.member("rust", "tiny", uses, &[YES, CHECKS, test]);
+    tree.member("kit", "kit", "", &[data]);
+    tree.write("kit/data", "precious").commit_as_old();
     tree.json("mutants --dir rust").passes();
     assert_eq!(tree.read("kit/data"), "precious");
 }
@@ -96,14 +87,7 @@ fn a_dependency_beside_the_workspace_is_copied_too() {
 #[test]
 fn a_unit_outside_the_workspaces_directory_is_refused() {
     let tree = Tree::package(&[YES, CHECKS]);
-    tree.write(
-        "Cargo.toml",
-        manifest("tiny") + "[workspace]\nmembers = ['../far']",
-    )
-    .write(
-        "../far/Cargo.toml",
-        manifest("far") + "workspace = '../my trée'",
-    )
-    .write("../far/src/lib.rs", YES);
+    tree.manifest(".", "tiny", "[workspace]\nmembers = ['../far']");
+    tree.member("../far", "far", "workspace = '../my trée'", &[YES]);
     tree.text("gate").refuses(2, "far lies outside");
 }

@@ -3,7 +3,8 @@
 use rstest::rstest;
 use serde_json::json;
 
-use crate::tree::{DOUBLE, Run, TEST, Tree, YES};
+use crate::command::text;
+use crate::tree::{DOUBLE, TEST, Tree, YES};
 
 fn doctest(kind: &str, code: &str) -> String {
     format!("/// ```{kind}\n/// {code}\n/// ```\n")
@@ -16,14 +17,10 @@ fn doctest(kind: &str, code: &str) -> String {
 #[case::compiles("compile_fail", "tiny::double(1);")]
 fn a_failing_doctest_fails_the_gate(#[case] kind: &str, #[case] code: &str) {
     let tree = Tree::package(&[&doctest(kind, code), DOUBLE, TEST]);
-    let finding = &tree.json("gate").finds(&["test-failed"])["findings"][0];
-    assert_eq!(
-        finding["message"],
-        "tiny::(doc) src/lib.rs - double (line 1) fails"
-    );
-    let replay = finding["replay"].as_str().unwrap();
-    let again = Run::of(tree.program("sh").args(["-c", replay])).exits(101);
-    assert!(again.stdout.contains("1 failed"), "{}", again.stdout);
+    let finding = tree.json("gate").finding("test-failed");
+    let message = "tiny::(doc) src/lib.rs - double (line 1) fails";
+    assert_eq!(finding["message"], message);
+    tree.replay(&finding).exits(101).shows("1 failed");
 }
 
 #[rstest]
@@ -41,10 +38,8 @@ fn doctests_alone_can_pass_the_gate(
     tree.configure("floors.src = 100")
         .edit("Cargo.toml", "2021", edition);
     let summary = "2 of 2 tests passed, 2 of 2 lines covered, 2 of 2 mutants caught";
-    assert_eq!(
-        tree.json(&format!("gate --engine {engine}")).passes()["summary"],
-        summary
-    );
+    let report = tree.json(&format!("gate --engine {engine}")).passes();
+    assert_eq!(report["summary"], summary);
 }
 
 #[test]
@@ -55,21 +50,17 @@ fn a_doctest_neither_covers_nor_kills_what_it_does_not_check() {
         .json("gate -E 'with [+/1]'")
         .finds(&["mutant-survived"; 2]);
     assert_eq!(report["uncovered"], json!({"src/lib.rs": [4]}));
-    let detail = report["findings"][1]["detail"].as_str().unwrap();
-    assert!(
-        detail.contains("by tiny t, tiny::(doc) src/lib.rs - yes (line 1)"),
-        "{detail}"
-    );
+    let detail = text(&report["findings"][1]["detail"]);
+    let tests = "by tiny t, tiny::(doc) src/lib.rs - yes (line 1)";
+    assert!(detail.contains(tests), "{detail}");
 }
 
 #[test]
 fn a_doctest_that_weaving_breaks_still_judges() {
     let constant = doctest("", "const YES: bool = tiny::yes(); assert!(YES);");
     let tree = Tree::package(&[&constant, "pub const fn yes() -> bool { true }"]);
-    assert_eq!(
-        tree.json("mutants").passes()["summary"],
-        "1 of 1 mutant caught"
-    );
+    let report = tree.json("mutants").passes();
+    assert_eq!(report["summary"], "1 of 1 mutant caught");
 }
 
 #[rstest]
@@ -85,8 +76,8 @@ fn a_doctest_that_always_fails_kills_nothing(#[values("woven", "rebuild")] engin
 #[case::chosen_targets("", "additional_cargo_test_args = ['--lib']")]
 fn doctests_can_be_kept_from_judging(#[case] flag: &str, #[case] config: &str) {
     let tree = Tree::package(&[&doctest("", "assert!(tiny::yes());"), YES]);
-    tree.write("mutants.toml", config)
-        .json(&format!("mutants {flag}"))
+    tree.write("mutants.toml", config);
+    tree.json(&format!("mutants {flag}"))
         .finds(&["mutant-survived"]);
 }
 
@@ -94,39 +85,26 @@ fn doctests_can_be_kept_from_judging(#[case] flag: &str, #[case] config: &str) {
 fn those_that_cargo_test_leaves_out_do_not_run() {
     let tree = Tree::package(&[&doctest("", "panic!();"), DOUBLE, TEST]);
     tree.configure("[lib]\ndoctest = false\n[dependencies]\ninner.path = 'inner'")
-        .write("inner/Cargo.toml", crate::tree::manifest("inner"))
-        .write(
-            "inner/src/lib.rs",
-            [&*doctest("", "inner::yes();"), YES].concat(),
-        );
-    assert_eq!(
-        tree.json("coverage").passes()["total"]["tests"]["passed"],
-        2
-    );
+        .member("inner", "inner", "", &[&doctest("", "inner::yes();"), YES]);
+    let report = tree.json("coverage").passes();
+    assert_eq!(report["total"]["tests"]["passed"], 2);
 }
 
 #[test]
 fn a_quiet_cargo_hides_none() {
     let tree = Tree::package(&[&doctest("", "assert!(tiny::yes());"), YES]);
-    tree.write(".cargo/config.toml", "term.quiet = true")
-        .json("gate")
-        .passes();
+    tree.write(".cargo/config.toml", "term.quiet = true");
+    tree.json("gate").passes();
 }
 
 #[rstest]
 fn the_users_target_runner_starts_them_once(#[values("2021", "2024")] edition: &str) {
-    let checks = doctest(
-        "",
-        "assert!(tiny::yes() && std::env::var(\"READY\").unwrap() == \"1\");",
-    );
-    let tree = Tree::package(&[&checks, YES]);
-    tree.write(
-        ".cargo/config.toml",
-        r#"target.'cfg(unix)'.runner = ["sh", "-c", 'READY=1$READY "$0" "$@"']"#,
-    );
-    tree.edit("Cargo.toml", "2021", edition)
-        .json("gate")
-        .passes();
+    let checks = "assert!(tiny::yes() && std::env::var(\"READY\").unwrap() == \"1\");";
+    let tree = Tree::package(&[&doctest("", checks), YES]);
+    let runner = r#"target.'cfg(unix)'.runner = ["sh", "-c", 'READY=1$READY "$0" "$@"']"#;
+    tree.write(".cargo/config.toml", runner);
+    tree.edit("Cargo.toml", "2021", edition);
+    tree.json("gate").passes();
 }
 
 #[test]

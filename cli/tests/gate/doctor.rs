@@ -3,20 +3,19 @@
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::PathBuf;
-use std::process::Command;
 
 use crate::tree::{DOUBLE, Run, TEST, Tree};
 
-/// A machine whose only programs are in the tree's `bin`, and whose `rustc` has LLVM 99.
-fn bare(tree: &Tree, args: &str) -> Command {
+/// Runs on a machine whose only programs are in the tree's `bin`.
+fn bare(tree: &Tree, args: &str) -> Run {
     let mut command = tree.command(args);
     for variable in ["HOME", "XDG_CACHE_HOME", "CARGO_HOME"] {
         command.env(variable, tree.root.join("home"));
     }
     command
-        .env("PATH", tree.root.join("bin"))
-        .env_remove("RUSTC");
-    command
+        .env_remove("RUSTC")
+        .env("PATH", tree.root.join("bin"));
+    Run::of(&mut command)
 }
 
 fn script(tree: &Tree, name: &str, body: &str) {
@@ -36,11 +35,8 @@ fn sysroot_bin(tree: &Tree) -> PathBuf {
 
 fn machine_without_llvm() -> Tree {
     let tree = Tree::empty();
-    script(
-        &tree,
-        "rustc",
-        "printf 'host: h\\nrelease: 9.9.9\\nLLVM version: 99.1.0\\n'",
-    );
+    let about = "printf 'host: h\\nrelease: 9.9.9\\nLLVM version: 99.1.0\\n'";
+    script(&tree, "rustc", about);
     script(&tree, "cargo-nextest", "echo cargo-nextest 0.9.200");
     script(&tree, "cargo-llvm-cov", "echo cargo-llvm-cov 0.9.0");
     script(&tree, "cargo-mutants", "echo cargo-mutants 27.1.0");
@@ -57,41 +53,27 @@ fn this_machine_has_every_tool() {
 #[test]
 fn a_tool_of_the_wrong_release_is_missing() {
     let tree = machine_without_llvm();
-    let report = Run::of(&mut bare(&tree, "doctor --json")).exits(3).object();
-    let message = report["findings"][0]["message"].as_str().unwrap();
-    assert!(
-        message.starts_with("llvm-cov 99 (rustc's LLVM) is missing")
-            && message.contains("is 14.0.6")
-    );
+    let run = bare(&tree, "doctor").exits(3);
+    run.shows("tool-missing: llvm-cov 99 (rustc's LLVM) is missing (");
+    run.shows("llvm-cov is 14.0.6)");
 }
 
 #[test]
 fn the_next_source_is_tried_and_a_second_install_does_nothing() {
     let tree = machine_without_llvm();
     script(&tree, "rustup", "echo no network >&2; exit 1");
-    let run = Run::of(&mut bare(&tree, "doctor --install")).exits(3);
-    assert!(run.stdout.contains("no network") && run.stdout.contains("micromamba is not on PATH"));
+    let run = bare(&tree, "doctor --install").exits(3);
+    run.shows("no network").shows("micromamba is not on PATH");
 
     script(&tree, "llvm-99", "echo LLVM version 99.1.0");
     let creates = r#"[ "$8" = llvm-tools=99 ] && mkdir -p "$7/bin" &&
         for tool in cov profdata; do cp "$(dirname "$0")/llvm-99" "$7/bin/llvm-$tool"; done"#;
     script(&tree, "micromamba", creates);
-    let first = Run::of(&mut bare(&tree, "doctor --install")).exits(0);
-    assert_eq!(
-        first.stderr,
-        "installing llvm-cov from rustup\ninstalling llvm-cov from conda-forge\n"
-    );
-    assert!(
-        first
-            .stdout
-            .contains("home/ginproof/tools/bin/llvm-profdata-99")
-    );
-    assert_eq!(
-        Run::of(&mut bare(&tree, "doctor --install"))
-            .exits(0)
-            .stderr,
-        ""
-    );
+    let first = bare(&tree, "doctor --install").exits(0);
+    let tried = "installing llvm-cov from rustup\ninstalling llvm-cov from conda-forge\n";
+    assert_eq!(first.stderr, tried);
+    first.shows("home/ginproof/tools/bin/llvm-profdata-99");
+    assert_eq!(bare(&tree, "doctor --install").exits(0).stderr, "");
 }
 
 #[test]
@@ -99,16 +81,13 @@ fn a_tool_is_built_without_its_lock_file_if_the_mirror_lacks_a_release() {
     let tree = machine_without_llvm();
     script(&tree, "llvm-cov", "echo LLVM version 99.1.0");
     script(&tree, "llvm-profdata", "echo LLVM version 99.1.0");
-    fs::rename(
-        tree.root.join("bin/cargo-mutants"),
-        tree.root.join("bin/built"),
-    )
-    .unwrap();
+    let bin = tree.root.join("bin");
+    fs::rename(bin.join("cargo-mutants"), bin.join("built")).unwrap();
     let installs = r#"[ "$1 $2 $3" = "install cargo-mutants@27.1.0 --root" ] &&
         mkdir -p "$4/bin" && cp "$(dirname "$0")/built" "$4/bin/cargo-mutants""#;
     script(&tree, "cargo", installs);
-    let run = Run::of(&mut bare(&tree, "doctor --install")).exits(0);
-    assert!(run.stdout.contains("home/ginproof/tools/bin/cargo-mutants"));
+    let run = bare(&tree, "doctor --install").exits(0);
+    run.shows("home/ginproof/tools/bin/cargo-mutants");
 }
 
 #[test]
@@ -116,30 +95,24 @@ fn the_gate_says_how_to_get_a_missing_tool() {
     let tree = Tree::package(&[DOUBLE, TEST]);
     symlink(sysroot_bin(&tree), tree.root.join("bin")).unwrap();
     for command in ["gate", "coverage", "mutants"] {
-        Run::of(&mut bare(&tree, command))
-            .refuses(3, "is missing: run `ginproof doctor --install`");
+        bare(&tree, command).refuses(3, "is missing: run `ginproof doctor --install`");
     }
 }
 
 #[test]
-fn a_sweep_refuses_another_release_of_cargo_mutants() {
+fn a_mutation_run_refuses_another_release_of_cargo_mutants() {
     let tree = Tree::package(&[DOUBLE, TEST]);
     script(&tree, "cargo-mutants", "echo cargo-mutants 25.0.0");
     for name in ["cargo", "rustc"] {
-        symlink(
-            sysroot_bin(&tree).join(name),
-            tree.root.join("bin").join(name),
-        )
-        .unwrap();
+        let link = tree.root.join("bin").join(name);
+        symlink(sysroot_bin(&tree).join(name), link).unwrap();
     }
-    Run::of(&mut bare(&tree, "mutants")).refuses(3, "cargo-mutants is 25.0.0");
+    bare(&tree, "mutants").refuses(3, "cargo-mutants is 25.0.0");
 }
 
 #[test]
 fn a_machine_without_rust_still_has_its_devices_listed() {
     let tree = Tree::empty();
-    let run = Run::of(&mut bare(&tree, "doctor")).exits(3);
-    for text in ["NVIDIA GPU", "HIP", "install Rust"] {
-        assert!(run.stdout.contains(text), "{}", run.stdout);
-    }
+    let run = bare(&tree, "doctor").exits(3);
+    run.shows("NVIDIA GPU").shows("HIP").shows("install Rust");
 }

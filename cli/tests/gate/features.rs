@@ -1,44 +1,28 @@
 //! Features and compiler flags, which decide what code there is to judge.
 
-use crate::tree::{DOUBLE, TEST, Tree, manifest};
+use crate::command::text;
+use crate::tree::{DOUBLE, TEST, Tree};
 
 /// `app` turns on the feature `extra` of `base`, and calls its function without checking it.
 fn two_members() -> Tree {
     let tree = Tree::empty();
     let extra = "#[cfg(feature = \"extra\")]\npub fn yes() -> bool {\n    true\n}\n";
     let uses = "[dependencies]\nbase = { path = '../base', features = ['extra'] }";
-    tree.write(
-        "Cargo.toml",
-        "[workspace]\nmembers = ['base', 'app']\nresolver = '2'",
-    )
-    .write(
-        "base/Cargo.toml",
-        manifest("base") + "[features]\nextra = []",
-    )
-    .write("base/src/lib.rs", [DOUBLE, TEST, extra].concat())
-    .write("app/Cargo.toml", manifest("app") + uses)
-    .write(
-        "app/src/lib.rs",
-        [DOUBLE, TEST, "#[test] fn calls() { base::yes(); }"].concat(),
-    );
+    let members = "[workspace]\nmembers = ['base', 'app']\nresolver = '2'";
+    let (feature, calls) = ("[features]\nextra = []", "#[test] fn t() { base::yes(); }");
+    tree.write("Cargo.toml", members);
+    tree.member("base", "base", feature, &[DOUBLE, TEST, extra]);
+    tree.member("app", "app", uses, &[DOUBLE, TEST, calls]);
     tree
 }
 
 #[test]
 fn a_function_that_only_another_member_builds_is_no_pass() {
     let tree = two_members();
-    let report = tree.json("gate").finds(&["mutant-survived"]);
-    let finding = &report["findings"][0];
+    let finding = tree.json("gate").finding("mutant-survived");
     assert_eq!(finding["message"], "replace yes -> bool with false");
-    assert!(
-        finding["detail"]
-            .as_str()
-            .unwrap()
-            .contains("test_workspace")
-    );
-    let replay = finding["replay"].as_str().unwrap();
-    tree.json(replay.strip_prefix("ginproof ").unwrap())
-        .finds(&["mutant-survived"]);
+    assert!(text(&finding["detail"]).contains("test_workspace"));
+    tree.replay(&finding).finds(&["mutant-survived"]);
 }
 
 #[test]

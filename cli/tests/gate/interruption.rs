@@ -1,7 +1,7 @@
 //! A run that cannot finish leaves no report, least of all an older run's pass.
 
 use std::fs::{self, File, Permissions};
-use std::io::{BufRead, BufReader};
+use std::io::Read;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 use std::os::unix::process::ExitStatusExt;
@@ -31,9 +31,8 @@ fn an_error_removes_the_old_reports_and_nothing_else(
 ) {
     let tree = with_an_old_pass(&[DOUBLE, TEST]);
     tree.write("target/ginproof/notes.txt", "mine");
-    tree.write(file, text)
-        .text("gate")
-        .refuses(status, "nonsense");
+    tree.write(file, text);
+    tree.text("gate").refuses(status, "nonsense");
     assert_eq!(tree.reports_in(OUT), [""; 0]);
     assert_eq!(tree.read("target/ginproof/notes.txt"), "mine");
 }
@@ -50,36 +49,27 @@ fn a_signal_ends_the_tests_too_and_the_next_run_works(
     }";
     let tree = with_an_old_pass(&[DOUBLE, TEST, waits]);
     let listener = UnixListener::bind(tree.root.join("socket")).unwrap();
-    let mut gate = tree
-        .command("coverage")
-        .stdout(Stdio::null())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
+    let mut gate = tree.command("coverage");
+    gate.stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut gate = gate.spawn().unwrap();
     // If the gate ends early, nobody calls; this call then ends the wait, and the test fails.
-    let (said, socket) = (gate.stderr.take().unwrap(), tree.root.join("socket"));
-    let said = std::thread::spawn(|| {
-        let said = std::io::read_to_string(said).unwrap();
+    let (stderr, socket) = (gate.stderr.take().unwrap(), tree.root.join("socket"));
+    let stderr = std::thread::spawn(|| {
+        let stderr = std::io::read_to_string(stderr).unwrap();
         drop(std::os::unix::net::UnixStream::connect(socket));
-        said
+        stderr
     });
-    let (test, _) = listener.accept().unwrap();
+    let (mut test, _) = listener.accept().unwrap();
 
     // SAFETY: the child is not yet reaped, so its id is still its own.
     unsafe { libc::kill(gate.id().cast_signed(), signal) };
-    let (status, said) = (gate.wait().unwrap(), said.join().unwrap());
-    assert_eq!(status.signal(), Some(signal), "{said}");
-    assert_eq!(
-        said.contains("interrupted, so there is no verdict"),
-        signal == libc::SIGINT
-    );
-    test.set_read_timeout(Some(std::time::Duration::from_secs(120)))
-        .unwrap();
-    assert_eq!(
-        BufReader::new(test).fill_buf().unwrap(),
-        b"",
-        "the test's process has ended"
-    );
+    let (status, stderr) = (gate.wait().unwrap(), stderr.join().unwrap());
+    assert_eq!(status.signal(), Some(signal), "{stderr}");
+    let says_so = stderr.contains("interrupted, so there is no verdict");
+    assert_eq!(says_so, signal == libc::SIGINT);
+    let limit = std::time::Duration::from_secs(120);
+    test.set_read_timeout(Some(limit)).unwrap();
+    assert_eq!(test.read(&mut [0]).unwrap(), 0, "the test has ended");
     assert_eq!(tree.reports_in(OUT), [""; 0]);
 
     drop(listener);

@@ -3,33 +3,22 @@
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use crate::tree::{DOUBLE, TEST, Tree, UNTESTED, manifest};
+use crate::tree::{DOUBLE, TEST, Tree, UNTESTED};
 
 /// Units `x-one`, `x-two` and `x-idle`, and a package with the tests of the first two.
 fn workspace(table: &str) -> Tree {
     let tree = Tree::empty();
     let root = "[workspace]\nresolver = '2'\nmembers = ['one', 'two', 'idle', 'suites']";
-    tree.write(
-        "Cargo.toml",
-        format!("{root}\n[workspace.metadata.ginproof]\n{table}"),
-    );
+    let root = format!("{root}\n[workspace.metadata.ginproof]\n{table}");
+    tree.write("Cargo.toml", root);
     for unit in ["one", "two", "idle"] {
-        tree.write(
-            &format!("{unit}/Cargo.toml"),
-            manifest(&format!("x-{unit}")),
-        );
-        tree.write(&format!("{unit}/src/lib.rs"), DOUBLE);
+        tree.member(unit, &format!("x-{unit}"), "", &[DOUBLE]);
     }
     let uses = "[dependencies]\nx-one.path = '../one'\nx-two.path = '../two'";
-    tree.write("suites/Cargo.toml", manifest("x-suites") + uses);
-    tree.write(
-        "suites/tests/one/main.rs",
-        format!("use x_one::double;\n{TEST}"),
-    );
-    tree.write(
-        "suites/tests/other.rs",
-        format!("use x_two::double;\n{TEST}"),
-    );
+    tree.manifest("suites", "x-suites", uses);
+    let test = |unit| format!("use {unit}::double;\n{TEST}");
+    tree.write("suites/tests/one/main.rs", test("x_one"));
+    tree.write("suites/tests/other.rs", test("x_two"));
     tree
 }
 
@@ -37,17 +26,10 @@ fn workspace(table: &str) -> Tree {
 fn rows(report: &Value) -> Vec<String> {
     let row = |unit: &Value| {
         let (name, lines) = (unit["name"].as_str().unwrap(), &unit["lines"]);
-        format!(
-            "{name}: {}, {}/{}",
-            unit["tests"]["passed"], lines["covered"], lines["total"]
-        )
+        let passed = &unit["tests"]["passed"];
+        format!("{name}: {passed}, {}/{}", lines["covered"], lines["total"])
     };
-    report["units"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(row)
-        .collect()
+    Vec::from_iter(report["units"].as_array().unwrap().iter().map(row))
 }
 
 #[test]
@@ -60,10 +42,8 @@ fn tests_count_for_the_unit_that_their_binary_is_named_after() {
         "x-two: 0, 3/3",
     ];
     assert_eq!(rows(&tree.json("coverage").passes()), all);
-    assert_eq!(
-        rows(&tree.json("coverage -p x-one").passes())[0],
-        "x-one: 1, 3/3"
-    );
+    let report = tree.json("coverage -p x-one").passes();
+    assert_eq!(rows(&report)[0], "x-one: 1, 3/3");
 }
 
 #[rstest]
@@ -120,8 +100,9 @@ fn generic_code_that_nothing_instantiates_is_uncovered() {
         "one/src/generic.rs",
         "pub fn same<T>(x: T) -> T {\n    x\n}\n",
     );
+    let report = tree.json("coverage").passes();
     assert_eq!(
-        tree.json("coverage").passes()["uncovered"],
+        report["uncovered"],
         json!({"one/src/generic.rs": [1, 2, 3]})
     );
 }
@@ -145,21 +126,15 @@ fn test_code_does_not_count_wherever_it_lives() {
 #[test]
 fn product_code_counts_whatever_it_is_called_or_declared_by() {
     let by_macro = "macro_rules! all { ($($i:item)*) => { $($i)* } }\nall! { pub mod hidden; }\n";
-    let tree = Tree::package(&[
-        DOUBLE,
-        TEST,
-        "pub mod examples;\npub mod tests;\n",
-        by_macro,
-    ]);
+    let by_name = "pub mod examples;\npub mod tests;\n";
+    let tree = Tree::package(&[DOUBLE, TEST, by_name, by_macro]);
     let files = ["src/examples/mod.rs", "src/hidden.rs", "src/tests.rs"];
     for file in files {
         tree.write(file, UNTESTED);
     }
     let report = tree.json("coverage").passes();
-    assert!(
-        report["uncovered"].as_object().unwrap().keys().eq(files),
-        "{report:#}"
-    );
+    let uncovered = report["uncovered"].as_object().unwrap();
+    assert_eq!(Vec::from_iter(uncovered.keys()), files);
 }
 
 #[test]
@@ -168,11 +143,7 @@ fn code_behind_a_feature_is_not_built_and_cannot_meet_a_floor() {
     tree.write("src/hw.rs", UNTESTED)
         .configure("floors.src = 100\n[features]\nhw = []");
     let run = tree.text("coverage").exits(0);
-    assert!(
-        run.stdout.contains("not counted:\n  src/hw.rs: 1-3"),
-        "{}",
-        run.stdout
-    );
+    run.shows("not counted:\n  src/hw.rs: 1-3");
 
     tree.configure("floors.'src/hw.rs' = 100\n[features]\nhw = []");
     tree.json("coverage").finds(&["floor-unmeasured"]);
@@ -195,10 +166,8 @@ fn a_binary_that_a_test_starts_is_measured() {
     let tree = Tree::package(&[DOUBLE]);
     tree.write("src/main.rs", "fn main() {\n    tiny::double(1);\n}\n");
     let starts = "#[test] fn t() { std::process::Command::new(env!(\"CARGO_BIN_EXE_tiny\")).status().unwrap(); }";
-    assert_eq!(
-        rows(&tree.write("tests/run.rs", starts).json("coverage").passes()),
-        ["tiny: 1, 6/6"]
-    );
+    let report = tree.write("tests/run.rs", starts).json("coverage").passes();
+    assert_eq!(rows(&report), ["tiny: 1, 6/6"]);
 }
 
 #[test]
@@ -219,14 +188,10 @@ fn a_library_that_a_test_loads_is_measured() {
 
 #[test]
 fn the_tests_run_once() {
-    let tree = Tree::package(&[
-        DOUBLE,
-        "#[test] fn once() { std::fs::create_dir(\"ran\").unwrap() }",
-    ]);
-    assert_eq!(
-        tree.json("coverage").passes()["total"]["tests"]["passed"],
-        1
-    );
+    let once = "#[test] fn once() { std::fs::create_dir(\"ran\").unwrap() }";
+    let tree = Tree::package(&[DOUBLE, once]);
+    let report = tree.json("coverage").passes();
+    assert_eq!(report["total"]["tests"]["passed"], 1);
 }
 
 #[test]
@@ -235,10 +200,8 @@ fn file_filters_narrow_the_lines() {
     tree.configure("floors.src = 100")
         .write("src/bare.rs", UNTESTED);
     tree.json("coverage -e bare.rs").passes();
-    assert_eq!(
-        rows(&tree.json("coverage -f 'src/b*'").finds(&["floor-missed"])),
-        ["tiny: 1, 0/3"]
-    );
+    let report = tree.json("coverage -f 'src/b*'").finds(&["floor-missed"]);
+    assert_eq!(rows(&report), ["tiny: 1, 0/3"]);
     tree.text("coverage -f nowhere.rs")
         .refuses(3, "no line of code to measure");
 }
@@ -253,24 +216,15 @@ fn what_a_procedural_macro_runs_is_measured_in_every_run() {
         #[proc_macro]
         pub fn unused(input: TokenStream) -> TokenStream { input }";
     let tree = Tree::package(&[source]);
-    tree.configure("[lib]\nproc-macro = true").write(
-        "tests/uses.rs",
-        "#[test] fn t() { assert!(tiny::same!(true)) }",
-    );
+    tree.configure("[lib]\nproc-macro = true");
+    let uncovered = || tree.json("coverage").passes()["uncovered"].take();
+    let test = "#[test] fn t() { assert!(tiny::same!(true)) }";
+    tree.write("tests/uses.rs", test);
     for _ in 0..2 {
-        assert_eq!(
-            tree.json("coverage").passes()["uncovered"],
-            json!({"src/lib.rs": [7]})
-        );
+        assert_eq!(uncovered(), json!({"src/lib.rs": [7]}));
     }
-    tree.write(
-        "tests/uses.rs",
-        "#[test] fn t() { assert!(tiny::unused!(true)) }",
-    );
-    assert_eq!(
-        tree.json("coverage").passes()["uncovered"],
-        json!({"src/lib.rs": [3, 4, 5]})
-    );
+    tree.edit("tests/uses.rs", "same", "unused");
+    assert_eq!(uncovered(), json!({"src/lib.rs": [3, 4, 5]}));
 }
 
 /// Each binary has the code of half of the functions, and an empty stand-in for the rest. Whether
@@ -281,9 +235,7 @@ fn an_inlined_function_is_covered_whichever_binary_runs_it() {
     let functions: String = (0..40).map(function).collect();
     let tree = Tree::package(&[&functions, "pub fn linked() {}\n"]);
     for (binary, half) in [("one", 0..20), ("two", 20..39)] {
-        let calls: String = half
-            .map(|n| format!("assert_eq!(tiny::f{n}(), {n});"))
-            .collect();
+        let calls = String::from_iter(half.map(|n| format!("assert_eq!(tiny::f{n}(), {n});")));
         let test = format!("#[test] fn t() {{ tiny::linked(); {calls} }}");
         tree.write(&format!("tests/{binary}.rs"), test);
     }

@@ -3,6 +3,8 @@
 
 mod bad_input;
 mod changes;
+#[path = "../command/mod.rs"]
+mod command;
 mod copy;
 mod doctests;
 mod doctor;

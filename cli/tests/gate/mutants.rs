@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use rstest::rstest;
 
+use crate::command::text;
 use crate::tree::{Tree, YES};
 
 #[rstest]
@@ -34,23 +35,23 @@ fn a_signal_leaves_no_mutant_and_no_child_and_the_next_run_works(
     let library = [YES, &test].concat();
     tree.configure("").write("src/lib.rs", &library);
     let listener = UnixListener::bind(&socket).unwrap();
-    let mut sweep = tree.command(&format!("mutants --timeout 600 --engine {engine}"));
-    sweep.stdout(Stdio::null()).stderr(Stdio::piped());
-    let mut sweep = sweep.spawn().unwrap();
-    // If the sweep ends early, these calls end our wait, and the test fails.
-    let said = sweep.stderr.take().unwrap();
-    let said = std::thread::spawn(move || {
-        let said = std::io::read_to_string(said).unwrap();
+    let mut run = tree.command(&format!("mutants --timeout 600 --engine {engine}"));
+    run.stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut run = run.spawn().unwrap();
+    // If the run ends early, these calls end our wait, and the test fails.
+    let stderr = run.stderr.take().unwrap();
+    let stderr = std::thread::spawn(move || {
+        let stderr = std::io::read_to_string(stderr).unwrap();
         (0..calls).for_each(|_| drop(UnixStream::connect(&socket)));
-        said
+        stderr
     });
     let lines = Vec::from_iter(listener.incoming().take(calls).map(Result::unwrap));
     let mut line = &lines[calls - 1];
 
     // SAFETY: the child is not yet reaped, so its id is still its own.
-    unsafe { libc::kill(sweep.id().cast_signed(), signal) };
-    let (status, said) = (sweep.wait().unwrap(), said.join().unwrap());
-    assert_eq!(status.signal(), Some(signal), "{said}");
+    unsafe { libc::kill(run.id().cast_signed(), signal) };
+    let (status, stderr) = (run.wait().unwrap(), stderr.join().unwrap());
+    assert_eq!(status.signal(), Some(signal), "{stderr}");
     line.set_read_timeout(Some(Duration::from_secs(120)))
         .unwrap();
     assert_eq!(line.read(&mut [0]).unwrap(), 0, "the child has ended");
@@ -121,14 +122,9 @@ fn a_verdict_that_changes_from_run_to_run_says_so() {
     let mark = tree.root.with_file_name("mark");
     let racy =
         format!("#[test] fn racy() {{ assert!(yes() || std::fs::create_dir({mark:?}).is_err()) }}");
-    tree.configure("")
-        .write("src/lib.rs", [YES, &racy].concat());
-    let report = tree.json("mutants").finds(&["mutant-survived"]);
-    let detail = report["findings"][0]["detail"].as_str().unwrap();
-    assert!(
-        detail.contains("changes from run to run: tiny racy"),
-        "{detail}"
-    );
+    tree.configure("").library(&[YES, &racy]);
+    let finding = tree.json("mutants").finding("mutant-survived");
+    assert!(text(&finding["detail"]).contains("changes from run to run: tiny racy"));
 }
 
 #[test]
@@ -139,13 +135,8 @@ fn the_example_in_the_help_selects_all_mutants_of_its_function_and_no_other() {
             pub fn poll_all() -> bool { true }
         }"]);
     let help = tree.text("mutants --help").exits(0).stdout;
-    let example = help
-        .lines()
-        .find(|line| line.contains("Ring::poll"))
-        .unwrap();
-    let report = tree
-        .json(example.trim().strip_prefix("ginproof ").unwrap())
-        .exits(1)
-        .object();
+    let example = help.lines().find(|line| line.contains("Ring::poll"));
+    let args = example.unwrap().trim().strip_prefix("ginproof ").unwrap();
+    let report = tree.json(args).exits(1).object();
     assert_eq!(report["summary"], "0 of 3 mutants caught");
 }

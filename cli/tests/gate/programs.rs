@@ -2,7 +2,7 @@
 
 use rstest::rstest;
 
-use crate::tree::{DOUBLE, Run, TEST, Tree, YES};
+use crate::tree::{DOUBLE, TEST, Tree, YES};
 
 fn with_program(main: &str) -> Tree {
     let tree = Tree::package(&[DOUBLE, TEST, YES]);
@@ -21,9 +21,7 @@ fn a_failing_program_fails_the_gate(#[case] main: &str) {
     let tree = with_program(main);
     let finding = &tree.json("gate").finds(&["test-failed"])["findings"][0];
     assert_eq!(finding["message"], "tiny::my-plain (program) fails");
-    let replay = finding["replay"].as_str().unwrap();
-    let again = tree.program("sh").args(["-c", replay]).output().unwrap();
-    assert!(String::from_utf8_lossy(&again.stderr).contains("test failed, to rerun"));
+    tree.replay(finding).notes("test failed, to rerun");
 }
 
 #[rstest]
@@ -44,6 +42,5 @@ fn a_test_beside_a_program_can_be_replayed() {
     let tree = with_program("tiny::yes(); println!(\"all good\")");
     tree.edit("src/lib.rs", "6", "7");
     let finding = &tree.json("coverage").finds(&["test-failed"])["findings"][0];
-    let replay = finding["replay"].as_str().unwrap();
-    let _ = Run::of(tree.program("sh").args(["-c", replay])).exits(100);
+    let _ = tree.replay(finding).exits(100);
 }

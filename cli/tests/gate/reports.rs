@@ -3,6 +3,7 @@
 use rstest::rstest;
 use serde_json::{Value, json};
 
+use crate::command::{attributes, column};
 use crate::tree::{DOUBLE, Run, TEST, Tree};
 
 const HOSTILE: &str = "pub fn markup() -> usize { \"</td><script>{{ 7*7 }}]]>```%0A\".len() }\n";
@@ -10,61 +11,44 @@ const HOSTILE: &str = "pub fn markup() -> usize { \"</td><script>{{ 7*7 }}]]>```
 #[test]
 fn every_report_carries_the_verdict_and_escapes_the_source() {
     let tree = Tree::package(&[DOUBLE, HOSTILE, TEST]);
-    let mut gate = tree
-        .configure("floors.src = 100")
-        .command("gate --json --out out");
-    let run = Run::of(
-        gate.env("GITHUB_ACTIONS", "true")
-            .env("GITHUB_STEP_SUMMARY", "step.md"),
-    );
-    let annotations: Vec<_> = run
-        .stderr
-        .lines()
-        .filter(|line| line.starts_with("::"))
-        .map(String::from)
-        .collect();
+    tree.configure("floors.src = 100");
+    let github = [
+        ("GITHUB_ACTIONS", "true"),
+        ("GITHUB_STEP_SUMMARY", "step.md"),
+    ];
+    let run = Run::of(tree.command("gate --json --out out").envs(github));
+    let stderr = run.stderr.clone();
+    let annotations = Vec::from_iter(stderr.lines().filter(|line| line.starts_with("::")));
     run.finds(&["floor-missed", "mutant-survived", "mutant-survived"]);
 
     assert_eq!(annotations.len(), 3);
-    assert!(
-        annotations[0].starts_with("::error file=src/lib.rs,line=4,title=floor-missed::3 of 4")
-    );
+    let start = "::error file=src/lib.rs,line=4,title=floor-missed::3 of 4";
+    assert!(annotations[0].starts_with(start));
     assert!(annotations[0].contains("```%250A"));
 
     let page = tree.read("out/report.html");
     assert!(page.contains("<title>ginproof: FAIL</title>"));
     assert!(page.contains("&lt;script&gt;{{ 7*7 }}") && !page.contains("<script"));
-    assert!(
-        page.contains("<tr id=\"f0-4\" class=\"uncovered\">") && page.contains("href=\"#f0-4\"")
-    );
+    assert!(page.contains("<tr id=\"f0-4\" class=\"uncovered\">"));
+    assert!(page.contains("href=\"#f0-4\""));
     assert_eq!(page.matches("<tr class=\"survivor\">").count(), 2);
     assert!(!page.contains("http://") && !page.contains("https://") && !page.contains("src="));
 
     let summary = tree.read("out/summary.md");
-    assert!(
-        summary.starts_with("## ginproof: FAIL")
-            && summary.contains("| tiny | 1/1 | 3/4  75.0% | 4/6 |")
-    );
-    assert!(
-        summary.contains(&format!("````diff\n   4 | {HOSTILE}````\n")),
-        "{summary}"
-    );
+    assert!(summary.starts_with("## ginproof: FAIL"));
+    assert!(summary.contains("| tiny | 1/1 | 3/4  75.0% | 4/6 |"));
+    assert!(summary.contains(&format!("````diff\n   4 | {HOSTILE}````\n")));
     assert_eq!(tree.read("step.md"), summary);
 
     let lcov = "SF:src/lib.rs\nDA:1,1\nDA:2,1\nDA:3,1\nDA:4,0\nLF:4\nLH:3\nend_of_record\n";
     assert_eq!(tree.read("out/lcov.info"), lcov);
 
     let junit = tree.read("out/junit.xml");
+    assert_eq!(attributes(&junit, "failure", "type").len(), 3);
+    assert_eq!(attributes(&junit, "testsuites", "tests"), ["8"]);
     let junit = roxmltree::Document::parse(&junit).unwrap();
-    let failures: Vec<_> = junit
-        .descendants()
-        .filter(|node| node.has_tag_name("failure"))
-        .collect();
-    assert_eq!(
-        (failures.len(), junit.root_element().attribute("tests")),
-        (3, Some("8"))
-    );
-    assert!(failures[0].text().unwrap().contains(HOSTILE));
+    let failure = junit.descendants().find(|it| it.has_tag_name("failure"));
+    assert!(failure.unwrap().text().unwrap().contains(HOSTILE));
 
     let stored = |name| serde_json::from_str::<Value>(&tree.read(&format!("out/{name}"))).unwrap();
     for name in ["results.json", "mutants.out/ginproof.json"] {
@@ -74,23 +58,8 @@ fn every_report_carries_the_verdict_and_escapes_the_source() {
     assert_eq!(elements["schemaVersion"], "2");
     let file = &elements["files"]["src/lib.rs"];
     assert_eq!(file["source"], tree.read("src/lib.rs"));
-    let statuses: Vec<_> = file["mutants"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(|it| &it["status"])
-        .collect();
-    assert_eq!(
-        statuses,
-        [
-            "Killed",
-            "Killed",
-            "Killed",
-            "Killed",
-            "NoCoverage",
-            "NoCoverage"
-        ]
-    );
+    let statuses = [&["Killed"; 4][..], &["NoCoverage"; 2]].concat();
+    assert_eq!(column(&file["mutants"], "status"), statuses);
     let operator = json!({"start": {"line": 2, "column": 7}, "end": {"line": 2, "column": 8}});
     assert_eq!(file["mutants"][2]["location"], operator);
 }
@@ -106,23 +75,15 @@ fn a_tests_name_and_output_stay_text() {
     }"#;
     tree.write("tests/odd.rs", harness)
         .configure("[[test]]\nname = 'odd'\nharness = false");
-    let report = tree.json("coverage --out out").finds(&["test-failed"]);
-    assert_eq!(
-        report["findings"][0]["message"],
-        "tiny::odd <img>&\"*x* fails"
-    );
+    let finding = tree.json("coverage --out out").finding("test-failed");
+    assert_eq!(finding["message"], "tiny::odd <img>&\"*x* fails");
     for file in ["report.html", "junit.xml"] {
         let text = tree.read(&format!("out/{file}"));
-        assert!(
-            text.contains("&lt;img&gt;&amp;&quot;") && text.contains("&lt;script&gt;"),
-            "{text}"
-        );
+        assert!(text.contains("&lt;img&gt;&amp;&quot;") && text.contains("&lt;script&gt;"));
         assert!(!text.contains("<img") && !text.contains("<script") && !text.contains('\x07'));
     }
-    assert!(
-        tree.read("out/summary.md")
-            .contains(r#"&lt;img&gt;&amp;"\*x\* fails"#)
-    );
+    let summary = tree.read("out/summary.md");
+    assert!(summary.contains(r#"&lt;img&gt;&amp;"\*x\* fails"#));
 }
 
 #[test]
@@ -136,7 +97,7 @@ fn no_source_or_output_reaches_the_runner_as_a_command() {
     ] {
         let mut gate = tree.command("gate");
         let run = Run::of(gate.env("GITHUB_ACTIONS", "true").envs(loud)).exits(1);
-        assert!(run.stdout.contains(shown), "{}", run.stdout);
+        run.shows(shown);
         for line in run.stdout.lines().chain(run.stderr.lines()) {
             let is_command = line.trim_start().starts_with("::") || line.contains("##[");
             assert!(!is_command || line.starts_with("::error "), "{line}");
@@ -150,8 +111,8 @@ fn the_users_own_files_under_out_are_kept(
     #[values("gate", "gate -p nobody", "merge s0")] command: &str,
 ) {
     let tree = Tree::package(&[DOUBLE, TEST]);
-    tree.write("docs/summary.md", "mine")
-        .text(&format!("{command} --out docs"))
+    tree.write("docs/summary.md", "mine");
+    tree.text(&format!("{command} --out docs"))
         .refuses(2, "docs/summary.md is not as ginproof wrote it");
     assert_eq!(tree.read("docs/summary.md"), "mine");
     assert_eq!(tree.root.join("docs").read_dir().unwrap().count(), 1);
@@ -159,11 +120,8 @@ fn the_users_own_files_under_out_are_kept(
 
 #[test]
 fn reports_may_lie_beside_files_that_the_build_needs() {
-    let tree = Tree::package(&[
-        "#![doc = include_str!(\"../docs/intro.md\")]\n",
-        DOUBLE,
-        TEST,
-    ]);
+    let includes = "#![doc= include_str!(\"../docs/intro.md\")]\n";
+    let tree = Tree::package(&[includes, DOUBLE, TEST]);
     tree.write("docs/intro.md", "Words.");
     for _ in 0..2 {
         tree.json("mutants --out docs").passes();

@@ -23,15 +23,13 @@ fn with_a_multiplier_a_slow_mutant_has_the_time_to_survive() {
         while !yes() && ticks() < 200 {}
     }";
     let tree = Tree::package(&[YES, slow]);
-    tree.write("mutants.toml", "timeout_multiplier = 50")
-        .json("mutants")
-        .finds(&["mutant-survived"]);
+    tree.write("mutants.toml", "timeout_multiplier = 50");
+    tree.json("mutants").finds(&["mutant-survived"]);
 }
 
 #[test]
 fn a_key_that_cannot_be_honoured_is_refused_before_any_build() {
     let tree = Tree::package(&["nonsense"]);
-    tree.write("mutants.toml", "copy_target = true")
-        .text("gate")
-        .refuses(2, "copy_target");
+    tree.write("mutants.toml", "copy_target = true");
+    tree.text("gate").refuses(2, "copy_target");
 }

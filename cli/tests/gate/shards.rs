@@ -1,29 +1,19 @@
 //! `--shard`, the launcher's rank, and `ginproof merge`
 
-use std::process::Stdio;
-
 use rstest::rstest;
 
+use crate::command::GINPROOF;
 use crate::tree::{DOUBLE, Run, TEST, Tree, UNTESTED};
 
 #[test]
 fn merged_shards_give_the_verdict_of_a_whole_run() {
     let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
     let ids = ["floor-missed", "mutant-survived", "mutant-survived"];
-    let whole = tree
-        .configure("floors.src = 100")
-        .json("gate --out whole")
-        .finds(&ids);
+    tree.configure("floors.src = 100");
+    let whole = tree.json("gate --out whole").finds(&ids);
     for shard in 0..2 {
-        let report = tree
-            .json(&format!("gate --shard {shard}/2 --out s{shard}"))
-            .object();
-        assert!(
-            report["summary"]
-                .as_str()
-                .unwrap()
-                .starts_with(&format!("shard {shard}/2 only: "))
-        );
+        let run = tree.json(&format!("gate --shard {shard}/2 --out s{shard}"));
+        run.shows(&format!("\"summary\": \"shard {shard}/2 only: "));
     }
     let merged = tree.json("merge s1 s0 --out merged").finds(&ids);
     for key in ["findings", "units", "summary", "uncovered"] {
@@ -34,10 +24,8 @@ fn merged_shards_give_the_verdict_of_a_whole_run() {
         "mutants.out/caught.txt",
         "mutants.out/missed.txt",
     ] {
-        assert_eq!(
-            tree.read(&format!("merged/{file}")),
-            tree.read(&format!("whole/{file}"))
-        );
+        let read = |dir| tree.read(&format!("{dir}/{file}"));
+        assert_eq!(read("merged"), read("whole"));
     }
 }
 
@@ -49,46 +37,38 @@ fn a_merge_takes_each_shard_of_one_run_exactly_once() {
     let shard = |args: &str| tree.json(&format!("mutants {args}")).passes();
     shard("--shard 0/2 --out s0");
     shard("--shard 1/2 --out s1");
-    assert_eq!(
-        tree.json("merge s0 s1").passes()["summary"],
-        "1 of 1 mutant caught"
-    );
+    let report = tree.json("merge s0 s1").passes();
+    assert_eq!(report["summary"], "1 of 1 mutant caught");
 
-    tree.text("merge s0 target/ginproof --out x")
-        .refuses(2, "is not a shard");
-    tree.text("merge s0").refuses(2, "missing shard 1/2");
+    let refuses = |args, cause| tree.text(&format!("merge s0 {args}")).refuses(2, cause);
+    refuses("target/ginproof --out x", "is not a shard");
+    refuses("", "missing shard 1/2");
     assert_eq!(tree.reports_in("target/ginproof"), [""; 0]);
-    tree.text("merge s0 s1 s1").refuses(2, "repeated shard 1/2");
-    tree.text("merge s0 s1 s2")
-        .refuses(2, "s2 holds no results.json");
-    tree.text("merge s0 s1 --out s0")
-        .refuses(2, "would replace");
+    refuses("s1 s1", "repeated shard 1/2");
+    refuses("s1 s2", "s2 holds no results.json");
+    refuses("s1 --out s0", "would replace");
 
     let results = tree.read("s1/results.json");
-    tree.write("cut/results.json", &results[..results.len() / 2])
-        .text("merge s0 cut")
-        .refuses(2, "damaged");
-    tree.write("new/results.json", r#"{"version": 9}"#)
-        .text("merge s0 new")
-        .refuses(2, "format version 9");
+    tree.write("cut/results.json", &results[..results.len() / 2]);
+    refuses("cut", "damaged");
+    tree.write("new/results.json", r#"{"version": 9}"#);
+    refuses("new", "format version 9");
 
     shard("--shard 1/3 --out third");
-    tree.text("merge s0 third")
-        .refuses(2, "one is among 3 shards, one among 2");
+    refuses("third", "one is among 3 shards, one among 2");
     shard("--shard 1/2 --all-features --out other");
-    tree.text("merge s0 other").refuses(2, "mismatched shards");
+    refuses("other", "mismatched shards");
     tree.write("tests/more.rs", "#[test] fn t() {}");
     shard("--shard 1/2 --out other");
-    tree.text("merge s0 other").refuses(2, "mismatched shards");
+    refuses("other", "mismatched shards");
 }
 
 #[test]
 fn a_failing_test_fails_the_merge() {
     let tree = Tree::package(&[DOUBLE, "#[test] fn broken() { panic!() }"]);
     for shard in 0..2 {
-        let _ = tree
-            .text(&format!("gate --shard {shard}/2 --out all/{shard}"))
-            .exits(1);
+        let run = tree.text(&format!("gate --shard {shard}/2 --out all/{shard}"));
+        assert_eq!(run.status, Some(1));
     }
     let report = tree.json("merge all").finds(&["test-failed"]);
     assert!(report["total"]["mutants"].is_null());
@@ -97,29 +77,19 @@ fn a_failing_test_fails_the_merge() {
 #[test]
 fn launched_ranks_take_a_shard_each_in_one_directory() {
     let tree = Tree::package(&[DOUBLE, TEST]);
-    tree.write(
-        "target/ginproof/shard-2-of-3/results.json",
-        "left by a launch of three",
-    );
-    let ranks = ["0", "1"].map(|rank| {
-        let mut command = tree.command("gate");
-        command
-            .env("SLURM_PROCID", rank)
-            .env("SLURM_STEP_NUM_TASKS", "2");
-        command
-            .stdout(Stdio::piped())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap()
+    let old = "target/ginproof/shard-2-of-3/results.json";
+    tree.write(old, "left by a launch of three");
+    let launch = |rank| {
+        let place = [("SLURM_PROCID", rank), ("SLURM_STEP_NUM_TASKS", "2")];
+        let _ = Run::of(tree.command("gate").envs(place)).exits(0);
+    };
+    std::thread::scope(|threads| {
+        threads.spawn(|| launch("1"));
+        launch("0");
     });
-    for rank in ranks {
-        let _ = Run::from(rank.wait_with_output().unwrap()).exits(0);
-    }
     for _again in 0..2 {
-        assert_eq!(
-            tree.json("merge target/ginproof").passes()["total"]["mutants"]["caught"],
-            4
-        );
+        let report = tree.json("merge target/ginproof").passes();
+        assert_eq!(report["total"]["mutants"]["caught"], 4);
     }
 }
 
@@ -133,15 +103,8 @@ fn launched_ranks_take_a_shard_each_in_one_directory() {
 fn an_interactive_shell_under_a_launcher_is_no_shard(#[case] line: &str) {
     let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
     let script = format!("export SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=8; {line}");
-    let run = Run::of(
-        tree.program("sh")
-            .args(["-c", &script, env!("CARGO_BIN_EXE_ginproof")]),
-    );
-    assert!(
-        run.stderr.contains("this process does all the work"),
-        "{}",
-        run.stderr
-    );
+    let run = Run::of(tree.program("sh").args(["-c", &script, GINPROOF]));
+    run.notes("this process does all the work");
     let report = run.finds(&["mutant-survived", "mutant-survived"]);
     assert_eq!(report["total"]["mutants"]["caught"], 4);
 }
@@ -155,8 +118,8 @@ fn shards_of_an_earlier_source_merge_only_outside_the_workspace() {
     assert_eq!(tree.reports_in("target/ginproof"), [""; 0]);
     tree.text("merge s0 --dir absent --out o")
         .refuses(2, "not a directory");
-    tree.write("Cargo.toml", "[")
-        .text("merge s0")
+    tree.write("Cargo.toml", "[");
+    tree.text("merge s0")
         .refuses(2, "no usable Cargo workspace");
     tree.json("merge s0 --dir ..").passes();
 }
@@ -175,15 +138,13 @@ fn a_run_keeps_other_shards_tests_out_while_it_confirms_a_kill() {
             panic!();
         }}"
     );
-    tree.configure("")
-        .write("src/lib.rs", [crate::tree::YES, &test].concat());
+    tree.configure("").library(&[crate::tree::YES, &test]);
     for (engine, runs) in [
         ("woven", "open open closed "),
         ("rebuild", "open closed closed "),
     ] {
-        tree.write("../log", "")
-            .json(&format!("mutants --engine {engine}"))
-            .passes();
+        tree.write("../log", "");
+        tree.json(&format!("mutants --engine {engine}")).passes();
         assert_eq!(tree.read("../log"), runs);
     }
 }

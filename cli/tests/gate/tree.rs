@@ -3,12 +3,15 @@
 use std::fs;
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Command, Output};
+use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
-/// Two functions, of which the test pins down the first.
+pub use crate::command::Run;
+use crate::command::{GINPROOF, text};
+
+/// Two functions, of which the test checks the first.
 pub const DOUBLE: &str = "pub fn double(x: u32) -> u32 {\n    x * 2\n}\n";
 pub const UNTESTED: &str = "pub fn answer() -> u32 {\n    42\n}\n";
 pub const TEST: &str = "#[test]\nfn doubles() {\n    assert_eq!(double(3), 6);\n}\n";
@@ -31,10 +34,6 @@ pub struct Tree {
     _dir: TempDir,
 }
 
-pub fn manifest(name: &str) -> String {
-    format!("[package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2021\"\n")
-}
-
 impl Tree {
     pub fn empty() -> Self {
         let dir = TempDir::new().unwrap();
@@ -47,21 +46,34 @@ impl Tree {
     /// One package, `tiny`, whose library is `parts` joined.
     pub fn package(parts: &[&str]) -> Self {
         let tree = Self::empty();
-        tree.configure("").write("src/lib.rs", parts.concat());
+        tree.configure("").library(parts);
         tree
     }
 
     /// Sets the body of `[workspace.metadata.ginproof]` of a [`Tree::package`].
     pub fn configure(&self, table: &str) -> &Self {
-        let heading = if table.is_empty() {
-            "[workspace]"
-        } else {
-            "[workspace.metadata.ginproof]"
+        let heading = match table {
+            "" => "[workspace]",
+            _ => "[workspace.metadata.ginproof]",
         };
-        self.write(
-            "Cargo.toml",
-            format!("{}{heading}\n{table}\n", manifest("tiny")),
-        )
+        self.manifest(".", "tiny", &format!("{heading}\n{table}\n"))
+    }
+
+    /// Writes the manifest of the package `name` in `dir`, which ends with `more`.
+    pub fn manifest(&self, dir: &str, name: &str, more: &str) -> &Self {
+        let package = format!("name = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2021\"");
+        let path = format!("{dir}/Cargo.toml");
+        self.write(&path, format!("[package]\n{package}\n{more}"))
+    }
+
+    /// Writes a package in `dir`, whose library is `parts` joined.
+    pub fn member(&self, dir: &str, name: &str, more: &str, parts: &[&str]) -> &Self {
+        self.write(&format!("{dir}/src/lib.rs"), parts.concat());
+        self.manifest(dir, name, more)
+    }
+
+    pub fn library(&self, parts: &[&str]) -> &Self {
+        self.write("src/lib.rs", parts.concat())
     }
 
     pub fn write(&self, path: &str, text: impl AsRef<[u8]>) -> &Self {
@@ -77,48 +89,30 @@ impl Tree {
 
     /// The reports that lie in `dir`.
     pub fn reports_in(&self, dir: &str) -> Vec<&'static str> {
-        REPORTS
-            .into_iter()
-            .filter(|name| self.root.join(dir).join(name).exists())
-            .collect()
+        let is_there = |name: &&str| self.root.join(dir).join(name).exists();
+        REPORTS.into_iter().filter(is_there).collect()
     }
 
     /// `program` in this tree, without the settings of whatever runs these tests.
     pub fn program(&self, program: &str) -> Command {
-        let outer = [
-            "NEXTEST",
-            "GITHUB_",
-            "GIT_",
-            "OMPI_",
-            "PMI",
-            "MV2_",
-            "SLURM_",
-            "CARGO_TARGET_DIR",
-            "CARGO_BUILD_",
-            "RUSTFLAGS",
-            "RUSTC_W",
-            "CARGO_LLVM_COV",
-            "__CARGO_LLVM_COV",
-        ];
+        let outer = "NEXTEST GITHUB_ GIT_ OMPI_ PMI MV2_ SLURM_ CARGO_TARGET_DIR CARGO_BUILD_ \
+                     RUSTFLAGS RUSTC_W CARGO_LLVM_COV __CARGO_LLVM_COV";
         let mut command = Command::new(program);
         for (name, _) in std::env::vars_os() {
-            if outer
-                .iter()
-                .any(|prefix| name.to_string_lossy().starts_with(prefix))
-            {
+            let text = name.to_string_lossy();
+            if outer.split(' ').any(|prefix| text.starts_with(prefix)) {
                 command.env_remove(name);
             }
         }
-        command
-            .current_dir(&self.root)
-            .env("CARGO_PROFILE_DEV_DEBUG", "false");
+        command.current_dir(&self.root);
+        command.env("CARGO_PROFILE_DEV_DEBUG", "false");
         command.env("GIT_CONFIG_GLOBAL", "/dev/null");
         command
     }
 
     /// `ginproof` with the shell words of `args`.
     pub fn command(&self, args: &str) -> Command {
-        let mut command = self.program(env!("CARGO_BIN_EXE_ginproof"));
+        let mut command = self.program(GINPROOF);
         command.args(shell_words::split(args).unwrap());
         command
     }
@@ -146,6 +140,15 @@ impl Tree {
         Run::of(self.command(args).arg("--json"))
     }
 
+    /// Runs the replay command of a finding: ours for its JSON, or else Cargo's.
+    pub fn replay(&self, finding: &Value) -> Run {
+        let line = text(&finding["replay"]);
+        match line.strip_prefix("ginproof ") {
+            Some(args) => self.json(args),
+            None => Run::of(self.program("sh").args(["-c", line])),
+        }
+    }
+
     /// Makes a repository whose branch `old` has all that is here now.
     pub fn commit_as_old(&self) -> &Self {
         for step in ["init -q -b new", "add .", "commit -qm old", "branch old"] {
@@ -170,85 +173,7 @@ impl Tree {
 
     pub fn git(&self, args: &str) -> String {
         let mut git = self.program("git");
-        git.args([
-            "-c",
-            "user.name=test",
-            "-c",
-            "user.email=test@example.invalid",
-        ]);
+        git.args("-c user.name=test -c user.email=test@example.invalid".split(' '));
         Run::of(git.args(args.split(' '))).exits(0).stdout
-    }
-}
-
-#[must_use]
-pub struct Run {
-    status: Option<i32>,
-    pub stdout: String,
-    pub stderr: String,
-}
-
-impl Run {
-    pub fn of(command: &mut Command) -> Self {
-        command.output().unwrap().into()
-    }
-
-    #[track_caller]
-    pub fn exits(self, status: i32) -> Self {
-        assert_eq!(
-            self.status,
-            Some(status),
-            "\n{}\n{}",
-            self.stdout,
-            self.stderr
-        );
-        self
-    }
-
-    #[track_caller]
-    pub fn passes(self) -> Value {
-        self.finds(&[])
-    }
-
-    /// The JSON object, after checking that its findings have exactly these ids.
-    #[track_caller]
-    pub fn finds(self, ids: &[&str]) -> Value {
-        let object = self.exits(i32::from(!ids.is_empty())).object();
-        let found: Vec<_> = object["findings"]
-            .as_array()
-            .unwrap()
-            .iter()
-            .map(|it| &it["id"])
-            .collect();
-        assert_eq!(found, ids, "{object:#}");
-        object
-    }
-
-    /// Checks that there is no verdict, and that the message names the `cause`.
-    #[track_caller]
-    pub fn refuses(self, status: i32, cause: &str) {
-        let run = self.exits(status);
-        assert!(
-            run.stderr.contains(cause),
-            "no {cause:?} in:\n{}",
-            run.stderr
-        );
-        assert!(!run.stdout.contains("PASS"), "{}", run.stdout);
-    }
-
-    pub fn object(&self) -> Value {
-        let object: Value = serde_json::from_str(&self.stdout).unwrap();
-        assert_eq!(object["version"], 1, "{object:#}");
-        object
-    }
-}
-
-impl From<Output> for Run {
-    fn from(output: Output) -> Self {
-        let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self {
-            status: output.status.code(),
-            stdout: text(output.stdout),
-            stderr: text(output.stderr),
-        }
     }
 }

@@ -3,6 +3,7 @@
 use rstest::rstest;
 use serde_json::json;
 
+use crate::command::text;
 use crate::tree::{DOUBLE, REPORTS, Run, TEST, Tree, UNTESTED, YES};
 
 #[test]
@@ -19,12 +20,8 @@ PASS: 1 of 1 test passed, 3 of 3 lines covered, 4 of 4 mutants caught
 ";
     assert_eq!(run.stdout, expected);
     assert_eq!(tree.reports_in("target/ginproof"), REPORTS);
-    assert_eq!(
-        tree.read("target/ginproof/mutants.out/caught.txt")
-            .lines()
-            .count(),
-        4
-    );
+    let caught = tree.read("target/ginproof/mutants.out/caught.txt");
+    assert_eq!(caught.lines().count(), 4);
 }
 
 #[test]
@@ -35,46 +32,23 @@ fn a_survivor_is_shown_with_its_diff_and_can_be_replayed_alone() {
     let finding = &gate.finds(&["mutant-survived"])["findings"][0];
     assert_eq!(finding["message"], "replace * with + in double");
     assert_eq!(finding["location"], "src/lib.rs:2");
-    assert!(
-        finding["detail"]
-            .as_str()
-            .unwrap()
-            .contains("-    x * 2\n+    x + "),
-        "{finding}"
-    );
-
-    let replay = finding["replay"]
-        .as_str()
-        .unwrap()
-        .strip_prefix("ginproof ")
-        .unwrap();
-    let again = tree.json(replay).finds(&["mutant-survived"]);
+    assert!(text(&finding["detail"]).contains("-    x * 2\n+    x + "));
+    let again = tree.replay(finding).finds(&["mutant-survived"]);
     assert_eq!(again["summary"], "1 of 2 mutants caught");
 }
 
 #[test]
 fn a_failing_test_is_named_and_no_mutant_counts_as_caught() {
-    let tree = Tree::package(&[
-        DOUBLE,
-        TEST,
-        "#[test] fn broken() { panic!(\"on purpose\") }",
-    ]);
+    let broken = "#[test] fn broken() { panic!(\"on purpose\") }";
+    let tree = Tree::package(&[DOUBLE, TEST, broken]);
     let report = tree.json("gate").finds(&["test-failed"]);
     let finding = &report["findings"][0];
     assert_eq!(finding["message"], "tiny broken fails");
     assert!(finding["detail"].as_str().unwrap().contains("on purpose"));
     assert_eq!(report["total"]["mutants"], json!(null));
 
-    let replay = Run::of(
-        tree.program("sh")
-            .args(["-c", finding["replay"].as_str().unwrap()]),
-    );
-    assert!(
-        replay
-            .exits(100)
-            .stderr
-            .contains("1 test run: 0 passed, 1 failed")
-    );
+    let again = tree.replay(finding).exits(100);
+    again.notes("1 test run: 0 passed, 1 failed");
 }
 
 #[rstest]
@@ -104,10 +78,8 @@ fn denied_lints_hide_no_survivor_unless_asked_to() {
         "#![deny(warnings)]\npub fn same(a: bool) -> bool { a }\n#[test] fn t() { same(true); }\n";
     let tree = Tree::package(&[source, YES, "#[test] fn y() { assert!(yes()) }"]);
     tree.json("gate").finds(&["mutant-survived"; 2]);
-    assert_eq!(
-        tree.json("mutants --cap-lints false").passes()["total"]["mutants"]["unviable"],
-        2
-    );
+    let report = tree.json("mutants --cap-lints false").passes();
+    assert_eq!(report["total"]["mutants"]["unviable"], 2);
 }
 
 #[test]
@@ -143,10 +115,8 @@ fn the_callers_variables_cannot_excuse_a_test(
 #[test]
 fn a_missed_floor_shows_each_uncovered_line() {
     let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
-    let run = tree
-        .configure("floors.src = 50.1")
-        .text("coverage")
-        .exits(1);
+    tree.configure("floors.src = 50.1");
+    let run = tree.text("coverage").exits(1);
     let expected = "
 floor-missed: 3 of 6 lines covered (50.0%), below the floor of 50.1%
   at: src/lib.rs:4
@@ -155,10 +125,10 @@ floor-missed: 3 of 6 lines covered (50.0%), below the floor of 50.1%
        6 | }
   replay: ginproof coverage -p tiny -f src/lib.rs
 ";
-    assert!(run.stdout.contains(expected), "{}", run.stdout);
+    run.shows(expected);
 
     let run = tree.configure("floors.src = 50").text("coverage").exits(0);
-    assert!(run.stdout.contains("src/lib.rs: 4-6"), "{}", run.stdout);
+    run.shows("src/lib.rs: 4-6");
 }
 
 #[test]
@@ -168,17 +138,15 @@ fn a_floor_holds_for_each_file_and_not_for_their_sum() {
         .write("src/small.rs", "pub fn one() {}");
     let report = tree.json("coverage").finds(&["floor-missed"]);
     assert_eq!(report["total"]["lines"], json!({"covered": 3, "total": 4}));
-    tree.configure("unit-floors.tiny = 76")
-        .json("coverage")
-        .finds(&["floor-missed"]);
+    tree.configure("unit-floors.tiny = 76");
+    tree.json("coverage").finds(&["floor-missed"]);
 }
 
 #[test]
 fn an_exclusion_that_matches_nothing_is_a_finding() {
     let tree = Tree::package(&[DOUBLE, TEST]);
-    tree.write("mutants.toml", "exclude_re = ['in triple']")
-        .json("mutants")
-        .finds(&["exclusion-unmatched"]);
+    tree.write("mutants.toml", "exclude_re = ['in triple']");
+    tree.json("mutants").finds(&["exclusion-unmatched"]);
 }
 
 #[rstest]
@@ -203,11 +171,7 @@ fn with_no_mutant_to_judge_there_is_no_verdict_but_the_lines_are_reported(
 ) {
     let tree = Tree::package(&["pub fn f() {}\n#[test] fn t() { f() }\n", more]);
     let run = tree.text(command);
-    assert!(
-        run.stdout.contains("NO VERDICT: 1 of 1 test passed, 1 of "),
-        "{}",
-        run.stdout
-    );
+    run.shows("NO VERDICT: 1 of 1 test passed, 1 of ");
     run.refuses(3, cause);
     assert!(tree.read("target/ginproof/lcov.info").contains("DA:1,1"));
     let object = tree.json(command).exits(3).object();
@@ -218,10 +182,8 @@ fn with_no_mutant_to_judge_there_is_no_verdict_but_the_lines_are_reported(
 #[test]
 fn a_default_filter_that_leaves_no_test_is_no_pass() {
     let tree = Tree::package(&[DOUBLE, TEST]);
-    tree.write(
-        ".config/nextest.toml",
-        "[profile.default]\ndefault-filter = 'none()'\n",
-    );
+    let filter = "[profile.default]\ndefault-filter = 'none()'\n";
+    tree.write(".config/nextest.toml", filter);
     tree.text("coverage").refuses(3, "filtered out");
 }
 

@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use rstest::rstest;
 
-use crate::tree::{Run, Tree, YES, manifest};
+use crate::tree::{Tree, YES};
 
 const LIBRARY: &str = r#"pub mod old;
 pub fn no() -> bool { false }
@@ -114,31 +114,22 @@ fn a_harmless_change_is_not_blamed_for_old_findings(
 ) {
     let tree = repository();
     let run = tree.edit(file, old, new).text("gate --base old").exits(0);
-    assert!(
-        run.stdout.contains("1 surviving in the base too"),
-        "{}",
-        run.stdout
-    );
+    run.shows("1 surviving in the base too");
 }
 
 #[test]
 fn old_code_that_moves_to_another_file_is_still_old() {
     let tree = repository();
     tree.git("mv src/old.rs src/moved.rs");
-    tree.edit("src/lib.rs", "mod old", "mod moved")
-        .json("gate --base old")
-        .passes();
+    tree.edit("src/lib.rs", "mod old", "mod moved");
+    tree.json("gate --base old").passes();
 }
 
 #[test]
 fn a_change_to_product_lines_and_a_new_test_needs_no_run_of_the_base() {
     let tree = repository();
-    tree.edit("src/lib.rs", "{ false }", "{ bool::default() }")
-        .edit(
-            "src/lib.rs",
-            "fn other() {}",
-            "fn other() {}\n#[test]\nfn fresh() {}",
-        );
+    tree.edit("src/lib.rs", "{ false }", "{ bool::default() }");
+    tree.edit("src/lib.rs", "other() {}", "other() {}\n#[test]\nfn t() {}");
     let run = tree.json("gate --base old");
     assert!(!run.stderr.contains("the base"), "{}", run.stderr);
     let mutants = &run.finds(&["mutant-survived"])["total"]["mutants"];
@@ -176,11 +167,7 @@ fn a_base_that_cannot_be_judged_excuses_nothing_and_the_report_says_why() {
     let tree = Tree::package(&[YES, "#[test] fn t() { nonsense }"]);
     tree.commit_as_old().edit("src/lib.rs", "nonsense", "");
     let run = tree.text("mutants --base old").exits(1);
-    assert!(
-        run.stdout.contains("The base could not be judged"),
-        "{}",
-        run.stdout
-    );
+    run.shows("The base could not be judged");
 }
 
 #[test]
@@ -206,28 +193,18 @@ fn a_change_inside_a_submodule_counts() {
         tree.git(&format!("-C data {step}"));
     }
     tree.commit_as_old().write("data/skip", "yes");
-    let run = Run::of(&mut tree.command("mutants --base old")).exits(1);
-    assert!(
-        !run.stdout.contains("could not be judged"),
-        "{}",
-        run.stdout
-    );
+    let run = tree.text("mutants --base old").exits(1);
+    run.omits("could not be judged");
 }
 
 /// `rust` is the workspace, and its test is as strong as `kit::check`.
 fn beside_a_kit() -> Tree {
     let tree = Tree::empty();
     let uses = "[dev-dependencies]\nkit.path = '../libs/kit'";
-    tree.write("rust/Cargo.toml", manifest("tiny") + uses)
-        .write(
-            "rust/src/lib.rs",
-            [YES, "#[test] fn t() { kit::check(yes()) }"].concat(),
-        )
-        .write("libs/kit/Cargo.toml", manifest("kit"))
-        .write(
-            "libs/kit/src/lib.rs",
-            "pub fn check(ok: bool) { assert!(ok) }",
-        );
+    let test = "#[test] fn t() { kit::check(yes()) }";
+    tree.member("rust", "tiny", uses, &[YES, test]);
+    let check = "pub fn check(ok: bool) { assert!(ok) }";
+    tree.member("libs/kit", "kit", "", &[check]);
     tree
 }
 
@@ -280,20 +257,13 @@ fn the_base_has_its_own_version_of_a_file_of_settings() {
 #[test]
 fn the_base_lacks_new_members_and_features_and_has_deleted_links() {
     let tree = Tree::empty();
-    tree.write("Cargo.toml", "[workspace]\nmembers = ['crates/*']")
-        .write("crates/a/Cargo.toml", manifest("a"))
-        .write(
-            "crates/a/src/lib.rs",
-            "pub fn yes() -> bool {\n    true\n}\n",
-        );
+    tree.write("Cargo.toml", "[workspace]\nmembers = ['crates/*']");
+    let yes = "pub fn yes() -> bool {\n    true\n}\n";
+    tree.member("crates/a", "a", "", &[yes]);
     symlink("Cargo.toml", tree.root.join("link")).unwrap();
     tree.commit_as_old().git("rm -q link");
-    tree.write(
-        "crates/b/Cargo.toml",
-        manifest("b") + "[features]\nnew = []",
-    )
-    .write("crates/b/src/lib.rs", "")
-    .edit("crates/a/src/lib.rs", "yes", "renamed");
+    tree.member("crates/b", "b", "[features]\nnew = []", &[]);
+    tree.edit("crates/a/src/lib.rs", "yes", "renamed");
     tree.json("mutants --base old --features new").passes();
 }
 
@@ -302,15 +272,9 @@ fn a_base_with_a_failing_test_excuses_nothing() {
     let tree = repository();
     tree.edit("src/lib.rs", "fn other() {}", "fn other() { panic!() }")
         .git("commit -qam red");
-    let run = tree
-        .edit("src/lib.rs", "panic!()", "")
-        .text("mutants --base HEAD")
-        .exits(1);
-    assert!(
-        run.stdout.contains("tiny other fails in it"),
-        "{}",
-        run.stdout
-    );
+    tree.edit("src/lib.rs", "panic!()", "");
+    let run = tree.text("mutants --base HEAD").exits(1);
+    run.shows("tiny other fails in it");
 }
 
 #[test]
@@ -321,15 +285,9 @@ fn the_base_has_the_data_beside_the_workspace() {
     tree.write("rust/src/lib.rs", [YES, test].concat())
         .write("data", "check")
         .commit_as_old();
-    let run = tree
-        .write("data", "")
-        .text("mutants --dir rust --base old")
-        .exits(1);
-    assert!(
-        !run.stdout.contains("could not be judged"),
-        "{}",
-        run.stdout
-    );
+    tree.write("data", "");
+    let run = tree.text("mutants --dir rust --base old").exits(1);
+    run.omits("could not be judged");
 }
 
 #[test]
@@ -340,13 +298,7 @@ fn a_diff_of_two_directories_names_a_deleted_test() {
         "diff -ruN old/tests/t.rs new/tests/t.rs\n--- old/tests/t.rs\t2026-01-01 00:00:00\n\
          +++ new/tests/t.rs\t1970-01-01 00:00:00\n@@ -1 +0,0 @@\n-{gone}\n"
     );
-    let run = tree
-        .write("../change.diff", diff)
-        .text("mutants --in-diff ../change.diff")
-        .exits(1);
-    assert!(
-        !run.stdout.contains("could not be judged"),
-        "{}",
-        run.stdout
-    );
+    tree.write("../change.diff", diff);
+    let run = tree.text("mutants --in-diff ../change.diff").exits(1);
+    run.omits("could not be judged");
 }

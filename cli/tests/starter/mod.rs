@@ -1,9 +1,10 @@
 //! Plugins in C, with a flaw or without.
 
 use std::path::Path;
-use std::process::Command;
 
 use tempfile::TempDir;
+
+use crate::command::shell;
 
 /// A folder with `my plugin.so`: the starter, with the first `from` replaced by `to`.
 pub fn starter_with(from: &str, to: &str) -> TempDir {
@@ -12,24 +13,7 @@ pub fn starter_with(from: &str, to: &str) -> TempDir {
     assert!(text.contains(from), "{from}");
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     std::fs::write(folder.path().join("edited.c"), text.replacen(from, to, 1)).unwrap();
-    let mut cc = Command::new("cc");
-    cc.args([
-        "-Wall",
-        "-Werror",
-        "-shared",
-        "-fPIC",
-        "-pthread",
-        "-o",
-        "my plugin.so",
-        "edited.c",
-    ]);
-    assert!(
-        cc.arg("-I")
-            .arg(sources)
-            .current_dir(&folder)
-            .status()
-            .unwrap()
-            .success()
-    );
+    let cc = "cc -Wall -Werror -shared -fPIC -pthread -o 'my plugin.so' edited.c";
+    shell(&folder, &format!("{cc} -I '{}'", sources.display())).prints(0, "");
     folder
 }

@@ -3,8 +3,6 @@
 #[path = "../command/mod.rs"]
 mod command;
 
-use std::process::Command;
-
 use rstest::rstest;
 
 const PROGRAM: &str = "int hipSetDevice(int); int main(void) { return hipSetDevice(0) != 0; }";
@@ -18,7 +16,7 @@ const PROGRAM: &str = "int hipSetDevice(int); int main(void) { return hipSetDevi
      PMI_RANK=1 leaping $job & PMI_RANK=0 leaping $job && wait $!"
 )]
 #[case::torture(
-    "\"$0\" torture --export hip >/dev/null && cc program.c -Lhip/lib -lamdhip64 &&
+    "ginproof torture --export hip >/dev/null && cc program.c -Lhip/lib -lamdhip64 &&
      leaping torture --timeout 600 -- ./a.out"
 )]
 fn a_command_that_is_stopped_for_days_passes(#[case] line: &str) {
@@ -27,11 +25,8 @@ fn a_command_that_is_stopped_for_days_passes(#[case] line: &str) {
     std::fs::write(folder.path().join("program.c"), PROGRAM).unwrap();
     let script = format!(
         "cc -shared -fPIC -o leaps.so leaps.c || exit
-         leaping() {{ LD_PRELOAD=./leaps.so \"$0\" \"$@\"; }}
+         leaping() {{ LD_PRELOAD=./leaps.so ginproof \"$@\"; }}
          {line}"
     );
-    let mut shell = Command::new("sh");
-    shell.args(["-c", &script, env!("CARGO_BIN_EXE_ginproof")]);
-    let (status, text) = command::status_and_text(shell.current_dir(&folder));
-    assert!(status == 0 && text.contains("PASS: "), "{status}: {text}");
+    command::shell(&folder, &script).exits(0).shows("PASS: ");
 }

@@ -1,7 +1,6 @@
 //! What `--allow` excuses, and what must never pass for something that it does.
 
 use rstest::rstest;
-use serde_json::Value;
 
 use crate::{Folder, folder};
 
@@ -12,22 +11,17 @@ impl Folder {
     /// The exit status, and the ids of the findings that are not excused.
     fn unexcused(&self, variables: &str, allowed: &str, command: &str) -> (i32, Vec<String>) {
         let line = format!("{variables} ginproof torture --json --allow {allowed} -- {command}");
-        let (status, text) = self.shell(&line);
-        let report: Value = serde_json::from_str(&text).expect(&text);
+        let run = self.shell(&line);
+        let report = run.object();
         let findings = report["findings"].as_array().unwrap().iter();
         let ids = findings.filter(|it| it["excused"] == false);
-        (
-            status,
-            ids.map(|it| it["id"].as_str().unwrap().into()).collect(),
-        )
+        let ids = ids.map(|it| it["id"].as_str().unwrap().into());
+        (run.status.unwrap(), ids.collect())
     }
 
     fn build_sanitized(&self, sanitizers: &str) {
-        let flags = format!("-g -w -pthread -fsanitize={sanitizers}");
-        let built = self.shell(&format!(
-            "cc {flags} subject.c -o sanitized -Lhip/lib -lamdhip64"
-        ));
-        assert_eq!(built, (0, String::new()));
+        let cc = format!("cc -g -w -pthread -fsanitize={sanitizers} subject.c");
+        self.build(&format!("{cc} -o sanitized -Lhip/lib -lamdhip64"));
     }
 }
 
@@ -40,11 +34,8 @@ impl Folder {
 #[case("unchecked", "./subject forks_on_error")]
 #[case("unsteady", "./subject unsteady")]
 fn what_is_named_is_excused(folder: Folder, #[case] id: &str, #[case] command: &str) {
-    let (status, text) = folder.torture(&format!("--allow {id} -- {command}"));
-    assert!(
-        status == 0 && text.contains(&format!("{id} (excused): ")),
-        "{text}"
-    );
+    let run = folder.torture(&format!("--allow {id} -- {command}"));
+    run.exits(0).shows(&format!("{id} (excused): "));
 }
 
 #[rstest]
@@ -65,11 +56,8 @@ fn a_run_with_no_call_failed_is_never_excused(
 
 #[rstest]
 fn a_finding_says_why_it_was_not_excused(folder: Folder) {
-    let (_, text) = folder.torture("--allow leak -- ./subject always_leak");
-    assert!(
-        text.contains("--allow does not cover a run in which no call"),
-        "{text}"
-    );
+    let run = folder.torture("--allow leak -- ./subject always_leak");
+    run.shows("--allow does not cover a run in which no call");
 }
 
 #[rstest]
@@ -126,25 +114,17 @@ fn a_sanitizers_report_is_never_excused(
 #[rstest]
 fn a_report_is_quoted_even_if_the_command_has_options_of_its_own(folder: Folder) {
     folder.build_sanitized("undefined");
-    let (status, text) = folder.torture("-- env UBSAN_OPTIONS= ./sanitized overflow");
-    assert!(
-        status == 1 && text.starts_with("sanitizer: when call 1"),
-        "{text}"
-    );
-    assert!(
-        text.contains("| subject.c:") && text.contains("signed integer overflow"),
-        "{text}"
-    );
+    let run = folder.torture("-- env UBSAN_OPTIONS= ./sanitized overflow");
+    assert!(run.stdout.starts_with("sanitizer: when call 1"), "{run:?}");
+    run.shows("| subject.c:");
+    run.exits(1).shows("signed integer overflow");
 }
 
 #[rstest]
 fn a_report_that_stops_the_first_run_is_shown(folder: Folder) {
     folder.build_sanitized("address");
-    let (status, text) = folder.torture("--hip devices=0 -- ./sanitized host_double_free");
-    assert!(
-        status == 3 && text.contains("attempting double-free"),
-        "{text}"
-    );
+    let run = folder.torture("--hip devices=0 -- ./sanitized host_double_free");
+    run.refuses(3, "attempting double-free");
 }
 
 #[rstest]
@@ -153,5 +133,5 @@ fn a_report_that_stops_the_first_run_is_shown(folder: Folder) {
 fn a_sound_program_passes_under_a_sanitizer(folder: Folder, #[case] sanitizers: &str) {
     folder.build_sanitized(sanitizers);
     let passed = "PASS: calls failed 3, runs 4, findings 0\n";
-    assert_eq!(folder.torture("-- ./sanitized clean"), (0, passed.into()));
+    folder.torture("-- ./sanitized clean").prints(0, passed);
 }

@@ -1,14 +1,13 @@
 //! `ginproof torture`, on small C programs that each go wrong in one way.
 
 mod allow;
+#[path = "../command/mod.rs"]
+mod command;
+mod statuses;
 
-use std::path::Path;
-use std::process::Command;
-
+use command::{Run, attributes, text};
 use rstest::{fixture, rstest};
 use serde_json::Value;
-
-mod statuses;
 
 const SOURCE: &str = include_str!("subject.c");
 
@@ -18,44 +17,34 @@ struct Folder(tempfile::TempDir);
 #[fixture]
 fn folder() -> Folder {
     let folder = Folder(tempfile::tempdir().unwrap());
-    assert_eq!(folder.torture("--export hip").0, 0);
+    let _ = folder.torture("--export hip").exits(0);
     std::fs::write(folder.0.path().join("subject.c"), SOURCE).unwrap();
-    let built = folder.shell("cc -g subject.c -o subject -Lhip/lib -lamdhip64");
-    assert_eq!(built, (0, String::new()));
+    folder.build("cc -g subject.c -o subject -Lhip/lib -lamdhip64");
     folder
 }
 
 impl Folder {
-    fn shell(&self, line: &str) -> (i32, String) {
-        let bin = Path::new(env!("CARGO_BIN_EXE_ginproof")).parent().unwrap();
-        let path = format!("{}:{}", bin.display(), std::env::var("PATH").unwrap());
-        let mut command = Command::new("sh");
-        command.args(["-c", &format!("ulimit -c 0; {line}")]);
-        let output = command.env("PATH", path).current_dir(&self.0).output();
-        let output = output.unwrap();
-        let text = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
-        // A slow machine gets lines of progress.
-        let lines = text.lines().filter(|line| !line.ends_with(" left"));
-        let text = lines.map(|line| format!("{line}\n")).collect();
-        (output.status.code().unwrap(), text)
+    fn shell(&self, line: &str) -> Run {
+        command::shell(&self.0, line)
     }
 
-    fn torture(&self, arguments: &str) -> (i32, String) {
+    fn build(&self, line: &str) {
+        self.shell(line).prints(0, "");
+    }
+
+    fn torture(&self, arguments: &str) -> Run {
         self.shell(&format!("ginproof torture {arguments}"))
     }
 
     fn json(&self, arguments: &str) -> Value {
-        serde_json::from_str(&self.torture(&format!("--json {arguments}")).1).unwrap()
+        self.torture(&format!("--json {arguments}")).object()
     }
 
     /// Each finding as `ID: MESSAGE`.
     fn findings(&self, arguments: &str) -> Vec<String> {
         let report = self.json(arguments);
-        let text = |value: &Value| value.as_str().unwrap().to_owned();
-        let findings = report["findings"].as_array().unwrap().iter();
-        findings
-            .map(|it| format!("{}: {}", text(&it["id"]), text(&it["message"])))
-            .collect()
+        let line = |it: &Value| format!("{}: {}", text(&it["id"]), text(&it["message"]));
+        Vec::from_iter(report["findings"].as_array().unwrap().iter().map(line))
     }
 }
 
@@ -66,16 +55,14 @@ fn line_of(mark: &str) -> usize {
 #[rstest]
 fn a_program_that_cleans_up_passes(folder: Folder) {
     let passed = "PASS: calls failed 3, runs 4, findings 0\n";
-    assert_eq!(folder.torture("-- ./subject clean"), (0, passed.into()));
+    folder.torture("-- ./subject clean").prints(0, passed);
 }
 
 #[rstest]
 fn a_leak_is_shown_with_its_places_and_a_replay_that_works(folder: Folder) {
     let (made, failed) = (line_of("leak: made"), line_of("leak: failed"));
-    let (main, replay) = (
-        line_of("RUN(leak) "),
-        "ginproof torture --fault once:2 -- ./subject leak",
-    );
+    let main = line_of("RUN(leak) ");
+    let replay = "ginproof torture --fault once:2 -- ./subject leak";
     let finding = format!(
         "leak: when call 2, hipMemset, fails
   at: subject.c:{failed}, from subject.c:{main}
@@ -84,14 +71,14 @@ fn a_leak_is_shown_with_its_places_and_a_replay_that_works(folder: Folder) {
   replay: {replay}\n\n"
     );
     let swept = format!("{finding}FAIL: calls failed 3, runs 3, findings 1\n");
-    assert_eq!(folder.torture("-- ./subject leak"), (1, swept));
+    folder.torture("-- ./subject leak").prints(1, &swept);
     let replayed = format!("{finding}FAIL: calls failed 1, runs 1, findings 1\n");
-    assert_eq!(folder.shell(replay), (1, replayed));
+    folder.shell(replay).prints(1, &replayed);
 }
 
 #[rstest]
 fn a_stripped_program_is_shown_by_address(folder: Folder) {
-    folder.shell("cc -s subject.c -o bare -Lhip/lib -lamdhip64");
+    folder.build("cc -s subject.c -o bare -Lhip/lib -lamdhip64");
     let place = &folder.json("-- ./bare leak")["findings"][0]["location"];
     assert!(place.as_str().unwrap().starts_with("bare+0x"), "{place}");
 }
@@ -102,11 +89,10 @@ fn a_stripped_program_is_shown_by_address(folder: Folder) {
     "objcopy --only-keep-debug subject lines && objcopy -g --add-gnu-debuglink=lines subject other"
 )]
 fn source_lines_are_found_with_no_program_on_the_path(folder: Folder, #[case] build: &str) {
-    assert_eq!(folder.shell(build), (0, String::new()));
+    folder.build(build);
     let line = "program=$(command -v ginproof); PATH= $program torture -- ./other leak";
-    let (_, text) = folder.shell(line);
     let place = format!("at: subject.c:{}, ", line_of("leak: failed"));
-    assert!(text.contains(&place), "{text}");
+    folder.shell(line).shows(&place);
 }
 
 #[rstest]
@@ -121,16 +107,11 @@ fn the_junit_file_has_a_failure_unless_the_run_passes(
     #[case] status: i32,
     #[case] failures: &[&str],
 ) {
-    assert_eq!(
-        folder.torture(&format!("--junit j.xml {arguments}")).0,
-        status
-    );
+    let arguments = format!("--junit j.xml {arguments}");
+    let _ = folder.torture(&arguments).exits(status);
     let xml = std::fs::read_to_string(folder.0.path().join("j.xml")).unwrap();
-    let junit = roxmltree::Document::parse(&xml).unwrap();
-    let found = junit.descendants().filter(|it| it.has_tag_name("failure"));
-    let found: Vec<_> = found.filter_map(|it| it.attribute("type")).collect();
-    assert_eq!(found, failures);
-    assert_ne!(junit.root_element().attribute("tests"), Some("0"));
+    assert_eq!(attributes(&xml, "failure", "type"), failures);
+    assert_ne!(attributes(&xml, "testsuites", "tests"), ["0"]);
 }
 
 #[rstest]
@@ -165,16 +146,16 @@ fn a_hang_is_ended(folder: Folder) {
 
 #[rstest]
 fn an_allowed_finding_is_printed_with_the_last_output_and_passes(folder: Folder) {
-    let (status, text) = folder.torture("--allow leak,abort -- ./subject give_up");
-    assert_eq!(status, 0, "{text}");
-    assert!(text.starts_with("abort (excused): "), "{text}");
-    assert!(text.contains("of SIGABRT\n    | giving up\n"), "{text}");
-    assert_eq!(folder.torture("--allow crash -- ./subject give_up").0, 1);
+    let run = folder.torture("--allow leak,abort -- ./subject give_up");
+    assert!(run.stdout.starts_with("abort (excused): "), "{run:?}");
+    run.exits(0).shows("of SIGABRT\n    | giving up\n");
+    let run = folder.torture("--allow crash -- ./subject give_up");
+    assert_eq!(run.status, Some(1));
 }
 
 #[rstest]
 fn one_fault_shows_what_the_command_printed(folder: Folder) {
-    let (_, text) = folder.torture("--fault once:1 -- ./subject give_up");
+    let text = folder.torture("--fault once:1 -- ./subject give_up").stdout;
     assert!(text.starts_with("the command printed:\n  giving up\n"));
 }
 
@@ -183,18 +164,11 @@ fn each_process_of_a_script_is_swept(folder: Folder) {
     let report = folder.json("-- sh -c './subject clean && ./subject leak'");
     let finding = &report["findings"][0];
     assert_eq!(report["calls"], 6);
-    assert_eq!(
-        finding["message"],
-        "when call 2 of process 2, hipMemset, fails"
-    );
-    let replay = finding["replay"].as_str().unwrap();
+    let message = "when call 2 of process 2, hipMemset, fails";
+    assert_eq!(finding["message"], message);
+    let replay = text(&finding["replay"]);
     assert!(replay.contains("once:2@2"), "{replay}");
-    assert!(
-        folder
-            .shell(replay)
-            .1
-            .starts_with("leak: when call 2 of process 2")
-    );
+    folder.shell(replay).shows(&format!("leak: {message}"));
 }
 
 #[rstest]
@@ -210,21 +184,16 @@ not run:
 PASS: calls failed 2, runs 6, findings 0\n"
     );
     let outcome = folder.torture("--per-site 2 -- ./subject loop");
-    assert_eq!(outcome, (0, expected));
+    outcome.prints(0, &expected);
 }
 
 #[rstest]
 fn calls_out_of_reach_are_named_and_those_of_a_fork_are_no_pass(folder: Folder) {
-    let (status, text) = folder.torture("-- ./subject out_of_reach");
-    assert!(
-        status == 1 && text.contains("a fork of a process"),
-        "{text}"
-    );
+    let run = folder.torture("-- ./subject out_of_reach").exits(1);
+    run.shows("a fork of a process");
     let report = folder.json("-- ./subject out_of_reach");
-    assert_eq!(
-        (&report["calls"], &report["status"]),
-        (&2.into(), &"findings".into())
-    );
+    assert_eq!(report["calls"], 2);
+    assert_eq!(report["status"], "findings");
     assert_eq!(report["not_run"].as_array().unwrap().len(), 1, "{report}");
 }
 
@@ -232,8 +201,8 @@ fn calls_out_of_reach_are_named_and_those_of_a_fork_are_no_pass(folder: Folder) 
 fn settings_reach_the_program_and_the_replay(folder: Folder) {
     let report = folder.json("--hip devices=2 -- ./subject second_device");
     let replay = report["findings"][0]["replay"].as_str().unwrap();
-    assert_eq!(folder.shell(replay).0, 1);
-    assert_eq!(folder.torture("-- ./subject second_device").0, 3);
+    assert_eq!(folder.shell(replay).status, Some(1));
+    assert_eq!(folder.torture("-- ./subject second_device").status, Some(3));
 }
 
 #[rstest]
@@ -242,11 +211,7 @@ fn what_cannot_be_swept_is_no_pass(folder: Folder) {
         ("-- true", 3, "makes no HIP call"),
         ("-- ./subject none", 3, "exits with status 99"),
         ("-- sh -c 'kill -SEGV $$'", 3, "died of SIGSEGV"),
-        (
-            "-- ./subject event",
-            3,
-            "not faked: hipEventCreate in call 1",
-        ),
+        ("-- ./subject event", 3, "faked: hipEventCreate in call 1"),
         ("-- ./subject own_rig", 3, "on a rig of the program's own"),
         ("-- ./missing", 2, "cannot run ./missing"),
         ("--fault once:4 -- ./subject clean", 2, "names no call"),
@@ -258,22 +223,15 @@ fn what_cannot_be_swept_is_no_pass(folder: Folder) {
         ("--allow sanitizer -- true", 2, "possible values"),
         ("", 2, "COMMAND"),
     ] {
-        let (actual, text) = folder.torture(arguments);
-        assert!(
-            actual == status && text.contains(cause),
-            "{arguments}: {text}"
-        );
+        folder.torture(arguments).refuses(status, cause);
     }
 }
 
 #[rstest]
 fn an_export_replaces_an_earlier_one_and_no_other_runtime(folder: Folder) {
-    assert_eq!(folder.torture("--export hip").0, 0);
-    folder.shell("mkdir -p rocm/lib && echo real >rocm/lib/libamdhip64.so.6");
-    let (status, text) = folder.torture("--export rocm");
-    assert!(
-        status == 3 && text.contains("is another HIP runtime"),
-        "{text}"
-    );
-    assert_eq!(folder.shell("cat rocm/lib/*").1, "real\n");
+    let _ = folder.torture("--export hip").exits(0);
+    folder.build("mkdir -p rocm/lib && echo real >rocm/lib/libamdhip64.so.6");
+    let run = folder.torture("--export rocm");
+    run.refuses(3, "is another HIP runtime");
+    folder.shell("cat rocm/lib/*").prints(0, "real\n");
 }

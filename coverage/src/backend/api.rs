@@ -72,10 +72,9 @@ pub(crate) trait Project {
 
 /// Adds flags as the results store them, where a value may be joined to its flag by `=`.
 pub(crate) fn with_flags(replay: Replay, flags: &[String]) -> Replay {
-    flags
-        .iter()
-        .fold(replay, |replay, word| match word.split_once('=') {
-            Some((flag, value)) if flag.starts_with("--") => replay.flag(flag, value),
-            _ => replay.args([word]),
-        })
+    let add = |replay: Replay, word: &String| match word.split_once('=') {
+        Some((flag, value)) if flag.starts_with("--") => replay.flag(flag, value),
+        _ => replay.args([word]),
+    };
+    flags.iter().fold(replay, add)
 }

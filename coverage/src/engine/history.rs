@@ -14,7 +14,7 @@ use crate::model::{Limits, Mutant, Verdict};
 
 const FILE: &str = "last-run.json";
 
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct History {
     /// Names the source, the list of mutants and the settings.
     key: String,
@@ -28,21 +28,13 @@ impl History {
         let key = format!("{fingerprint} {limits:?}");
         let last = fs::read(copy.home.join(FILE)).unwrap_or_default();
         let last = serde_json::from_slice::<Self>(&last).ok();
-        let verdicts = last
-            .filter(|last| last.key == key)
-            .map(|last| last.verdicts);
-        Self {
-            key,
-            verdicts: verdicts.unwrap_or_default(),
-        }
+        let verdicts = last.filter(|it| it.key == key).unwrap_or_default().verdicts;
+        Self { key, verdicts }
     }
 
     pub fn survivors(&self) -> HashSet<usize> {
-        let survived = self
-            .verdicts
-            .iter()
-            .filter(|(_, it)| **it == Verdict::Missed);
-        survived.map(|(&index, _)| index).collect()
+        let survived = |(&index, &it)| (it == Verdict::Missed).then_some(index);
+        self.verdicts.iter().filter_map(survived).collect()
     }
 
     /// Stores the new `verdicts`, and describes those that turned from a kill or into one.

@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Instant, UNIX_EPOCH};
 
 use super::history::History;
-use super::mutator::{Batch, MutantList, Mutator};
+use super::mutator::{Batch, Mutator};
 use super::verdicts::{Judgement, Verdicts};
 use super::{rebuild, woven};
 use crate::model::{
@@ -23,24 +23,19 @@ pub(crate) fn run(
     progress: &dyn Fn(Progress),
 ) -> Result<MutationRun, Error> {
     let (clock, started) = (Instant::now(), UNIX_EPOCH.elapsed().unwrap_or_default());
-    let MutantList {
-        mutants,
-        shown,
-        digest,
-        unmatched_exclusions,
-        round_robin,
-    } = mutator.list()?;
+    let listed = mutator.list()?;
     let is_wanted = |(_, shown): &(_, Mutant)| keys.is_none_or(|it| it.contains(&shown.key()));
-    let (list, shown): (Vec<_>, Vec<_>) = mutants.into_iter().zip(shown).filter(is_wanted).unzip();
-    let chosen = indices_of(options.shard, list.len(), round_robin);
+    let pairs = listed.mutants.into_iter().zip(listed.shown);
+    let (list, shown): (Vec<_>, Vec<_>) = pairs.filter(is_wanted).unzip();
+    let chosen = indices_of(options.shard, list.len(), listed.round_robin);
     let names = Vec::from_iter(list.iter().map(|it| (&it.package, &it.name)));
     let mut run = MutationRun {
         version: MutationRun::VERSION,
         engine: options.engine,
         shard: options.shard,
-        fingerprint: format!("{:016x}", hash((digest, names))),
+        fingerprint: format!("{:016x}", hash((listed.digest, names))),
         listed: list.len(),
-        unmatched_exclusions,
+        unmatched_exclusions: listed.unmatched_exclusions,
         started: started.as_secs(),
         ..MutationRun::default()
     };

@@ -29,11 +29,8 @@ pub(crate) fn is_kept_in(out: &Path, path: &Path) -> bool {
             || name.starts_with(".ginproof.")
             || name.starts_with("shard-") && name.contains("-of-")
     };
-    let first = path
-        .strip_prefix(out)
-        .ok()
-        .and_then(|rest| rest.iter().next());
-    first.and_then(|name| name.to_str()).is_some_and(is_ours)
+    let first = || path.strip_prefix(out).ok()?.iter().next()?.to_str();
+    first().is_some_and(is_ours)
 }
 
 /// Creates the directory in `out` that holds copies of the project and their builds.

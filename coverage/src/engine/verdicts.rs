@@ -7,7 +7,7 @@ use crate::Progress;
 use crate::model::{Fallback, Unreliability, UnreliableTest, Verdict};
 
 /// An [`crate::model::Outcome`] without its mutant.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Judgement {
     pub verdict: Verdict,
     pub killed_by: Option<String>,
@@ -21,11 +21,7 @@ impl Judgement {
     pub fn plain(verdict: Verdict) -> Self {
         Self {
             verdict,
-            killed_by: None,
-            reached_by: None,
-            flaky_test: None,
-            fallback: None,
-            detail: None,
+            ..Self::default()
         }
     }
 
@@ -38,9 +34,7 @@ impl Judgement {
 
     /// A kill by `test`, which failed or was `stopped` at a limit.
     pub fn killed(test: String, stopped: Option<String>) -> Self {
-        let verdict = stopped
-            .as_ref()
-            .map_or(Verdict::Caught, |_| Verdict::Timeout);
+        let verdict = (stopped.as_ref()).map_or(Verdict::Caught, |_| Verdict::Timeout);
         Self {
             killed_by: Some(test),
             detail: stopped,
@@ -102,12 +96,8 @@ impl<'a> Verdicts<'a> {
     pub fn distrust(&mut self, name: &str, kind: Unreliability, output: &str) {
         let lines: Vec<_> = output.trim().lines().collect();
         let output = lines[lines.len().saturating_sub(30)..].join("\n");
-        self.unreliable
-            .entry(name.into())
-            .or_insert(UnreliableTest {
-                name: name.into(),
-                kind,
-                output,
-            });
+        let name = name.to_owned();
+        let entry = self.unreliable.entry(name.clone());
+        entry.or_insert(UnreliableTest { name, kind, output });
     }
 }

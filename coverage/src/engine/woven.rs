@@ -15,12 +15,7 @@ type Leftovers = (BTreeMap<usize, Fallback>, Option<Cost>);
 
 /// Judges the mutants that can be woven, and leaves the copy unmutated.
 pub(super) fn judge(batch: Batch, verdicts: &mut Verdicts) -> Result<Leftovers, Error> {
-    let Batch {
-        builder,
-        list,
-        mutants,
-        ..
-    } = batch;
+    let (builder, list, mutants) = (batch.builder, batch.list, batch.mutants);
     verdicts.stage(format!("building {} mutants as one", mutants.len()));
     let woven = match builder.weave(list, mutants)? {
         Ok(woven) => woven,
@@ -100,10 +95,8 @@ fn try_mutants(
     targets: &[Target],
     verdicts: &mut Verdicts,
 ) -> Result<(Cost, Vec<String>), Error> {
-    let (tests, mutants) = (
-        count(suite.tests.len(), "test"),
-        count(targets.len(), "mutant"),
-    );
+    let tests = count(suite.tests.len(), "test");
+    let mutants = count(targets.len(), "mutant");
     verdicts.stage(format!("running {tests} against {mutants}"));
     let runner = Processes::start(suite, &woven.reach_dir, woven.site_units.len())?;
     let mut trial = Trial::begin(batch.rules, suite, &runner, &woven.site_units)?;
@@ -148,12 +141,7 @@ fn apply_denied_lints(
     mut suspects: Vec<usize>,
     verdicts: &mut Verdicts,
 ) -> Result<(), Error> {
-    suspects.retain(|index| {
-        verdicts
-            .judged
-            .get(index)
-            .is_some_and(|it| it.verdict.was_tested())
-    });
+    suspects.retain(|it| (verdicts.judged.get(it)).is_some_and(|it| it.verdict.was_tested()));
     if suspects.is_empty() {
         return Ok(());
     }

@@ -11,7 +11,7 @@ use crate::backend::Project;
 use crate::engine::changes::Changes;
 use crate::engine::out_dir;
 use crate::error::At;
-use crate::model::{Stages, Status, Test};
+use crate::model::{Stages, Test};
 use crate::{Error, Progress};
 
 /// Measures the base's lines if `lines` is set, and tries its mutants that have these `keys`.
@@ -54,7 +54,7 @@ pub(super) fn judge(
     plan.try_mutants(&mut results, Some(keys), progress)?;
     // What a failing test would have caught looks like an old survivor, and it may fail only
     // because our copy is not exact.
-    let failed = (results.tests().iter()).find(|it| matches!(it.status, Status::Failed(_)));
+    let failed = results.tests().iter().find(|it| it.has_failed());
     let unreliable = (results.mutation.iter()).find_map(|it| it.unreliable_tests.first());
     if let Some(test) = (failed.map(Test::full_name)).or(unreliable.map(|it| it.name.clone())) {
         return Err(Error::CannotRun(format!("{test} fails in it")));

@@ -10,7 +10,7 @@ use super::results::Results;
 use crate::Progress;
 use crate::backend::Project;
 use crate::engine::changes::Changes;
-use crate::model::{FileLines, Outcome, Share, Verdict};
+use crate::model::{FileLines, Outcome, Position, Share, Verdict};
 
 /// `results` has the lines of the whole tree, and is left with those that count against the change.
 pub(crate) fn narrow(
@@ -22,19 +22,12 @@ pub(crate) fn narrow(
     let blame = Blame { changes };
     // A failing test stops early, so the lines that it leaves uncovered mean nothing.
     let is_judged = !results.tests_fail();
-    let files = results.files().iter().filter(|_| is_judged);
-    let files: HashSet<_> = files
-        .filter(|it| blame.may_have_fallen(it))
-        .map(|it| it.path.clone())
-        .collect();
+    let files = (results.files().iter()).filter(|it| is_judged && blame.may_have_fallen(it));
+    let files: HashSet<_> = files.map(|it| it.path.clone()).collect();
     let mut units = missed_unit_floors(results);
     units.retain(|unit, _| is_judged && blame.may_have_lowered(results, unit));
     results.unmeasured_floors.retain(|_| changes.is_wide);
-    let keys: HashSet<_> = results
-        .outcomes()
-        .iter()
-        .filter_map(|it| blame.old_key(it))
-        .collect();
+    let keys = HashSet::from_iter(results.outcomes().iter().filter_map(|it| blame.old_key(it)));
 
     let needs_lines = |it: &Outcome| it.only_in_lines_build && blame.old_key(it).is_some();
     let lines = !(files.is_empty() && units.is_empty() && results.unmeasured_floors.is_empty())
@@ -109,10 +102,7 @@ impl Blame<'_> {
 
     fn met_its_floor(&self, file: &FileLines, base: &Results) -> bool {
         let path = self.changes.old_path(&file.path);
-        let old = base
-            .files()
-            .iter()
-            .find(|it| Some(&it.path) == path.as_ref());
+        let old = path.and_then(|path| base.file(&path));
         old.is_some_and(|old| !old.hits.is_empty() && old.missed_floor().is_none())
     }
 
@@ -120,31 +110,21 @@ impl Blame<'_> {
     fn lost(&self, file: &FileLines, base: &Results) -> Vec<usize> {
         let was_uncovered = |line| {
             let origin = self.changes.origin(&file.path, line, None)?;
-            let old = base.files().iter().find(|it| it.path == origin.path)?;
-            Some(*old.hits.get(&origin.line)? == 0)
+            Some(*base.file(&origin.path)?.hits.get(&origin.line)? == 0)
         };
-        let old_lines = file
-            .uncovered()
-            .filter(|&line| !self.changes.adds(&file.path, line));
-        old_lines
-            .filter(|&line| was_uncovered(line) != Some(true))
-            .collect()
+        let is_lost =
+            |&it: &_| !self.changes.adds(&file.path, it) && was_uncovered(it) != Some(true);
+        file.uncovered().filter(is_lost).collect()
     }
 
     /// For a survivor that the change didn't write, the key that it would have in the base.
     fn old_key(&self, outcome: &Outcome) -> Option<String> {
-        let mutant = &outcome.mutant;
-        let (start, last) = (mutant.span.start, mutant.span.end.line);
-        if outcome.verdict != Verdict::Missed
-            || self
-                .changes
-                .owns(&mutant.file, start.line, start.column, last)
-        {
+        let (changes, mutant) = (self.changes, &outcome.mutant);
+        let (Position { line, column }, last) = (mutant.span.start, mutant.span.end.line);
+        if outcome.verdict != Verdict::Missed || changes.owns(&mutant.file, line, column, last) {
             return None;
         }
-        let old = self
-            .changes
-            .origin(&mutant.file, start.line, Some(start.column))?;
+        let old = changes.origin(&mutant.file, line, Some(column))?;
         Some(mutant.key_at(&old.path, old.line, old.column))
     }
 
@@ -152,10 +132,7 @@ impl Blame<'_> {
         let Some(run) = &mut results.mutation else {
             return;
         };
-        let before = base
-            .outcomes()
-            .iter()
-            .filter(|it| it.verdict == Verdict::Missed);
+        let before = base.mutation.iter().flat_map(|it| it.with(Verdict::Missed));
         let before: HashSet<_> = before.map(|it| it.mutant.key()).collect();
         let is_old = |it: &Outcome| self.old_key(it).is_some_and(|key| before.contains(&key));
         (run.old_survivors, run.outcomes) = run.outcomes.drain(..).partition(is_old);

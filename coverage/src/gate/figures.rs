@@ -63,10 +63,8 @@ impl Results {
                 names.push(&test.unit);
             }
         }
-        names
-            .into_iter()
-            .map(|name| self.figures(name, &|unit| unit == name))
-            .collect()
+        let row = |name: &String| self.figures(name, &|unit| unit == name);
+        names.into_iter().map(row).collect()
     }
 
     /// The sum of the rows.
@@ -84,11 +82,7 @@ impl Results {
             } += 1;
         }
         let mut mutants = MutantCounts::default();
-        for outcome in self
-            .outcomes()
-            .iter()
-            .filter(|it| counts(&it.mutant.package))
-        {
+        for outcome in (self.outcomes().iter()).filter(|it| counts(&it.mutant.package)) {
             *match outcome.verdict {
                 Verdict::Caught => &mut mutants.caught,
                 Verdict::Timeout => &mut mutants.timeout,
@@ -101,10 +95,7 @@ impl Results {
         UnitFigures {
             name: name.to_owned(),
             tests: self.measured.is_some().then_some(tests),
-            lines: self
-                .measured
-                .is_some()
-                .then(|| files.map(|file| file.share()).sum()),
+            lines: (self.measured.is_some()).then(|| files.map(|file| file.share()).sum()),
             mutants: self.mutation.is_some().then_some(mutants),
         }
     }
@@ -122,20 +113,15 @@ impl Results {
         let total = self.total();
         let mut parts = Vec::new();
         if let Some(TestCounts { passed, failed, .. }) = total.tests {
-            parts.push(format!(
-                "{passed} of {} passed",
-                count(passed + failed, "test")
-            ));
+            let all = count(passed + failed, "test");
+            parts.push(format!("{passed} of {all} passed"));
         }
         parts.extend(total.lines.map(|lines| self.lines_covered(lines)));
-        match total.mutants {
-            Some(all) => parts.push(format!(
-                "{} of {} caught",
-                all.killed(),
-                count(all.tested(), "mutant")
-            )),
-            None if self.stages != Stages::Coverage => parts.push("mutants not run".into()),
-            None => {}
+        if let Some(it) = total.mutants {
+            let all = count(it.tested(), "mutant");
+            parts.push(format!("{} of {all} caught", it.killed()));
+        } else if self.stages != Stages::Coverage {
+            parts.push("mutants not run".into());
         }
         let part = match (self.shard, self.change_flags.is_empty()) {
             (Some(shard), _) => format!("shard {shard} only: "),

@@ -63,10 +63,8 @@ impl Results {
     }
 
     fn shortfall(&self, share: Share, floor: f64) -> String {
-        format!(
-            "{} ({share}), below the floor of {floor}%",
-            self.lines_covered(share)
-        )
+        let covered = self.lines_covered(share);
+        format!("{covered} ({share}), below the floor of {floor}%")
     }
 
     fn missed_unit_floor(&self, unit: &UnitFigures) -> Option<Finding> {
@@ -129,11 +127,7 @@ impl Results {
     }
 
     fn difference(&self, difference: &Difference) -> Finding {
-        let Difference {
-            name,
-            woven,
-            rebuilt,
-        } = difference;
+        let (name, woven, rebuilt) = (&difference.name, difference.woven, difference.rebuilt);
         let message = format!("{name} is {woven} when woven, but {rebuilt} in a build of its own");
         let only = format!("^{}$", regex::escape(name));
         let replay = self.replay_mutants().flag("-F", only).flag("--verify", 1);
@@ -181,11 +175,8 @@ pub(crate) fn why_it_survived(outcome: &Outcome) -> String {
         Some([]) => "never reached by a test".into(),
         Some(tests) => {
             let (named, rest) = tests.split_at(tests.len().min(NAMED_TESTS));
-            let more = if rest.is_empty() {
-                String::new()
-            } else {
-                format!(" and {} more", rest.len())
-            };
+            let more = (!rest.is_empty()).then(|| format!(" and {} more", rest.len()));
+            let more = more.unwrap_or_default();
             format!("reached, but not noticed, by {}{more}", named.join(", "))
         }
     }
@@ -193,11 +184,7 @@ pub(crate) fn why_it_survived(outcome: &Outcome) -> String {
 
 /// The changed lines of a mutant's diff, with two lines of context.
 fn short_diff(diff: &str) -> String {
-    let lines: Vec<_> = diff
-        .lines()
-        .skip_while(|line| !line.starts_with("@@"))
-        .skip(1)
-        .collect();
+    let lines = Vec::from_iter(diff.lines().skip_while(|it| !it.starts_with("@@")).skip(1));
     let is_change = |line: &&str| line.starts_with(['+', '-']);
     let first = lines.iter().position(is_change).unwrap_or(0);
     let end = lines.iter().rposition(is_change).map_or(0, |last| last + 3);

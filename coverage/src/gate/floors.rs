@@ -16,10 +16,7 @@ pub(super) struct Floor {
 impl Floor {
     pub fn parse_all(floors: &BTreeMap<String, f64>) -> Result<Vec<Self>, Error> {
         let parse = |(path, &percent): (&String, _)| {
-            let path = path
-                .trim_start_matches("./")
-                .trim_end_matches('/')
-                .to_owned();
+            let path = String::from(path.trim_start_matches("./").trim_end_matches('/'));
             let glob = globs::of_paths(match &*path {
                 "" | "." => vec!["**".to_owned()],
                 _ => vec![path.clone(), format!("{path}/**")],
@@ -64,12 +61,7 @@ mod tests {
     use super::*;
 
     fn floors(table: &[(&str, f64)]) -> Result<Vec<Floor>, Error> {
-        Floor::parse_all(
-            &table
-                .iter()
-                .map(|&(path, percent)| (path.into(), percent))
-                .collect(),
-        )
+        Floor::parse_all(&table.iter().map(|it| (it.0.into(), it.1)).collect())
     }
 
     #[test]

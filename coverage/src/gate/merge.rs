@@ -75,10 +75,8 @@ fn refuse_stale(results: &Results, checkout: &Path) -> Result<(), Error> {
 /// The results in `dir` and directly below it, without those that an earlier merge left in it.
 fn result_files(dir: &Path) -> Vec<PathBuf> {
     let below = fs::read_dir(dir).into_iter().flatten().flatten();
-    let mut files: Vec<_> = below
-        .map(|entry| entry.path().join(Results::FILE))
-        .filter(|file| file.is_file())
-        .collect();
+    let mut files = Vec::from_iter(below.map(|entry| entry.path().join(Results::FILE)));
+    files.retain(|file| file.is_file());
     let own = dir.join(Results::FILE);
     // A run without shards has no digest, and may be newer than the shards below it.
     let is_merged = |it: Results| it.shard.is_none() && !it.tree_digest.is_empty();
@@ -128,21 +126,15 @@ fn in_order(shards: Vec<(Results, PathBuf)>) -> Result<Vec<Results>, String> {
         let shard =
             shard.ok_or_else(|| format!("{file} is not a shard: it was run without --shard"))?;
         if let Some((other, other_file)) = by_index.values().next() {
-            let why = match () {
-                _ if shard.count != count => Some(format!(
-                    "one is among {} shards, one among {count}",
-                    shard.count
-                )),
-                _ if results.tree_digest != other.tree_digest => {
-                    Some("their source differs".into())
-                }
-                _ if results.settings_digest != other.settings_digest => {
-                    Some("their command or filters differ".into())
-                }
-                _ => None,
-            };
-            if let Some(why) = why {
-                return Err(format!("mismatched shards {file} and {other_file}: {why}"));
+            let mismatch =
+                |why: &str| Err(format!("mismatched shards {file} and {other_file}: {why}"));
+            if shard.count != count {
+                let own = shard.count;
+                return mismatch(&format!("one is among {own} shards, one among {count}"));
+            } else if results.tree_digest != other.tree_digest {
+                return mismatch("their source differs");
+            } else if results.settings_digest != other.settings_digest {
+                return mismatch("their command or filters differ");
             }
         }
         count = shard.count;
@@ -150,18 +142,12 @@ fn in_order(shards: Vec<(Results, PathBuf)>) -> Result<Vec<Results>, String> {
             return Err(format!("repeated shard {shard}: in {first} and in {file}"));
         }
     }
-    let missing = (0..count)
-        .filter(|index| !by_index.contains_key(index))
-        .take(NAMED_SHARDS);
-    let missing: Vec<_> = missing
-        .map(|index| Shard { index, count }.to_string())
-        .collect();
+    let missing = (0..count).filter(|index| !by_index.contains_key(index));
+    let missing = missing.map(|index| Shard { index, count }.to_string());
+    let missing = Vec::from_iter(missing.take(NAMED_SHARDS)).join(", ");
     if !missing.is_empty() {
-        return Err(format!(
-            "missing shard {}: found {} of {count}",
-            missing.join(", "),
-            by_index.len()
-        ));
+        let found = by_index.len();
+        return Err(format!("missing shard {missing}: found {found} of {count}"));
     }
     Ok(by_index.into_values().map(|(results, _)| results).collect())
 }
@@ -180,9 +166,6 @@ fn join_runs(mut all: MutationRun, other: MutationRun) -> Result<MutationRun, St
             .retain(|test| other.idle_tests.contains(test));
     }
     all.outcomes.extend(other.outcomes);
-    all.unmatched_exclusions.extend(other.unmatched_exclusions);
-    all.unmatched_exclusions.sort();
-    all.unmatched_exclusions.dedup();
     all.unreliable_tests.extend(other.unreliable_tests);
     all.unreliable_tests.sort();
     all.unreliable_tests.dedup_by(|a, b| a.name == b.name);
@@ -191,6 +174,7 @@ fn join_runs(mut all: MutationRun, other: MutationRun) -> Result<MutationRun, St
     for (ours, theirs) in [
         (&mut all.crowded_tests, other.crowded_tests),
         (&mut all.left_out, other.left_out),
+        (&mut all.unmatched_exclusions, other.unmatched_exclusions),
     ] {
         ours.extend(theirs);
         ours.sort();

@@ -84,9 +84,8 @@ impl Results {
     /// `planned` was read when the run began, so its lines are those that were judged.
     pub(crate) fn keep_sources(&mut self, root: &Path, planned: &[SourceFile]) {
         let paths = self.files().iter().map(|file| &file.path);
-        let paths: BTreeSet<_> = paths
-            .chain(self.outcomes().iter().map(|it| &it.mutant.file))
-            .collect();
+        let mutated = self.outcomes().iter().map(|it| &it.mutant.file);
+        let paths = BTreeSet::from_iter(paths.chain(mutated));
         let read = |path: &String| {
             let text = match planned.iter().find(|source| source.path == *path) {
                 Some(source) => source.text.clone(),
@@ -100,12 +99,10 @@ impl Results {
     /// Whether the tests and lines are worth a report by themselves. A shard's are not: it must
     /// leave nothing for a merge to take.
     pub(super) fn has_lines_to_show(&self) -> bool {
+        let has_lines = self.files().iter().any(|file| !file.hits.is_empty());
         self.shard.is_none()
-            && self
-                .tests()
-                .iter()
-                .any(|test| test.status == Status::Passed)
-            && self.files().iter().any(|file| !file.hits.is_empty())
+            && self.tests().iter().any(|it| it.status == Status::Passed)
+            && has_lines
     }
 
     /// Whether the tests and lines are this run's job. Among shards they are the first one's.
@@ -114,21 +111,19 @@ impl Results {
     }
 
     pub(crate) fn tests_fail(&self) -> bool {
-        self.tests()
-            .iter()
-            .any(|test| matches!(test.status, Status::Failed(_)))
+        self.tests().iter().any(Test::has_failed)
     }
 
     pub(crate) fn tests(&self) -> &[Test] {
-        self.measured
-            .as_ref()
-            .map_or(&[], |measured| &measured.tests)
+        self.measured.as_ref().map_or(&[], |it| &it.tests)
     }
 
     pub(crate) fn files(&self) -> &[FileLines] {
-        self.measured
-            .as_ref()
-            .map_or(&[], |measured| &measured.files)
+        self.measured.as_ref().map_or(&[], |it| &it.files)
+    }
+
+    pub(crate) fn file(&self, path: &str) -> Option<&FileLines> {
+        self.files().iter().find(|file| file.path == path)
     }
 
     pub(crate) fn outcomes(&self) -> &[Outcome] {
@@ -142,10 +137,7 @@ impl Results {
 
     /// For each file that has them, the lines of code that no test ran.
     pub(crate) fn uncovered(&self) -> BTreeMap<&str, Vec<usize>> {
-        let files = self
-            .files()
-            .iter()
-            .map(|file| (&*file.path, file.uncovered().collect::<Vec<_>>()));
+        let files = (self.files().iter()).map(|it| (&*it.path, Vec::from_iter(it.uncovered())));
         files.filter(|(_, lines)| !lines.is_empty()).collect()
     }
 }

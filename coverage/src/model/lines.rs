@@ -38,6 +38,10 @@ pub(crate) struct Test {
 }
 
 impl Test {
+    pub fn has_failed(&self) -> bool {
+        matches!(self.status, Status::Failed(_))
+    }
+
     /// `BINARY-ID TEST`, as a mutation run names it.
     pub fn full_name(&self) -> String {
         format!("{} {}", self.binary_id, self.name)
@@ -70,18 +74,13 @@ pub(crate) struct FileLines {
 
 impl FileLines {
     pub fn uncovered(&self) -> impl Iterator<Item = usize> {
-        self.hits
-            .iter()
-            .filter(|(_, hits)| **hits == 0)
-            .map(|(line, _)| *line)
+        (self.hits.iter()).filter_map(|(&line, &hits)| (hits == 0).then_some(line))
     }
 
     pub fn share(&self) -> Share {
         let total = self.hits.len();
-        Share {
-            covered: total - self.uncovered().count(),
-            total,
-        }
+        let covered = total - self.uncovered().count();
+        Share { covered, total }
     }
 
     /// The floor, if the file is below it.

@@ -58,9 +58,7 @@ impl MutationRun {
 
     /// The outcomes with this verdict.
     pub fn with(&self, verdict: Verdict) -> impl Iterator<Item = &Outcome> {
-        self.outcomes
-            .iter()
-            .filter(move |outcome| outcome.verdict == verdict)
+        self.outcomes.iter().filter(move |it| it.verdict == verdict)
     }
 }
 
@@ -114,18 +112,14 @@ pub struct Mutant {
 impl Mutant {
     /// The start of its name: `src/lib.rs:3:7:`.
     pub fn place(&self) -> String {
-        format!(
-            "{}:{}:{}:",
-            self.file, self.span.start.line, self.span.start.column
-        )
+        let Position { line, column } = self.span.start;
+        format!("{}:{line}:{column}:", self.file)
     }
 
     /// The rest of its name: `replace + with - in add`.
     pub fn change(&self) -> &str {
-        self.name
-            .strip_prefix(&self.place())
-            .unwrap_or(&self.name)
-            .trim()
+        let rest = self.name.strip_prefix(&self.place());
+        rest.unwrap_or(&self.name).trim()
     }
 
     /// Names the edit. Unlike the mutant's name, it stays when the function is renamed.
@@ -135,10 +129,8 @@ impl Mutant {
 
     /// The key of the same edit in another place.
     pub fn key_at(&self, file: &str, line: usize, column: usize) -> String {
-        format!(
-            "{file}:{line}:{column}: {:?} {}",
-            self.genre, self.replacement
-        )
+        let (genre, text) = (self.genre, &self.replacement);
+        format!("{file}:{line}:{column}: {genre:?} {text}")
     }
 }
 
@@ -192,7 +184,7 @@ pub enum Genre {
 }
 
 /// What the tests made of a mutant.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     /// A test failed.
@@ -200,6 +192,7 @@ pub enum Verdict {
     /// A test had to be stopped. This counts as caught.
     Timeout,
     /// Every test passed.
+    #[default]
     Missed,
     /// It doesn't compile.
     Unviable,
@@ -306,21 +299,12 @@ mod tests {
 
     #[test]
     fn verdicts_agree_within_their_class_alone() {
-        let classes = [
-            (Caught, 0),
-            (Timeout, 0),
-            (Missed, 1),
-            (NotBuilt, 3),
-            (Unviable, 2),
-        ];
-        for (verdict, class) in classes {
+        let classes = [Caught, Timeout, Missed, NotBuilt, Unviable].into_iter();
+        let classes = classes.zip([0, 0, 1, 2, 3]);
+        for (verdict, class) in classes.clone() {
             assert_eq!(verdict.is_kill(), class == 0);
-            for (other, its_class) in classes {
-                assert_eq!(
-                    verdict.agrees_with(other),
-                    class == its_class,
-                    "{verdict}, {other}"
-                );
+            for (other, its_class) in classes.clone() {
+                assert_eq!(verdict.agrees_with(other), class == its_class);
             }
         }
     }

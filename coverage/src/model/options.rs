@@ -177,15 +177,11 @@ impl FromStr for Shard {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        text.split_once('/')
-            .and_then(|(k, n)| {
-                Some(Self {
-                    index: k.parse().ok()?,
-                    count: n.parse().ok()?,
-                })
-            })
-            .filter(|shard| shard.index < shard.count)
-            .ok_or_else(|| format!("a shard is K/N with K from 0 to N-1, not {text:?}"))
+        let (index, count) = text.split_once('/').unwrap_or_default();
+        match (index.parse(), count.parse()) {
+            (Ok(index), Ok(count)) if index < count => Ok(Self { index, count }),
+            _ => Err(format!("a shard is K/N with K from 0 to N-1, not {text:?}")),
+        }
     }
 }
 

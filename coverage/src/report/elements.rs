@@ -12,28 +12,17 @@ pub(super) fn render(results: &Results) -> Option<String> {
     let mut by_file = BTreeMap::<_, Vec<_>>::new();
     let mut tests = BTreeSet::new();
     for outcome in &run.outcomes {
-        by_file
-            .entry(&outcome.mutant.file)
-            .or_default()
-            .push(mutant(outcome));
-        tests.extend(
-            outcome
-                .killed_by
-                .iter()
-                .chain(outcome.reached_by.iter().flatten()),
-        );
+        let mutants = by_file.entry(&outcome.mutant.file).or_default();
+        mutants.push(mutant(outcome));
+        tests.extend(&outcome.killed_by);
+        tests.extend(outcome.reached_by.iter().flatten());
     }
     let files = by_file.into_iter().map(|(path, mutants)| {
         let source = results.sources.get(path).map_or("", String::as_str);
-        (
-            path.clone(),
-            json!({ "language": results.language, "source": source, "mutants": mutants }),
-        )
+        let file = json!({ "language": results.language, "source": source, "mutants": mutants });
+        (path.clone(), file)
     });
-    let tests: Vec<_> = tests
-        .iter()
-        .map(|name| json!({ "id": name, "name": name }))
-        .collect();
+    let tests = Vec::from_iter(tests.iter().map(|it| json!({ "id": it, "name": it })));
     let report = json!({
         "schemaVersion": "2",
         // One survivor fails the gate.

@@ -177,10 +177,7 @@ fn checksum(path: &Path) -> Result<u32, Error> {
     let mut sum = crc32fast::Hasher::new();
     for entry in entries {
         sum.update(entry.file_name().as_encoded_bytes());
-        if entry
-            .file_type()
-            .is_ok_and(|it| it.is_file() || it.is_dir())
-        {
+        if (entry.file_type()).is_ok_and(|it| it.is_file() || it.is_dir()) {
             sum.update(&checksum(&entry.path())?.to_le_bytes());
         }
     }

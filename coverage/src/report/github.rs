@@ -7,10 +7,7 @@ use crate::gate::Results;
 impl Results {
     /// An `::error` line for each finding, for the log of a GitHub Actions job.
     pub fn github_annotations(&self) -> Vec<String> {
-        self.findings()
-            .iter()
-            .map(|finding| self.annotation(finding))
-            .collect()
+        Vec::from_iter(self.findings().iter().map(|it| self.annotation(it)))
     }
 
     fn annotation(&self, finding: &Finding) -> String {

@@ -1,8 +1,10 @@
 //! A summary for a pull request's comment or a job's page.
 
+use ginproof_harness::text::without_controls;
 use ginproof_harness::{Finding, Location};
 
-use super::table::{notes, rows, verdict};
+use super::notes::notes;
+use super::table::{rows, verdict};
 use crate::gate::Results;
 use crate::words::count;
 
@@ -13,11 +15,8 @@ impl Results {
     /// The verdict, the table and the findings, in GitHub's Markdown.
     pub fn markdown(&self) -> String {
         let findings = self.findings();
-        let mut text = format!(
-            "## ginproof: {}\n\n{}\n\n",
-            verdict(self, &findings),
-            escaped(&self.summary())
-        );
+        let (verdict, summary) = (verdict(self, &findings), escaped(&self.summary()));
+        let mut text = format!("## ginproof: {verdict}\n\n{summary}\n\n");
         for (index, row) in rows(self).iter().enumerate() {
             let cells: Vec<_> = row.iter().map(|cell| escaped(cell)).collect();
             text += &format!("| {} |\n", cells.join(" | "));
@@ -25,14 +24,9 @@ impl Results {
                 text += &format!("|---|{}\n", "--:|".repeat(row.len() - 1));
             }
         }
-        let notes = notes(self);
-        let notes = notes.iter().map(|note| {
-            format!(
-                "\n{}:\n\n{}",
-                note.title,
-                fenced("text", &note.items.join("\n"))
-            )
-        });
+        let notes = notes(self).into_iter();
+        let notes =
+            notes.map(|(title, it)| format!("\n{title}:\n\n{}", fenced("text", &it.join("\n"))));
         let mut left_out = 0;
         for section in findings.iter().map(section).chain(notes) {
             if text.len() + section.len() > BUDGET {
@@ -42,10 +36,8 @@ impl Results {
             }
         }
         if left_out > 0 {
-            text += &format!(
-                "\nLeft out for length: {}. See report.html.\n",
-                count(left_out, "section")
-            );
+            let sections = count(left_out, "section");
+            text += &format!("\nLeft out for length: {sections}. See report.html.\n");
         }
         text
     }
@@ -58,12 +50,8 @@ fn section(finding: &Finding) -> String {
         true => String::new(),
         false => fenced("diff", &finding.detail.join("\n")) + "\n",
     };
-    format!(
-        "\n**{}**{place}: {}\n\n{detail}{}",
-        finding.id,
-        escaped(&finding.message),
-        fenced("sh", &finding.replay)
-    )
+    let (message, replay) = (escaped(&finding.message), fenced("sh", &finding.replay));
+    format!("\n**{}**{place}: {message}\n\n{detail}{replay}", finding.id)
 }
 
 /// Text that stays on its line and forms no tag, link, emphasis or table cell.
@@ -87,11 +75,7 @@ fn escaped(text: &str) -> String {
 /// A code block whose fence is longer than any run of backticks in `text`. Control characters are
 /// spelt out, since people print this file.
 fn fenced(language: &str, text: &str) -> String {
-    let spelt = |c: char| match c.is_control() && !matches!(c, '\n' | '\t') {
-        true => c.escape_default().to_string(),
-        false => c.into(),
-    };
-    let text: String = text.chars().map(spelt).collect();
+    let text = without_controls(text);
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
     let fence = "`".repeat(longest.max(2) + 1);
     format!("{fence}{language}\n{text}\n{fence}\n")

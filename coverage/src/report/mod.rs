@@ -7,6 +7,7 @@ mod html;
 mod lcov;
 mod markdown;
 mod mutants_out;
+mod notes;
 mod outcome;
 pub mod shard_dirs;
 mod table;

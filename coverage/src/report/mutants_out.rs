@@ -29,11 +29,8 @@ impl MutationRun {
             fs::create_dir_all(dir.join(sub)).at(dir)?;
         }
         for (name, verdict) in LISTS {
-            let lines: String = self
-                .with(verdict)
-                .map(|o| o.mutant.name.clone() + "\n")
-                .collect();
-            put(name, &lines)?;
+            let lines = self.with(verdict).map(|it| it.mutant.name.clone() + "\n");
+            put(name, &String::from_iter(lines))?;
         }
         for outcome in &self.outcomes {
             put(&diff_path(outcome), &outcome.mutant.diff)?;
@@ -91,24 +88,10 @@ fn log(outcome: &Outcome) -> String {
     lines.extend(outcome.detail.clone());
     let flaky = outcome.flaky_test.iter();
     lines.extend(flaky.map(|test| format!("caught in some runs only, by {test}")));
-    lines.extend(
-        outcome
-            .killed_by
-            .iter()
-            .map(|test| format!("killed by {test}")),
-    );
-    lines.extend(
-        outcome
-            .reached_by
-            .iter()
-            .flatten()
-            .map(|test| format!("reached by {test}")),
-    );
-    lines.extend(
-        outcome
-            .fallback
-            .map(|why| format!("judged in a build of its own: {why}")),
-    );
+    let (killer, reaching) = (outcome.killed_by.iter(), outcome.reached_by.iter());
+    lines.extend(killer.map(|test| format!("killed by {test}")));
+    lines.extend(reaching.flatten().map(|test| format!("reached by {test}")));
+    lines.extend((outcome.fallback).map(|why| format!("judged in a build of its own: {why}")));
     lines.join("\n") + "\n"
 }
 
@@ -125,8 +108,6 @@ fn stem(outcome: &Outcome) -> String {
     // A deep path must not overflow the 255 bytes of a file name.
     let file = file.replace('/', "__");
     let file = &file[file.ceil_char_boundary(file.len().saturating_sub(180))..];
-    format!(
-        "{file}_line_{}_col_{}_{}",
-        span.start.line, span.start.column, outcome.index
-    )
+    let (line, column) = (span.start.line, span.start.column);
+    format!("{file}_line_{line}_col_{column}_{}", outcome.index)
 }

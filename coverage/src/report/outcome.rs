@@ -21,12 +21,10 @@ impl Results {
     pub fn report(&self) -> Report {
         let here = std::env::current_dir().unwrap_or_default();
         let out = self.out.strip_prefix(here).unwrap_or(&self.out);
+        let (page, out) = (out.join("report.html"), out.display());
         let next = match self.shard {
-            Some(_) => format!(
-                "Results: {} (`ginproof merge` gives the verdict)",
-                out.display()
-            ),
-            None => format!("Report: {}", out.join("report.html").display()),
+            Some(_) => format!("Results: {out} (`ginproof merge` gives the verdict)"),
+            None => format!("Report: {}", page.display()),
         };
         let mut report = self.cases().with_summary(self.summary());
         report.body = format!("{}\n{next}", self.table());
@@ -57,13 +55,11 @@ impl Results {
             let not_run = file.hits.is_empty().then(|| "not built".into());
             case("floors", &file.unit, &file.path, not_run)
         });
-        let outcomes = self.outcomes().iter();
-        let mutants = outcomes
-            .filter(|it| it.verdict != Verdict::Missed)
-            .map(|it| {
-                let not_run = (!it.verdict.is_kill()).then(|| it.verdict.to_string());
-                case("mutants", &it.mutant.package, &it.mutant.name, not_run)
-            });
+        let outcomes = (self.outcomes().iter()).filter(|it| it.verdict != Verdict::Missed);
+        let mutants = outcomes.map(|it| {
+            let not_run = (!it.verdict.is_kill()).then(|| it.verdict.to_string());
+            case("mutants", &it.mutant.package, &it.mutant.name, not_run)
+        });
         let findings = self.findings();
         let failures = findings.iter().map(|finding| {
             let suite = match &*finding.id {
@@ -74,11 +70,7 @@ impl Results {
             CaseResult::of_finding(suite, finding.clone())
         });
         let mut cases: Vec<_> = tests.chain(floors).chain(mutants).chain(failures).collect();
-        cases.sort_by_key(|case| {
-            ["tests", "floors", "mutants"]
-                .iter()
-                .position(|it| *it == case.suite)
-        });
+        cases.sort_by_key(|case| (case.suite == "mutants", case.suite == "floors"));
         Report {
             cases,
             findings,

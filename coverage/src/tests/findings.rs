@@ -9,11 +9,8 @@ use crate::model::{Difference, Engine, Unreliability, UnreliableTest};
 /// Every stage has something to complain of.
 fn failing(options: &Options) -> Results {
     let mut results = begun(options);
-    results.measured = Some(Measurement {
-        tests: vec![test("bad", Status::Failed("it said so\n".into()))],
-        files: vec![file(&[3, 0, 0], Some(50.0))],
-        ..Measurement::default()
-    });
+    let tests = vec![test("bad", Status::Failed("it said so\n".into()))];
+    results.measured = measurement(tests, vec![file(&[3, 0, 0], Some(50.0))]);
     results.sources = [("p/src/lib.rs".into(), "one\ntwo\nthree\n".into())].into();
     results.mutation = Some(mutation_run(&[Verdict::Missed]));
     results
@@ -137,10 +134,8 @@ fn a_units_floor_holds_for_the_sum_of_its_files(
     results.unit_floors = [("p".into(), 50.0)].into();
     let half = file(&[1, 0][..hits.len()], None);
     results.measured.as_mut().unwrap().files = vec![half, file(hits, None)];
-    let found = results
-        .findings()
-        .pop()
-        .map(|it| format!("{}: {}", it.id, it.message));
+    let found = results.findings().pop();
+    let found = found.map(|it| format!("{}: {}", it.id, it.message));
     assert_eq!(found.as_deref(), finding);
 }
 
@@ -172,11 +167,7 @@ fn each_unit_has_its_own_figures() {
     tests[0].unit = "q".into();
     let mut files = vec![file(&[1, 0, 1], None), file(&[1, 1, 1], None)];
     (files[1].unit, files[1].path) = ("q".into(), "q/src/lib.rs".into());
-    results.measured = Some(Measurement {
-        tests,
-        files,
-        ..Measurement::default()
-    });
+    results.measured = measurement(tests, files);
     results.mutation = Some(mutation_run(&[
         Caught, Caught, Timeout, Missed, Missed, Unviable, NotBuilt,
     ]));

@@ -70,15 +70,8 @@ fn whatever_one_shard_found_fails_the_merge() {
         woven: Verdict::Caught,
         rebuilt: Verdict::Missed,
     });
-    let expected = [
-        "test-flaky",
-        "test-flaky",
-        "test-flaky",
-        "mutant-survived",
-        "exclusion-unmatched",
-        "engines-differ",
-    ];
-    assert_eq!(ids(&merged(&shards).unwrap()), expected);
+    let expected = "test-flaky ".repeat(3) + "mutant-survived exclusion-unmatched engines-differ";
+    assert_eq!(ids(&merged(&shards).unwrap()).join(" "), expected);
 
     shards[0].measured.as_mut().unwrap().tests[0].status = Status::Failed("output".into());
     shards[0].mutation = None;

@@ -44,14 +44,20 @@ fn begun(options: &Options) -> Results {
 /// One test, two lines and one mutant, with nothing wrong.
 fn passing(options: &Options) -> Results {
     let mut results = begun(options);
-    results.measured = results.measures_lines().then(|| Measurement {
-        tests: vec![test("good", Status::Passed)],
-        files: vec![file(&[1, 1], Some(100.0))],
-        ..Measurement::default()
-    });
+    let (tests, files) = (
+        vec![test("good", Status::Passed)],
+        vec![file(&[1, 1], Some(100.0))],
+    );
+    results.measured = measurement(tests, files).filter(|_| results.measures_lines());
     results.mutation =
         (options.stages != Stages::Coverage).then(|| mutation_run(&[Verdict::Caught]));
     results
+}
+
+fn measurement(tests: Vec<Test>, files: Vec<FileLines>) -> Option<Measurement> {
+    let mut measured = Measurement::default();
+    (measured.tests, measured.files) = (tests, files);
+    Some(measured)
 }
 
 fn test(name: &str, status: Status) -> Test {

@@ -120,16 +120,16 @@ fn a_table_with_nearly_our_name_is_refused(#[case] key: &str, #[case] refused: b
 #[case("suites", "x-idle")]
 #[case("other", "suites")]
 fn a_test_counts_for_the_unit_that_its_binary_stands_for(#[case] binary: &str, #[case] unit: &str) {
-    let (sample, options) = (
-        sample(json!({"tests": {"x-idle": ["suites"]}})),
-        narrowed(""),
-    );
+    let sample = sample(json!({"tests": {"x-idle": ["suites"]}}));
     let test = Test {
         package: "suites".into(),
         target: binary.into(),
         ..test("t", Status::Passed)
     };
-    assert_eq!(project(&sample, &options).unwrap().unit_of(&test), unit);
+    assert_eq!(
+        project(&sample, &narrowed("")).unwrap().unit_of(&test),
+        unit
+    );
 }
 
 #[rstest]
@@ -146,11 +146,8 @@ fn a_units_floor_applies_when_all_its_files_are_measured(
     #[case] floor: Option<f64>,
     #[case] noted: bool,
 ) {
-    let (sample, options) = (
-        sample(json!({"unit-floors": {"x-one": 90}})),
-        narrowed(flags),
-    );
-    let project = project(&sample, &options).unwrap();
+    let sample = sample(json!({"unit-floors": {"x-one": 90}}));
+    let project = project(&sample, &narrowed(flags)).unwrap();
     let results = Plan::new(&project).unwrap().empty_results();
     assert_eq!(results.unit_floors.get("x-one").copied(), floor);
     let note = "Unit floors not applied, because a filter leaves out files:\n  x-one\n";
@@ -186,13 +183,8 @@ fn each_file_gets_its_floor_and_keeps_only_its_changed_lines() {
 
     let changes = project.read_change().unwrap().unwrap();
     crate::gate::blame::narrow(&project, &changes, &mut results, &drop);
-    let measured = results.measured.unwrap();
-    let left: Vec<_> = measured
-        .files
-        .iter()
-        .map(|file| (&file.hits, file.not_built.len()))
-        .collect();
-    assert_eq!(left, [(&[(2, 1)].into(), 0)]);
+    let [left] = results.measured.unwrap().files.try_into().unwrap();
+    assert_eq!((left.hits, left.not_built.len()), ([(2, 1)].into(), 0));
 }
 
 #[rstest]
@@ -202,11 +194,8 @@ fn a_floor_without_a_measured_line_is_noted_in_a_whole_run(
     #[case] flags: &str,
     #[case] unmeasured: &[&str],
 ) {
-    let (sample, options) = (
-        sample(json!({"floors": {"one": 1, "two": 1, "idle": 0}})),
-        narrowed(flags),
-    );
-    let project = project(&sample, &options).unwrap();
+    let sample = sample(json!({"floors": {"one": 1, "two": 1, "idle": 0}}));
+    let project = project(&sample, &narrowed(flags)).unwrap();
     let results = recorded(&project, &[("one", &[0]), ("two", &[])]);
     assert_eq!(results.unmeasured_floors, unmeasured);
 }

@@ -33,11 +33,7 @@ fn eventful() -> Results {
         .iter()
         .map(|it| (it.path.clone(), Sample::SOURCE.into()));
     results.sources = sources.collect();
-    results.measured = Some(Measurement {
-        tests,
-        files,
-        ..Measurement::default()
-    });
+    results.measured = measurement(tests, files);
 
     let mut run = mutation_run(&[Caught, Timeout, Caught, Missed, Missed, Unviable, NotBuilt]);
     run.outcomes[0].killed_by = Some("p::suite good".into());
@@ -71,19 +67,10 @@ fn the_text_reports() {
 fn each_verdict_has_its_status_in_the_schema() {
     let text = report(eventful(), "mutation.json");
     let elements: serde_json::Value = serde_json::from_str(&text).unwrap();
-    let mutants = elements["files"]["p/src/lib.rs"]["mutants"]
-        .as_array()
-        .unwrap();
-    let statuses: Vec<_> = mutants.iter().map(|it| &it["status"]).collect();
-    let expected = [
-        "Killed",
-        "Timeout",
-        "NoCoverage",
-        "Survived",
-        "CompileError",
-        "Ignored",
-    ];
-    assert_eq!(statuses, expected);
+    let mutants = elements["files"]["p/src/lib.rs"]["mutants"].as_array();
+    let statuses = Vec::from_iter(mutants.unwrap().iter().map(|it| &it["status"]));
+    let expected = "Killed Timeout NoCoverage Survived CompileError Ignored";
+    assert_eq!(statuses, Vec::from_iter(expected.split(' ')));
     assert!(!text.contains("null"));
 }
 

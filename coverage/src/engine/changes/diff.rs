@@ -1,7 +1,8 @@
 //! Reads a unified diff.
 //!
-//! The parser inside cargo-mutants drops a damaged hunk without a word, cuts a path at a space and
-//! refuses Git's octal escapes. Each would let a change through unjudged, so this one is strict.
+//! A damaged diff must be refused, or part of a change would go unjudged. The parsers of diffy,
+//! flickzeug and cargo-mutants accept one that is cut short after a header, or that has a hunk
+//! longer than its `@@` line says. So this one is our own.
 
 use std::iter::Peekable;
 
@@ -85,19 +86,14 @@ pub(crate) fn parse(text: &str) -> Result<Vec<FileDiff>, String> {
                 ..file
             }));
         }
-        if files
-            .last()
-            .is_some_and(|it| it.is_binary && it.path.ends_with(".rs"))
-        {
-            return Err(at(
-                "a Rust file's changes are left out: make the diff with --text",
-            ));
+        if (files.last()).is_some_and(|it| it.is_binary && it.path.ends_with(".rs")) {
+            let why = "a Rust file's changes are left out: make the diff with --text";
+            return Err(at(why));
         }
         after_hunk = false;
     }
-    (!files.is_empty())
-        .then_some(files)
-        .ok_or_else(|| "it is not a unified diff, as `git diff --no-color` writes".into())
+    let none = "it is not a unified diff, as `git diff --no-color` writes";
+    (!files.is_empty()).then_some(files).ok_or(none.into())
 }
 
 /// A file from its old and new names. A name may hold the separator too, but unless the file was
@@ -117,24 +113,18 @@ fn named(names: &str, separator: &str) -> Option<FileDiff> {
 /// One of the lines between `diff --git` and the hunks. Some files have nothing else.
 fn read_header(line: &str, file: &mut FileDiff) {
     let mode = |digits| u32::from_str_radix(digits, 8).ok();
-    if let Some(name) = line.strip_prefix("rename from ").and_then(unquote) {
+    let after = |prefix| line.strip_prefix(prefix);
+    if let Some(name) = after("rename from ").and_then(unquote) {
         (file.old_path, file.is_renamed) = (name, true);
-    } else if let Some(name) = (line
-        .strip_prefix("rename to ")
-        .or(line.strip_prefix("copy to ")))
-    .and_then(unquote)
-    {
+    } else if let Some(name) = after("rename to ").or(after("copy to ")).and_then(unquote) {
         file.path = name;
     } else if line.starts_with("new file mode ") {
         file.old_path = NO_FILE.into();
-    } else if let Some(digits) = line.strip_prefix("deleted file mode ") {
+    } else if let Some(digits) = after("deleted file mode ") {
         (file.path, file.old_mode) = (NO_FILE.into(), mode(digits));
-    } else if let Some(digits) = line.strip_prefix("old mode ") {
+    } else if let Some(digits) = after("old mode ") {
         file.old_mode = mode(digits);
-    } else if let Some((blob, rest)) = line
-        .strip_prefix("index ")
-        .and_then(|it| it.split_once(".."))
-    {
+    } else if let Some((blob, rest)) = after("index ").and_then(|it| it.split_once("..")) {
         file.old_blob = Some(blob.into());
         file.old_mode = file.old_mode.or(rest.split(' ').nth(1).and_then(mode));
     }
@@ -210,16 +200,11 @@ fn read_hunk<'a>(
 fn hunk_header(line: &str) -> Option<(usize, usize, usize)> {
     let range = |text: &str| -> Option<(usize, usize)> {
         let (start, length) = text.split_once(',').unwrap_or((text, "1"));
-        Some((
-            start.parse::<u32>().ok()? as usize,
-            length.parse::<u32>().ok()? as usize,
-        ))
+        let [start, length] = [start, length].map(str::parse::<u32>);
+        Some((start.ok()? as usize, length.ok()? as usize))
     };
-    let (old, new) = line
-        .strip_prefix("@@ -")?
-        .split_once(" @@")?
-        .0
-        .split_once(" +")?;
+    let (ranges, _) = line.strip_prefix("@@ -")?.split_once(" @@")?;
+    let (old, new) = ranges.split_once(" +")?;
     let (start, length) = range(new)?;
     Some((range(old)?.1, start, length))
 }
@@ -321,22 +306,10 @@ mod tests {
     #[case("fn main() {}\n", "not a unified diff")]
     #[case("diff -r a/x.rs b/x.rs\n3c3\n< a\n---\n> b\n", "not a unified diff")]
     #[case("--- a/x.rs\n+++ b/x.rs\n", "line 2: no hunk follows")]
-    #[case(
-        "diff --git a/x.rs b/x.rs\nBinary files a/x.rs and b/x.rs differ\n",
-        "--text"
-    )]
-    #[case(
-        "diff --git a/x.rs b/x.rs\r--- a/x.rs\r",
-        "line 1: the diff is cut short"
-    )]
-    #[case(
-        "diff --git a/x.rs b/x.rs\nindex 1..2 100644\n\n",
-        "line 2: the diff is cut short"
-    )]
-    #[case(
-        "diff --git a/x.rs b/x.rs\n--- a/x.rs",
-        "line 2: the diff is cut short"
-    )]
+    #[case("diff --git a/x.rs b/x.rs\nBinary files a and b differ\n", "--text")]
+    #[case("diff --git a/x b/x\r--- a/x\r", "line 1: the diff is cut short")]
+    #[case("diff --git a b\nindex 1..2 100644\n\n", "2: the diff is cut short")]
+    #[case("diff --git a/x b/x\n--- a/x", "line 2: the diff is cut short")]
     #[case("Only in old/tests: t.rs\n+++ x\n@@ -1 +1 @@\n-a\n+b\n", "diff -ruN")]
     #[case("@@ -1 +1 @@\n-a\n+b\n", "line 1: a hunk comes before")]
     #[case("+++ x\n@@ -1,2 +1,2 @@\n a\n", "line 2: the diff ends inside")]

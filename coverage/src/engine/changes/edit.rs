@@ -93,11 +93,8 @@ pub(crate) fn since(top: &Path, commit: &str, is_source: IsSource) -> Result<Vec
     {
         let mut next_path = || top.join(OsStr::from_bytes(fields.next().unwrap_or_default()));
         let old_path = next_path();
-        let path = if status.starts_with('R') {
-            next_path()
-        } else {
-            old_path.clone()
-        };
+        let renamed = status.starts_with('R').then(next_path);
+        let path = renamed.unwrap_or_else(|| old_path.clone());
         let mode = u32::from_str_radix(&old_mode[1..], 8).unwrap_or_default();
         if mode == SUBMODULE
             && path == old_path
@@ -120,11 +117,7 @@ pub(crate) fn since(top: &Path, commit: &str, is_source: IsSource) -> Result<Vec
 
 /// The files in the repository at `top` that Git neither tracks nor ignores.
 pub(crate) fn untracked(top: &Path) -> Result<Vec<PathBuf>, Error> {
-    let list = git::run(top, ["ls-files", "-z", "--others", "--exclude-standard"])?;
-    let names = list.split(|&byte| byte == 0).filter(|it| !it.is_empty());
-    Ok(names
-        .map(|name| top.join(OsStr::from_bytes(name)))
-        .collect())
+    git::files(top, "ls-files -z --others --exclude-standard")
 }
 
 pub(crate) fn added(path: PathBuf, is_source: IsSource) -> Edit {
@@ -241,10 +234,7 @@ fn candidates<'a>(root: &Path, name: &'a str) -> Vec<(PathBuf, &'a str)> {
 /// For a file that is not there: the candidate whose missing part is shortest.
 fn likeliest(root: &Path, name: &str) -> PathBuf {
     // Without the other spelling, since dropping a real directory makes any path shorter.
-    let paths = candidates(root, name)
-        .into_iter()
-        .step_by(2)
-        .map(|(path, _)| path);
+    let paths = candidates(root, name).into_iter().step_by(2).map(|it| it.0);
     let missing = |path: &PathBuf| path.ancestors().take_while(|it| !it.exists()).count();
     paths.min_by_key(missing).unwrap_or_default()
 }

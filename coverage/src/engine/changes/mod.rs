@@ -95,12 +95,9 @@ impl Changes {
     pub fn origin(&self, path: &str, line: usize, column: Option<usize>) -> Option<Origin> {
         let at = |column| Position { line, column };
         let columns = column.map_or(at(0)..=at(usize::MAX), |it| at(it)..=at(it));
-        let mut moved = self
-            .files
-            .get(path)
-            .into_iter()
-            .flat_map(|it| it.moved.range(columns.clone()));
-        if let Some((_, (path, place))) = moved.next() {
+        if let Some(file) = self.files.get(path)
+            && let Some((_, (path, place))) = file.moved.range(columns).next()
+        {
             return Some(Origin {
                 path: path.clone(),
                 line: place.line,

@@ -13,15 +13,11 @@ pub(crate) fn diff_file(root: &Path, file: &Path, is_source: IsSource) -> Result
     let bad = |why: String| Error::BadInput(format!("{}: {why}", file.display()));
     let text = files::read_text(file).map_err(|error| bad(error.to_string()))?;
     if text.trim().is_empty() {
-        let name = file.display();
-        return Err(Error::CannotRun(format!(
-            "nothing to judge: {name} is empty"
-        )));
+        let why = format!("nothing to judge: {} is empty", file.display());
+        return Err(Error::CannotRun(why));
     }
     let diffs = diff::parse(&text).map_err(bad)?;
-    let edits = diffs
-        .iter()
-        .map(|diff| edit::of_diff(root, diff, is_source));
+    let edits = diffs.iter().map(|it| edit::of_diff(root, it, is_source));
     edits.collect::<Result<_, _>>().map_err(bad)
 }
 
@@ -38,13 +34,13 @@ pub(crate) fn since(
     is_irrelevant: impl Fn(&Edit) -> bool,
 ) -> Result<Vec<Edit>, Error> {
     let top = git::repository(root);
-    let fork =
-        git::run(top, ["merge-base", "--end-of-options", base, "HEAD"]).map_err(|error| {
-            Error::BadInput(format!(
-                "--base {base} is no revision that shares history with HEAD \
+    let fork = git::run(top, ["merge-base", "--end-of-options", base, "HEAD"]);
+    let fork = fork.map_err(|error| {
+        Error::BadInput(format!(
+            "--base {base} is no revision that shares history with HEAD \
              (in a shallow clone, fetch more): {error}"
-            ))
-        })?;
+        ))
+    })?;
     let mut edits = edit::since(top, String::from_utf8_lossy(&fork).trim(), is_source)?;
 
     let mut marked = HashMap::new();
@@ -60,9 +56,8 @@ pub(crate) fn since(
     for file in edit::untracked(top)? {
         let is_code = is_source(&file);
         if !is_generated(&file) || is_code && is_product(&file) {
-            edits.extend(
-                Some(edit::added(file, is_source)).filter(|it| is_code || !is_irrelevant(it)),
-            );
+            let edit = edit::added(file, is_source);
+            edits.extend((is_code || !is_irrelevant(&edit)).then_some(edit));
         }
     }
     if edits.is_empty() {

@@ -31,14 +31,10 @@ pub(crate) fn undo(
         let bytes = old.bytes().filter(|_| !places.is_empty());
         let entry = match bytes.ok_or_else(|| lost(&old.path))? {
             target if old.is_link() => {
-                let target = old
-                    .path
-                    .with_file_name("")
-                    .join(files::clean_text(&target).trim_end());
-                let place = files::normalized(&target)
-                    .strip_prefix(&top)
-                    .map(Into::into);
-                Entry::Link(place.map_err(|_| lost(&old.path))?)
+                let (dir, target) = (old.path.with_file_name(""), files::clean_text(&target));
+                let target = files::normalized(&dir.join(target.trim_end()));
+                let place = target.strip_prefix(&top).map_err(|_| lost(&old.path))?;
+                Entry::Link(place.into())
             }
             bytes => Entry::Bytes(bytes, old.mode),
         };

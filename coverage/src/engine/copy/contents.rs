@@ -71,18 +71,10 @@ impl Contents {
     pub fn places_of(&self, file: &Path) -> Vec<PathBuf> {
         let own = (self.top.clone(), PathBuf::new());
         let below = |(real, place): &(PathBuf, PathBuf)| {
-            Some(
-                place
-                    .join(file.strip_prefix(real).ok()?)
-                    .components()
-                    .collect(),
-            )
+            let rest = file.strip_prefix(real).ok()?;
+            Some(place.join(rest).components().collect())
         };
-        [&own]
-            .into_iter()
-            .chain(&self.aliases)
-            .filter_map(below)
-            .collect()
+        Vec::from_iter([&own].into_iter().chain(&self.aliases).filter_map(below))
     }
 
     pub fn leaves_out(&self, place: &Path) -> bool {

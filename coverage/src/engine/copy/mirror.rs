@@ -5,8 +5,9 @@ use std::fs::{self, File, Metadata, Permissions};
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::time::SystemTime;
+
+use parking_lot::Mutex;
 
 use super::contents::{Contents, Entry};
 use crate::error::At;
@@ -95,7 +96,7 @@ impl Mirror {
         let mode = mode & 0o777 | 0o600;
         let old = path.symlink_metadata().ok();
         let old = old.filter(|old| old.is_file() && old.mode() & 0o777 == mode);
-        let mut verified = self.verified.lock().unwrap_or_else(|it| it.into_inner());
+        let mut verified = self.verified.lock();
         let is_right = match old {
             Some(old) if verified.get(path) == Some(&stamp(&old)) => return Ok(()),
             Some(_) => same_bytes(open().at(path)?, File::open(path).at(path)?).at(path)?,
@@ -145,7 +146,6 @@ fn put_link(target: &Path, to: &Path) -> Result<bool, Error> {
 }
 
 pub(crate) fn set_modified(path: &Path) -> Result<(), Error> {
-    File::open(path)
-        .and_then(|file| file.set_modified(SystemTime::now()))
-        .at(path)
+    let file = File::open(path).at(path)?;
+    file.set_modified(SystemTime::now()).at(path)
 }

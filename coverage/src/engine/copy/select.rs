@@ -4,9 +4,7 @@
 //! and the rest of the repository are extras: a build may need them, but they can be of any size.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::contents::{Contents, Entry};
@@ -51,20 +49,15 @@ impl CopyFilter<'_> {
     ) -> Result<Contents, Error> {
         let root = root.canonicalize().at(root)?;
         let (repository, ignored) = repository_of(&root);
-        let wanted: Vec<_> = (self.wanted.iter())
-            .map(|path| normalized(&root.join(path)))
-            .collect();
+        let wanted = Vec::from_iter(self.wanted.iter().map(|it| normalized(&root.join(it))));
         let holds_all = |dir: &&Path| wanted.iter().all(|path| path.starts_with(dir));
         let top = repository.ancestors().find(holds_all);
         let top = top.unwrap_or(repository);
-        let mut own: Vec<_> = dependencies
-            .iter()
-            .filter_map(|it| it.canonicalize().ok())
-            .collect();
+        let mut own = Vec::from_iter(dependencies.iter().flat_map(|it| it.canonicalize()));
         own.retain(|dir| dir.starts_with(repository) && !dir.starts_with(&root));
         own.push(root.clone());
         let mut walk = Walk {
-            selection: self,
+            filter: self,
             root: &root,
             own: &own,
             repository,
@@ -104,10 +97,7 @@ fn repository_of(root: &Path) -> (&Path, HashSet<PathBuf>) {
     let is_own = |top: &&Path| *top == root || Some(*top) != std::env::home_dir().as_deref();
     let listed = |top: &Path| {
         let list = "ls-files -z --others --ignored --exclude-standard --directory";
-        let list = git::run(top, list.split(' ')).ok()?;
-        let paths = list.split(|&byte| byte == 0).filter(|it| !it.is_empty());
-        let paths = paths.map(|path| normalized(&top.join(OsStr::from_bytes(path))));
-        Some(paths.collect::<HashSet<_>>())
+        Some(HashSet::from_iter(git::files(top, list).ok()?))
     };
     let top = above.find(|dir| dir.join(".git").exists()).filter(is_own);
     match top.and_then(|top| Some((top, listed(top)?))) {
@@ -136,7 +126,7 @@ impl Room {
 }
 
 struct Walk<'a> {
-    selection: &'a CopyFilter<'a>,
+    filter: &'a CopyFilter<'a>,
     root: &'a Path,
     /// The workspace, and the packages beside it in the repository that it depends on.
     own: &'a [PathBuf],
@@ -167,10 +157,7 @@ impl Walk<'_> {
         // Inside an extra, only what Git ignores by itself is a new one.
         let mut scope = real.ancestors().take(self.room.map_or(usize::MAX, |_| 1));
         let is_ignored = scope.any(|it| self.ignored.contains(it))
-            && self
-                .selection
-                .lock_file
-                .is_none_or(|it| !real.ends_with(it));
+            && self.filter.lock_file.is_none_or(|it| !real.ends_with(it));
         if self.targets.iter().any(|dir| dir == real) || out_dir::is_kept_in(&self.out, real) {
             return Ok(());
         }
@@ -181,7 +168,7 @@ impl Walk<'_> {
             return added;
         }
         if is_one_of(&VERSION_CONTROL) {
-            return match self.selection.version_control
+            return match self.filter.version_control
                 && (whole || named.starts_with(self.repository))
             {
                 true => self.add(real, place, true),
@@ -191,7 +178,7 @@ impl Walk<'_> {
         if is_one_of(&RESULTS) || real.join(files::CACHE_TAG).exists() {
             return Ok(());
         }
-        match self.selection.gitignore {
+        match self.filter.gitignore {
             _ if whole => return self.add(real, place, true),
             _ if !named.starts_with(self.repository) => {}
             Some(false) if is_ignored && in_workspace => return self.add(real, place, true),
@@ -253,10 +240,8 @@ impl Walk<'_> {
     /// A link leads to the copy of its target, or else is replaced by one.
     fn add_link(&mut self, link: &Path, place: &Path, whole: bool) -> Result<(), TooLarge> {
         let Ok(real) = link.canonicalize() else {
-            let named = link
-                .with_file_name("")
-                .join(link.read_link().unwrap_or_default());
-            let inside = self.place_of(&normalized(&named));
+            let target = link.read_link().unwrap_or_default();
+            let inside = self.place_of(&normalized(&link.with_file_name("").join(target)));
             return self.push(place, inside.map_or(Entry::BrokenLink, Entry::Link), 0);
         };
         if let Some(inside) = self.place_of(&real) {

@@ -117,11 +117,8 @@ impl TreeCopy {
 
     /// Where `file`, given from the root, really is. Writing there can't reach the original.
     pub fn resolve(&self, file: &str) -> Result<PathBuf, Error> {
-        let path = self
-            .root
-            .join(file)
-            .canonicalize()
-            .at(self.root.join(file))?;
+        let named = self.root.join(file);
+        let path = named.canonicalize().at(named)?;
         if path.starts_with(&self.tree.dir) {
             return Ok(path);
         }
@@ -150,9 +147,8 @@ fn first_free(work: &Path) -> Result<(PathBuf, File), Error> {
 fn fresh_scratch(home: &Path) -> Result<TempDir, Error> {
     let link = home.join("tmp");
     if let Ok(old) = fs::read_link(&link)
-        && old
-            .file_name()
-            .is_some_and(|name| name.to_string_lossy().starts_with(SCRATCH_PREFIX))
+        && let Some(name) = old.file_name()
+        && name.to_string_lossy().starts_with(SCRATCH_PREFIX)
     {
         let _ = fs::remove_dir_all(old);
     }

@@ -1,6 +1,6 @@
 //! Runs without any mutant: what they cost, and which tests can't be trusted.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::slice;
 use std::time::{Duration, Instant};
 
@@ -84,12 +84,9 @@ pub(crate) fn measure(
     verdicts.stage("testing the unmutated tree".into());
     batch.copy.reset()?;
     // The build has to cost what a mutant's does, even if an earlier run left it fresh.
-    let files: HashSet<_> = batch
-        .mutants
-        .iter()
-        .map(|&it| &batch.list[it].file)
-        .collect();
-    files.iter().try_for_each(|file| batch.copy.touch(file))?;
+    for &index in batch.mutants {
+        batch.copy.touch(&batch.list[index].file)?;
+    }
     let build = build(batch)?;
     let tested = test(batch, tier, TestChoice::AllBut(&[]), RUNS, verdicts)?;
     Ok(tested.map(|cost| Cost { build, ..cost }))

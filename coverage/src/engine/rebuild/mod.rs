@@ -38,13 +38,12 @@ pub(super) fn judge(
         let Some(cost) = cost else { break };
         verdicts.stage(stage);
         let budgets = cost.budgets(batch.rules);
-        for (index, mut judgement) in (Round {
+        let round = Round {
             batch,
             tier,
             budgets,
-        })
-        .judge(verdicts)?
-        {
+        };
+        for (index, mut judgement) in round.judge(verdicts)? {
             let earlier = judged.remove(&index).and_then(|it| it.flaky_test);
             if judgement.verdict == Verdict::Missed {
                 judgement.flaky_test = earlier.or(judgement.flaky_test);

@@ -80,12 +80,8 @@ impl Round<'_> {
     /// Where a mutant can rename tests, none can be skipped by name, so one unreliable test rules
     /// out the whole tier.
     fn is_barred(&self, verdicts: &Verdicts) -> bool {
-        let builder = self.batch.builder;
-        !builder.has_stable_names(self.tier)
-            && verdicts
-                .unreliable
-                .keys()
-                .any(|it| builder.tier_of(it) == self.tier)
+        let (builder, mut tests) = (self.batch.builder, verdicts.unreliable.keys());
+        !builder.has_stable_names(self.tier) && tests.any(|it| builder.tier_of(it) == self.tier)
     }
 
     /// Adds the tests that both failed and passed on this mutant to `doubted`.
@@ -185,10 +181,7 @@ impl Round<'_> {
 
     /// Afterwards it removes what a failure has left, which would fail the next run too.
     fn run(&self, file: &HashSet<PathBuf>, choice: TestChoice) -> Result<TestRun, Error> {
-        let run = self
-            .batch
-            .builder
-            .test(self.tier, choice, false, &self.budgets)?;
+        let run = (self.batch.builder).test(self.tier, choice, false, &self.budgets)?;
         if !run.passed() {
             self.batch.copy.clean(file)?;
         }

@@ -3,7 +3,6 @@
 
 use std::collections::HashSet;
 
-use super::pool::unpoisoned;
 use super::run::{Activation, Ending};
 use super::state::Trial;
 use crate::Error;
@@ -15,20 +14,10 @@ pub(super) type Clean<'a> = &'a dyn Fn() -> Result<(), Error>;
 
 /// What these runs have shown so far.
 pub(super) struct Controls<'a> {
-    clean: Clean<'a>,
+    pub clean: Clean<'a>,
     /// The tests that have been looked at for flakes.
-    examined: HashSet<usize>,
+    pub examined: HashSet<usize>,
     pub have_failed: bool,
-}
-
-impl<'a> Controls<'a> {
-    pub fn new(clean: Clean<'a>) -> Self {
-        Self {
-            clean,
-            examined: HashSet::new(),
-            have_failed: false,
-        }
-    }
 }
 
 impl Trial<'_> {
@@ -57,18 +46,14 @@ impl Trial<'_> {
         (controls.clean)()?;
         if self.failure(test)?.is_some() {
             // What a test has left elsewhere, it may remove itself if it gets to its end.
-            let others = unpoisoned(self.cut_short.lock()).clone();
+            let others = self.cut_short.lock().clone();
             for other in others.into_iter().filter(|&other| other != test) {
                 self.failure(other)?;
             }
         }
         // The failure may have been a flake as well.
-        let runs = if controls.examined.insert(test) {
-            RUNS_IN_DOUBT
-        } else {
-            1
-        };
-        self.always_passes(test, runs)
+        let is_first = controls.examined.insert(test);
+        self.always_passes(test, if is_first { RUNS_IN_DOUBT } else { 1 })
     }
 
     /// Looks for flakes in a test that has both failed and passed with no change in between.

@@ -1,11 +1,12 @@
 //! Finds the tests that notice no mutant, once every mutant has been tried.
 
 use std::collections::HashSet;
-use std::sync::Mutex;
+
+use parking_lot::Mutex;
 
 use super::kill::Evidence;
 use super::kill_stats::{PRIOR, Tally};
-use super::pool::{in_parallel, unpoisoned};
+use super::pool::in_parallel;
 use super::run::Ending;
 use super::state::{Target, Trial};
 use crate::Error;
@@ -14,15 +15,9 @@ impl Trial<'_> {
     /// A test may have killed nothing only because others ran first, so each one is tried
     /// against the killed mutants that it reaches.
     pub fn idle_tests(&self, targets: &[Target], all: &[Evidence]) -> Result<Vec<usize>, Error> {
-        let killers: HashSet<_> = all
-            .iter()
-            .filter_map(|evidence| Some(evidence.kill.as_ref()?.0))
-            .collect();
-        let killed = targets
-            .iter()
-            .zip(all)
-            .filter(|(_, evidence)| evidence.kill.is_some());
-        let mut killed: Vec<_> = killed.map(|(target, _)| target).collect();
+        let killers: HashSet<_> = all.iter().flat_map(|it| &it.kill).map(|it| it.0).collect();
+        let killed = targets.iter().zip(all).filter(|(_, it)| it.kill.is_some());
+        let mut killed = Vec::from_iter(killed.map(|(target, _)| target));
         // A site that few tests reach is probably what those tests check.
         killed.sort_by_key(|target| self.reaching[target.site as usize].len());
         let tallies = Mutex::new(vec![Tally::default(); killed.len()]);
@@ -30,22 +25,20 @@ impl Trial<'_> {
             let mut reached = Vec::from_iter(0..killed.len());
             reached.retain(|&index| self.reaches(test, killed[index]));
             // A mutant that other tests have noticed is likely to break this one too.
-            let known = unpoisoned(tallies.lock()).clone();
+            let known = tallies.lock().clone();
             reached.sort_by(|&a, &b| known[b].rate(PRIOR).total_cmp(&known[a].rate(PRIOR)));
             let budget = self.rules.screening(&self.usual(test));
             let _alone = self.lock(test);
             for index in reached {
-                let run = || {
-                    self.runner
-                        .run(worker, test, killed[index].activation(), &budget)
-                };
+                let mutant = killed[index].activation();
+                let run = || self.runner.run(worker, test, mutant, &budget);
                 // A busy machine can use up so small a budget by itself, but hardly twice.
                 let ending = match run()?.ending {
                     Ending::Stopped(_) => run()?.ending,
                     ending => ending,
                 };
                 // Only failures count, since waiting for a hang is slow.
-                unpoisoned(tallies.lock())[index].count(ending == Ending::Failed);
+                tallies.lock()[index].count(ending == Ending::Failed);
                 if ending != Ending::Passed {
                     return Ok(false);
                 }

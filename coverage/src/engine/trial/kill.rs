@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use super::control::{Clean, Controls};
-use super::pool::{in_parallel, unpoisoned};
+use super::pool::in_parallel;
 use super::run::{Activation, Ending};
 use super::state::{Target, Trial};
 use crate::Error;
@@ -70,7 +70,11 @@ impl Trial<'_> {
         clean: Clean,
     ) -> Result<(), Error> {
         let _turn = self.suite.turns.alone();
-        let controls = &mut Controls::new(clean);
+        let controls = &mut Controls {
+            clean,
+            examined: Default::default(),
+            have_failed: false,
+        };
         self.confirm_by_test(targets, all, controls)?;
         loop {
             for (target, evidence) in targets.iter().zip(&mut *all) {
@@ -95,9 +99,7 @@ impl Trial<'_> {
 
     pub fn judgement(&self, target: &Target, evidence: &Evidence) -> Judgement {
         let name = |test: usize| self.suite.tests[test].name.clone();
-        let flaky = evidence
-            .flaky
-            .filter(|it| !self.unreliable.contains_key(it));
+        let flaky = (evidence.flaky).filter(|it| !self.unreliable.contains_key(it));
         match &evidence.kill {
             Some((test, stopped)) => Judgement::killed(name(*test), stopped.clone()),
             None => Judgement {
@@ -176,7 +178,9 @@ impl Trial<'_> {
     ) -> Result<(), Error> {
         if self.fails(worker, target, test)? {
             evidence.candidate = Some(test);
-            unpoisoned(self.stats.lock()).learn(target.function, &evidence.passed, test);
+            self.stats
+                .lock()
+                .learn(target.function, &evidence.passed, test);
         } else {
             evidence.erratic.push(test);
         }
@@ -213,9 +217,8 @@ impl Trial<'_> {
             Confirmation::Killed => evidence.kill = Some((test, None)),
             other => {
                 evidence.erratic.push(test);
-                evidence.flaky = evidence
-                    .flaky
-                    .or((other == Confirmation::Flaky).then_some(test));
+                let flaky = (other == Confirmation::Flaky).then_some(test);
+                evidence.flaky = evidence.flaky.or(flaky);
             }
         }
         Ok(())
@@ -244,7 +247,7 @@ impl Trial<'_> {
                 continue;
             }
             // If no other test ran beside it or left files behind, the failure was its own.
-            let is_only = unpoisoned(self.cut_short.lock()).len() == 1;
+            let is_only = self.cut_short.lock().len() == 1;
             let mut is_flaky = is_only && !self.suite.is_concurrent && !controls.have_failed;
             for _ in 0..REPEATS {
                 is_flaky = is_flaky || self.fails(0, target, test)?;
@@ -266,14 +269,11 @@ impl Trial<'_> {
         test: usize,
         budget: &Budget,
     ) -> Result<Ending, Error> {
-        let ending = self
-            .runner
-            .run(worker, test, target.activation(), budget)?
-            .ending;
-        if ending != Ending::Passed {
-            unpoisoned(self.cut_short.lock()).insert(test);
+        let run = self.runner.run(worker, test, target.activation(), budget)?;
+        if run.ending != Ending::Passed {
+            self.cut_short.lock().insert(test);
         }
-        Ok(ending)
+        Ok(run.ending)
     }
 
     /// Whether the machine has become so busy that the test, run without a mutant now, deserves

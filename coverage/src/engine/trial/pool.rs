@@ -1,7 +1,7 @@
 //! Spreads work over the workers of a suite.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{PoisonError, mpsc};
+use std::sync::mpsc;
 use std::thread;
 
 use super::suite::Suite;
@@ -31,12 +31,7 @@ pub(super) fn in_parallel<T: Send>(
             });
         }
         drop(sender);
-        results
-            .into_iter()
-            .try_for_each(|(item, result)| result.map(|value| done(item, value)))
+        let mut results = results.into_iter();
+        results.try_for_each(|(item, result)| result.map(|value| done(item, value)))
     })
-}
-
-pub(super) fn unpoisoned<T>(locked: Result<T, PoisonError<T>>) -> T {
-    locked.unwrap_or_else(PoisonError::into_inner)
 }

@@ -3,11 +3,12 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::{ffi::OsStr, io};
 
-use super::pool::unpoisoned;
-use super::suite::{Suite, TestCommand};
+use parking_lot::Mutex;
+
+use super::suite::Suite;
 use crate::Error;
 use crate::error::At;
 use crate::process::{Budget, Exit, ForkServer, Program, Usage};
@@ -87,22 +88,27 @@ impl<'a> Processes<'a> {
             workers: (0..suite.jobs).map(worker).collect::<Result<_, Error>>()?,
         })
     }
+}
 
-    fn try_run(
+impl Runner for Processes<'_> {
+    fn run(
         &self,
         number: usize,
-        test: &TestCommand,
+        test: usize,
         activation: Activation,
         budget: &Budget,
-    ) -> io::Result<Execution> {
-        let Worker { server, reached } = &mut *unpoisoned(self.workers[number].lock());
+    ) -> Result<Execution, Error> {
+        let test = &self.suite.tests[test];
+        let failed = |why: io::Error| format!("cannot run the test {}: {why}", test.name);
+        let failed = |why| Error::CannotRun(failed(why));
+        let Worker { server, reached } = &mut *self.workers[number].lock();
         let (site, arm, recorded) = match activation {
             Activation::Original => (RECORD + 1, 0, 0),
             Activation::Record => (RECORD, number as u32, self.sites),
             Activation::Mutate { site, arm } => (site, arm, 0),
         };
         let mut flags = vec![0; recorded];
-        reached.write_all_at(&flags, 0)?;
+        reached.write_all_at(&flags, 0).map_err(failed)?;
         let slot = format!("{}={number}", self.suite.slot_variable);
         let variables = test.variables.iter().map(Arc::as_ref);
         let program = Program {
@@ -111,8 +117,9 @@ impl<'a> Processes<'a> {
             variables: variables.chain([OsStr::new(&slot)]).collect(),
             locks: (u64::from(site) << 32) + u64::from(arm),
         };
-        let output = server.run(&program, budget)?;
-        reached.read_exact_at(&mut flags, 0)?;
+        let output = server.run(&program, budget).map_err(failed)?;
+        reached.read_exact_at(&mut flags, 0).map_err(failed)?;
+        let sites = (0..).zip(flags).filter(|(_, flag)| *flag != 0);
         Ok(Execution {
             ending: match output.status {
                 Exit::Hung => Ending::Stopped(output.usage.excess(budget).unwrap_or_default()),
@@ -121,26 +128,7 @@ impl<'a> Processes<'a> {
             },
             usage: output.usage,
             output: output.text(),
-            reached: (0..)
-                .zip(flags)
-                .filter_map(|(site, flag)| (flag != 0).then_some(site))
-                .collect(),
+            reached: sites.map(|(site, _)| site).collect(),
         })
-    }
-}
-
-impl Runner for Processes<'_> {
-    fn run(
-        &self,
-        worker: usize,
-        test: usize,
-        activation: Activation,
-        budget: &Budget,
-    ) -> Result<Execution, Error> {
-        let test = &self.suite.tests[test];
-        self.try_run(worker, test, activation, budget)
-            .map_err(|error| {
-                Error::CannotRun(format!("cannot run the test {}: {error}", test.name))
-            })
     }
 }

@@ -2,11 +2,12 @@
 //! be trusted.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
+use parking_lot::{Mutex, MutexGuard};
+
 use super::kill_stats::KillStats;
-use super::pool::{in_parallel, unpoisoned};
+use super::pool::in_parallel;
 use super::run::{Activation, Ending, Execution, Runner};
 use super::suite::Suite;
 use crate::Error;
@@ -160,13 +161,13 @@ impl<'a> Trial<'a> {
     ) -> Result<Execution, Error> {
         let budget = self.rules.unmutated();
         let run = self.runner.run(worker, test, activation, &budget)?;
-        let mut usual = unpoisoned(self.usual[test].lock());
+        let mut usual = self.usual[test].lock();
         *usual = usual.max(run.usage);
         Ok(run)
     }
 
     pub(super) fn usual(&self, test: usize) -> Usage {
-        *unpoisoned(self.usual[test].lock())
+        *self.usual[test].lock()
     }
 
     /// The most that any test uses.
@@ -194,36 +195,27 @@ impl<'a> Trial<'a> {
 
     /// By the time that a test takes for each kill that it can be expected to make.
     pub(super) fn likeliest_first(&self, target: &Target) -> Vec<usize> {
-        let stats = unpoisoned(self.stats.lock());
+        let stats = self.stats.lock();
         let price = |test| self.usual(test).time().as_secs_f64() / stats.of(test, target.function);
-        let mut priced: Vec<_> = self
-            .reaching(target)
-            .map(|test| (price(test), test))
-            .collect();
+        let mut priced = Vec::from_iter(self.reaching(target).map(|test| (price(test), test)));
         priced.sort_by(|a, b| a.0.total_cmp(&b.0));
-        let maybe = self
-            .nondeterministic
-            .get(&*self.units[target.site as usize]);
-        let maybe = maybe.into_iter().flatten().copied();
-        let maybe = maybe
-            .filter(|test| !self.reaches(*test, target) && !self.unreliable.contains_key(test));
+        let unit = &*self.units[target.site as usize];
+        let maybe = self.nondeterministic.get(unit).into_iter().flatten();
+        let is_new = |test: &usize| !self.reaches(*test, target);
+        let maybe = maybe.filter(|test| is_new(test) && !self.unreliable.contains_key(test));
         let sure = priced.into_iter().map(|(_, test)| test);
-        sure.chain(maybe).collect()
+        sure.chain(maybe.copied()).collect()
     }
 
     /// Takes the first of `tests` that no other worker holds, or else waits for the first.
     pub(super) fn take_free(&self, tests: &mut Vec<usize>) -> (usize, MutexGuard<'_, ()>) {
-        let free = tests.iter().enumerate().find_map(|(index, &test)| {
-            Some((
-                index,
-                self.locks[self.suite.tests[test].lock].try_lock().ok()?,
-            ))
-        });
+        let try_lock = |test: usize| self.locks[self.suite.tests[test].lock].try_lock();
+        let free = (0..tests.len()).find_map(|index| Some((index, try_lock(tests[index])?)));
         let (index, guard) = free.unwrap_or_else(|| (0, self.lock(tests[0])));
         (tests.remove(index), guard)
     }
 
     pub(super) fn lock(&self, test: usize) -> MutexGuard<'_, ()> {
-        unpoisoned(self.locks[self.suite.tests[test].lock].lock())
+        self.locks[self.suite.tests[test].lock].lock()
     }
 }

@@ -1,7 +1,8 @@
 //! The trial's decisions, on tests whose every run is scripted.
 
+use std::cell::Cell;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use rstest::rstest;
@@ -161,18 +162,11 @@ fn run_trial_with(
     };
     let targets: Vec<_> = (0..sites).map(target).collect();
     let packages = ["near", "near", "near", "far"].map(String::from);
-    let mut trial = Trial::begin(
-        LimitRules::default(),
-        &suite,
-        &script,
-        &packages[..targets.len()],
-    )
-    .unwrap();
-    let done = AtomicUsize::new(0);
-    let mut all = trial
-        .screen_all(&targets, &|count| done.store(count, SeqCst))
-        .unwrap();
-    assert_eq!(done.into_inner(), targets.len());
+    let (rules, units) = (LimitRules::default(), &packages[..targets.len()]);
+    let mut trial = Trial::begin(rules, &suite, &script, units).unwrap();
+    let done = Cell::new(0);
+    let mut all = trial.screen_all(&targets, &|it| done.set(it)).unwrap();
+    assert_eq!(done.get(), targets.len());
     let clean = || {
         clean();
         Ok(())
@@ -180,16 +174,10 @@ fn run_trial_with(
     trial.decide_all(&targets, &mut all, &clean).unwrap();
     let verdict = |(target, evidence)| {
         let judged = trial.judgement(target, evidence);
-        let tests = judged
-            .killed_by
-            .into_iter()
-            .chain(judged.reached_by.into_iter().flatten());
+        let mut tests = judged.reached_by.unwrap_or_default();
+        tests.extend(judged.killed_by);
         let flaky = judged.flaky_test.map_or("", |_| ", flaky");
-        format!(
-            "{} by {}{flaky}",
-            judged.verdict,
-            Vec::from_iter(tests).join(" ")
-        )
+        format!("{} by {}{flaky}", judged.verdict, tests.join(" "))
     };
     let mut unreliable = Vec::from_iter(trial.unreliable.iter().map(|(&test, it)| (test, it.0)));
     unreliable.sort();
@@ -243,10 +231,8 @@ fn a_test_that_fails_without_a_mutant_kills_nothing(
         passes(call.test == 1 || call.mutant.is_none() && !failing.contains(&call.turn))
     });
     assert_eq!(observed.verdicts, ["missed by t1"]);
-    assert_eq!(
-        (observed.unreliable, observed.idle),
-        (vec![(0, kind)], vec![1])
-    );
+    assert_eq!(observed.unreliable, [(0, kind)]);
+    assert_eq!(observed.idle, [1]);
 }
 
 #[rstest]

@@ -60,25 +60,14 @@ pub(super) fn of(
             (&mut old_functions, old_path, old),
             (&mut new_functions, path, new),
         ] {
-            all.extend(
-                summary
-                    .functions
-                    .into_iter()
-                    .filter_map(|it| Some((path.clone()?, it))),
-            );
+            let functions = summary.functions.into_iter();
+            all.extend(functions.filter_map(|it| Some((path.clone()?, it))));
         }
     }
-    changes.is_wide = changes.is_wide
-        || edited_values
-            .iter()
-            .any(|name| is_test_data(workspace, product, name));
-    retry_callees(
-        &mut changes,
-        product,
-        &old_functions,
-        &new_functions,
-        &unimported,
-    );
+    let is_test_data = |name: &String| is_test_data(workspace, product, name);
+    changes.is_wide = changes.is_wide || edited_values.iter().any(is_test_data);
+    let dropped = no_longer_named(&old_functions, &new_functions).chain(&unimported);
+    retry(&mut changes, product, &dropped.collect());
     match_functions(&mut changes, old_functions, &new_functions);
     Changes {
         root: workspace.root.clone(),
@@ -87,26 +76,22 @@ pub(super) fn of(
     }
 }
 
-/// A function that has lost a call or an import may have lost its only test.
-fn retry_callees(
-    changes: &mut Changes,
-    product: &[&SourceFile],
-    old: &[(String, Function)],
-    new: &[(String, Function)],
-    unimported: &[String],
-) {
+/// A function, with the path of its file.
+type Placed = (String, Function);
+
+/// The identifiers that the `new` functions have less often than the `old`.
+fn no_longer_named<'a>(old: &'a [Placed], new: &'a [Placed]) -> impl Iterator<Item = &'a String> {
     let [old, new] = [old, new].map(|all| Vec::from_iter(all.iter().flat_map(|it| &it.1.mentions)));
-    let dropped: BTreeSet<_> = summary::missing(&old, &new)
-        .copied()
-        .chain(unimported)
-        .collect();
+    Vec::from_iter(summary::missing(&old, &new).copied()).into_iter()
+}
+
+/// A function that has lost a call or an import may have lost its only test.
+fn retry(changes: &mut Changes, product: &[&SourceFile], dropped: &BTreeSet<&String>) {
     let may_define = |source: &&&SourceFile| {
         (dropped.iter()).any(|name| source.text.contains(&format!("fn {name}")))
     };
     for source in product.iter().filter(may_define) {
-        let functions = FileSummary::of(&source.text, true)
-            .unwrap_or_default()
-            .functions;
+        let FileSummary { functions, .. } = FileSummary::of(&source.text, true).unwrap_or_default();
         for function in functions.iter().filter(|it| dropped.contains(&it.name)) {
             let file = changes.files.entry(source.path.clone()).or_default();
             file.retried.extend(lines_of(function));
@@ -115,15 +100,8 @@ fn retry_callees(
 }
 
 /// Tells the functions that are the same as before, wherever they are now, from the rest.
-fn match_functions(
-    changes: &mut Changes,
-    mut old: Vec<(String, Function)>,
-    new: &[(String, Function)],
-) {
-    let heads: BTreeSet<_> = old
-        .iter()
-        .map(|(path, it)| (path.clone(), it.head.clone()))
-        .collect();
+fn match_functions(changes: &mut Changes, mut old: Vec<Placed>, new: &[Placed]) {
+    let heads = BTreeSet::from_iter(old.iter().map(|(path, it)| (path.clone(), it.head.clone())));
     let mut unmatched = Vec::from_iter(new);
     // Those that stayed in their file go first, so that a copy of one is not taken for it.
     for in_same_file in [true, false] {
@@ -140,12 +118,9 @@ fn match_functions(
                 return true;
             };
             let file = changes.files.entry(path.clone()).or_default();
-            let places = before
-                .tokens
-                .into_iter()
-                .map(|it| (from.clone(), position(it)));
-            file.moved
-                .extend(function.tokens.iter().copied().map(position).zip(places));
+            for (&now, then) in function.tokens.iter().zip(before.tokens) {
+                (file.moved).insert(position(now), (from.clone(), position(then)));
+            }
             if lines_of(function).any(|line| file.added.contains(&line)) {
                 file.retried.extend(lines_of(function));
             }
@@ -170,21 +145,13 @@ fn match_functions(
 /// Whether tests name this constant, and no function of the product does.
 fn is_test_data(workspace: &Workspace, product: &[&SourceFile], name: &str) -> bool {
     let summaries = workspace.rust_files().into_iter().filter_map(|file| {
-        let text = files::read_text(&file)
-            .ok()
-            .filter(|it| it.contains(name))?;
-        FileSummary::of(
-            &text,
-            product
-                .iter()
-                .any(|it| workspace.root.join(&it.path) == file),
-        )
+        let text = files::read_text(&file).ok().filter(|it| it.contains(name));
+        let is_it = |it: &&SourceFile| workspace.root.join(&it.path) == file;
+        FileSummary::of(&text?, product.iter().any(is_it))
     });
     let summaries: Vec<_> = summaries.collect();
-    let mut mentions = summaries
-        .iter()
-        .flat_map(|it| &it.functions)
-        .flat_map(|it| &it.mentions);
+    let functions = summaries.iter().flat_map(|it| &it.functions);
+    let mut mentions = functions.flat_map(|it| &it.mentions);
     summaries.iter().any(|it| it.tests_name(name)) && !mentions.any(|it| it == name)
 }
 
@@ -198,10 +165,8 @@ fn summaries(edit: &Edit, is_product: bool) -> Option<[FileSummary; 2]> {
         Some(path) => files::read_text(path).ok()?,
         None => String::new(),
     };
-    Some([
-        FileSummary::of(&old, is_product)?,
-        FileSummary::of(&new, is_product)?,
-    ])
+    let [old, new] = [old, new].map(|text| FileSummary::of(&text, is_product));
+    Some([old?, new?])
 }
 
 fn lines_of(function: &Function) -> RangeInclusive<usize> {

@@ -10,11 +10,8 @@ use crate::{files, git};
 /// A test for such edits: of prose or of a new file, if it is no setting and no source names it.
 pub(super) fn test(workspace: &Workspace) -> impl Fn(&Edit) -> bool {
     let sources = LazyCell::new(|| {
-        let texts = workspace
-            .rust_files()
-            .into_iter()
-            .flat_map(|file| files::read_text(&file));
-        texts.collect::<String>()
+        let files = workspace.rust_files();
+        String::from_iter(files.iter().flat_map(|file| files::read_text(file)))
     });
     move |edit| {
         let old = edit.old.as_ref().map(|old| &old.path);
@@ -47,11 +44,7 @@ fn is_setting(path: &Path) -> bool {
 /// Whether a string in `sources` may lead to `path`: by its name or a directory, or if it `is_old`
 /// by its extension.
 fn is_named(path: &Path, is_old: bool, sources: &str) -> bool {
-    let dirs = path
-        .ancestors()
-        .skip(1)
-        .map(name)
-        .filter(|it| !it.is_empty());
+    let dirs = (path.ancestors().skip(1).map(name)).filter(|it| !it.is_empty());
     let dirs = dirs.flat_map(|dir| [format!("\"{dir}"), format!("/{dir}/"), format!("/{dir}\"")]);
     let extension = path.extension().filter(|_| is_old).map(|it| it.display());
     let kinds = extension

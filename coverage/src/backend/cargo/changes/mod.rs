@@ -10,8 +10,9 @@ use std::path::Path;
 
 use super::syntax::SourceFile;
 use super::workspace::Workspace;
+use crate::Error;
 use crate::engine::changes::{Changes, read};
-use crate::{Error, files};
+use crate::files::is_rust;
 
 /// Reads a diff whose new side is the workspace as it is now. `product` is the units' source.
 pub(crate) fn in_diff(
@@ -19,13 +20,9 @@ pub(crate) fn in_diff(
     product: &[&SourceFile],
     file: &Path,
 ) -> Result<Changes, Error> {
-    let edits = read::diff_file(&workspace.root, file, files::is_rust)?;
-    Ok(impact::of(
-        workspace,
-        product,
-        edits,
-        irrelevant::test(workspace),
-    ))
+    let edits = read::diff_file(&workspace.root, file, is_rust)?;
+    let is_irrelevant = irrelevant::test(workspace);
+    Ok(impact::of(workspace, product, edits, is_irrelevant))
 }
 
 /// What the working tree has changed since its history left that of `base`.
@@ -37,14 +34,7 @@ pub(crate) fn since(
     let (root, target) = (&workspace.root, &workspace.target_directory);
     let is_product = |file: &Path| product.iter().any(|it| root.join(&it.path) == file);
     let is_irrelevant = irrelevant::test(workspace);
-    let edits = read::since(
-        root,
-        target,
-        base,
-        files::is_rust,
-        is_product,
-        &is_irrelevant,
-    )?;
+    let edits = read::since(root, target, base, is_rust, is_product, &is_irrelevant)?;
     Ok(impact::of(workspace, product, edits, is_irrelevant))
 }
 

@@ -67,14 +67,9 @@ impl FileSummary {
 
     /// Whether its test code has this identifier.
     pub fn tests_name(&self, name: &str) -> bool {
-        let mut code = self
-            .tests
-            .iter()
-            .chain(self.test_support.values().flatten());
-        code.any(|it| {
-            it.split(|c: char| !c.is_alphanumeric() && c != '_')
-                .any(|word| word == name)
-        })
+        let mut code = (self.tests.iter()).chain(self.test_support.values().flatten());
+        let is_gap = |c: char| !c.is_alphanumeric() && c != '_';
+        code.any(|it| it.split(is_gap).any(|word| word == name))
     }
 
     fn items(&mut self, around: &Context, items: &[Item]) {
@@ -128,17 +123,13 @@ impl FileSummary {
 
     fn module(&mut self, around: &Context, module: &syn::ItemMod) {
         let name = format!("mod {}", module.ident);
-        self.container(
-            around,
-            &name,
-            &module.attrs,
-            |summary, inside| match &module.content {
-                Some((_, items)) => summary.items(inside, items),
-                None => summary
-                    .declared
-                    .push((inside.path.clone(), module.ident.to_string())),
-            },
-        );
+        let contents = |summary: &mut Self, inside: &Context| match &module.content {
+            Some((_, items)) => summary.items(inside, items),
+            None => summary
+                .declared
+                .push((inside.path.clone(), module.ident.to_string())),
+        };
+        self.container(around, &name, &module.attrs, contents);
     }
 
     fn container(
@@ -150,13 +141,8 @@ impl FileSummary {
     ) {
         let mut inside = around.with(attributes);
         inside.path += &format!("{name} :: ");
-        let own = attributes
-            .iter()
-            .flat_map(|it| conditions(it.to_token_stream()));
-        self.conditions
-            .entry(inside.path.clone())
-            .or_default()
-            .extend(own);
+        let own = self.conditions.entry(inside.path.clone()).or_default();
+        own.extend((attributes.iter()).flat_map(|it| conditions(it.to_token_stream())));
         // So that a later helper in this module is known not to be in a new one.
         self.test_support.entry(inside.path.clone()).or_default();
         contents(self, &inside);
@@ -174,16 +160,12 @@ impl FileSummary {
         if attributes.iter().any(is_test) {
             self.tests.push(around.path.clone() + &text(item));
         } else if around.with(&attributes).in_tests {
-            self.test_support
-                .entry(around.path.clone())
-                .or_default()
-                .push(text(item));
+            let support = self.test_support.entry(around.path.clone()).or_default();
+            support.push(text(item));
         } else {
             let key = around.path.clone() + &kind_and_name(tokens.clone());
-            self.conditions
-                .entry(key)
-                .or_default()
-                .extend(conditions(tokens));
+            let own = self.conditions.entry(key).or_default();
+            own.extend(conditions(tokens));
             self.functions.extend(function.map(|(signature, body)| {
                 let (head, mut tokens): (Vec<_>, Vec<_>) = flat(signature).into_iter().unzip();
                 let (words, places): (Vec<_>, Vec<_>) = flat(body).into_iter().unzip();
@@ -193,7 +175,7 @@ impl FileSummary {
                     head: around.path.clone() + &head.join(" "),
                     body: words.join(" "),
                     tokens,
-                    mentions: words.into_iter().collect(),
+                    mentions: words,
                 }
             }));
         }
@@ -283,9 +265,7 @@ fn conditions(tokens: TokenStream) -> Vec<String> {
         let before = |back| at.checked_sub(back).map(|at: usize| tokens[at].to_string());
         let first = group.stream().into_iter().next().map(|it| it.to_string());
         let is_attribute = group.delimiter() == Delimiter::Bracket
-            && [1, 2]
-                .into_iter()
-                .any(|back| before(back).is_some_and(|it| it == "#"))
+            && [before(1), before(2)].contains(&Some("#".into()))
             && first.is_some_and(|word| STEERING.contains(&&*word));
         if is_attribute || before(2).is_some_and(|it| it == "cfg") {
             found.push(text(token));
@@ -323,10 +303,8 @@ fn examples(tokens: TokenStream, found: &mut Vec<String>) {
         };
         for line in comment.value().lines() {
             let bare = line.trim_start_matches([' ', '\t', '*', '>']);
-            match (
-                &mut block,
-                bare.starts_with("```") || bare.starts_with("~~~"),
-            ) {
+            let is_fence = bare.starts_with("```") || bare.starts_with("~~~");
+            match (&mut block, is_fence) {
                 (Some(_), true) => found.extend(block.take()),
                 (Some(code), false) => code.extend(["\n", line]),
                 (None, true) => block = Some(line.into()),
@@ -347,19 +325,12 @@ pub(super) fn reaches_far(
 ) -> bool {
     let support_differs = old.test_support.iter().any(|(module, before)| {
         let after = new.test_support.get(module).map_or(&[][..], Vec::as_slice);
-        missing(before, after)
-            .chain(missing(after, before))
-            .next()
-            .is_some()
+        missing(before, after).next().is_some() || missing(after, before).next().is_some()
     });
-    let conditions_differ = (old.conditions.iter()).any(|(item, before)| {
-        new.conditions
-            .get(item)
-            .is_some_and(|after| after != before)
-    });
+    let differs = |(item, before)| new.conditions.get(item).is_some_and(|it| it != before);
     let may_declare = |code: &String| code.contains(" mod ") || code.contains("include !");
     support_differs
-        || conditions_differ
+        || old.conditions.iter().any(differs)
         || missing(&old.tests, &new.tests).next().is_some()
         || missing(&old.declared, &new.declared).next().is_some()
         || missing(&new.declared, &old.declared).any(|(_, name)| !new_modules.contains(name))
@@ -374,7 +345,6 @@ pub(super) fn missing<'a, T: Ord>(from: &'a [T], to: &'a [T]) -> impl Iterator<I
         list.iter()
             .for_each(|it| *surplus.entry(it).or_default() += step);
     }
-    surplus
-        .into_iter()
-        .filter_map(|(it, count)| (count > 0).then_some(it))
+    surplus.retain(|_, count| *count > 0);
+    surplus.into_keys()
 }

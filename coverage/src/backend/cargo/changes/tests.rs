@@ -31,12 +31,7 @@ fn git(sample: &Sample, steps: &[&str]) {
     for step in steps {
         let mut git = Command::new("git");
         git.env_clear().current_dir(&sample.workspace.root);
-        git.args([
-            "-c",
-            "user.name=test",
-            "-c",
-            "user.email=test@example.invalid",
-        ]);
+        git.args("-c user.name=test -c user.email=test@example.invalid".split(' '));
         step::run(git.args(step.split(' '))).unwrap();
     }
 }
@@ -200,16 +195,8 @@ fn changed(file: &str, old: &str, new: &str) -> (Sample, Changes) {
 #[case::ignored_test("src/lib.rs", "#[test]", "#[test]\n#[ignore]")]
 #[case::weaker_test("src/lib.rs", "assert_eq!(double(2), 4)", "double(2)")]
 #[case::test_that_returns("src/lib.rs", "fn doubles() {", "fn doubles() {\nreturn;")]
-#[case::test_in_a_comment(
-    "src/more.rs",
-    "#[test]\nfn t() { check(); }\n",
-    "/*\n#[test]\nfn t() { check(); }\n*/\n"
-)]
-#[case::shadowed_function(
-    "src/lib.rs",
-    "mod tests {",
-    "mod tests {\nfn double(_: u32) -> u32 { 4 }"
-)]
+#[case::test_in_a_comment("src/more.rs", "#[test]\nfn t", "// #[test]\n// fn t")]
+#[case::shadowed_function("src/lib.rs", "mod tests {", "mod tests { fn double(_: u32) {}")]
 #[case::test_data_in_code("src/lib.rs", "include_str!(\"cases.md\")", "\"\"")]
 #[case::outer_test("tests/outer.rs", "check();", "")]
 #[case::file_turned_off("tests/outer.rs", "#[test]", "#![cfg(any())]\n#[test]")]
