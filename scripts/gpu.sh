@@ -69,14 +69,14 @@ cases() {
 
 # A batch of B can hint all but every Bth put, and timing can only lower that.
 example_counts_a_burst() {
-    local batch said most counted='RMA/Example: 256 data ops, ([0-9]+) aggregated'
+    local batch output most counted='RMA/Example: 256 data ops, ([0-9]+) aggregated'
     for batch in 1 4 32; do
         most=$((256 - 256 / batch))
-        if said=$(with_nccl example NCCL_DEBUG=INFO "NCCL_GIN_PROXY_POLL_BATCH=$batch" "$dir/client" burst 2>&1) &&
-            [[ $said =~ $counted ]] && ((most / 2 <= BASH_REMATCH[1] && BASH_REMATCH[1] <= most)); then
+        if output=$(with_nccl example NCCL_DEBUG=INFO "NCCL_GIN_PROXY_POLL_BATCH=$batch" "$dir/client" burst 2>&1) &&
+            [[ $output =~ $counted ]] && ((most / 2 <= BASH_REMATCH[1] && BASH_REMATCH[1] <= most)); then
             echo "poll batch $batch: ${BASH_REMATCH[0]}"
         else
-            printf '%s\nexpected 256 operations, %s to %s of them hinted\n' "$(tail -n 30 <<<"$said")" $((most / 2)) "$most"
+            printf '%s\nexpected 256 operations, %s to %s of them hinted\n' "$(tail -n 30 <<<"$output")" $((most / 2)) "$most"
             return 1
         fi
     done

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use ginproof_memory::{Allocators, Seams};
 use ginproof_proxy::Proxy;
-use ginproof_seams::abi::gin::{Imported, Lent};
+use ginproof_seams::abi::gin::{ExportedGin, Imported};
 use ginproof_seams::abi::load::Library;
 use ginproof_seams::gin::{Config, Gin};
 use ginproof_seams::hip::{Hip, RealHip, Vendor};
@@ -52,10 +52,10 @@ fn main() -> Result<()> {
         (Kernels::load(Path::new(kernels))?, nccl, ours)
     };
     let host = Allocators::start(Seams::real(hip.clone())?).host();
-    let lent = Lent::new(Arc::new(Proxy::start(Arc::new(ours), host)))?;
-    let table = lent.table(15).ok_or("no table of version 15")?;
+    let exported = ExportedGin::new(Arc::new(Proxy::start(Arc::new(ours), host)))?;
+    let table = exported.table(15).ok_or("no table of version 15")?;
     // SAFETY: the table is of that version, and works for as long as `lent` lives.
-    let ours = unsafe { Imported::at(table, 15, lent) }.ok_or("no table of version 15")?;
+    let ours = unsafe { Imported::at(table, 15, exported) }.ok_or("no table of version 15")?;
     let bench = Bench {
         window: hip.malloc(WINDOW_BYTES)?,
         hip,

@@ -17,7 +17,6 @@ const FEATURES: [(Attribute, &str); 4] = [
     (Attribute::FabricHandles, "fabric handles"),
 ];
 
-/// What was found of one vendor's runtime.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GpuRuntime {
     /// `HIP` or `CUDA`.
@@ -32,16 +31,13 @@ pub struct GpuRuntime {
     pub reason: Option<String>,
 }
 
-/// One GPU.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Device {
-    /// The product's name.
     pub name: String,
     /// Such as `gfx942:sramecc+:xnack-` or `sm_90`.
     pub architecture: String,
     /// In bytes.
     pub memory: usize,
-    /// Its PCI address.
     pub bus_id: String,
     /// Which of the optional kinds of memory it has.
     pub features: Vec<String>,

@@ -31,10 +31,8 @@ const NO_TIMEOUTS: Timeouts = Timeouts {
     wall: Duration::MAX,
 };
 
-/// The proxy to run on.
 #[derive(Clone, Default)]
 pub enum Implementation {
-    /// Our own.
     #[default]
     Own,
     /// That of the released library, or the wheel, in this file.
@@ -87,7 +85,7 @@ impl Implementation {
             let Ok(loaded) = loaded else { return };
             let parent = RefCell::new(parent);
             let send = |message| parent.borrow_mut().send(&message);
-            let done = work(&loaded, &|news| send(WorkerMessage::Progress(news)));
+            let done = work(&loaded, &|event| send(WorkerMessage::Progress(event)));
             send(WorkerMessage::Done(Box::new(done)));
         });
         let mut worker = worker.map_err(worker_error)?;
@@ -96,7 +94,7 @@ impl Implementation {
         loaded.map_err(|failure| Error::BadInput(refused(failure)))??;
         loop {
             match worker.receive(NO_TIMEOUTS).map_err(worker_error)? {
-                WorkerMessage::Progress(news) => progress(news),
+                WorkerMessage::Progress(event) => progress(event),
                 WorkerMessage::Done(result) => return *result,
             }
         }

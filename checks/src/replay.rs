@@ -17,12 +17,9 @@ pub(crate) const DIFFERS: &str = "trace-differs";
 
 const SUITE: &str = "replay";
 
-/// What to replay, and on what.
 #[derive(Clone, Default)]
 pub struct Options {
-    /// The proxy.
     pub implementation: Implementation,
-    /// The trace files.
     pub traces: Vec<PathBuf>,
 }
 

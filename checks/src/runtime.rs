@@ -27,16 +27,13 @@ const TIMEOUTS: Timeouts = Timeouts {
     wall: Duration::from_secs(120),
 };
 
-/// What to run, and on what.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// A `libamdhip64` to use, in place of the first runtime that has a device.
     pub runtime: Option<PathBuf>,
     /// Builds of `scripts/gpu/kernels.cu`. Each takes every case that has a kernel.
     pub kernels: Vec<PathBuf>,
-    /// The cases to run.
     pub cases: CaseFilter,
-    /// Whether to list every case with its result.
     pub verbose: bool,
 }
 

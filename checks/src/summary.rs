@@ -15,7 +15,6 @@ pub struct Identity {
 }
 
 impl Identity {
-    /// The first lines of a report.
     pub fn heading(&self) -> String {
         let untested = match self.tested {
             true => "",

@@ -53,7 +53,7 @@ FAIL: 0 passed, 1 show known bugs, 0 failed, 0 not run
 #[test]
 fn a_known_bug_that_has_gone_fails_the_run() {
     let run = allowing_the_leak(&Mock::build(&["-DFIXED"])).exits(1);
-    run.shows("stale-pin: G13 is pinned on this release, and did not show");
+    run.shows("stale-pin: G13 is a known bug of this release, and did not show");
 }
 
 #[test]

@@ -28,7 +28,7 @@ fn out_in_build_dir(layout: Option<Layout>, dir: &Path) -> PathBuf {
 ///
 /// The reports of an earlier run are removed first, so none outlives an error or a signal.
 pub fn run(mut options: Options, progress: &dyn Fn(Progress)) -> Result<Results, Error> {
-    let say = |line| progress(Progress::Stage(line));
+    let note = |line| progress(Progress::Stage(line));
     let shared = &std::path::absolute(&options.out)
         .map_err(|error| Error::BadInput(format!("--out: {error}")))?;
     let backend = backend::for_dir(&options.dir);
@@ -42,12 +42,12 @@ pub fn run(mut options: Options, progress: &dyn Fn(Progress)) -> Result<Results,
         Some(shard) => shard_dirs::own_dir(shared, &default, shard)?,
         None => shared.clone(),
     };
-    let folder = Folder::claim(&options.out, &default, say)?;
+    let folder = Folder::claim(&options.out, &default, note)?;
     let mut results = gate::run::stages(&*backend.open(options)?, progress)?;
     folder.publish(&mut results)?;
     drop(folder);
     if let Some(shard) = launched.filter(|_| !results.findings().is_empty()) {
-        shard_dirs::wait_for_the_others(shared, shard, &say)?;
+        shard_dirs::wait_for_the_others(shared, shard, &note)?;
     }
     Ok(results)
 }

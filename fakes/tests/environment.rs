@@ -27,11 +27,7 @@ impl Drop for Variable {
 /// The faults that a sweep of one call tries.
 fn faults_tried() -> Vec<String> {
     let report = sweep(|rig| rig.nic().devices());
-    report
-        .runs
-        .iter()
-        .map(|run| run.fault.to_string())
-        .collect()
+    Vec::from_iter(report.runs.iter().map(|run| run.fault.to_string()))
 }
 
 #[test]

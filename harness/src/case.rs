@@ -8,7 +8,6 @@ use serde_json::{Map, Value, json};
 use crate::finding::Finding;
 use crate::replay::Replay;
 
-/// How a case ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CaseStatus {
@@ -22,7 +21,6 @@ pub enum CaseStatus {
     Known,
     /// It showed only what is a warning.
     Warned,
-    /// It showed a failure.
     Failed,
 }
 
@@ -46,9 +44,7 @@ pub struct CaseResult {
     pub suite: String,
     /// Its JUnit class.
     pub class: String,
-    /// Its name.
     pub name: String,
-    /// How it ended.
     pub status: CaseStatus,
     /// Why it did not run.
     pub reason: Option<String>,
@@ -101,7 +97,6 @@ impl CaseResult {
         Finding::new("not-run", self.reason.clone().unwrap_or_default(), replay).at(&self.name)
     }
 
-    /// Adds a field to its JSON object.
     pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
         self.fields.insert(key.into(), json!(value));
         self
@@ -117,7 +112,6 @@ impl CaseResult {
         Value::Object(object)
     }
 
-    /// How many of `cases` ended so.
     pub fn count(cases: &[Self], status: CaseStatus) -> usize {
         cases.iter().filter(|case| case.status == status).count()
     }

@@ -18,12 +18,10 @@ pub enum Error {
 }
 
 impl Error {
-    /// [`Error::BadInput`], for `map_err`.
     pub fn bad_input(cause: impl Display) -> Self {
         Self::BadInput(cause.to_string())
     }
 
-    /// [`Error::CannotRun`], for `map_err`.
     pub fn cannot_run(cause: impl Display) -> Self {
         Self::CannotRun(cause.to_string())
     }

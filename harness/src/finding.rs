@@ -11,13 +11,11 @@ pub struct Finding {
     pub id: String,
     /// What happened, in one line.
     pub message: String,
-    /// Where it happened.
     pub location: Option<Location>,
     /// Lines of evidence, such as a diff or a test's output.
     pub detail: Vec<String>,
     /// Whether this is a known bug of the subject.
     pub known: bool,
-    /// Whether it fails the run.
     pub severity: Severity,
     /// The shell command that shows it again.
     pub replay: String,
@@ -26,16 +24,13 @@ pub struct Finding {
 /// What a [`Finding`] does to the verdict. All are printed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Severity {
-    /// It fails the run.
     #[default]
     Failure,
     /// It would fail the run, but the user has excused it with a flag.
     Excused,
-    /// It is only a warning.
     Warning,
 }
 
-/// Where a [`Finding`] is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Location {
     /// A file, and the first line in it that is at fault.
@@ -67,7 +62,6 @@ impl Finding {
         self
     }
 
-    /// Adds lines of evidence.
     pub fn with_detail(mut self, lines: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.detail.extend(lines.into_iter().map(Into::into));
         self
@@ -78,7 +72,6 @@ impl Finding {
         self.with_detail(output.lines().map(|line| format!("| {}", line.trim())))
     }
 
-    /// Whether it fails the run.
     pub fn fails(&self) -> bool {
         self.severity == Severity::Failure
     }

@@ -28,7 +28,6 @@ pub enum Progress {
 }
 
 impl Progress {
-    /// A [`Progress::Count`] of the items of a list.
     pub fn count(unit: &str, done: usize, total: usize) -> Self {
         let (unit, done, total) = (unit.into(), done as u64, total as u64);
         Self::Count { unit, done, total }
@@ -65,7 +64,6 @@ impl ProgressBar {
         }
     }
 
-    /// Shows the news.
     pub fn show(&self, progress: Progress) {
         if matches!(progress, Progress::Stage(_)) {
             self.is_new_stage.set(true);

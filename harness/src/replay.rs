@@ -10,7 +10,6 @@ pub struct Replay {
 }
 
 impl Replay {
-    /// `ginproof COMMAND`.
     pub fn new(command: &str) -> Self {
         Self::default().args(["ginproof", command])
     }

@@ -15,9 +15,7 @@ pub enum Status {
     Passed = 0,
     /// A finding does.
     Findings = 1,
-    /// See [`Error::BadInput`].
     BadInput = 2,
-    /// See [`Error::CannotRun`].
     CouldNotRun = 3,
 }
 
@@ -35,9 +33,7 @@ impl From<&Error> for Status {
 pub struct Report {
     /// The text that comes before the findings, such as a table.
     pub body: String,
-    /// What ran, or should have.
     pub cases: Vec<CaseResult>,
-    /// What is wrong.
     pub findings: Vec<Finding>,
     /// The totals of the last line, which follow `PASS: ` or `FAIL: `.
     pub summary: Option<String>,
@@ -50,7 +46,6 @@ pub struct Report {
 }
 
 impl Report {
-    /// A report whose text starts with `body`.
     pub fn new(body: impl Into<String>) -> Self {
         Self {
             body: body.into(),
@@ -64,7 +59,6 @@ impl Report {
         Self { cases, ..self }.with("cases", listed)
     }
 
-    /// Adds findings.
     pub fn with_findings(mut self, findings: impl IntoIterator<Item = Finding>) -> Self {
         self.findings.extend(findings);
         self
@@ -84,7 +78,6 @@ impl Report {
         self
     }
 
-    /// Adds a field to the JSON object.
     pub fn with(mut self, key: &str, value: impl Serialize) -> Self {
         // Only a path that is not UTF-8 has no JSON form.
         let value = serde_json::to_value(value).unwrap_or_else(|error| json!(error.to_string()));
@@ -92,7 +85,6 @@ impl Report {
         self
     }
 
-    /// The verdict.
     pub fn status(&self) -> Status {
         match &self.error {
             Some(error) => error.into(),

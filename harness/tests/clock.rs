@@ -64,10 +64,8 @@ fn a_call_does_not_age_while_the_job_is_stopped() {
     let failure = Team::local(1).run_with(DAY / 2, body, |_, (): ()| DAYS.set(Some(1)));
     let failure = failure.unwrap_err();
     assert_eq!(failure.to_string(), "rank 0: no good");
-    assert!(
-        failure.snapshots[0].call.as_ref().unwrap().age < DAY / 2,
-        "{failure:?}"
-    );
+    let age = failure.snapshots[0].call.as_ref().unwrap().age;
+    assert!(age < DAY / 2, "{failure:?}");
 }
 
 /// `looks` and `then` are in seconds, and a gap of more than 10 holds a stop.

@@ -5,12 +5,16 @@
 use std::process::Command;
 use std::time::Duration;
 
-use ginproof_harness::process::{Child, ChildFailure, Exit, Timeouts, isolated};
+use ginproof_harness::process::{Child, ChildFailure, Exit, Port, Timeouts, isolated};
 use rstest::rstest;
 use serial_test::serial;
 
 const LONG: Timeouts = Timeouts::DEFAULT;
 const SOON: Duration = Duration::from_millis(50);
+
+fn fork(body: impl FnOnce(&mut Port)) -> Child {
+    Child::fork("a test", body).unwrap()
+}
 
 fn exists(pid: u32) -> bool {
     std::path::Path::new(&format!("/proc/{pid}")).exists()
@@ -25,19 +29,15 @@ fn block() {
 #[test]
 #[serial]
 fn messages_go_both_ways_and_outlast_the_child() {
-    let mut child = Child::fork("a test", |parent| {
+    let mut child = fork(|parent| {
         let size: usize = parent.receive().unwrap();
         parent.send(&"two\nlines".repeat(size));
         parent.send(&size);
-    })
-    .unwrap();
+    });
     child.send(&50_000);
     assert_eq!(child.receive(LONG), Ok("two\nlines".repeat(50_000)));
     assert_eq!(child.receive(LONG), Ok(50_000));
-    assert_eq!(
-        child.receive::<u32>(LONG),
-        Err(ChildFailure::Ended(Exit::Code(0)))
-    );
+    assert_eq!(child.receive::<u32>(LONG), Err(Exit::Code(0).into()));
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn a_crash_names_its_signal() {
 #[serial]
 fn a_panic_does_not_unwind_into_the_parents_code() {
     let failure = isolated::<()>("a test", LONG, || std::panic::resume_unwind(Box::new(())));
-    assert_eq!(failure, Err(ChildFailure::Ended(Exit::Code(101))));
+    assert_eq!(failure, Err(Exit::Code(101).into()));
 }
 
 #[test]
@@ -59,45 +59,35 @@ fn a_panic_does_not_unwind_into_the_parents_code() {
 fn a_spin_ends_by_processor_time_and_a_block_by_the_clock() {
     let (cpu, wall) = (Duration::MAX, Duration::MAX);
     let spin = || (0..u128::MAX).for_each(|turn| _ = std::hint::black_box(turn));
-    assert_eq!(
-        isolated("a test", Timeouts { cpu: SOON, wall }, spin),
-        Err(ChildFailure::Ended(Exit::Hung))
-    );
-    assert_eq!(
-        isolated("a test", Timeouts { cpu, wall: SOON }, block),
-        Err(ChildFailure::Ended(Exit::Hung))
-    );
+    let hung = Err(Exit::Hung.into());
+    assert_eq!(isolated("spin", Timeouts { cpu: SOON, wall }, spin), hung);
+    assert_eq!(isolated("wait", Timeouts { cpu, wall: SOON }, block), hung);
 }
 
 #[test]
 #[serial]
 fn a_message_of_another_type_ends_the_child() {
-    let mut child = Child::fork("a test", |parent| {
+    let mut child = fork(|parent| {
         parent.send(&"seven");
         parent.send(&7);
         block();
-    })
-    .unwrap();
+    });
     let failure = child.receive::<u32>(LONG).unwrap_err();
-    assert!(
-        matches!(failure, ChildFailure::ProtocolError(_)),
-        "{failure}"
-    );
+    assert!(matches!(failure, ChildFailure::ProtocolError(_)));
     assert_eq!(child.receive::<u32>(LONG), Err(failure));
 }
 
 #[test]
 #[serial]
 fn no_write_fails_and_only_the_end_of_the_output_is_kept() {
-    let mut child = Child::fork("a test", |parent| {
+    let mut child = fork(|parent| {
         let line = [b'x'; 4096];
         // SAFETY: the pointer and the count describe `bytes`.
         let write = |bytes: &[u8]| unsafe { libc::write(2, bytes.as_ptr().cast(), bytes.len()) };
         parent.send(&((0..1000).map(|_| write(&line)).sum::<isize>() + write(b"end")));
         parent.receive::<()>();
         parent.send(&(512 * rustix::fs::fstat(std::io::stderr()).unwrap().st_blocks));
-    })
-    .unwrap();
+    });
     assert_eq!(child.receive(LONG), Ok(1000 * 4096 + 3));
     assert!(child.output() == "x".repeat((1 << 20) - 3) + "end");
     child.send(&());
@@ -108,11 +98,10 @@ fn no_write_fails_and_only_the_end_of_the_output_is_kept() {
 #[test]
 #[serial]
 fn a_dropped_child_is_gone() {
-    let mut child = Child::fork("a test", |parent| {
+    let mut child = fork(|parent| {
         parent.send(&std::process::id());
         block();
-    })
-    .unwrap();
+    });
     let pid: u32 = child.receive(LONG).unwrap();
     drop(child);
     assert!(!exists(pid));
@@ -122,20 +111,16 @@ fn a_dropped_child_is_gone() {
 fn start_helper() -> u32 {
     let script = ["sh", "-c", "sleep 600 >&- 2>&- & echo $!"];
     let output = Command::new("setsid").args(script).output().unwrap();
-    String::from_utf8_lossy(&output.stdout)
-        .trim()
-        .parse()
-        .unwrap()
+    serde_json::from_slice(&output.stdout).unwrap()
 }
 
 /// A child with a helper, which calls `then` once it gets a message.
 fn with_helper(then: fn()) -> (Child, u32) {
-    let mut child = Child::fork("a test", |parent| {
+    let mut child = fork(|parent| {
         parent.send(&start_helper());
         parent.receive::<()>();
         then();
-    })
-    .unwrap();
+    });
     let helper = child.receive(LONG).unwrap();
     (child, helper)
 }
@@ -159,12 +144,11 @@ fn a_helper_ends_with_its_own_child_and_not_with_a_sibling(#[case] then: fn(), #
 #[test]
 #[serial]
 fn a_helper_of_a_nested_child_ends_with_the_outer_one() {
-    let mut outer = Child::fork("a test", |parent| {
+    let mut outer = fork(|parent| {
         let (_inner, helper) = with_helper(block);
         parent.send(&helper);
         block();
-    })
-    .unwrap();
+    });
     let helper = outer.receive(LONG).unwrap();
     drop(outer);
     assert!(!exists(helper));

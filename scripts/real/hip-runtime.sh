@@ -43,9 +43,9 @@ contract=("$ginproof" check --runtime "$fake/lib/libamdhip64.so")
 for version in 6.4 7.0 7.12; do
     GINPROOF_HIP=devices=2,version=$version expect 0 "HIP $version on ginproof fake GPU" "${contract[@]}"
 done
-said=$("${contract[@]}")
-if [[ $(grep -c '^not run' <<<"$said") != 1 || $said != *"): no kernels were given"* ]]; then
-    printf '%s\nexpected every case without a kernel to run\n' "$said" >&2
+output=$("${contract[@]}")
+if [[ $(grep -c '^not run' <<<"$output") != 1 || $output != *"): no kernels were given"* ]]; then
+    printf '%s\nexpected every case without a kernel to run\n' "$output" >&2
     exit 1
 fi
 LD_LIBRARY_PATH=$fake/lib ROCM_PATH=$fake expect 0 "GPU 0: ginproof fake GPU, gfx942" "$ginproof" doctor

@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use ginproof_fakes::rma::{CloseListener, Connect, CreateContext, DestroyContext, Put};
-use ginproof_seams::abi::gin::Lent;
+use ginproof_seams::abi::gin::ExportedGin;
 use ginproof_seams::abi::gin::table::TableV15;
 use ginproof_seams::gin::{
     DeviceHandle, Gin, MockComm, MockContext, MockGin, MockListener, MockWindow,
@@ -38,8 +38,8 @@ impl Subject for Exported {
     }
 }
 
-fn export(rig: &Rig) -> Lent {
-    Lent::new(Own.start(rig).into()).unwrap()
+fn export(rig: &Rig) -> ExportedGin {
+    ExportedGin::new(Own.start(rig).into()).unwrap()
 }
 
 fn rig_on(version: u32) -> Rig {
@@ -107,7 +107,10 @@ fn connect_to(comm: MockComm, version: u32) -> Box<dyn ginproof_seams::gin::Comm
         .once()
         .with(eq(3))
         .return_once(|_| Ok(Box::new(listener)));
-    let imported = Lent::new(Arc::new(gin)).unwrap().imported(version).unwrap();
+    let imported = ExportedGin::new(Arc::new(gin))
+        .unwrap()
+        .imported(version)
+        .unwrap();
     let listener = imported.listen(3).unwrap();
     let comm = listener.connect(&[addresses[0], listener.address()], 1, None);
     listener.close().and(comm).unwrap()
@@ -210,11 +213,11 @@ fn an_abort_flag_that_outlives_its_connection_reads_as_raised() {
 #[test]
 #[serial]
 fn null_handles_and_outputs_are_invalid_arguments() {
-    let lent = Lent::new(Arc::new(MockGin::new())).unwrap();
+    let exported = ExportedGin::new(Arc::new(MockGin::new())).unwrap();
     let (null, mut out, mut described, mut flag) = (null_mut(), null_mut(), null_mut(), 0);
     // SAFETY: the table is there, and each argument is null or a local.
     let codes = unsafe {
-        let table = &*lent.table(15).unwrap().cast::<TableV15>();
+        let table = &*exported.table(15).unwrap().cast::<TableV15>();
         [
             table.get_gin_properties.unwrap()(null_mut()),
             table.listen.unwrap()(null, 0, null, &mut out),
@@ -233,9 +236,9 @@ fn null_handles_and_outputs_are_invalid_arguments() {
 
 #[test]
 #[serial]
-fn one_proxy_is_lent_at_a_time_and_only_as_v14_or_v15() {
-    let lent = Lent::new(Arc::new(MockGin::new())).unwrap();
-    let second = Lent::new(Arc::new(MockGin::new()));
+fn one_proxy_is_exported_at_a_time_and_only_as_v14_or_v15() {
+    let exported = ExportedGin::new(Arc::new(MockGin::new())).unwrap();
+    let second = ExportedGin::new(Arc::new(MockGin::new()));
     assert_eq!(second.err(), Some(Status::InvalidUsage));
-    assert_eq!([13, 16].map(|version| lent.table(version)), [None; 2]);
+    assert_eq!([13, 16].map(|version| exported.table(version)), [None; 2]);
 }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use ginproof_fakes::Rig;
 use ginproof_proxy::Proxy;
-use ginproof_seams::abi::gin::Lent;
+use ginproof_seams::abi::gin::ExportedGin;
 use ginproof_seams::abi::load::AnyTable;
 use ginproof_seams::abi::tables::{Table, V17};
 use ginproof_seams::gin::{Comm, Config, Context, Gin};
@@ -53,7 +53,7 @@ fn main() -> Result<(), Failure> {
             *table.cast::<Table<V17>>(),
         )
     };
-    let exported = Lent::new(Arc::new(Proxy::start(Arc::new(loaded), rig.host())))?;
+    let exported = ExportedGin::new(Arc::new(Proxy::start(Arc::new(loaded), rig.host())))?;
     let ours = exported.imported(15).ok_or("no such version")?;
 
     let is_wanted =

@@ -7,12 +7,9 @@ use ginproof_harness::CaseFilter;
 
 use crate::implementation::Implementation;
 
-/// What to run, and on what.
 #[derive(Clone, Default)]
 pub struct Options {
-    /// The proxy.
     pub implementation: Implementation,
-    /// The cases to run.
     pub cases: CaseFilter,
     /// Only this fault of each sweep.
     pub fault: Option<Fault>,
@@ -26,6 +23,5 @@ pub struct Options {
     pub out: PathBuf,
     /// Whether to pass in spite of the release's known bugs.
     pub allow_known: bool,
-    /// Whether to list every case with its result.
     pub verbose: bool,
 }

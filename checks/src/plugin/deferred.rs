@@ -10,7 +10,6 @@ use parking_lot::Mutex;
 use super::error::{CaseError, Result, Rule};
 use ginproof_harness::ranks::Worker;
 
-/// One rank's deferred. Its clones share them.
 #[derive(Clone, Default)]
 pub struct Deferred(Arc<Mutex<First>>);
 

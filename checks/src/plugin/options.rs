@@ -25,9 +25,7 @@ pub struct Options {
     pub cases: CaseFilter,
     /// The version of the table to use, in place of the one that NCCL would take.
     pub version: Option<u32>,
-    /// Whether to initialise the library's NET plugin first.
     pub net: bool,
-    /// The network device to listen on.
     pub device: u32,
     /// Puts the buffers in GPU memory, in place of host memory.
     pub gpu: Option<FindGpu>,

@@ -32,7 +32,6 @@ pub struct Rank<'a> {
     pub me: u32,
     pub ranks: u32,
     pub options: &'a Options,
-    /// The rule that the case is for.
     pub rule: Rule,
     pub table: AnyTable,
     pub net: Option<NetPlugin>,

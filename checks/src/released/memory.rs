@@ -141,21 +141,21 @@ impl Pool {
 impl ShadowAllocator for Pool {
     fn alloc(&mut self, size: usize, on: Stream) -> Result<(DevicePtr, Option<HostPtr>), Status> {
         // Neither is null, so that an output which is left alone shows.
-        let (mut object, mut twin) = (1, ptr::dangling_mut());
+        let (mut object, mut host) = (1, ptr::dangling_mut());
         Status::check((self.alloc)(
             &mut self.object,
             size,
             &mut object,
-            &mut twin,
+            &mut host,
             on.0,
         ))?;
-        Ok((DevicePtr(object), NonNull::new(twin).map(HostPtr)))
+        Ok((DevicePtr(object), NonNull::new(host).map(HostPtr)))
     }
 
-    fn twin(&mut self, object: DevicePtr) -> Result<Option<HostPtr>, Status> {
-        let mut twin = ptr::dangling_mut();
-        Status::check((self.to_host)(&mut self.object, object.0, &mut twin))?;
-        Ok(NonNull::new(twin).map(HostPtr))
+    fn host_copy(&mut self, object: DevicePtr) -> Result<Option<HostPtr>, Status> {
+        let mut host = ptr::dangling_mut();
+        Status::check((self.to_host)(&mut self.object, object.0, &mut host))?;
+        Ok(NonNull::new(host).map(HostPtr))
     }
 
     fn free(&mut self, object: DevicePtr, on: Stream) -> Result<(), Status> {

@@ -28,7 +28,6 @@ pub enum PluginSource {
 /// What a plugin says of itself before it is initialised.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct PluginInfo {
-    /// The name in its table.
     pub name: String,
     /// The version of the table that was checked.
     pub version: u32,

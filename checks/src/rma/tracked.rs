@@ -24,7 +24,6 @@ thread_local! {
     static LAST_FAILURE: Cell<Option<FailedCall>> = const { Cell::new(None) };
 }
 
-/// A call that failed.
 #[derive(Clone, Copy)]
 pub struct FailedCall {
     pub call: &'static str,
@@ -75,7 +74,6 @@ impl TrackedPlugin {
         self.fake_gpu.get_or_init(|| memory);
     }
 
-    /// Calls `finalize`.
     pub fn finalize(self) -> Result<(), Status> {
         let _call = self.tracker.enter("finalize");
         self.plugin

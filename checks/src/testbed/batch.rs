@@ -33,11 +33,8 @@ pub enum Step {
     Execute,
     /// Compares the buffers with what they should be.
     Validate,
-    /// Ends the windows.
     Deregister,
-    /// Frees the buffers.
     Free,
-    /// Ends the communicators.
     Destroy,
     /// Tells the parent that all is done.
     Stop,
@@ -48,11 +45,8 @@ pub type Hook = Rc<dyn Fn(&HookPoint)>;
 
 /// A rank that is about to take a step.
 pub struct HookPoint<'a> {
-    /// The step.
     pub step: Step,
-    /// The rank.
     pub rank: u32,
-    /// The name of the current case.
     pub case: &'a str,
     output: Option<(&'a dyn LocalRanks, usize, Position)>,
 }
@@ -89,7 +83,6 @@ impl HookPoint<'_> {
 pub struct WorkerState<'a> {
     pub worker: &'a Worker,
     pub ranks: u32,
-    /// The ranks of this worker.
     pub local: Range<u32>,
     step_guard: Cell<Option<CallGuard<'a>>>,
     last_heartbeat: Cell<Instant>,

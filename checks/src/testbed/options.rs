@@ -59,7 +59,6 @@ impl fmt::Display for Processes {
     }
 }
 
-/// What to run.
 #[derive(Clone, Default)]
 pub struct Options {
     /// What carries out the collectives; by default our own, over `shm`.
@@ -72,7 +71,6 @@ pub struct Options {
     pub cases: CaseFilter,
     /// Leaves out the counts of a million and more.
     pub quick: bool,
-    /// The `UT_*` variables; none by default.
     pub variables: RcclVariables,
     /// How long the workers may go without progress. By default `UT_TIMEOUT_US`, or else
     /// 5 s, and 60 s for a library, which takes seconds to start.

@@ -12,7 +12,6 @@ use super::own::OwnRanks;
 use crate::rma::PluginSource;
 use ginproof_harness::ranks::CallTracker;
 
-/// What carries out the collectives.
 #[derive(Clone)]
 pub enum Subject {
     /// Our reference collectives: the fake GPU, our windows and our proxy, over this plugin.

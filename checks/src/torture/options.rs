@@ -6,12 +6,9 @@ use std::time::Duration;
 use ginproof_harness::Replay;
 use ginproof_hip::target::FaultTarget;
 
-/// A command, and how to sweep it.
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// What to run.
     pub program: OsString,
-    /// Its arguments.
     pub arguments: Vec<OsString>,
     /// The text of the fake's [`Settings`](ginproof_hip::Settings), in place of the environment's.
     pub settings: Option<String>,

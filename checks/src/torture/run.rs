@@ -11,7 +11,6 @@ use super::symptom::{Kind, Symptom};
 pub struct Run {
     pub exit: Exit,
     pub usage: Usage,
-    /// The output tail.
     pub output: String,
     /// The records of each process.
     pub logs: Vec<Vec<Record>>,
@@ -48,14 +47,14 @@ impl Run {
 
     /// A run that did not fail the call that it was meant to proves nothing about it.
     pub fn missed(&self, target: FaultTarget, expected: &Call) -> Option<Symptom> {
-        let failed = self.calls(target.process).find(|call| call.struck);
+        let failed = self.calls(target.process).find(|call| call.injected);
         let hit = failed.is_some_and(|call| call.name == expected.name);
         let text = "the command made other calls this time, so this one was not tried";
         (!hit).then(|| Symptom::new(Kind::Unsteady, text))
     }
 
     pub fn has_a_failed_call(&self) -> bool {
-        self.all_calls().any(|(_, call)| call.struck)
+        self.all_calls().any(|(_, call)| call.injected)
     }
 
     pub fn symptoms(&self) -> Vec<Symptom> {

@@ -3,7 +3,6 @@
 use ginproof_fakes::FindingKind;
 use ginproof_hip::stack::Frame;
 
-/// The class of a [`Symptom`].
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
     /// The rig in the process found it.

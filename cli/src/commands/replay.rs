@@ -32,5 +32,5 @@ pub fn run(args: Args) -> Outcome {
         traces: args.traces,
     };
     let bar = ProgressBar::without_thread();
-    replay::run(&options, &|news| bar.show(news))
+    replay::run(&options, &|event| bar.show(event))
 }

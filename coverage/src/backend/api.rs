@@ -52,7 +52,7 @@ pub(crate) trait Project {
     fn read_change(&self) -> Result<Option<Changes>, Error>;
 
     /// Runs the tests once, gives each its unit, and counts the lines of `files`.
-    fn measure(&self, files: &[SourceFile], say: &dyn Fn(String)) -> Result<Measurement, Error>;
+    fn measure(&self, files: &[SourceFile], note: &dyn Fn(String)) -> Result<Measurement, Error>;
     /// Fails early for a missing tool or a bad setting that would stop the mutation run.
     fn check_mutation_setup(&self) -> Result<(), Error>;
     /// Copies the project into the directory for reports.

@@ -32,7 +32,6 @@ pub(crate) struct LimitRules {
     pub least_time: Option<Duration>,
     /// How many times its usual time the whole suite may take.
     pub multiplier: Option<f64>,
-    /// The same for a build.
     pub build_multiplier: Option<f64>,
     /// What all tests together take without a mutant, which is what the multiplier multiplies.
     pub suite_time: Duration,

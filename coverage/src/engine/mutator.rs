@@ -149,7 +149,6 @@ pub(crate) struct WovenBuild {
     pub files: HashSet<PathBuf>,
     /// Where woven code looks for the files in which it records the sites that it reaches.
     pub reach_dir: PathBuf,
-    /// The main tests.
     pub suite: Suite,
     pub cost: Usage,
 }

@@ -23,8 +23,8 @@ pub(super) fn judge(
     keys: &HashSet<String>,
     progress: &dyn Fn(Progress),
 ) -> Result<Option<Results>, Error> {
-    let progress = &|news| {
-        if let Progress::Stage(stage) = news {
+    let progress = &|event| {
+        if let Progress::Stage(stage) = event {
             progress(Progress::Stage(format!("the base: {stage}")));
         }
     };

@@ -12,35 +12,25 @@ pub(crate) struct UnitFigures {
     pub name: String,
     /// The tests that count as its own.
     pub tests: Option<TestCounts>,
-    /// Its lines of code.
     pub lines: Option<Share>,
-    /// Its mutants.
     pub mutants: Option<MutantCounts>,
 }
 
 /// How some tests went without any mutant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub(crate) struct TestCounts {
-    /// They ran and passed.
     pub passed: usize,
-    /// They failed, crashed or hung.
     pub failed: usize,
-    /// They are ignored, or filtered out.
     pub not_run: usize,
 }
 
 /// How many mutants got each verdict.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub(crate) struct MutantCounts {
-    /// A test failed.
     pub caught: usize,
-    /// A test had to be stopped.
     pub timeout: usize,
-    /// The survivors.
     pub missed: usize,
-    /// They don't compile.
     pub unviable: usize,
-    /// Their code is not compiled in this configuration.
     pub not_built: usize,
 }
 

@@ -90,8 +90,8 @@ impl<'a> Plan<'a> {
         progress: &dyn Fn(Progress),
     ) -> Result<(), Error> {
         if results.measures_lines() {
-            let say = |stage| progress(Progress::Stage(stage));
-            self.record_lines(results, self.project.measure(&self.sources, &say)?);
+            let note = |stage| progress(Progress::Stage(stage));
+            self.record_lines(results, self.project.measure(&self.sources, &note)?);
         }
         Ok(())
     }

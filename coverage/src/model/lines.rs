@@ -30,7 +30,6 @@ pub(crate) struct Test {
     pub package: String,
     /// nextest's name for its binary, such as `package::suite`.
     pub binary_id: String,
-    /// The binary's target.
     pub target: String,
     pub name: String,
     pub status: Status,
@@ -89,12 +88,9 @@ impl FileLines {
     }
 }
 
-/// How many of some lines ran.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Share {
-    /// The lines that ran.
     pub covered: usize,
-    /// All lines of code.
     pub total: usize,
 }
 

@@ -14,7 +14,6 @@ pub(crate) const CARGO_MUTANTS_VERSION: &str = "27.1.0";
 pub struct MutationRun {
     /// The version of this format: [`MutationRun::VERSION`].
     pub version: u32,
-    /// The engine that was asked for.
     pub engine: Engine,
     /// Which part of the list this is.
     pub shard: Option<Shard>,
@@ -48,7 +47,6 @@ pub struct MutationRun {
     pub differences: Vec<Difference>,
     /// When the run began, in seconds since 1970.
     pub started: u64,
-    /// How long it took.
     pub seconds: f64,
 }
 
@@ -56,7 +54,6 @@ impl MutationRun {
     /// The format that this release reads and writes.
     pub const VERSION: u32 = 1;
 
-    /// The outcomes with this verdict.
     pub fn with(&self, verdict: Verdict) -> impl Iterator<Item = &Outcome> {
         self.outcomes.iter().filter(move |it| it.verdict == verdict)
     }
@@ -67,9 +64,7 @@ impl MutationRun {
 pub struct Outcome {
     /// Its index in the whole list, so that merged shards can be sorted.
     pub index: usize,
-    /// The change.
     pub mutant: Mutant,
-    /// The verdict.
     pub verdict: Verdict,
     /// The test that failed or hung, as `BINARY-ID TEST` in nextest's terms.
     pub killed_by: Option<String>,
@@ -92,19 +87,14 @@ pub struct Outcome {
 pub struct Mutant {
     /// `src/lib.rs:3:7: replace + with - in add`
     pub name: String,
-    /// The package that holds it.
     pub package: String,
     /// Relative to the workspace root, with forward slashes.
     pub file: String,
     /// The innermost function around it.
     pub function: Option<Function>,
-    /// The text that is replaced.
     pub span: Span,
-    /// The text that takes its place.
     pub replacement: String,
-    /// The kind of change.
     pub genre: Genre,
-    /// The change as a unified diff.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub diff: String,
 }
@@ -134,7 +124,6 @@ impl Mutant {
     }
 }
 
-/// The function around a mutant.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Function {
     /// With its type and modules.
@@ -145,7 +134,6 @@ pub struct Function {
     pub span: Span,
 }
 
-/// A stretch of source text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
     /// Inclusive.
@@ -154,7 +142,6 @@ pub struct Span {
     pub end: Position,
 }
 
-/// A place in a source file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Position {
     /// From 1.
@@ -163,18 +150,13 @@ pub struct Position {
     pub column: usize,
 }
 
-/// cargo-mutants' kinds of change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Genre {
     /// A function's body becomes a value.
     FnValue,
-    /// A binary operator becomes another.
     BinaryOperator,
-    /// A unary operator is deleted.
     UnaryOperator,
-    /// A match arm is deleted.
     MatchArm,
-    /// A match guard becomes `true` or `false`.
     MatchArmGuard,
     /// A field is deleted from a struct literal that has a base.
     StructField,
@@ -183,7 +165,6 @@ pub enum Genre {
     Other,
 }
 
-/// What the tests made of a mutant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
@@ -201,7 +182,6 @@ pub enum Verdict {
 }
 
 impl Verdict {
-    /// Caught or timed out.
     pub fn is_kill(self) -> bool {
         matches!(self, Self::Caught | Self::Timeout)
     }
@@ -265,7 +245,6 @@ impl fmt::Display for Fallback {
 pub struct UnreliableTest {
     /// `BINARY-ID TEST`
     pub name: String,
-    /// What it does without a mutant.
     pub kind: Unreliability,
     /// The end of its output when it failed.
     pub output: String,
@@ -284,11 +263,8 @@ pub enum Unreliability {
 /// A mutant on which the two engines disagree.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Difference {
-    /// The mutant.
     pub name: String,
-    /// The woven engine's verdict.
     pub woven: Verdict,
-    /// The verdict of a build of its own.
     #[serde(rename = "stock")]
     pub rebuilt: Verdict,
 }

@@ -8,20 +8,16 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-/// One run of the gate.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// A directory in the project.
     pub dir: PathBuf,
     /// Where the reports go, and the copies of the project.
     pub out: PathBuf,
-    /// Which parts run.
     pub stages: Stages,
     /// Which code is judged, by lines and mutants alike.
     pub selection: Selection,
-    /// How it is built.
     pub features: Features,
-    /// Which of its mutants are tried, and how.
     pub mutation: MutationOptions,
     /// The other shards were launched with this one and share its `out`, so each writes to a
     /// directory of its own in there.
@@ -42,16 +38,12 @@ impl Options {
     }
 }
 
-/// Which parts of the gate run.
 #[derive(Clone, Copy, Debug, Default, Hash, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stages {
-    /// Tests, lines and mutants.
     #[default]
     All,
-    /// Tests and lines.
     Coverage,
-    /// Mutants.
     Mutants,
 }
 
@@ -70,18 +62,13 @@ pub struct Selection {
     pub exclude_files: Vec<String>,
     /// `--base`, which takes the place of `in_diff`.
     pub base: Option<String>,
-    /// `--in-diff`
     pub in_diff: Option<PathBuf>,
 }
 
-/// The optional parts of a build.
 #[derive(Clone, Debug, Default)]
 pub struct Features {
-    /// `--features`
     pub lists: Vec<String>,
-    /// `--all-features`
     pub all: bool,
-    /// `--no-default-features`
     pub no_default: bool,
 }
 
@@ -95,12 +82,10 @@ impl Features {
     }
 }
 
-/// Which mutants are tried, and how.
 #[derive(Clone, Debug, Default)]
 pub struct MutationOptions {
     /// `--config`; `None` is `.cargo/mutants.toml`, or else `mutants.toml`, in the workspace root.
     pub config: Option<PathBuf>,
-    /// `--engine`
     pub engine: Engine,
     /// `-F`
     pub examine_re: Vec<String>,
@@ -110,17 +95,14 @@ pub struct MutationOptions {
     pub cap_lints: Option<bool>,
     /// `--test-tool`; `None` leaves it to `mutants.toml`.
     pub test_tool: Option<TestTool>,
-    /// `--shard`
     pub shard: Option<Shard>,
     /// How many sampled mutants are judged again, each with a build of its own.
     pub verify: usize,
     /// How many tests run at once; `None` is one per core.
     pub jobs: Option<NonZeroUsize>,
-    /// When a mutant is stopped.
     pub limits: Limits,
 }
 
-/// How the mutants are built.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Engine {
@@ -132,7 +114,6 @@ pub enum Engine {
     Rebuild,
 }
 
-/// Which tests judge the mutants.
 #[derive(Clone, Copy, Debug, Default, Hash, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum TestTool {
@@ -169,7 +150,6 @@ impl Default for Limits {
 pub struct Shard {
     /// Below `count`.
     pub index: usize,
-    /// How many shards there are.
     pub count: usize,
 }
 

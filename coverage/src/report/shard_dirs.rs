@@ -29,11 +29,11 @@ pub(crate) fn own_dir(shared: &Path, default: &Path, shard: Shard) -> Result<Pat
 pub(crate) fn wait_for_the_others(
     shared: &Path,
     own: Shard,
-    say: &dyn Fn(String),
+    note: &dyn Fn(String),
 ) -> Result<(), Error> {
     let dirs = (0..own.count).map(|index| dir_of(shared, Shard { index, ..own }));
     dirs.filter(|dir| dir.exists())
-        .try_for_each(|dir| files::lock(&dir, say).map(drop))
+        .try_for_each(|dir| files::lock(&dir, note).map(drop))
 }
 
 fn dir_of(shared: &Path, shard: Shard) -> PathBuf {

@@ -14,13 +14,8 @@ fn a_group_that_is_left_open_or_was_never_opened_is_a_misuse() {
         assert_eq!(queued, Err(Status::InvalidUsage));
         group.open();
     });
-    assert_eq!(
-        found,
-        [
-            "misuse: no group is open",
-            "misuse: a group was never closed"
-        ]
-    );
+    let never_closed = "misuse: a group was never closed";
+    assert_eq!(found, ["misuse: no group is open", never_closed]);
 }
 
 #[test]

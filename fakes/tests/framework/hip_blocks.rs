@@ -6,10 +6,11 @@ use ginproof_fakes::{Rig, sweep};
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::*;
 
-use crate::findings;
 use crate::memory::cpu_reaches;
 
 pub const INVALID: Result<(), HipError> = Err(HipError::INVALID_VALUE);
+
+pub const UNSUPPORTED: HipError = HipError::NOT_SUPPORTED;
 
 pub fn reported(body: impl FnOnce(&Rig, &FakeHip)) -> Vec<String> {
     crate::reported(|rig| body(rig, &rig.hip()))
@@ -32,13 +33,9 @@ fn pool(hip: &FakeHip, device: i32, handle_type: HandleType) -> Result<Pool, Hip
 
 #[test]
 fn new_memory_is_poisoned_and_only_pinned_memory_is_the_cpus() {
-    let found = findings(|rig| {
-        let block = rig.hip().malloc(2).unwrap();
-        let pinned = rig
-            .hip()
-            .host_malloc(2, HostFlags::MAPPED)
-            .unwrap()
-            .unwrap();
+    let found = reported(|rig, hip| {
+        let block = hip.malloc(2).unwrap();
+        let pinned = hip.host_malloc(2, HostFlags::MAPPED).unwrap().unwrap();
         let starts = [block, DevicePtr(pinned.address())];
         assert_eq!(starts.map(|start| peek(rig, start, 2)), [[FRESH; 2]; 2]);
         assert_eq!(starts.map(|start| cpu_reaches(start.0)), [false, true]);
@@ -95,17 +92,10 @@ fn a_free_of_anything_but_the_start_of_a_live_block_is_a_finding() {
         // SAFETY: the fake checks the address.
         assert_eq!(unsafe { hip.host_free(as_pinned) }, INVALID);
         let buffer = rig.device_buffer("buf", 8);
-        let starts = [
-            block.offset(4),
-            DevicePtr(buffer.region().address()),
-            block,
-            block,
-            DevicePtr(64),
-        ];
-        assert_eq!(
-            starts.map(|start| hip.free(start)),
-            [INVALID, INVALID, Ok(()), INVALID, INVALID]
-        );
+        assert_eq!(hip.free(block.offset(4)), INVALID);
+        assert_eq!(hip.free(DevicePtr(buffer.region().address())), INVALID);
+        assert_eq!([hip.free(block), hip.free(block)], [Ok(()), INVALID]);
+        assert_eq!(hip.free(DevicePtr(64)), INVALID);
     });
     let expected = [
         "wrong free: dev#0 can't be released this way",
@@ -178,27 +168,20 @@ fn pinned_memory_cannot_be_both_coherent_and_not() {
 fn a_pool_needs_a_device_that_has_it_and_keeps_to_its_limit() {
     let found = reported(|_, hip| {
         assert_eq!(pool(hip, 1, HandleType::None).map(drop), INVALID);
-        assert_eq!(
-            pool(hip, 0, HandleType::Fabric),
-            Err(HipError::NOT_SUPPORTED)
-        );
+        assert_eq!(pool(hip, 0, HandleType::Fabric), Err(UNSUPPORTED));
         let made = pool(hip, 0, HandleType::PosixFd).unwrap();
         let take = |bytes| hip.malloc_from_pool_async(bytes, made, Stream::NULL);
         let give = |block| hip.free_async(block, Stream::NULL);
         let blocks = [60, 40].map(|bytes| take(bytes).unwrap());
         assert_eq!(take(1), Err(HipError::OUT_OF_MEMORY));
         assert_eq!(blocks.map(give), [Ok(()); 2]);
-        assert_eq!(
-            (take(100).and_then(give), give(DevicePtr::NULL)),
-            (Ok(()), INVALID)
-        );
-        assert_eq!(
-            [made, made, Pool(0)].map(|it| hip.pool_destroy(it)),
-            [Ok(()), INVALID, INVALID]
-        );
+        assert_eq!(take(100).and_then(give), Ok(()));
+        assert_eq!(give(DevicePtr::NULL), INVALID);
+        assert_eq!(hip.pool_destroy(made), Ok(()));
+        assert_eq!([made, Pool(0)].map(|it| hip.pool_destroy(it)), [INVALID; 2]);
         assert_eq!(take(1).map(drop), INVALID);
         hip.configure_devices(|device| device.pools = false);
-        assert_eq!(pool(hip, 0, HandleType::None), Err(HipError::NOT_SUPPORTED));
+        assert_eq!(pool(hip, 0, HandleType::None), Err(UNSUPPORTED));
     });
     assert_eq!(found, ["double free: pool#0", "use after free: pool#0"]);
 }
@@ -208,10 +191,8 @@ fn what_cannot_be_released_is_no_leak() {
     let report = sweep(|rig| {
         let hip = rig.hip();
         let (block, pinned) = (hip.malloc(1)?, hip.host_malloc(1, HostFlags::default())?);
-        let (pool, stream) = (
-            pool(&hip, 0, HandleType::None)?,
-            hip.stream_create(StreamFlags::Blocking)?,
-        );
+        let pool = pool(&hip, 0, HandleType::None)?;
+        let stream = hip.stream_create(StreamFlags::Blocking)?;
         let pooled = hip.malloc_from_pool_async(1, pool, stream)?;
         rig.armed(|| {
             // SAFETY: the block is ours.
@@ -231,19 +212,13 @@ fn what_cannot_be_released_is_no_leak() {
 #[test]
 fn only_what_was_freed_is_taken_for_freed() {
     let found = reported(|rig, hip| {
-        let (live, freed) = (
-            rig.host_buffer("live", 8),
-            rig.host_buffer("freed", 8).region(),
-        );
+        let live = rig.host_buffer("live", 8);
+        let freed = rig.host_buffer("freed", 8).region().address();
         let block = hip.malloc_with_flags(1, MallocKind::Uncached).unwrap();
         // SAFETY: fake memory stays mapped, with a guard after it.
         let read =
             |from| unsafe { hip.memcpy(block.into(), AnyPtr(from), 1, CopyKind::HostToDevice) };
-        let sources = [
-            live.region().address(),
-            freed.address() + 8,
-            freed.address() + 7,
-        ];
+        let sources = [live.region().address(), freed + 8, freed + 7];
         assert_eq!(sources.map(read), [Ok(()), Ok(()), INVALID]);
         hip.free(block).unwrap();
     });

@@ -2,6 +2,7 @@
 
 use ginproof_fakes::Rig;
 use ginproof_fakes::memory::FRESH;
+use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::*;
 
 use crate::hip_blocks::{peek, reported};
@@ -68,18 +69,13 @@ fn a_runtime_refuses_what_it_is_too_old_for() {
 #[test]
 fn an_injected_failure_becomes_the_last_error() {
     let rig = Rig::new();
-    let _failing = rig.on::<ginproof_fakes::hip::Init>().fail(HipError(12345));
-    rig.hip().init().unwrap_err();
-    assert_eq!(
-        rig.hip().replace_last_error(Some(HipError::UNKNOWN)),
-        Some(HipError(12345))
-    );
-    assert_eq!(rig.hip().take_last_error(), Some(HipError::UNKNOWN));
-    assert!(
-        rig.journal()
-            .to_string()
-            .starts_with("hip.init() -> HipError(12345) (injected)")
-    );
+    let (hip, odd) = (rig.hip(), HipError(12345));
+    let _failing = rig.on::<ginproof_fakes::hip::Init>().fail(odd);
+    hip.init().unwrap_err();
+    assert_eq!(hip.replace_last_error(Some(HipError::UNKNOWN)), Some(odd));
+    assert_eq!(hip.take_last_error(), Some(HipError::UNKNOWN));
+    let journal = rig.journal().to_string();
+    assert!(journal.starts_with("hip.init() -> HipError(12345) (injected)"));
 }
 
 #[test]
@@ -97,20 +93,15 @@ fn work_is_done_only_when_its_own_stream_or_device_is_waited_for() {
         unsafe { hip.memset_async(block.offset(at), 7, 1, stream) }.unwrap();
     }
     hip.stream_synchronize(Stream::NULL).unwrap();
-    assert_eq!(
-        (peek(&rig, block, 3), hip.pending_work()),
-        (vec![FRESH; 3], 3)
-    );
+    assert_eq!(peek(&rig, block, 3), [FRESH; 3]);
+    assert_eq!(hip.pending_work(), 3);
     hip.stream_synchronize(streams[0]).unwrap();
     assert_eq!(peek(&rig, block, 3), [7, FRESH, FRESH]);
     hip.device_synchronize().unwrap();
     assert_eq!(peek(&rig, block, 3), [7, FRESH, 7]);
     hip.settle();
     assert_eq!((peek(&rig, block, 3), hip.pending_work()), (vec![7; 3], 0));
-    assert_eq!(
-        streams.map(|stream| hip.stream_destroy(stream)),
-        [Ok(()); 3]
-    );
+    assert_eq!(streams.map(|it| hip.stream_destroy(it)), [Ok(()); 3]);
     hip.free(block).unwrap();
 }
 
@@ -131,18 +122,12 @@ fn during_a_capture_only_a_relaxed_thread_may_allocate_free_or_wait() {
     let hip = rig.hip();
     hip.set_capturing(true);
     let calls = || {
-        let null = hip.malloc(0).unwrap_or_default();
-        let pinned = hip.host_malloc(0, HostFlags::default()).map(drop);
-        let waits = [
-            hip.stream_synchronize(Stream::NULL),
-            hip.device_synchronize(),
-        ];
         [
             hip.malloc(0).map(drop),
-            hip.free(null),
-            pinned,
-            waits[0],
-            waits[1],
+            hip.free(DevicePtr::NULL),
+            hip.host_malloc(0, HostFlags::default()).map(drop),
+            hip.stream_synchronize(Stream::NULL),
+            hip.device_synchronize(),
         ]
     };
     assert_eq!(calls(), [Err(HipError::CAPTURE_UNSUPPORTED); 5]);
@@ -164,10 +149,7 @@ fn a_capture_mode_that_is_not_restored_is_a_leak() {
             let _hook = fails.then(|| exchange.fail(HipError::UNKNOWN));
             let _ = hip.exchange_capture_mode(*last);
         });
-        assert!(
-            found.iter().all(|it| it.starts_with("leak: capture-mode#")),
-            "{found:?}"
-        );
+        assert!(found.iter().all(|it| it.starts_with("leak: capture-mode#")));
         found.len()
     };
     assert_eq!(leaks(&[Global, Relaxed, ThreadLocal, Global], false), 0);

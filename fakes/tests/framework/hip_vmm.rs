@@ -9,7 +9,7 @@ use ginproof_seams::hip::*;
 use ginproof_seams::os::{Fd, Os};
 
 use crate::NONE;
-use crate::hip_blocks::{INVALID, fill, peek, reported};
+use crate::hip_blocks::{INVALID, UNSUPPORTED, fill, peek, reported};
 use crate::memory::cpu_reaches;
 
 const PAGE: usize = 4096;
@@ -19,13 +19,8 @@ fn create(hip: &FakeHip, location: Location, kind: HandleType) -> Result<Handle,
     hip.mem_create(2 * PAGE, AllocationProperties::new(location, kind))
 }
 
-fn grant(
-    hip: &FakeHip,
-    start: DevicePtr,
-    location: Location,
-    access: Access,
-) -> Result<(), HipError> {
-    hip.mem_set_access(start, 2 * PAGE, &[Grant { location, access }])
+fn grant(hip: &FakeHip, at: DevicePtr, location: Location, access: Access) -> Result<(), HipError> {
+    hip.mem_set_access(at, 2 * PAGE, &[Grant { location, access }])
 }
 
 fn unmap(hip: &FakeHip, start: DevicePtr, bytes: usize) -> Result<(), HipError> {
@@ -87,21 +82,14 @@ fn memory_lasts_until_its_last_reference_and_its_last_mapping_have_gone() {
     let found = reported(|_, hip| {
         let Mapped { start, memory, .. } = *std::mem::ManuallyDrop::new(Mapped::at(hip, GPU));
         hip.mem_retain(start).unwrap();
-        assert_eq!(
-            [memory; 3].map(|it| hip.mem_release(it)),
-            [Ok(()), Ok(()), INVALID]
-        );
+        let releases = [memory; 3].map(|it| hip.mem_release(it));
+        assert_eq!(releases, [Ok(()), Ok(()), INVALID]);
         assert_eq!(hip.used_memory(0), 2 * PAGE);
         unmap(hip, start, 2 * PAGE).unwrap();
         assert_eq!(hip.used_memory(0), 0);
         assert_eq!(hip.mem_map(start, PAGE, memory), INVALID);
-        assert_eq!(
-            [
-                hip.mem_release(Handle(0)),
-                hip.mem_properties(Handle(0)).map(drop)
-            ],
-            [INVALID; 2]
-        );
+        assert_eq!(hip.mem_release(Handle(0)), INVALID);
+        assert_eq!(hip.mem_properties(Handle(0)).map(drop), INVALID);
         hip.address_free(start, 4 * PAGE).unwrap();
     });
     assert_eq!(found, ["double free: mem#0", "use after free: mem#0"]);
@@ -144,10 +132,8 @@ fn a_reservation_is_freed_whole_and_empty() {
         assert_eq!(hip.address_free(start, 4 * PAGE), INVALID);
         assert_eq!(hip.free(start), INVALID);
         drop(mapped);
-        assert_eq!(
-            [start, DevicePtr::NULL].map(|it| hip.address_free(it, 4 * PAGE)),
-            [INVALID; 2]
-        );
+        assert_eq!(hip.address_free(start, 4 * PAGE), INVALID);
+        assert_eq!(hip.address_free(DevicePtr::NULL, 4 * PAGE), INVALID);
     });
     let expected = [
         "misuse: va#0 has 16384 bytes, and was freed as 8192",
@@ -163,19 +149,12 @@ fn only_whole_mappings_are_unmapped_and_only_once() {
     let found = reported(|_, hip| {
         let mapped = Mapped::at(hip, GPU);
         let start = mapped.start;
-        for (at, bytes) in [
-            (start, 0),
-            (start, PAGE),
-            (start, 3 * PAGE),
-            (start.offset(PAGE), PAGE),
-        ] {
-            assert_eq!(unmap(hip, at, bytes), INVALID);
+        for (offset, bytes) in [(0, 0), (0, PAGE), (0, 3 * PAGE), (PAGE, PAGE)] {
+            assert_eq!(unmap(hip, start.offset(offset), bytes), INVALID);
         }
         drop(mapped);
-        assert_eq!(
-            [start, DevicePtr::NULL].map(|it| unmap(hip, it, 2 * PAGE)),
-            [INVALID; 2]
-        );
+        assert_eq!(unmap(hip, start, 2 * PAGE), INVALID);
+        assert_eq!(unmap(hip, DevicePtr::NULL, 2 * PAGE), INVALID);
     });
     assert_eq!(found, ["double free: map#0"]);
 }
@@ -187,10 +166,8 @@ fn a_device_needs_access_and_something_mapped() {
         hip.rename(*start, "buf");
         assert_eq!(fill(hip, *start, 0, 1), INVALID);
         grant(hip, *start, GPU, Access::Read).unwrap();
-        assert_eq!(
-            (fill(hip, *start, 0, 1), peek(rig, *start, 1)),
-            (INVALID, vec![FRESH])
-        );
+        assert_eq!(fill(hip, *start, 0, 1), INVALID);
+        assert_eq!(peek(rig, *start, 1), [FRESH]);
         assert_eq!(fill(hip, start.offset(2 * PAGE), 0, 1), INVALID);
         let access = [0, 2 * PAGE].map(|offset| hip.access(start.offset(offset), GPU));
         assert_eq!(access, [Some(Access::Read), None]);
@@ -198,14 +175,8 @@ fn a_device_needs_access_and_something_mapped() {
         assert!(rig.memory().device_view(*start, 1).is_none());
     });
     let forbidden = "misuse: no device has ReadWrite access to buf";
-    assert_eq!(
-        found,
-        [
-            forbidden,
-            forbidden,
-            "misuse: nothing is mapped at buf+8192"
-        ]
-    );
+    let unmapped = "misuse: nothing is mapped at buf+8192";
+    assert_eq!(found, [forbidden, forbidden, unmapped]);
 }
 
 #[test]
@@ -214,16 +185,9 @@ fn access_goes_only_to_those_who_can_reach_the_memory() {
         hip.set_device_count(3);
         hip.configure_device(2, |device| device.unreachable_peers = vec![0]);
         let (on_gpu, on_host) = (Mapped::at(hip, GPU), Mapped::at(hip, Location::Host));
-        let asking = [1, 2, 3]
-            .map(Location::Device)
-            .into_iter()
-            .chain([Location::Host, Location::HostNuma(0)]);
-        let granted = |start| -> Vec<_> {
-            asking
-                .clone()
-                .map(|who| grant(hip, start, who, Access::Read).is_ok())
-                .collect()
-        };
+        let [a, b, c] = [1, 2, 3].map(Location::Device);
+        let asking = [a, b, c, Location::Host, Location::HostNuma(0)];
+        let granted = |start| asking.map(|who| grant(hip, start, who, Access::Read).is_ok());
         assert_eq!(granted(on_gpu.start), [true, false, false, false, false]);
         assert_eq!(granted(on_host.start), [true, true, false, true, false]);
         assert_eq!(hip.mem_set_access(on_gpu.start, 2 * PAGE, &[]), INVALID);
@@ -256,17 +220,11 @@ fn the_cpu_reaches_a_host_mapping_only_while_it_has_access() {
 fn a_device_refuses_the_vmm_that_it_lacks() {
     let rig = Rig::new();
     let hip = rig.hip();
-    assert_eq!(
-        create(&hip, GPU, HandleType::Fabric),
-        Err(HipError::NOT_SUPPORTED)
-    );
+    assert_eq!(create(&hip, GPU, HandleType::Fabric), Err(UNSUPPORTED));
     let import = hip.mem_import(Shareable::Fabric(FabricHandle([0; _])));
-    assert_eq!(import, Err(HipError::NOT_SUPPORTED));
+    assert_eq!(import, Err(UNSUPPORTED));
     hip.configure_devices(|device| device.virtual_memory = false);
-    assert_eq!(
-        create(&hip, GPU, HandleType::None),
-        Err(HipError::NOT_SUPPORTED)
-    );
+    assert_eq!(create(&hip, GPU, HandleType::None), Err(UNSUPPORTED));
 }
 
 #[test]
@@ -311,26 +269,19 @@ fn only_a_live_export_can_be_imported() {
             assert_eq!(hip.mem_import(shareable).map(drop), INVALID);
         }
     });
-    assert_eq!(
-        found,
-        [
-            "leak: fd#0 from call 7, hip.mem_export, is still live",
-            "leak: fd#1 is still live"
-        ]
-    );
+    let exported = "leak: fd#0 from call 7, hip.mem_export, is still live";
+    assert_eq!(found, [exported, "leak: fd#1 is still live"]);
 }
 
 #[test]
 fn a_dma_buf_needs_whole_pages_of_gpu_memory_and_a_runtime_that_has_it() {
     let found = reported(|_, hip| {
         let Mapped { start, .. } = &Mapped::at(hip, GPU).writable();
-        let export = |at, bytes, mapping| hip.export_dmabuf(at, bytes, mapping).map(drop);
-        assert_eq!(export(*start, 0, DmaBufMapping::Default), INVALID);
-        assert_eq!(export(*start, PAGE, DmaBufMapping::Pcie), INVALID);
-        assert_eq!(
-            export(start.offset(3 * PAGE), PAGE, DmaBufMapping::Default),
-            INVALID
-        );
+        let export_as = |at, bytes, mapping| hip.export_dmabuf(at, bytes, mapping).map(drop);
+        let export = |at, bytes| export_as(at, bytes, DmaBufMapping::Default);
+        assert_eq!(export(*start, 0), INVALID);
+        assert_eq!(export_as(*start, PAGE, DmaBufMapping::Pcie), INVALID);
+        assert_eq!(export(start.offset(3 * PAGE), PAGE), INVALID);
         let mut lacking = [
             Runtime::new(Vendor::Hip, 60_443_482),
             Runtime::new(Vendor::Cuda, 12_080),
@@ -338,10 +289,7 @@ fn a_dma_buf_needs_whole_pages_of_gpu_memory_and_a_runtime_that_has_it() {
         lacking[1].dmabuf_export = false;
         for runtime in lacking {
             hip.configure(|it| *it = runtime);
-            assert_eq!(
-                export(*start, PAGE, DmaBufMapping::Default),
-                Err(HipError::NOT_SUPPORTED)
-            );
+            assert_eq!(export(*start, PAGE), Err(UNSUPPORTED));
         }
     });
     assert_eq!(found, ["misuse: this runtime has no DMA-BUF export"; 2]);
@@ -370,10 +318,8 @@ fn a_failed_release_can_be_tried_again_and_a_stuck_mapping_is_not_the_callers_fa
         let _unmap = rig.on::<hip::MemUnmap>().fail(HipError::UNKNOWN);
         let Mapped { start, memory, .. } = Mapped::at(hip, GPU);
         assert_eq!(hip.address_free(start, 4 * PAGE), INVALID);
-        assert_eq!(
-            [memory; 2].map(|it| hip.mem_release(it)),
-            [Err(HipError::UNKNOWN), Ok(())]
-        );
+        assert_eq!(hip.mem_release(memory), Err(HipError::UNKNOWN));
+        assert_eq!(hip.mem_release(memory), Ok(()));
     });
     assert_eq!(found, NONE);
 }
@@ -383,19 +329,16 @@ fn mappings_side_by_side_are_one_range() {
     let rig = Rig::new();
     let hip = rig.hip();
     let first = Mapped::at(&hip, GPU);
-    let (second, memory) = (
-        first.start.offset(2 * PAGE),
-        create(&hip, GPU, HandleType::None).unwrap(),
-    );
+    let second = first.start.offset(2 * PAGE);
+    let memory = create(&hip, GPU, HandleType::None).unwrap();
     hip.mem_map(second, 2 * PAGE, memory).unwrap();
     hip.mem_set_access(first.start, 4 * PAGE, &[Grant::read_write(GPU)])
         .unwrap();
     let across = first.start.offset(2 * PAGE - 2);
     fill(&hip, across.offset(1), 7, 2).unwrap();
     assert_eq!(peek(&rig, across, 4), [FRESH, 7, 7, FRESH]);
-    unmap(&hip, second, 2 * PAGE)
-        .and(hip.mem_release(memory))
-        .unwrap();
+    unmap(&hip, second, 2 * PAGE).unwrap();
+    hip.mem_release(memory).unwrap();
 }
 
 #[test]

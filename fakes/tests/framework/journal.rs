@@ -13,13 +13,8 @@ fn a_line_says_who_answered_and_what() {
     let _failed = rig.on::<Echo>().nth(2).fail(Status::Remote);
     let _watched = rig.on::<Count>().with(|call, next| next(call) + 10);
     let locks = locks(&rig);
-    let _ = (
-        locks.take(4),
-        locks.echo(1),
-        locks.echo(2),
-        locks.count(),
-        locks.give(4),
-    );
+    let _ = (locks.take(4), locks.echo(1), locks.echo(2));
+    let _ = (locks.count(), locks.give(4));
     assert_snapshot!(rig.journal(), @"
     locks.take(4)
     locks.echo(1) -> 1
@@ -81,10 +76,8 @@ fn a_c_shim_gives_one_call_its_own_name() {
     let rig = Rig::new();
     let (locks, shim) = (locks(&rig), CShim(rig.world().clone()));
     let seen = |made: ginproof_fakes::c_shim::Forwarded<_>| {
-        (
-            made.called,
-            made.fallible.map(|call| (call.number, call.injected)),
-        )
+        let fallible = made.fallible.map(|call| (call.number, call.injected));
+        (made.called, fallible)
     };
     shim.set_fault("once:5".parse().ok());
     let take = on_behalf_of("lock", None, || locks.take(1).and(locks.echo(1)).map(drop));
@@ -101,10 +94,8 @@ fn a_c_shim_gives_one_call_its_own_name() {
     let give = on_behalf_of("unlock", None, || locks.give(1));
     assert_eq!(seen(give), (true, Some((5, true))));
     let names = ["lock", "locks.echo", "count", "locks.echo", "unlock"];
-    assert_eq!(
-        (shim.calls_after(0).names(), shim.call_count()),
-        (names.into(), 5)
-    );
+    assert_eq!(shim.calls_after(0).names(), names);
+    assert_eq!(shim.call_count(), 5);
     assert!(shim.calls_after(6).entries().is_empty());
 }
 

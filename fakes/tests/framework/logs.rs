@@ -16,10 +16,8 @@ fn warnings_and_info_lines_are_kept_until_they_are_taken() {
     WARN slow peer=3
     INFO ready
     ");
-    assert_eq!(
-        (logs.warnings(), logs.lines().len()),
-        (vec!["broken", "slow peer=3"], 3)
-    );
+    assert_eq!(logs.warnings(), ["broken", "slow peer=3"]);
+    assert_eq!(logs.lines().len(), 3);
     assert!(rig.take_logs().lines().is_empty());
 }
 

@@ -38,6 +38,11 @@ fn reported(body: impl FnOnce(&Rig)) -> Vec<String> {
     findings(body).iter().map(without_call).collect()
 }
 
+/// The resource that each finding is about.
+fn resources(found: &[String]) -> Vec<&str> {
+    Vec::from_iter(found.iter().filter_map(|it| it.split(' ').nth(1)))
+}
+
 /// What `action` panics with.
 #[track_caller]
 fn panic_of<T>(action: impl FnOnce() -> T) -> String {

@@ -9,7 +9,9 @@ use ginproof_seams::alloc::Allocator;
 use ginproof_seams::heap::Heap;
 use ginproof_seams::{DevicePtr, HostPtr, Owner, PointerType, Status};
 
-use crate::{findings, panic_of};
+use crate::{findings, panic_of, resources};
+
+const INVALID: Status = Status::InvalidArgument;
 
 fn poke(block: HostPtr, offset: usize) {
     // SAFETY: fake memory stays mapped, freed or not, and has a guard after it.
@@ -71,11 +73,7 @@ fn each_side_reaches_only_its_own_addresses() {
             [0, 0, 1, 0]
         );
     });
-    let names: Vec<_> = found
-        .iter()
-        .filter_map(|leak| leak.split(' ').nth(1))
-        .collect();
-    assert_eq!(names, ["heap#0", "dev#0", "pin#0", "gdr#0"]);
+    assert_eq!(resources(&found), ["heap#0", "dev#0", "pin#0", "gdr#0"]);
 }
 
 #[test]
@@ -102,13 +100,10 @@ fn a_free_by_the_wrong_allocator_or_a_second_one_is_found() {
     let found = findings(|rig| {
         let (allocator, block) = (rig.allocator(), rig.allocator().pinned(8).unwrap());
         // SAFETY: the fake checks each address.
-        let freed = unsafe {
-            [
-                allocator.free_heap(block.host),
-                allocator.free_pinned(block),
-            ]
-        };
-        assert_eq!(freed, [Ok(()), Err(Status::InvalidArgument)]);
+        unsafe {
+            assert_eq!(allocator.free_heap(block.host), Ok(()));
+            assert_eq!(allocator.free_pinned(block), Err(INVALID));
+        }
         assert!(rig.memory().device_view(block.device, 1).is_none());
     });
     let expected = [
@@ -123,12 +118,9 @@ fn the_allocators_refuse_what_their_contract_forbids() {
     let found = findings(|rig| {
         let (allocator, buffer) = (rig.allocator(), rig.device_buffer("buf", 4));
         let start = DevicePtr(buffer.region().address());
-        assert_eq!(allocator.device(0), Err(Status::InvalidArgument));
-        assert_eq!(allocator.gdr(8), Err(Status::InvalidArgument));
-        assert_eq!(
-            allocator.upload(start.offset(1), b"abcd"),
-            Err(Status::InvalidArgument)
-        );
+        assert_eq!(allocator.device(0), Err(INVALID));
+        assert_eq!(allocator.gdr(8), Err(INVALID));
+        assert_eq!(allocator.upload(start.offset(1), b"abcd"), Err(INVALID));
         assert_eq!(allocator.heap(MAX_BLOCK + 1), Err(Status::System));
         allocator.upload(start.offset(1), b"abc").unwrap();
         assert_eq!(buffer.read(), b"\0abc");
@@ -146,10 +138,7 @@ fn the_heap_poisons_new_blocks_and_checks_each_request() {
     let found = findings(|rig| {
         let heap = rig.fake::<FakeHeap>();
         for (bytes, alignment) in [(0, 8), (1, 4), (1, 24)] {
-            assert_eq!(
-                heap.allocate(bytes, alignment),
-                Err(Status::InvalidArgument)
-            );
+            assert_eq!(heap.allocate(bytes, alignment), Err(INVALID));
         }
         let block = heap.allocate(2, 8).unwrap();
         // SAFETY: the block is ours, and has 2 bytes.
@@ -172,14 +161,8 @@ fn a_view_reads_as_bytes_or_words_and_stays_in_bounds() {
     // SAFETY: there is no other thread.
     let halves = unsafe { second.u32s() };
     halves[1].store(1, Relaxed);
-    assert_eq!(
-        buffer
-            .u64s()
-            .iter()
-            .map(|it| it.load(Relaxed))
-            .collect::<Vec<_>>(),
-        [0, 1 << 32]
-    );
+    let words = buffer.u64s().iter().map(|it| it.load(Relaxed));
+    assert_eq!(Vec::from_iter(words), [0, 1 << 32]);
     assert_eq!(second.part(4, 4).unwrap().read(), [1, 0, 0, 0]);
     assert!(buffer.part(16, 0).unwrap().is_empty() && !second.is_empty());
     assert!(buffer.part(9, 8).is_none() && buffer.part(1, usize::MAX).is_none());

@@ -8,9 +8,9 @@ use ginproof_fakes::rma::{self, Action, FakeRma};
 use ginproof_fakes::{Finding, Rig};
 use ginproof_seams::os::Os;
 use ginproof_seams::rma::*;
-use ginproof_seams::{PointerType, Status};
+use ginproof_seams::{PointerType, Region, Status};
 
-use crate::{NONE, findings, panic_of};
+use crate::{NONE, findings, panic_of, resources};
 
 const REFUSED: Option<Status> = Some(Status::InvalidArgument);
 
@@ -27,14 +27,11 @@ pub struct Loopback {
 fn loopback(rig: &Rig) -> Loopback {
     let (nic, window) = (rig.nic(), rig.host_buffer("window", 32));
     let (listener, address) = nic.listen(1).unwrap();
-    let coll = nic
-        .connect(listener, &[Address([0; _]), address], 1, None)
-        .unwrap();
+    let addresses = [Address([0; _]), address];
+    let coll = nic.connect(listener, &addresses, 1, None).unwrap();
     let config = ContextConfig::new(1, UNSET_TRAFFIC_CLASS, Peers::Stride(1));
     let (set, context, peer) = (nic.create_context(coll, config).unwrap(), 0, 1);
-    let mr = nic
-        .register(coll, window.region(), MrFlags::default())
-        .unwrap();
+    let mr = nic.register(coll, window.region(), MrFlags::NONE).unwrap();
     let lane = Lane { set, context, peer };
     Loopback {
         nic,
@@ -48,10 +45,12 @@ fn loopback(rig: &Rig) -> Loopback {
 
 impl Loopback {
     pub fn at(&self, offset: u64) -> Place {
-        Place {
-            mr: self.mr,
-            offset,
-        }
+        let mr = self.mr;
+        Place { mr, offset }
+    }
+
+    fn register(&self, region: Region) -> Result<Mr, Status> {
+        self.nic.register(self.coll, region, MrFlags::NONE)
     }
 
     fn transfer(&self, from: u64, to: u64, size: u64) -> Transfer {
@@ -89,10 +88,8 @@ impl Drop for Loopback {
     fn drop(&mut self) {
         let _ = self.nic.destroy_context(self.lane.set);
         if self.nic.in_flight().is_empty() {
-            let _ = (
-                self.nic.deregister(self.coll, self.mr),
-                self.nic.close_coll(self.coll),
-            );
+            let _ = self.nic.deregister(self.coll, self.mr);
+            let _ = self.nic.close_coll(self.coll);
         }
         let _ = self.nic.close_listener(self.listener);
     }
@@ -107,16 +104,10 @@ fn bytes_move_when_the_test_completes_their_request_in_any_order() {
     let rig = Rig::new();
     let loopback = loopback(&rig);
     loopback.window.write(b"ab");
-    let (older, newer) = (
-        loopback.put(0, 2, 1).unwrap(),
-        loopback.put(1, 3, 1).unwrap(),
-    );
+    let [older, newer] = [0, 1].map(|from| loopback.put(from, from + 2, 1).unwrap());
     loopback.nic.complete(newer);
     assert_eq!(loopback.window.read()[..4], *b"ab\0b");
-    assert_eq!(
-        [loopback.is_done(older), loopback.is_done(newer)],
-        [false, true]
-    );
+    assert!(!loopback.is_done(older) && loopback.is_done(newer));
     assert!(loopback.nic.is_in_flight(older) && !loopback.nic.is_in_flight(newer));
     assert_eq!(
         panic_of(|| loopback.nic.complete(newer)),
@@ -144,22 +135,15 @@ fn a_get_reaches_gpu_memory_and_may_finish_when_it_is_tested() {
     let rig = Rig::new();
     rig.nic().configure(|can| can.completes_when_tested = true);
     let (loopback, gpu) = (loopback(&rig), rig.device_buffer("gpu", 4));
-    let mr = loopback
-        .nic
-        .register(loopback.coll, gpu.region(), MrFlags::default())
-        .unwrap();
+    let mr = loopback.register(gpu.region()).unwrap();
     let (mut there, mut back) = (loopback.transfer(0, 0, 2), loopback.transfer(0, 8, 3));
     (there.destination, back.source) = (Place { mr, offset: 2 }, Place { mr, offset: 1 });
     loopback.window.write(b"ab");
-    assert!(
-        [there, back]
-            .iter()
-            .all(|&it| loopback.is_done(loopback.nic.get(loopback.lane, it).unwrap()))
-    );
-    assert_eq!(
-        (&gpu.read()[..], &loopback.window.read()[8..11]),
-        (&b"\0\0ab"[..], &b"\0ab"[..])
-    );
+    for transfer in [there, back] {
+        assert!(loopback.is_done(loopback.nic.get(loopback.lane, transfer).unwrap()));
+    }
+    assert_eq!(gpu.read(), b"\0\0ab");
+    assert_eq!(loopback.window.read()[8..11], *b"\0ab");
     loopback.nic.deregister(loopback.coll, mr).unwrap();
 }
 
@@ -170,30 +154,21 @@ fn operations_are_recorded_with_their_inline_value_and_their_hint() {
     loopback.window.write(&[1, 2]);
     let mut hinted = loopback.transfer(0, 16, 9);
     hinted.more_follows = true;
-    let _ = (
-        loopback.put(0, 16, 8),
-        loopback.nic.put(loopback.lane, hinted),
-    );
+    loopback.put(0, 16, 8).unwrap();
+    loopback.nic.put(loopback.lane, hinted).unwrap();
     loopback.nic.flush(loopback.lane, loopback.mr).unwrap();
-    loopback
-        .nic
-        .configure(|can| can.flush_returns_request = false);
+    rig.nic().configure(|can| can.flush_returns_request = false);
     assert_eq!(loopback.nic.flush(loopback.lane, loopback.mr), Ok(None));
     let ops = loopback.nic.take_ops();
-    let seen: Vec<_> = ops
-        .iter()
-        .map(|op| (op.inline, op.is_hinted(), op.request.is_some()))
-        .collect();
+    let seen = (ops.iter()).map(|op| (op.inline, op.is_hinted(), op.request.is_some()));
     let expected = [
         (Some(0x201), false, true),
         (None, true, true),
         (None, false, true),
         (None, false, false),
     ];
-    assert_eq!(
-        (seen, ops[3].action),
-        (expected.into(), Action::Flush(loopback.mr))
-    );
+    assert_eq!(Vec::from_iter(seen), expected);
+    assert_eq!(ops[3].action, Action::Flush(loopback.mr));
     assert!(loopback.nic.take_ops().is_empty());
     loopback.drain();
 }
@@ -215,10 +190,8 @@ fn an_inline_value_must_last_until_its_put_is_done() {
 fn an_operation_stays_inside_its_windows_and_its_lanes() {
     let found = reported(|_, loopback| {
         let on = |context, peer| {
-            let set = loopback.lane.set;
-            loopback
-                .nic
-                .put(Lane { set, context, peer }, Transfer::default())
+            let (nic, set) = (&loopback.nic, loopback.lane.set);
+            nic.put(Lane { set, context, peer }, Transfer::default())
         };
         let null = Transfer::new(Place::default(), Place::default(), 1);
         let refused = [
@@ -249,10 +222,8 @@ fn an_operation_stays_inside_its_windows_and_its_lanes() {
 fn a_call_that_the_plugin_lacks_is_a_finding() {
     let found = reported(|rig, loopback| {
         let (nic, lane, window) = (&loopback.nic, loopback.lane, &loopback.window);
-        assert_eq!(
-            (nic.progress(lane.set), nic.last_error(lane.set)),
-            (Ok(()), Ok(false))
-        );
+        assert_eq!(nic.progress(lane.set), Ok(()));
+        assert_eq!(nic.last_error(lane.set), Ok(false));
         nic.configure(|can| {
             let calls = &mut can.optional_calls;
             [calls.get, calls.flush, calls.progress, calls.last_error] = [false; 4];
@@ -287,10 +258,8 @@ fn devices_are_as_configured() {
         nic.properties(2),
         Ok(NetProperties::new("fake2", PointerType(3), 8))
     );
-    assert_eq!(
-        (nic.devices(), nic.properties(3).err(), nic.listen(3).err()),
-        (Ok(3), REFUSED, REFUSED)
-    );
+    assert_eq!(nic.devices(), Ok(3));
+    assert_eq!([nic.properties(3).err(), nic.listen(3).err()], [REFUSED; 2]);
 }
 
 #[test]
@@ -333,9 +302,7 @@ fn set_up_needs_its_own_address_live_memory_and_an_open_descriptor() {
 fn freed_host_memory_cannot_be_registered() {
     let found = reported(|rig, loopback| {
         let freed = rig.host_buffer("freed", 8).region();
-        let mr = loopback
-            .nic
-            .register(loopback.coll, freed, MrFlags::default());
+        let mr = loopback.register(freed);
         assert_eq!(mr.err(), REFUSED);
     });
     let expected = "misuse: (freed, 8) is not live memory of PointerType(1)";
@@ -356,10 +323,7 @@ fn a_context_must_not_be_destroyed_after_its_connection() {
 #[test]
 fn every_handle_that_is_left_open_is_a_leak() {
     let found = findings(|rig| std::mem::forget(loopback(rig)));
-    let names: Vec<_> = found
-        .iter()
-        .filter_map(|leak| leak.split(' ').nth(1))
-        .collect();
+    let names = resources(&found);
     assert_eq!(names, ["window", "listener#0", "coll#0", "ctx#0", "mr#0"]);
 }
 
@@ -367,10 +331,7 @@ fn every_handle_that_is_left_open_is_a_leak() {
 fn memory_outlives_its_registration_and_that_its_requests() {
     let found = reported(|rig, loopback| {
         let early = rig.host_buffer("early", 8);
-        let mr = loopback
-            .nic
-            .register(loopback.coll, early.region(), MrFlags::default())
-            .unwrap();
+        let mr = loopback.register(early.region()).unwrap();
         loopback.nic.flush(loopback.lane, mr).unwrap();
         drop(early);
         loopback.nic.deregister(loopback.coll, mr).unwrap();
@@ -458,11 +419,9 @@ fn a_stuck_context_with_nothing_in_flight_excuses_only_itself() {
 fn the_journal_shows_every_argument_by_name() {
     let rig = Rig::new();
     let loopback = loopback(&rig);
-    let _ = (
-        loopback.nic.optional_calls(),
-        loopback.nic.properties(0),
-        loopback.nic.coll_properties(loopback.coll),
-    );
+    loopback.nic.optional_calls();
+    loopback.nic.properties(0).unwrap();
+    loopback.nic.coll_properties(loopback.coll).unwrap();
     let _ = (loopback.put(0, 8, 4), loopback.signal(16, SignalOp::Add));
     insta::assert_snapshot!(rig.journal(), @"
     rma.listen(1) -> listener#0, address

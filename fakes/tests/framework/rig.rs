@@ -80,10 +80,8 @@ fn a_known_bug_excuses_its_finding_on_its_implementation_alone() {
     };
     let excused = leak_on("NCCL 2.32.3");
     excused.assert_clean();
-    assert_eq!(
-        (&*excused.known[0].0, excused.known[0].1.to_string()),
-        ("G3", LEAK.into())
-    );
+    assert_eq!(excused.known[0].0, "G3");
+    assert_eq!(excused.known[0].1.to_string(), LEAK);
     assert_eq!(leak_on("NCCL 2.32.7").to_string(), format!("{LEAK}\n"));
 }
 

@@ -31,9 +31,11 @@ fn injected(fault: &str, scenario: fn(&Rig) -> Result<(), Status>) -> Vec<usize>
     run.injected.into_iter().map(|(number, _)| number).collect()
 }
 
-fn complaint(report: &SweepReport) -> String {
+#[track_caller]
+fn assert_misused(report: SweepReport, how: &str) {
     assert!(!report.is_clean() && report.runs.is_empty());
-    report.baseline.verdict.to_string()
+    let found = report.baseline.verdict.to_string();
+    assert_eq!(found, format!("misuse: {how}\n"));
 }
 
 #[test]
@@ -112,10 +114,8 @@ fn only_armed_calls_are_failed() {
     let report = sweep(scenario);
     report.assert_clean();
     let numbers: Vec<_> = report.baseline.candidates.iter().map(|at| at.0).collect();
-    assert_eq!(
-        (numbers, injected("from:2", scenario)),
-        (vec![2, 3, 5], vec![2, 3, 5])
-    );
+    assert_eq!(numbers, [2, 3, 5]);
+    assert_eq!(injected("from:2", scenario), [2, 3, 5]);
 }
 
 #[test]
@@ -138,22 +138,13 @@ fn a_retry_absorbs_one_failure_but_not_two() {
 #[test]
 fn a_sweep_that_proves_nothing_is_not_clean() {
     let failing = sweep(|rig| locks(rig).echo(1).and(Err::<(), _>(Status::Remote)));
-    assert_eq!(
-        complaint(&failing),
-        "misuse: the scenario fails with no fault\n"
-    );
+    assert_misused(failing, "the scenario fails with no fault");
     let idle = sweep(|rig| Ok::<_, ()>(locks(rig).count()));
-    assert_eq!(
-        complaint(&idle),
-        "misuse: the scenario has no armed call that can fail\n"
-    );
+    assert_misused(idle, "the scenario has no armed call that can fail");
     let missed = sweep_with("once:4".parse().ok(), |fault| {
         Run::of(Rig::new(), fault, leaky)
     });
-    assert_eq!(
-        complaint(&missed),
-        "misuse: fault once:4 names no armed call that can fail\n"
-    );
+    assert_misused(missed, "fault once:4 names no armed call that can fail");
 }
 
 #[test]

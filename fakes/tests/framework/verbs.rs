@@ -26,8 +26,5 @@ fn a_closed_device_cannot_be_used() {
         ibv.close(context).unwrap();
         assert_eq!(ibv.query_port(context, 1).map(drop), Err(Errno::INVALID));
     });
-    assert!(
-        matches!(&found[..], [one] if one.starts_with("use after free")),
-        "{found:?}"
-    );
+    assert!(matches!(&found[..], [one] if one.starts_with("use after free")));
 }

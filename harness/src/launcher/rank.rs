@@ -45,9 +45,7 @@ const OWN_TERMINAL: &str = "they come from a terminal that only one task has";
 /// One of `size` processes, counted from 0.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Rank {
-    /// Which one.
     pub rank: usize,
-    /// How many there are.
     pub size: usize,
 }
 

@@ -26,12 +26,10 @@ impl Exit {
         }
     }
 
-    /// Whether it exited with status 0.
     pub fn success(self) -> bool {
         self == Self::Code(0)
     }
 
-    /// Its exit status, if it exited.
     pub fn code(self) -> Option<i32> {
         match self {
             Self::Code(code) => Some(code),
@@ -60,7 +58,6 @@ impl fmt::Display for Exit {
 /// What a program left. All that it started is gone.
 #[derive(Clone, Debug)]
 pub struct Output {
-    /// How it ended.
     pub status: Exit,
     /// Its standard output, or the tail of that.
     pub stdout: Vec<u8>,

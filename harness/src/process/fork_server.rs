@@ -25,9 +25,7 @@ const MAX_BYTES: usize = 8 << 20;
 const MAX_STRINGS: usize = 1 << 17;
 const STACK_BYTES: usize = 256 << 10;
 
-/// What to run.
 pub struct Program<'a> {
-    /// Its working directory.
     pub dir: &'a OsStr,
     /// The first is the path of the file.
     pub arguments: Vec<&'a OsStr>,

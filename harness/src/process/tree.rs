@@ -10,11 +10,8 @@ use procfs::process::{Stat, Task};
 /// One process at one moment.
 #[derive(Clone, Debug)]
 pub struct Process {
-    /// Its id.
     pub pid: pid_t,
-    /// Its parent's id.
     pub parent: pid_t,
-    /// The id of its process group.
     pub group: pid_t,
     /// The first 15 bytes of its program's name.
     pub name: String,

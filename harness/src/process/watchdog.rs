@@ -24,7 +24,6 @@ pub struct Usage {
     pub asleep: Duration,
     /// The most resident bytes.
     pub memory: u64,
-    /// The most processes at once.
     pub processes: usize,
     /// The most threads that wanted a core at once, after its start.
     pub busy_threads: usize,
@@ -39,11 +38,9 @@ pub struct Budget {
     pub cpu: Duration,
     /// CPU time, with several. Threads that spin on each other burn more when they share a core.
     pub cpu_of_threads: Duration,
-    /// Time asleep.
     pub asleep: Duration,
     /// Resident bytes.
     pub memory: u64,
-    /// Processes at once.
     pub processes: usize,
 }
 
@@ -65,7 +62,6 @@ impl Timeouts {
 }
 
 impl Budget {
-    /// No limit on anything.
     pub const UNLIMITED: Self = Self::of_wall_time(Duration::MAX);
 
     pub(super) const fn of_wall_time(wall: Duration) -> Self {
@@ -92,7 +88,6 @@ impl Usage {
         }
     }
 
-    /// The larger of each figure.
     pub fn max(self, other: Self) -> Self {
         Self {
             wall: self.wall.max(other.wall),
@@ -135,7 +130,6 @@ impl Usage {
 /// Adds up the samples of one process and its children.
 #[derive(Default)]
 pub struct Meter {
-    /// The total so far.
     pub usage: Usage,
     /// When the last sample was taken, if it found every thread asleep.
     asleep_at: Option<Duration>,

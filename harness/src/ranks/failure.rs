@@ -15,18 +15,14 @@ use crate::process::{ChildFailure, Exit};
 pub struct JobFailure<E> {
     /// The rank to blame. One that died comes before any that failed because of that.
     pub rank: u32,
-    /// What became of it.
     pub cause: Cause<E>,
     /// Each rank's state when the job was stopped, if that is known.
     pub snapshots: Vec<RankSnapshot>,
 }
 
-/// What became of a rank.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Cause<E> {
-    /// Its closure returned this error.
     Failed(E),
-    /// Its process died or hung.
     Process(ChildFailure),
 }
 

@@ -46,7 +46,6 @@ use self::message::{WorkerMessage, to_value};
 use self::worker::Job;
 use crate::process::{ChildFailure, Port};
 
-/// The ranks that jobs run on.
 pub struct Team {
     size: u32,
     role: Role,
@@ -81,7 +80,6 @@ impl Team {
         Self { size, role, broken }
     }
 
-    /// How many ranks there are.
     pub fn size(&self) -> u32 {
         self.size
     }

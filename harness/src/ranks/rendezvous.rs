@@ -32,9 +32,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(20);
 /// Where and as whom a launched process joins its [`Team`](super::Team).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rendezvous {
-    /// Our rank.
     pub rank: u32,
-    /// How many processes there are.
     pub size: u32,
     /// The file for rank 0's address. Every rank must see it, and no other job may use it.
     pub file: PathBuf,

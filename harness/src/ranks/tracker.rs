@@ -19,7 +19,6 @@ type Words = [u64; 1 + NAME_BYTES / 8];
 type Slot = [AtomicU64; 1 + NAME_BYTES / 8];
 type Slots = [Slot; THREADS];
 
-/// A call that a worker was in.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Call {
     /// As given to [`CallTracker::enter`].

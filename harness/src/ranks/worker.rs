@@ -33,7 +33,6 @@ impl Worker {
         self.rank
     }
 
-    /// How many ranks there are.
     pub fn size(&self) -> u32 {
         self.size
     }
@@ -63,7 +62,6 @@ impl Worker {
         all
     }
 
-    /// Waits for every rank.
     pub fn barrier(&self) {
         self.all_gather(&());
     }

@@ -5,18 +5,18 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
 
-use ginproof_harness::process::{Child, ChildFailure, Exit, Timeouts};
+use ginproof_harness::process::{Child, Exit, Timeouts};
 use ginproof_harness::ranks::{Rendezvous, Team, Worker};
 use serial_test::serial;
 use tempfile::tempdir;
 
-use crate::LONG;
+use crate::{LONG, fork};
 
 /// Starts one process of a launch, which sends back what `program` returns.
 fn launch(folder: &Path, rank: u32, size: u32, program: impl Fn(Team) -> String) -> Child {
     let rendezvous = Rendezvous::new(rank, size, folder.join("rendezvous"));
     let run = || Team::join(&rendezvous).map_or_else(|error| error.to_string(), program);
-    Child::fork("a test", |test| test.send(&run())).unwrap()
+    fork(|test| test.send(&run()))
 }
 
 fn results<const N: usize>(processes: [Child; N]) -> [String; N] {
@@ -34,11 +34,10 @@ fn wait_for(file: &Path) {
 /// Rank 0 of 2, which has been sent `signal` while it waited for the other.
 fn signalled_coordinator(folder: &Path, signal: i32) -> Child {
     let rendezvous = Rendezvous::new(0, 2, folder.join("rendezvous"));
-    let mut coordinator = Child::fork("a test", |test| {
+    let mut coordinator = fork(|test| {
         test.send(&std::process::id());
         test.send(&sum_of_ranks(Team::join(&rendezvous).unwrap()));
-    })
-    .unwrap();
+    });
     let pid = coordinator.receive(Timeouts::DEFAULT).unwrap();
     wait_for(&rendezvous.file);
     // SAFETY: it is our child, and is not yet reaped.
@@ -48,11 +47,14 @@ fn signalled_coordinator(folder: &Path, signal: i32) -> Child {
 
 fn sum_of_ranks(mut team: Team) -> String {
     let body = |worker: &Worker| Ok::<u32, ()>(worker.all_gather(&worker.rank()).iter().sum());
-    format!(
-        "{:?} {}",
-        team.run(LONG, body).unwrap(),
-        team.is_coordinator()
-    )
+    let sums = team.run(LONG, body).unwrap();
+    format!("{sums:?} {}", team.is_coordinator())
+}
+
+/// Launches rank 1 of 2, and requires that it works with `coordinator`.
+fn assert_joins(folder: &Path, coordinator: Child) {
+    let both = [coordinator, launch(folder, 1, 2, sum_of_ranks)];
+    assert_eq!(results(both), ["[1, 1] true", "[1, 1] false"]);
 }
 
 #[test]
@@ -82,11 +84,8 @@ fn all_hear_of_a_crash_and_go_on_to_the_next_job() {
             Ok::<(), String>(())
         };
         let failure = team.run_with(LONG, body, |rank, text: String| reports.push((rank, text)));
-        format!(
-            "{reports:?} {} {}",
-            failure.unwrap_err(),
-            &sum_of_ranks(team)[..9]
-        )
+        let (failure, next) = (failure.unwrap_err(), sum_of_ranks(team));
+        format!("{reports:?} {failure} {}", &next[..9])
     };
     let folder = tempdir().unwrap();
     let processes = [0, 1, 2].map(|rank| launch(folder.path(), rank, 3, program));
@@ -98,26 +97,16 @@ fn all_hear_of_a_crash_and_go_on_to_the_next_job() {
 #[serial]
 fn a_launched_process_that_goes_ends_every_later_job() {
     let program = |mut team: Team| {
-        let mut job = || {
-            team.run(LONG, |_| Ok::<(), String>(()))
-                .unwrap_err()
-                .to_string()
-        };
+        let mut job = || team.run(LONG, |_| Ok::<(), String>(())).unwrap_err();
         let first = job();
         assert_eq!(job(), first);
-        first
+        first.to_string()
     };
     let folder = tempdir().unwrap();
     let _leaver = launch(folder.path(), 2, 3, |_| String::new());
     let [coordinator, relay] = results([0, 1].map(|rank| launch(folder.path(), rank, 3, program)));
-    assert!(
-        coordinator.contains("lost the process launched as rank 2"),
-        "{coordinator}"
-    );
-    assert!(
-        relay.contains("lost the process launched as rank 0"),
-        "{relay}"
-    );
+    assert!(coordinator.contains("lost the process launched as rank 2"));
+    assert!(relay.contains("lost the process launched as rank 0"));
 }
 
 #[test]
@@ -133,11 +122,7 @@ fn a_peer_without_the_token_gets_no_rank() {
     let call = || std::net::TcpStream::connect(format!("127.0.0.1:{}", contents["port"])).unwrap();
     let (_silent, mut wrong) = (call(), call());
     writeln!(wrong, r#"{{"token":[1,2],"rank":1,"terms":""}}"#).unwrap();
-    let relay = launch(folder.path(), 1, 2, sum_of_ranks);
-    assert_eq!(
-        results([coordinator, relay]),
-        ["[1, 1] true", "[1, 1] false"]
-    );
+    assert_joins(folder.path(), coordinator);
 }
 
 #[test]
@@ -145,7 +130,7 @@ fn a_peer_without_the_token_gets_no_rank() {
 fn the_file_goes_with_a_rank_0_that_is_terminated() {
     let folder = tempdir().unwrap();
     let end = signalled_coordinator(folder.path(), libc::SIGTERM).receive::<()>(Timeouts::DEFAULT);
-    assert_eq!(end, Err(ChildFailure::Ended(Exit::Signal(libc::SIGTERM))));
+    assert_eq!(end, Err(Exit::Signal(libc::SIGTERM).into()));
     assert_eq!(folder.path().read_dir().unwrap().count(), 0);
 }
 
@@ -155,11 +140,7 @@ fn the_file_goes_with_a_rank_0_that_is_terminated() {
 fn a_signal_that_is_ignored_does_not_end_the_rendezvous() {
     let folder = tempdir().unwrap();
     let coordinator = signalled_coordinator(folder.path(), libc::SIGINT);
-    let relay = launch(folder.path(), 1, 2, sum_of_ranks);
-    assert_eq!(
-        results([coordinator, relay]),
-        ["[1, 1] true", "[1, 1] false"]
-    );
+    assert_joins(folder.path(), coordinator);
 }
 
 #[test]
@@ -178,10 +159,7 @@ fn processes_that_disagree_on_the_size_are_both_told() {
     let processes =
         [(0, 2), (1, 3)].map(|(rank, size)| launch(folder.path(), rank, size, sum_of_ranks));
     let [coordinator, relay] = results(processes);
-    assert!(
-        coordinator.contains("with 3 ranks, and rank 0 ginproof"),
-        "{coordinator}"
-    );
+    assert!(coordinator.contains("with 3 ranks, and rank 0 ginproof"));
     assert_eq!(coordinator, relay);
 }
 

@@ -3,12 +3,12 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use ginproof_harness::process::{Child, ChildFailure, Exit, Timeouts, isolated};
-use ginproof_harness::ranks::{Cause, JobFailure, Team, Worker};
+use ginproof_harness::process::{Timeouts, isolated};
+use ginproof_harness::ranks::{JobFailure, Team, Worker};
 use rstest::rstest;
 use serial_test::serial;
 
-use crate::{LONG, block, is_running};
+use crate::{LONG, block, fork, is_running};
 
 /// Runs `act` on rank 1 of 3, while the others wait for it.
 fn failure_of(limit: Duration, act: impl Fn(&Worker) -> Result<(), String>) -> JobFailure<String> {
@@ -66,11 +66,8 @@ fn a_failure_ends_the_job_with_the_ranks_last_lines() {
         Err("no good".to_owned())
     });
     assert_eq!(failure.to_string(), "rank 1: no good");
-    let output = &failure.snapshot().unwrap().output;
-    assert!(
-        output.starts_with("88\n") && output.ends_with("\n99"),
-        "{output}"
-    );
+    let last = Vec::from_iter((88..100).map(|line| line.to_string()));
+    assert_eq!(failure.output(), last.join("\n"));
 }
 
 #[rstest]
@@ -106,10 +103,7 @@ fn a_stall_is_blamed_on_the_rank_that_the_others_wait_for(#[values(false, true)]
             let _call = worker.tracker().enter("connect");
             if stops { raise(libc::SIGSTOP) } else { block() }
         });
-        assert_eq!(
-            failure.cause,
-            Cause::Process(ChildFailure::Ended(Exit::Hung))
-        );
+        assert!(failure.is_hang(), "{failure}");
         failure.to_string() == "rank 1 hung in connect"
     };
     assert!((0..8).any(is_blamed));
@@ -142,11 +136,8 @@ fn a_rank_that_skips_a_barrier_is_caught_at_once() {
         }
         Ok::<(), String>(())
     });
-    assert!(
-        job.unwrap_err()
-            .to_string()
-            .ends_with("out of step with the others")
-    );
+    let text = job.unwrap_err().to_string();
+    assert!(text.ends_with("out of step with the others"), "{text}");
 }
 
 #[test]
@@ -167,10 +158,10 @@ fn a_failure_leaves_no_process_or_descriptor_and_the_next_job_runs() {
         };
         team.run_with(LONG, body, |_, pid: u32| pids.push(pid))
             .unwrap_err();
-        let exist: Vec<_> = pids
-            .iter()
-            .map(|pid| Path::new(&format!("/proc/{pid}")).exists())
-            .collect();
+        let exist = Vec::from_iter(
+            pids.iter()
+                .map(|it| Path::new(&format!("/proc/{it}")).exists()),
+        );
         let next = team.run(LONG, |worker| Ok::<_, ()>(worker.rank())).unwrap();
         (exist, descriptors() - before, next)
     });
@@ -180,14 +171,13 @@ fn a_failure_leaves_no_process_or_descriptor_and_the_next_job_runs() {
 #[test]
 #[serial]
 fn workers_die_with_a_parent_that_is_killed() {
-    let mut parent = Child::fork("a test", |test| {
+    let mut parent = fork(|test| {
         let body = |worker: &Worker| -> Result<(), ()> {
             worker.report(&std::process::id());
             block()
         };
         let _ = Team::local(2).run_with(LONG, body, |_, pid: u32| test.send(&pid));
-    })
-    .unwrap();
+    });
     let pids: [u32; 2] = [(); 2].map(|()| parent.receive(Timeouts::DEFAULT).unwrap());
     assert!(pids.into_iter().all(is_running));
     drop(parent);

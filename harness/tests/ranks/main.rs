@@ -8,8 +8,14 @@ mod local;
 
 use std::time::Duration;
 
+use ginproof_harness::process::{Child, Port};
+
 /// For jobs that are not meant to hang.
 const LONG: Duration = Duration::from_secs(60);
+
+fn fork(body: impl FnOnce(&mut Port)) -> Child {
+    Child::fork("a test", body).unwrap()
+}
 
 fn block() -> ! {
     loop {

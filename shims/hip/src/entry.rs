@@ -64,7 +64,7 @@ pub fn enter(name: &'static str, call_back: &dyn Fn(Callback) -> u32, body: Body
     let can_fail = !matches!(name, "hipGetLastError" | "hipPeekAtLastError");
     let as_last_error = |code| (can_fail && code != 0 && code != NOT_READY).then_some(code);
 
-    let (code, last_error, fallible) = match hooks::offer(name, can_fail, call_back) {
+    let (code, last_error, fallible) = match hooks::dispatch(name, can_fail, call_back) {
         Taken::WentOn(code) => (code, as_last_error(code), None),
         Taken::Answered(code) => {
             record_answer(&session, name, code, body);

@@ -96,7 +96,11 @@ pub enum Taken {
 }
 
 /// Offers a call to the hooks, newest first. `call_back` hands its arguments to C.
-pub fn offer(function: &'static str, can_fail: bool, call_back: &dyn Fn(Callback) -> u32) -> Taken {
+pub fn dispatch(
+    function: &'static str,
+    can_fail: bool,
+    call_back: &dyn Fn(Callback) -> u32,
+) -> Taken {
     let mut hooks = hooks_for(function);
     while let Some(hook) = hooks.pop() {
         let is_named = hook.function.map_or(can_fail, |name| name == function);

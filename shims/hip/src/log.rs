@@ -30,7 +30,7 @@ pub struct Call {
     /// The HIP function.
     pub name: String,
     /// Whether the fault plan failed it.
-    pub struck: bool,
+    pub injected: bool,
     /// Its callers in the program.
     pub stack: Vec<Frame>,
 }
@@ -155,11 +155,11 @@ mod tests {
 
     use super::*;
 
-    fn call(struck: bool) -> Record {
+    fn call(injected: bool) -> Record {
         Record::Call(Call {
             number: 3,
             name: "hipFree".into(),
-            struck,
+            injected,
             stack: vec![Frame {
                 file: "/my @ folder/a.out".into(),
                 address: 4660,

@@ -87,7 +87,7 @@ impl Process {
         let call = fallible.map(|FallibleCall { number, injected }| Call {
             number,
             name: name.to_owned(),
-            struck: injected,
+            injected,
             stack: stack::callers(),
         });
         let (log, told) = &mut *log.lock();

@@ -5,7 +5,6 @@ use std::io;
 /// Why a file can't be checked. Each message is printed after the file's name.
 #[derive(Debug, thiserror::Error)]
 pub enum LibraryError {
-    /// It can't be read.
     #[error("cannot be read: {0}")]
     Unreadable(#[from] io::Error),
     /// It is something else altogether.
@@ -28,7 +27,6 @@ pub enum LibraryError {
     /// It is a wheel whose library is larger than we unpack.
     #[error("holds a library of {0} bytes, and the limit is 4 GiB")]
     TooLarge(u64),
-    /// It is for another processor.
     #[error("is built for {0}; only x86-64 libraries can be checked")]
     Architecture(String),
     /// This machine is not one that it runs on.

@@ -66,7 +66,6 @@ impl Image {
         })
     }
 
-    /// What its symbols say of its proxy.
     pub fn interface(&self) -> Interface {
         self.interface
     }

@@ -77,7 +77,6 @@ impl Library {
         self.loaded.version()
     }
 
-    /// What its symbols say of its proxy.
     pub fn interface(&self) -> Interface {
         self.loaded.interface()
     }

@@ -39,7 +39,6 @@ impl Unpatched {
         self.version
     }
 
-    /// What its symbols say of its proxy.
     pub fn interface(&self) -> Interface {
         self.module.image.interface()
     }

@@ -30,11 +30,11 @@ pub trait OffsetAllocator {
 
 /// A shadow pool. Dropping it destroys it, unless it has been closed.
 pub trait ShadowAllocator {
-    /// `ncclShadowPoolAlloc`: the object and its twin.
+    /// `ncclShadowPoolAlloc`: the object and its host copy.
     fn alloc(&mut self, size: usize, on: Stream) -> Result<(DevicePtr, Option<HostPtr>), Status>;
 
     /// `ncclShadowPoolToHost`.
-    fn twin(&mut self, object: DevicePtr) -> Result<Option<HostPtr>, Status>;
+    fn host_copy(&mut self, object: DevicePtr) -> Result<Option<HostPtr>, Status>;
 
     /// `ncclShadowPoolFree`.
     fn free(&mut self, object: DevicePtr, on: Stream) -> Result<(), Status>;
@@ -60,12 +60,12 @@ impl OffsetAllocator for Space {
 impl ShadowAllocator for ShadowPool {
     fn alloc(&mut self, size: usize, on: Stream) -> Result<(DevicePtr, Option<HostPtr>), Status> {
         let object = ShadowPool::alloc(self, size, on)?;
-        Ok((object, ShadowAllocator::twin(self, object)?))
+        Ok((object, ShadowAllocator::host_copy(self, object)?))
     }
 
-    fn twin(&mut self, object: DevicePtr) -> Result<Option<HostPtr>, Status> {
-        let twin = ShadowPool::host_copy(self, object)?;
-        Ok((!twin.is_empty()).then(|| HostPtr(NonNull::from(twin).cast())))
+    fn host_copy(&mut self, object: DevicePtr) -> Result<Option<HostPtr>, Status> {
+        let host = ShadowPool::host_copy(self, object)?;
+        Ok((!host.is_empty()).then(|| HostPtr(NonNull::from(host).cast())))
     }
 
     fn free(&mut self, object: DevicePtr, on: Stream) -> Result<(), Status> {

@@ -6,7 +6,7 @@ use ginproof_fakes::Rig;
 use ginproof_fakes::gpu::Gpu;
 use ginproof_proxy::Proxy;
 use ginproof_seams::Status;
-use ginproof_seams::abi::gin::Lent;
+use ginproof_seams::abi::gin::ExportedGin;
 use ginproof_seams::gin::Gin;
 
 /// Something that a case needs and that not every proxy has.
@@ -54,7 +54,7 @@ pub trait Subject: Send + Sync {
     /// Has its C table destroy a null context, which [`Gin`] cannot express. By
     /// default this uses the table that ginproof exports a proxy through.
     fn destroy_null_context(&self, rig: &Rig) -> Result<(), Status> {
-        Lent::new(self.start(rig).into())?
+        ExportedGin::new(self.start(rig).into())?
             .imported(15)
             .ok_or(Status::Internal)?
             .destroy_null_context()

@@ -50,5 +50,5 @@ pub fn run(flags: Flags, cases: CaseFilter, allow_known: bool, verbose: bool) ->
     };
     // The bar has a thread, so it starts only once the worker is forked.
     let bar = LazyCell::new(ProgressBar::start);
-    library::run(&options, &|news| bar.show(news))
+    library::run(&options, &|event| bar.show(event))
 }

@@ -35,5 +35,5 @@ pub fn run(flags: Flags, cases: CaseFilter, verbose: bool) -> Outcome {
         verbose,
     };
     let bar = ginproof_harness::ProgressBar::without_thread();
-    ginproof_checks::runtime::run(&options, &|news| bar.show(news))
+    ginproof_checks::runtime::run(&options, &|event| bar.show(event))
 }

@@ -214,14 +214,15 @@ impl Project for CargoProject {
         Ok(Some(changes))
     }
 
-    fn measure(&self, files: &[SourceFile], say: &dyn Fn(String)) -> Result<Measurement, Error> {
+    fn measure(&self, files: &[SourceFile], note: &dyn Fn(String)) -> Result<Measurement, Error> {
         let packages = self.test_packages()?.into_iter();
         let packages = packages.map(|it| format!("--package={}", it.spec()));
         let arguments = Vec::from_iter(packages.chain(self.options.features.flags()));
         let files: HashSet<_> = files.iter().map(|it| (&it.unit, &it.path)).collect();
         let mut sources = Vec::from_iter(&self.sources);
         sources.retain(|it| files.contains(&(&it.unit, &it.path)));
-        let mut measured = lines::measure(&self.workspace, &arguments, &sources, &self.turns, say)?;
+        let mut measured =
+            lines::measure(&self.workspace, &arguments, &sources, &self.turns, note)?;
         for test in &mut measured.tests {
             test.unit = self.unit_of(test);
         }

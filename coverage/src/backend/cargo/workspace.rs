@@ -40,7 +40,6 @@ pub(crate) struct Package {
 }
 
 impl Workspace {
-    /// The workspace that holds `dir`.
     pub fn load(dir: &Path) -> Result<Self, Error> {
         let no_workspace = |why: &str| {
             Error::BadInput(format!(

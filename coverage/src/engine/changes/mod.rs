@@ -15,7 +15,6 @@ pub(crate) use edit::Edit;
 
 #[derive(Debug, Default)]
 pub(crate) struct Changes {
-    /// The project's root.
     pub root: PathBuf,
     /// Every file that differs, of any kind, anywhere in the repository.
     pub edits: Vec<Edit>,

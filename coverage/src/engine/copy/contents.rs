@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Entry {
     Dir,
-    /// A copy of this file.
     File(PathBuf),
     /// A file with these bytes and this mode.
     Bytes(Vec<u8>, u32),
@@ -15,7 +14,6 @@ pub(crate) enum Entry {
     Link(PathBuf),
     /// A link that can be neither read nor written through.
     BrokenLink,
-    /// A link to `/dev/null`.
     NullLink,
 }
 

@@ -30,9 +30,9 @@ static EXPORTED: RwLock<Option<Arc<dyn Gin>>> = RwLock::new(None);
 /// invalid argument, except that destroying a null context succeeds. Progress takes no
 /// lock, and another thread may query the last error meanwhile.
 #[must_use = "the tables stop listening when this is dropped"]
-pub struct Lent(());
+pub struct ExportedGin(());
 
-impl Lent {
+impl ExportedGin {
     /// Exports `gin`. Fails with invalid usage while another is exported, since two of the
     /// calls take no handle to tell them apart by.
     pub fn new(gin: Arc<dyn Gin>) -> Result<Self, Status> {
@@ -60,7 +60,7 @@ impl Lent {
     }
 }
 
-impl Drop for Lent {
+impl Drop for ExportedGin {
     fn drop(&mut self) {
         *EXPORTED.write().unwrap_or_else(PoisonError::into_inner) = None;
     }

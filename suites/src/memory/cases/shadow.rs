@@ -20,10 +20,10 @@ fn object(pool: &mut Box<dyn ShadowAllocator>, size: usize) -> DevicePtr {
     pool.alloc(size, Stream::NULL).unwrap().0
 }
 
-/// The bytes of a live twin of at least `size`. No other reference to them may be alive.
-fn bytes_of<'a>(twin: Option<HostPtr>, size: usize) -> &'a mut [u8] {
-    // SAFETY: each caller has just got the twin of an object of that size.
-    unsafe { std::slice::from_raw_parts_mut(twin.unwrap().0.as_ptr(), size) }
+/// The bytes of a live host copy of at least `size`. No other reference to them may be alive.
+fn bytes_of<'a>(host: Option<HostPtr>, size: usize) -> &'a mut [u8] {
+    // SAFETY: each caller has just got the host copy of an object of that size.
+    unsafe { std::slice::from_raw_parts_mut(host.unwrap().0.as_ptr(), size) }
 }
 
 /// The size of each allocation that `action` makes on the device.
@@ -164,16 +164,16 @@ cases!(
     #[rules(H3)]
     fn a_slot_that_is_used_again_has_a_zeroed_twin_and_its_old_bytes(rig: &Rig) {
         let mut pool = rig.shadow_pool();
-        let (first, twin) = pool.alloc(24, Stream::NULL).unwrap();
+        let (first, host) = pool.alloc(24, Stream::NULL).unwrap();
         rig.hip().settle();
         rig.write_device(first, &[7; 24]);
-        bytes_of(twin, 24).fill(7);
+        bytes_of(host, 24).fill(7);
         pool.free(first, Stream::NULL).unwrap();
-        let (again, twin) = pool.alloc(24, Stream::NULL).unwrap();
+        let (again, host) = pool.alloc(24, Stream::NULL).unwrap();
         rig.hip().settle();
         assert_eq!((again, rig.read_device(again, 24)), (first, vec![7; 24]));
-        assert_eq!(bytes_of(twin, 24), [0; 24]);
-        assert_eq!(twin.unwrap().address() % 16, 0);
+        assert_eq!(bytes_of(host, 24), [0; 24]);
+        assert_eq!(host.unwrap().address() % 16, 0);
     }
 
     #[rules(H4)]
@@ -212,7 +212,7 @@ cases!(
     #[rules(H5)]
     fn null_has_no_twin_and_can_be_freed(rig: &Rig) {
         let mut pool = rig.shadow_pool();
-        assert_eq!(pool.twin(DevicePtr::NULL), Ok(None));
+        assert_eq!(pool.host_copy(DevicePtr::NULL), Ok(None));
         assert_eq!(pool.free(DevicePtr::NULL, Stream::NULL), Ok(()));
     }
 
@@ -222,7 +222,7 @@ cases!(
         let [live, freed] = [8; 2].map(|size| object(&mut pool, size));
         pool.free(freed, Stream::NULL).unwrap();
         for unknown in [live.offset(1), freed] {
-            assert_eq!(pool.twin(unknown), Err(Status::Internal));
+            assert_eq!(pool.host_copy(unknown), Err(Status::Internal));
             assert_eq!(pool.free(unknown, Stream::NULL), Err(Status::Internal));
         }
     }
@@ -276,7 +276,7 @@ cases!(
     fn an_unused_pool_knows_no_object(rig: &Rig, #[values("lookup", "free")] call: &str) {
         let (mut pool, unknown) = (rig.shadow_pool(), DevicePtr(0x1000));
         let answer = match call {
-            "lookup" => pool.twin(unknown).map(drop),
+            "lookup" => pool.host_copy(unknown).map(drop),
             _ => pool.free(unknown, Stream::NULL),
         };
         assert_eq!(answer, Err(Status::Internal));
@@ -296,7 +296,7 @@ cases!(
         for step in 1..=150_u8 {
             let victim = live.keys().nth(random.usize(..live.len() * 2 + 1)).copied();
             if let Some(victim) = victim {
-                let tag = bytes_of(pool.twin(victim).unwrap(), 1)[0];
+                let tag = bytes_of(pool.host_copy(victim).unwrap(), 1)[0];
                 assert_eq!(Some(tag), live.remove(&victim), "step {step}");
                 assert_eq!(pool.free(victim, Stream::NULL), Ok(()), "step {step}");
                 model.free(victim);
@@ -304,13 +304,13 @@ cases!(
             }
             for _ in 0..random.u8(1..3) {
                 let (size, class) = CLASSES[random.usize(..CLASSES.len())];
-                let (object, twin) = pool.alloc(size, Stream::NULL).unwrap();
+                let (object, host) = pool.alloc(size, Stream::NULL).unwrap();
                 assert!(
                     class == 0 || object == model.take(class, object),
                     "step {step}"
                 );
-                assert!(*bytes_of(twin, size) == *vec![0; size], "step {step}");
-                bytes_of(twin, size).fill(step);
+                assert!(*bytes_of(host, size) == *vec![0; size], "step {step}");
+                bytes_of(host, size).fill(step);
                 assert_eq!(live.insert(object, step), None, "step {step}");
             }
         }

@@ -37,8 +37,8 @@ fn the_exported_plugin_says_why_it_has_no_gpu() {
     let mask = Shm::rma().unwrap().properties(0).unwrap().pointer_support;
     logs_assert(|lines| {
         let is_why = |it: &String| it.starts_with("INFO shm moves only host memory: ");
-        let said = messages(lines).iter().any(is_why);
-        assert_eq!(said, !mask.contains(PointerType::DEVICE));
+        let is_logged = messages(lines).iter().any(is_why);
+        assert_eq!(is_logged, !mask.contains(PointerType::DEVICE));
         Ok(())
     });
 }

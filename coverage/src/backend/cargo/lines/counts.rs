@@ -77,7 +77,6 @@ impl Counts {
         }
     }
 
-    /// Takes out the counts of one file.
     pub fn take(&mut self, path: &str) -> BTreeMap<usize, u64> {
         self.0.remove(path).unwrap_or_default()
     }

@@ -12,7 +12,6 @@ use crate::{Error, step};
 #[derive(Default)]
 pub(super) struct Doctests {
     pub tests: Vec<Test>,
-    /// Their executables.
     pub programs: Vec<PathBuf>,
     /// Whether some ran whose executables could not be kept.
     pub uncounted: bool,

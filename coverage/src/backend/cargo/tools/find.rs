@@ -14,11 +14,9 @@ pub(super) const CARGO_LLVM_COV_VERSION: &str = "0.8.5";
 /// A program that the gate needs and a Rust toolchain does not bring.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tool {
-    /// Runs the tests.
     Nextest,
     /// Instruments the workspace's crates.
     CargoLlvmCov,
-    /// Lists the mutants.
     CargoMutants,
     /// Turns counts into lines.
     LlvmCov,
@@ -26,12 +24,9 @@ pub enum Tool {
     LlvmProfdata,
 }
 
-/// A usable copy of a tool.
 #[derive(Clone, Debug)]
 pub struct InstalledTool {
-    /// Where it is.
     pub path: PathBuf,
-    /// The version that it reports.
     pub version: String,
     tool: Tool,
 }
@@ -70,7 +65,6 @@ impl fmt::Display for RequiredVersion {
 }
 
 impl Tool {
-    /// Every tool.
     pub const ALL: &[Self] = &[
         Self::Nextest,
         Self::CargoLlvmCov,
@@ -79,7 +73,6 @@ impl Tool {
         Self::LlvmProfdata,
     ];
 
-    /// The name of its executable.
     pub fn name(self) -> &'static str {
         match self {
             Self::Nextest => "cargo-nextest",
@@ -146,7 +139,6 @@ impl Toolchain {
         ask().ok_or_else(|| Error::CannotRun("`rustc -vV` does not run: install Rust".into()))
     }
 
-    /// The compiler's release.
     pub fn release(&self) -> &str {
         &self.release
     }

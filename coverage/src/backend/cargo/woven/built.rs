@@ -7,7 +7,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::weave::{MARKER, Strand};
+use super::weave::{MARKER, WovenMutant};
 use crate::backend::cargo::sandbox::Sandbox;
 
 #[derive(Default)]
@@ -26,18 +26,14 @@ impl Built {
         let mut built = Self::default();
         built.scan(&sandbox.copy.target(), since, 0);
         for package in &sandbox.workspace.packages {
-            let mut products = package
-                .products()
-                .filter(|target| target.required_features.is_empty());
-            let copied = |root: &Path| {
-                sandbox
-                    .workspace
-                    .relative(root)
-                    .map(|root| sandbox.copy.root.join(root))
+            let was_built = |root: &Path| {
+                let root = sandbox.workspace.relative(root);
+                root.is_some_and(|root| roots.contains(&sandbox.copy.root.join(root)))
             };
-            if products.any(|target| {
-                copied(target.src_path.as_ref()).is_none_or(|root| !roots.contains(&root))
-            }) {
+            let mut products = package.products();
+            if products
+                .any(|it| it.required_features.is_empty() && !was_built(it.src_path.as_ref()))
+            {
                 built.partly_built.insert(package.name.clone());
             }
         }
@@ -50,19 +46,14 @@ impl Built {
             let name = entry.file_name().to_string_lossy().into_owned();
             if name.ends_with(".d") {
                 self.found_records = true;
-                if entry
-                    .metadata()
-                    .and_then(|file| file.modified())
-                    .is_ok_and(|time| time < since)
-                {
+                let modified = entry.metadata().and_then(|file| file.modified());
+                if modified.is_ok_and(|time| time < since) {
                     continue;
                 }
                 let text = fs::read_to_string(entry.path()).unwrap_or_default();
                 let read = text.lines().filter_map(|line| {
-                    line.strip_prefix("# env-dep:")?
-                        .strip_prefix(MARKER)?
-                        .parse::<usize>()
-                        .ok()
+                    let variable = line.strip_prefix("# env-dep:")?;
+                    variable.strip_prefix(MARKER)?.parse::<usize>().ok()
                 });
                 self.in_build_scripts
                     .extend(read.clone().filter(|_| name.starts_with("build_script_")));
@@ -77,21 +68,21 @@ impl Built {
         }
     }
 
-    pub fn has_file_of(&self, strand: &Strand) -> bool {
-        self.markers.contains(&strand.markers[0]) || !self.found_records
+    pub fn has_file_of(&self, woven: &WovenMutant) -> bool {
+        self.markers.contains(&woven.markers[0]) || !self.found_records
     }
 
-    /// Whether a `cfg` or a missing feature keeps the strand's code out of the build.
-    pub fn is_configured_out(&self, strand: &Strand) -> bool {
-        if self.has_file_of(strand) {
-            self.found_records && !self.markers.contains(&strand.markers[1])
+    /// Whether a `cfg` or a missing feature keeps the mutant's code out of the build.
+    pub fn is_configured_out(&self, woven: &WovenMutant) -> bool {
+        if self.has_file_of(woven) {
+            self.found_records && !self.markers.contains(&woven.markers[1])
         } else {
-            !self.partly_built.contains(&strand.mutant.package)
+            !self.partly_built.contains(&woven.mutant.package)
         }
     }
 
-    /// Whether a build script includes the strand's file.
-    pub fn runs_in_build_script(&self, strand: &Strand) -> bool {
-        self.in_build_scripts.contains(&strand.markers[0])
+    /// Whether a build script includes the mutant's file.
+    pub fn runs_in_build_script(&self, woven: &WovenMutant) -> bool {
+        self.in_build_scripts.contains(&woven.markers[0])
     }
 }

@@ -14,11 +14,10 @@ use crate::engine::trial::Suite;
 use crate::engine::verdicts::Judgement;
 use crate::error::At;
 use crate::model::{Fallback, Mutant, Verdict};
-use crate::process::Output;
-use crate::process::Usage;
+use crate::process::{Output, Usage};
 use built::Built;
 use compiler::Compiler;
-use weave::{Form, Strand, Weave};
+use weave::{Form, Weave, WovenMutant};
 
 /// Each layer of packages takes a few. More than this means that the errors are not about mutants.
 const MOST_ROUNDS: usize = 200;
@@ -45,19 +44,14 @@ pub(super) fn weave(
         return Ok(Err(Fallback::Runner));
     };
     let built = Built::read(sandbox, began, &messages.roots());
-    let fates = weave.strands().map(|it| Ok((it.place, fate(it, &built)?)));
+    let fates = weave.mutants().map(|it| Ok((it.place, fate(it, &built)?)));
     let strict = weave.files.iter().filter(|file| file.denies_unused);
-    let strict = strict.flat_map(|file| &file.strands);
+    let strict = strict.flat_map(|file| &file.mutants);
+    let suspects = strict.filter(|it| lints::deletes_code(it.mutant));
     Ok(Ok(WovenBuild {
         fates: fates.collect::<Result<_, Error>>()?,
-        lint_suspects: strict
-            .filter(|it| lints::deletes_code(it.mutant))
-            .map(|it| it.place)
-            .collect(),
-        site_units: weave
-            .strands()
-            .map(|it| it.mutant.package.clone())
-            .collect(),
+        lint_suspects: suspects.map(|it| it.place).collect(),
+        site_units: Vec::from_iter(weave.mutants().map(|it| it.mutant.package.clone())),
         files: weave.paths().cloned().collect(),
         reach_dir: compiler.reach_dir,
         suite,
@@ -89,34 +83,31 @@ fn build(
             return Ok(Some((run, messages, cost)));
         }
         if !weave.amend(&sandbox.copy.root, &messages) && !weave.retreat() {
-            let errors = messages.rendered();
-            sandbox.copy.write(
-                "woven-errors.txt",
-                &(errors + &String::from_utf8_lossy(&run.stderr)),
-            )?;
+            let errors = messages.rendered() + &String::from_utf8_lossy(&run.stderr);
+            sandbox.copy.write("woven-errors.txt", &errors)?;
             break;
         }
     }
     Ok(None)
 }
 
-fn fate(strand: &Strand, built: &Built) -> Result<Fate, Error> {
+fn fate(woven: &WovenMutant, built: &Built) -> Result<Fate, Error> {
     let judged = |verdict, why: &str| Fate::Judged(Judgement::because(verdict, why));
-    Ok(match &strand.form {
+    Ok(match &woven.form {
         Form::Unviable(error) => judged(Verdict::Unviable, error),
         // The parser reads what a `cfg` removes, too.
-        Form::Malformed if built.has_file_of(strand) => {
+        Form::Malformed if built.has_file_of(woven) => {
             judged(Verdict::Unviable, "error: it doesn't parse")
         }
-        _ if built.is_configured_out(strand) => Fate::Judged(Judgement::plain(Verdict::NotBuilt)),
-        _ if !built.has_file_of(strand) => Fate::Judged(Judgement {
+        _ if built.is_configured_out(woven) => Fate::Judged(Judgement::plain(Verdict::NotBuilt)),
+        _ if !built.has_file_of(woven) => Fate::Judged(Judgement {
             reached_by: Some(Vec::new()),
             ..Judgement::because(Verdict::Missed, "the tests don't build this file")
         }),
-        _ if built.runs_in_build_script(strand) => Fate::Rebuild(Fallback::BuildTime),
+        _ if built.runs_in_build_script(woven) => Fate::Rebuild(Fallback::BuildTime),
         Form::Equivalent => judged(Verdict::Missed, "the constant keeps its value"),
-        Form::Out(why) => Fate::Rebuild(*why),
-        _ => match strand.switch {
+        Form::Rebuild(why) => Fate::Rebuild(*why),
+        _ => match woven.switch {
             Some((site, arm)) => Fate::Runs { site, arm },
             None => return Err(Error::CannotRun("a woven mutant has no switch".into())),
         },

@@ -6,6 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsStr;
 use std::fs;
+use std::num::NonZeroUsize;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -52,12 +53,9 @@ pub(crate) fn build(
     let records = records(sandbox);
     files::remove(&records)?;
     fs::create_dir(&records).at(&records)?;
-    let runner = [
-        Path::new("sh"),
-        &sandbox.copy.write("record.sh", RECORDER)?,
-        &records,
-    ]
-    .map(|word| word.to_string_lossy().into_owned());
+    let script = sandbox.copy.write("record.sh", RECORDER)?;
+    let runner =
+        [Path::new("sh"), &script, &records].map(|word| word.to_string_lossy().into_owned());
     let runner = match sandbox.program_runner("woven-programs", &runner)? {
         Some(first) => vec![first.path.to_string_lossy().into_owned()],
         None => runner.to_vec(),
@@ -102,15 +100,11 @@ pub fn read(sandbox: &Sandbox, output: &Output) -> Option<Suite> {
     tests.sort_by(|a, b| a.name.cmp(&b.name));
     let mut groups = HashMap::new();
     for (index, test) in tests.iter_mut().enumerate() {
-        let group = variable(test, "NEXTEST_TEST_GROUP")
-            .filter(|group| *group != "@global")
-            .map(str::to_owned);
-        test.lock = group.map_or(index, |group| *groups.entry(group).or_insert(index));
+        let group = variable(test, "NEXTEST_TEST_GROUP").filter(|group| *group != "@global");
+        test.lock = group.map_or(index, |it| *groups.entry(it.to_owned()).or_insert(index));
     }
-    let threads = tests
-        .first()
-        .and_then(|test| variable(test, "NEXTEST_TEST_THREADS")?.parse().ok())
-        .unwrap_or(1);
+    let threads = (tests.first()).and_then(|it| variable(it, "NEXTEST_TEST_THREADS")?.parse().ok());
+    let threads = threads.unwrap_or(1);
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let settings = nextest::settings(sandbox).ok()?.to_string();
     let jobs = match sandbox.options.jobs {
@@ -177,10 +171,7 @@ fn read_doctests(sandbox: &Sandbox, reported: &[doctests::Doctest]) -> Option<Su
 
 fn read_record(file: &Path, strings: &mut HashSet<Arc<OsStr>>) -> Option<Vec<TestCommand>> {
     let bytes = fs::read(file).ok()?;
-    let mut fields = bytes
-        .strip_suffix(b"\0")?
-        .split(|&byte| byte == 0)
-        .peekable();
+    let mut fields = bytes.strip_suffix(b"\0")?.split(|&it| it == 0).peekable();
     let mut tests = Vec::new();
     while fields.peek().is_some() {
         tests.push(parse(&mut fields, strings)?);
@@ -202,22 +193,11 @@ fn parse<'a>(
         })
     };
     let dir = shared(fields.next()?);
-    let count: usize = str::from_utf8(fields.next()?)
-        .ok()?
-        .parse()
-        .ok()
-        .filter(|&count| count > 0)?;
-    let mut test = TestCommand {
-        command: [dir]
-            .into_iter()
-            .chain(fields.take(count).map(&mut shared))
-            .collect(),
-        variables: fields
-            .take_while(|field| !field.is_empty())
-            .map(&mut shared)
-            .collect(),
-        ..TestCommand::default()
-    };
+    let count: NonZeroUsize = str::from_utf8(fields.next()?).ok()?.parse().ok()?;
+    let mut test = TestCommand::default();
+    test.command.push(dir);
+    (test.command).extend(fields.take(count.get()).map(&mut shared));
+    (test.variables).extend(fields.take_while(|it| !it.is_empty()).map(&mut shared));
     let stack = variable(&test, STACK).and_then(|size| size.parse().ok());
     let stack = stack.unwrap_or(DEFAULT_STACK).saturating_mul(STACK_FACTOR);
     (test.variables).retain(|it| value_of(it, STACK).or(value_of(it, SLOT)).is_none());

@@ -28,7 +28,7 @@ const IMPOSSIBLE_VALUE: [&str; 4] = [
 const MISMATCHED_TYPES: &str = "E0308";
 const NON_CONST_CALL: &str = "E0015";
 
-/// A file's index, and a strand's in that file.
+/// A file's index, and a mutant's in that file.
 type Id = (usize, usize);
 
 /// Finds the woven file and bytes that the compiler means.
@@ -37,7 +37,12 @@ struct Locator<'a> {
     files: HashMap<String, Option<usize>>,
 }
 
-impl Locator<'_> {
+impl<'a> Locator<'a> {
+    fn new(root: &'a Path) -> Self {
+        let files = HashMap::new();
+        Self { root, files }
+    }
+
     fn find<'d>(
         &mut self,
         weave: &Weave,
@@ -47,10 +52,7 @@ impl Locator<'_> {
         for span in spans {
             let file = self.files.entry(span.file_name.clone()).or_insert_with(|| {
                 let path = self.root.join(&span.file_name).canonicalize().ok()?;
-                weave
-                    .files
-                    .binary_search_by(|file| file.path.cmp(&path))
-                    .ok()
+                weave.files.binary_search_by(|it| it.path.cmp(&path)).ok()
             });
             found.extend(file.map(|file| (file, span.byte_start as usize..span.byte_end as usize)));
         }
@@ -61,42 +63,35 @@ impl Locator<'_> {
 impl Weave<'_> {
     /// Changes the weave so that the errors go away. Says whether it found anything to change.
     pub fn amend(&mut self, root: &Path, messages: &Messages) -> bool {
-        let mut locator = Locator {
-            root,
-            files: HashMap::new(),
-        };
+        let mut locator = Locator::new(root);
         let mut unviable = BTreeMap::<Id, String>::new();
         let mut doubted = BTreeSet::<Id>::new();
-        let (mut pins, mut strict, mut elsewhere) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut constant, mut strict, mut elsewhere) = (Vec::new(), Vec::new(), Vec::new());
         for error in messages.errors() {
             if error.code() == NON_CONST_CALL {
                 let named = self.const_fns.named_in(error.message(), &self.blanked);
                 if !named.is_empty() {
-                    pins.extend(named);
+                    constant.extend(named);
                     continue;
                 }
             }
-            let (primary, secondary) = (
-                locator.find(self, error.primary()),
-                locator.find(self, error.secondary()),
-            );
+            let primary = locator.find(self, error.primary());
+            let secondary = locator.find(self, error.secondary());
             match (self.owner(&primary), self.owner(&secondary)) {
                 (Some((file, Owner::Canary, _)), _) => strict.push(file),
-                (Some((_, Owner::Guest(site), _)), _)
+                (Some((_, Owner::ConstClone(site), _)), _)
                     if IMPOSSIBLE_VALUE.contains(&error.code()) =>
                 {
-                    unviable.extend(self.host(site).map(|host| (host, error.headline())));
+                    unviable.extend(self.at_site(site).map(|id| (id, error.headline())));
                 }
-                (Some((_, Owner::Guest(site), _)), _)
-                | (None, Some((_, Owner::Guest(site), _))) => {
-                    doubted.extend(self.host(site));
+                (Some((_, Owner::ConstClone(site), _)), _)
+                | (None, Some((_, Owner::ConstClone(site), _))) => {
+                    doubted.extend(self.at_site(site));
                 }
                 (Some((file, Owner::Mutant(index), whole)), _)
                     if self.files[file].is_own_fault(index, error, whole) =>
                 {
-                    unviable
-                        .entry((file, index))
-                        .or_insert_with(|| error.headline());
+                    unviable.entry((file, index)).or_insert(error.headline());
                 }
                 (Some((file, Owner::Mutant(index) | Owner::Comparison(index), _)), _)
                 | (None, Some((file, Owner::Mutant(index), _))) => {
@@ -106,91 +101,68 @@ impl Weave<'_> {
             }
         }
         // An error in the original text may be only an echo of one in a mutant beside it.
-        let function = |&(file, index): &Id| (file, self.files[file].strands[index].spot.function);
+        let function = |&(file, index): &Id| (file, self.files[file].mutants[index].spot.function);
         let explained: HashSet<_> = unviable.keys().chain(&doubted).map(function).collect();
         for (file, range) in elsewhere {
-            let near = self.files[file]
-                .strands_around(&range)
-                .into_iter()
-                .map(|index| (file, index));
+            let near = self.files[file].mutants_around(&range).into_iter();
+            let near = near.map(|index| (file, index));
             doubted.extend(near.filter(|id| !explained.contains(&function(id))));
         }
 
-        let changed =
-            !(unviable.is_empty() && doubted.is_empty() && pins.is_empty() && strict.is_empty());
+        let changed = !(unviable.is_empty()
+            && doubted.is_empty()
+            && constant.is_empty()
+            && strict.is_empty());
         doubted
             .into_iter()
             .for_each(|(file, index)| self.files[file].demote(index));
         for ((file, index), error) in unviable {
-            self.files[file].strands[index].form = Form::Unviable(error);
+            self.files[file].mutants[index].form = Form::Unviable(error);
         }
         strict
             .into_iter()
             .for_each(|file| self.files[file].denies_unused = true);
-        self.const_fns.pin(pins.into_iter());
-        self.apply_pins();
+        self.const_fns.keep_const(constant.into_iter());
+        self.restore_const();
         changed
     }
 
     /// Takes back the changes that other functions can notice. Says whether there were any.
     pub fn retreat(&mut self) -> bool {
         let mut changed = !self.blanked.is_empty();
-        self.const_fns.pin_all();
-        self.apply_pins();
+        self.const_fns.keep_all_const();
+        self.restore_const();
         for file in &mut self.files {
-            for strand in &mut file.strands {
-                changed |= strand.gather();
-            }
-            for strand in file
-                .strands
-                .iter_mut()
-                .filter(|strand| strand.form == Form::Value)
-            {
-                if strand
-                    .spot
-                    .function
-                    .is_some_and(|index| file.functions[index].returns == Returns::Iterator)
-                {
-                    (strand.form, changed) = (Form::Out(Fallback::Rejected), true);
+            for woven in &mut file.mutants {
+                changed |= woven.stop_propagating();
+                let returns = woven.spot.function.map(|it| file.functions[it].returns);
+                if woven.form == Form::Value && returns == Some(Returns::Iterator) {
+                    (woven.form, changed) = (Form::Rebuild(Fallback::Rejected), true);
                 }
             }
         }
         changed
     }
 
-    /// Settles the twins, once the build has succeeded.
+    /// Gives each shadow constant its final form, once the build has succeeded.
     pub fn settle(&mut self, root: &Path, messages: &Messages) {
-        let mut locator = Locator {
-            root,
-            files: HashMap::new(),
-        };
-        for warning in messages
-            .diagnostics
-            .iter()
-            .filter(|warning| warning.code() == "unconditional_panic")
-        {
-            if let Some((file, Owner::Comparison(index), _)) =
-                self.owner(&locator.find(self, warning.primary()))
+        let mut locator = Locator::new(root);
+        for warning in &messages.diagnostics {
+            if warning.code() == "unconditional_panic"
+                && let Some((file, Owner::Comparison(index), _)) =
+                    self.owner(&locator.find(self, warning.primary()))
             {
-                self.files[file].strands[index].form = Form::Equivalent;
+                self.files[file].mutants[index].form = Form::Equivalent;
             }
         }
         for file in &mut self.files {
-            for strand in file
-                .strands
-                .iter_mut()
-                .filter(|strand| strand.form == Form::Twin)
-            {
-                let unnamed = strand
-                    .spot
-                    .constant
-                    .as_ref()
-                    .is_some_and(|constant| &file.source.text[constant.name.clone()] == "_");
-                strand.form = if unnamed {
-                    Form::Equivalent
-                } else {
-                    Form::Out(Fallback::Constant)
-                };
+            for woven in file.mutants.iter_mut() {
+                let name = woven.spot.constant.as_ref().map(|it| it.name.clone());
+                match name.map(|name| &file.source.text[name]) {
+                    _ if woven.form != Form::ShadowConst => {}
+                    Some("_") => woven.form = Form::Equivalent,
+                    _ => woven.form = Form::Rebuild(Fallback::Constant),
+                }
             }
         }
     }
@@ -201,11 +173,8 @@ impl Weave<'_> {
             let regions = &self.files[*file].rendered.regions;
             let (region, owner) =
                 regions.get(regions.partition_point(|(region, _)| region.end <= place.start))?;
-            (region.start <= place.start && place.end <= region.end).then_some((
-                *file,
-                *owner,
-                region == place,
-            ))
+            let is_inside = region.start <= place.start && place.end <= region.end;
+            is_inside.then_some((*file, *owner, region == place))
         })
     }
 }
@@ -215,63 +184,55 @@ impl File<'_> {
     /// of it.
     fn is_own_fault(&self, index: usize, error: &Diagnostic, whole: bool) -> bool {
         let code = error.code();
-        match self.strands[index].form {
+        match self.mutants[index].form {
             Form::Switch => {
                 error.is_lint()
                     || NO_SUCH_OPERATOR.contains(&code)
                     || code == MISMATCHED_TYPES && !whole
             }
-            // Twins lack most attributes, and nothing calls them.
-            Form::Twin | Form::Spread if error.is_lint() => IMPOSSIBLE_VALUE.contains(&code),
+            // Shadows and clones lack most attributes, and nothing calls them.
+            Form::ShadowConst | Form::PropagatedConst if error.is_lint() => {
+                IMPOSSIBLE_VALUE.contains(&code)
+            }
             _ => !code.is_empty() && !DUPLICATE.contains(&code),
         }
     }
 
-    /// The strands of the innermost switch round a stretch of woven text, or else of its
+    /// The mutants of the innermost switch round a stretch of woven text, or else of its
     /// function: its switches first, and only when they are gone its early returns.
-    fn strands_around(&self, woven: &Range<usize>) -> Vec<usize> {
-        let (start, end) = (
-            self.rendered.original(woven.start),
-            self.rendered.original(woven.end),
-        );
+    fn mutants_around(&self, stretch: &Range<usize>) -> Vec<usize> {
+        let [start, end] = [stretch.start, stretch.end].map(|at| self.rendered.original(at));
         let covers = |range: &Range<usize>| range.start <= start && end <= range.end;
         let closeness = |index: usize| {
-            let strand = &self.strands[index];
-            let switch = strand
-                .spot
-                .switch
-                .as_ref()
-                .filter(|_| strand.form == Form::Switch)
-                .map(|switch| switch.range());
-            let function = strand
-                .spot
-                .function
-                .map(|function| &self.functions[function].whole)
-                .filter(|whole| covers(whole));
+            let woven = &self.mutants[index];
+            let switch = woven.spot.switch.as_ref().map(|switch| switch.range());
+            let switch = switch.filter(|_| woven.form == Form::Switch);
+            let function = self.function_of(woven).map(|it| &it.whole);
+            let function = function.filter(|whole| covers(whole));
             match switch {
                 Some(range) if covers(range) => Some((range.len(), 0)),
-                _ if strand.runs() => {
+                _ if woven.runs() => {
                     function.map(|whole| (whole.len(), 1 + usize::from(switch.is_none())))
                 }
                 _ => None,
             }
         };
-        let closest = (0..self.strands.len()).filter_map(closeness).min();
-        (0..self.strands.len())
+        let closest = (0..self.mutants.len()).filter_map(closeness).min();
+        (0..self.mutants.len())
             .filter(|&index| closest.is_some() && closeness(index) == closest)
             .collect()
     }
 
     fn demote(&mut self, index: usize) {
-        if self.strands[index].gather() {
+        if self.mutants[index].stop_propagating() {
             return;
         }
-        self.strands[index].form = match self.strands[index].form {
+        self.mutants[index].form = match self.mutants[index].form {
             Form::Switch => self
                 .copy(index, COPIES_AT_MOST)
-                .unwrap_or(Form::Out(Fallback::Rejected)),
-            Form::Twin => Form::Out(Fallback::Constant),
-            _ => Form::Out(Fallback::Rejected),
+                .unwrap_or(Form::Rebuild(Fallback::Rejected)),
+            Form::ShadowConst => Form::Rebuild(Fallback::Constant),
+            _ => Form::Rebuild(Fallback::Rejected),
         };
     }
 }

@@ -1,8 +1,8 @@
 //! Lets a `const fn` hold a switch, by taking its `const` away.
 //!
 //! That is sound while nothing calls it at compile time. The compiler names each function of
-//! which that turns out to be false, and it is then pinned: it keeps its `const`, with all that
-//! it calls. Calls are matched by name, which errs towards pinning.
+//! which that turns out to be false, and that function then keeps its `const`, with all that
+//! it calls. Calls are matched by name, which errs towards keeping it.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -24,27 +24,28 @@ struct ConstFn {
     /// The last name in the type of its `impl`.
     owner: Option<String>,
     calls: HashSet<String>,
-    pinned: bool,
+    stays_const: bool,
 }
 
 impl ConstFns {
     /// Adds the `const fn`s of one file.
     pub fn scan(&mut self, file: &Path, text: &str) {
         if let Ok(syntax) = syn::parse_str(text) {
+            let (found, owner) = (&mut self.0, None);
             Scanner {
-                found: &mut self.0,
+                found,
                 file,
                 text,
-                owner: None,
+                owner,
             }
             .visit_file(&syntax);
         }
     }
 
     /// Whether the function whose body begins at `start` must stay `const`.
-    pub fn is_pinned(&self, file: &Path, start: usize) -> bool {
+    pub fn stays_const(&self, file: &Path, start: usize) -> bool {
         self.at(file, start)
-            .is_none_or(|index| self.0[index].pinned)
+            .is_none_or(|index| self.0[index].stays_const)
     }
 
     fn at(&self, file: &Path, offset: usize) -> Option<usize> {
@@ -61,10 +62,9 @@ impl ConstFns {
         let seeds = places.filter_map(|(file, offset)| self.at(file, offset));
         let mut keywords = HashMap::<_, Vec<_>>::new();
         for index in self.closure(seeds, |callee, caller| caller.calls.contains(&callee.name)) {
-            keywords
-                .entry(self.0[index].file.clone())
-                .or_default()
-                .push(self.0[index].keyword.clone());
+            let ConstFn { file, keyword, .. } = &self.0[index];
+            let of_file = keywords.entry(file.clone()).or_default();
+            of_file.push(keyword.clone());
         }
         keywords
     }
@@ -77,36 +77,27 @@ impl ConstFns {
         keywords: &HashMap<PathBuf, Vec<Range<usize>>>,
     ) -> Vec<usize> {
         let path = message.split('`').nth(1).unwrap_or_default();
-        let words: Vec<_> = path
-            .split(|c: char| !c.is_alphanumeric() && c != '_')
-            .collect();
-        let named = |function: &ConstFn| {
-            keywords
-                .get(&function.file)
-                .is_some_and(|taken| taken.contains(&function.keyword))
-                && [Some(&function.name), function.owner.as_ref()]
-                    .into_iter()
-                    .flatten()
-                    .all(|name| words.contains(&&**name))
+        let words = Vec::from_iter(path.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        let is_named = |&index: &usize| {
+            let it = &self.0[index];
+            let mut names = it.owner.iter().chain([&it.name]);
+            (keywords.get(&it.file)).is_some_and(|taken| taken.contains(&it.keyword))
+                && names.all(|name| words.contains(&&**name))
         };
-        (0..self.0.len())
-            .filter(|&index| named(&self.0[index]))
-            .collect()
+        (0..self.0.len()).filter(is_named).collect()
     }
 
-    pub fn pin(&mut self, functions: impl Iterator<Item = usize>) {
-        for index in self.closure(functions, |caller, callee| {
-            caller.calls.contains(&callee.name)
-        }) {
-            self.0[index].pinned = true;
+    pub fn keep_const(&mut self, functions: impl Iterator<Item = usize>) {
+        for index in self.closure(functions, |it, callee| it.calls.contains(&callee.name)) {
+            self.0[index].stays_const = true;
         }
     }
 
-    pub fn pin_all(&mut self) {
-        self.pin(0..self.0.len());
+    pub fn keep_all_const(&mut self) {
+        self.keep_const(0..self.0.len());
     }
 
-    /// The functions, not yet pinned, that `leads` connects `seeds` to.
+    /// The functions, not yet made to stay `const`, that `leads` connects `seeds` to.
     fn closure(
         &self,
         seeds: impl Iterator<Item = usize>,
@@ -115,7 +106,7 @@ impl ConstFns {
         let mut pending: Vec<_> = seeds.collect();
         let mut found = HashSet::new();
         while let Some(index) = pending.pop() {
-            if !self.0[index].pinned && found.insert(index) {
+            if !self.0[index].stays_const && found.insert(index) {
                 pending
                     .extend((0..self.0.len()).filter(|&next| leads(&self.0[index], &self.0[next])));
             }
@@ -136,10 +127,8 @@ impl Scanner<'_> {
         if let Some(keyword) = &signature.constness {
             let body = block.brace_token.span.join().byte_range();
             let mut calls = HashSet::new();
-            find_calls(
-                self.text[body.clone()].parse().unwrap_or_default(),
-                &mut calls,
-            );
+            let tokens = self.text[body.clone()].parse().unwrap_or_default();
+            find_calls(tokens, &mut calls);
             let (file, name) = (self.file.into(), signature.ident.to_string());
             self.found.push(ConstFn {
                 file,
@@ -148,7 +137,7 @@ impl Scanner<'_> {
                 name,
                 owner,
                 calls,
-                pinned: false,
+                stays_const: false,
             });
         }
         self.visit_block(block);
@@ -166,11 +155,7 @@ impl Visit<'_> for Scanner<'_> {
 
     fn visit_item_impl(&mut self, node: &syn::ItemImpl) {
         let owner = match &*node.self_ty {
-            syn::Type::Path(named) => named
-                .path
-                .segments
-                .last()
-                .map(|last| last.ident.to_string()),
+            syn::Type::Path(named) => named.path.segments.last().map(|it| it.ident.to_string()),
             _ => None,
         };
         let outer = std::mem::replace(&mut self.owner, owner);

@@ -44,7 +44,7 @@ pub(super) struct Declaration {
     /// From `const` to the end.
     pub text: Range<usize>,
     pub name: Range<usize>,
-    /// Those that a twin needs too.
+    /// The attributes that the second declaration needs too.
     pub attributes: Vec<Range<usize>>,
     /// Whether it is a constant whose value `!=` compares at compile time.
     pub comparable: bool,
@@ -54,10 +54,8 @@ impl Function {
     pub fn of(attributes: &[Attribute], signature: &Signature, block: &Block) -> Self {
         let close = block.brace_token.span.close().byte_range();
         let start = bytes(signature).start;
-        let (inside, output) = (
-            Contents::of(|it| it.visit_block(block)),
-            Contents::of(|it| it.visit_return_type(&signature.output)),
-        );
+        let inside = Contents::of(|it| it.visit_block(block));
+        let output = Contents::of(|it| it.visit_return_type(&signature.output));
         let returns = match &signature.output {
             _ if !output.opaque_type => Returns::Named,
             ReturnType::Type(_, returned)
@@ -67,30 +65,21 @@ impl Function {
             }
             _ => Returns::Opaque,
         };
+        let first_attribute = attributes.first().map_or(start, |it| bytes(it).start);
+        let first_statement = (block.stmts.first()).map_or(close.start, |it| bytes(it).start);
+        let is_const = signature.constness.is_some() && !inside.global_item;
         Self {
-            whole: attributes
-                .first()
-                .map_or(start, |first| bytes(first).start.min(start))..close.end,
-            body: block
-                .stmts
-                .first()
-                .map_or(close.start, |first| bytes(first).start)..close.start,
-            constant: signature
-                .constness
-                .as_ref()
-                .filter(|_| !inside.global_item)
-                .map(|_| Declaration {
-                    text: start..close.end,
-                    name: bytes(&signature.ident),
-                    attributes: inherited(attributes),
-                    comparable: false,
-                }),
+            whole: first_attribute.min(start)..close.end,
+            body: first_statement..close.start,
+            constant: is_const.then(|| Declaration {
+                text: start..close.end,
+                name: bytes(&signature.ident),
+                attributes: inherited(attributes),
+                comparable: false,
+            }),
             copyable: returns == Returns::Named && !inside.global_item,
             returns,
-            has_items: block
-                .stmts
-                .iter()
-                .any(|statement| matches!(statement, Stmt::Item(_))),
+            has_items: block.stmts.iter().any(|it| matches!(it, Stmt::Item(_))),
         }
     }
 }
@@ -112,17 +101,11 @@ pub(super) fn declares_global_item(value: &Expr) -> bool {
 }
 
 pub(super) fn inherited(attributes: &[Attribute]) -> Vec<Range<usize>> {
-    let outer = attributes
-        .iter()
-        .filter(|attribute| matches!(attribute.style, syn::AttrStyle::Outer));
-    outer
-        .filter(|attribute| {
-            ["cfg", "allow"]
-                .iter()
-                .any(|name| attribute.path().is_ident(name))
-        })
-        .map(bytes)
-        .collect()
+    let is_inherited = |it: &&Attribute| {
+        matches!(it.style, syn::AttrStyle::Outer)
+            && (it.path().is_ident("cfg") || it.path().is_ident("allow"))
+    };
+    attributes.iter().filter(is_inherited).map(bytes).collect()
 }
 
 #[derive(Default)]
@@ -147,14 +130,8 @@ impl Visit<'_> for Contents {
     }
 
     fn visit_attribute(&mut self, attribute: &Attribute) {
-        let exports = [
-            "no_mangle",
-            "export_name",
-            "link_section",
-            "macro_export",
-            "unsafe",
-        ];
-        self.global_item |= exports.iter().any(|name| attribute.path().is_ident(name));
+        let mut exports = "no_mangle export_name link_section macro_export unsafe".split(' ');
+        self.global_item |= exports.any(|name| attribute.path().is_ident(name));
     }
 
     fn visit_type_impl_trait(&mut self, _: &syn::TypeImplTrait) {

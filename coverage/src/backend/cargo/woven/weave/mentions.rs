@@ -23,7 +23,7 @@ pub(super) struct Constant {
     pub name: String,
     /// From its visibility to its end.
     pub text: Range<usize>,
-    /// Those that a twin needs too.
+    /// The attributes that a clone needs too.
     pub attributes: Vec<Range<usize>>,
     pub private: bool,
 }

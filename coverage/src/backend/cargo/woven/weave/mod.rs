@@ -7,8 +7,8 @@ mod blame;
 mod constness;
 mod items;
 mod mentions;
+mod propagate;
 mod render;
-mod spread;
 mod survey;
 
 use std::collections::{BTreeMap, HashMap};
@@ -24,9 +24,9 @@ use crate::{Error, files};
 use constness::ConstFns;
 use items::{Function, Returns};
 use mentions::Mentions;
+use propagate::ConstClone;
 pub(super) use render::MARKER;
 use render::Rendered;
-use spread::Guest;
 use survey::{Spot, Switch};
 
 /// How many bytes of copies of its body a function takes where a switch would nearly do, and
@@ -42,21 +42,23 @@ pub(super) enum Form {
     Value,
     /// An early `return` of a mutated copy of the whole body.
     Copy,
-    /// A mutated twin of its constant or `const fn`, which only shows whether it compiles.
-    Twin,
-    /// A mutated twin of its constant, and twins of all that names it: see `spread`.
-    Spread,
+    /// A mutated second declaration of its constant or `const fn`, which nothing uses. It only
+    /// shows whether the mutant compiles.
+    ShadowConst,
+    /// A mutated clone of its constant, and clones of all that names it: see `propagate`.
+    PropagatedConst,
     /// A constant that keeps its value, or that nothing can name.
     Equivalent,
     /// The parser would refuse it.
     Malformed,
     /// With the compiler's error.
     Unviable(String),
-    Out(Fallback),
+    /// It is left to the rebuild engine.
+    Rebuild(Fallback),
 }
 
 /// One mutant in the weave.
-pub(super) struct Strand<'a> {
+pub(super) struct WovenMutant<'a> {
     /// In the list.
     pub place: usize,
     pub mutant: &'a Mutant,
@@ -71,10 +73,10 @@ pub(super) struct Strand<'a> {
 
 pub(super) struct File<'a> {
     pub path: PathBuf,
-    pub strands: Vec<Strand<'a>>,
+    pub mutants: Vec<WovenMutant<'a>>,
     /// Whether unused code is an error here.
     pub denies_unused: bool,
-    /// The number of its first strand among all. Sites and markers are numbered after strands,
+    /// The number of its first mutant among all. Sites and markers are numbered after mutants,
     /// so that a change to one file leaves the others as they were.
     first: usize,
     source: SourceText,
@@ -84,7 +86,7 @@ pub(super) struct File<'a> {
     /// Read only if a mutated constant needs them.
     mentions: Mentions,
     has_mentions: bool,
-    guests: Vec<Guest>,
+    clones: Vec<ConstClone>,
     rendered: Rendered,
 }
 
@@ -97,16 +99,10 @@ pub(super) struct Weave<'a> {
 
 impl<'a> Weave<'a> {
     pub fn plan(sandbox: &Sandbox, list: &'a [Mutant], mutants: &[usize]) -> Result<Self, Error> {
-        let mut by_name = BTreeMap::<&str, Vec<usize>>::new();
-        for &place in mutants {
-            by_name.entry(&list[place].file).or_default().push(place);
-        }
         let mut by_path = BTreeMap::<PathBuf, Vec<usize>>::new();
-        for (name, places) in by_name {
-            by_path
-                .entry(sandbox.copy.resolve(name)?)
-                .or_default()
-                .extend(places);
+        for &place in mutants {
+            let path = sandbox.copy.resolve(&list[place].file)?;
+            by_path.entry(path).or_default().push(place);
         }
         let mut weave = Self {
             files: Vec::new(),
@@ -118,9 +114,9 @@ impl<'a> Weave<'a> {
         for (path, places) in by_path {
             let mut file = File::survey(path, first, list, &places)?;
             for index in 0..places.len() {
-                let runs_in_build = build_time.contains(&*file.strands[index].mutant.package);
-                file.strands[index].form = if runs_in_build {
-                    Form::Out(Fallback::BuildTime)
+                let runs_in_build = build_time.contains(&*file.mutants[index].mutant.package);
+                file.mutants[index].form = if runs_in_build {
+                    Form::Rebuild(Fallback::BuildTime)
                 } else {
                     file.first_form(index)
                 };
@@ -128,46 +124,37 @@ impl<'a> Weave<'a> {
             first += places.len();
             weave.files.push(file);
         }
-        weave.spread_constants(sandbox)?;
-        let has_guests = |file: &File| file.guests_in_const_fns().next().is_some();
-        if weave.strands().any(|strand| strand.spot.in_const_fn)
-            || weave.files.iter().any(has_guests)
+        weave.propagate_constants(sandbox)?;
+        let has_clones = |file: &File| file.clones_in_const_fns().next().is_some();
+        if weave.mutants().any(|woven| woven.spot.in_const_fn) || weave.files.iter().any(has_clones)
         {
-            for (path, text) in spread::read_sources(sandbox)? {
-                if ["const fn", "const unsafe", "const extern"]
-                    .iter()
-                    .any(|words| text.contains(words))
-                {
+            for (path, text) in propagate::read_sources(sandbox)? {
+                let heads = ["const fn", "const unsafe", "const extern"];
+                if heads.iter().any(|head| text.contains(head)) {
                     weave.const_fns.scan(&path, &text);
                 }
             }
-            weave.apply_pins();
+            weave.restore_const();
         }
         Ok(weave)
     }
 
-    pub fn strands(&self) -> impl Iterator<Item = &Strand<'a>> {
-        self.files.iter().flat_map(|file| &file.strands)
+    pub fn mutants(&self) -> impl Iterator<Item = &WovenMutant<'a>> {
+        self.files.iter().flat_map(|file| &file.mutants)
     }
 
     /// Every file that now differs from the original.
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
-        self.files
-            .iter()
-            .map(|file| &file.path)
-            .chain(self.blanked.keys())
+        (self.files.iter().map(|file| &file.path)).chain(self.blanked.keys())
     }
 
     /// Writes the files whose woven text has changed since the last call.
     pub fn write(&mut self) -> Result<(), Error> {
-        self.dismiss_guests();
+        self.remove_unused_clones();
         let switched = self.files.iter().flat_map(|file| {
-            let strands = file
-                .strands
-                .iter()
-                .filter(|strand| strand.spot.in_const_fn && strand.runs());
-            let guests = file.guests_in_const_fns().map(|(start, _)| start);
-            let starts = strands.map(|strand| strand.edit.start).chain(guests);
+            let mutants = file.mutants.iter().filter(|it| it.runs_in_const_fn());
+            let clones = file.clones_in_const_fns().map(|(start, _)| start);
+            let starts = mutants.map(|woven| woven.edit.start).chain(clones);
             starts.map(|start| (&*file.path, start))
         });
         let keywords = self.const_fns.keywords(switched);
@@ -185,11 +172,9 @@ impl<'a> Weave<'a> {
             let old = files::read_text(path).at(path)?;
             let mut text = old.clone();
             for (keywords, word) in [(&before, "const"), (&self.blanked, render::BLANK)] {
-                keywords
-                    .get(path)
-                    .into_iter()
-                    .flatten()
-                    .for_each(|keyword| text.replace_range(keyword.clone(), word));
+                for keyword in keywords.get(path).into_iter().flatten() {
+                    text.replace_range(keyword.clone(), word);
+                }
             }
             if text != old {
                 fs::write(path, text).at(path)?;
@@ -198,51 +183,46 @@ impl<'a> Weave<'a> {
         Ok(())
     }
 
-    fn apply_pins(&mut self) {
+    fn restore_const(&mut self) {
         let refused = self.files.iter().flat_map(|file| {
-            let guests = file.guests_in_const_fns();
-            guests.filter(|&(start, _)| self.const_fns.is_pinned(&file.path, start))
+            let clones = file.clones_in_const_fns();
+            clones.filter(|&(start, _)| self.const_fns.stays_const(&file.path, start))
         });
-        for (file, index) in Vec::from_iter(refused.filter_map(|(_, site)| self.host(site))) {
-            self.files[file].strands[index].gather();
+        for (file, index) in Vec::from_iter(refused.filter_map(|(_, site)| self.at_site(site))) {
+            self.files[file].mutants[index].stop_propagating();
         }
         for file in &mut self.files {
-            for strand in file
-                .strands
-                .iter_mut()
-                .filter(|strand| strand.spot.in_const_fn && strand.runs())
-            {
-                if self.const_fns.is_pinned(&file.path, strand.edit.start) {
-                    let has_twin = strand
-                        .spot
-                        .function
-                        .is_some_and(|index| file.functions[index].constant.is_some());
-                    strand.form = if has_twin {
-                        Form::Twin
-                    } else {
-                        Form::Out(Fallback::Constant)
-                    };
+            for woven in file.mutants.iter_mut().filter(|it| it.runs_in_const_fn()) {
+                if self.const_fns.stays_const(&file.path, woven.edit.start) {
+                    let function = woven.spot.function.map(|index| &file.functions[index]);
+                    let shadow = function.and_then(|it| it.constant.as_ref());
+                    woven.form =
+                        shadow.map_or(Form::Rebuild(Fallback::Constant), |_| Form::ShadowConst);
                 }
             }
         }
     }
 }
 
-impl Strand<'_> {
+impl WovenMutant<'_> {
     /// Whether the woven build can run it.
     pub fn runs(&self) -> bool {
         matches!(self.form, Form::Switch | Form::Value | Form::Copy)
     }
 
-    /// Takes back [`Form::Spread`], and says whether it had that form.
-    fn gather(&mut self) -> bool {
-        let spread = self.form == Form::Spread;
+    fn runs_in_const_fn(&self) -> bool {
+        self.spot.in_const_fn && self.runs()
+    }
+
+    /// Takes back [`Form::PropagatedConst`], and says whether it had that form.
+    fn stop_propagating(&mut self) -> bool {
+        let propagated = self.form == Form::PropagatedConst;
         match self.spot.constant {
-            Some(_) if spread => self.form = Form::Twin,
-            None if spread => self.form = Form::Out(Fallback::Constant),
+            Some(_) if propagated => self.form = Form::ShadowConst,
+            None if propagated => self.form = Form::Rebuild(Fallback::Constant),
             _ => {}
         }
-        spread
+        propagated
     }
 }
 
@@ -254,26 +234,20 @@ impl<'a> File<'a> {
         places: &[usize],
     ) -> Result<Self, Error> {
         let mut source = SourceText::read(&path)?;
-        let survey = source
-            .parse()
-            .map(|syntax| survey::survey(&syntax))
-            .unwrap_or_default();
+        let survey = source.parse().map(|syntax| survey::survey(&syntax));
+        let survey = survey.unwrap_or_default();
         let mut markers = HashMap::from([(Vec::new(), 2 * first)]);
-        let strand = |(index, &place): (usize, &usize)| {
+        let woven = |(index, &place): (usize, &usize)| {
             let mutant = &list[place];
             let edit = source.range(mutant.span).unwrap_or_default();
-            let spot = survey
-                .spots
-                .get(&(mutant.genre, edit.start))
-                .cloned()
-                .unwrap_or_default();
-            let marker = *markers
-                .entry(spot.conditions.clone())
-                .or_insert(2 * (first + index) + 1);
-            Strand {
+            let spot = survey.spots.get(&(mutant.genre, edit.start)).cloned();
+            let spot = spot.unwrap_or_default();
+            let own = 2 * (first + index) + 1;
+            let marker = *markers.entry(spot.conditions.clone()).or_insert(own);
+            WovenMutant {
                 place,
                 mutant,
-                form: Form::Out(Fallback::Syntax),
+                form: Form::Rebuild(Fallback::Syntax),
                 switch: None,
                 markers: [2 * first, marker],
                 edit,
@@ -281,7 +255,7 @@ impl<'a> File<'a> {
             }
         };
         Ok(Self {
-            strands: places.iter().enumerate().map(strand).collect(),
+            mutants: places.iter().enumerate().map(woven).collect(),
             path,
             denies_unused: false,
             first,
@@ -290,55 +264,50 @@ impl<'a> File<'a> {
             copied: HashMap::new(),
             mentions: Mentions::default(),
             has_mentions: false,
-            guests: Vec::new(),
+            clones: Vec::new(),
             rendered: Rendered::default(),
         })
     }
 
+    fn function_of(&self, woven: &WovenMutant) -> Option<&Function> {
+        Some(&self.functions[woven.spot.function?])
+    }
+
     fn first_form(&mut self, index: usize) -> Form {
-        let Strand {
-            mutant, edit, spot, ..
-        } = &self.strands[index];
+        let woven = &self.mutants[index];
+        let (mutant, spot) = (woven.mutant, &woven.spot);
         let malformed = match &spot.switch {
             // `a as u8 < b`, or `a == b == c`. Only a comparison or a shift can do it.
             Some(Switch::Round { expression, .. })
                 if mutant.genre == Genre::BinaryOperator
                     && mutant.replacement.contains(['<', '>', '=']) =>
             {
-                syn::parse_str::<syn::Expr>(&self.source.mutated(
-                    expression.clone(),
-                    edit,
-                    &mutant.replacement,
-                ))
-                .is_err()
+                syn::parse_str::<syn::Expr>(&self.mutated(expression, woven)).is_err()
             }
             _ => spot.in_let_chain,
         };
         if malformed {
             return Form::Malformed;
         }
-        match spot.function.map(|function| &self.functions[function]) {
-            Some(function)
-                if mutant.genre == Genre::FnValue && function.returns == Returns::Opaque =>
-            {
-                Form::Out(Fallback::Syntax)
+        let (limit, or_else) = match self.function_of(woven) {
+            Some(it) if mutant.genre == Genre::FnValue => {
+                return match it.returns {
+                    Returns::Opaque => Form::Rebuild(Fallback::Syntax),
+                    _ => Form::Value,
+                };
             }
-            Some(_) if mutant.genre == Genre::FnValue => Form::Value,
-            None if spot.compile_time && spot.constant.is_some() => Form::Twin,
-            _ if spot.compile_time => self
-                .copy(index, COPIES_AT_MOST)
-                .unwrap_or(Form::Out(Fallback::Constant)),
-            _ if spot.switch.is_none() => self
-                .copy(index, COPIES_AT_MOST)
-                .unwrap_or(Form::Out(Fallback::Syntax)),
-            _ if spot.hides_errors => self.copy(index, COPIES_BY_CHOICE).unwrap_or(Form::Switch),
-            _ => Form::Switch,
-        }
+            None if spot.compile_time && spot.constant.is_some() => return Form::ShadowConst,
+            _ if spot.compile_time => (COPIES_AT_MOST, Form::Rebuild(Fallback::Constant)),
+            _ if spot.switch.is_none() => (COPIES_AT_MOST, Form::Rebuild(Fallback::Syntax)),
+            _ if spot.hides_errors => (COPIES_BY_CHOICE, Form::Switch),
+            _ => return Form::Switch,
+        };
+        self.copy(index, limit).unwrap_or(or_else)
     }
 
-    /// [`Form::Copy`], if the strand's function can take another copy within `limit`.
+    /// [`Form::Copy`], if the mutant's function can take another copy within `limit`.
     fn copy(&mut self, index: usize, limit: usize) -> Option<Form> {
-        let function = self.strands[index].spot.function?;
+        let function = self.mutants[index].spot.function?;
         self.reserve_copy(function, limit).then_some(Form::Copy)
     }
 

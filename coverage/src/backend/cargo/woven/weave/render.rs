@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use super::items::{Declaration, Function, Returns};
-use super::spread::{Guest, Seat};
+use super::propagate::{Cloned, ConstClone};
 use super::survey::Switch;
-use super::{File, Form, Strand};
+use super::{File, Form, WovenMutant};
 
 /// The compiler lists each variable that it reads in its dependency files. A variable with this
 /// prefix is read under the same conditions as some mutants, and so shows that they were built.
@@ -27,25 +27,22 @@ pub(super) struct Rendered {
     insertions: Vec<(Range<usize>, usize)>,
 }
 
-/// Strands are given by their index in the file.
+/// Mutants are given by their index in the file.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Owner {
     Mutant(usize),
-    /// Code that draws a warning if the strand's constant keeps its value.
+    /// Code that draws a warning if the mutant's constant keeps its value.
     Comparison(usize),
-    /// A twin for the constant that has this site.
-    Guest(u32),
+    /// A clone made for the constant that has this site.
+    ConstClone(u32),
     Canary,
 }
 
 impl Rendered {
     /// Where a byte of the woven text came from, or was inserted.
     pub fn original(&self, offset: usize) -> usize {
-        match self.insertions[..self
-            .insertions
-            .partition_point(|(range, _)| range.start <= offset)]
-            .last()
-        {
+        let before = (self.insertions).partition_point(|(range, _)| range.start <= offset);
+        match self.insertions[..before].last() {
             Some((range, at)) => at + offset.saturating_sub(range.end),
             None => offset,
         }
@@ -89,8 +86,8 @@ impl File<'_> {
     pub(super) fn render(&mut self, keywords: &[Range<usize>]) -> Rendered {
         let mut entries = BTreeMap::<usize, Vec<usize>>::new();
         let mut switches = HashMap::<&Switch, Vec<usize>>::new();
-        for (index, strand) in self.strands.iter().enumerate() {
-            match (&strand.form, strand.spot.function, &strand.spot.switch) {
+        for (index, woven) in self.mutants.iter().enumerate() {
+            match (&woven.form, woven.spot.function, &woven.spot.switch) {
                 (Form::Value | Form::Copy, Some(function), _) => {
                     entries.entry(function).or_default().push(index)
                 }
@@ -102,35 +99,27 @@ impl File<'_> {
         switches.sort_by_key(|(_, arms)| arms[0]);
 
         // Of two wraps round the same stretch, the earlier is the outer.
-        let mut wraps: Vec<_> = self.guests.iter().map(|guest| self.guest(guest)).collect();
-        wraps.extend(
-            entries
-                .iter()
-                .map(|(&function, arms)| self.entry(&self.functions[function], arms)),
-        );
-        wraps.extend(
-            switches
-                .iter()
-                .map(|(switch, arms)| self.switch(switch, arms)),
-        );
-        wraps.extend((0..self.strands.len()).filter_map(|index| self.twin(index)));
-        wraps.extend((!self.strands.is_empty()).then(|| self.appendix()));
+        let mut wraps: Vec<_> = self
+            .clones
+            .iter()
+            .map(|clone| self.const_clone(clone))
+            .collect();
+        wraps.extend((entries.iter()).map(|(&it, arms)| self.entry(&self.functions[it], arms)));
+        wraps.extend(switches.iter().map(|(it, arms)| self.switch(it, arms)));
+        wraps.extend((0..self.mutants.len()).filter_map(|index| self.shadow(index)));
+        wraps.extend((!self.mutants.is_empty()).then(|| self.appendix()));
 
-        let spread = |index: usize| self.strands[index].form == Form::Spread;
-        let number = |index| spread(index).then(|| (self.site(&[index]), 1));
-        let mut numbers: Vec<_> = (0..self.strands.len()).map(number).collect();
-        for arms in entries
-            .values()
-            .chain(switches.iter().map(|(_, arms)| arms))
-        {
+        let propagated = |index: usize| self.mutants[index].form == Form::PropagatedConst;
+        let number = |index| propagated(index).then(|| (self.site(&[index]), 1));
+        let mut numbers: Vec<_> = (0..self.mutants.len()).map(number).collect();
+        for arms in entries.values().chain(switches.iter().map(|it| &it.1)) {
             for (arm, &index) in (1..).zip(arms) {
                 numbers[index] = Some((self.site(arms), arm));
             }
         }
-        self.strands
-            .iter_mut()
-            .zip(numbers)
-            .for_each(|(strand, number)| strand.switch = number);
+        for (woven, number) in self.mutants.iter_mut().zip(numbers) {
+            woven.switch = number;
+        }
 
         let mut original = self.source.text.clone();
         keywords
@@ -143,9 +132,9 @@ impl File<'_> {
         (self.first + arms[0]) as u32
     }
 
-    fn mutated(&self, range: &Range<usize>, strand: &Strand) -> String {
+    pub(super) fn mutated(&self, range: &Range<usize>, woven: &WovenMutant) -> String {
         self.source
-            .mutated(range.clone(), &strand.edit, &strand.mutant.replacement)
+            .mutated(range.clone(), &woven.edit, &woven.mutant.replacement)
     }
 
     fn entry(&self, function: &Function, arms: &[usize]) -> Wrap {
@@ -153,13 +142,13 @@ impl File<'_> {
         wrap.before
             .add(format!("match __ginproof::pick({}) {{ ", self.site(arms)));
         for (arm, &index) in (1..).zip(arms) {
-            let strand = &self.strands[index];
-            let value = match (&strand.form, function.returns) {
-                (Form::Copy, _) => format!("{{ {} }}", self.mutated(&function.body, strand)),
+            let woven = &self.mutants[index];
+            let value = match (&woven.form, function.returns) {
+                (Form::Copy, _) => format!("{{ {} }}", self.mutated(&function.body, woven)),
                 (_, Returns::Iterator) => {
-                    format!("__ginproof::Either::stub({})", strand.mutant.replacement)
+                    format!("__ginproof::Either::stub({})", woven.mutant.replacement)
                 }
-                _ => strand.mutant.replacement.clone(),
+                _ => woven.mutant.replacement.clone(),
             };
             wrap.before
                 .add(format!("{arm} => "))
@@ -180,15 +169,16 @@ impl File<'_> {
     fn switch(&self, switch: &Switch, arms: &[usize]) -> Wrap {
         let mut wrap = Wrap::round(switch.range().clone());
         let pick = format!("__ginproof::pick({})", self.site(arms));
-        let &Switch::Round {
-            ref expression,
+        let Switch::Round {
+            expression,
             parenthesized,
         } = switch
         else {
             wrap.after.add(format!(" if {pick} == 0"));
             return wrap;
         };
-        let (open, close) = if parenthesized { ("(", ")") } else { ("", "") };
+        let parentheses = |needed| if needed { ("(", ")") } else { ("", "") };
+        let (open, close) = parentheses(*parenthesized);
         // An arm that begins with a block would end with it.
         let blocks = ["if", "match", "unsafe", "loop", "const"];
         let mut words = self.source.text[expression.clone()]
@@ -197,68 +187,49 @@ impl File<'_> {
         let begins_with_block = words
             .next()
             .is_some_and(|word| word.ends_with('{') || blocks.contains(&word.trim_end()));
-        let (arm_open, arm_close) = if begins_with_block {
-            ("(", ")")
-        } else {
-            ("", "")
-        };
+        let (arm_open, arm_close) = parentheses(begins_with_block);
         // The original comes first, so that it sets the type and a mutant gets the error.
         wrap.before
             .add(format!(" {open}match {pick} {{ 0 => {arm_open}"));
         for (arm, &index) in (1..).zip(arms) {
-            let pattern = if arm == arms.len() {
-                "_".into()
-            } else {
-                arm.to_string()
-            };
-            wrap.after.add(format!("{arm_close}, {pattern} => "));
-            wrap.after.add(arm_open).owned(
-                Owner::Mutant(index),
-                self.mutated(expression, &self.strands[index]),
-            );
+            let number = arm.to_string();
+            let pattern = if arm == arms.len() { "_" } else { &number };
+            wrap.after
+                .add(format!("{arm_close}, {pattern} => {arm_open}"));
+            let text = self.mutated(expression, &self.mutants[index]);
+            wrap.after.owned(Owner::Mutant(index), text);
         }
         wrap.after.add(format!("{arm_close} }}{close}"));
         wrap
     }
 
-    /// A function that has lost its `const` needs one too, for a value that isn't constant.
-    fn twin(&self, index: usize) -> Option<Wrap> {
-        let strand = &self.strands[index];
-        let function = strand
-            .spot
-            .function
-            .map(|function| &self.functions[function]);
-        let declaration = match (&strand.form, function) {
-            (Form::Twin | Form::Value, Some(function)) => function.constant.as_ref()?,
-            (Form::Twin | Form::Spread, None) => strand.spot.constant.as_ref()?,
+    /// The mutated second declaration of a constant or a `const fn`. A function that has lost its
+    /// `const` gets one too, so that a replacement value which isn't constant is still refused.
+    fn shadow(&self, index: usize) -> Option<Wrap> {
+        let woven = &self.mutants[index];
+        let function = self.function_of(woven);
+        let declaration = match (&woven.form, function) {
+            (Form::ShadowConst | Form::Value, Some(function)) => function.constant.as_ref()?,
+            (Form::ShadowConst | Form::PropagatedConst, None) => woven.spot.constant.as_ref()?,
             _ => return None,
         };
-        let Declaration {
-            text,
-            name,
-            attributes,
-            comparable,
-        } = declaration;
+        let Declaration { text, name, .. } = declaration;
         let mut wrap = Wrap::round(text.end..text.end);
-        for attribute in attributes {
+        for attribute in &declaration.attributes {
             wrap.after.add(self.source.one_line(attribute.clone()));
         }
-        let (head, tail) = (
-            self.source.one_line(text.start..name.start),
-            self.mutated(&(name.end..text.end), strand),
-        );
+        let head = self.source.one_line(text.start..name.start);
+        let tail = self.mutated(&(name.end..text.end), woven);
         if function.is_some() {
-            wrap.after.owned(
-                Owner::Mutant(index),
-                format!(" {head}_ginproof_{}{tail}", self.first + index),
-            );
+            let text = format!(" {head}_ginproof_{}{tail}", self.first + index);
+            wrap.after.owned(Owner::Mutant(index), text);
             return Some(wrap);
         }
         wrap.after
             .add(" const _: () = { ")
             .owned(Owner::Mutant(index), format!("{head}_GINPROOF{tail}"));
         let name = &self.source.text[name.clone()];
-        if *comparable && name != "_" {
+        if declaration.comparable && name != "_" {
             let comparison = format!(
                 " #[warn(warnings, unconditional_panic)] fn _same() -> u8 {{ 1 / (_GINPROOF != {name}) as u8 }}"
             );
@@ -268,35 +239,38 @@ impl File<'_> {
         Some(wrap)
     }
 
-    fn guest(&self, Guest { site, seat, edits }: &Guest) -> Wrap {
-        let twin = |range| self.source.edited(range, edits);
-        let owner = Owner::Guest(*site);
-        match *seat {
-            Seat::Import(start) => {
+    fn const_clone(
+        &self,
+        ConstClone {
+            site,
+            target,
+            edits,
+        }: &ConstClone,
+    ) -> Wrap {
+        let edited = |range| self.source.edited(range, edits);
+        let owner = Owner::ConstClone(*site);
+        match *target {
+            Cloned::Import(start) => {
                 let name = start..edits[0].0.end;
                 let mut wrap = Wrap::round(name.clone());
                 wrap.before.add("{");
-                wrap.after.owned(owner, format!(", {}}}", twin(&name)));
+                wrap.after.owned(owner, format!(", {}}}", edited(&name)));
                 wrap
             }
-            Seat::Constant(index) => {
+            Cloned::Constant(index) => {
                 let constant = &self.mentions.constants[index];
                 let attributes = constant.attributes.iter().cloned();
                 let attributes: String = attributes.map(|it| self.source.one_line(it)).collect();
-                let text = format!(
-                    " #[doc(hidden)] #[allow(dead_code)] {attributes} {}",
-                    twin(&constant.text)
-                );
+                let item = edited(&constant.text);
+                let text = format!(" #[doc(hidden)] #[allow(dead_code)] {attributes} {item}");
                 let mut wrap = Wrap::round(constant.text.end..constant.text.end);
                 wrap.after.owned(owner, text);
                 wrap
             }
-            Seat::Body(index) => {
+            Cloned::Body(index) => {
                 let body = &self.functions[index].body;
-                let text = format!(
-                    "if __ginproof::pick({site}) != 0 {{ return {{ {} }}; }} ",
-                    twin(body)
-                );
+                let clone = edited(body);
+                let text = format!("if __ginproof::pick({site}) != 0 {{ return {{ {clone} }}; }} ");
                 let mut wrap = Wrap::round(body.clone());
                 wrap.before.owned(owner, text);
                 wrap
@@ -308,18 +282,12 @@ impl File<'_> {
         let end = self.source.text.len();
         let mut wrap = Wrap::round(end..end);
         let mut markers = BTreeMap::from([(2 * self.first, &[][..])]);
-        markers.extend(
-            self.strands
-                .iter()
-                .map(|strand| (strand.markers[1], &*strand.spot.conditions)),
-        );
+        markers.extend((self.mutants.iter()).map(|it| (it.markers[1], &*it.spot.conditions)));
         for (number, conditions) in markers {
             wrap.after.add("\n");
             for condition in conditions {
-                wrap.after.add(format!(
-                    "#[cfg{}] ",
-                    self.source.one_line(condition.clone())
-                ));
+                let condition = self.source.one_line(condition.clone());
+                wrap.after.add(format!("#[cfg{condition}] "));
             }
             wrap.after.add(format!(
                 "const _: () = {{ let _ = option_env!(\"{MARKER}{number}\"); }};"
@@ -335,15 +303,8 @@ impl File<'_> {
 
 fn assemble(original: &str, wraps: &[Wrap]) -> Rendered {
     let mut pieces = Vec::new();
-    for (
-        rank,
-        Wrap {
-            range,
-            before,
-            after,
-        },
-    ) in (0isize..).zip(wraps)
-    {
+    for (rank, wrap) in (0isize..).zip(wraps) {
+        let (range, before, after) = (&wrap.range, &wrap.before, &wrap.after);
         // At one offset: what closes, inner first, then what opens, outer first.
         let rank = if range.is_empty() { -rank } else { rank };
         pieces.push(((range.start, true, Reverse(range.end), rank), before));
@@ -359,9 +320,7 @@ fn assemble(original: &str, wraps: &[Wrap]) -> Rendered {
         for (part, owner) in parts {
             let from = rendered.text.len();
             rendered.text += part;
-            rendered
-                .regions
-                .extend(owner.map(|owner| (from..rendered.text.len(), owner)));
+            (rendered.regions).extend(owner.map(|owner| (from..rendered.text.len(), owner)));
         }
         rendered.insertions.push((start..rendered.text.len(), at));
     }

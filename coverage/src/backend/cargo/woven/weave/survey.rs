@@ -106,15 +106,17 @@ impl<'ast> Surveyor<'ast> {
         self.survey.spots.entry((genre, start)).or_insert(spot)
     }
 
+    fn attributes(&mut self, attributes: &'ast [Attribute]) {
+        attributes.iter().for_each(|it| self.visit_attribute(it));
+    }
+
     fn function(
         &mut self,
         attributes: &'ast [Attribute],
         signature: &'ast Signature,
         block: &'ast Block,
     ) {
-        attributes
-            .iter()
-            .for_each(|attribute| self.visit_attribute(attribute));
+        self.attributes(attributes);
         self.visit_signature(signature);
         let function = Function::of(attributes, signature, block);
         let spot = Spot {
@@ -140,46 +142,29 @@ impl<'ast> Surveyor<'ast> {
             parenthesized: self.context.needs_parentheses,
         };
         let assigns = matches!(root, Expr::Binary(binary) if is_assignment(&binary.op));
-        self.mark(
-            genre,
-            start,
-            Some(switch),
-            (self.context.tracked || assigns) && self.is_known(root),
-        );
+        let hides_errors = (self.context.tracked || assigns) && self.is_known(root);
+        self.mark(genre, start, Some(switch), hides_errors);
     }
 
     fn arms(&mut self, arms: &'ast [syn::Arm]) {
         let exhaustive = arms.iter().any(|arm| matches!(arm.pat, Pat::Wild(_)));
         for arm in arms {
             self.scoped(|this| {
-                arm.attrs
-                    .iter()
-                    .for_each(|attribute| this.visit_attribute(attribute));
+                this.attributes(&arm.attrs);
                 if let Pat::Guard(guarded) = &arm.pat {
                     let expression = bytes(&guarded.guard);
                     let switch = Switch::Round {
                         expression: expression.clone(),
                         parenthesized: false,
                     };
-                    this.mark(
-                        Genre::MatchArmGuard,
-                        expression.start,
-                        Some(switch).filter(|_| !has_let(&guarded.guard)),
-                        false,
-                    );
+                    let switch = (!has_let(&guarded.guard)).then_some(switch);
+                    this.mark(Genre::MatchArmGuard, expression.start, switch, false);
                 } else {
                     let pattern = bytes(&arm.pat);
-                    let start = arm
-                        .attrs
-                        .first()
-                        .map_or(pattern.start, |first| bytes(first).start);
+                    let start = (arm.attrs.first()).map_or(pattern.start, |it| bytes(it).start);
+                    let switch = exhaustive.then_some(Switch::Guard { pattern });
                     // The deleted arm may be the only one that says what the type is.
-                    this.mark(
-                        Genre::MatchArm,
-                        start,
-                        exhaustive.then_some(Switch::Guard { pattern }),
-                        this.context.inferred,
-                    );
+                    this.mark(Genre::MatchArm, start, switch, this.context.inferred);
                 }
             });
         }
@@ -215,15 +200,10 @@ impl<'ast> Surveyor<'ast> {
         };
         self.context.tracked = true;
         self.context.inferred = !typed;
-        self.context.needs_parentheses = local
-            .init
-            .as_ref()
-            .is_some_and(|init| init.diverge.is_some());
+        let init = local.init.as_ref();
+        self.context.needs_parentheses = init.is_some_and(|init| init.diverge.is_some());
         visit::visit_local(self, local);
-        let known = local
-            .init
-            .as_ref()
-            .is_some_and(|init| self.is_known(&init.expr));
+        let known = init.is_some_and(|init| self.is_known(&init.expr));
         if !known {
             self.forget_mutable_locals();
         }
@@ -259,10 +239,8 @@ impl<'ast> Visit<'ast> for Surveyor<'ast> {
         if let syn::Meta::List(list) = &attribute.meta
             && list.path.is_ident("cfg")
         {
-            self.context
-                .spot
-                .conditions
-                .push(list.delimiter.span().join().byte_range());
+            let predicate = list.delimiter.span().join().byte_range();
+            self.context.spot.conditions.push(predicate);
         }
     }
 
@@ -355,10 +333,8 @@ impl<'ast> Visit<'ast> for Surveyor<'ast> {
                 Expr::Const(_) => this.context.spot.compile_time = true,
                 Expr::Closure(_) => {
                     (this.context.tracked, this.context.inferred) = (false, true);
-                    (
-                        this.context.spot.compile_time,
-                        this.context.spot.in_const_fn,
-                    ) = (false, false);
+                    this.context.spot.compile_time = false;
+                    this.context.spot.in_const_fn = false;
                 }
                 _ => {}
             }
@@ -374,9 +350,7 @@ impl<'ast> Visit<'ast> for Surveyor<'ast> {
 
     fn visit_expr_match(&mut self, node: &'ast syn::ExprMatch) {
         self.scoped(|this| {
-            node.attrs
-                .iter()
-                .for_each(|attribute| this.visit_attribute(attribute));
+            this.attributes(&node.attrs);
             this.arms(&node.arms);
         });
         self.context.tracked = false;
@@ -391,16 +365,9 @@ impl<'ast> Visit<'ast> for Surveyor<'ast> {
             };
             for field in &node.fields {
                 self.scoped(|this| {
-                    field
-                        .attrs
-                        .iter()
-                        .for_each(|attribute| this.visit_attribute(attribute));
-                    this.mark(
-                        Genre::StructField,
-                        bytes(field).start,
-                        Some(switch.clone()),
-                        false,
-                    );
+                    this.attributes(&field.attrs);
+                    let start = bytes(field).start;
+                    this.mark(Genre::StructField, start, Some(switch.clone()), false);
                 });
             }
         }

@@ -1,10 +1,10 @@
 //! Runs a mutated constant without a build of its own.
 //!
-//! The constant gets a mutated twin under another name. So does each constant made from it, each
+//! The constant gets a mutated clone under another name. So does each constant made from it, each
 //! import of it, and the body of each function that names it, which the switch then picks. The
-//! twins are true constants, so the compiler judges them as it would judge the mutant.
+//! clones are true constants, so the compiler judges them as it would judge the mutant.
 //!
-//! Names are not resolved. A namesake gets a twin of its own with its own value, and a name from
+//! Names are not resolved. Another constant of the same name gets a clone of its own with its own value, and a name from
 //! outside the workspace has none, which is an error. That, or a mention in a type, a static or a
 //! macro outside a function, leaves the mutant to the rebuild engine.
 
@@ -19,36 +19,36 @@ use crate::error::At;
 use crate::model::Fallback;
 use crate::{Error, files};
 
-/// The twin of one piece of a file.
-pub(super) struct Guest {
+/// The clone of one piece of a file.
+pub(super) struct ConstClone {
     /// Of the mutated constant's switch.
     pub site: u32,
-    pub seat: Seat,
+    pub target: Cloned,
     /// What differs from the original, in order.
     pub edits: Vec<(Range<usize>, String)>,
 }
 
 /// Constants and functions are given by their index in the file.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Seat {
+pub(super) enum Cloned {
     /// The name that starts here, in a `use`.
     Import(usize),
     Constant(usize),
     Body(usize),
 }
 
-/// By the index of a file and a seat in it, the ends of the names that have twins.
-type Seats = BTreeMap<(usize, Seat), BTreeSet<usize>>;
+/// By the index of a file and a target in it, the ends of the names that have clones.
+type Targets = BTreeMap<(usize, Cloned), BTreeSet<usize>>;
 type Texts = BTreeMap<PathBuf, String>;
 
 impl Weave<'_> {
-    /// Moves every strand that can to [`Form::Spread`], which may add files.
-    pub(super) fn spread_constants(&mut self, sandbox: &Sandbox) -> Result<(), Error> {
+    /// Moves every mutant that can to [`Form::PropagatedConst`], which may add files.
+    pub(super) fn propagate_constants(&mut self, sandbox: &Sandbox) -> Result<(), Error> {
         let mut texts = None;
         for file in 0..self.files.len() {
-            // The strands of one constant are neighbours.
+            // The mutants of one constant are neighbours.
             let mut last = None;
-            for index in 0..self.files[file].strands.len() {
+            for index in 0..self.files[file].mutants.len() {
                 let Some(constant) = self.files[file].constant_around(index) else {
                     continue;
                 };
@@ -57,33 +57,33 @@ impl Weave<'_> {
                     none => none.insert(read_sources(sandbox)?),
                 };
                 if last.as_ref().is_none_or(|(last, _)| *last != constant) {
-                    let package = &self.files[file].strands[index].mutant.package;
-                    let reach = Reach::of(sandbox, texts, package);
-                    last = Some((constant, self.seats(&reach, file, constant)?));
+                    let package = &self.files[file].mutants[index].mutant.package;
+                    let reach = Visibility::of(sandbox, texts, package);
+                    last = Some((constant, self.targets(&reach, file, constant)?));
                 }
-                if let Some((_, Some(seats))) = &last {
-                    self.seat(file, index, constant, seats);
+                if let Some((_, Some(targets))) = &last {
+                    self.add_clones(file, index, constant, targets);
                 }
             }
         }
         self.files
-            .retain(|file| !(file.strands.is_empty() && file.guests.is_empty()));
+            .retain(|file| !(file.mutants.is_empty() && file.clones.is_empty()));
         self.files.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(())
     }
 
-    /// Everything that needs a twin if `constant` of `home` has one, unless something can't.
-    fn seats(
+    /// Everything that needs a clone if `constant` of `home` has one, unless something can't.
+    fn targets(
         &mut self,
-        reach: &Reach,
+        reach: &Visibility,
         home: usize,
         constant: usize,
-    ) -> Result<Option<Seats>, Error> {
+    ) -> Result<Option<Targets>, Error> {
         if reach.has_generated_code {
             return Ok(None);
         }
         let mut nearby = reach.near(&self.files[home].path);
-        let mut seats = Seats::new();
+        let mut targets = Targets::new();
         let mut searched = BTreeSet::new();
         let mut pending = vec![(home, constant)];
         while let Some((file, constant)) = pending.pop() {
@@ -102,20 +102,18 @@ impl Weave<'_> {
                     return Ok(None);
                 }
                 for mention in self.files[file].mentions.named(&name) {
-                    let Some(seat) = self.files[file].seat_of(mention) else {
+                    let Some(target) = self.files[file].target_of(mention) else {
                         return Ok(None);
                     };
-                    seats
-                        .entry((file, seat))
-                        .or_default()
-                        .insert(mention.range.end);
-                    if let Seat::Constant(derived) = seat {
+                    let ends = targets.entry((file, target)).or_default();
+                    ends.insert(mention.range.end);
+                    if let Cloned::Constant(derived) = target {
                         pending.push((file, derived));
                     }
                 }
             }
         }
-        Ok(Some(seats))
+        Ok(Some(targets))
     }
 
     fn load(&mut self, path: &Path) -> Result<usize, Error> {
@@ -126,62 +124,65 @@ impl Weave<'_> {
         Ok(self.files.len() - 1)
     }
 
-    fn seat(&mut self, home: usize, index: usize, constant: usize, seats: &Seats) {
-        let has_room = |&(file, seat): &(usize, Seat)| match seat {
-            Seat::Body(function) => self.files[file].reserve_copy(function, COPIES_AT_MOST),
+    fn add_clones(&mut self, home: usize, index: usize, constant: usize, targets: &Targets) {
+        let has_room = |&(file, target): &(usize, Cloned)| match target {
+            Cloned::Body(function) => self.files[file].reserve_copy(function, COPIES_AT_MOST),
             _ => true,
         };
-        // A constant called `_` has no seat, and needs none.
-        let own = (home, Seat::Constant(constant));
-        if !seats.contains_key(&own) || !seats.keys().all(has_room) {
+        // A constant called `_` is never named, so it needs no clone.
+        let own = (home, Cloned::Constant(constant));
+        if !targets.contains_key(&own) || !targets.keys().all(has_room) {
             return;
         }
         let site = self.files[home].site(&[index]);
-        let strand = &mut self.files[home].strands[index];
-        strand.form = Form::Spread;
-        let change = (
-            strand.edit.clone(),
-            format!("{} ", strand.mutant.replacement),
-        );
-        for (&(file, seat), ends) in seats {
-            let suffixes = ends
-                .iter()
-                .map(|&end| (end..end, format!("_GINPROOF_{site}")));
-            let mut edits: Vec<_> = suffixes.collect();
-            edits.extend(((file, seat) == own).then(|| change.clone()));
+        let woven = &mut self.files[home].mutants[index];
+        woven.form = Form::PropagatedConst;
+        let text = format!("{} ", woven.mutant.replacement);
+        let change = (woven.edit.clone(), text);
+        for (&(file, target), ends) in targets {
+            let suffix = |&end: &usize| (end..end, format!("_GINPROOF_{site}"));
+            let mut edits = Vec::from_iter(ends.iter().map(suffix));
+            edits.extend(((file, target) == own).then(|| change.clone()));
             edits.sort_by_key(|(range, _)| range.start);
-            self.files[file].guests.push(Guest { site, seat, edits });
+            self.files[file].clones.push(ConstClone {
+                site,
+                target,
+                edits,
+            });
         }
     }
 
-    /// The file and the strand whose guests have this `site`.
-    pub(super) fn host(&self, site: u32) -> Option<(usize, usize)> {
+    /// The file and the mutant whose clones have this `site`.
+    pub(super) fn at_site(&self, site: u32) -> Option<(usize, usize)> {
         self.files.iter().enumerate().find_map(|(number, file)| {
             let index = (site as usize).checked_sub(file.first)?;
-            (index < file.strands.len()).then_some((number, index))
+            (index < file.mutants.len()).then_some((number, index))
         })
     }
 
-    /// Removes the guests of strands that are spread no longer.
-    pub(super) fn dismiss_guests(&mut self) {
-        let spread = self.files.iter().flat_map(|file| {
-            let strands =
-                (0..file.strands.len()).filter(|&it| file.strands[it].form == Form::Spread);
-            strands.map(|index| file.site(&[index]))
+    /// Removes the clones of mutants that are no longer propagated.
+    pub(super) fn remove_unused_clones(&mut self) {
+        let propagated = self.files.iter().flat_map(|file| {
+            let mutants = (0..file.mutants.len())
+                .filter(|&it| file.mutants[it].form == Form::PropagatedConst);
+            mutants.map(|index| file.site(&[index]))
         });
-        let spread: BTreeSet<_> = spread.collect();
+        let propagated: BTreeSet<_> = propagated.collect();
         for file in &mut self.files {
-            file.guests.retain(|guest| spread.contains(&guest.site));
+            file.clones.retain(|clone| propagated.contains(&clone.site));
         }
     }
 }
 
 impl File<'_> {
-    /// The index of the constant that holds a strand which would otherwise not run.
+    /// The index of the constant that holds a mutant which would otherwise not run.
     fn constant_around(&mut self, index: usize) -> Option<usize> {
-        let strand = &self.strands[index];
-        let waits = matches!(strand.form, Form::Twin | Form::Out(Fallback::Constant));
-        let start = strand.edit.start;
+        let woven = &self.mutants[index];
+        let waits = matches!(
+            woven.form,
+            Form::ShadowConst | Form::Rebuild(Fallback::Constant)
+        );
+        let start = woven.edit.start;
         (waits && self.read_mentions()).then_some(())?;
         let mut constants = self.mentions.constants.iter();
         constants.position(|constant| constant.text.contains(&start))
@@ -197,47 +198,42 @@ impl File<'_> {
         self.has_mentions
     }
 
-    fn seat_of(&self, mention: &Mention) -> Option<Seat> {
+    fn target_of(&self, mention: &Mention) -> Option<Cloned> {
         let holds = |range: &Range<usize>| range.contains(&mention.range.start);
         let mut constants = self.mentions.constants.iter();
         if mention.in_long_string {
             None
         } else if let Some(index) = constants.position(|constant| holds(&constant.text)) {
-            Some(Seat::Constant(index))
+            Some(Cloned::Constant(index))
         } else if self.mentions.imports.iter().any(holds) {
-            (!mention.before_as).then_some(Seat::Import(mention.range.start))
+            (!mention.before_as).then_some(Cloned::Import(mention.range.start))
         } else {
             // The outermost function comes first.
             let mut functions = self.functions.iter();
-            functions
-                .position(|function| holds(&function.body))
-                .map(Seat::Body)
+            functions.position(|it| holds(&it.body)).map(Cloned::Body)
         }
     }
 
-    /// Where the `const fn`s with a guest begin, each with the guest's site.
-    pub(super) fn guests_in_const_fns(&self) -> impl Iterator<Item = (usize, u32)> {
-        self.guests.iter().filter_map(|guest| {
-            let Seat::Body(function) = guest.seat else {
+    /// Where the `const fn`s with a clone begin, each with the clone's site.
+    pub(super) fn clones_in_const_fns(&self) -> impl Iterator<Item = (usize, u32)> {
+        self.clones.iter().filter_map(|clone| {
+            let Cloned::Body(function) = clone.target else {
                 return None;
             };
             let function = &self.functions[function];
-            function
-                .constant
-                .as_ref()
-                .map(|_| (function.body.start, guest.site))
+            (function.constant.as_ref()).map(|_| (function.body.start, clone.site))
         })
     }
 }
 
 /// The files that can name a package's constants.
-struct Reach<'a> {
+struct Visibility<'a> {
     texts: Vec<(&'a Path, &'a str)>,
     /// Whether the package includes code from its build script, which we can't search.
     has_generated_code: bool,
 }
 
-impl<'a> Reach<'a> {
+impl<'a> Visibility<'a> {
     fn of(sandbox: &Sandbox, all: &'a Texts, package: &str) -> Self {
         let users = sandbox.with_dependents(package);
         let mut reach = Self {
