@@ -54,7 +54,7 @@ fn main() -> Result<()> {
     let host = Allocators::start(Seams::real(hip.clone())?).host();
     let exported = ExportedGin::new(Arc::new(Proxy::start(Arc::new(ours), host)))?;
     let table = exported.table(15).ok_or("no table of version 15")?;
-    // SAFETY: the table is of that version, and works for as long as `lent` lives.
+    // SAFETY: the table is of that version, and works for as long as `exported` lives.
     let ours = unsafe { Imported::at(table, 15, exported) }.ok_or("no table of version 15")?;
     let bench = Bench {
         window: hip.malloc(WINDOW_BYTES)?,
@@ -89,7 +89,7 @@ impl Bench {
         let comm = listener.connect(&[listener.address()], 0, None)?;
         // SAFETY: the block is that long, and is never freed.
         let region = unsafe { Region::new(self.window.0, WINDOW_BYTES, PointerType::DEVICE) };
-        let window = comm.register(region, MrFlags::default())?;
+        let window = comm.register(region, MrFlags::NONE)?;
         let config = Config::default().counters(1).layout(self.kernels.layout());
         let mut context = comm.create_context(&config)?;
         let (contexts, handle) = (context.device_handle().contexts, window.handle());

@@ -130,7 +130,7 @@ impl<R: Rma + ?Sized + 'static> Resources<R> {
         });
         // SAFETY: the block is that long, and `register` keeps it until it is deregistered.
         let region = unsafe { Region::new(block.address(), bytes, PointerType::HOST) };
-        let handle = self.register(region, MrFlags::default(), owner)?;
+        let handle = self.register(region, MrFlags::NONE, owner)?;
         // SAFETY: `Allocator` promises an aligned, zeroed block, and `self` now owns it.
         Ok((unsafe { Words::at(block, len) }, handle))
     }

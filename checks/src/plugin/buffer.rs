@@ -41,11 +41,8 @@ pub fn difference(found: &[u8], expected: &[u8]) -> Option<usize> {
     if found == expected {
         return None;
     }
-    let start = STRIDE
-        * found
-            .chunks(STRIDE)
-            .zip(expected.chunks(STRIDE))
-            .position(|(a, b)| a != b)?;
+    let mut chunks = found.chunks(STRIDE).zip(expected.chunks(STRIDE));
+    let start = STRIDE * chunks.position(|(a, b)| a != b)?;
     (start..found.len()).find(|&at| found[at] != expected[at])
 }
 
@@ -77,11 +74,10 @@ impl Buffer {
     }
 
     pub fn region(&self) -> Region {
-        self.region_as(if self.gpu.is_some() {
-            PointerType::DEVICE
-        } else {
-            PointerType::HOST
-        })
+        match self.gpu {
+            Some(_) => self.region_as(PointerType::DEVICE),
+            None => self.region_as(PointerType::HOST),
+        }
     }
 
     pub fn region_as(&self, pointer_type: PointerType) -> Region {
@@ -97,18 +93,11 @@ impl Buffer {
     }
 
     pub fn write(&self, offset: usize, bytes: &[u8]) -> Result {
-        let from = bytes.as_ptr().expose_provenance() as u64;
-        self.copy(
-            self.at(offset, bytes.len()),
-            from,
-            bytes.len(),
-            CopyKind::HostToDevice,
-        )?;
+        let (from, size) = (bytes.as_ptr().expose_provenance() as u64, bytes.len());
+        self.copy(self.at(offset, size), from, size, CopyKind::HostToDevice)?;
         // A copy from pageable memory may return before it has landed.
-        Ok(self
-            .gpu
-            .as_ref()
-            .map_or(Ok(()), |gpu| gpu.device_synchronize())?)
+        let landed = self.gpu.as_ref().map(|gpu| gpu.device_synchronize());
+        Ok(landed.unwrap_or(Ok(()))?)
     }
 
     /// The signal with this index. What is read afterwards is at least as new.

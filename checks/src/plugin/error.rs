@@ -43,12 +43,8 @@ impl Rule {
         CaseError::Broken(self, message.into())
     }
 
-    pub fn require(self, holds: bool, message: impl FnOnce() -> String) -> Result {
-        if holds {
-            Ok(())
-        } else {
-            Err(self.broken(message()))
-        }
+    pub fn require(self, holds: bool, message: impl Into<String>) -> Result {
+        holds.then_some(()).ok_or_else(|| self.broken(message))
     }
 }
 
@@ -86,22 +82,17 @@ impl fmt::Display for CaseError {
 
 impl From<Status> for CaseError {
     fn from(status: Status) -> Self {
-        match FailedCall::take_last(status) {
-            Some(FailedCall {
-                violation: Some(violation),
-                ..
-            }) => {
-                let rule = match violation.rule() {
-                    4 => Rule::Documented(4),
-                    number => Rule::Inferred(number),
-                };
-                Self::Refused(Some(rule), violation.to_string())
-            }
-            Some(FailedCall { call, .. }) => Self::Refused(
-                None,
-                format!("{call} returned {} ({status})", status as u32),
-            ),
-            None => Self::Refused(None, format!("our proxy failed: {status}")),
+        let Some(FailedCall {
+            call, violation, ..
+        }) = FailedCall::take_last(status)
+        else {
+            return Self::Refused(None, format!("our proxy failed: {status}"));
+        };
+        let code = status as u32;
+        match violation.map(|it| (it.rule(), it.to_string())) {
+            Some((4, text)) => Self::Refused(Some(Rule::Documented(4)), text),
+            Some((rule, text)) => Self::Refused(Some(Rule::Inferred(rule)), text),
+            None => Self::Refused(None, format!("{call} returned {code} ({status})")),
         }
     }
 }

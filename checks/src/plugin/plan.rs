@@ -8,8 +8,9 @@ use ginproof_seams::rma::{MrFlags, SignalOp};
 /// From one rank, to another.
 pub type Pair = (u32, u32);
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum OpKind {
+    #[default]
     Put,
     /// A put of no bytes, whose data handles are null.
     BareSignal,
@@ -40,7 +41,7 @@ impl Signal {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 #[must_use]
 pub struct Op {
     pub kind: OpKind,
@@ -60,16 +61,10 @@ pub struct Op {
 
 pub fn put((from, to): Pair, size: usize) -> Op {
     Op {
-        kind: OpKind::Put,
         from,
         to,
-        context: 0,
         size,
-        hinted: false,
-        signal: None,
-        source: 0,
-        destination: 0,
-        number: 0,
+        ..Op::default()
     }
 }
 
@@ -98,17 +93,7 @@ pub fn flush(rank: u32, with_handle: bool) -> Op {
 impl Op {
     /// With a weak signal, which adds 1 to a word of its own.
     pub fn weak(self) -> Self {
-        let signal = Signal {
-            op: SignalOp::Inc,
-            value: 1,
-            strong: false,
-            word: 0,
-            shared: false,
-        };
-        Self {
-            signal: Some(signal),
-            ..self
-        }
+        self.with_signal(|_| ())
     }
 
     pub fn strong(self) -> Self {
@@ -124,11 +109,9 @@ impl Op {
         self.with_signal(|signal| (signal.word, signal.shared) = (word, true))
     }
 
-    pub fn hinted(self) -> Self {
-        Self {
-            hinted: true,
-            ..self
-        }
+    pub fn hinted(mut self) -> Self {
+        self.hinted = true;
+        self
     }
 
     pub fn on(self, context: u32) -> Self {
@@ -144,10 +127,15 @@ impl Op {
         }
     }
 
-    fn with_signal(self, change: impl FnOnce(&mut Signal)) -> Self {
-        let mut signal = self.signal.or(self.weak().signal);
-        signal.as_mut().map(change);
-        Self { signal, ..self }
+    fn with_signal(mut self, change: impl FnOnce(&mut Signal)) -> Self {
+        change(self.signal.get_or_insert(Signal {
+            op: SignalOp::Inc,
+            value: 1,
+            strong: false,
+            word: 0,
+            shared: false,
+        }));
+        self
     }
 }
 

@@ -116,13 +116,13 @@ impl Rank<'_> {
         })?)
     }
 
+    pub fn advertises(&self, kind: PointerType) -> Result<bool> {
+        Ok(PointerType(self.properties()?.ptr_support).contains(kind))
+    }
     /// Ends the case as "not run" unless what it needs `is_there`.
     pub fn needs(&self, is_there: bool, what: &str) -> Result {
-        if is_there {
-            Ok(())
-        } else {
-            Err(CaseError::NotRun(format!("it needs {what}")))
-        }
+        let not_run = || CaseError::NotRun(format!("it needs {what}"));
+        is_there.then_some(()).ok_or_else(not_run)
     }
 
     /// [`Rank::needs`] for a case that can find some faults without `what`, and so goes on.
@@ -145,10 +145,8 @@ impl Rank<'_> {
     }
 
     pub fn needs_version(&self, version: u32) -> Result {
-        self.needs(
-            self.table.version() >= version,
-            &format!("a table of version {version} or later"),
-        )
+        let what = format!("a table of version {version} or later");
+        self.needs(self.table.version() >= version, &what)
     }
 
     /// Each rank with the next, in a circle.
@@ -163,13 +161,13 @@ impl Rank<'_> {
             .flat_map(move |from| (1..=reach).map(move |ahead| (from, (from + ahead) % ranks)))
     }
 
-    pub fn plan(&self) -> Plan {
-        Plan::empty(self.me, self.ranks)
+    pub fn plan(&self, ops: impl IntoIterator<Item = Op>) -> Plan {
+        Plan::empty(self.me, self.ranks).with(ops)
     }
 
     /// A plan in which each rank does the same to the next.
     pub fn ring_plan<I: IntoIterator<Item = Op>>(&self, ops: impl FnMut(Pair) -> I) -> Plan {
-        self.plan().with(self.ring().flat_map(ops))
+        self.plan(self.ring().flat_map(ops))
     }
 
     /// A number that leaves room for one pattern for each rank.
@@ -221,9 +219,7 @@ impl Rank<'_> {
     /// To refuse a kind of memory is a fault only if the device advertises it.
     pub fn refusal(&self, kind: PointerType, status: Status) -> CaseError {
         let refused = CaseError::from(status);
-        let is_advertised = self
-            .properties()
-            .map_or(true, |it| PointerType(it.ptr_support).contains(kind));
+        let is_advertised = self.advertises(kind).unwrap_or(true);
         match (&refused, kind) {
             (CaseError::Refused(None, _), PointerType::HOST) if !is_advertised => {
                 CaseError::Blocked("the plugin takes no host memory; try --gpu".to_owned())
@@ -235,8 +231,12 @@ impl Rank<'_> {
         }
     }
 
+    pub fn exchange_and_close(&self, conn: Connection, plan: Plan) -> Result {
+        self.exchange_on(conn, plan)?;
+        conn.close()
+    }
     /// Carries out `plan` on `conn`, and leaves nothing registered.
-    pub fn exchange_on(&self, conn: Connection, plan: Plan) -> Result {
+    fn exchange_on(&self, conn: Connection, plan: Plan) -> Result {
         let mut exchange = Exchange::prepare(self, conn, plan)?;
         self.finish(&mut exchange)?;
         exchange.deregister()
@@ -307,6 +307,9 @@ impl<'a> Connection<'a> {
         Ok(self.plugin.optional_calls().last_error && self.plugin.last_error(self.set)?)
     }
 
+    pub fn register(self, buffer: &Buffer) -> Result<Mr> {
+        Ok((self.plugin).register(self.coll, buffer.region(), MrFlags::NONE)?)
+    }
     pub fn deregister(self, mr: Mr) -> Result {
         Ok(self.plugin.deregister(self.coll, mr)?)
     }
@@ -318,8 +321,7 @@ impl<'a> Connection<'a> {
 
     pub fn close_coll(self) -> Result {
         self.plugin.close_coll(self.coll)?;
-        Ok(self
-            .listener
-            .map_or(Ok(()), |listener| self.plugin.close_listener(listener))?)
+        let closed = self.listener.map(|it| self.plugin.close_listener(it));
+        Ok(closed.unwrap_or(Ok(()))?)
     }
 }

@@ -97,8 +97,8 @@ impl Rank<'_> {
         limit: Duration,
         pending: impl Fn(&mut T) -> Result<Option<CaseError>>,
     ) -> Result {
-        let (mut advanced_at, mut heartbeat_at, mut idle_steps) =
-            (Instant::now(), Instant::now(), 0);
+        let (mut advanced_at, mut idle_steps) = (Instant::now(), 0);
+        let mut heartbeat_at = advanced_at;
         // A step may be slow, and must still bring the limit nearer.
         let mut clock = Clock::with_longest_gap(limit / 10);
         while let Some(error) = pending(traffic)? {
@@ -151,10 +151,8 @@ impl Rank<'_> {
                 });
             }
             under_way.wait();
-            let mut threaded = Threaded {
-                traffic: &shared,
-                stepped_since: &stepped_since,
-            };
+            let threaded = shared.iter().map(|it| Threaded(it, &stepped_since));
+            let mut threaded: Vec<_> = threaded.collect();
             let outcome = meanwhile().and_then(|()| self.finish(&mut threaded));
             stop.store(true, Relaxed);
             outcome
@@ -196,42 +194,23 @@ impl<T: Traffic> Traffic for Vec<T> {
     }
 }
 
-/// Traffic that other threads step.
-struct Threaded<'a, 'traffic, T> {
-    traffic: &'a [FairMutex<&'traffic mut T>],
-    /// What their steps have returned since we last looked.
-    stepped_since: &'a Mutex<Result<bool>>,
-}
-
+/// Traffic that another thread steps, and what the steps have returned since the last look.
+struct Threaded<'a, 'b, T>(&'a FairMutex<&'b mut T>, &'a Mutex<Result<bool>>);
 impl<T: Traffic> Traffic for Threaded<'_, '_, T> {
     fn step(&mut self) -> Result<bool> {
-        std::mem::replace(&mut self.stepped_since.lock(), Ok(false))
+        std::mem::replace(&mut self.1.lock(), Ok(false))
     }
-
     fn unfinished(&mut self) -> Result<Option<CaseError>> {
-        self.traffic
-            .iter()
-            .find_map(|one| one.lock().unfinished().transpose())
-            .transpose()
+        self.0.lock().unfinished()
     }
-
     fn missing(&mut self) -> Result<Option<CaseError>> {
-        self.traffic
-            .iter()
-            .find_map(|one| one.lock().missing().transpose())
-            .transpose()
+        self.0.lock().missing()
     }
-
     fn agree_on_arrivals(&mut self, worker: &Worker) {
-        self.traffic
-            .iter()
-            .for_each(|one| one.lock().agree_on_arrivals(worker));
+        self.0.lock().agree_on_arrivals(worker);
     }
-
     fn final_checks(&mut self) -> Result {
         self.step()?;
-        self.traffic
-            .iter()
-            .try_for_each(|one| one.lock().final_checks())
+        self.0.lock().final_checks()
     }
 }

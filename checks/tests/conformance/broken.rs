@@ -263,7 +263,7 @@ impl Rma for Broken {
         if self.flaw == CloseWaits {
             // SAFETY: it has no bytes. To register it waits for every rank.
             let nothing = unsafe { Region::new(0, 0, PointerType::HOST) };
-            self.shm.register(coll, nothing, MrFlags::default())?;
+            self.shm.register(coll, nothing, MrFlags::NONE)?;
         }
         self.shm.close_coll(coll)
     }

@@ -12,7 +12,7 @@
 //! let coll = nic.connect(listener, &[address], 0, None)?;
 //! let (traffic_class, peers) = (UNSET_TRAFFIC_CLASS, Peers::Stride(1));
 //! let set = nic.create_context(coll, ContextConfig::new(1, traffic_class, peers))?;
-//! let mr = nic.register(coll, window.region(), MrFlags::default())?;
+//! let mr = nic.register(coll, window.region(), MrFlags::NONE)?;
 //!
 //! window.write(b"hi");
 //! let [source, destination] = [0, 2].map(|offset| Place { mr, offset });

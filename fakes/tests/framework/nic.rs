@@ -236,7 +236,7 @@ fn a_call_that_the_plugin_lacks_is_a_finding() {
             nic.flush(lane, loopback.mr).err(),
             nic.progress(lane.set).err(),
             nic.last_error(lane.set).err(),
-            nic.register_dmabuf(loopback.coll, window.region(), fd, 0, MrFlags::default())
+            nic.register_dmabuf(loopback.coll, window.region(), fd, 0, MrFlags::NONE)
                 .err(),
         ];
         assert_eq!(refused, [REFUSED; 5]);
@@ -266,7 +266,7 @@ fn devices_are_as_configured() {
 fn set_up_needs_its_own_address_live_memory_and_an_open_descriptor() {
     let found = reported(|rig, loopback| {
         let (nic, listener, coll) = (&loopback.nic, loopback.listener, loopback.coll);
-        let (flags, os) = (MrFlags::default(), rig.fake::<FakeOs>());
+        let (flags, os) = (MrFlags::NONE, rig.fake::<FakeOs>());
         let gpu = rig.device_buffer("gpu", 8);
         let fd = crate::dmabuf::export(rig, &gpu).fd;
         let mr = nic

@@ -146,7 +146,7 @@ fn connect(gpu: &GpuRuntime, layout: i32, memory: [DevicePtr; RANKS]) -> [Rank; 
         // SAFETY: the block is that long, and outlives the rank.
         let region = unsafe { Region::new(memory[rank].0, 2 * HALF, PointerType::DEVICE) };
         Ok(Rank {
-            window: comm.register(region, MrFlags::default())?,
+            window: comm.register(region, MrFlags::NONE)?,
             context: comm.create_context(&config)?,
             comm,
         })

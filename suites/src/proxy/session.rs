@@ -143,7 +143,7 @@ impl<'rig> Connection<'rig> {
 
     /// Registers all of `buffer`, with no flags.
     pub fn register<'b>(&self, buffer: &'b Buffer) -> Result<RegisteredBuffer<'b>, Status> {
-        let window = self.comm().register(buffer.region(), MrFlags::default())?;
+        let window = self.comm().register(buffer.region(), MrFlags::NONE)?;
         Ok(RegisteredBuffer {
             window,
             _open: Arc::clone(&self.open),

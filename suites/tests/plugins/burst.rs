@@ -111,12 +111,8 @@ fn stepped_all_but_the_last_of_each_batch_is_hinted(
 #[case(32, 248)]
 fn with_real_threads_no_more_are_hinted(rig: Rig, #[case] batch: u32, #[case] most: u64) {
     let (operations, hinted) = counted(&rig, batch, |ctx| {
-        from_threads(
-            &ctx.gpu().clone(),
-            PEER,
-            |_| put(8),
-            || ctx.progress().is_ok(),
-        );
+        let gpu = ctx.gpu().clone();
+        from_threads(&gpu, PEER, |_| put(8), || ctx.progress().is_ok());
     });
     assert_eq!(operations, PUTS);
     assert!(hinted <= most, "{hinted} were hinted");
@@ -139,16 +135,10 @@ fn over_shm_every_byte_reaches_the_other_rank(rig: Rig, #[values(0, 1)] chaos: u
     let listeners = [0, 1].map(|_| proxy.listen(0).unwrap());
     let addresses = listeners.each_ref().map(|listener| listener.address());
     let join = |rank: usize| {
-        let comm = listeners[rank]
-            .connect(&addresses, rank as u32, None)
-            .unwrap();
-        let window = comm
-            .register(buffers[rank].region(), MrFlags::default())
-            .unwrap();
-        (
-            comm.create_context(&Config::default().signals(1)).unwrap(),
-            window,
-        )
+        let comm = listeners[rank].connect(&addresses, rank as u32, None);
+        let (comm, config) = (comm.unwrap(), Config::default().signals(1));
+        let window = comm.register(buffers[rank].region(), MrFlags::NONE);
+        (comm.create_context(&config).unwrap(), window.unwrap())
     };
     let [(mut sender, window), (mut target, _window)] = thread::scope(|scope| {
         [0, 1]
@@ -160,16 +150,9 @@ fn over_shm_every_byte_reaches_the_other_rank(rig: Rig, #[values(0, 1)] chaos: u
     let mut tick = || sender.progress().and(target.progress()).is_ok();
 
     let mr = window.handle();
-    from_threads(
-        &gpu,
-        1,
-        |nth| {
-            put(BYTES)
-                .from(mr, nth * BYTES)
-                .to(mr, (PUTS - 1 - nth) * BYTES)
-        },
-        &mut tick,
-    );
+    let at = |nth| nth * BYTES;
+    let nth_put = |nth| put(BYTES).from(mr, at(nth)).to(mr, at(PUTS - 1 - nth));
+    from_threads(&gpu, 1, nth_put, &mut tick);
     gpu.post(1, put(0).from(mr, 0).to(mr, 0).signal_inc(0));
     assert!((0..1000).any(|_| tick() && far_gpu.signal(0) == 1));
     assert_eq!(

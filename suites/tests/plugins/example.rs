@@ -9,14 +9,8 @@ use ginproof_seams::{PointerType, Status};
 use rstest::rstest;
 use tracing_test::traced_test;
 
-use crate::rig;
 use crate::traced::exactly;
-
-const LANE: Lane = Lane {
-    set: ContextSet(1),
-    context: 0,
-    peer: 1,
-};
+use crate::{LANE, increment, rig};
 
 fn transfer(more_follows: bool) -> Transfer {
     Transfer::default().hinted(more_follows)
@@ -46,18 +40,16 @@ fn set_up_gives_fresh_handles_and_contacts_nobody(rig: Rig) {
     let config = ContextConfig::new(1, 0, Peers::Stride(1));
     let set = example.create_context(coll, config).unwrap();
     let mr = example
-        .register(coll, buffer.region(), MrFlags::default())
+        .register(coll, buffer.region(), MrFlags::NONE)
         .unwrap();
-    let dmabuf = example.register_dmabuf(coll, buffer.region(), Fd(-1), 0, MrFlags::default());
+    let dmabuf = example.register_dmabuf(coll, buffer.region(), Fd(-1), 0, MrFlags::NONE);
     assert_eq!(
         [listener.0, coll.0, set.0, mr.0, dmabuf.unwrap().0],
         [1, 2, 3, 4, 5]
     );
     assert_eq!(example.coll_properties(coll), Ok(CollProperties::default()));
-    assert_eq!(
-        (example.progress(set), example.last_error(set)),
-        (Ok(()), Ok(false))
-    );
+    assert_eq!(example.progress(set), Ok(()));
+    assert_eq!(example.last_error(set), Ok(false));
     let closed = [
         example.deregister(coll, mr),
         example.destroy_context(set),
@@ -70,12 +62,7 @@ fn set_up_gives_fresh_handles_and_contacts_nobody(rig: Rig) {
 #[test]
 fn data_operations_are_counted_and_done_at_once() {
     let example = Example::default();
-    let signal = Signal {
-        place: Place::default(),
-        op: SignalOp::Inc,
-        value: 1,
-        strong: true,
-    };
+    let signal = increment(Place::default(), true);
     let requests = [
         example.put(LANE, transfer(true)).unwrap(),
         example.put_signal(LANE, transfer(true), signal).unwrap(),

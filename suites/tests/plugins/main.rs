@@ -9,6 +9,21 @@ mod traced;
 use std::path::PathBuf;
 
 use ginproof_fakes::Rig;
+use ginproof_seams::rma::{ContextSet, Lane, Place, Signal, SignalOp};
+const LANE: Lane = Lane {
+    set: ContextSet(1),
+    context: 0,
+    peer: 1,
+};
+/// Its value is not 1, so that a plugin which adds the value shows.
+fn increment(place: Place, strong: bool) -> Signal {
+    Signal {
+        place,
+        op: SignalOp::Inc,
+        value: 9,
+        strong,
+    }
+}
 
 #[rstest::fixture]
 fn rig() -> Rig {

@@ -96,7 +96,7 @@ fn a_rank_must_be_among_the_addresses(rig: Rig) {
 fn a_region_that_overflows_when_rounded_to_pages_is_refused(rig: Rig) {
     // SAFETY: it is refused, so it is never registered.
     let region = unsafe { Region::new(4096, usize::MAX, PointerType::DEVICE) };
-    let window = rig.connect().comm().register(region, MrFlags::default());
+    let window = rig.connect().comm().register(region, MrFlags::NONE);
     assert_eq!(window.err(), Some(Status::InvalidArgument));
     let warning = "a region of 18446744073709551615 bytes is too large to export";
     assert_eq!(rig.take_logs().warnings(), [warning]);

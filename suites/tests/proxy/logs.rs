@@ -62,7 +62,7 @@ fn bad_arguments_are_named(#[from(quiet)] rig: Rig) {
     let (comm, buffer) = (rig.connect(), rig.device_buffer("buf", 4096));
     assert!(
         comm.comm()
-            .register(buffer.region_as(PointerType(4)), MrFlags::default())
+            .register(buffer.region_as(PointerType(4)), MrFlags::NONE)
             .is_err()
     );
     for config in [Config::default().layout(0), Config::default().signals(-1)] {

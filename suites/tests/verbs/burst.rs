@@ -9,8 +9,7 @@ use ginproof_fakes::verbs::FakeIbv;
 use ginproof_plugins::Verbs;
 use ginproof_proxy::Proxy;
 use ginproof_seams::gin::Config;
-use ginproof_seams::rma::Abort;
-use ginproof_seams::rma::MrFlags;
+use ginproof_seams::rma::{Abort, MrFlags};
 use ginproof_seams::verbs::Ibv;
 use rstest::rstest;
 
@@ -35,13 +34,10 @@ fn burst<I: Ibv + 'static>(rig: &Rig, ibv: Arc<I>, poll_batch: usize) {
     let addresses = listeners.each_ref().map(|listener| listener.address());
     let (abort, config) = (Abort::default(), Config::default().counters(1));
     let mut ranks = together(rig, 2, &abort, |rank| {
-        let comm = listeners[rank]
-            .connect(&addresses, rank as u32, Some(abort.clone()))
-            .unwrap();
-        let window = comm
-            .register(buffers[rank].region(), MrFlags::default())
-            .unwrap();
-        (comm.create_context(&config).unwrap(), window)
+        let comm = listeners[rank].connect(&addresses, rank as u32, Some(abort.clone()));
+        let comm = comm.unwrap();
+        let window = comm.register(buffers[rank].region(), MrFlags::NONE);
+        (comm.create_context(&config).unwrap(), window.unwrap())
     });
 
     let (context, window) = &mut ranks[0];
@@ -53,18 +49,12 @@ fn burst<I: Ibv + 'static>(rig: &Rig, ibv: Arc<I>, poll_batch: usize) {
     }
     let started = Instant::now();
     while gpu.counter(0) < PUTS as u64 {
-        assert!(
-            started.elapsed() < TIMEOUT,
-            "{} puts are done",
-            gpu.counter(0)
-        );
+        let done = gpu.counter(0);
+        assert!(started.elapsed() < TIMEOUT, "{done} puts are done");
         context.progress().unwrap();
     }
-    let expected: Vec<&[u8]> = sent.rchunks(BYTES).collect();
-    assert!(
-        buffers[1].read() == expected.concat(),
-        "the wrong bytes arrived"
-    );
+    let expected = Vec::from_iter(sent.rchunks(BYTES)).concat();
+    assert!(buffers[1].read() == expected, "the wrong bytes arrived");
 }
 
 #[rstest]

@@ -3,9 +3,9 @@
 use ginproof_fakes::Rig;
 use ginproof_fakes::verbs::{Card, Devices, FakeIbv, ForkInit, Open, QueryGids, RegDmaBufMr};
 use ginproof_plugins::Verbs;
+use ginproof_seams::PointerType;
 use ginproof_seams::rma::{DEVICE_TYPE_GIN_PROXY, OptionalCalls, Rma};
 use ginproof_seams::verbs::{Errno, Gid, Interface};
-use ginproof_seams::{PointerType, Status};
 use insta::assert_snapshot;
 use rstest::rstest;
 
@@ -20,10 +20,8 @@ fn two_ports(name: &str, number: u8) -> Card {
 
 fn list_ports(rig: &Rig) -> Result<Vec<(String, bool, String)>, String> {
     let ports = Verbs::list_ports(&rig.fake::<FakeIbv>(), &*rig.host().params)?;
-    Ok((ports
-        .into_iter()
-        .map(|port| (port.name, port.usable, port.detail)))
-    .collect())
+    let ports = ports.into_iter().map(|it| (it.name, it.usable, it.detail));
+    Ok(ports.collect())
 }
 
 #[rstest]
@@ -36,12 +34,10 @@ fn each_usable_port_is_a_device(rig: Rig) {
     assert_eq!((&*last.name, last.port, last.guid), ("mlx5_1", 2, 0x1002));
     assert_eq!((last.speed, last.max_recvs), (200_000, 8));
     assert_eq!(last.device_type, DEVICE_TYPE_GIN_PROXY);
-    assert_eq!(
-        last.pci_path.unwrap(),
-        "/sys/devices/pci0000:00/0000:00:02.0"
-    );
-    assert_eq!(verbs.properties(3), Err(Status::InvalidArgument));
-    assert_eq!(verbs.listen(3), Err(Status::InvalidArgument));
+    let path = last.pci_path.unwrap();
+    assert_eq!(path, "/sys/devices/pci0000:00/0000:00:02.0");
+    assert_eq!(verbs.properties(3), Err(InvalidArgument));
+    assert_eq!(verbs.listen(3), Err(InvalidArgument));
 }
 
 #[rstest]
@@ -71,11 +67,9 @@ fn the_log_says_why_a_port_is_not_used(rig: Rig) {
 
 #[rstest]
 fn without_a_usable_port_the_plugin_does_not_start(rig: Rig) {
-    configure(&rig, |machine| {
-        machine.cards[0].ports[0].info.active = false
-    });
-    assert_eq!(start(&rig).err(), Some(Status::System));
-    assert_eq!(warnings(&rig), ["no port is usable"]);
+    first_card(&rig, |card| card.ports[0].info.active = false);
+    assert_eq!(start(&rig).err(), Some(System));
+    assert_warnings(&rig, ["no port is usable"]);
     let down = ("roce0:1".into(), false, "not used: it is down".into());
     assert_eq!(list_ports(&rig), Ok(vec![down]));
 }
@@ -98,19 +92,11 @@ fn the_list_of_ports_says_why_it_found_nothing(rig: Rig) {
 #[case(" =bnxt, mlx5_10,\r\n", "mlx5_10:1 bnxt:1")]
 #[case("bnxt,", "bnxt:1")]
 fn ports_are_chosen_as_nccl_chooses_them(rig: Rig, #[case] list: &str, #[case] chosen: &str) {
-    cards(
-        &rig,
-        [
-            two_ports("mlx5_1", 1),
-            Card::roce("mlx5_10", 3),
-            Card::roce("bnxt", 4),
-        ],
-    );
+    let (second, third) = (Card::roce("mlx5_10", 3), Card::roce("bnxt", 4));
+    cards(&rig, [two_ports("mlx5_1", 1), second, third]);
     rig.set_param("NCCL_IB_HCA", list);
-    let usable = list_ports(&rig)
-        .unwrap()
-        .into_iter()
-        .filter(|(_, usable, _)| *usable);
+    let ports = list_ports(&rig).unwrap();
+    let usable = ports.into_iter().filter(|(_, usable, _)| *usable);
     let names: Vec<_> = usable.map(|(name, ..)| name).collect();
     assert_eq!(names.join(" "), chosen);
 }
@@ -182,7 +168,7 @@ fn the_address_range_narrows_the_gids(
     rig.set_param("NCCL_IB_ADDR_RANGE", range);
     rig.set_param(other.0, other.1);
     assert_eq!(gid_among_many(&rig), chosen);
-    assert_eq!(warnings(&rig), [""; 0]);
+    assert_warnings(&rig, [""; 0]);
 }
 
 #[rstest]
@@ -193,10 +179,7 @@ fn a_range_that_nccl_ignores_is_ignored_with_a_warning(
     rig.set_param("NCCL_IB_ADDR_RANGE", range);
     assert_eq!(gid_among_many(&rig), "3 (192.0.2.1)");
     let why = "is not an ADDRESS/BITS of the family that NCCL_IB_ADDR_FAMILY names; ignored";
-    assert_eq!(
-        warnings(&rig),
-        [format!("NCCL_IB_ADDR_RANGE={range:?} {why}")]
-    );
+    assert_warnings(&rig, [&format!("NCCL_IB_ADDR_RANGE={range:?} {why}")]);
 }
 
 #[rstest]
@@ -214,7 +197,7 @@ fn a_plugin_that_is_disabled_calls_no_verb_and_warns_of_nothing(
 ) {
     rig.set_param("NCCL_IB_DISABLE", set);
     rig.set_param("NCCL_IB_TIMEOUT", 99);
-    assert_eq!(start(&rig).err(), Some(Status::Internal));
+    assert_eq!(start(&rig).err(), Some(Internal));
     let logs =
         format!("INFO NCCL_IB_DISABLE is set to {set}\nINFO RMA/Verbs: NCCL_IB_DISABLE is set\n");
     assert_eq!(rig.take_logs().to_string(), logs);
@@ -240,9 +223,7 @@ fn only_memory_that_the_card_can_register_is_advertised(
     #[case] answer_to_the_probe: Errno,
     #[case] support: i32,
 ) {
-    configure(&rig, |machine| {
-        machine.cards[0].info.peer_memory = peer_memory
-    });
+    first_card(&rig, |card| card.info.peer_memory = peer_memory);
     let _probe = rig.on::<RegDmaBufMr>().fail(answer_to_the_probe);
     let properties = start(&rig).unwrap().properties(0).unwrap();
     assert_eq!(properties.pointer_support, PointerType(support));
@@ -289,9 +270,9 @@ fn the_interface_is_chosen_in_nccls_order(
 fn no_other_interface_stands_in_for_one_that_is_named(rig: Rig) {
     interfaces(&rig);
     rig.set_param("NCCL_SOCKET_IFNAME", "=eth");
-    assert_eq!(start(&rig).err(), Some(Status::System));
+    assert_eq!(start(&rig).err(), Some(System));
     let why = "no interface that is up fits NCCL_SOCKET_IFNAME and NCCL_SOCKET_FAMILY";
-    assert_eq!(warnings(&rig), [why]);
+    assert_warnings(&rig, [why]);
 }
 
 #[rstest]
@@ -312,9 +293,6 @@ fn a_value_that_makes_no_sense_is_refused_by_name(
     #[case] expected: &str,
 ) {
     rig.set_param(name, value);
-    assert_eq!(start(&rig).err(), Some(Status::InvalidUsage));
-    assert_eq!(
-        warnings(&rig),
-        [format!("{name}={value:?} is not {expected}")]
-    );
+    assert_eq!(start(&rig).err(), Some(InvalidUsage));
+    assert_warnings(&rig, [&format!("{name}={value:?} is not {expected}")]);
 }

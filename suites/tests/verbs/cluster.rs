@@ -12,6 +12,7 @@ use ginproof_fakes::memory::Buffer;
 use ginproof_fakes::verbs::{Card, FakeIbv, Machine};
 use ginproof_plugins::Verbs;
 use ginproof_seams::Status;
+pub use ginproof_seams::Status::{Internal, InvalidArgument, InvalidUsage, Remote, System};
 use ginproof_seams::rma::*;
 
 /// The limit of a wait for a socket or a device.
@@ -19,6 +20,9 @@ pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub fn configure(rig: &Rig, change: impl FnOnce(&mut Machine)) {
     rig.fake::<FakeIbv>().configure(change);
+}
+pub fn first_card(rig: &Rig, change: impl FnOnce(&mut Card)) {
+    configure(rig, |machine| change(&mut machine.cards[0]));
 }
 
 pub fn cards(rig: &Rig, cards: impl Into<Vec<Card>>) {
@@ -38,6 +42,10 @@ pub fn warnings(rig: &Rig) -> Vec<String> {
     warnings
 }
 
+#[track_caller]
+pub fn assert_warnings<const N: usize>(rig: &Rig, expected: [&str; N]) {
+    assert_eq!(warnings(rig), expected);
+}
 /// Runs `body` for all ranks at once. If they deadlock, it raises `abort` and fails.
 pub fn together<T: Send>(
     rig: &Rig,
@@ -50,9 +58,8 @@ pub fn together<T: Send>(
         let start = |rank| {
             let (body, started) = (&body, started.clone());
             scope.spawn(move || {
-                started
-                    .send(fs::canonicalize("/proc/thread-self").unwrap())
-                    .unwrap();
+                let task = fs::canonicalize("/proc/thread-self").unwrap();
+                started.send(task).unwrap();
                 rig.capturing(|| body(rank))
             })
         };
@@ -188,7 +195,7 @@ impl<'rig> Bench<'rig> {
         };
         let buffers: Vec<_> = (0..ranks).map(buffer).collect();
         let cluster = Cluster::of(rig, ranks);
-        let windows = cluster.register(&buffers, MrFlags::default());
+        let windows = cluster.register(&buffers, MrFlags::NONE);
         Self {
             sets: cluster
                 .each(|verbs, rank, coll| verbs.create_context(coll, config(rank)).unwrap()),
@@ -247,6 +254,19 @@ impl<'rig> Bench<'rig> {
         self.verbs().put_signal(self.lane(1), transfer, signal)
     }
 
+    /// Gets from rank 1.
+    pub fn get(&self, transfer: Transfer) -> Result<Request, Status> {
+        self.verbs().get(self.lane(1), transfer)
+    }
+    pub fn flush(&self, peer: u32, mr: Mr) -> Result<Option<Request>, Status> {
+        self.verbs().flush(self.lane(peer), mr)
+    }
+    pub fn progress(&self) -> Result<(), Status> {
+        self.verbs().progress(self.sets[0])
+    }
+    pub fn close(&self, rank: usize) -> Result<(), Status> {
+        self.verbs().close_coll(self.cluster.colls[rank])
+    }
     pub fn test(&self, request: Request) -> Result<bool, Status> {
         self.verbs().test(self.cluster.colls[0], request)
     }

@@ -2,7 +2,6 @@
 
 use ginproof_fakes::Rig;
 use ginproof_fakes::verbs::{Card, CreateQp, ModifyQp};
-use ginproof_seams::Status;
 use ginproof_seams::rma::{ContextConfig, Lane, Peers, Rma};
 use ginproof_seams::verbs::{Path, Transition};
 use insta::assert_snapshot;
@@ -61,14 +60,10 @@ fn a_context_gets_a_connected_queue_pair_and_the_set_a_private_word(rig: Rig) {
 
 #[rstest]
 fn the_variables_reach_the_queue_pair(rig: Rig) {
-    for (name, value) in [
-        ("TIMEOUT", 31),
-        ("RETRY_CNT", 0),
-        ("PKEY", 2),
-        ("GID_INDEX", 1),
-    ] {
-        rig.set_param(&format!("NCCL_IB_{name}"), value);
-    }
+    rig.set_param("NCCL_IB_TIMEOUT", 31);
+    rig.set_param("NCCL_IB_RETRY_CNT", 0);
+    rig.set_param("NCCL_IB_PKEY", 2);
+    rig.set_param("NCCL_IB_GID_INDEX", 1);
     let cluster = Cluster::of(&rig, 1);
     let calls = rig.record(|| cluster.create(config(1))).1.to_string();
     for setting in [
@@ -92,7 +87,7 @@ fn unlike_cards_settle_on_what_both_can_do(
     modest.ports[0].info.active = false;
     cards(&rig, [card("able", 1), modest]);
     let bench = Bench::of(&rig, 2);
-    bench.finish(bench.verbs().get(bench.lane(1), bench.transfer(0, 0, 64)));
+    bench.finish(bench.get(bench.transfer(0, 0, 64)));
     assert_eq!(bench.buffers[0].read(), initial(1));
 }
 
@@ -158,11 +153,8 @@ fn a_traffic_class_past_the_networks_is_refused(
 ) {
     cards(&rig, [card("card", 1)]);
     let refused = Cluster::of(&rig, 1).create(with_class(class));
-    assert_eq!(refused, [Err(Status::InvalidArgument)]);
-    assert_eq!(
-        warnings(&rig),
-        [format!("traffic class {class} is out of range")]
-    );
+    assert_eq!(refused, [Err(InvalidArgument)]);
+    assert_warnings(&rig, [&format!("traffic class {class} is out of range")]);
 }
 
 /// R9.
@@ -173,14 +165,9 @@ fn a_stride_connects_only_its_peers(rig: Rig) {
     assert_eq!(pairs.fired(), 4 * 2 * 2);
     assert_eq!(reachable(&bench, 4), [0, 2]);
     assert_eq!(warnings(&rig)[0], "context 1 has no queue pair to rank 1");
-    let third = Lane {
-        context: 2,
-        ..bench.lane(0)
-    };
-    assert_eq!(
-        bench.verbs().put(third, bench.hinted(1)),
-        Err(Status::InvalidUsage)
-    );
+    let mut third = bench.lane(0);
+    third.context = 2;
+    assert_eq!(bench.verbs().put(third, bench.hinted(1)), Err(InvalidUsage));
 }
 
 /// R10.
@@ -199,12 +186,9 @@ fn peers_that_make_no_sense_fail_every_rank_and_spoil_nothing(
 ) {
     let (cluster, configs) = (Cluster::of(&rig, 2), [with_peers(peers), config(2)]);
     let sets = cluster.each(|verbs, rank, coll| verbs.create_context(coll, configs[rank].clone()));
-    assert_eq!(sets, [Err(Status::Internal), Err(Status::Remote)]);
-    let why = [
-        "the call failed on rank 0",
-        "the peers or the stride do not fit 2 ranks",
-    ];
-    assert_eq!(warnings(&rig), why);
+    assert_eq!(sets, [Err(Internal), Err(Remote)]);
+    let why = "the peers or the stride do not fit 2 ranks";
+    assert_warnings(&rig, ["the call failed on rank 0", why]);
     assert!(cluster.create(config(1)).iter().all(Result::is_ok));
 }
 
@@ -213,7 +197,7 @@ fn ranks_must_ask_for_as_many_contexts(rig: Rig) {
     let cluster = Cluster::of(&rig, 2);
     let sets =
         cluster.each(|verbs, rank, coll| verbs.create_context(coll, config(1 + rank as u32)));
-    assert_eq!(sets, [Err(Status::InvalidUsage); 2]);
+    assert_eq!(sets, [Err(InvalidUsage); 2]);
 }
 
 #[rstest]
@@ -221,21 +205,15 @@ fn a_destroyed_set_takes_its_queue_pairs_and_requests_and_no_others(rig: Rig) {
     let bench = Bench::of(&rig, 2);
     let before = rig.ledger().live();
     let sets = bench.cluster.create(config(1));
-    let lane = Lane {
-        set: sets[0].unwrap(),
-        context: 0,
-        peer: 1,
-    };
+    let (set, context, peer) = (sets[0].unwrap(), 0, 1);
+    let lane = Lane { set, context, peer };
     let doomed = bench.verbs().put(lane, bench.hinted(8)).unwrap();
     for set in sets {
         bench.verbs().destroy_context(set.unwrap()).unwrap();
     }
     assert_eq!(rig.ledger().live(), before);
-    assert_eq!(bench.test(doomed), Err(Status::InvalidArgument));
-    assert_eq!(
-        bench.verbs().destroy_context(lane.set),
-        Err(Status::InvalidArgument)
-    );
+    assert_eq!(bench.test(doomed), Err(InvalidArgument));
+    assert_eq!(bench.verbs().destroy_context(set), Err(InvalidArgument));
     assert_eq!(reachable(&bench, 2), [0, 1]);
 }
 
@@ -244,13 +222,10 @@ fn a_destroyed_set_takes_its_queue_pairs_and_requests_and_no_others(rig: Rig) {
 fn one_thread_closes_ranks_in_turn_with_whatever_they_still_hold(rig: Rig) {
     let bench = Bench::of(&rig, 2);
     bench.put(bench.transfer(0, 0, 8));
-    bench.verbs().close_coll(bench.cluster.colls[0]).unwrap();
-    assert_eq!(
-        bench.verbs().progress(bench.sets[0]),
-        Err(Status::InvalidArgument)
-    );
-    assert_eq!(warnings(&rig), ["there is no such context"]);
+    bench.close(0).unwrap();
+    assert_eq!(bench.progress(), Err(InvalidArgument));
+    assert_warnings(&rig, ["there is no such context"]);
     assert_eq!(bench.verbs().progress(bench.sets[1]), Ok(()));
-    bench.verbs().close_coll(bench.cluster.colls[1]).unwrap();
+    bench.close(1).unwrap();
     assert_eq!(rig.ledger().live(), ["buf0", "buf1"]);
 }

@@ -31,10 +31,8 @@ struct Endpoint<'a> {
 impl<'a> Endpoint<'a> {
     fn unconnected(ibv: &'a dyn Ibv, access: Access) -> Self {
         let context = ibv.open(&ibv.devices().unwrap()[0]).unwrap();
-        let (pd, cq) = (
-            ibv.alloc_pd(context).unwrap(),
-            ibv.create_cq(context, 64).unwrap(),
-        );
+        let pd = ibv.alloc_pd(context).unwrap();
+        let cq = ibv.create_cq(context, 64).unwrap();
         let words = Box::new([1, 2, 3, 4].map(AtomicU64::new));
         let address = words.as_ptr().expose_provenance() as u64;
         // SAFETY: they are atomics, and `drop` deregisters them before they are freed.
@@ -67,12 +65,8 @@ impl<'a> Endpoint<'a> {
 
     fn transitions(&self, peer: u32, timeout: u8) -> [Transition; 3] {
         let (port, info) = (1, self.ibv.query_port(self.context, 1).unwrap());
-        let gid = self
-            .ibv
-            .query_gids(self.context, port)
-            .unwrap()
-            .pop()
-            .unwrap();
+        let gids = self.ibv.query_gids(self.context, port).unwrap();
+        let gid = gids.last().unwrap();
         let route = Route {
             source: gid.index,
             destination: gid.address,
@@ -134,12 +128,8 @@ impl<'a> Endpoint<'a> {
         let (started, mut done) = (Instant::now(), Vec::new());
         while done.last().is_none_or(|(id, _)| *id != last) {
             assert!(started.elapsed() < TIMEOUT, "only {done:?} completed");
-            done.extend(
-                self.ibv
-                    .poll_cq(self.cq)
-                    .unwrap()
-                    .map(|done| (done.id, done.outcome)),
-            );
+            let polled = self.ibv.poll_cq(self.cq).unwrap();
+            done.extend(polled.map(|done| (done.id, done.outcome)));
         }
         Ok(done)
     }

@@ -4,9 +4,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use ginproof_fakes::Rig;
 use ginproof_fakes::verbs::PollCq;
-use ginproof_seams::Status;
-use ginproof_seams::rma::SignalOp::{Add, Inc};
-use ginproof_seams::rma::{Lane, Mr, Rma, Transfer};
+use ginproof_seams::rma::SignalOp::{self, Add, Inc};
+use ginproof_seams::rma::{Mr, Rma, Transfer};
 use rstest::rstest;
 
 use crate::cluster::*;
@@ -27,16 +26,14 @@ fn a_put_is_one_write_to_exactly_its_range(rig: Rig, #[values(0, 1, 2)] peer: us
     assert_eq!(bench.chains(), ["Write 5 signaled"]);
     let mut expected: Vec<_> = (0..3).map(initial).collect();
     expected[peer] = with(initial(peer), 59, &[3, 4, 5, 6, 7]);
-    assert_eq!(
-        (bench.buffers.iter().map(|buffer| buffer.read())).collect::<Vec<_>>(),
-        expected
-    );
+    let found: Vec<_> = bench.buffers.iter().map(|it| it.read()).collect();
+    assert_eq!(found, expected);
 }
 
 #[rstest]
 fn a_get_is_one_read(rig: Rig) {
     let bench = Bench::of(&rig, 2);
-    bench.finish(bench.verbs().get(bench.lane(1), bench.transfer(1, 10, 2)));
+    bench.finish(bench.get(bench.transfer(1, 10, 2)));
     assert_eq!(bench.chains(), ["Read 2 signaled"]);
     assert_eq!(bench.buffers[0].read(), with(initial(0), 10, &[65, 66]));
     assert_eq!(bench.buffers[1].read(), initial(1));
@@ -46,27 +43,19 @@ fn a_get_is_one_read(rig: Rig) {
 #[rstest]
 #[case(Inc, 1)]
 #[case(Add, 40)]
-fn a_signal_is_an_addition_behind_its_put(
-    rig: Rig,
-    #[case] op: ginproof_seams::rma::SignalOp,
-    #[case] added: u64,
-) {
+fn a_signal_is_an_addition_behind_its_put(rig: Rig, #[case] op: SignalOp, #[case] added: u64) {
     let bench = Bench::of(&rig, 2);
     let word = &bench.buffers[1].u64s()[7];
     word.store(2, Relaxed);
     let (transfer, signal) = (bench.transfer(0, 0, 4), bench.signal(56, op, 40));
     let request = bench.put_signal(transfer, signal).unwrap();
-    assert_eq!(
-        bench.chains(),
-        [format!("Write 4, FetchAdd({added}) 8 signaled")]
-    );
+    let chain = format!("Write 4, FetchAdd({added}) 8 signaled");
+    assert_eq!(bench.chains(), [chain]);
+    let state = || (bench.test(request), word.load(Relaxed));
     bench.allow(1);
-    assert_eq!((bench.test(request), word.load(Relaxed)), (Ok(false), 2));
+    assert_eq!(state(), (Ok(false), 2));
     bench.allow(1);
-    assert_eq!(
-        (bench.test(request), word.load(Relaxed)),
-        (Ok(true), 2 + added)
-    );
+    assert_eq!(state(), (Ok(true), 2 + added));
     assert_eq!(bench.buffers[0].read(), initial(0));
 }
 
@@ -84,23 +73,14 @@ fn no_bytes_need_no_memory(rig: Rig) {
 
 #[rstest]
 fn a_transfer_longer_than_a_message_goes_in_pieces(rig: Rig) {
-    configure(&rig, |machine| {
-        machine.cards[0].ports[0].info.max_message = 16
-    });
+    first_card(&rig, |card| card.ports[0].info.max_message = 16);
     let bench = Bench::of(&rig, 2);
     bench.finish(Ok(bench.put(bench.transfer(1, 2, 37))));
-    assert_eq!(
-        bench.buffers[1].read(),
-        with(initial(1), 2, &initial(0)[1..38])
-    );
-    bench.finish(bench.verbs().get(bench.lane(1), bench.transfer(0, 0, 32)));
-    assert_eq!(
-        bench.chains(),
-        [
-            "Write 16, Write 16, Write 5 signaled",
-            "Read 16, Read 16 signaled"
-        ]
-    );
+    let expected = with(initial(1), 2, &initial(0)[1..38]);
+    assert_eq!(bench.buffers[1].read(), expected);
+    bench.finish(bench.get(bench.transfer(0, 0, 32)));
+    let put = "Write 16, Write 16, Write 5 signaled";
+    assert_eq!(bench.chains(), [put, "Read 16, Read 16 signaled"]);
 }
 
 #[rstest]
@@ -116,11 +96,8 @@ fn an_overrun_is_refused_before_the_card_sees_it(
 ) {
     let bench = Bench::of(&rig, 2);
     let refused = bench.put_to(1, bench.transfer(from, to, size));
-    assert_eq!(refused, Err(Status::InvalidArgument));
-    assert_eq!(
-        warnings(&rig),
-        [format!("{what} do not fit in a region of 64")]
-    );
+    assert_eq!(refused, Err(InvalidArgument));
+    assert_warnings(&rig, [&format!("{what} do not fit in a region of 64")]);
     bench.finish(Ok(bench.put(bench.transfer(0, 0, 64))));
 }
 
@@ -129,8 +106,8 @@ fn a_bad_signal_takes_its_put_with_it(rig: Rig, #[values(4, 64)] offset: u64) {
     let bench = Bench::of(&rig, 2);
     let signal = bench.signal(offset, Inc, 0);
     let refused = bench.put_signal(bench.transfer(0, 0, 8), signal);
-    assert_eq!(refused, Err(Status::InvalidArgument));
-    bench.verbs().progress(bench.sets[0]).unwrap();
+    assert_eq!(refused, Err(InvalidArgument));
+    bench.progress().unwrap();
     assert_eq!(bench.chains(), [""; 0]);
 }
 
@@ -141,13 +118,11 @@ fn hinted_work_waits_for_the_end_of_its_run(rig: Rig) {
     let first = bench.put(bench.hinted(1));
     let signal = bench.signal(8, Inc, 0);
     bench.put_signal(bench.hinted(2), signal).unwrap();
-    bench.verbs().get(bench.lane(1), bench.hinted(3)).unwrap();
+    bench.get(bench.hinted(3)).unwrap();
     assert_eq!(bench.chains(), [""; 0]);
     bench.put(bench.transfer(0, 0, 4));
-    assert_eq!(
-        bench.chains(),
-        ["Write 1, Write 2, FetchAdd(1) 8, Read 3, Write 4 signaled"]
-    );
+    let chain = "Write 1, Write 2, FetchAdd(1) 8, Read 3, Write 4 signaled";
+    assert_eq!(bench.chains(), [chain]);
     bench.finish(Ok(first));
 }
 
@@ -178,8 +153,8 @@ fn held_work_is_released_by_any_other_call(
     let held = bench.put(bench.hinted(8));
     match call {
         "test" => assert_eq!(bench.test(held), Ok(false)),
-        "progress" => bench.verbs().progress(bench.sets[0]).unwrap(),
-        _ => assert_eq!(bench.verbs().flush(bench.lane(1), Mr::NULL), Ok(None)),
+        "progress" => bench.progress().unwrap(),
+        _ => assert_eq!(bench.flush(1, Mr::NULL), Ok(None)),
     }
     assert_eq!(bench.chains(), ["Write 8 signaled"]);
     bench.finish(Ok(held));
@@ -188,10 +163,8 @@ fn held_work_is_released_by_any_other_call(
 #[rstest]
 fn lanes_keep_their_own_chains_and_counts(rig: Rig) {
     let bench = Bench::of(&rig, 2);
-    let other_context = Lane {
-        context: 0,
-        ..bench.lane(1)
-    };
+    let mut other_context = bench.lane(1);
+    other_context.context = 0;
     let held = bench.put(bench.hinted(1));
     bench.finish(bench.verbs().put(other_context, bench.transfer(0, 0, 2)));
     bench.finish(bench.put_to(0, bench.transfer(0, 8, 3)));
@@ -233,9 +206,9 @@ fn work_past_the_depth_of_the_queue_pair_waits_its_turn(
     let signal = || bench.put_signal(Transfer::default(), bench.signal(0, Inc, 0));
     (0..depth + 5).for_each(|_| _ = signal().unwrap());
     assert_eq!(bench.chain_lengths().len(), depth);
-    bench.verbs().progress(bench.sets[0]).unwrap();
+    bench.progress().unwrap();
     assert_eq!(bench.chain_lengths(), [4, 1]);
-    bench.verbs().progress(bench.sets[0]).unwrap();
+    bench.progress().unwrap();
     assert_eq!(word.load(Relaxed), depth as u64 + 5);
 }
 
@@ -244,7 +217,7 @@ fn an_idle_queue_is_not_polled(rig: Rig) {
     let bench = Bench::of(&rig, 2);
     bench.finish(Ok(bench.put(bench.transfer(0, 0, 8))));
     let _idle = rig.on::<PollCq>().never();
-    bench.verbs().progress(bench.sets[0]).unwrap();
+    bench.progress().unwrap();
     assert_eq!(bench.verbs().last_error(bench.sets[0]), Ok(false));
 }
 
@@ -255,17 +228,15 @@ fn an_idle_queue_is_not_polled(rig: Rig) {
 fn a_flush_reads_a_byte_of_our_own(rig: Rig, #[case] named: bool) {
     let bench = Bench::of(&rig, 2);
     if !named {
-        bench.finish(bench.verbs().get(bench.lane(1), bench.transfer(8, 8, 8)));
+        bench.finish(bench.get(bench.transfer(8, 8, 8)));
     }
     bench.chains();
     let mr = if named { bench.windows[0] } else { Mr::NULL };
-    let flush = bench.verbs().flush(bench.lane(1), mr).unwrap().unwrap();
+    let flush = bench.flush(1, mr).unwrap().unwrap();
     let chains = bench.ibv.take_chains();
     assert_eq!(chains[0].to_string(), "Read 1 signaled");
-    assert_eq!(
-        chains[0][0].remote.address,
-        bench.buffers[0].region().address()
-    );
+    let own = bench.buffers[0].region().address();
+    assert_eq!(chains[0][0].remote.address, own);
     bench.finish(Ok(flush));
 }
 
@@ -273,9 +244,6 @@ fn a_flush_reads_a_byte_of_our_own(rig: Rig, #[case] named: bool) {
 fn a_flush_with_no_window_and_no_get_is_done_at_once(rig: Rig) {
     let bench = Bench::of(&rig, 2);
     bench.finish(Ok(bench.put(bench.transfer(0, 0, 8))));
-    assert_eq!(bench.verbs().flush(bench.lane(0), Mr::NULL), Ok(None));
-    assert_eq!(
-        bench.verbs().flush(bench.lane(0), Mr(999)),
-        Err(Status::InvalidArgument)
-    );
+    assert_eq!(bench.flush(0, Mr::NULL), Ok(None));
+    assert_eq!(bench.flush(0, Mr(999)), Err(InvalidArgument));
 }

@@ -37,10 +37,8 @@ fn ordering_is_relaxed_unless_it_is_forced(
     let flags = MrFlags::NONE.force_strong_order(force_strong_order);
     let (_, calls) = rig.record(|| cluster.register(&buffers, flags));
     let access = format!("Access {{ remote: true, relaxed_ordering: {relaxed} }}");
-    assert_eq!(
-        calls.to_string(),
-        format!("ibv.reg_mr(pd#1, buf, 8, {access}) -> key#0\n")
-    );
+    let expected = format!("ibv.reg_mr(pd#1, buf, 8, {access}) -> key#0\n");
+    assert_eq!(calls.to_string(), expected);
 }
 
 /// Two small buffers, and the DMA-BUF that holds them both.
@@ -56,16 +54,13 @@ fn sharing_a_dmabuf(rig: &Rig) -> ([Buffer; 2], Fd) {
 fn written_through(rig: &Rig, offset: u64) -> Result<(Calls, [bool; 2]), Status> {
     let ((buffers, fd), bench) = (sharing_a_dmabuf(rig), Bench::of(rig, 1));
     let (verbs, coll) = (bench.verbs(), bench.cluster.colls[0]);
-    let (mr, calls) = rig.record(|| {
-        verbs.register_dmabuf(coll, buffers[1].region(), fd, offset, MrFlags::default())
-    });
+    let (mr, calls) =
+        rig.record(|| verbs.register_dmabuf(coll, buffers[1].region(), fd, offset, MrFlags::NONE));
     // SAFETY: the test exported it.
     unsafe { rig.host().os.close(fd) }.unwrap();
     bench.finish(bench.put_to(0, into(&bench, mr?, 8)));
-    Ok((
-        calls,
-        [0, 1].map(|at| buffers[at].read() == initial(0)[..8]),
-    ))
+    let written = [0, 1].map(|at| buffers[at].read() == initial(0)[..8]);
+    Ok((calls, written))
 }
 
 /// R8.
@@ -85,7 +80,7 @@ fn the_card_goes_by_the_offset_and_not_by_the_address(rig: Rig) {
 
 #[rstest]
 fn an_offset_must_agree_with_the_address_within_a_page(rig: Rig) {
-    assert_eq!(written_through(&rig, 4104).err(), Some(Status::System));
+    assert_eq!(written_through(&rig, 4104).err(), Some(System));
 }
 
 /// R8.
@@ -98,14 +93,11 @@ fn a_refusal_on_one_rank_fails_all_so_that_all_retry_together(rig: Rig) {
         cluster.each(|verbs, rank, coll| {
             let which = usize::from(rank == 1);
             let (region, offset) = (buffers[which].region(), 4096 * which as u64);
-            (verbs.register_dmabuf(coll, region, fd, offset, MrFlags::default())).err()
+            (verbs.register_dmabuf(coll, region, fd, offset, MrFlags::NONE)).err()
         })
     };
     let before = rig.ledger().live();
-    assert_eq!(
-        register(),
-        [Status::Remote, Status::System, Status::Remote].map(Some)
-    );
+    assert_eq!(register(), [Remote, System, Remote].map(Some));
     assert_eq!(rig.ledger().live(), before);
     let why = "could not register a DMA-BUF: Invalid argument (os error 22)";
     assert_eq!(warnings(&rig)[..2], [why, "the call failed on rank 1"]);
@@ -117,11 +109,11 @@ fn a_refusal_on_one_rank_fails_all_so_that_all_retry_together(rig: Rig) {
 #[rstest]
 fn gpu_memory_that_the_card_cannot_reach_is_refused(rig: Rig) {
     configure(&rig, |machine| machine.cards[0].info.peer_memory = false);
-    let refused = Cluster::of(&rig, 1).register(&[rig.device_buffer("buf", 8)], MrFlags::default());
-    assert_eq!(refused, [Err(Status::System)]);
-    assert_eq!(
-        warnings(&rig),
-        ["could not register memory: Bad address (os error 14)"]
+    let refused = Cluster::of(&rig, 1).register(&[rig.device_buffer("buf", 8)], MrFlags::NONE);
+    assert_eq!(refused, [Err(System)]);
+    assert_warnings(
+        &rig,
+        ["could not register memory: Bad address (os error 14)"],
     );
 }
 
@@ -135,40 +127,28 @@ fn each_ranks_share_has_its_own_size_and_may_be_empty(rig: Rig) {
         buffer.region(),
     ];
     let once = rig.on::<RegMr>().with(|call, next| next(call));
-    let mrs = (bench.cluster)
-        .each(|verbs, rank, coll| verbs.register(coll, shares[rank], MrFlags::default()));
+    let mrs =
+        (bench.cluster).each(|verbs, rank, coll| verbs.register(coll, shares[rank], MrFlags::NONE));
     assert_eq!(once.fired(), 1);
     let put = |peer, size| bench.put_to(peer, into(&bench, mrs[0].unwrap(), size));
     bench.finish(put(1, 16));
     assert_eq!(buffer.read(), initial(0)[..16]);
-    assert_eq!([put(1, 17), put(0, 1)], [Err(Status::InvalidArgument); 2]);
-    assert_eq!(
-        bench.verbs().flush(bench.lane(0), mrs[0].unwrap()),
-        Ok(None)
-    );
-    assert_eq!(
-        bench
-            .verbs()
-            .deregister(bench.cluster.colls[0], mrs[0].unwrap()),
-        Ok(())
-    );
+    assert_eq!([put(1, 17), put(0, 1)], [Err(InvalidArgument); 2]);
+    assert_eq!(bench.flush(0, mrs[0].unwrap()), Ok(None));
+    let coll = bench.cluster.colls[0];
+    assert_eq!(bench.verbs().deregister(coll, mrs[0].unwrap()), Ok(()));
 }
 
 #[rstest]
 fn a_buffer_registered_twice_outlives_the_first_deregistration(rig: Rig) {
     let bench = Bench::of(&rig, 2);
     let (verbs, coll, first) = (bench.verbs(), bench.cluster.colls[0], bench.windows[0]);
-    let mr = bench.cluster.register(&bench.buffers, MrFlags::default())[0].unwrap();
+    let mr = bench.cluster.register(&bench.buffers, MrFlags::NONE)[0].unwrap();
     let (_, calls) = rig.record(|| verbs.deregister(coll, first).unwrap());
-    assert!(
-        calls.to_string().starts_with("ibv.dereg_mr(key#"),
-        "{calls}"
-    );
-    assert_eq!(verbs.deregister(coll, first), Err(Status::InvalidArgument));
-    assert_eq!(
-        bench.put_to(1, bench.hinted(8)),
-        Err(Status::InvalidArgument)
-    );
+    let calls = calls.to_string();
+    assert!(calls.starts_with("ibv.dereg_mr(key#"), "{calls}");
+    assert_eq!(verbs.deregister(coll, first), Err(InvalidArgument));
+    assert_eq!(bench.put_to(1, bench.hinted(8)), Err(InvalidArgument));
     let start = Place { mr, offset: 0 };
     bench.finish(bench.put_to(1, Transfer::new(start, start, 64)));
     assert_eq!(bench.buffers[1].read(), initial(0));
@@ -178,6 +158,6 @@ fn a_buffer_registered_twice_outlives_the_first_deregistration(rig: Rig) {
 fn a_window_belongs_to_its_connection(rig: Rig) {
     let bench = Bench::of(&rig, 2);
     let foreign = bench.put_to(1, into(&bench, bench.windows[1], 8));
-    assert_eq!(foreign, Err(Status::InvalidArgument));
-    assert_eq!(warnings(&rig), ["there is no such registration"]);
+    assert_eq!(foreign, Err(InvalidArgument));
+    assert_warnings(&rig, ["there is no such registration"]);
 }

@@ -5,7 +5,6 @@ use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 
 use ginproof_fakes::Rig;
 use ginproof_fakes::verbs::Card;
-use ginproof_seams::Status;
 use ginproof_seams::rma::{Abort, Address, Coll, CollProperties, Listener, MrFlags, Rma};
 use rstest::rstest;
 use rustix::net::{AddressFamily, SocketType};
@@ -14,9 +13,8 @@ use crate::cluster::*;
 use crate::rig;
 
 fn interface(rig: &Rig, address: &str) {
-    configure(rig, |machine| {
-        machine.interfaces[0].address = address.parse().unwrap()
-    });
+    let address = address.parse().unwrap();
+    configure(rig, |machine| machine.interfaces[0].address = address);
 }
 
 /// The token and the listener that an address names.
@@ -25,10 +23,8 @@ fn parse(address: &Address) -> (u128, SocketAddr) {
     let ["ginproof-verbs-1", token, target] = text.split(' ').collect::<Vec<_>>()[..] else {
         panic!("{text:?} is not an address");
     };
-    (
-        u128::from_str_radix(token, 16).unwrap(),
-        target.parse().unwrap(),
-    )
+    let token = u128::from_str_radix(token, 16).unwrap();
+    (token, target.parse().unwrap())
 }
 
 fn address_of(text: &str) -> Address {
@@ -50,11 +46,8 @@ fn connect_and_send(target: SocketAddr, bytes: &[u8]) -> TcpStream {
 
 /// Once this returns, the listener has also read what earlier connections sent.
 fn assert_refused(target: SocketAddr, bytes: &[u8]) {
-    assert_eq!(
-        connect_and_send(target, bytes).read(&mut [0]).unwrap(),
-        0,
-        "it was answered"
-    );
+    let read = connect_and_send(target, bytes).read(&mut [0]).unwrap();
+    assert_eq!(read, 0, "it was answered");
 }
 
 #[rstest]
@@ -98,10 +91,7 @@ fn connections_without_the_token_are_refused_and_delay_no_rank(rig: Rig) {
         verbs.connect(listener, &[ours, theirs], rank as u32, abort)
     });
     assert!(colls.iter().all(Result::is_ok), "{colls:?}");
-    assert_eq!(
-        warnings(&rig),
-        ["closed a connection that is not from a peer"; 4]
-    );
+    assert_warnings(&rig, ["closed a connection that is not from a peer"; 4]);
 }
 
 #[rstest]
@@ -111,16 +101,15 @@ fn a_handshake_may_come_in_pieces_and_is_not_read_past_its_end(rig: Rig) {
     let (token, target) = parse(&ours);
     let bytes = [handshake(token, 1), vec![0xff; 128]].concat();
     let peer = connect_and_send(target, &bytes[..7]);
+    let connect = || verbs.connect(listener, &[ours, theirs], 0, Some(abort.clone()));
     let answers = together(&rig, 2, &abort, |rank| match rank {
-        0 => verbs
-            .connect(listener, &[ours, theirs], 0, Some(abort.clone()))
-            .err(),
+        0 => connect().err(),
         _ => {
             assert_refused(target, &[0; 20]);
             (&peer).write_all(&bytes[7..]).map(|()| None).unwrap()
         }
     });
-    assert_eq!(answers[0], Some(Status::InvalidUsage));
+    assert_eq!(answers[0], Some(InvalidUsage));
     assert_eq!(warnings(&rig)[1], "rank 1 is making a different call");
 }
 
@@ -128,17 +117,16 @@ fn a_handshake_may_come_in_pieces_and_is_not_read_past_its_end(rig: Rig) {
 fn the_abort_flag_ends_the_wait_for_a_rank(rig: Rig) {
     let (verbs, abort) = (start(&rig).unwrap(), Abort::default());
     let [(listener, ours), (_, theirs)] = [0, 0].map(|device| verbs.listen(device).unwrap());
+    let connect = || verbs.connect(listener, &[ours, theirs], 0, Some(abort.clone()));
     let answers = together(&rig, 2, &abort, |rank| match rank {
-        0 => verbs
-            .connect(listener, &[ours, theirs], 0, Some(abort.clone()))
-            .err(),
+        0 => connect().err(),
         _ => {
             assert_refused(parse(&ours).1, &[0; 20]);
             abort.raise();
             None
         }
     });
-    assert_eq!(answers[0], Some(Status::Internal));
+    assert_eq!(answers[0], Some(Internal));
     assert_eq!(warnings(&rig)[1], "the communicator was aborted");
 }
 
@@ -147,23 +135,19 @@ fn a_call_that_was_aborted_ends_the_connection_for_every_rank(rig: Rig) {
     let buffers = [0, 1].map(|_| rig.host_buffer("buf", 8));
     let cluster = Cluster::of(&rig, 2);
     cluster.abort.raise();
-    let aborted =
-        (cluster.verbs).register(cluster.colls[0], buffers[0].region(), MrFlags::default());
-    assert_eq!(aborted, Err(Status::Internal));
+    let aborted = (cluster.verbs).register(cluster.colls[0], buffers[0].region(), MrFlags::NONE);
+    assert_eq!(aborted, Err(Internal));
     cluster.abort.lower();
     // Rank 1 still receives the frame that rank 0 sent, but nothing after it.
-    assert_eq!(
-        cluster.register(&buffers, MrFlags::default())[0],
-        Err(Status::Remote)
-    );
-    assert_eq!(cluster.create(config(1)), [Err(Status::Remote); 2]);
+    assert_eq!(cluster.register(&buffers, MrFlags::NONE)[0], Err(Remote));
+    assert_eq!(cluster.create(config(1)), [Err(Remote); 2]);
 }
 
 #[rstest]
 fn a_rank_that_has_left_fails_the_next_collective_call(rig: Rig) {
     let cluster = Cluster::of(&rig, 3);
     cluster.verbs.close_coll(cluster.colls[2]).unwrap();
-    let (remote, unknown) = (Err(Status::Remote), Err(Status::InvalidArgument));
+    let (remote, unknown) = (Err(Remote), Err(InvalidArgument));
     assert_eq!(cluster.create(config(1)), [remote, remote, unknown]);
     assert!(warnings(&rig)[0].starts_with("cannot reach rank 2: "));
 }
@@ -177,10 +161,8 @@ fn a_rank_that_is_not_listening_is_unreachable(rig: Rig) {
     let verbs = start(&rig).unwrap();
     let (listener, ours) = verbs.listen(0).unwrap();
     let addresses = [address_of(&format!("ginproof-verbs-1 0 {target}")), ours];
-    assert_eq!(
-        connect_alone(&rig, &verbs, listener, &addresses, 1),
-        Err(Status::Remote)
-    );
+    let answer = connect_alone(&rig, &verbs, listener, &addresses, 1);
+    assert_eq!(answer, Err(Remote));
     assert!(warnings(&rig)[0].starts_with("cannot reach rank 0: Connection refused"));
 }
 
@@ -191,9 +173,9 @@ fn an_address_of_another_plugin_or_version_is_refused(rig: Rig) {
     let newer = address_of(&format!("ginproof-verbs-12 0 {}", parse(&ours).1));
     for foreign in [newer, Address([0xff; 128]), Address([0; 128])] {
         let answer = connect_alone(&rig, &verbs, listener, &[ours, foreign], 0);
-        assert_eq!(answer, Err(Status::InvalidArgument));
+        assert_eq!(answer, Err(InvalidArgument));
         let why = "the address of rank 1 is not from this version of the plugin";
-        assert_eq!(warnings(&rig), [why]);
+        assert_warnings(&rig, [why]);
     }
 }
 
@@ -202,22 +184,18 @@ fn a_rank_must_find_its_own_address_at_its_number(rig: Rig, #[values(0, 2)] rank
     let verbs = start(&rig).unwrap();
     let [(_, theirs), (listener, ours)] = [0, 0].map(|device| verbs.listen(device).unwrap());
     let answer = connect_alone(&rig, &verbs, listener, &[theirs, ours], rank);
-    assert_eq!(answer, Err(Status::InvalidArgument));
+    assert_eq!(answer, Err(InvalidArgument));
     let why = format!("the address of rank {rank} is not this listener's");
-    assert_eq!(warnings(&rig), [why]);
+    assert_warnings(&rig, [&why]);
 }
 
 #[rstest]
 fn infiniband_and_ethernet_do_not_connect(rig: Rig) {
     cards(&rig, [Card::roce("roce0", 1), Card::infiniband("ib0", 2)]);
-    assert_eq!(
-        Cluster::try_of(&rig, 2).err().unwrap(),
-        [Err(Status::InvalidUsage); 2]
-    );
-    assert_eq!(
-        warnings(&rig)[1],
-        "the port of rank 1 is on another kind of network"
-    );
+    let answers = Cluster::try_of(&rig, 2).err().unwrap();
+    assert_eq!(answers, [Err(InvalidUsage); 2]);
+    let why = "the port of rank 1 is on another kind of network";
+    assert_eq!(warnings(&rig)[1], why);
 }
 
 #[rstest]
@@ -225,12 +203,10 @@ fn handles_that_are_not_live_are_refused(rig: Rig) {
     let verbs = start(&rig).unwrap();
     let (listener, address) = verbs.listen(0).unwrap();
     verbs.close_listener(listener).unwrap();
-    let refused = Some(Status::InvalidArgument);
+    let refused = Some(InvalidArgument);
     assert_eq!(verbs.close_listener(listener).err(), refused);
-    assert_eq!(
-        verbs.connect(Listener(9), &[address], 0, None).err(),
-        refused
-    );
+    let connected = verbs.connect(Listener(9), &[address], 0, None);
+    assert_eq!(connected.err(), refused);
     assert_eq!(verbs.coll_properties(Coll(9)).err(), refused);
     assert_eq!(verbs.close_coll(Coll(9)).err(), refused);
 }

@@ -14,10 +14,8 @@ rule_table! {
 fn any_signal_shows_all_puts_if_that_is_claimed(rank: &Rank) -> Result {
     rank.needs_a_peer()?;
     let conn = rank.connect(2)?;
-    let is_claimed = conn
-        .plugin
-        .coll_properties(conn.coll)?
-        .flushes_all_puts_on_any_signal;
+    let properties = conn.plugin.coll_properties(conn.coll)?;
+    let is_claimed = properties.flushes_all_puts_on_any_signal;
     let is_claimed = rank.worker.all_gather(&is_claimed).contains(&true);
     rank.needs_for_a_pass(is_claimed, "a plugin that claims flushesAllPutsOnAnySignal");
     if !is_claimed {
@@ -25,20 +23,15 @@ fn any_signal_shows_all_puts_if_that_is_claimed(rank: &Rank) -> Result {
     }
     // With two, the signal comes from the peer that made the put.
     rank.needs_ranks_for_a_pass(3);
-    let mut puts = Exchange::prepare(rank, conn, rank.plan().with([put((1, 0), 64 * KIB)]))?;
-    let mut signal = Exchange::prepare(
-        rank,
-        conn,
-        rank.plan().with([put((rank.ranks - 1, 0), 8).weak().on(1)]),
-    )?;
+    let mut puts = Exchange::prepare(rank, conn, rank.plan([put((1, 0), 64 * KIB)]))?;
+    let signal = rank.plan([put((rank.ranks - 1, 0), 8).weak().on(1)]);
+    let mut signal = Exchange::prepare(rank, conn, signal)?;
     let mut read_back = ReadBack::new(rank, &puts)?;
     rank.wait_for_requests(&mut puts)?;
     rank.wait_for_requests(&mut read_back)?;
     rank.barrier_while(|| read_back.step())?;
 
-    rank.wait(&mut signal, rank.options.timeout / 2, |signal| {
-        signal.missing()
-    })?;
+    rank.wait(&mut signal, rank.options.timeout / 2, Exchange::missing)?;
     if let Some(CaseError::TimedOut(_, fault)) = puts.missing()? {
         return Err(rank.rule.broken(format!(
             "a signal showed before a put that had been received: {fault}"
@@ -64,7 +57,7 @@ struct ReadBack<'a> {
 impl<'a> ReadBack<'a> {
     fn new(rank: &Rank, puts: &Exchange<'a>) -> Result<Self> {
         let (conn, size) = (puts.conn, puts.destination.buffer.size());
-        let window = rank.window(conn, size, MrFlags::default())?;
+        let window = rank.window(conn, size, MrFlags::NONE)?;
         let (source, destination) = (puts.destination.at(0), window.at(0));
         let transfer = Transfer::new(source, destination, size as u64);
         let awaited = (rank.me == 1)
@@ -97,12 +90,8 @@ impl Traffic for ReadBack<'_> {
     }
 
     fn unfinished(&mut self) -> Result<Option<CaseError>> {
-        let error = || {
-            CaseError::TimedOut(
-                Documented(21),
-                "no get read back what had been put".to_owned(),
-            )
-        };
+        let fault = "no get read back what had been put";
+        let error = || CaseError::TimedOut(Documented(21), fault.into());
         Ok(self.awaited.is_some().then(error))
     }
 }

@@ -5,7 +5,6 @@ use ginproof_seams::abi::load::RawSignal;
 use ginproof_seams::rma::{Signal, Transfer};
 
 use super::prelude::*;
-use crate::plugin::plan::{Op, Pair, Plan};
 
 /// Around the sizes at which a plugin may change its method, or split a transfer.
 const SIZES: [usize; 14] = [
@@ -65,23 +64,16 @@ fn a_signal_shows_its_own_put(rank: &Rank) -> Result {
 /// The signal's own put is small, so that it would win a race.
 fn a_strong_signal_shows_earlier_puts(rank: &Rank) -> Result {
     rank.exchange_repeatedly(rank.ring_plan(|pair| {
-        let run = [
-            put(pair, MIB),
-            put(pair, 8),
-            put(pair, 128 * KIB),
-            put(pair, 8).strong(),
-        ];
+        let small = put(pair, 8);
+        let run = [put(pair, MIB), small, put(pair, 128 * KIB), small.strong()];
         (0..2).flat_map(move |context| run.map(|op| op.on(context)))
     }))
 }
 
 fn a_strong_signal_shows_earlier_signals(rank: &Rank) -> Result {
     rank.exchange_repeatedly(rank.ring_plan(|pair| {
-        [
-            put(pair, MIB).weak(),
-            put(pair, 64).weak(),
-            put(pair, 8).strong(),
-        ]
+        let [large, medium, small] = [MIB, 64, 8].map(|size| put(pair, size));
+        [large.weak(), medium.weak(), small.strong()]
     }))
 }
 
@@ -98,21 +90,10 @@ fn a_flush_shows_finished_gets(rank: &Rank) -> Result {
 fn data_calls_do_not_wait_for_the_peer(rank: &Rank) -> Result {
     rank.needs_a_peer()?;
     let pair = (0, 1);
-    let ops = [
-        put(pair, 8 * MIB),
-        put(pair, 8),
-        put(pair, MIB).strong(),
-        get(pair, MIB),
-    ];
-    let flushes = rank.plugin.optional_calls().flush.then_some(flush(0, true));
-    let plan = rank.plan().with(
-        ops[..3]
-            .iter()
-            .copied()
-            .chain(flushes)
-            .chain([ops[3]])
-            .chain(flushes),
-    );
+    let puts = [put(pair, 8 * MIB), put(pair, 8), put(pair, MIB).strong()];
+    let flushes = flush_if_any(rank, 0);
+    let ops = puts.into_iter().chain(flushes).chain([get(pair, MIB)]);
+    let plan = rank.plan(ops.chain(flushes));
     rank.exchange_with(plan, |exchange| {
         for _ in (0..10).filter(|_| rank.me == 0) {
             exchange.step()?;
@@ -128,31 +109,28 @@ fn a_put_changes_exactly_its_range(rank: &Rank) -> Result {
 
 /// A get owes its bytes only after a flush.
 fn a_get_changes_exactly_its_range(rank: &Rank) -> Result {
-    let can_flush = rank.plugin.optional_calls().flush;
-    let flushes = (0..rank.ranks)
-        .filter(|_| can_flush)
-        .map(|me| flush(me, true));
+    let flushes = (0..rank.ranks).filter_map(|me| flush_if_any(rank, me));
     rank.exchange(every_size(rank, get).with(flushes))
 }
 
 /// The first range starts its window, and the last ends it.
 fn every_size(rank: &Rank, op: fn(Pair, usize) -> Op) -> Plan {
-    let mut plan = rank.plan();
+    let mut plan = rank.plan([]);
     plan.unaligned = true;
-    plan.with(
-        rank.ring()
-            .flat_map(|pair| SIZES.map(|size| op(pair, size))),
-    )
+    plan.with(rank.ring().flat_map(|it| SIZES.map(|size| op(it, size))))
+}
+/// A flush by rank `from`, if the plugin has one.
+fn flush_if_any(rank: &Rank, from: u32) -> Option<Op> {
+    rank.plugin
+        .optional_calls()
+        .flush
+        .then(|| flush(from, true))
 }
 
 fn the_newest_request_finishes_with_no_test_of_the_older(rank: &Rank) -> Result {
     let plan = rank.ring_plan(|pair| {
-        [
-            put(pair, 256 * KIB),
-            get(pair, KIB),
-            put(pair, 8).weak(),
-            put(pair, 8),
-        ]
+        let small = put(pair, 8);
+        [put(pair, 256 * KIB), get(pair, KIB), small.weak(), small]
     });
     rank.exchange_with(plan, |exchange| {
         exchange.testing = Testing::Newest;
@@ -186,14 +164,10 @@ fn senders_to_one_signal_lose_no_update(rank: &Rank) -> Result {
     rank.needs_ranks_for_a_pass(3);
     let senders = (rank.ranks > 1) as u32..rank.ranks;
     let adds = senders.flat_map(|from| {
-        (0..200).map(move |nth| {
-            put((from, 0), 8)
-                .by(SignalOp::Add, 1 + u64::from(from))
-                .at_word(0)
-                .on(nth % 2)
-        })
+        let add = put((from, 0), 8).by(SignalOp::Add, 1 + u64::from(from));
+        (0..200).map(move |nth| add.at_word(0).on(nth % 2))
     });
-    rank.exchange(rank.plan().with(adds))
+    rank.exchange(rank.plan(adds))
 }
 
 /// Cut to 16 bits, the ids or their offsets would name other words.
@@ -208,25 +182,19 @@ fn an_unknown_signal_op_is_refused(rank: &Rank) -> Result {
         let (conn, place) = (exchange.conn, exchange.signals.at(0));
         let (source, destination) = (exchange.source.at(0), exchange.destination.at(0));
         let transfer = Transfer::new(source, destination, 8);
-        let (lane, signal) = (
-            conn.lane((rank.me + 1) % rank.ranks),
-            Signal {
-                place,
-                op: SignalOp::Add,
-                value: 1,
-                strong: true,
-            },
-        );
+        let lane = conn.lane((rank.me + 1) % rank.ranks);
+        let signal = Signal {
+            place,
+            op: SignalOp::Add,
+            value: 1,
+            strong: true,
+        };
         let answer = conn.plugin.call("iputSignal", |plugin| {
             plugin.put_raw_signal(lane, transfer, RawSignal { signal, op: 3 })
         });
-        rank.rule
-            .require(answer == Err(Status::InvalidArgument), || {
-                format!(
-                    "iputSignal returned {} for op 3, not 4 (invalid argument)",
-                    Status::code(answer.map(drop))
-                )
-            })
+        let code = Status::code(answer.map(drop));
+        let fault = format!("iputSignal returned {code} for op 3, not 4 (invalid argument)");
+        rank.rule.require(code == 4, fault)
     })
 }
 
@@ -237,22 +205,17 @@ fn signals_that_are_never_reset_count_from_zero(rank: &Rank) -> Result {
 }
 
 fn the_owner_may_reset_other_signals(rank: &Rank) -> Result {
-    rank.exchange_with(
-        rank.ring_plan(|pair| [put(pair, 8).at_word(0); 3]),
-        |exchange| {
-            rank.finish(exchange)?;
-            exchange.rewind(rank)
-        },
-    )
+    let plan = rank.ring_plan(|pair| [put(pair, 8).at_word(0); 3]);
+    rank.exchange_with(plan, |exchange| {
+        rank.finish(exchange)?;
+        exchange.rewind(rank)
+    })
 }
 
 fn a_signal_needs_no_data_handles(rank: &Rank) -> Result {
     rank.exchange(rank.ring_plan(|pair| {
-        [
-            bare_signal(pair),
-            put(pair, 64 * KIB),
-            bare_signal(pair).strong(),
-        ]
+        let signal = bare_signal(pair);
+        [signal, put(pair, 64 * KIB), signal.strong()]
     }))
 }
 
@@ -264,32 +227,17 @@ fn a_zero_byte_put_signals_before_a_flush(rank: &Rank) -> Result {
     before_a_flush(rank, |pair| put(pair, 0).strong())
 }
 
-/// The put at the end shows that the lane still works.
+/// The put in between shows that the lane still works.
 fn before_a_flush(rank: &Rank, op: fn(Pair) -> Op) -> Result {
-    let can_flush = rank.plugin.optional_calls().flush;
     rank.exchange(rank.ring_plan(|pair| {
-        let flushes = can_flush.then_some(flush(pair.0, true));
-        [
-            Some(op(pair)),
-            flushes,
-            Some(put(pair, 8)),
-            Some(op(pair)),
-            flushes,
-        ]
-        .into_iter()
-        .flatten()
+        let flushed = [op(pair)].into_iter().chain(flush_if_any(rank, pair.0));
+        flushed.clone().chain([put(pair, 8)]).chain(flushed)
     }))
 }
 
 fn a_rank_is_its_own_peer(rank: &Rank) -> Result {
-    let ops = |me| {
-        [
-            put((me, me), 100 * KIB),
-            get((me, me), 100),
-            put((me, me), 8).at_word(0),
-        ]
-    };
-    rank.exchange(rank.plan().with((0..rank.ranks).flat_map(ops)))
+    let ops = |it| [put(it, 100 * KIB), get(it, 100), put(it, 8).at_word(0)];
+    rank.exchange(rank.plan((0..rank.ranks).flat_map(|me| ops((me, me)))))
 }
 
 /// With no signals, the proxy has no handle to give.

@@ -34,7 +34,7 @@ mod prelude {
     pub(super) use crate::plugin::error::Rule::{Documented, Inferred};
     pub(super) use crate::plugin::error::{CaseError, Result};
     pub(super) use crate::plugin::exchange::{Exchange, Testing};
-    pub(super) use crate::plugin::plan::{bare_signal, flush, get, put};
+    pub(super) use crate::plugin::plan::{Op, Pair, Plan, bare_signal, flush, get, put};
     pub(super) use crate::plugin::rank::{Connection, Rank};
     pub(super) use crate::plugin::traffic::Traffic;
 }

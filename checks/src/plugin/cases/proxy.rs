@@ -38,15 +38,9 @@ fn our_proxy_moves_every_kind_of_descriptor(rank: &Rank) -> Result {
     if rank.gpu.is_some() {
         // The fake GPU's memory is the host's, which a plugin for real ones need not take.
         let conn = rank.connect(1)?;
-        let window = rank.register(
-            conn,
-            Buffer::allocate(KIB, rank.me, None)?,
-            MrFlags::default(),
-        );
-        rank.needs(
-            !matches!(window, Err(CaseError::Blocked(_))),
-            "a plugin that takes host memory",
-        )?;
+        let window = rank.register(conn, Buffer::allocate(KIB, rank.me, None)?, MrFlags::NONE);
+        let is_refused = matches!(window, Err(CaseError::Blocked(_)));
+        rank.needs(!is_refused, "a plugin that takes host memory")?;
         rank.worker.barrier();
         conn.deregister(window?.mr)?;
         conn.close()?;
@@ -56,18 +50,14 @@ fn our_proxy_moves_every_kind_of_descriptor(rank: &Rank) -> Result {
     // The rig has taken this thread's logs.
     run(rank, &rig).inspect_err(|_| _ = write!(std::io::stderr(), "{}", rig.take_logs()))?;
     let verdict = ManuallyDrop::into_inner(rig).finish();
-    rank.rule.require(verdict.findings.is_empty(), || {
-        verdict.findings[0].to_string()
-    })
+    let first = verdict.findings.first();
+    first.map_or(Ok(()), |finding| Err(rank.rule.broken(finding.to_string())))
 }
 
-/// Whatever has an owner is kept from it until all has gone well, as in every case.
+/// As in every case, nothing is released unless all goes well: hence `ManuallyDrop`.
 fn run(rank: &Rank, rig: &Rig) -> Result {
-    let (keep, next, previous) = (
-        ManuallyDrop::new,
-        (rank.me + 1) % rank.ranks,
-        (rank.me + rank.ranks - 1) % rank.ranks,
-    );
+    let next = (rank.me + 1) % rank.ranks;
+    let previous = (rank.me + rank.ranks - 1) % rank.ranks;
     let proxy = Proxy::start(Arc::clone(&rank.plugin), rig.host());
     let listener = ManuallyDrop::new(Gin::listen(&proxy, rank.options.device)?);
     let comm =
@@ -82,10 +72,10 @@ fn run(rank: &Rank, rig: &Rig) -> Result {
     let strong_order = MrFlags::NONE.force_strong_order(true);
     let register = |region, flags| {
         comm.register(region, flags)
-            .map(keep)
+            .map(ManuallyDrop::new)
             .map_err(|status| rank.refusal(PointerType::HOST, status))
     };
-    let from = register(source.region(), MrFlags::default())?;
+    let from = register(source.region(), MrFlags::NONE)?;
     let to = register(destination.region(), strong_order)?;
 
     let config = Config::default()
@@ -94,15 +84,12 @@ fn run(rank: &Rank, rig: &Rig) -> Result {
         .counters(1);
     let context = comm.create_context(&config)?;
     let attach = |index| Gpu::attach(rig, context.device_handle().contexts, config.layout, index);
+    let can_flush = rank.plugin.optional_calls().flush;
     let mut kernel = ManuallyDrop::new(Kernel {
         gpus: [attach(0), attach(1)],
         context,
         peer: next,
-        unposted: descriptors(
-            from.handle(),
-            to.handle(),
-            rank.plugin.optional_calls().flush,
-        ),
+        unposted: descriptors(from.handle(), to.handle(), can_flush),
         destination: View::clone(destination),
         expected: expected(Some((previous, next))),
         seen: (0, 0),
@@ -230,11 +217,9 @@ impl Traffic for Kernel {
 
     fn final_checks(&mut self) -> Result {
         let counter = self.gpus[0].counter(0);
-        Rule::Proxy.require(counter == PUTS as u64, || {
-            format!("the counter came to {counter}, not {PUTS}")
-        })?;
-        Rule::Proxy.require(!self.context.last_error()?, || {
-            "queryLastError reports an error".to_owned()
-        })
+        let fault = format!("the counter came to {counter}, not {PUTS}");
+        Rule::Proxy.require(counter == PUTS as u64, fault)?;
+        let has_failed = self.context.last_error()?;
+        Rule::Proxy.require(!has_failed, "queryLastError reports an error")
     }
 }

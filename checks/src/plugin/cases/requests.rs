@@ -5,7 +5,6 @@ use std::cell::Cell;
 use ginproof_seams::rma::MAX_REQUESTS;
 
 use super::prelude::*;
-use crate::plugin::plan::Plan;
 
 /// The most requests on a lane that a case issues, whatever the device advertises.
 const MAX_DEPTH: usize = 4096;
@@ -38,26 +37,15 @@ fn all_at_once(rank: &Rank, mut plan: Plan, depth: usize) -> Result {
 }
 
 fn every_data_call_yields_a_request(rank: &Rank) -> Result {
-    let ops = |pair| {
-        [
-            put(pair, 8),
-            put(pair, 64 * KIB),
-            put(pair, 8).weak(),
-            get(pair, 8),
-        ]
-        .repeat(8)
-    };
-    all_at_once(rank, rank.ring_plan(ops), 32)
+    let ops = |it| [put(it, 8), put(it, 64 * KIB), put(it, 8).weak(), get(it, 8)];
+    all_at_once(rank, rank.ring_plan(|pair| ops(pair).repeat(8)), 32)
 }
 
 /// A pool that doesn't take its requests back runs dry, and a short counter wraps.
 fn request_ids_go_above_65535(rank: &Rank) -> Result {
     let pair = (0, 1 % rank.ranks);
-    let mut plan = rank.plan().with(
-        (0..66_000)
-            .map(|_| put(pair, 4))
-            .chain([put(pair, 8).at_word(0)]),
-    );
+    let puts = std::iter::repeat_n(put(pair, 4), 66_000);
+    let mut plan = rank.plan(puts.chain([put(pair, 8).at_word(0)]));
     // Short of the limit, which has its own case.
     plan.depth = full_depth(rank)? / 2;
     rank.exchange(plan)
@@ -66,7 +54,7 @@ fn request_ids_go_above_65535(rank: &Rank) -> Result {
 fn a_full_pool_loses_no_put(rank: &Rank) -> Result {
     let depth = full_depth(rank)?;
     let puts = |pair| (0..2 * depth as u32).map(move |nth| put(pair, 40).on(nth % 2));
-    all_at_once(rank, rank.plan().with(rank.pairs(7).flat_map(puts)), depth)
+    all_at_once(rank, rank.plan(rank.pairs(7).flat_map(puts)), depth)
 }
 
 fn five_contexts_hold_32_signals_each_to_one_peer(rank: &Rank) -> Result {
@@ -80,50 +68,36 @@ fn five_contexts_hold_32_signals_each_to_one_peer(rank: &Rank) -> Result {
 fn a_hint_changes_neither_data_nor_order(rank: &Rank) -> Result {
     rank.needs_version(15)?;
     let run = |pair| {
-        let hinted = [
-            put(pair, 256 * KIB),
-            put(pair, 8).weak(),
-            get(pair, 64),
-            put(pair, 8),
-            put(pair, 8).strong(),
-        ];
-        let run = hinted
-            .map(|op| op.hinted())
-            .into_iter()
-            .chain([put(pair, 8).strong()]);
+        let (large, small) = (put(pair, 256 * KIB), put(pair, 8));
+        let hinted = [large, small.weak(), get(pair, 64), small, small.strong()].map(Op::hinted);
+        let run = hinted.into_iter().chain([small.strong()]);
         (0..2).flat_map(move |context| run.clone().map(move |op| op.on(context)))
     };
-    rank.exchange_repeatedly(rank.plan().with(rank.pairs(2).flat_map(run)))
+    rank.exchange_repeatedly(rank.plan(rank.pairs(2).flat_map(run)))
 }
 
 fn a_flush_may_end_a_hinted_run(rank: &Rank) -> Result {
     rank.needs_version(15)?;
     rank.needs_flush()?;
     rank.exchange(rank.ring_plan(|pair| {
-        [
-            put(pair, KIB).hinted(),
-            put(pair, 8).strong().hinted(),
-            flush(pair.0, true),
-        ]
+        let (first, second) = (put(pair, KIB), put(pair, 8).strong());
+        [first.hinted(), second.hinted(), flush(pair.0, true)]
     }))
 }
 
 fn hinted_work_is_released_by_test_and_progress(rank: &Rank) -> Result {
     rank.needs_version(15)?;
     let conn = rank.connect(1)?;
-    let run = |pair| [put(pair, KIB), get(pair, 8), put(pair, 8).weak()].map(|op| op.hinted());
+    let run = |pair| [put(pair, KIB), get(pair, 8), put(pair, 8).weak()].map(Op::hinted);
     let mut hinted = Exchange::prepare(rank, conn, rank.ring_plan(run))?;
     let unhinted = Exchange::prepare(rank, conn, rank.ring_plan(|pair| [put(pair, 8)]))?;
     hinted.issue()?;
-    rank.wait_or_warn(
-        &mut hinted,
-        rank.options.timeout / 2,
-        |it| {
-            it.unfinished()?
-                .map_or_else(|| it.missing(), |error| Ok(Some(error)))
-        },
-        "hinted work was held until an operation with no hint followed",
-    )?;
+    let pending = |it: &mut Exchange| match it.unfinished()? {
+        None => it.missing(),
+        unfinished => Ok(unfinished),
+    };
+    let warning = "hinted work was held until an operation with no hint followed";
+    rank.wait_or_warn(&mut hinted, rank.options.timeout / 2, pending, warning)?;
     let mut both = vec![hinted, unhinted];
     rank.finish(&mut both)?;
     both.iter().try_for_each(Exchange::deregister)?;
@@ -158,7 +132,7 @@ fn a_failure_is_reported(rank: &Rank) -> Result {
     rank.needs_a_peer()?;
     rank.skip_finalize();
     let conn = rank.connect(1)?;
-    let mut exchange = Exchange::prepare(rank, conn, rank.plan().with([get((0, 1), 4 * KIB)]))?;
+    let mut exchange = Exchange::prepare(rank, conn, rank.plan([get((0, 1), 4 * KIB)]))?;
     exchange.expects_errors = true;
     if rank.me == 1 {
         conn.deregister(exchange.source.mr)?;

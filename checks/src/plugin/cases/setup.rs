@@ -15,7 +15,6 @@ use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
 
 use super::prelude::*;
 use crate::plugin::buffer::Buffer;
-use crate::plugin::plan::Plan;
 
 /// Long enough for a rank to be waiting in a call. No verdict depends on that.
 const SHORT_DELAY: Duration = Duration::from_millis(20);
@@ -42,8 +41,7 @@ fn init_and_finalize_repeat(rank: &Rank) -> Result {
         let conn = rank.connect_plugin(&plugin, 1)?;
         // A finalize in between must leave the other communicators working.
         ManuallyDrop::into_inner(rank.init_again()?).finalize()?;
-        rank.exchange_on(conn, two_puts(rank))?;
-        conn.close()?;
+        rank.exchange_and_close(conn, two_puts(rank))?;
         ManuallyDrop::into_inner(plugin).finalize()?;
     }
     rank.exchange(two_puts(rank))
@@ -56,8 +54,7 @@ fn init_repeats_without_finalize(rank: &Rank) -> Result {
     }
     let plugin = rank.init_again()?;
     let conn = rank.connect_plugin(&plugin, 1)?;
-    rank.exchange_on(conn, two_puts(rank))?;
-    conn.close()
+    rank.exchange_and_close(conn, two_puts(rank))
 }
 
 fn a_connection_outlives_its_listener(rank: &Rank) -> Result {
@@ -65,16 +62,13 @@ fn a_connection_outlives_its_listener(rank: &Rank) -> Result {
     let coll = rank.plugin.connect(listener, &addresses, rank.me, None)?;
     rank.plugin.close_listener(listener)?;
     let conn = Connection::new(&rank.plugin, None, coll, 1, Peers::Stride(1))?;
-    rank.exchange_on(conn, two_puts(rank))?;
-    conn.close()
+    rank.exchange_and_close(conn, two_puts(rank))
 }
 
 fn each_handle_names_its_own_buffer_on_every_rank(rank: &Rank) -> Result {
     rank.needs_ranks_for_a_pass(2);
     let conn = rank.connect(1)?;
-    let plan = rank
-        .plan()
-        .with(rank.pairs(rank.ranks).map(|pair| put(pair, 200)));
+    let plan = rank.plan(rank.pairs(rank.ranks).map(|pair| put(pair, 200)));
     let prepare = |_| Exchange::prepare(rank, conn, plan.clone());
     let mut exchanges = (0..4).map(prepare).collect::<Result<Vec<_>>>()?;
     rank.finish(&mut exchanges)?;
@@ -87,9 +81,7 @@ fn one_buffer_registers_twice(rank: &Rank) -> Result {
     rank.exchange_with(rank.ring_plan(|pair| [put(pair, 1000)]), |exchange| {
         let conn = exchange.conn;
         for window in [&mut exchange.source, &mut exchange.destination] {
-            let second =
-                conn.plugin
-                    .register(conn.coll, window.buffer.region(), MrFlags::default())?;
+            let second = conn.register(&window.buffer)?;
             conn.deregister(std::mem::replace(&mut window.mr, second))?;
         }
         rank.worker.barrier();
@@ -99,29 +91,20 @@ fn one_buffer_registers_twice(rank: &Rank) -> Result {
 
 fn a_late_rank_is_waited_for(rank: &Rank) -> Result {
     rank.needs_a_peer()?;
-    let delay_rank_1 = || {
-        thread::sleep(if rank.me == 1 {
-            5 * SHORT_DELAY
-        } else {
-            Duration::ZERO
-        })
-    };
+    let delay_rank_1 = || thread::sleep(5 * SHORT_DELAY * u32::from(rank.me == 1));
     let (listener, addresses) = rank.listen(&rank.plugin)?;
     delay_rank_1();
     let coll = rank.plugin.connect(listener, &addresses, rank.me, None)?;
     delay_rank_1();
     let conn = Connection::new(&rank.plugin, Some(listener), coll, 1, Peers::Stride(1))?;
     delay_rank_1();
-    rank.exchange_on(conn, two_puts(rank))?;
-    conn.close()
+    rank.exchange_and_close(conn, two_puts(rank))
 }
 
 /// The proxy stages inline values there, whatever the device advertises.
 fn host_memory_registers(rank: &Rank) -> Result {
     let (conn, buffer) = (rank.connect(1)?, Buffer::allocate(4 * KIB, rank.me, None)?);
-    let mr = conn
-        .plugin
-        .register(conn.coll, buffer.region(), MrFlags::default())?;
+    let mr = conn.register(&buffer)?;
     rank.worker.barrier();
     conn.deregister(mr)?;
     conn.close()
@@ -130,12 +113,10 @@ fn host_memory_registers(rank: &Rank) -> Result {
 /// Without a GPU the descriptor is plain memory, which the plugin may well refuse.
 fn a_dmabuf_stays_the_callers(rank: &Rank) -> Result {
     const SIZE: usize = 64 * KIB;
-    let advertised = PointerType(rank.properties()?.ptr_support).contains(PointerType::DMABUF);
+    let advertised = rank.advertises(PointerType::DMABUF)?;
     rank.needs(advertised, "a device that advertises DMA-BUF")?;
-    let (conn, region) = (
-        rank.connect(1)?,
-        rank.buffer(SIZE)?.region_as(PointerType::DEVICE),
-    );
+    let conn = rank.connect(1)?;
+    let region = rank.buffer(SIZE)?.region_as(PointerType::DEVICE);
     let start = DevicePtr(region.address());
     let exported = rank.gpu.as_ref().and_then(|gpu| {
         let exported = gpu.export_dmabuf_with_offset(start, SIZE, DmaBufMapping::Default);
@@ -152,23 +133,17 @@ fn a_dmabuf_stays_the_callers(rank: &Rank) -> Result {
     let fd = unsafe { BorrowedFd::borrow_raw(fd.0) };
     let identity = || fstat(fd).ok().map(|stat| (stat.st_dev, stat.st_ino));
     let before = identity();
-
-    let registered = conn.plugin.register_dmabuf(
-        conn.coll,
-        region,
-        Fd(fd.as_raw_fd()),
-        offset,
-        MrFlags::default(),
-    );
-    rank.rule.require(identity() == before, || {
-        "regMrSymDmaBuf closed the descriptor".to_owned()
-    })?;
+    let stays_open = |call| {
+        let fault = format!("{call} closed the descriptor");
+        rank.rule.require(identity() == before, fault)
+    };
+    let (plugin, fd) = (conn.plugin, Fd(fd.as_raw_fd()));
+    let registered = plugin.register_dmabuf(conn.coll, region, fd, offset, MrFlags::NONE);
+    stays_open("regMrSymDmaBuf")?;
     rank.needs_for_a_pass(registered.is_ok(), "a DMA-BUF that the plugin takes");
     rank.worker.barrier();
     registered.map_or(Ok(()), |mr| conn.deregister(mr))?;
-    rank.rule.require(identity() == before, || {
-        "deregMrSym closed the descriptor".to_owned()
-    })?;
+    stays_open("deregMrSym")?;
     conn.close()
 }
 
@@ -183,7 +158,7 @@ fn a_stride_reaches_its_peers(rank: &Rank) -> Result {
         let puts = pairs
             .filter(|(from, to)| from != to)
             .map(|pair| put(pair, 100).strong());
-        exchange_among(rank, Peers::Stride(stride as i32), rank.plan().with(puts))?;
+        exchange_among(rank, Peers::Stride(stride as i32), rank.plan(puts))?;
     }
     Ok(())
 }
@@ -204,8 +179,7 @@ fn exchange_among(rank: &Rank, peers: Peers, plan: Plan) -> Result {
     let (listener, addresses) = rank.listen(&rank.plugin)?;
     let coll = rank.plugin.connect(listener, &addresses, rank.me, None)?;
     let conn = Connection::new(&rank.plugin, Some(listener), coll, 1, peers)?;
-    rank.exchange_on(conn, plan)?;
-    conn.close()
+    rank.exchange_and_close(conn, plan)
 }
 
 fn the_abort_flag_ends_a_connect(rank: &Rank) -> Result {
@@ -213,11 +187,9 @@ fn the_abort_flag_ends_a_connect(rank: &Rank) -> Result {
     rank.needs_a_peer()?;
     let (listener, addresses) = rank.listen(&rank.plugin)?;
     let abort = Abort::default();
-    abort_on_rank_0(rank, &abort, || {
-        _ = rank
-            .plugin
-            .connect(listener, &addresses, 0, Some(abort.clone()))
-    })
+    let flag = Some(abort.clone());
+    let connect = || _ = rank.plugin.connect(listener, &addresses, 0, flag);
+    abort_on_rank_0(rank, abort, connect)
 }
 
 fn the_abort_flag_ends_a_registration(rank: &Rank) -> Result {
@@ -225,22 +197,19 @@ fn the_abort_flag_ends_a_registration(rank: &Rank) -> Result {
     rank.needs_a_peer()?;
     let (listener, addresses) = rank.listen(&rank.plugin)?;
     let abort = Abort::default();
-    let coll = rank
-        .plugin
-        .connect(listener, &addresses, rank.me, Some(abort.clone()))?;
+    let flag = Some(abort.clone());
+    let coll = rank.plugin.connect(listener, &addresses, rank.me, flag)?;
     let region = rank.buffer(4 * KIB)?.region();
     rank.worker.barrier();
-    abort_on_rank_0(rank, &abort, || {
-        _ = rank.plugin.register(coll, region, MrFlags::default())
-    })
+    let register = || _ = rank.plugin.register(coll, region, MrFlags::NONE);
+    abort_on_rank_0(rank, abort, register)
 }
 
 /// Makes a collective `call` on rank 0 alone. It need not wait for the others, so any
 /// result will do, as long as there is one.
-fn abort_on_rank_0(rank: &Rank, abort: &Abort, call: impl FnOnce()) -> Result {
+fn abort_on_rank_0(rank: &Rank, abort: Abort, call: impl FnOnce()) -> Result {
     rank.skip_finalize();
     if rank.me == 0 {
-        let abort = abort.clone();
         thread::spawn(move || {
             thread::sleep(SHORT_DELAY);
             abort.raise();
@@ -252,19 +221,13 @@ fn abort_on_rank_0(rank: &Rank, abort: &Abort, call: impl FnOnce()) -> Result {
 }
 
 fn connect_ignores_its_ctx(rank: &Rank) -> Result {
-    let noise = || -> Opaque {
-        vec![0xA5A5_A5A5_A5A5_A5A5u64; KIB]
-            .leak()
-            .as_mut_ptr()
-            .cast()
-    };
-    let ctx = rank.net.map_or_else(noise, |net| net.ctx);
+    let noise: Opaque = vec![0xA5u8; 8 * KIB].leak().as_mut_ptr().cast();
+    let ctx = rank.net.map_or(noise, |net| net.ctx);
     let (listener, addresses) = rank.listen(&rank.plugin)?;
     // SAFETY: a plugin that follows it harms only this worker.
     let connect =
         |plugin: &Loaded| unsafe { plugin.connect_with(ctx, listener, &addresses, rank.me, None) };
     let coll = rank.plugin.call("connect", connect)?;
     let conn = Connection::new(&rank.plugin, Some(listener), coll, 1, Peers::Stride(1))?;
-    rank.exchange_on(conn, two_puts(rank))?;
-    conn.close()
+    rank.exchange_and_close(conn, two_puts(rank))
 }

@@ -1,6 +1,6 @@
 //! What comes before any data: the table, the devices, a connection and a registration.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, CString, c_char};
 
 use ginproof_seams::PointerType;
 use ginproof_seams::rma::DEVICE_TYPE_GIN_PROXY;
@@ -17,28 +17,24 @@ rule_table! {
 
 /// Starting the plugin has checked the rest.
 fn the_table_is_whole_and_init_finds_a_device(rank: &Rank) -> Result {
-    rank.rule.require(rank.plugin.optional_calls().get, || {
-        "the table's iget is null".to_owned()
-    })?;
-    let advertised = PointerType(rank.properties()?.ptr_support).contains(PointerType::DMABUF);
-    rank.rule
-        .require(rank.table.registers_dmabuf() || !advertised, || {
-            "the device advertises DMA-BUF, and regMrSymDmaBuf is null".to_owned()
-        })
+    let can_get = rank.plugin.optional_calls().get;
+    rank.rule.require(can_get, "the table's iget is null")?;
+    let holds = !rank.advertises(PointerType::DMABUF)? || rank.table.registers_dmabuf();
+    let fault = "the device advertises DMA-BUF, and regMrSymDmaBuf is null";
+    rank.rule.require(holds, fault)
 }
 
 fn the_devices_suit_the_proxy(rank: &Rank) -> Result {
     for device in 0..rank.plugin.devices()? {
         let properties = rank.plugin.properties(device)?;
         let (kind, max_recvs) = (properties.device_type, properties.max_recvs);
-        rank.rule
-            .require(device > 0 || kind == DEVICE_TYPE_GIN_PROXY, || {
-                format!("device 0 has type {kind}, not the GIN proxy's, 2")
-            })?;
-        rank.rule.require(
-            u32::try_from(max_recvs).is_ok_and(u32::is_power_of_two),
-            || format!("device {device} has maxRecvs {max_recvs}, which is not a power of two"),
-        )?;
+        let fault = format!("device 0 has type {kind}, not the GIN proxy's, 2");
+        let holds = device > 0 || kind == DEVICE_TYPE_GIN_PROXY;
+        rank.rule.require(holds, fault)?;
+        let fault =
+            format!("device {device} has maxRecvs {max_recvs}, which is not a power of two");
+        let holds = u32::try_from(max_recvs).is_ok_and(u32::is_power_of_two);
+        rank.rule.require(holds, fault)?;
     }
     Ok(())
 }
@@ -58,14 +54,10 @@ fn names_outlive_the_call(rank: &Rank) -> Result {
     let _heap: Vec<_> = (1..KIB).map(|size| vec![b'#'; size]).collect();
     let after = strings.map(read);
     // Text that was in the callee's stack frame is noise by the time that it is first read.
-    let is_text = |text: &std::ffi::CString| {
-        text.to_str()
-            .is_ok_and(|text| !text.contains(char::is_control))
-    };
-    rank.rule.require(
-        before == after && after.iter().flatten().all(is_text),
-        || format!("the device's name and path read {before:?}, and later {after:?}"),
-    )
+    let is_text = |text: &CString| text.to_str().is_ok_and(|it| !it.contains(char::is_control));
+    let holds = before == after && after.iter().flatten().all(is_text);
+    let fault = format!("the device's name and path read {before:?}, and later {after:?}");
+    rank.rule.require(holds, fault)
 }
 
 fn ranks_connect_by_copies_of_their_handles(rank: &Rank) -> Result {
@@ -78,5 +70,5 @@ fn ranks_connect_by_copies_of_their_handles(rank: &Rank) -> Result {
 
 fn every_rank_registers(rank: &Rank) -> Result {
     rank.needs_ranks_for_a_pass(2);
-    rank.exchange(rank.plan())
+    rank.exchange(rank.plan([]))
 }

@@ -3,7 +3,6 @@
 use std::thread;
 
 use super::prelude::*;
-use crate::plugin::plan::Plan;
 
 rule_table! {
     Inferred(29) => two_threads_progress_two_connections,
@@ -35,7 +34,7 @@ fn set_up_overlaps_progress(rank: &Rank) -> Result {
     rank.finish_on_threads(&mut exchanges, || {
         for _ in 0..4 {
             let other = Connection::new(conn.plugin, None, conn.coll, 1, Peers::Stride(1))?;
-            made.push((other, rank.window(conn, 4 * KIB, MrFlags::default())?));
+            made.push((other, rank.window(conn, 4 * KIB, MrFlags::NONE)?));
             conn.has_failed()?;
         }
         Ok(())

@@ -23,12 +23,8 @@ pub struct Arrivals {
 impl Arrivals {
     pub fn new(plan: &Plan) -> Self {
         let mut arrivals = Self::default();
-        for (index, op) in plan
-            .ops
-            .iter()
-            .enumerate()
-            .filter(|(_, op)| op.ends().1 == plan.me)
-        {
+        let ops = plan.ops.iter().enumerate();
+        for (index, op) in ops.filter(|(_, op)| op.ends().1 == plan.me) {
             arrivals.bytes.extend((op.size > 0).then_some(index));
             if let Some(signal) = op.signal {
                 arrivals.signals.extend((!signal.shared).then_some(index));
@@ -73,11 +69,8 @@ impl Exchange<'_> {
 
     fn check_order(&mut self, index: usize) -> Result {
         let op = self.plan.ops[index];
-        self.require_bytes(
-            Rule::Documented(14),
-            "a signal showed before its own put",
-            |other| other == index,
-        )?;
+        let what = "a signal showed before its own put";
+        self.require_bytes(Rule::Documented(14), what, |other| other == index)?;
         if !op.signal.is_some_and(|signal| signal.strong) {
             return Ok(());
         }
@@ -86,23 +79,16 @@ impl Exchange<'_> {
             other.kind != OpKind::Get && (other.from, other.context) == (op.from, op.context)
         };
         let earlier = |list: &[usize]| -> Vec<usize> {
-            list.iter()
-                .copied()
-                .take_while(|other| *other < index)
-                .filter(is_on_lane)
-                .collect()
+            let before = list.iter().copied().take_while(|other| *other < index);
+            before.filter(is_on_lane).collect()
         };
-        let (puts, signals) = (
-            earlier(&self.arrivals.bytes),
-            earlier(&self.arrivals.signals),
-        );
-        for other in signals {
-            Rule::Documented(15).require(self.has_signalled(other)?, || {
-                format!(
-                    "a strong signal showed before an earlier one: {}",
-                    self.plan.ops[other]
-                )
-            })?;
+        let puts = earlier(&self.arrivals.bytes);
+        for other in earlier(&self.arrivals.signals) {
+            if !self.has_signalled(other)? {
+                let other = self.plan.ops[other];
+                let fault = format!("a strong signal showed before an earlier one: {other}");
+                return Err(Rule::Documented(15).broken(fault));
+            }
         }
         let what = "a strong signal showed before an earlier put";
         self.require_bytes(Rule::Documented(15), what, |other| puts.contains(&other))
@@ -122,13 +108,7 @@ impl Exchange<'_> {
 
     /// Newest first, since those are the likeliest to be still on their way.
     fn require_bytes(&mut self, rule: Rule, what: &str, is_due: impl Fn(usize) -> bool) -> Result {
-        for &index in self
-            .arrivals
-            .bytes
-            .iter()
-            .rev()
-            .filter(|index| is_due(**index))
-        {
+        for &index in self.arrivals.bytes.iter().rev().filter(|it| is_due(**it)) {
             if let Some(fault) = self.mismatch_in(index)? {
                 return Err(rule.broken(format!("{what}: {fault}")));
             }

@@ -6,7 +6,7 @@ mod errors;
 use std::collections::HashMap;
 
 use ginproof_seams::Status;
-use ginproof_seams::rma::{self, Lane, Mr, MrFlags, Place, Request, Rma, Transfer};
+use ginproof_seams::rma::{self, Mr, MrFlags, Place, Request, Rma, Transfer};
 
 use self::arrivals::Arrivals;
 use self::errors::Refusals;
@@ -75,8 +75,8 @@ impl<'a> Exchange<'a> {
         let extent = plan.extent();
         let mut exchange = Self {
             conn,
-            source: rank.window(conn, extent.source, MrFlags::default())?,
-            destination: rank.window(conn, extent.destination, MrFlags::default())?,
+            source: rank.window(conn, extent.source, MrFlags::NONE)?,
+            destination: rank.window(conn, extent.destination, MrFlags::NONE)?,
             signals: rank.window(conn, 8 * extent.words, plan.signal_flags)?,
             testing: Testing::All,
             expects_errors: false,
@@ -151,13 +151,8 @@ impl<'a> Exchange<'a> {
     }
 
     fn call(&self, op: &Op) -> Result<Option<Request>, Status> {
-        let (plugin, lane) = (
-            self.conn.plugin,
-            Lane {
-                context: op.context,
-                ..self.conn.lane(op.to)
-            },
-        );
+        let (plugin, mut lane) = (self.conn.plugin, self.conn.lane(op.to));
+        lane.context = op.context;
         let mut transfer = Transfer::default().hinted(op.hinted);
         if op.kind != OpKind::BareSignal {
             transfer.source = self.source.at(op.source);
@@ -260,11 +255,10 @@ impl Traffic for Exchange<'_> {
         advanced |= self.test()? | self.watch()?;
         self.conn.progress();
         advanced |= self.watch()?;
-        self.idle_steps = if advanced {
-            0
-        } else {
-            self.idle_steps.saturating_add(1)
-        };
+        self.idle_steps = self.idle_steps.saturating_add(1);
+        if advanced {
+            self.idle_steps = 0;
+        }
         Ok(advanced || self.arrivals.expects_a_signal() && self.idle_steps < SPIN_STEPS)
     }
 

@@ -146,11 +146,7 @@ cases!(
         let seen = calls
             .iter()
             .map(|call| (call.region.pointer_type(), call.region.size(), call.flags));
-        let staging = (
-            PointerType::HOST,
-            RANKS as usize * 32 * 8,
-            MrFlags::default(),
-        );
+        let staging = (PointerType::HOST, RANKS as usize * 32 * 8, MrFlags::NONE);
         assert_eq!(seen.collect::<Vec<_>>(), [staging; 2]);
     }
 

@@ -16,7 +16,7 @@ use rstest::rstest;
 use serial_test::serial;
 
 use super::*;
-use crate::{built, rig};
+use crate::{LANE, built, increment, rig};
 
 /// Exports a plugin that has `calls` and a device, and fails the test on any call that `expect`
 /// does not name.
@@ -28,6 +28,12 @@ fn export_mock(calls: OptionalCalls, expect: impl FnOnce(&mut MockRma)) -> Expor
     ExportedRma::new(Arc::new(rma)).unwrap()
 }
 
+/// Has the mock expect one call with these arguments, and give this answer.
+macro_rules! expect_once {
+    ($call:expr, ($($argument:expr),*) => $answer:expr) => {
+        $call.once().with($(eq($argument)),*).return_const($answer)
+    };
+}
 fn load(exported: &ExportedRma, version: u32) -> Loaded {
     // SAFETY: it is a table of that version.
     let table = unsafe { AnyTable::at(exported.table(version).unwrap(), version) };
@@ -43,9 +49,10 @@ fn table_17(exported: &ExportedRma) -> Table<V17> {
 /// or else directly.
 fn conversation(version: Option<u32>, peers: Peers) -> String {
     let rig = Rig::new();
-    rig.nic().configure(|nic| nic.completes_when_tested = true);
-    rig.nic()
-        .configure(|nic| nic.coll_properties.flushes_all_puts_on_any_signal = true);
+    rig.nic().configure(|nic| {
+        nic.completes_when_tested = true;
+        nic.coll_properties.flushes_all_puts_on_any_signal = true;
+    });
     let buffer = rig.device_buffer("buf", 4096);
     let start = DevicePtr(buffer.region().address());
     let fd = rig
@@ -127,9 +134,8 @@ fn absent_calls_are_null_slots() {
         assert_eq!(plugin.optional_calls(), OptionalCalls::NONE);
         assert_eq!(plugin.progress(ContextSet(1)), Err(Status::InvalidUsage));
     }
-    assert!(
-        exported.table(13).is_none() && ExportedRma::new(Arc::new(Example::default())).is_err()
-    );
+    assert!(exported.table(13).is_none());
+    assert!(ExportedRma::new(Arc::new(Example::default())).is_err());
 }
 
 /// The fake plugin takes only handles and offsets that make sense, which are all small.
@@ -155,26 +161,11 @@ fn every_bit_of_an_operation_is_forwarded(#[values(15, 16, 17)] version: u32) {
     };
     let (coll, request) = (Coll(wide(10)), Request(wide(11).try_into().unwrap()));
     let exported = export_mock(OptionalCalls::ALL, |rma| {
-        rma.expect_put()
-            .once()
-            .with(eq(lane), eq(transfer))
-            .return_const(Ok(request));
-        rma.expect_get()
-            .once()
-            .with(eq(lane), eq(transfer))
-            .return_const(Ok(request));
-        rma.expect_put_signal()
-            .once()
-            .with(eq(lane), eq(transfer), eq(signal))
-            .return_const(Ok(request));
-        rma.expect_flush()
-            .once()
-            .with(eq(lane), eq(at(2).mr))
-            .return_const(Ok(Some(request)));
-        rma.expect_test()
-            .once()
-            .with(eq(coll), eq(request))
-            .return_const(Ok(true));
+        expect_once!(rma.expect_put(), (lane, transfer) => Ok(request));
+        expect_once!(rma.expect_get(), (lane, transfer) => Ok(request));
+        expect_once!(rma.expect_put_signal(), (lane, transfer, signal) => Ok(request));
+        expect_once!(rma.expect_flush(), (lane, at(2).mr) => Ok(Some(request)));
+        expect_once!(rma.expect_test(), (coll, request) => Ok(true));
     });
     let plugin = load(&exported, version);
     assert_eq!(plugin.put(lane, transfer), Ok(request));
@@ -191,9 +182,8 @@ fn a_dmabuf_is_forwarded_with_its_offset() {
     let region = unsafe { Region::new(0xda7a, 64, PointerType::DEVICE) };
     let (offset, flags) = (5 << 32, MrFlags::NONE.force_strong_order(true));
     let exported = export_mock(OptionalCalls::ALL, |rma| {
-        let call = rma.expect_register_dmabuf().once();
-        call.with(eq(Coll(1)), eq(region), eq(Fd(8)), eq(offset), eq(flags))
-            .return_const(Ok(Mr(2)));
+        let call = rma.expect_register_dmabuf();
+        expect_once!(call, (Coll(1), region, Fd(8), offset, flags) => Ok(Mr(2)));
     });
     let registered = load(&exported, 17).register_dmabuf(Coll(1), region, Fd(8), offset, flags);
     assert_eq!(registered, Ok(Mr(2)));
@@ -262,46 +252,23 @@ fn a_panic_is_an_internal_error() {
 #[test]
 #[serial]
 fn answers_that_the_contract_forbids_are_named() {
-    let lane = Lane {
-        set: ContextSet(1),
-        context: 0,
-        peer: 0,
-    };
     let exported = export_mock(OptionalCalls::ALL, |rma| {
-        rma.expect_put()
-            .once()
-            .return_const(Err(Status::InProgress));
-        rma.expect_test()
-            .once()
-            .return_const(Err(Status::InProgress));
+        let busy = Status::InProgress;
+        rma.expect_put().once().return_const(Err(busy));
+        rma.expect_test().once().return_const(Err(busy));
         rma.expect_put_signal().never();
     });
     let plugin = load(&exported, 17);
-    assert_eq!(plugin.put(lane, Transfer::default()), Err(Status::Internal));
-    assert_eq!(
-        plugin.take_violation().map(|it| (it, it.rule())),
-        Some((ContractViolation::Busy("iput"), 22))
-    );
-    assert_eq!(
-        plugin.test(Coll(1), Request(1.try_into().unwrap())),
-        Err(Status::Internal)
-    );
-    assert_eq!(
-        plugin.take_violation().map(ContractViolation::rule),
-        Some(23)
-    );
-
-    let signal = Signal {
-        place: Place::default(),
-        op: SignalOp::Inc,
-        value: 0,
-        strong: false,
-    };
-    let unknown = plugin.put_raw_signal(lane, Transfer::default(), RawSignal { signal, op: 0 });
-    assert_eq!(
-        (unknown, plugin.take_violation()),
-        (Err(Status::InvalidArgument), None)
-    );
+    assert_eq!(plugin.put(LANE, Transfer::default()), Err(Status::Internal));
+    let busy = plugin.take_violation().unwrap();
+    assert_eq!((busy, busy.rule()), (ContractViolation::Busy("iput"), 22));
+    let request = Request(1.try_into().unwrap());
+    assert_eq!(plugin.test(Coll(1), request), Err(Status::Internal));
+    assert_eq!(plugin.take_violation().unwrap().rule(), 23);
+    let signal = increment(Place::default(), false);
+    let unknown = plugin.put_raw_signal(LANE, Transfer::default(), RawSignal { signal, op: 0 });
+    assert_eq!(unknown, Err(Status::InvalidArgument));
+    assert_eq!(plugin.take_violation(), None);
 }
 
 #[test]
@@ -312,11 +279,7 @@ fn a_null_slot_that_is_required_is_named() {
         ..table_17(&export_mock(OptionalCalls::ALL, |_| ()))
     };
     // SAFETY: it is a table of that version.
-    let refused = unsafe { AnyTable::at(ptr::from_ref(&table).cast(), 17) }
-        .unwrap()
-        .init(1);
-    assert_eq!(
-        refused.err().unwrap().to_string(),
-        "the table's closeListen is null"
-    );
+    let table = unsafe { AnyTable::at(ptr::from_ref(&table).cast(), 17) };
+    let refused = table.unwrap().init(1).err().unwrap();
+    assert_eq!(refused.to_string(), "the table's closeListen is null");
 }

@@ -37,16 +37,9 @@ fn a_short_name_is_expanded_for_either_host() {
         ["one", "two", "libnccl-rma-one.so"].map(open),
         [Ok(14), Ok(15), Ok(14)]
     );
-    let names_tried = |entry| {
-        open(entry)
-            .unwrap_err()
-            .matches("cannot open shared")
-            .count()
-    };
-    assert_eq!(
-        ["three", "libthree.so", "./three"].map(names_tried),
-        [3, 1, 1]
-    );
+    let errors = ["three", "libthree.so", "./three"].map(|entry| open(entry).unwrap_err());
+    let names_tried = errors.map(|error| error.matches("cannot open shared").count());
+    assert_eq!(names_tried, [3, 1, 1]);
 }
 
 #[test]
@@ -62,11 +55,7 @@ fn a_library_with_no_table_is_told_apart() {
 fn our_libraries_have_versions_17_to_14(#[values("example", "shm")] name: &str) {
     // SAFETY: the library is our own.
     let library = unsafe { Library::open(built(name)) }.unwrap();
-    let versions: Vec<_> = library
-        .tables()
-        .iter()
-        .map(|table| table.version())
-        .collect();
+    let versions: Vec<_> = library.tables().iter().map(|it| it.version()).collect();
     assert_eq!(versions, [17, 16, 15, 14]);
     assert_eq!(library.table_of(15).unwrap().name().to_lowercase(), name);
     assert!(library.table_of(13).is_err());

@@ -26,10 +26,7 @@ fn table_of(name: &str, flags: &[&str]) -> AnyTable {
 #[serial]
 fn every_argument_reaches_its_place(rig: Rig, #[values(13, 14, 15, 16, 17)] version: u32) {
     let table = table_of("libnccl-rma.so", &[&format!("-DVERSION={version}")]);
-    assert_eq!(
-        (table.version(), table.name()),
-        (version, "Recorder".to_owned())
-    );
+    assert_eq!((table.version(), &*table.name()), (version, "Recorder"));
     assert!(table.optional_calls() == OptionalCalls::ALL && table.registers_dmabuf());
     // SAFETY: the recorder touches no memory.
     let region = unsafe { Region::new(0xda7a, 64, PointerType::DEVICE) };
@@ -53,10 +50,8 @@ fn levels_are_read_as_the_librarys_name_suggests() {
         let levels = messages
             .iter()
             .filter_map(|it| Some(it.split_once(" level ")?.0));
-        let (nccl, rccl) = (
-            "INFO WARN INFO WARN TRACE WARN",
-            "WARN INFO WARN INFO WARN TRACE",
-        );
+        let nccl = "INFO WARN INFO WARN TRACE WARN";
+        let rccl = "WARN INFO WARN INFO WARN TRACE";
         assert_eq!(Vec::from_iter(levels).join(" "), [nccl, rccl].join(" "));
         Ok(())
     });
@@ -65,17 +60,11 @@ fn levels_are_read_as_the_librarys_name_suggests() {
 #[test]
 #[serial]
 fn version_13_may_be_a_gin_table_if_it_is_for_the_proxy() {
-    let gin = |flag| {
-        table_of(
-            "gin.so",
-            &["-DVERSION=13", "-DPREFIX=ncclGinPlugin_v", flag],
-        )
-    };
-    assert_eq!(gin("-DDEVICE_TYPE=2").init(1).unwrap().finalize(), Ok(()));
-    assert!(matches!(
-        gin("-DDEVICE_TYPE=3").init(1),
-        Err(LoadError::NotForTheProxy(3))
-    ));
+    let flags = |kind| ["-DVERSION=13", "-DPREFIX=ncclGinPlugin_v", kind];
+    let init = |kind| table_of("gin.so", &flags(kind)).init(1);
+    assert_eq!(init("-DDEVICE_TYPE=2").unwrap().finalize(), Ok(()));
+    let refused = init("-DDEVICE_TYPE=3");
+    assert!(matches!(refused, Err(LoadError::NotForTheProxy(3))));
 }
 
 #[test]

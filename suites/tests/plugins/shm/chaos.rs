@@ -11,10 +11,7 @@ use crate::rig;
 const ROUNDS: usize = 200;
 
 fn pair(rig: &Rig, seed: u64) -> Pair {
-    Pair::of(
-        || Shm::default().with_chaos(seed),
-        ["near", "far"].map(|name| rig.host_buffer(name, 4 * PIECE)),
-    )
+    Pair::on_host_with(rig, 4 * PIECE, || Shm::default().with_chaos(seed))
 }
 
 /// In how many rounds `shows` held at some moment. Each round starts with rank 1's part
@@ -28,7 +25,7 @@ fn rounds_with(pair: &Pair, issue: impl Fn() -> Vec<Request>, shows: impl Fn() -
             shown |= shows();
             requests.retain(|request| !pair.ours.test(*request).unwrap());
             if requests.is_empty() {
-                pair.theirs.shm.flush(pair.theirs.to(1), Mr::NULL).unwrap();
+                pair.theirs.flush(1).unwrap();
                 return shown;
             }
         }
@@ -41,10 +38,8 @@ fn rounds_with(pair: &Pair, issue: impl Fn() -> Vec<Request>, shows: impl Fn() -
 fn overtakings(pair: &Pair, earlier: Lane, strong: bool) -> usize {
     let issue = || {
         let put = pair.ours.shm.put(earlier, pair.hinted(8, 8)).unwrap();
-        vec![
-            put,
-            pair.put_signal(Transfer::default(), pair.inc(0, strong)),
-        ]
+        let signal = pair.inc(0, strong);
+        vec![put, pair.put_signal(Transfer::default(), signal)]
     };
     rounds_with(pair, issue, || pair.word(0) == 1 && !pair.has_arrived(8, 8))
 }
@@ -68,11 +63,8 @@ fn a_put_overtakes_another_though_its_signal_is_strong(rig: Rig) {
             pair.put_signal(pair.hinted(16, 8), pair.inc(0, true)),
         ]
     };
-    assert_ne!(
-        rounds_with(&pair, issue, || pair.has_arrived(16, 8)
-            && !pair.has_arrived(8, 8)),
-        0
-    );
+    let has_overtaken = || pair.has_arrived(16, 8) && !pair.has_arrived(8, 8);
+    assert_ne!(rounds_with(&pair, issue, has_overtaken), 0);
 }
 
 #[rstest]
@@ -81,12 +73,10 @@ fn a_strong_signal_overtakes_a_get(rig: Rig) {
     let reads_the_signal = |_| {
         pair.far.fill(0);
         let get = pair.ours.get(1, pair.hinted(0, 8));
-        pair.finish(
-            &pair.ours,
-            pair.put_signal(Transfer::default(), pair.inc(0, true)),
-        );
+        let signal = pair.put_signal(Transfer::default(), pair.inc(0, true));
+        pair.finish(&pair.ours, signal);
         pair.finish(&pair.ours, get);
-        pair.ours.shm.flush(pair.ours.to(0), Mr::NULL).unwrap();
+        pair.ours.flush(0).unwrap();
         pair.near.read()[0] == 1
     };
     assert!((0..ROUNDS).any(reads_the_signal));
@@ -98,11 +88,8 @@ fn the_end_of_a_put_lands_first_but_never_its_signal(rig: Rig) {
     let issue = || vec![pair.put_signal(pair.hinted(PIECE, 3 * PIECE), pair.inc(0, false))];
     let is_backwards = || pair.has_arrived(3 * PIECE, PIECE) && !pair.has_arrived(PIECE, PIECE);
     assert_ne!(rounds_with(&pair, issue, is_backwards), 0);
-    assert_eq!(
-        rounds_with(&pair, issue, || pair.word(0) == 1
-            && !pair.has_arrived(PIECE, 3 * PIECE)),
-        0
-    );
+    let signal_is_early = || pair.word(0) == 1 && !pair.has_arrived(PIECE, 3 * PIECE);
+    assert_eq!(rounds_with(&pair, issue, signal_is_early), 0);
 }
 
 #[rstest]
@@ -128,7 +115,7 @@ fn a_get_is_done_before_it_shows_until_a_flush(rig: Rig) {
         };
         assert!((0..TURNS).any(is_done));
         let early = !pair.has_arrived(0, 8);
-        pair.theirs.shm.flush(pair.theirs.to(1), Mr::NULL).unwrap();
+        pair.theirs.flush(1).unwrap();
         assert!(pair.has_arrived(0, 8));
         early
     };
@@ -137,13 +124,13 @@ fn a_get_is_done_before_it_shows_until_a_flush(rig: Rig) {
 
 /// For each of many puts by a rank to itself, whether it landed at once.
 fn promptness(rig: &Rig, plugin: impl Fn() -> Shm, rank: usize) -> Vec<bool> {
-    let pair = Pair::of(plugin, ["near", "far"].map(|name| rig.host_buffer(name, 2)));
+    let pair = Pair::on_host_with(rig, 2, plugin);
     let (end, buffer) = [(&pair.ours, &pair.near), (&pair.theirs, &pair.far)][rank];
     let lands = |_| {
         buffer.write(&[1, 0]);
         end.put(rank as u32, pair.transfer(0, 1, 1));
         let landed = buffer.read() == [1, 1];
-        end.shm.flush(end.to(0), Mr::NULL).unwrap();
+        end.flush(0).unwrap();
         landed
     };
     (0..ROUNDS).map(lands).collect()

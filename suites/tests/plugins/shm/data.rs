@@ -35,15 +35,10 @@ fn a_transfer_changes_exactly_its_range(
 fn a_put_is_done_once_its_target_has_been_given_time(rig: Rig) {
     let pair = Pair::on_host(&rig, 8);
     let request = pair.put(pair.transfer(0, 0, 8));
-    assert_eq!(
-        (pair.ours.test(request), pair.has_arrived(0, 8)),
-        (Ok(false), false)
-    );
+    let state = || (pair.ours.test(request), pair.has_arrived(0, 8));
+    assert_eq!(state(), (Ok(false), false));
     pair.theirs.progress();
-    assert_eq!(
-        (pair.ours.test(request), pair.has_arrived(0, 8)),
-        (Ok(true), true)
-    );
+    assert_eq!(state(), (Ok(true), true));
     assert_eq!(
         refusal(&rig, pair.ours.test(request)),
         "InvalidArgument: there is no such request"
@@ -108,7 +103,7 @@ fn a_hinted_put_is_held_until(
     assert!(!pair.has_arrived(0, 8));
     match release {
         "put" => _ = pair.put(pair.transfer(8, 8, 8)),
-        "flush" => assert_eq!(pair.ours.shm.flush(pair.ours.to(0), Mr::NULL), Ok(None)),
+        "flush" => assert_eq!(pair.ours.flush(0), Ok(None)),
         "test" => assert_eq!(pair.ours.test(request), Ok(false)),
         _ => pair.ours.progress(),
     }
@@ -120,10 +115,8 @@ fn a_hinted_put_is_held_until(
 fn a_rank_is_its_own_peer(rig: Rig) {
     let pair = Pair::on_host(&rig, 4);
     let request = pair.ours.put(0, pair.transfer(0, 2, 2));
-    assert_eq!(
-        (pair.ours.test(request), pair.near.read()),
-        (Ok(true), vec![1, 2, 1, 2])
-    );
+    assert_eq!(pair.ours.test(request), Ok(true));
+    assert_eq!(pair.near.read(), [1, 2, 1, 2]);
 }
 
 #[rstest]

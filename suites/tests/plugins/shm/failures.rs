@@ -62,7 +62,7 @@ fn a_target_that_cannot_store_shows_no_later_signal_and_tells_the_sender(rig: Ri
     let _fail = rig.on::<MemcpyAsync>().once().fail(HipError::INVALID_VALUE);
     (0..2).for_each(|_| pair.theirs.progress());
     assert_eq!(pair.word(0), 0);
-    let flushed = pair.theirs.shm.flush(pair.theirs.to(1), Mr::NULL);
+    let flushed = pair.theirs.flush(1);
     assert_eq!(
         refusal(&rig, flushed),
         "Hip: the GPU runtime failed: HIP error 1"
@@ -90,16 +90,8 @@ fn a_signal_in_a_window_that_starts_unaligned_is_not_applied(rig: Rig) {
     let ([end], buffer) = (connect(Shm::default), rig.host_buffer("buf", 16));
     // SAFETY: it is a part of the buffer, which outlives its use.
     let unaligned = unsafe { Region::new(buffer.region().address() + 4, 8, PointerType::HOST) };
-    let place = Place {
-        mr: end.register(unaligned).unwrap(),
-        offset: 0,
-    };
-    let signal = Signal {
-        place,
-        op: SignalOp::Inc,
-        value: 1,
-        strong: false,
-    };
+    let mr = end.register(unaligned).unwrap();
+    let signal = crate::increment(Place { mr, offset: 0 }, false);
     let request = end.put_signal(0, Transfer::default(), signal);
     assert_eq!(
         failure_of(&rig, &end, request),

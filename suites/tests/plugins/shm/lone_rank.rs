@@ -14,5 +14,5 @@ pub fn assert_set_up_ends() {
         .unwrap();
     // SAFETY: it has no bytes.
     let nothing = unsafe { Region::new(0, 0, PointerType::HOST) };
-    shm.register(coll, nothing, MrFlags::default()).unwrap();
+    shm.register(coll, nothing, MrFlags::NONE).unwrap();
 }

@@ -73,7 +73,7 @@ impl Rank {
     }
 
     fn register(&self, region: Region) -> Result<Mr, Status> {
-        self.shm.register(self.coll, region, MrFlags::default())
+        self.shm.register(self.coll, region, MrFlags::NONE)
     }
 
     fn put(&self, peer: u32, transfer: Transfer) -> Request {
@@ -89,6 +89,9 @@ impl Rank {
         request.unwrap()
     }
 
+    fn flush(&self, peer: u32) -> Result<Option<Request>, Status> {
+        self.shm.flush(self.to(peer), Mr::NULL)
+    }
     fn deregister(&self, mr: Mr) {
         self.shm.deregister(self.coll, mr).unwrap();
     }
@@ -117,17 +120,15 @@ struct Pair {
 
 impl Pair {
     fn on_host(rig: &Rig, size: usize) -> Self {
-        Self::of(
-            Shm::default,
-            ["near", "far"].map(|name| rig.host_buffer(name, size)),
-        )
+        Self::on_host_with(rig, size, Shm::default)
+    }
+    fn on_host_with(rig: &Rig, size: usize, plugin: impl Fn() -> Shm) -> Self {
+        Self::of(plugin, ["near", "far"].map(|it| rig.host_buffer(it, size)))
     }
 
     fn on_gpu(rig: &Rig, size: usize) -> Self {
-        Self::of(
-            || Shm::default().with_gpu(rig.hip()),
-            ["near", "far"].map(|name| rig.device_buffer(name, size)),
-        )
+        let buffers = ["near", "far"].map(|name| rig.device_buffer(name, size));
+        Self::of(|| Shm::default().with_gpu(rig.hip()), buffers)
     }
 
     fn of(plugin: impl Fn() -> Shm, [near, far]: [Buffer; 2]) -> Self {
@@ -162,12 +163,7 @@ impl Pair {
     }
 
     fn inc(&self, offset: usize, strong: bool) -> Signal {
-        Signal {
-            place: self.at(offset),
-            op: SignalOp::Inc,
-            value: 9,
-            strong,
-        }
+        crate::increment(self.at(offset), strong)
     }
 
     fn put(&self, transfer: Transfer) -> Request {
@@ -213,8 +209,7 @@ fn refusal<T>(rig: &Rig, result: Result<T, Status>) -> String {
     let (status, logs) = (result.err().expect("the call fails"), rig.take_logs());
     let warning = logs
         .warnings()
-        .last()
-        .and_then(|it| it.strip_prefix("RMA/Shm: "))
-        .map(String::from);
+        .pop()
+        .and_then(|it| it.strip_prefix("RMA/Shm: "));
     format!("{status:?}: {}", warning.expect("the cause is logged"))
 }

@@ -106,7 +106,7 @@ fn a_flag_that_is_0_ends_nothing_and_later_ends_a_registration(rig: Rig) {
         |rank: usize| shm.connect(listeners[rank].0, &addresses, rank as u32, abort.clone());
     let [coll, _] = together(connect).map(Result::unwrap);
     flag.raise();
-    let aborted = shm.register(coll, buffer.region(), MrFlags::default());
+    let aborted = shm.register(coll, buffer.region(), MrFlags::NONE);
     assert_eq!(
         refusal(&rig, aborted),
         "Internal: the communicator was aborted"
@@ -177,7 +177,7 @@ fn gpu_memory_needs_a_gpu_and_a_dmabuf_is_refused(rig: Rig) {
     );
     let dmabuf = end
         .shm
-        .register_dmabuf(end.coll, buffer.region(), Fd(-1), 0, MrFlags::default());
+        .register_dmabuf(end.coll, buffer.region(), Fd(-1), 0, MrFlags::NONE);
     assert_eq!(
         refusal(&rig, dmabuf),
         "InvalidUsage: pointer type 4 is not supported"
