@@ -108,7 +108,7 @@ impl<'a> Judge<'a> {
                 bug.id
             );
             let group = self.group(FindingKind::StaleKnownBug.id(), &message, false);
-            let line = format!("pinned: {}", describe(&bug.symptom));
+            let line = format!("known: {}", describe(&bug.symptom));
             let places = &mut self.groups[group].places;
             places.push(place(line, bug.symptom.clone().into()));
             first_new = first_new.or(Some(group));

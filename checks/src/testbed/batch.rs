@@ -1,4 +1,4 @@
-//! A worker's life: the steps that it takes its ranks through.
+//! The steps that a worker takes its ranks through.
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
@@ -13,7 +13,7 @@ use super::subject::{LocalRanks, Result};
 use super::{Options, Processes};
 use ginproof_harness::ranks::{CallGuard, Worker};
 
-/// The least time between two signs of life.
+/// The least time between two heartbeats.
 const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A step of the life cycle, in order. A report names it in lower case.
@@ -79,7 +79,7 @@ impl HookPoint<'_> {
     }
 }
 
-/// A worker's ranks, and its line to the watchdog.
+/// A worker's ranks, and its connection to the watchdog.
 pub struct WorkerState<'a> {
     pub worker: &'a Worker,
     pub ranks: u32,
@@ -166,17 +166,14 @@ impl Batch<'_> {
 
     /// One call, or one for each family of an FP8 type.
     fn calls(&self, ranks: &dyn LocalRanks, case: &MatrixCase) -> Vec<CollectiveCall> {
-        let families = ranks
-            .families()
-            .iter()
-            .take(if case.dtype.is_fp8() { 2 } else { 1 });
+        let most = if case.dtype.is_fp8() { 2 } else { 1 };
         let call = |&family| CollectiveCall {
             case: *case,
             ranks: self.ranks,
             family,
             wants_scratch: ranks.wants_scratch(),
         };
-        families.map(call).collect()
+        ranks.families().iter().take(most).map(call).collect()
     }
 
     fn acquire(
@@ -255,11 +252,9 @@ impl Batch<'_> {
 }
 
 fn set_environment(flag: bool) {
+    let flag = if flag { "1" } else { "0" };
     for (name, value) in [
-        (
-            "NCCL_SINGLE_PROC_MEM_REG_ENABLE",
-            if flag { "1" } else { "0" },
-        ),
+        ("NCCL_SINGLE_PROC_MEM_REG_ENABLE", flag),
         ("NCCL_CUMEM_ENABLE", "1"),
         ("NCCL_WIN_ENABLE", "1"),
         ("NCCL_LSA_TEAM_SIZE", "0"),

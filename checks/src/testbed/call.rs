@@ -83,10 +83,8 @@ impl CollectiveCall {
 
     /// What each buffer is, and its bytes between the guards.
     pub fn buffers(&self) -> Vec<(&'static str, usize)> {
-        let (input, output) = (
-            self.blocks(self.input_blocks()),
-            self.blocks(self.output_blocks()),
-        );
+        let input = self.blocks(self.input_blocks());
+        let output = self.blocks(self.output_blocks());
         let mut buffers = match self.case.in_place {
             true => vec![("buffer", input.max(output))],
             false => vec![("input", input), ("output", output)],

@@ -67,10 +67,8 @@ impl Contents {
             let guard =
                 |role, start| Span::new(role, start, GUARD, &[pattern::guard(rank, buffer)]);
             before.push(guard(Role::Before(name), Position { buffer, offset: 0 }));
-            before.push(guard(
-                Role::After(name),
-                Position::start(buffer).plus(bytes),
-            ));
+            let end = Position::start(buffer).plus(bytes);
+            before.push(guard(Role::After(name), end));
             if call.scratch(0).buffer == buffer {
                 before.push(poison(call.scratch(0), bytes));
             }
@@ -130,12 +128,8 @@ impl Contents {
                 Collective::ReduceScatter => (None, rank),
             };
             let start = call.output(rank).plus(call.blocks(block));
-            Span::new(
-                Role::Output(block),
-                start,
-                call.blocks(1),
-                &period(call, from, theirs),
-            )
+            let period = period(call, from, theirs);
+            Span::new(Role::Output(block), start, call.blocks(1), &period)
         };
         (0..call.output_blocks()).map(output).collect()
     }
@@ -143,13 +137,12 @@ impl Contents {
     /// Describes the first difference in a piece, which starts `piece` bytes into its span.
     fn mismatch(&self, role: Role, piece: usize, found: &[u8], expected: &[u8]) -> StepError {
         let (call, dtype) = (&self.call, self.call.case.dtype);
-        let at = found
-            .iter()
-            .zip(expected)
-            .take_while(|(a, b)| a == b)
-            .count();
-        let byte =
-            |place: String| format!("{place} is {:#04x}, not {:#04x}", found[at], expected[at]);
+        let pairs = found.iter().zip(expected);
+        let at = pairs.take_while(|(a, b)| a == b).count();
+        let overrun = |distance: usize, side: &str, name: &str| {
+            let values = format!("{:#04x}, not {:#04x}", found[at], expected[at]);
+            format!("byte {distance} {side} the {name} is {values}")
+        };
         let element = |what: &str, block: u32| {
             let index = (call.blocks(block) + piece + at) / dtype.size();
             let [found, expected] =
@@ -164,11 +157,8 @@ impl Contents {
         let (id, text) = match role {
             Role::Output(block) => ("wrong-output", element("output", block)),
             Role::Input(block) => ("input-changed", element("input", block)),
-            Role::Before(name) => (
-                "overrun",
-                byte(format!("byte {} before the {name}", GUARD - at)),
-            ),
-            Role::After(name) => ("overrun", byte(format!("byte {} after the {name}", at + 1))),
+            Role::Before(name) => ("overrun", overrun(GUARD - at, "before", name)),
+            Role::After(name) => ("overrun", overrun(at + 1, "after", name)),
             Role::Poison => unreachable!("poison is there to be overwritten"),
         };
         let family = match dtype.is_fp8() {
@@ -188,11 +178,8 @@ fn period(call: &CollectiveCall, rank: Option<u32>, block: u32) -> Vec<u8> {
         (case.to_string(), call.family as u8, salt).hash(&mut hasher);
         hasher.finish()
     };
-    match case
-        .dtype
-        .format(call.family)
-        .filter(|_| case.collective.sums())
-    {
+    let format = case.dtype.format(call.family);
+    match format.filter(|_| case.collective.sums()) {
         Some(format) => pattern::terms(seed(block), format, call.ranks, rank, count),
         None => {
             let lane = rank.unwrap_or(0) * call.ranks + block;

@@ -56,28 +56,20 @@ pub fn run(
             on_case(row.cases.len());
             // A process reads its parameters once, so another flag needs other workers.
             let key = (first.collective, first.flag);
-            let size = rest
-                .iter()
-                .take_while(|it| (it.collective, it.flag) == key)
-                .count();
+            let same = rest.iter().take_while(|it| (it.collective, it.flag) == key);
             let batch = Batch {
                 options,
                 ranks,
                 processes,
-                cases: &rest[..size],
+                cases: &rest[..same.count()],
             };
-            let failures = rows
-                .iter()
-                .chain([&row])
-                .map(|it| it.count(CaseStatus::Failed))
-                .sum();
+            let so_far = rows.iter().chain([&row]);
+            let failures = so_far.map(|it| it.count(CaseStatus::Failed)).sum();
             if let Some(why) = &obstacle {
                 row.skip(rest, why);
             } else if options.max_failures.is_some_and(|most| most <= failures) {
-                row.skip(
-                    rest,
-                    &format!("the limit on failures, {failures}, was reached"),
-                );
+                let why = format!("the limit on failures, {failures}, was reached");
+                row.skip(rest, &why);
             } else if let Some(failure) = death.take() {
                 row.fail(&batch, 0, Duration::ZERO, &failure);
             } else {

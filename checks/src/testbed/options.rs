@@ -133,36 +133,26 @@ impl Options {
             (min.unwrap_or(0)..=max.unwrap_or(u32::MAX)).contains(ranks)
                 && (!self.variables.powers_of_two || ranks.is_power_of_two())
         });
-        let counts = some_left(
-            counts,
-            "number of ranks (see UT_MIN_GPUS, UT_MAX_GPUS and UT_POW2_GPUS)",
-        )?;
+        let what = "number of ranks (see UT_MIN_GPUS, UT_MAX_GPUS and UT_POW2_GPUS)";
+        let counts = some_left(counts, what)?;
 
         let mut ways = vec![Processes::Single, Processes::Multi];
+        let mask = self.variables.process_mask;
         ways.retain(|&way| {
             self.processes.is_none_or(|only| only == way)
-                && self
-                    .variables
-                    .process_mask
-                    .is_none_or(|mask| mask & way as u32 != 0)
+                && mask.is_none_or(|mask| mask & way as u32 != 0)
                 && (launched.is_none() || way == Processes::Multi)
         });
-        let ways = some_left(
-            ways,
-            "process mode (see UT_PROCESS_MASK; a launcher has only multi)",
-        )?;
+        let what = "process mode (see UT_PROCESS_MASK; a launcher has only multi)";
+        let ways = some_left(ways, what)?;
         let with_ways = |ranks| ways.iter().map(move |&way| (ranks, way));
         Ok(counts.into_iter().flat_map(with_ways).collect())
     }
 }
 
 fn some_left<T>(left: Vec<T>, what: &str) -> Result<Vec<T>, Error> {
-    match left.is_empty() {
-        true => Err(Error::CannotRun(format!(
-            "nothing to run: the filters leave no {what}"
-        ))),
-        false => Ok(left),
-    }
+    let nothing = || Error::CannotRun(format!("nothing to run: the filters leave no {what}"));
+    (!left.is_empty()).then_some(left).ok_or_else(nothing)
 }
 
 /// The `UT_*` variables of RCCL's unit tests.

@@ -70,13 +70,11 @@ impl Api {
             let text = last.ok().map(|last| last(0)).filter(|text| !text.is_null());
             text.map(|text| CStr::from_ptr(text).to_string_lossy().trim().to_owned())
         };
-        let words = words
-            .filter(|words| !words.is_empty())
-            .map(|words| format!(": {words}"));
-        Err(StepError::call_failed(format!(
-            "{name} returned {code}{}",
-            words.unwrap_or_default()
-        )))
+        let message = match words.filter(|words| !words.is_empty()) {
+            Some(words) => format!("{name} returned {code}: {words}"),
+            None => format!("{name} returned {code}"),
+        };
+        Err(StepError::call_failed(message))
     }
 
     /// Makes the calls of `body` as one group.
@@ -125,10 +123,8 @@ impl Graphs {
 
     pub fn end(&self, stream: Opaque) -> Result<Graph> {
         let (mut graph, mut instance) = (0, 0);
-        let (end, instantiate) = (
-            self.name("StreamEndCapture"),
-            self.name("GraphInstantiateWithFlags"),
-        );
+        let end = self.name("StreamEndCapture");
+        let instantiate = self.name("GraphInstantiateWithFlags");
         // SAFETY: these are their types in both runtimes, and the outputs are locals.
         unsafe {
             call!(self.api, &end, stream => Opaque, &raw mut graph => *mut Opaque)?;

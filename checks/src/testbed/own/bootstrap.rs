@@ -49,13 +49,11 @@ impl ThreadBootstrap {
         let spawn = |((device, rank), call): ((i32, u32), F)| {
             let (rig, worker) = (Arc::clone(rig), self.sender.clone());
             std::thread::spawn(move || {
-                rig.hip()
-                    .set_device(device)
-                    .expect("each rank has a fake GPU");
+                rig.hip().set_device(device).expect("each rank has a GPU");
                 let outcome = catch_unwind(AssertUnwindSafe(|| rig.capturing(call)));
                 let message = match &outcome {
                     Ok(Ok(_)) => Message::Returned,
-                    // That rank has the better story to tell.
+                    // The peer reports the cause itself.
                     Ok(Err(Error::Peer(_))) => return None,
                     Ok(Err(error)) => Message::Failed(format!("rank {rank}: {error}")),
                     Err(_) => Message::Failed(format!("rank {rank} panicked")),
@@ -63,18 +61,11 @@ impl ThreadBootstrap {
                 worker.send(message).ok().and(outcome.ok()?.ok())
             })
         };
-        let threads: Vec<_> = (0..)
-            .zip(state.local.clone())
-            .zip(calls)
-            .map(spawn)
-            .collect();
+        let ranks = (0..).zip(state.local.clone());
+        let threads: Vec<_> = ranks.zip(calls).map(spawn).collect();
         self.relay(state)?;
-        let results = threads
-            .into_iter()
-            .map(|thread| thread.join().ok().flatten());
-        Ok(results
-            .map(|result| result.expect("it has returned"))
-            .collect())
+        let results = threads.into_iter().map(|it| it.join().ok().flatten());
+        Ok(results.map(|it| it.expect("it has returned")).collect())
     }
 
     fn relay(&self, state: &WorkerState) -> Result {
@@ -115,13 +106,9 @@ impl Bootstrap for RankBootstrap {
             return Ok(vec![bytes.to_vec()]);
         }
         let (reply, answer) = mpsc::channel();
-        let asked = self
-            .worker
-            .send(Message::Gather(self.rank, bytes.to_vec(), reply));
-        asked
-            .ok()
-            .and_then(|()| answer.recv().ok())
-            .ok_or(Status::Remote)
+        let message = Message::Gather(self.rank, bytes.to_vec(), reply);
+        self.worker.send(message).or(Err(Status::Remote))?;
+        answer.recv().or(Err(Status::Remote))
     }
 
     fn send(&self, _: u32, _: u32, _: &[u8]) -> Result<(), Status> {

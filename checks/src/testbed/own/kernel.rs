@@ -5,25 +5,16 @@ use std::sync::Arc;
 
 use ginproof_fakes::gpu::{self, Gpu};
 use ginproof_fakes::memory::{Memory, View};
-use ginproof_seams::DevicePtr;
-use ginproof_seams::rma::Mr;
+use ginproof_memory::windows::Info;
 
 use super::program::KernelOp;
 use crate::testbed::call::Position;
-
-/// A window, as a kernel knows it.
-pub struct DeviceWindow {
-    pub start: DevicePtr,
-    pub handle: Mr,
-    /// Where it starts in what the handle names.
-    pub offset: usize,
-}
 
 pub struct Kernel {
     rank: u32,
     gpu: Gpu,
     memory: Arc<Memory>,
-    pub windows: Vec<DeviceWindow>,
+    pub windows: Vec<Info>,
     ops: VecDeque<KernelOp>,
     /// How many messages have been awaited from each rank. Its signal has the same number,
     /// and is never reset.
@@ -64,17 +55,14 @@ impl Kernel {
                 break;
             }
         }
-        let unconsumed = |peer| {
-            self.gpu
-                .produced(peer)
-                .wrapping_sub(self.gpu.consumed(peer))
-        };
+        let gpu = &self.gpu;
+        let unconsumed = |peer| gpu.produced(peer).wrapping_sub(gpu.consumed(peer));
         self.in_flight = (0..self.awaited.len() as u32).map(unconsumed).sum();
         before != (self.ops.len(), self.in_flight)
     }
 
     pub fn view(&self, at: Position, bytes: usize) -> View {
-        let start = self.windows[at.buffer].start.offset(at.offset);
+        let start = self.windows[at.buffer].range.start.offset(at.offset);
         let view = self.memory.device_view(start, bytes);
         view.expect("a GPU can reach the bytes of a window")
     }
@@ -90,18 +78,12 @@ impl Kernel {
             } => {
                 let named = |place: Position| {
                     let window = &self.windows[place.buffer];
-                    (window.handle, (window.offset + place.offset) as u64)
+                    (window.gin[0][0], (window.offset + place.offset) as u64)
                 };
                 let (from, to) = (named(from), named(to));
                 let put = gpu::put(bytes as u64).from(from.0, from.1).to(to.0, to.1);
-                self.gpu.try_post(
-                    peer,
-                    if signals {
-                        put.signal_inc(self.rank)
-                    } else {
-                        put
-                    },
-                )
+                let signalling = signals.then(|| put.signal_inc(self.rank));
+                self.gpu.try_post(peer, signalling.unwrap_or(put))
             }
             KernelOp::Await(rank) => {
                 let has_come = self.gpu.signal(rank) > self.awaited[rank as usize];
@@ -114,10 +96,7 @@ impl Kernel {
                 to,
                 bytes,
             } => {
-                let terms: Vec<_> = terms
-                    .iter()
-                    .map(|&at| self.view(at, bytes).read())
-                    .collect();
+                let terms = Vec::from_iter(terms.iter().map(|&at| self.view(at, bytes).read()));
                 self.view(to, bytes).write(&format.sum(&terms));
                 true
             }

@@ -19,7 +19,7 @@ use ginproof_seams::hip::Hip;
 use ginproof_seams::{Failed, PointerType, Region};
 
 use self::bootstrap::ThreadBootstrap;
-use self::kernel::{DeviceWindow, Kernel};
+use self::kernel::Kernel;
 use self::program::KernelOp;
 use super::batch::WorkerState;
 use super::call::{CollectiveCall, Position};
@@ -68,11 +68,8 @@ impl<'a> OwnRanks<'a> {
             ranks: Vec::new(),
             recorded: None,
         });
-        let calls = state
-            .local
-            .clone()
-            .map(|rank| own.start_rank(rank, source, flag));
-        let calls = calls.collect::<Result<_>>()?;
+        let start = |rank| own.start_rank(rank, source, flag);
+        let calls = state.local.clone().map(start).collect::<Result<_>>()?;
         own.ranks = own.run_on_threads(calls)?;
         Ok(ManuallyDrop::into_inner(own))
     }
@@ -95,21 +92,17 @@ impl<'a> OwnRanks<'a> {
         // Each worker counts as a machine, so a team never has to share memory across them.
         let each = state.local.len() as u32;
         let peer = |rank: u32| Peer::new((rank / each).into(), 0, (rank % each) as i32);
-        let (peers, bootstrap) = (
-            (0..state.ranks).map(peer),
-            self.bootstrap.for_rank(number, rig.hip()),
-        );
-        let comm = Communicator::join(allocators, number, peers.collect(), Some(bootstrap));
+        let peers = (0..state.ranks).map(peer).collect();
+        let bootstrap = self.bootstrap.for_rank(number, rig.hip());
+        let comm = Communicator::join(allocators, number, peers, Some(bootstrap));
         let comm = self.check(number, "join the communicator", comm)?;
         check_flag(SingleProcess::of(&comm), flag, each > 1)?;
 
         let mut options = windows::Options::default();
         let proxy = Proxy::start(Arc::clone(&plugin), allocators.host());
         options.gin = Some(Backend::new(Arc::new(proxy)));
-        let (rig, config) = (
-            Arc::clone(rig),
-            Config::default().signals(state.ranks as i32),
-        );
+        let rig = Arc::clone(rig);
+        let config = Config::default().signals(state.ranks as i32);
         Ok(move || {
             let windows = Arc::new(Windows::start(&comm, options)?);
             windows.create_device_comm(0, true)?;
@@ -163,11 +156,8 @@ impl<'a> OwnRanks<'a> {
     ) -> Result {
         for local in 0..self.ranks.len() {
             let number = self.ranks[local].number;
-            self.check(
-                number,
-                action,
-                self.fakes().rig.hip().set_device(local as i32),
-            )?;
+            let selected = self.fakes().rig.hip().set_device(local as i32);
+            self.check(number, action, selected)?;
             let result = work(&mut self.ranks[local]);
             self.check(number, action, result)?;
         }
@@ -175,47 +165,25 @@ impl<'a> OwnRanks<'a> {
     }
 
     fn programs(&self, call: &CollectiveCall) -> Vec<Vec<KernelOp>> {
-        self.state
-            .local
-            .clone()
-            .map(|rank| program::for_rank(call, rank))
-            .collect()
+        let program = |rank| program::for_rank(call, rank);
+        self.state.local.clone().map(program).collect()
     }
 }
 
 /// The flag changes no result, so its three decisions are looked at directly (W20).
 fn check_flag(decisions: SingleProcess, flag: bool, shares_process: bool) -> Result {
     let held_back = shares_process && !flag;
-    let checks = [
-        (
-            "allows NVLS registration",
-            decisions.allows_nvls_registration(false),
-            !held_back,
-        ),
-        (
-            "prepares tasks in jobs",
-            decisions.prepares_tasks_in_jobs(),
-            flag,
-        ),
-        (
-            "forces the fallback kernels",
-            decisions.forces_fallback(false),
-            held_back,
-        ),
-    ];
-    match checks
-        .into_iter()
-        .find(|(_, found, expected)| found != expected)
-    {
-        None => Ok(()),
-        Some((what, found, _)) => Err(StepError::Failed(
-            "W20".into(),
-            format!(
-                "with NCCL_SINGLE_PROC_MEM_REG_ENABLE={}, \"{what}\" is {found}",
-                u8::from(flag)
-            ),
-        )),
-    }
+    let check = |what: &str, found: bool, expected: bool| {
+        let set = format!("NCCL_SINGLE_PROC_MEM_REG_ENABLE={}", u8::from(flag));
+        let fault = || StepError::Failed("W20".into(), format!("with {set}, {what:?} is {found}"));
+        (found == expected).then_some(()).ok_or_else(fault)
+    };
+    let allows_nvls = decisions.allows_nvls_registration(false);
+    check("allows NVLS registration", allows_nvls, !held_back)?;
+    let in_jobs = decisions.prepares_tasks_in_jobs();
+    check("prepares tasks in jobs", in_jobs, flag)?;
+    let falls_back = decisions.forces_fallback(false);
+    check("forces the fallback kernels", falls_back, held_back)
 }
 
 impl LocalRanks for OwnRanks<'_> {
@@ -251,25 +219,11 @@ impl LocalRanks for OwnRanks<'_> {
             let windows = Arc::clone(&rank.windows);
             move || {
                 let register = |region| {
-                    let window = windows
-                        .register(region, flags)?
-                        .window()
-                        .unwrap_or(Window::NULL);
-                    let info = windows.info(window)?;
-                    let (start, handle, offset) = (info.range.start, info.gin[0][0], info.offset);
-                    Ok((
-                        window,
-                        DeviceWindow {
-                            start,
-                            handle,
-                            offset,
-                        },
-                    ))
+                    let window = windows.register(region, flags)?.window();
+                    let window = window.unwrap_or(Window::NULL);
+                    Ok((window, windows.info(window)?))
                 };
-                regions
-                    .into_iter()
-                    .map(register)
-                    .collect::<Result<(Vec<_>, Vec<_>), Error>>()
+                Result::<(Vec<_>, Vec<_>), Error>::from_iter(regions.into_iter().map(register))
             }
         };
         let registered = self.run_on_threads(self.ranks.iter().map(registering).collect())?;
@@ -300,11 +254,8 @@ impl LocalRanks for OwnRanks<'_> {
         }
         loop {
             self.state.enter_step("execute");
-            let advances = self
-                .ranks
-                .iter_mut()
-                .map(|rank| u32::from(rank.kernel.advance()));
-            let has_moved = advances.sum::<u32>() > 0;
+            let kernels = self.ranks.iter_mut().map(|rank| &mut rank.kernel);
+            let has_moved = kernels.fold(false, |any, kernel| kernel.advance() || any);
             if self.ranks.iter().all(|rank| rank.kernel.is_done()) {
                 break;
             }
@@ -340,9 +291,8 @@ impl LocalRanks for OwnRanks<'_> {
 
     fn free(&mut self) -> Result {
         self.each("free a buffer", |rank| {
-            rank.buffers
-                .drain(..)
-                .try_for_each(|(mut buffer, _)| buffer.free())
+            let mut buffers = rank.buffers.drain(..);
+            buffers.try_for_each(|(mut buffer, _)| buffer.free())
         })
     }
 
