@@ -44,12 +44,7 @@ struct Cli {
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) if error.use_stderr() && asks_for_json() => {
-            let message = error.render().to_string();
-            let message = message.trim_start_matches("error: ");
-            return Printer::new(true).print(Err(Error::bad_input(message)));
-        }
-        Err(error) => error.exit(),
+        Err(error) => return refuse(&error),
     };
     process::start_debug_log();
     output::announce_interruption();
@@ -60,10 +55,24 @@ fn main() -> ExitCode {
     printer.print(ready.and_then(|()| cli.command.run()))
 }
 
-/// Whether arguments that did not parse ask for JSON: a script gets its object all the same.
-fn asks_for_json() -> bool {
-    let mut own = std::env::args_os().take_while(|arg| arg != "--");
-    own.any(|arg| arg == "--json")
+/// Ends on arguments that did not parse. A script still gets its object, and no old verdict.
+fn refuse(error: &clap::Error) -> ExitCode {
+    let own = std::env::args_os().take_while(|arg| arg != "--");
+    let own = Vec::from_iter(own.map(|arg| arg.to_string_lossy().into_owned()));
+    let json = own.iter().any(|arg| arg == "--json");
+    let named = own.windows(2).find_map(|pair| match &*pair[0] {
+        "--junit" => Some(&*pair[1]),
+        _ => pair[1].strip_prefix("--junit="),
+    });
+    // With its value left out, the flag takes the next argument, which may be an input.
+    let junit = named.filter(|path| path.ends_with(".xml"));
+    if !error.use_stderr() || !json && junit.is_none() {
+        error.exit();
+    }
+    let mut printer = Printer::new(json);
+    let _ = junit.map(|path| printer.create_junit(path.into()));
+    let message = error.render().to_string();
+    printer.print(Err(Error::bad_input(message.trim_start_matches("error: "))))
 }
 
 #[cfg(test)]

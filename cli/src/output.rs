@@ -1,6 +1,6 @@
 //! The one printer: a report as text, JSON and JUnit, and the exit status that goes with it.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -33,7 +33,9 @@ impl Printer {
     /// Call this before the command runs. Then a bad path costs no run, and a run that dies
     /// leaves no old verdict in the file.
     pub fn create_junit(&mut self, path: PathBuf) -> Result<(), Error> {
-        let file = File::create(&path).map_err(|why| Error::BadInput(unwritable(&path, &why)))?;
+        let parent = path.parent().map_or(Ok(()), fs::create_dir_all);
+        let file = parent.and_then(|()| File::create(&path));
+        let file = file.map_err(|why| Error::BadInput(unwritable(&path, &why)))?;
         self.junit = Some((path, file));
         Ok(())
     }

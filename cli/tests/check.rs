@@ -79,6 +79,8 @@ fn junit_has_each_case_and_a_failure_exactly_when_the_run_fails() {
     junit(CRASH, 1, &["P1", "stale-pin"]);
     let (name, _) = junit("--case=gdrcopy", 3, &["no-verdict"]);
     assert!(name.starts_with("no case ran"), "{name}");
+    junit(&allowed, 0, &[]);
+    junit("--runs x", 2, &["no-verdict"]);
 }
 
 #[rstest]

@@ -22,7 +22,7 @@ fn a_plugin_in_c_passes_and_the_report_says_what_the_flag_does() {
     let run = shell(&starter_with("", ""), line).exits(0);
     run.shows("\n    3  single         15       0        0 ");
     run.shows("\n    3  multi          15       0        0 ");
-    run.shows("NCCL_SINGLE_PROC_MEM_REG_ENABLE has no effect on these collectives.");
+    run.shows("NCCL_SINGLE_PROC_MEM_REG_ENABLE changes no result of these collectives");
     run.shows("\nPASS: 30 passed, 0 failed, 0 not run\n");
     assert_eq!(run.stdout.lines().find(|line| line.len() > 80), None);
 }
@@ -94,7 +94,7 @@ fn it_answers_without_running_a_case() {
     testbed("--ranks 65").refuses(2, "one machine runs 1 to 64 ranks");
     testbed("--plugin ./absent.so").refuses(2, "cannot load ./absent.so");
     testbed("--library absent.so").refuses(2, "absent.so is not a file");
-    testbed("--junit absent/out.xml").refuses(2, "cannot write absent/out.xml");
+    testbed("--junit /dev/null/out.xml").refuses(2, "cannot write /dev/null/out.xml");
     with("UT_POW2_GPUS=yes", "").refuses(2, "UT_POW2_GPUS=\"yes\" is not a whole number");
     let launched = with("PMI_RANK=0 PMI_SIZE=2", "--ranks 2,4");
     launched.refuses(2, "--ranks is 4, but the launcher started 2");

@@ -50,7 +50,10 @@ impl FindingKind {
 
 impl fmt::Display for FindingKind {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.id().replace('-', " "))
+        match self {
+            Self::StaleKnownBug => f.write_str("stale known bug"),
+            _ => f.write_str(&self.id().replace('-', " ")),
+        }
     }
 }
 

@@ -30,10 +30,10 @@ struct Group {
     id: String,
     message: String,
     known: bool,
-    places: Vec<Place>,
+    places: Vec<CaseOccurrence>,
 }
 
-struct Place {
+struct CaseOccurrence {
     case: String,
     /// The occurrence's symptom, as it is printed.
     line: String,
@@ -76,7 +76,7 @@ impl<'a> Judge<'a> {
     fn judge(&mut self, case: &str, rule: &str, seen: &Observation) -> (CaseStatus, Option<usize>) {
         let (bugs, release) = (&self.loaded.known_bugs, self.loaded.tested_name());
         let compared = KnownBug::compare(bugs, release, Some(case), &seen.symptoms());
-        let place = |line, occurrence| Place {
+        let place = |line, occurrence| CaseOccurrence {
             case: case.to_owned(),
             line,
             occurrence,
@@ -198,7 +198,8 @@ impl Group {
         }
         // A long list leaves out the places that only repeat the first symptom.
         let is_short = self.places.len() <= PLACES_SHOWN;
-        let is_shown = |it: &&&Place| is_short || it.occurrence.symptom != first.occurrence.symptom;
+        let is_shown =
+            |it: &&&CaseOccurrence| is_short || it.occurrence.symptom != first.occurrence.symptom;
         let mut unlisted = elsewhere.len();
         for place in elsewhere.iter().filter(is_shown).take(PLACES_SHOWN) {
             lines.push(format!("also at: {}", place.case));

@@ -12,8 +12,8 @@ use super::options::{Options, Processes};
 use super::subject::{StepError, Subject};
 
 const FLAG_ASSERTED: &str = "\
-NCCL_SINGLE_PROC_MEM_REG_ENABLE has no effect on these collectives. The three
-decisions that it changes (W20) are asserted whenever workers start.";
+NCCL_SINGLE_PROC_MEM_REG_ENABLE changes no result of these collectives, so its
+effect on registration was checked directly (rule W20 in docs/memory.md).";
 
 const FLAG_UNSEEN: &str = "\
 NCCL_SINGLE_PROC_MEM_REG_ENABLE has no effect that the public API shows. Its

@@ -19,7 +19,8 @@ fn spoil(case: &str, at: (isize, usize), plant: impl Fn(&HookPoint) + 'static) -
         if (point.step, point.rank) == (Step::Validate, 1) {
             let bytes = point.read(at.0, at.1).into_iter().rev();
             let bits = String::from_iter(bytes.map(|byte| format!("{byte:02x}")));
-            write!(std::io::stderr(), "0x{bits}").unwrap();
+            // Not `eprint!`, which `cargo test` would capture.
+            let _ = write!(std::io::stderr(), "0x{bits}");
             plant(point);
         }
     });

@@ -49,8 +49,7 @@ fn tests_count_for_the_unit_that_their_binary_is_named_after() {
 #[rstest]
 #[case::both("test-packages = ['x-suites']", "test_package = ['x-suites']")]
 #[case::only_for_lines("test-packages = ['x-suites']", "")]
-#[case::only_for_mutants("", "test_package = ['x-suites']")]
-fn either_setting_picks_the_tests(#[case] for_lines: &str, #[case] for_mutants: &str) {
+fn test_packages_picks_the_tests(#[case] for_lines: &str, #[case] for_mutants: &str) {
     let tree = workspace(&format!(
         "version = 1\nunits = ['x-one', 'x-two']\n{for_lines}\ntests.x-two = ['other']"
     ));
@@ -64,6 +63,21 @@ fn either_setting_picks_the_tests(#[case] for_lines: &str, #[case] for_mutants: 
     assert_eq!(report["total"]["mutants"]["caught"], 8);
 }
 
+#[rstest]
+#[case("mutants.toml", "gate")]
+#[case("mutants.toml", "coverage -p x-one")]
+#[case("other.toml", "gate --config other.toml")]
+fn a_setting_for_the_mutants_hides_no_failing_test(#[case] file: &str, #[case] command: &str) {
+    let tree = workspace("units = ['x-one']");
+    tree.write(file, "test_package = ['x-idle']");
+    for package in ["one", "idle"] {
+        tree.write(
+            &format!("{package}/tests/own.rs"),
+            "#[test] fn fails() { panic!() }",
+        );
+    }
+    let _ = tree.json(command).finds(&["test-failed"; 2]);
+}
 #[test]
 fn a_profile_takes_the_place_of_the_main_table() {
     let tree = workspace(

@@ -8,6 +8,16 @@ use crate::tree::{DOUBLE, Run, TEST, Tree};
 
 const HOSTILE: &str = "pub fn markup() -> usize { \"</td><script>{{ 7*7 }}]]>```%0A\".len() }\n";
 
+#[rstest]
+fn the_junit_file_may_be_among_the_reports(#[values("junit.xml", "mine.xml")] name: &str) {
+    let tree = Tree::package(&[DOUBLE, TEST]);
+    for _ in 0..2 {
+        tree.json(&format!("coverage -o out --junit out/{name}"))
+            .passes();
+        let junit = tree.read(&format!("out/{name}"));
+        assert_eq!(attributes(&junit, "testsuites", "tests"), ["1"]);
+    }
+}
 #[test]
 fn every_report_carries_the_verdict_and_escapes_the_source() {
     let tree = Tree::package(&[DOUBLE, HOSTILE, TEST]);

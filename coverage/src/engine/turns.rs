@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::path::PathBuf;
 
-/// By default, there is nobody to take turns with.
+/// A lock that runs share. The default value locks nothing.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Turns {
     /// A lock on a directory writes nothing, and NFS keeps it to one machine.
@@ -18,7 +18,7 @@ pub(crate) struct Turn {
 }
 
 impl Turns {
-    /// With the other runs that name this directory.
+    /// Takes turns with every other run that names the same directory.
     pub fn at(dir: Option<PathBuf>) -> Self {
         Self { dir }
     }

@@ -142,6 +142,8 @@ fn own_reports(dir: &Path, is_default: bool) -> Result<Vec<PathBuf>, Error> {
         let is_ours = match &record {
             _ if entry.is_symlink() || entry.is_dir() && name != MUTANTS_OUT => false,
             _ if is_default => true,
+            // `--junit` empties its file before the run.
+            _ if name == "junit.xml" && entry.len() == 0 => true,
             Some(record) => record.checksums.get(name) == Some(&checksum(&path)?),
             None => came_with_results(dir, &path),
         };

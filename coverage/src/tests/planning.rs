@@ -61,12 +61,13 @@ fn test_packages(project: &CargoProject) -> String {
 }
 
 #[rstest]
-#[case("test_package = ['x-two']", json!({}), "", "x-two")]
+#[case("test_package = ['x-two']", json!({"units": ["x-idle"]}), "", "x-idle x-two")]
+#[case("", json!({"units": ["x-idle"]}), "", "x-idle")]
 #[case("test_workspace = true", json!({"units": ["x-idle"]}), "", "suites x-idle x-one x-two")]
 #[case("test_workspace = false\ncopy_target = true", json!({"units": ["x-idle"]}), "", "x-idle")]
 #[case("test_package = ['x-two']", json!({"test-packages": ["suites"]}), "", "suites")]
 #[case("test_package = ['x-two']", json!({"profiles": {"b": {"units": ["x-idle"]}}}), "--profile b", "x-idle")]
-fn without_a_setting_of_their_own_the_lines_take_the_mutants_tests(
+fn without_a_setting_of_their_own_the_lines_also_take_the_mutants_tests(
     #[case] mutants_toml: &str,
     #[case] table: Value,
     #[case] flags: &str,

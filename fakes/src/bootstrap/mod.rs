@@ -63,7 +63,7 @@ impl<'rig> Ranks<'rig> {
     }
 
     /// Runs `body` for every rank, and returns what each returned. Rank 0 runs on this
-    /// thread. Links that break_link in an earlier run work again.
+    /// thread. Links that broke in an earlier run work again.
     pub fn run<T: Send>(&self, body: impl Fn(u32) -> T + Sync) -> Vec<T> {
         let run_rank = |rank| {
             let _turn = Turn::take(&self.network, rank);

@@ -1,4 +1,4 @@
-//! The calls that with_device about devices.
+//! The calls that ask about devices.
 
 use std::sync::atomic::Ordering::Relaxed;
 

@@ -82,7 +82,7 @@ impl QueuePair {
 }
 
 impl State {
-    /// `None` once the queue pair has no work, or the request_budget is spent.
+    /// `None` once the queue pair has no work, or the budget of requests is spent.
     pub fn execute_next(&mut self, number: u32, memory: &Memory) -> Option<()> {
         let request = *self.pairs[&number].posted.front()?;
         if let Some(request_budget) = &mut self.machine.request_budget {

@@ -91,7 +91,7 @@ fn a_known_bug_that_is_not_exact_is_stale_and_excuses_nothing() {
         Finding::leak("lock#1"),
         Finding::new(FindingKind::DoubleFree, "lock#0"),
     ] {
-        let stale = format!("stale pin: G3 excuses \"{finding}\", which did not happen");
+        let stale = format!("stale known bug: G3 excuses \"{finding}\", which did not happen");
         let found = findings(|rig| {
             rig.known_bug(Rig::OWN, "G3", finding);
             locks(rig).take(1).unwrap();
@@ -110,7 +110,7 @@ fn each_known_bug_excuses_one_finding() {
     };
     assert_eq!(provoke(1), ["misuse: twice"]);
     assert_eq!(provoke(2), NONE);
-    assert!(provoke(3)[0].starts_with("stale pin: expected"));
+    assert!(provoke(3)[0].starts_with("stale known bug: expected"));
 }
 
 #[test]

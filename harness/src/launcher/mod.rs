@@ -5,7 +5,7 @@ mod rank;
 
 use std::path::PathBuf;
 
-use self::rank::{Place, Rank};
+use self::rank::{Membership, Rank};
 use crate::ranks::{Rendezvous, Team};
 use crate::text::note;
 use crate::{Error, Progress, ProgressBar, Report};
@@ -32,15 +32,15 @@ pub fn rank() -> Result<Option<Rank>, Error> {
     Ok(sure_rank(place()?))
 }
 
-fn place() -> Result<Place, Error> {
+fn place() -> Result<Membership, Error> {
     rank::place(&ancestors::ancestors()).map_err(Error::bad_input)
 }
 
-fn sure_rank(place: Place) -> Option<Rank> {
+fn sure_rank(place: Membership) -> Option<Rank> {
     match place {
-        Place::Rank(rank) => Some(rank),
-        Place::Alone => None,
-        Place::Inherited(why) | Place::Perhaps(_, why) => {
+        Membership::Rank(rank) => Some(rank),
+        Membership::Alone => None,
+        Membership::Inherited(why) | Membership::Perhaps(_, why) => {
             note(format_args!(
                 "note: {why}, so this process does all the work"
             ));
@@ -54,7 +54,7 @@ fn sure_rank(place: Place) -> Option<Rank> {
 pub fn team(asked: &[u32]) -> Result<Option<Team>, Error> {
     let place = match place()? {
         // If the others are not there, the rendezvous fails.
-        Place::Perhaps(rank, _) => Some(rank),
+        Membership::Perhaps(rank, _) => Some(rank),
         place => sure_rank(place),
     };
     let Some(place) = place else {
@@ -79,7 +79,7 @@ pub fn team(asked: &[u32]) -> Result<Option<Team>, Error> {
 
 /// Whether a launcher may have started this process as a rank other than the first.
 pub fn is_follower() -> bool {
-    matches!(place(), Ok(Place::Rank(it) | Place::Perhaps(it, _)) if it.rank > 0)
+    matches!(place(), Ok(Membership::Rank(it) | Membership::Perhaps(it, _)) if it.rank > 0)
 }
 
 /// Runs `work` with a progress bar. A follower shows none, and then exits, unless the machine

@@ -51,7 +51,7 @@ pub struct Rank {
 
 /// What the variables mean for this process.
 #[derive(Debug, PartialEq)]
-pub enum Place {
+pub enum Membership {
     /// No launcher has set any, or it started only one process.
     Alone,
     Rank(Rank),
@@ -72,7 +72,7 @@ struct Launch<'a> {
 }
 
 /// The place of the first process of `ancestors`.
-pub fn place(ancestors: &[Process]) -> Result<Place, String> {
+pub fn place(ancestors: &[Process]) -> Result<Membership, String> {
     let slurm_task = ancestors[0].variable("SLURM_TASK_PID").and_then(|pid| {
         let is_task = |process: &Process| process.pid.to_string() == pid;
         ancestors.iter().position(is_task)
@@ -95,7 +95,7 @@ pub fn place(ancestors: &[Process]) -> Result<Place, String> {
     let (launch, doubt) = match (mpi, slurm) {
         (Some(mpi), _) => (mpi, None),
         (None, Some(slurm)) => (slurm, doubt_of_slurm(ancestors, slurm_task)),
-        (None, None) => return Ok(Place::Alone),
+        (None, None) => return Ok(Membership::Alone),
     };
     let Launcher { rank, size, .. } = launch.launcher;
     let rank = format!("{rank}={}", launch.rank);
@@ -103,11 +103,11 @@ pub fn place(ancestors: &[Process]) -> Result<Place, String> {
     let ignored = |why| format!("{rank} and {size} are ignored: {why}");
     let doubt = doubt.or(launch.doubt(ancestors));
     match (launch.rank.parse(), launch.size.parse(), doubt) {
-        (Ok(0), Ok(1), _) => Ok(Place::Alone),
-        (_, _, Some(why)) => Ok(Place::Inherited(ignored(why))),
+        (Ok(0), Ok(1), _) => Ok(Membership::Alone),
+        (_, _, Some(why)) => Ok(Membership::Inherited(ignored(why))),
         (Ok(rank), Ok(size), None) if rank < size => Ok(match launch.has_own_terminal(ancestors) {
-            true => Place::Perhaps(Rank { rank, size }, ignored(OWN_TERMINAL)),
-            false => Place::Rank(Rank { rank, size }),
+            true => Membership::Perhaps(Rank { rank, size }, ignored(OWN_TERMINAL)),
+            false => Membership::Rank(Rank { rank, size }),
         }),
         _ => Err(format!("{rank} is not a rank among {size} processes")),
     }
@@ -192,7 +192,7 @@ mod tests {
     /// The place at the end of `line`, which lists processes from the first one down, with `>`
     /// between them. Each has its parent's variables and terminal, and its arguments, new
     /// variables and `tty:N` as words. `@task` makes it the one that Slurm started.
-    fn place_of(line: &str) -> Result<Place, String> {
+    fn place_of(line: &str) -> Result<Membership, String> {
         let (mut ancestors, mut process) = (Vec::new(), Process::default());
         for words in line.split(" > ") {
             (process.pid, process.arguments) = (process.pid + 1, Vec::new());
@@ -230,7 +230,7 @@ mod tests {
         #[case] rank: usize,
         #[case] size: usize,
     ) {
-        assert_eq!(place_of(&line), Ok(Place::Rank(Rank { rank, size })));
+        assert_eq!(place_of(&line), Ok(Membership::Rank(Rank { rank, size })));
     }
 
     #[rstest]
@@ -247,7 +247,7 @@ mod tests {
     fn variables_that_were_only_inherited_make_no_rank(#[case] line: String, #[case] why: &str) {
         let place = place_of(&line);
         assert!(
-            matches!(&place, Ok(Place::Inherited(text)) if text.contains(why)),
+            matches!(&place, Ok(Membership::Inherited(text)) if text.contains(why)),
             "{place:?}"
         );
     }
@@ -258,13 +258,13 @@ mod tests {
     #[case::batch_script_of_a_rank(format!("stepd > us @task SLURM_PROCID=0 {OMPI}"))]
     #[case::one_task(format!("stepd > bash @task {STEP} {PMI} SLURM_STEP_NUM_TASKS=1 > us"))]
     fn a_process_that_runs_once_is_alone(#[case] line: String) {
-        assert_eq!(place_of(&line), Ok(Place::Alone));
+        assert_eq!(place_of(&line), Ok(Membership::Alone));
     }
 
     #[test]
     fn the_task_on_the_terminal_may_be_the_only_one_left() {
         let place = place_of(&format!("stepd > us tty:1 @task {STEP} {PTY}"));
-        let is_expected = matches!(place, Ok(Place::Perhaps(Rank { rank: 0, size: 8 }, _)));
+        let is_expected = matches!(place, Ok(Membership::Perhaps(Rank { rank: 0, size: 8 }, _)));
         assert!(is_expected, "{place:?}");
     }
 

@@ -177,7 +177,7 @@ pub(super) fn kill_descendants() {
             let mut killed = false;
             each_process(|pid| {
                 if parent_of(pid) == Some(me) {
-                    // Only a group that the child is_coordinator is known to be all ours.
+                    // Only a group that the child leads is known to be all ours.
                     libc::kill(-pid, libc::SIGKILL);
                     killed |= libc::kill(pid, libc::SIGKILL) == 0;
                 }

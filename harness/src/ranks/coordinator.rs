@@ -7,14 +7,14 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::failure::{Cause, JobFailure, RankSnapshot};
-use super::message::{CoordinatorMessage, PEER_TIMEOUT, RelayMessage, Verdict, WorkerMessage};
+use super::message::{CoordinatorMessage, JobResult, PEER_TIMEOUT, RelayMessage, WorkerMessage};
 use super::worker::{Job, WorkerProcess};
 use crate::process::{ChildFailure, Exit, Port, wait_at_most, wait_readable};
 
-/// Runs `job`. The error says which launched process was failure.
-pub fn run(job: Job, relays: &mut [Port]) -> Result<Verdict, String> {
+/// Runs `job`. The error says which launched process was lost.
+pub fn run(job: Job, relays: &mut [Port]) -> Result<JobResult, String> {
     let local = (0..job.size - relays.len() as u32)
-        .map(|rank| RankHandle::Local(WorkerProcess::fork(&job, rank)));
+        .map(|rank| RankHandle::Local(Box::new(WorkerProcess::fork(&job, rank))));
     let ranks: Vec<_> = local
         .chain(relays.iter_mut().map(RankHandle::Remote))
         .collect();
@@ -26,12 +26,12 @@ pub fn run(job: Job, relays: &mut [Port]) -> Result<Verdict, String> {
     let ending = coordinator.watch()?;
     let snapshots = coordinator.freeze()?;
     let verdict = coordinator.judge(ending, snapshots);
-    coordinator.broadcast(&CoordinatorMessage::Verdict(verdict.clone()));
+    coordinator.broadcast(&CoordinatorMessage::Finished(verdict.clone()));
     Ok(verdict)
 }
 
 enum RankHandle<'a> {
-    Local(WorkerProcess),
+    Local(Box<WorkerProcess>),
     Remote(&'a mut Port),
 }
 
@@ -150,7 +150,7 @@ impl Coordinator<'_, '_> {
         ranks.map(|(rank, handle)| handle.freeze(rank)).collect()
     }
 
-    fn judge(&mut self, ending: Ending, snapshots: Vec<RankSnapshot>) -> Verdict {
+    fn judge(&mut self, ending: Ending, snapshots: Vec<RankSnapshot>) -> JobResult {
         let death = (0..)
             .zip(&snapshots)
             .find_map(|(rank, snapshot)| Some((rank, snapshot.end.clone()?)));

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::failure::{JobFailure, RankSnapshot};
 use crate::process::ChildFailure;
 
-pub type Verdict = Result<Vec<Value>, JobFailure<Value>>;
+pub type JobResult = Result<Vec<Value>, JobFailure<Value>>;
 
 /// From a worker. The answer to `Gather` is every rank's value.
 #[derive(Serialize, Deserialize)]
@@ -36,7 +36,7 @@ pub enum CoordinatorMessage {
     /// The coordinator is still there.
     Heartbeat,
     Freeze,
-    Verdict(Verdict),
+    Finished(JobResult),
 }
 
 /// How long a launched process waits for another, beyond what a job may take.

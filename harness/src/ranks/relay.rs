@@ -3,12 +3,12 @@
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use super::message::{CoordinatorMessage, PEER_TIMEOUT, RelayMessage, Verdict};
+use super::message::{CoordinatorMessage, JobResult, PEER_TIMEOUT, RelayMessage};
 use super::worker::{Job, WorkerProcess};
 use crate::process::{Port, wait_at_most, wait_readable};
 
-/// Runs our part of `job`. The error says how the coordinator was failure.
-pub fn run(job: Job, rank: u32, coordinator: &mut Port) -> Result<Verdict, String> {
+/// Runs our part of `job`. The error says how the coordinator was lost.
+pub fn run(job: Job, rank: u32, coordinator: &mut Port) -> Result<JobResult, String> {
     let mut process = WorkerProcess::fork(&job, rank);
     let mut listening = true;
     loop {
@@ -36,7 +36,7 @@ pub fn run(job: Job, rank: u32, coordinator: &mut Port) -> Result<Verdict, Strin
                 listening = false;
                 coordinator.send(&RelayMessage::Frozen(process.freeze()));
             }
-            CoordinatorMessage::Verdict(verdict) => return Ok(verdict),
+            CoordinatorMessage::Finished(verdict) => return Ok(verdict),
         }
     }
 }

@@ -189,7 +189,7 @@ impl Channel {
     }
 
     fn serve_one(&mut self, memory: &Memory) -> Result<bool, Error> {
-        let protocol_error = |ProtocolError| Error::ProtocolError(self.sockets.peer);
+        let protocol_error = |ProtocolError| Error::Corrupted(self.sockets.peer);
         let Some(mut slot) = self.inbound.waiting().map_err(protocol_error)? else {
             return Ok(false);
         };

@@ -35,7 +35,7 @@ pub enum Error {
     #[error("rank {0} has died or failed")]
     Died(u32),
     #[error("rank {0} has corrupted the memory that it shares with us")]
-    ProtocolError(u32),
+    Corrupted(u32),
     #[error("the communicator was aborted")]
     Aborted,
     #[error("the GPU runtime failed: {0}")]
@@ -60,7 +60,7 @@ impl From<Error> for Status {
                 Self::InvalidArgument
             }
             PointerType(_) | OtherUser(_) | Unexpected(_) => Self::InvalidUsage,
-            Unreachable(..) | Refused(_) | Closed(_) | Died(_) | ProtocolError(_) => Self::Remote,
+            Unreachable(..) | Refused(_) | Closed(_) | Died(_) | Corrupted(_) => Self::Remote,
             // As from NCCL's own plugins.
             Stride { .. } | Aborted => Self::Internal,
             Hip(_) => Self::Hip,

@@ -46,7 +46,7 @@ pub fn known_bugs() -> Vec<KnownBug<Symptom>> {
     bug("G3", "destroying contexts leaks their signal offsets", &[
         (TO_2_32_3, TEARDOWN, finding(Leak, "signal offsets")),
     ]);
-    bug("G4", "the queue size is no power of two when maxRecvs is none", &[
+    bug("G4", "maxRecvs can make the queue size no power of two", &[
         (ALL, "a_limit_that_is_no_power_of_two_is_rounded_down", mismatch(96, 64)),
         (ALL, NO_REQUEST, finding(Misuse, "(null, 0) is not live memory of PointerType(1)")),
     ]);

@@ -67,7 +67,7 @@ fn my_fork_still_has_its_known_bug() {
 }
 
 #[rstest]
-#[case::fixed("my fork", |_: &Rig| (), "stale pin: BUG-1")]
+#[case::fixed("my fork", |_: &Rig| (), "stale known bug: BUG-1")]
 #[case::one_more("my fork", |rig: &Rig| _ = [48; 2].map(|size| rig.host().allocator.device(size)), "leak: dev#1")]
 #[case::another_leak("my fork", |rig: &Rig| _ = rig.host().allocator.pinned(48), "leak: pin#0")]
 #[case::not_the_fork(Rig::OWN, |rig: &Rig| _ = rig.host().allocator.device(48), "leak: dev#0")]

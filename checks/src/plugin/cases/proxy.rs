@@ -130,7 +130,7 @@ fn descriptors(from: Mr, to: Mr, can_flush: bool) -> VecDeque<(usize, Gfd)> {
         .collect()
 }
 
-/// A destination before anything arrives, or once all has from the previous and the next rank.
+/// The bytes of a destination at the start or, given the previous and the next rank, at the end.
 fn expected(neighbours: Option<(u32, u32)>) -> Vec<u8> {
     let Some((previous, next)) = neighbours else {
         return [vec![BLANK; VA_SIGNAL_AT], vec![0; 8], vec![BLANK; KIB]].concat();

@@ -1,4 +1,4 @@
-//! The liberties that a host takes with set-up, each followed by data to prove that it took.
+//! Unusual ways in which a host may set a plugin up. Each then moves data, to show that it worked.
 
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, BorrowedFd, IntoRawFd};

@@ -15,9 +15,9 @@ use ginproof_harness::ranks::Worker;
 /// The operations that the plugin refused.
 #[derive(Default)]
 pub struct Refusals {
-    /// The number of this rank's.
+    /// The number of the one that this rank issued.
     own: Option<usize>,
-    /// Those that write here. A part of each may have been carried out.
+    /// Those that write to this rank's memory. A part of each may have been carried out.
     pub inbound: Vec<Op>,
 }
 

@@ -254,8 +254,8 @@ impl LocalRanks for OwnRanks<'_> {
         }
         loop {
             self.state.enter_step("execute");
-            let kernels = self.ranks.iter_mut().map(|rank| &mut rank.kernel);
-            let has_moved = kernels.fold(false, |any, kernel| kernel.advance() || any);
+            let moved = self.ranks.iter_mut().map(|rank| rank.kernel.advance());
+            let has_moved = moved.filter(|&moved| moved).count() > 0;
             if self.ranks.iter().all(|rank| rank.kernel.is_done()) {
                 break;
             }

@@ -91,20 +91,24 @@ impl CargoProject {
 
     /// The packages whose tests measure the lines.
     ///
-    /// Without `test-packages`, the workspace's own `mutants.toml` chooses them, but not for a
-    /// profile, whose units that file knows nothing of.
+    /// Without `test-packages`, those that `mutants.toml` chooses join the default ones. They don't
+    /// replace them, or a key that is meant for mutants would hide a unit's failing test. That file
+    /// knows nothing of a profile's units.
     pub fn test_packages(&self) -> Result<Vec<&Package>, Error> {
-        let (workspace, mut listed) = (&self.workspace, self.settings.test_packages.clone());
-        if listed.is_none() && self.options.selection.profile.is_none() {
-            listed = MutantsToml::parse(&workspace.root, None)?.test_packages(workspace)?;
+        let (workspace, mut of_mutants) = (&self.workspace, Vec::new());
+        if self.settings.test_packages.is_none() && self.options.selection.profile.is_none() {
+            let config =
+                MutantsToml::parse(&workspace.root, self.options.mutation.config.as_deref())?;
+            of_mutants = config.test_packages(workspace)?.unwrap_or_default();
         }
         let is_unit = |package: &Package| self.units.contains(&package.name);
         let units = Vec::from_iter(workspace.packages.iter().filter(|it| is_unit(it)));
-        let is_tested = |it: &&Package| match &listed {
+        let is_tested = |it: &&Package| match &self.settings.test_packages {
             // The list speaks for the configured units, not for another package that a flag adds.
             Some(listed) => {
                 listed.contains(&it.name) || is_unit(it) && !self.settings.has_unit(&it.name)
             }
+            None if of_mutants.contains(&it.name) => true,
             None => is_unit(it) || units.iter().any(|unit| it.depends_on(unit)),
         };
         Ok(workspace.packages.iter().filter(is_tested).collect())

@@ -57,7 +57,7 @@ impl Old {
         self.mode & FILE_KIND == LINK
     }
 
-    /// A link's are its target. `None` if they can't be had.
+    /// The file's bytes, or a link's target. `None` if they can't be read.
     pub fn bytes(&self) -> Option<Vec<u8>> {
         match &self.contents {
             _ if self.mode & FILE_KIND == SUBMODULE => None,

@@ -1,4 +1,4 @@
-//! Any [`Rma`] as a C table of version 14 to 17.
+//! Any [`Rma`](crate::rma::Rma) as a C table of version 14 to 17.
 //!
 //! Some of the table's calls take no context, so the implementation has to be
 //! global. A library names it by a type, with [`export_rma_plugin!`].
