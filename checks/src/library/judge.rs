@@ -103,10 +103,8 @@ impl<'a> Judge<'a> {
         }
         // One fault of a sweep can't show the sweep's totals.
         for bug in (compared.stale.iter()).filter(|_| self.options.fault.is_none()) {
-            let message = format!(
-                "{} is a known bug of this release, and did not show",
-                bug.id
-            );
+            let id = &bug.id;
+            let message = format!("{id} is a known bug of this release, and did not show");
             let group = self.group(FindingKind::StaleKnownBug.id(), &message, false);
             let line = format!("known: {}", describe(&bug.symptom));
             let places = &mut self.groups[group].places;

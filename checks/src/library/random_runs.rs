@@ -25,11 +25,8 @@ pub fn run(
     }
     let mut observed = Observation::default();
     while observed.runs < runs && observed.occurrences.is_empty() {
-        progress(Progress::count(
-            "random runs",
-            observed.runs as _,
-            runs as _,
-        ));
+        let done = observed.runs as usize;
+        progress(Progress::count("random runs", done, runs as usize));
         let seed = options.seed.wrapping_add(observed.runs);
         observed.occurrences = run_seed(loaded, seed)?.occurrences;
         observed.runs += 1;

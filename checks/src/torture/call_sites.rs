@@ -15,16 +15,11 @@ impl CallSites {
     /// The call, and its caller in case the first is a wrapper. With no debug information, it is
     /// the address in the file.
     pub fn of(&mut self, stack: &[Frame]) -> Option<String> {
-        let mut own = stack
-            .iter()
-            .filter(|frame| !frame.file.contains("/libc.so"));
+        let mut own = stack.iter().filter(|it| !it.file.contains("/libc.so"));
         let lines = own.clone().map_while(|frame| self.lines_of(frame));
-        let is_inline_wrapper = |line: &String| line.contains("include/hip/");
-        let lines: Vec<_> = lines
-            .flatten()
-            .filter(|it| !is_inline_wrapper(it))
-            .take(2)
-            .collect();
+        // HIP's headers have inline wrappers.
+        let lines = lines.flatten().filter(|it| !it.contains("include/hip/"));
+        let lines: Vec<_> = lines.take(2).collect();
         if lines.is_empty() {
             let Frame { file, address } = own.next()?;
             return Some(format!("{}+{address:#x}", shorten(file)));
@@ -61,8 +56,6 @@ fn separate_debug_file(file: &str) -> Option<PathBuf> {
 
 fn shorten(file: &str) -> String {
     let (file, here) = (Path::new(file), std::env::current_dir().unwrap_or_default());
-    file.strip_prefix(here)
-        .unwrap_or(file)
-        .display()
-        .to_string()
+    let short = file.strip_prefix(here).unwrap_or(file);
+    short.display().to_string()
 }

@@ -25,14 +25,8 @@ impl Run {
                 unjudged += usize::from(!log.contains(&Record::Judged));
                 continue;
             };
-            let is_the_commands = own_death
-                .take_if(|_| self.exit == Exit::Signal(signal))
-                .is_some();
-            let who = if is_the_commands {
-                "the command"
-            } else {
-                "a process"
-            };
+            let own = own_death.take_if(|_| self.exit == Exit::Signal(signal));
+            let who = own.map_or("a process", |_| "the command");
             endings.extend(death_of(who, signal, message));
         }
         // A hang kills every process before it is judged. If the command died of a signal that no
@@ -53,8 +47,8 @@ impl Run {
 /// The first signal that no proper exit followed. The program's own handler may have gone on to
 /// raise another, as by `abort`.
 fn fatal_signal(log: &[Record]) -> Option<(i32, &str)> {
-    let unsurvived = log.rsplit(|record| *record == Record::Judged).next()?;
-    unsurvived.iter().find_map(|record| match record {
+    let since_exit = log.rsplit(|record| *record == Record::Judged).next()?;
+    since_exit.iter().find_map(|record| match record {
         Record::Signal(signal, message) => Some((*signal, message.as_str())),
         _ => None,
     })

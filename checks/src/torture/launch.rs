@@ -42,35 +42,26 @@ impl<'a> Preloaded<'a> {
         let logs = TempDir::new_in(&self.folder).map_err(unusable)?;
         let reports = TempDir::new_in(&self.folder).map_err(unusable)?;
         let mut command = Command::new(&self.options.program);
-        command
-            .args(&self.options.arguments)
-            .env(log::VARIABLE, logs.path())
-            .env(
-                FaultTarget::VARIABLE,
-                target.map(|target| target.to_string()).unwrap_or_default(),
-            );
+        let target = target.map(|target| target.to_string());
+        command.args(&self.options.arguments);
+        command.env(log::VARIABLE, logs.path());
+        command.env(FaultTarget::VARIABLE, target.unwrap_or_default());
         if let Some(settings) = &self.options.settings {
             command.env(Settings::VARIABLE, settings);
         }
         // LD_LIBRARY_PATH lets a program start on a machine with no HIP. LD_PRELOAD also wins
         // over a runtime that the program names by its full path.
-        put_first(
-            &mut command,
-            "LD_LIBRARY_PATH",
-            self.folder.path().join("lib"),
-        );
+        let lib = self.folder.path().join("lib");
+        put_first(&mut command, "LD_LIBRARY_PATH", lib);
         put_first(&mut command, "LD_PRELOAD", &self.library);
         // Of two values for one option, a sanitizer takes the last.
         for variable in sanitizers::VARIABLES {
             put_last(&mut command, variable, sanitizers::options(reports.path()));
         }
         put_first(&mut command, "ASAN_OPTIONS", "verify_asan_link_order=0");
-        let ended = run_at_most(&mut command, limit).map_err(|cause| {
-            Error::BadInput(format!(
-                "cannot run {}: {cause}",
-                self.options.program.display()
-            ))
-        })?;
+        let program = self.options.program.display();
+        let ended = run_at_most(&mut command, limit)
+            .map_err(|cause| Error::BadInput(format!("cannot run {program}: {cause}")))?;
         Ok(Run {
             exit: ended.status,
             usage: ended.usage,

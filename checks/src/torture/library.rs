@@ -18,12 +18,7 @@ pub fn export(prefix: &Path) -> Result<Report, Error> {
     let library = ginproof_hip::export(bytes()?, prefix)
         .map_err(|why| Error::CannotRun(format!("cannot export to {}: {why}", prefix.display())))?;
     let headers = prefix.join("include/ginproof");
-    let body = format!(
-        "library: {}\nheaders: {}",
-        library.display(),
-        headers.display()
-    );
-    Ok(Report::new(body)
-        .with("library", library)
-        .with("headers", headers))
+    let (file, folder) = (library.display(), headers.display());
+    let report = Report::new(format!("library: {file}\nheaders: {folder}"));
+    Ok(report.with("library", library).with("headers", headers))
 }

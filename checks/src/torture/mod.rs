@@ -111,20 +111,13 @@ fn require_sweepable(baseline: &Run) -> Result<(), Error> {
         }
         _ => "the command makes no HIP call that can fail".to_owned(),
     };
-    let symptoms = baseline.symptoms().into_iter();
-    let sanitizers = symptoms
-        .clone()
-        .filter(|it| it.kind == Kind::Sanitizer)
-        .take(1);
-    let likely_causes = symptoms
-        .filter(|it| it.kind == Kind::Rig(FindingKind::NotFaked))
-        .map(|it| format!("not faked: {}", it.text()));
-    let lines: Vec<_> = [cause]
-        .into_iter()
-        .chain(likely_causes.take(10))
-        .chain(sanitizers.flat_map(|it| it.quoted))
-        .chain(baseline.output_tail())
-        .collect();
+    let (symptoms, mut lines) = (baseline.symptoms(), vec![cause]);
+    let of_kind = |kind| symptoms.iter().filter(move |it| it.kind == kind);
+    let not_faked = of_kind(Kind::Rig(FindingKind::NotFaked)).take(10);
+    lines.extend(not_faked.map(|it| format!("not faked: {}", it.text())));
+    let first_report = of_kind(Kind::Sanitizer).take(1);
+    lines.extend(first_report.flat_map(|it| it.quoted.clone()));
+    lines.extend(baseline.output_tail());
     Err(Error::CannotRun(lines.join("\n  ")))
 }
 

@@ -55,10 +55,8 @@ impl<'a> Reporter<'a> {
             }
             findings.push(finding);
         }
-        for finding in findings
-            .iter_mut()
-            .filter(|it| it.fails() && self.is_allowed(it))
-        {
+        let is_not_covered = |it: &&mut Finding| it.fails() && self.is_allowed(it);
+        for finding in findings.iter_mut().filter(is_not_covered) {
             let remark = "--allow does not cover a run in which no call was failed";
             finding.detail.push(remark.into());
         }
@@ -97,12 +95,10 @@ impl<'a> Reporter<'a> {
 
     /// `calls` were failed, and `not_run` says which were not.
     pub fn finish(mut self, calls: usize, not_run: Vec<String>) -> Report {
+        let ignored = "the command succeeded although these failed:";
         let lists = [
             ("the command printed:", &self.output),
-            (
-                "the command succeeded although these failed:",
-                &self.absorbed,
-            ),
+            (ignored, &self.absorbed),
             ("not run:", &not_run),
         ];
         let lists = lists.iter().filter(|(_, lines)| !lines.is_empty());
@@ -112,19 +108,16 @@ impl<'a> Reporter<'a> {
         let (runs, found) = (self.cases.len() - 1, self.findings.len());
         let left_out = |what| CaseResult::not_run(SUITE, what, "these calls were not failed");
         self.cases.extend(not_run.iter().map(left_out));
-        Report {
-            cases: self.cases,
-            ..Report::new(body)
-        }
-        .with_findings(self.findings)
-        .with_summary(format!(
-            "calls failed {calls}, runs {runs}, findings {found}"
-        ))
-        .with("calls", calls)
-        .with("runs", runs)
-        .with("absorbed", self.absorbed)
-        .with("not_run", not_run)
-        .with("output", self.output)
+        let summary = format!("calls failed {calls}, runs {runs}, findings {found}");
+        let mut report = Report::new(body).with_summary(summary);
+        report.cases = self.cases;
+        report
+            .with_findings(self.findings)
+            .with("calls", calls)
+            .with("runs", runs)
+            .with("absorbed", self.absorbed)
+            .with("not_run", not_run)
+            .with("output", self.output)
     }
 }
 

@@ -106,14 +106,9 @@ impl MutantsToml {
         for name in &self.test_package {
             workspace.member(name, "test_package")?;
         }
+        let members = workspace.packages.iter().map(|it| it.name.clone());
         Ok(match self.test_workspace {
-            Some(true) => Some(
-                workspace
-                    .packages
-                    .iter()
-                    .map(|it| it.name.clone())
-                    .collect(),
-            ),
+            Some(true) => Some(members.collect()),
             _ => Some(self.test_package.clone()).filter(|it| !it.is_empty()),
         })
     }

@@ -35,15 +35,12 @@ pub(crate) struct CargoProject {
 }
 
 pub(super) fn layout(workspace: &Workspace) -> Layout {
+    let members = workspace.packages.iter().map(|it| it.name.clone());
     Layout {
         language: Language::Rust,
         root: workspace.root.clone(),
         build_dir: workspace.target_directory.clone(),
-        members: workspace
-            .packages
-            .iter()
-            .map(|it| it.name.clone())
-            .collect(),
+        members: members.collect(),
     }
 }
 
@@ -77,7 +74,6 @@ impl CargoProject {
         // Not the root, which a user's `flock . make` may hold.
         let first = workspace.packages.iter().flat_map(|it| &it.targets).next();
         let turns = Turns::at(first.map(|it| it.src_path.with_file_name("").into()));
-        let diff = OnceCell::new();
         Ok(Self {
             workspace,
             options,
@@ -85,7 +81,7 @@ impl CargoProject {
             units,
             sources,
             turns,
-            diff,
+            diff: OnceCell::new(),
         })
     }
 
@@ -146,10 +142,8 @@ impl CargoProject {
                 && (uses.iter()).any(|(user, _)| user.name != package.name && has_code(user))
         };
         let helpers = Vec::from_iter(packages.iter().filter(is_helper).map(|it| &it.name));
-        self.sources
-            .iter()
-            .filter(|it| !helpers.contains(&&it.unit))
-            .collect()
+        let sources = self.sources.iter();
+        sources.filter(|it| !helpers.contains(&&it.unit)).collect()
     }
 
     pub fn sandbox(&self) -> Result<Sandbox<'_>, Error> {
@@ -157,11 +151,8 @@ impl CargoProject {
         let is_silent =
             config.test_packages(&self.workspace)?.is_none() && config.test_workspace.is_none();
         if is_silent && self.settings.test_packages.is_some() {
-            config.test_package = self
-                .test_packages()?
-                .iter()
-                .map(|it| it.name.clone())
-                .collect();
+            let packages = self.test_packages()?;
+            config.test_package = packages.iter().map(|it| it.name.clone()).collect();
         }
         let request = Request {
             options: &self.options,
@@ -173,10 +164,8 @@ impl CargoProject {
     }
 
     fn mutants_toml(&self) -> Result<MutantsToml, Error> {
-        MutantsToml::load(
-            &self.workspace.root,
-            self.options.mutation.config.as_deref(),
-        )
+        let named = self.options.mutation.config.as_deref();
+        MutantsToml::load(&self.workspace.root, named)
     }
 }
 

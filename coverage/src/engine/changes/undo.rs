@@ -44,3 +44,30 @@ pub(crate) fn undo(
     }
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::changes::edit::added;
+    use crate::engine::copy::CopyFilter;
+
+    #[test]
+    fn an_edited_file_that_the_copy_lacks_is_an_error_if_the_build_needs_it() {
+        let dir = tempfile::tempdir().unwrap();
+        let top = dir.path().canonicalize().unwrap();
+        std::fs::create_dir(top.join("out")).unwrap();
+        let filter = CopyFilter {
+            wanted: &[],
+            gitignore: None,
+            version_control: false,
+            out: &top.join("out"),
+            lock_file: None,
+        };
+        let mut contents = filter.contents(&top, &top.join("target"), &[]).unwrap();
+        contents.left_out.push("large".into());
+        let edits = [added(top.join("large/new.rs"), |_| false)];
+        undo(&mut contents, &edits, |_| false).unwrap();
+        let error = undo(&mut contents, &edits, |_| true).unwrap_err();
+        assert_eq!(error.to_string(), "large/new.rs cannot be restored");
+    }
+}
