@@ -77,6 +77,12 @@ fn a_leak_is_shown_with_its_places_and_a_replay_that_works(folder: Folder) {
 }
 
 #[rstest]
+fn a_temporary_folder_that_cannot_be_preloaded_from_is_refused(folder: Folder) {
+    let line = "mkdir 'a b' && TMPDIR=\"$PWD/a b\" ginproof torture -- ./subject clean";
+    folder.shell(line).refuses(3, "change TMPDIR");
+}
+
+#[rstest]
 fn a_stripped_program_is_shown_by_address(folder: Folder) {
     folder.build("cc -s subject.c -o bare -Lhip/lib -lamdhip64");
     let place = &folder.json("-- ./bare leak")["findings"][0]["location"];
