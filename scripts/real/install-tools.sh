@@ -14,14 +14,14 @@ exec "$toolchain/rustc" "\$@"
 SH
 chmod +x rustc
 
-# try SOURCE PROGRAM...: a machine with an empty cache, Rust, a C compiler and these programs.
+# try SOURCE PROGRAM...: a machine with an empty cache, bash, Rust, a C compiler and these programs.
 try() {
     local source=$1 home program
     shift
     home=$(mktemp -d -p "$scratch")
     mkdir "$home/bin"
     ln -s "$scratch/rustc" "$toolchain/cargo" "$toolchain/rustdoc" "$home/bin"
-    for program in cc ld env "$@"; do
+    for program in bash cc ld env "$@"; do
         printf '#!/bin/bash\nPATH=%q exec %q "$@"\n' "$cache/tools/bin:$PATH" "$program" >"$home/bin/$program"
         chmod +x "$home/bin/$program"
     done
