@@ -5,7 +5,7 @@ use std::fmt::{self, Display};
 use serde::{Deserialize, Serialize};
 
 /// One thing that is wrong with the subject of a command.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Finding {
     /// Names the broken rule. Scripts match on it, so it stays the same in every release.
     pub id: String,
@@ -22,7 +22,7 @@ pub struct Finding {
 }
 
 /// What a [`Finding`] does to the verdict. All are printed.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Severity {
     #[default]
     Failure,
@@ -31,7 +31,7 @@ pub enum Severity {
     Warning,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Location {
     /// A file, and the first line in it that is at fault.
     File(String, Option<usize>),

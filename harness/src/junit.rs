@@ -1,5 +1,7 @@
 //! A report as JUnit XML.
 
+use std::collections::HashSet;
+
 use serde_json::json;
 
 use crate::case::{CaseResult, CaseStatus};
@@ -12,11 +14,9 @@ use crate::report::Report;
 /// The file has a failure exactly when the report doesn't pass. So a finding that no case holds
 /// gets a case of its own, and so does the lack of a verdict.
 pub fn render(report: &Report) -> String {
-    let is_held = |it: &&Finding| report.cases.iter().any(|case| failure(case) == Some(it));
-    let loose = report
-        .findings
-        .iter()
-        .filter(|it| it.fails() && !is_held(it));
+    let held: HashSet<_> = report.cases.iter().filter_map(failure).collect();
+    let failing = report.findings.iter().filter(|it| it.fails());
+    let loose = failing.filter(|it| !held.contains(it));
     let no_verdict =
         (report.error.iter()).map(|why| Finding::new("no-verdict", why.to_string(), ""));
     let extra = loose.cloned().chain(no_verdict);
