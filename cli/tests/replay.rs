@@ -41,6 +41,14 @@ FAIL: 0 of 1 traces replay
 }
 
 #[test]
+fn a_trace_that_is_taken_for_the_junit_file_is_not_overwritten() {
+    let line =
+        "echo mine >a.jsonl; ginproof replay --junit a.jsonl 2>/dev/null; echo $?; cat a.jsonl";
+    let dir = tempfile::tempdir().unwrap();
+    shell(&dir, line).prints(0, "2\nmine\n");
+}
+
+#[test]
 fn junit_has_a_case_for_each_trace() {
     let more = format!("'{TRACES}/long-01.jsonl' --junit j >/dev/null; test $? = 1 && cat j");
     let run = replay(edited("size\":1073741823", "size\":7"), &more).exits(0);
