@@ -9,22 +9,23 @@ use super::mutator::{Batch, Mutator};
 use super::verdicts::{Judgement, Verdicts};
 use super::{rebuild, woven};
 use crate::model::{
-    Difference, Engine, Mutant, MutationOptions, MutationRun, Outcome, Shard, Verdict,
+    Difference, Engine, Mutant, MutationOptions, MutationRun, Operators, Outcome, Shard, Verdict,
 };
 use crate::{Error, Progress};
 
-/// Judges the mutants of this shard, or only those that have one of these `keys`.
+/// Judges the mutants of this shard, among those that are `wanted`. That is asked once about each
+/// mutant of the whole list.
 ///
 /// `progress` is called on the calling thread only.
 pub(crate) fn run(
     mutator: &dyn Mutator,
     options: &MutationOptions,
-    keys: Option<&HashSet<String>>,
+    wanted: &dyn Fn(&Mutant) -> bool,
     progress: &dyn Fn(Progress),
 ) -> Result<MutationRun, Error> {
     let (clock, started) = (Instant::now(), UNIX_EPOCH.elapsed().unwrap_or_default());
     let listed = mutator.list()?;
-    let is_wanted = |(_, shown): &(_, Mutant)| keys.is_none_or(|it| it.contains(&shown.key()));
+    let is_wanted = |(_, shown): &(_, Mutant)| wanted(shown);
     let pairs = listed.mutants.into_iter().zip(listed.shown);
     let (list, shown): (Vec<_>, Vec<_>) = pairs.filter(is_wanted).unzip();
     let chosen = indices_of(options.shard, list.len(), listed.round_robin);
@@ -67,10 +68,18 @@ pub(crate) fn run(
     for index in chosen {
         let lost = || Error::CannotRun(format!("no verdict on {}", list[index].name));
         let judged: Judgement = verdicts.judged.remove(&index).ok_or_else(lost)?;
+        // A proof never replaces the tests, so a wrong one can't hide a kill. cargo-mutants calls these missed.
+        let is_equivalent = judged.verdict == Verdict::Missed
+            && options.operators != Operators::CARGO_MUTANTS
+            && (judged.is_equivalent || listed.equivalent.contains(&list[index].key()));
         run.outcomes.push(Outcome {
             index,
             mutant: shown[index].clone(),
-            verdict: judged.verdict,
+            verdict: if is_equivalent {
+                Verdict::Equivalent
+            } else {
+                judged.verdict
+            },
             killed_by: judged.killed_by,
             reached_by: judged.reached_by,
             flaky_test: judged.flaky_test,

@@ -35,6 +35,8 @@ pub(crate) struct MutantList {
     pub mutants: Vec<Mutant>,
     /// The same mutants, at the places where reports show them.
     pub shown: Vec<Mutant>,
+    /// The keys of the mutants that provably do what the original does.
+    pub equivalent: HashSet<String>,
     /// Of the source and the settings that decide verdicts. It is the same in every checkout.
     pub digest: u64,
     pub unmatched_exclusions: Vec<String>,

@@ -15,6 +15,8 @@ pub(crate) struct Judgement {
     pub flaky_test: Option<String>,
     pub fallback: Option<Fallback>,
     pub detail: Option<String>,
+    /// Whether the compiler has shown that the mutant changes nothing.
+    pub is_equivalent: bool,
 }
 
 impl Judgement {

@@ -32,6 +32,7 @@ pub(crate) struct MutantCounts {
     pub missed: usize,
     pub unviable: usize,
     pub not_built: usize,
+    pub equivalent: usize,
 }
 
 impl MutantCounts {
@@ -79,6 +80,7 @@ impl Results {
                 Verdict::Missed => &mut mutants.missed,
                 Verdict::Unviable => &mut mutants.unviable,
                 Verdict::NotBuilt => &mut mutants.not_built,
+                Verdict::Equivalent => &mut mutants.equivalent,
             } += 1;
         }
         let files = self.files().iter().filter(|file| counts(&file.unit));

@@ -7,7 +7,7 @@ use super::floors::Floor;
 use super::results::Results;
 use crate::backend::Project;
 use crate::engine::mutation;
-use crate::model::{Engine, Measurement, Options, SourceFile, Stages, TestTool};
+use crate::model::{Engine, Measurement, Mutant, Operators, Options, SourceFile, Stages, TestTool};
 use crate::{Error, Progress, git, globs};
 
 pub(crate) struct Plan<'a> {
@@ -123,7 +123,8 @@ impl<'a> Plan<'a> {
         if results.stages != Stages::Coverage {
             progress(Progress::Stage("listing the mutants".into()));
             let (mutator, options) = (self.project.mutator()?, &self.project.options().mutation);
-            results.mutation = Some(mutation::run(&*mutator, options, keys, progress)?);
+            let wanted = |it: &Mutant| keys.is_none_or(|keys| keys.contains(&it.key()));
+            results.mutation = Some(mutation::run(&*mutator, options, &wanted, progress)?);
         }
         Ok(())
     }
@@ -143,6 +144,8 @@ fn mutation_flags(options: &Options) -> Vec<String> {
     // Joined, since a pattern may start with `->`.
     flags.extend((selection.exclude_files.iter()).map(|it| format!("--exclude={it}")));
     flags.extend((mutation.exclude_re.iter()).map(|it| format!("--exclude-re={it}")));
+    let operators = mutation.operators;
+    flags.extend((operators != Operators::default()).then(|| format!("--operators={operators}")));
     flags.extend(mutation.cap_lints.map(|cap| format!("--cap-lints={cap}")));
     flags.extend((mutation.engine == Engine::Rebuild).then(|| "--engine=rebuild".into()));
     flags.extend(mutation.test_tool.map(|tool| match tool {

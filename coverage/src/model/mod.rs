@@ -2,11 +2,13 @@
 
 mod lines;
 mod mutants;
+mod operators;
 mod options;
 mod project;
 
 pub use lines::Share;
 pub(crate) use lines::{FileLines, Measurement, Status, Test};
 pub(crate) use mutants::*;
+pub use operators::{Operator, Operators};
 pub use options::*;
 pub(crate) use project::*;

@@ -160,6 +160,16 @@ pub enum Genre {
     MatchArmGuard,
     /// A field is deleted from a struct literal that has a base.
     StructField,
+    /// A call or an assignment doesn't run. This kind and the next five are our own.
+    Statement,
+    /// The error of a `?` is dropped.
+    IgnoredError,
+    /// A condition is always true, or always false.
+    Condition,
+    Boolean,
+    Integer,
+    /// Two arguments change places.
+    Arguments,
     /// A kind from a later release of cargo-mutants.
     #[serde(other)]
     Other,
@@ -179,6 +189,8 @@ pub enum Verdict {
     Unviable,
     /// Its code is not compiled in this configuration. cargo-mutants calls this missed.
     NotBuilt,
+    /// Every test passed, and the mutant provably does what the original does.
+    Equivalent,
 }
 
 impl Verdict {
@@ -186,9 +198,9 @@ impl Verdict {
         matches!(self, Self::Caught | Self::Timeout)
     }
 
-    /// Whether tests ran against it.
+    /// Whether tests could have caught it.
     pub fn was_tested(self) -> bool {
-        !matches!(self, Self::Unviable | Self::NotBuilt)
+        !matches!(self, Self::Unviable | Self::NotBuilt | Self::Equivalent)
     }
 
     /// Whether the two are the same, but for the way in which a test failed.
@@ -205,6 +217,7 @@ impl fmt::Display for Verdict {
             Self::Missed => "missed",
             Self::Unviable => "unviable",
             Self::NotBuilt => "not built",
+            Self::Equivalent => "equivalent",
         })
     }
 }
@@ -275,8 +288,8 @@ mod tests {
 
     #[test]
     fn verdicts_agree_within_their_class_alone() {
-        let classes = [Caught, Timeout, Missed, NotBuilt, Unviable].into_iter();
-        let classes = classes.zip([0, 0, 1, 2, 3]);
+        let classes = [Caught, Timeout, Missed, NotBuilt, Unviable, Equivalent].into_iter();
+        let classes = classes.zip([0, 0, 1, 2, 3, 4]);
         for (verdict, class) in classes.clone() {
             assert_eq!(verdict.is_kill(), class == 0);
             for (other, its_class) in classes.clone() {

@@ -8,6 +8,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::operators::Operators;
+
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     /// A directory in the project.
@@ -19,6 +21,10 @@ pub struct Options {
     pub selection: Selection,
     pub features: Features,
     pub mutation: MutationOptions,
+    /// `--accept`: write today's findings to the file of accepted findings.
+    pub accept: bool,
+    /// `--accepted`; `None` is `ginproof-accepted.toml` in the project's root.
+    pub accepted: Option<PathBuf>,
     /// The other shards were launched with this one and share its `out`, so each writes to a
     /// directory of its own in there.
     pub launched: bool,
@@ -87,6 +93,13 @@ pub struct MutationOptions {
     /// `--config`; `None` is `.cargo/mutants.toml`, or else `mutants.toml`, in the workspace root.
     pub config: Option<PathBuf>,
     pub engine: Engine,
+    pub operators: Operators,
+    /// `--iterate`: only the last run's survivors.
+    pub iterate: bool,
+    /// `--fail-fast`: stop at the first survivor.
+    pub fail_fast: bool,
+    /// `--idle-tests`: also find the tests that notice no mutant.
+    pub idle_tests: bool,
     /// `-F`
     pub examine_re: Vec<String>,
     /// `-E`

@@ -1,6 +1,7 @@
 //! What a back end says of a project.
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -42,4 +43,14 @@ pub(crate) struct SourceFile {
     pub path: String,
     pub unit: String,
     pub text: String,
+    /// Those with a body, outside test code.
+    pub functions: Vec<FunctionLines>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct FunctionLines {
+    /// With its type and modules, as in the name of a mutant.
+    pub name: String,
+    /// From the signature to the end of the body.
+    pub lines: RangeInclusive<usize>,
 }

@@ -43,7 +43,7 @@ fn mutant(outcome: &Outcome) -> Value {
         Verdict::Missed if unreached => "NoCoverage",
         Verdict::Missed => "Survived",
         Verdict::Unviable => "CompileError",
-        Verdict::NotBuilt => "Ignored",
+        Verdict::NotBuilt | Verdict::Equivalent => "Ignored",
     };
     let mut fields = json!({
         "id": outcome.index.to_string(),

@@ -13,12 +13,13 @@ use crate::model::{CARGO_MUTANTS_VERSION, Mutant, MutationRun, Outcome, Verdict}
 const OWN_FILE: &str = "ginproof.json";
 /// The end of the year 9999, past which RFC 3339 has no spelling.
 const LAST_SECOND: u64 = 253_402_300_799;
-const LISTS: [(&str, Verdict); 5] = [
+const LISTS: [(&str, Verdict); 6] = [
     ("caught.txt", Verdict::Caught),
     ("timeout.txt", Verdict::Timeout),
     ("missed.txt", Verdict::Missed),
     ("unviable.txt", Verdict::Unviable),
     ("not_built.txt", Verdict::NotBuilt),
+    ("equivalent.txt", Verdict::Equivalent),
 ];
 
 impl MutationRun {
@@ -72,7 +73,7 @@ fn scenario_outcome(outcome: &Outcome) -> Option<Value> {
         Verdict::Timeout => "Timeout",
         Verdict::Missed => "MissedMutant",
         Verdict::Unviable => "Unviable",
-        Verdict::NotBuilt => return None,
+        Verdict::NotBuilt | Verdict::Equivalent => return None,
     };
     Some(json!({
         "scenario": { "Mutant": Mutant { diff: String::new(), ..outcome.mutant.clone() } },

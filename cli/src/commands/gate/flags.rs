@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use ginproof_coverage::model::{
-    Engine, Features, Limits, MutationOptions, Options, Selection, Shard, Stages, TestTool,
+    Engine, Features, Limits, MutationOptions, Operators, Options, Selection, Shard, Stages,
+    TestTool,
 };
 use ginproof_harness::{Error, launcher};
 
@@ -72,6 +73,22 @@ pub struct Scope {
 #[derive(clap::Args)]
 #[command(next_help_heading = "Mutants")]
 pub struct Mutation {
+    /// Kinds of mutants, separated by commas: all, cargo-mutants, ...
+    #[arg(long, value_name = "LIST", default_value = "all")]
+    operators: Operators,
+
+    /// Try only the last run's survivors; never says PASS
+    #[arg(long)]
+    iterate: bool,
+
+    /// Stop at the first survivor
+    #[arg(long)]
+    fail_fast: bool,
+
+    /// Also list the tests that notice no mutant
+    #[arg(long)]
+    idle_tests: bool,
+
     /// Only the mutants whose names match
     #[arg(short = 'F', long = "re", alias = "examine-re", value_name = "REGEX")]
     examine_re: Vec<String>,
@@ -146,6 +163,8 @@ impl Scope {
                 no_default: self.no_default_features,
             },
             mutation,
+            accept: false,
+            accepted: None,
             launched: false,
         }
     }
@@ -176,6 +195,10 @@ impl Mutation {
         let mutation = MutationOptions {
             config: self.config,
             engine,
+            operators: self.operators,
+            iterate: self.iterate,
+            fail_fast: self.fail_fast,
+            idle_tests: self.idle_tests,
             examine_re: self.examine_re,
             exclude_re: self.exclude_re,
             cap_lints: self.cap_lints,

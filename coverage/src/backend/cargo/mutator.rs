@@ -36,6 +36,7 @@ impl Mutator for Sandbox<'_> {
         Ok(MutantList {
             shown: list::without_byte_order_marks(self, mutants.clone()),
             mutants,
+            equivalent: Default::default(),
             digest: list::digest(self),
             unmatched_exclusions: list::unmatched_exclusions(self)?,
             round_robin: self.config.sharding.as_deref() == Some("round-robin"),

@@ -130,7 +130,7 @@ impl CargoProject {
     fn product(&self) -> Vec<&syntax::SourceFile> {
         let packages = &self.workspace.packages;
         let has_code = |user: &Package| {
-            (self.sources.iter()).any(|it| it.unit == user.name && it.has_functions())
+            (self.sources.iter()).any(|it| it.unit == user.name && it.functions().next().is_some())
         };
         let is_helper = |package: &&Package| {
             let uses = (packages.iter())
@@ -183,6 +183,7 @@ impl Project for CargoProject {
             path: it.path.clone(),
             unit: it.unit.clone(),
             text: it.text.clone(),
+            functions: it.functions().cloned().collect(),
         };
         Ok(Units {
             judged: self.units.clone(),

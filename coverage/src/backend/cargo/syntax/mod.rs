@@ -1,6 +1,8 @@
 //! Reads Rust source: its files, its test code, and the bytes that a mutant replaces.
 
 mod cfg;
+mod macros;
+pub mod names;
 mod outline;
 mod source_file;
 mod source_text;
@@ -8,6 +10,7 @@ mod source_text;
 mod tests;
 
 pub(crate) use cfg::Cfg;
-pub(crate) use outline::leading_attributes;
+pub(crate) use macros::contents_of;
+pub(crate) use outline::{is_skipped, leading_attributes};
 pub(crate) use source_file::{SourceFile, TestCode, module_dir, sources};
 pub(crate) use source_text::SourceText;

@@ -1,17 +1,21 @@
 //! Where the functions and the test code of one source file are.
 
+use std::collections::HashSet;
 use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
-use proc_macro2::LineColumn;
+use proc_macro2::{LineColumn, TokenStream, TokenTree};
 use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
+use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
-use syn::{AttrStyle, Attribute, Block, Expr, LitStr, Signature, Stmt};
+use syn::{AttrStyle, Attribute, Block, Expr, LitStr, Meta, Signature, Stmt, Token};
 
 use super::cfg::Cfg;
+use super::{contents_of, names};
+use crate::model::FunctionLines;
 
 /// Lines, counted from 1.
 pub(super) type Lines = RangeInclusive<usize>;
@@ -21,9 +25,11 @@ pub(super) struct Outline {
     /// What only a test build compiles.
     pub test_code: Vec<Range<LineColumn>>,
     /// The other functions that have a body, each with the condition for compiling it.
-    pub functions: Vec<(Lines, Cfg)>,
+    pub functions: Vec<(FunctionLines, Cfg)>,
     /// The files that this one brings in.
     pub children: Vec<Module>,
+    /// The names that macros are given where an item could stand.
+    pub words_in_macros: HashSet<String>,
 }
 
 impl Outline {
@@ -43,6 +49,23 @@ pub(crate) fn leading_attributes(tokens: proc_macro2::TokenStream) -> Vec<Attrib
     leading.parse2(tokens).unwrap_or_default()
 }
 
+/// Whether one of `attributes` is `#[mutants::skip]`, under any condition.
+pub(crate) fn is_skipped(attributes: &[Attribute]) -> bool {
+    let mut all = attributes.iter().flat_map(|it| applied(&it.meta));
+    all.any(|it| names::text(it.path()) == "mutants::skip")
+}
+
+/// The attribute itself, or those that it applies if it is a `cfg_attr`.
+fn applied(attribute: &Meta) -> Vec<Meta> {
+    match attribute {
+        Meta::List(list) if list.path.is_ident("cfg_attr") => {
+            let parts = list.parse_args_with(Punctuated::<Meta, Token![,]>::parse_terminated);
+            parts.iter().flatten().skip(1).flat_map(applied).collect()
+        }
+        other => vec![other.clone()],
+    }
+}
+
 /// A file in a crate's module tree.
 #[derive(Clone, Debug)]
 pub(super) struct Module {
@@ -50,6 +73,7 @@ pub(super) struct Module {
     /// Where its `mod name;` lines look.
     pub dir: PathBuf,
     pub condition: Cfg,
+    pub is_mutated: bool,
 }
 
 impl Module {
@@ -59,6 +83,7 @@ impl Module {
             dir: parent(&file),
             file,
             condition,
+            is_mutated: true,
         }
     }
 
@@ -70,6 +95,8 @@ impl Module {
             file_dir: parent(&self.file),
             module_dir: self.dir.clone(),
             path_dir: parent(&self.file),
+            is_mutated: self.is_mutated && !is_skipped(&file.attrs),
+            scope: Vec::new(),
             conditions,
             outline: Outline::default(),
         };
@@ -91,6 +118,9 @@ struct OutlineVisitor {
     /// Where `#[path]` looks: beside the file, except in an inline module.
     path_dir: PathBuf,
     conditions: Vec<Cfg>,
+    is_mutated: bool,
+    /// The modules, types and functions around this point.
+    scope: Vec<String>,
     outline: Outline,
 }
 
@@ -121,6 +151,37 @@ impl OutlineVisitor {
         self.conditions.truncate(outside);
     }
 
+    fn inside(&mut self, name: String, visit: impl FnOnce(&mut Self)) {
+        self.scope.push(name);
+        visit(self);
+        self.scope.pop();
+    }
+
+    fn add_child(&mut self, child: Module) {
+        let is_mutated = self.is_mutated;
+        self.outline.children.push(Module {
+            is_mutated,
+            ..child
+        });
+    }
+
+    fn add_words(&mut self, tokens: TokenStream) {
+        for token in tokens {
+            match token {
+                TokenTree::Ident(word) => self.outline.words_in_macros.extend([word.to_string()]),
+                TokenTree::Group(group) => self.add_words(group.stream()),
+                _ => {}
+            }
+        }
+    }
+
+    /// A macro may keep its items or drop them, so only the compiler knows whether they are built.
+    fn in_macro(&mut self, visit: impl FnOnce(&mut Self)) {
+        self.conditions.push(Cfg::unknown());
+        visit(self);
+        self.conditions.pop();
+    }
+
     fn function(&mut self, signature: &Signature, body: &Block) {
         // `match *self {}` cannot be reached, and the compiler puts no counter in it.
         let uninhabited =
@@ -129,28 +190,49 @@ impl OutlineVisitor {
         if !uninhabited && !condition.only_in_tests() {
             let lines =
                 signature.fn_token.span.start().line..=body.brace_token.span.close().end().line;
-            self.outline.functions.push((lines, condition));
+            let name = [&self.scope[..], &[signature.ident.to_string()]]
+                .concat()
+                .join("::");
+            self.outline
+                .functions
+                .push((FunctionLines { name, lines }, condition));
         }
+        self.inside(signature.ident.to_string(), |this| this.visit_block(body));
     }
 
     fn module(&mut self, module: &syn::ItemMod) {
-        let path = module.attrs.iter().find_map(path_attribute);
+        let path = module.attrs.iter().find_map(|it| path_attribute(&it.meta));
         let path = path.map(|path| self.path_dir.join(path));
         let dir = self.module_dir.join(module.ident.unraw().to_string());
         if module.content.is_some() {
             let outside = (self.module_dir.clone(), self.path_dir.clone());
             self.module_dir = path.unwrap_or(dir);
             self.path_dir = self.module_dir.clone();
-            visit::visit_item_mod(self, module);
+            self.inside(module.ident.unraw().to_string(), |this| {
+                visit::visit_item_mod(this, module)
+            });
             (self.module_dir, self.path_dir) = outside;
             return;
         }
+        // Each `cfg_attr(..., path = ...)` names a file that some configuration has.
+        let conditional = module
+            .attrs
+            .iter()
+            .filter(|it| it.path().is_ident("cfg_attr"));
+        for path in conditional
+            .flat_map(|it| applied(&it.meta))
+            .filter_map(|it| path_attribute(&it))
+        {
+            let condition = Cfg::all(&[self.condition(), Cfg::unknown()]);
+            self.add_child(Module::owning_its_dir(self.path_dir.join(path), condition));
+        }
         let (condition, beside) = (self.condition(), dir.with_extension("rs"));
-        self.outline.children.push(match path {
+        self.add_child(match path {
             None if beside.is_file() => Module {
                 file: beside,
                 dir,
                 condition,
+                is_mutated: true,
             },
             _ => Module::owning_its_dir(path.unwrap_or_else(|| dir.join("mod.rs")), condition),
         });
@@ -185,24 +267,63 @@ impl Visit<'_> for OutlineVisitor {
     fn visit_item_mod(&mut self, node: &syn::ItemMod) {
         let is_inner = |it: &&Attribute| matches!(it.style, AttrStyle::Inner(_));
         let inner = node.attrs.iter().filter(is_inner);
+        let outside = self.is_mutated;
+        self.is_mutated &= !is_skipped(&node.attrs);
         self.under(inner, node, |this| this.module(node));
+        self.is_mutated = outside;
     }
 
     fn visit_item_fn(&mut self, node: &syn::ItemFn) {
         self.function(&node.sig, &node.block);
-        visit::visit_item_fn(self, node);
     }
 
     fn visit_impl_item_fn(&mut self, node: &syn::ImplItemFn) {
         self.function(&node.sig, &node.block);
-        visit::visit_impl_item_fn(self, node);
     }
 
     fn visit_item_impl(&mut self, node: &syn::ItemImpl) {
         // The compiler puts no counters in these, so their absence is no gap.
         let is_derived = |it: &Attribute| it.path().is_ident("automatically_derived");
         if !node.attrs.iter().any(is_derived) {
-            visit::visit_item_impl(self, node);
+            self.inside(names::of_impl(node), |this| {
+                visit::visit_item_impl(this, node)
+            });
+        }
+    }
+
+    fn visit_item_trait(&mut self, node: &syn::ItemTrait) {
+        self.inside(node.ident.to_string(), |this| {
+            visit::visit_item_trait(this, node)
+        });
+    }
+
+    fn visit_item_macro(&mut self, node: &syn::ItemMacro) {
+        self.visit_macro(&node.mac);
+        if node.ident.is_some() {
+            // A definition. Its functions are not where they are compiled, but its modules are files all the same.
+            let is_module =
+                |it: &syn::Item| matches!(it, syn::Item::Mod(it) if it.content.is_none());
+            let modules = contents_of::<syn::Item>(&node.mac)
+                .into_iter()
+                .filter(|it| is_module(&it.0));
+            return modules.for_each(|(item, _)| self.in_macro(|this| this.visit_item(&item)));
+        }
+        let items = contents_of::<syn::Item>(&node.mac);
+        if items.is_empty() {
+            self.add_words(node.mac.tokens.clone());
+        }
+        for (item, attributes) in items {
+            self.in_macro(|this| {
+                this.under(attributes.iter(), &item, |this| this.visit_item(&item))
+            });
+        }
+    }
+
+    fn visit_impl_item_macro(&mut self, node: &syn::ImplItemMacro) {
+        for (item, attributes) in contents_of::<syn::ImplItem>(&node.mac) {
+            self.in_macro(|this| {
+                this.under(attributes.iter(), &item, |this| this.visit_impl_item(&item))
+            });
         }
     }
 
@@ -210,7 +331,6 @@ impl Visit<'_> for OutlineVisitor {
         if let Some(body) = &node.default {
             self.function(&node.sig, body);
         }
-        visit::visit_trait_item_fn(self, node);
     }
 
     fn visit_macro(&mut self, node: &syn::Macro) {
@@ -219,13 +339,13 @@ impl Visit<'_> for OutlineVisitor {
         {
             let file = self.file_dir.join(name.value());
             let module = Module::owning_its_dir(file, self.condition());
-            self.outline.children.push(module);
+            self.add_child(module);
         }
     }
 }
 
-fn path_attribute(attribute: &Attribute) -> Option<String> {
-    let pair = attribute.meta.require_name_value().ok()?;
+fn path_attribute(attribute: &Meta) -> Option<String> {
+    let pair = attribute.require_name_value().ok()?;
     let path: LitStr = syn::parse2(pair.value.to_token_stream()).ok()?;
     pair.path.is_ident("path").then(|| path.value())
 }
@@ -243,6 +363,7 @@ mod tests {
             file: "src/a.rs".into(),
             dir: "src/a".into(),
             condition: Cfg::all(&[]),
+            is_mutated: true,
         };
         module.outline(text).unwrap()
     }
@@ -268,8 +389,15 @@ mod tests {
             Vec::from_iter(outline.test_lines()),
             [2..=3, 4..=4, 7..=7, 10..=10, 11..=12]
         );
-        let functions: Vec<_> = outline.functions.into_iter().map(|it| it.0).collect();
-        assert_eq!(functions, [1..=5, 8..=8]);
+        let functions: Vec<_> = outline
+            .functions
+            .into_iter()
+            .map(|it| (it.0.name, it.0.lines))
+            .collect();
+        assert_eq!(
+            functions,
+            [("real".into(), 1..=5), ("A::also_real".into(), 8..=8)]
+        );
     }
 
     #[test]

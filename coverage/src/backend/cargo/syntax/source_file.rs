@@ -9,7 +9,7 @@ use cargo_metadata::camino::Utf8Path;
 use super::cfg::Cfg;
 use super::outline::{Lines, Module, Outline};
 use crate::backend::cargo::workspace::{Package, Workspace};
-use crate::model::FileLines;
+use crate::model::{FileLines, FunctionLines};
 use crate::{Error, files};
 
 /// A file of a unit that is not all test code.
@@ -19,6 +19,8 @@ pub(crate) struct SourceFile {
     pub path: String,
     pub unit: String,
     pub text: String,
+    /// Whether some module declares it, and doesn't ask for it to be skipped.
+    pub is_mutated: bool,
     outline: syn::Result<Outline>,
 }
 
@@ -33,6 +35,11 @@ pub(crate) struct TestCode<'a>(ModuleTree<'a>);
 impl<'a> TestCode<'a> {
     pub fn of(workspace: &'a Workspace, package: &'a Package) -> Self {
         Self(read(workspace, package))
+    }
+
+    /// The files that are not all test code.
+    pub fn product(&self) -> impl Iterator<Item = &SourceFile> {
+        self.0.sources.values()
     }
 
     /// Whether this position is in test code. Lines and columns count from 1.
@@ -76,8 +83,13 @@ fn read<'a>(workspace: &'a Workspace, package: &'a Package) -> ModuleTree<'a> {
     rest.sort_by_key(|file| module_dir(file));
     for file in rest {
         if (workspace.relative(&file)).is_some_and(|path| !tree.seen.contains(&path)) {
+            // `declare!(os)` may stand for `mod os;`.
+            let dir = module_dir(&file);
+            let name = dir.file_name().unwrap_or_default().to_string_lossy();
+            let mut outlines = tree.sources.values().flat_map(|it| &it.outline);
             tree.add(Module {
-                dir: module_dir(&file),
+                is_mutated: outlines.any(|it| it.words_in_macros.contains(&*name)),
+                dir,
                 file,
                 condition: Cfg::unknown(),
             });
@@ -129,6 +141,7 @@ impl ModuleTree<'_> {
                 path,
                 unit,
                 text,
+                is_mutated: module.is_mutated,
                 outline,
             };
             self.sources.insert(source.path.clone(), source);
@@ -138,8 +151,11 @@ impl ModuleTree<'_> {
 }
 
 impl SourceFile {
-    pub fn has_functions(&self) -> bool {
-        self.outline.iter().any(|it| !it.functions.is_empty())
+    pub fn functions(&self) -> impl Iterator<Item = &FunctionLines> {
+        self.outline
+            .iter()
+            .flat_map(|it| &it.functions)
+            .map(|it| &it.0)
     }
 
     /// Compares LLVM's `counts` with the source, for a build with these `cfg_options`.
@@ -170,7 +186,7 @@ impl SourceFile {
             }
         };
         let (mut never_linked, mut not_built) = (Vec::new(), Vec::new());
-        for (lines, condition) in &outline.functions {
+        for (FunctionLines { lines, .. }, condition) in &outline.functions {
             if counts.range(lines.clone()).next().is_none() {
                 match condition.holds(cfg_options) {
                     true => never_linked.push(lines.clone()),

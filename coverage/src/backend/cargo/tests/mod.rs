@@ -14,7 +14,7 @@ use tempfile::TempDir;
 use super::Cargo;
 use crate::backend::Backend;
 use crate::engine::mutation;
-use crate::model::{MutationRun, Options, Outcome};
+use crate::model::{MutationRun, Operators, Options, Outcome};
 use crate::{Error, Progress, files};
 
 /// One mutant, which the test catches.
@@ -32,11 +32,13 @@ impl Bench {
         let dir = TempDir::new().unwrap();
         // Every test thus also shows that such a path does no harm.
         let root = dir.path().canonicalize().unwrap().join("my trée");
-        let options = Options {
+        let mut options = Options {
             dir: root.clone(),
             out: root.join("target/it's out"),
             ..Options::default()
         };
+        // Most tests are about the engines, and the shorter list serves them as well.
+        options.mutation.operators = Operators::CARGO_MUTANTS;
         Self { root, options, dir }
     }
 
@@ -73,7 +75,7 @@ impl Bench {
 
 fn mutate(options: &Options, progress: &dyn Fn(Progress)) -> Result<MutationRun, Error> {
     let project = Cargo.open(options.clone())?;
-    mutation::run(&*project.mutator()?, &options.mutation, None, progress)
+    mutation::run(&*project.mutator()?, &options.mutation, &|_| true, progress)
 }
 
 fn fixtures() -> PathBuf {
