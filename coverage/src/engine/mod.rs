@@ -4,6 +4,7 @@ pub mod changes;
 mod confirm;
 pub mod copy;
 mod history;
+mod killers;
 pub mod limits;
 pub mod mutation;
 pub mod mutator;

@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Instant, UNIX_EPOCH};
 
 use super::history::History;
+use super::killers::Killers;
 use super::mutator::{Batch, Mutator};
 use super::verdicts::{Judgement, Verdicts};
 use super::{rebuild, woven};
@@ -14,13 +15,14 @@ use crate::model::{
 use crate::{Error, Progress};
 
 /// Judges the mutants of this shard, among those that are `wanted`. That is asked once about each
-/// mutant of the whole list.
+/// mutant of the whole list. With `fail_fast`, the run ends soon after a survivor that it `stops_at`.
 ///
 /// `progress` is called on the calling thread only.
 pub(crate) fn run(
     mutator: &dyn Mutator,
     options: &MutationOptions,
     wanted: &dyn Fn(&Mutant) -> bool,
+    stops_at: &dyn Fn(&Mutant) -> bool,
     progress: &dyn Fn(Progress),
 ) -> Result<MutationRun, Error> {
     let (clock, started) = (Instant::now(), UNIX_EPOCH.elapsed().unwrap_or_default());
@@ -44,13 +46,30 @@ pub(crate) fn run(
     let mut verdicts = Verdicts::new(chosen.len(), progress);
     let history = History::read(mutator.copy(), &run.fingerprint, options.limits);
     verdicts.doubted = history.survivors();
+    verdicts.idle_tests = options.idle_tests.then(Vec::new);
+    // cargo-mutants calls an equivalent mutant missed.
+    verdicts.takes_proofs = options.operators != Operators::CARGO_MUTANTS;
+    let is_proven = |index: usize| listed.equivalent.contains(&list[index].key());
+    let killers = Killers::read(mutator.copy());
+    for &index in &chosen {
+        let killer = killers.of(&list[index]).map(|test| (index, test.into()));
+        verdicts.last_killers.extend(killer);
+        let can_survive = !(verdicts.takes_proofs && is_proven(index));
+        if options.fail_fast && can_survive && stops_at(&shown[index]) {
+            verdicts.stops_at.insert(index);
+        }
+    }
     for_each_batch(mutator, &list, &chosen, |batch| {
+        if verdicts.has_ended() {
+            return Ok(());
+        }
         let (fallbacks, cost) = match options.engine {
             Engine::Rebuild => (BTreeMap::new(), None),
             Engine::Woven => woven::judge(batch, &mut verdicts)?,
         };
         let mut left = batch.mutants.to_vec();
-        left.retain(|index| !verdicts.judged.contains_key(index));
+        let has_ended = verdicts.has_ended();
+        left.retain(|index| !has_ended && !verdicts.judged.contains_key(index));
         let mutants = &left;
         for (index, mut judgement) in
             rebuild::judge(Batch { mutants, ..batch }, cost, &mut verdicts)?
@@ -61,17 +80,28 @@ pub(crate) fn run(
         Ok(())
     })?;
     run.changed_verdicts = history.update(mutator.copy(), &list, &verdicts)?;
-    if options.engine == Engine::Woven {
+    killers.update(mutator.copy(), &list, &verdicts.judged)?;
+    let has_ended = verdicts.has_ended();
+    if options.engine == Engine::Woven && !has_ended {
         verify(mutator, &list, options.verify, &mut verdicts, &mut run)?;
     }
 
     for index in chosen {
-        let lost = || Error::CannotRun(format!("no verdict on {}", list[index].name));
-        let judged: Judgement = verdicts.judged.remove(&index).ok_or_else(lost)?;
-        // A proof never replaces the tests, so a wrong one can't hide a kill. cargo-mutants calls these missed.
+        let judged: Judgement = match verdicts.judged.remove(&index) {
+            Some(judged) => judged,
+            None if has_ended => {
+                run.untried += 1;
+                continue;
+            }
+            None => {
+                let name = &list[index].name;
+                return Err(Error::CannotRun(format!("no verdict on {name}")));
+            }
+        };
+        // A proof never replaces the tests, so a wrong one can't hide a kill.
         let is_equivalent = judged.verdict == Verdict::Missed
-            && options.operators != Operators::CARGO_MUTANTS
-            && (judged.is_equivalent || listed.equivalent.contains(&list[index].key()));
+            && verdicts.takes_proofs
+            && (judged.is_equivalent || is_proven(index));
         run.outcomes.push(Outcome {
             index,
             mutant: shown[index].clone(),
@@ -89,7 +119,8 @@ pub(crate) fn run(
         });
     }
     let killers: HashSet<_> = run.outcomes.iter().flat_map(|it| &it.killed_by).collect();
-    run.idle_tests = verdicts.idle_tests;
+    // A test may notice just the mutants that were not tried.
+    run.idle_tests = (verdicts.idle_tests.filter(|_| run.untried == 0)).unwrap_or_default();
     run.idle_tests.retain(|test| !killers.contains(test));
     run.idle_tests.sort();
     run.unreliable_tests = verdicts.unreliable.into_values().collect();
@@ -146,6 +177,8 @@ fn verify(
     sample.sort_by_cached_key(|index| hash((&run.fingerprint, index)));
     sample.truncate(count);
     sample.sort_unstable();
+    // A survivor here is a difference, which must not cut the sample short.
+    verdicts.stops_at.clear();
     for_each_batch(mutator, list, &sample, |batch| {
         verdicts.stage(format!("verifying {} mutants", batch.mutants.len()));
         for (index, judgement) in rebuild::judge(batch, None, verdicts)? {

@@ -67,12 +67,12 @@ pub(crate) trait Builder {
     fn apply_probe(&self, mutant: &Mutant) -> Result<PathBuf, Error>;
     /// Builds the copy as it is, and runs nothing.
     fn build(&self, budgets: &Budgets) -> Result<TestRun, Error>;
-    /// Builds and tests the copy. With `to_the_end`, a failure doesn't cancel the other tests.
+    /// Builds and tests the copy.
     fn test(
         &self,
         tier: Tier,
         choice: TestChoice,
-        to_the_end: bool,
+        until: Until,
         budgets: &Budgets,
     ) -> Result<TestRun, Error>;
 
@@ -109,6 +109,16 @@ pub(crate) enum Tier {
 pub(crate) enum TestChoice<'a> {
     AllBut(&'a [String]),
     Only(&'a [String]),
+}
+
+/// How long a run of the tests goes on.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Until<'a> {
+    End,
+    /// A failure cancels the other tests. If the test called `first` is among them, it starts first.
+    Failure {
+        first: Option<&'a str>,
+    },
 }
 
 /// A build of the copy, and the tests that ran after it.

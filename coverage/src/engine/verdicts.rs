@@ -1,7 +1,7 @@
 //! The verdicts of a mutation run in progress.
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use crate::Progress;
 use crate::model::{Fallback, Unreliability, UnreliableTest, Verdict};
@@ -49,11 +49,18 @@ pub(crate) struct Verdicts<'a> {
     /// By index in the list.
     pub judged: BTreeMap<usize, Judgement>,
     pub unreliable: BTreeMap<String, UnreliableTest>,
-    pub idle_tests: Vec<String>,
+    /// `None` unless the run looks for them.
+    pub idle_tests: Option<Vec<String>>,
     /// Tests that failed beside others without any mutant, and never alone.
     pub crowded_tests: BTreeSet<String>,
     /// The mutants that survived the last run of the same source.
     pub doubted: HashSet<usize>,
+    /// For each mutant that has one, the test to try first.
+    pub last_killers: HashMap<usize, String>,
+    /// The mutants whose survival ends the run.
+    pub stops_at: HashSet<usize>,
+    /// Whether a mutant that provably changes nothing is no survivor.
+    pub takes_proofs: bool,
     reported: Cell<usize>,
     total: usize,
     progress: &'a dyn Fn(Progress),
@@ -64,9 +71,12 @@ impl<'a> Verdicts<'a> {
         Self {
             judged: BTreeMap::new(),
             unreliable: BTreeMap::new(),
-            idle_tests: Vec::new(),
+            idle_tests: None,
             crowded_tests: BTreeSet::new(),
             doubted: HashSet::new(),
+            last_killers: HashMap::new(),
+            stops_at: HashSet::new(),
+            takes_proofs: false,
             reported: Cell::new(0),
             total,
             progress,
@@ -93,6 +103,23 @@ impl<'a> Verdicts<'a> {
 
     pub fn has_survived(&self, index: usize) -> bool {
         (self.judged.get(&index)).is_some_and(|it| it.verdict == Verdict::Missed)
+    }
+
+    /// Whether the run ends if this is the last word on the mutant.
+    pub fn ends_the_run(&self, index: usize, judgement: &Judgement) -> bool {
+        judgement.verdict == Verdict::Missed
+            && !(judgement.is_equivalent && self.takes_proofs)
+            && self.stops_at.contains(&index)
+    }
+
+    /// The judged mutants that end the run.
+    pub fn ending_the_run(&self) -> impl Iterator<Item = usize> {
+        let judged = self.judged.iter();
+        judged.filter_map(|(&index, it)| self.ends_the_run(index, it).then_some(index))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.ending_the_run().next().is_some()
     }
 
     pub fn distrust(&mut self, name: &str, kind: Unreliability, output: &str) {

@@ -124,7 +124,11 @@ impl<'a> Plan<'a> {
             progress(Progress::Stage("listing the mutants".into()));
             let (mutator, options) = (self.project.mutator()?, &self.project.options().mutation);
             let wanted = |it: &Mutant| keys.is_none_or(|keys| keys.contains(&it.key()));
-            results.mutation = Some(mutation::run(&*mutator, options, &wanted, progress)?);
+            // The base has to judge every mutant that it is asked about.
+            let stops_at = |_: &Mutant| keys.is_none();
+            results.mutation = Some(mutation::run(
+                &*mutator, options, &wanted, &stops_at, progress,
+            )?);
         }
         Ok(())
     }

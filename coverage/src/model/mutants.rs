@@ -21,13 +21,17 @@ pub struct MutationRun {
     pub fingerprint: String,
     /// The length of the whole list before sharding.
     pub listed: usize,
-    /// One per mutant of this shard, in the list's order.
+    /// One per mutant of this shard that has a verdict, in the list's order.
     pub outcomes: Vec<Outcome>,
+    /// How many mutants `--fail-fast` left without a verdict.
+    #[serde(default)]
+    pub untried: usize,
     /// Exclusions that match no mutant of the workspace.
     pub unmatched_exclusions: Vec<String>,
     /// Tests that fail or flake without any mutant. They are never counted as a kill.
     pub unreliable_tests: Vec<UnreliableTest>,
-    /// Tests that notice none of this run's mutants. Empty with the rebuild engine.
+    /// Tests that notice none of this run's mutants. Only the woven engine looks for them, and only
+    /// with `--idle-tests`.
     pub idle_tests: Vec<String>,
     /// Tests that failed beside others without any mutant, and never alone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -10,7 +10,9 @@ use super::sandbox::{Sandbox, TestScope};
 use super::{list, woven};
 use crate::engine::copy::tree::TreeCopy;
 use crate::engine::limits::{Budgets, LimitRules};
-use crate::engine::mutator::{Builder, MutantList, Mutator, TestChoice, TestRun, Tier, WovenBuild};
+use crate::engine::mutator::{
+    Builder, MutantList, Mutator, TestChoice, TestRun, Tier, Until, WovenBuild,
+};
 use crate::engine::trial::Suite;
 use crate::model::{Fallback, Mutant};
 use crate::{Error, files};
@@ -103,14 +105,14 @@ impl Builder for CargoBuilder<'_> {
         &self,
         tier: Tier,
         choice: TestChoice,
-        to_the_end: bool,
+        until: Until,
         budgets: &Budgets,
     ) -> Result<TestRun, Error> {
         let tool = match tier {
             Tier::Main => Tool::Nextest,
             Tier::Extra => Tool::Doctests,
         };
-        run::tests(self.sandbox, &self.scope, tool, choice, to_the_end, budgets)
+        run::tests(self.sandbox, &self.scope, tool, choice, until, budgets)
     }
 
     fn extra_tests(&self) -> Option<&'static str> {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use crate::Error;
 use crate::engine::confirm::{RUNS_IN_DOUBT, in_a_row};
 use crate::engine::limits::{Budgets, LimitRules};
-use crate::engine::mutator::{Batch, TestChoice, TestRun, Tier, UNNAMED};
+use crate::engine::mutator::{Batch, TestChoice, TestRun, Tier, UNNAMED, Until};
 use crate::engine::verdicts::Verdicts;
 use crate::model::Unreliability;
 use crate::process::{Budget, Usage};
@@ -127,7 +127,7 @@ fn test(
     verdicts: &mut Verdicts,
 ) -> Result<Option<Cost>, Error> {
     let budgets = unmutated_budgets(batch);
-    let run = |choice| batch.builder.test(tier, choice, true, &budgets);
+    let run = |choice| batch.builder.test(tier, choice, Until::End, &budgets);
     let mut cost = Cost::default();
     let mut failures = BTreeMap::<String, (usize, String)>::new();
     for _ in 0..runs {

@@ -7,55 +7,103 @@ mod round;
 
 use std::collections::BTreeMap;
 
-use super::mutator::{Batch, Tier};
+use super::mutator::{Batch, Tier, UNNAMED};
 use super::verdicts::{Judgement, Verdicts};
 use crate::Error;
 use crate::model::{Mutant, Verdict};
 pub(super) use baseline::{Cost, build, measure};
 use round::Round;
 
-/// Judges the mutants of `batch`, and leaves the copy unmutated. `cost` saves measuring it.
+/// Judges the mutants of `batch`, and leaves the copy unmutated. `cost` saves measuring it. If a
+/// survivor ends the run, some mutants get no verdict.
 pub(super) fn judge(
     batch: Batch,
     cost: Option<Cost>,
     verdicts: &mut Verdicts,
 ) -> Result<BTreeMap<usize, Judgement>, Error> {
-    let mut judged = BTreeMap::<usize, Judgement>::new();
-    let mut left = batch.mutants.to_vec();
-    for (tier, known) in [(Tier::Main, cost), (Tier::Extra, None)] {
+    let mut main = Stage::new(Tier::Main, cost);
+    let mut extra = Stage::new(Tier::Extra, None);
+    loop {
+        // The main tests pause at each survivor that may end the run, for the extra ones to try it.
+        main.judge(batch, verdicts)?;
+        let mutants = &main.survivors();
+        if batch.builder.extra_tests().is_some() {
+            extra.judge(Batch { mutants, ..batch }, verdicts)?;
+        }
+        let mut judged = main.judged.clone();
+        for &index in mutants {
+            if let Some(mut judgement) = extra.judged.get(&index).cloned() {
+                if judgement.verdict == Verdict::Missed {
+                    let earlier = main.judged[&index].flaky_test.clone();
+                    judgement.flaky_test = earlier.or(judgement.flaky_test);
+                }
+                judged.insert(index, judgement);
+            }
+        }
+        let has_ended = (judged.iter()).any(|(&index, it)| verdicts.ends_the_run(index, it));
+        if has_ended || main.has_no_tests || judged.len() == batch.mutants.len() {
+            if !judged.is_empty() {
+                batch.copy.reset()?;
+            }
+            for judgement in judged.values_mut() {
+                judgement.killed_by.take_if(|test| test == UNNAMED);
+            }
+            return Ok(judged);
+        }
+    }
+}
+
+/// What the tests of one tier have made of the mutants so far.
+struct Stage {
+    tier: Tier,
+    cost: Option<Cost>,
+    has_no_tests: bool,
+    judged: BTreeMap<usize, Judgement>,
+}
+
+impl Stage {
+    fn new(tier: Tier, cost: Option<Cost>) -> Self {
+        Self {
+            tier,
+            cost,
+            has_no_tests: false,
+            judged: BTreeMap::new(),
+        }
+    }
+
+    /// Goes on with the mutants of `batch` that it has not judged.
+    fn judge(&mut self, batch: Batch, verdicts: &mut Verdicts) -> Result<(), Error> {
+        let (tier, mut left) = (self.tier, batch.mutants.to_vec());
+        left.retain(|index| !self.judged.contains_key(index));
+        if left.is_empty() || self.has_no_tests {
+            return Ok(());
+        }
         let (mutants, count) = (&left, left.len());
         let batch = Batch { mutants, ..batch };
-        let stage = match (tier, batch.builder.extra_tests()) {
-            _ if count == 0 => break,
-            (Tier::Main, _) => format!("building {count} mutants one by one"),
+        if self.cost.is_none() {
+            self.cost = measure(batch, tier, verdicts)?;
+        }
+        let Some(cost) = self.cost else {
+            self.has_no_tests = true;
+            return Ok(());
+        };
+        verdicts.stage(match (tier, batch.builder.extra_tests()) {
             (Tier::Extra, Some(name)) => format!("running the {name} on {count} survivors"),
-            (Tier::Extra, None) => break,
-        };
-        let cost = match known {
-            None => measure(batch, tier, verdicts)?,
-            known => known,
-        };
-        let Some(cost) = cost else { break };
-        verdicts.stage(stage);
-        let budgets = cost.budgets(batch.rules);
+            _ => format!("building {count} mutants one by one"),
+        });
         let round = Round {
             batch,
             tier,
-            budgets,
+            budgets: cost.budgets(batch.rules),
         };
-        for (index, mut judgement) in round.judge(verdicts)? {
-            let earlier = judged.remove(&index).and_then(|it| it.flaky_test);
-            if judgement.verdict == Verdict::Missed {
-                judgement.flaky_test = earlier.or(judgement.flaky_test);
-            }
-            judged.insert(index, judgement);
-        }
-        left.retain(|index| judged[index].verdict == Verdict::Missed);
+        round.judge(&mut self.judged, verdicts)
     }
-    if !judged.is_empty() {
-        batch.copy.reset()?;
+
+    fn survivors(&self) -> Vec<usize> {
+        let survived =
+            |(&index, it): (_, &Judgement)| (it.verdict == Verdict::Missed).then_some(index);
+        self.judged.iter().filter_map(survived).collect()
     }
-    Ok(judged)
 }
 
 /// Whether the build of `batch` holds the code that `mutant` changes.

@@ -8,7 +8,7 @@ use super::baseline;
 use crate::Error;
 use crate::engine::confirm::{Confirmation, confirm};
 use crate::engine::limits::Budgets;
-use crate::engine::mutator::{Batch, BuildFailure, TestChoice, TestRun, Tier, UNNAMED};
+use crate::engine::mutator::{Batch, BuildFailure, TestChoice, TestRun, Tier, Until};
 use crate::engine::verdicts::{Judgement, Verdicts};
 use crate::model::{Mutant, Verdict};
 
@@ -31,28 +31,42 @@ struct Streak {
 }
 
 impl Round<'_> {
-    pub fn judge(&self, verdicts: &mut Verdicts) -> Result<BTreeMap<usize, Judgement>, Error> {
+    /// Adds to `judged`, which may hold the verdicts of earlier rounds. The main tests pause at a
+    /// survivor that may end the run, and leave the rest unjudged.
+    pub fn judge(
+        &self,
+        judged: &mut BTreeMap<usize, Judgement>,
+        verdicts: &mut Verdicts,
+    ) -> Result<(), Error> {
         let (batch, tier) = (self.batch, self.tier);
-        let mut judged = BTreeMap::new();
+        let mut is_paused = false;
         let mut pending = batch.mutants.to_vec();
         let mut has_leftovers = false;
-        while !pending.is_empty() {
+        while !pending.is_empty() && !is_paused {
             let (mut killers, mut doubted) = (BTreeSet::new(), BTreeSet::new());
             let mut streak = Streak::default();
-            for &index in &pending {
+            for index in mem::take(&mut pending) {
                 if has_leftovers {
                     baseline::run_all(batch, tier, verdicts)?;
                     streak = Streak::default();
                 }
                 let judgement = self.try_one(index, verdicts, &mut streak, &mut doubted)?;
                 killers.extend(judgement.killed_by.clone());
+                is_paused = tier == Tier::Main && verdicts.ends_the_run(index, &judgement);
                 judged.insert(index, judgement);
                 verdicts.advance(judged.len());
+                if is_paused {
+                    break;
+                }
             }
             batch.copy.reset()?;
             let is_cleared = match streak.test.as_ref().filter(|_| !has_leftovers) {
                 Some(test) => self
-                    .run(&HashSet::new(), TestChoice::Only(slice::from_ref(test)))?
+                    .run(
+                        &HashSet::new(),
+                        TestChoice::Only(slice::from_ref(test)),
+                        None,
+                    )?
                     .passed(),
                 None => true,
             };
@@ -63,18 +77,16 @@ impl Round<'_> {
             let [killers, doubted] = [killers, doubted].map(Vec::from_iter);
             baseline::control(batch, tier, &killers, &doubted, verdicts)?;
             // An earlier pass may have kills by a test that only now proves unreliable.
-            pending = judged.keys().copied().collect();
-            pending.retain(|index| {
-                let killer = judged[index].killed_by.as_ref();
-                killer.is_some_and(|test| {
+            judged.retain(|index, judgement| {
+                let is_unreliable = judgement.killed_by.as_ref().is_some_and(|test| {
                     verdicts.unreliable.contains_key(test) || self.is_barred(verdicts)
-                }) || !is_cleared && streak.mutants.contains(index)
+                });
+                let is_doubtful = is_unreliable || !is_cleared && streak.mutants.contains(index);
+                pending.extend(is_doubtful.then_some(*index));
+                !is_doubtful
             });
         }
-        for judgement in judged.values_mut() {
-            judgement.killed_by.take_if(|test| test == UNNAMED);
-        }
-        Ok(judged)
+        Ok(())
     }
 
     /// Where a mutant can rename tests, none can be skipped by name, so one unreliable test rules
@@ -107,7 +119,8 @@ impl Round<'_> {
                 Some(test) => TestChoice::Only(slice::from_ref(test)),
                 None => TestChoice::AllBut(&skipped),
             };
-            let run = self.run(&file, choice)?;
+            let first = verdicts.last_killers.get(&index).map(String::as_str);
+            let run = self.run(&file, choice, first)?;
             if let Some(broken) = run.broken {
                 let is_repeated = mem::replace(&mut failed_to_build, true);
                 if let Some(judgement) = self.of_build(mutant, broken, run.stopped, is_repeated)? {
@@ -127,7 +140,7 @@ impl Round<'_> {
             };
             let mut stopped = None;
             let mut fails = || {
-                let run = self.run(&file, TestChoice::Only(slice::from_ref(&test)))?;
+                let run = self.run(&file, TestChoice::Only(slice::from_ref(&test)), None)?;
                 if let Some(broken) = run.broken {
                     return Err(unjudged(mutant, &broken.error));
                 }
@@ -180,8 +193,18 @@ impl Round<'_> {
     }
 
     /// Afterwards it removes what a failure has left, which would fail the next run too.
-    fn run(&self, file: &HashSet<PathBuf>, choice: TestChoice) -> Result<TestRun, Error> {
-        let run = (self.batch.builder).test(self.tier, choice, false, &self.budgets)?;
+    fn run(
+        &self,
+        file: &HashSet<PathBuf>,
+        choice: TestChoice,
+        first: Option<&str>,
+    ) -> Result<TestRun, Error> {
+        let run = (self.batch.builder).test(
+            self.tier,
+            choice,
+            Until::Failure { first },
+            &self.budgets,
+        )?;
         if !run.passed() {
             self.batch.copy.clean(file)?;
         }

@@ -38,6 +38,17 @@ pub(crate) struct Evidence {
     candidate: Option<usize>,
 }
 
+impl Evidence {
+    pub fn is_kill(&self) -> bool {
+        self.kill.is_some()
+    }
+
+    /// Whether screening has left no test that could still kill it.
+    pub fn is_clean(&self) -> bool {
+        !self.is_kill() && self.candidate.is_none() && self.suspects.is_empty()
+    }
+}
+
 impl Trial<'_> {
     /// Calls `done` with the number of targets screened so far.
     pub fn screen_all(
@@ -157,7 +168,7 @@ impl Trial<'_> {
             && evidence.suspects.len() < SUSPECTS
             && !evidence.untried.is_empty()
         {
-            let (test, _held) = self.take_free(&mut evidence.untried);
+            let (test, _held) = self.take_next(target, &mut evidence.untried);
             let screening = self.rules.screening(&self.usual(test));
             match self.attempt(worker, target, test, &screening)? {
                 Ending::Passed => evidence.passed.push(test),

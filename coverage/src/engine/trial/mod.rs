@@ -12,6 +12,7 @@ mod suite;
 #[cfg(test)]
 mod tests;
 
+pub(super) use kill::Evidence;
 pub(super) use run::Processes;
 pub(super) use state::{Target, Trial};
 pub(crate) use suite::{Suite, TestCommand};

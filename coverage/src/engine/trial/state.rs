@@ -20,6 +20,7 @@ use crate::process::Usage;
 const SLOW: Duration = Duration::from_millis(50);
 
 /// A mutant that the woven build can run.
+#[derive(Clone)]
 pub(crate) struct Target {
     /// In the whole list.
     pub index: usize,
@@ -29,6 +30,8 @@ pub(crate) struct Target {
     pub function: usize,
     /// Whether it survived the last mutation run, so that a kill needs more proof.
     pub doubted: bool,
+    /// The name of the test to try first.
+    pub last_killer: Option<String>,
 }
 
 impl Target {
@@ -40,10 +43,14 @@ impl Target {
     }
 }
 
+fn letters(name: &str) -> impl Iterator<Item = u8> {
+    name.bytes().filter(|byte| !byte.is_ascii_digit())
+}
+
 pub(crate) struct Trial<'a> {
     pub(super) rules: LimitRules,
     pub(super) suite: &'a Suite,
-    pub(super) runner: &'a dyn Runner,
+    pub(super) runner: Box<dyn Runner + 'a>,
     /// The most that each test has used without a mutant.
     pub(super) usual: Vec<Mutex<Usage>>,
     /// The tests that reach each site, in order.
@@ -68,7 +75,7 @@ impl<'a> Trial<'a> {
     pub fn begin(
         rules: LimitRules,
         suite: &'a Suite,
-        runner: &'a dyn Runner,
+        runner: Box<dyn Runner + 'a>,
         units: &'a [String],
     ) -> Result<Self, Error> {
         let tests = Vec::from_iter(0..suite.tests.len());
@@ -193,7 +200,8 @@ impl<'a> Trial<'a> {
         tests.binary_search(&test).is_ok()
     }
 
-    /// By the time that a test takes for each kill that it can be expected to make.
+    /// The last killer, then the others by the time that a test takes for each kill that it can be
+    /// expected to make.
     pub(super) fn likeliest_first(&self, target: &Target) -> Vec<usize> {
         let stats = self.stats.lock();
         let price = |test| self.usual(test).time().as_secs_f64() / stats.of(test, target.function);
@@ -204,13 +212,30 @@ impl<'a> Trial<'a> {
         let is_new = |test: &usize| !self.reaches(*test, target);
         let maybe = maybe.filter(|test| is_new(test) && !self.unreliable.contains_key(test));
         let sure = priced.into_iter().map(|(_, test)| test);
-        sure.chain(maybe.copied()).collect()
+        let mut tests = Vec::from_iter(sure.chain(maybe.copied()));
+        if let Some(killer) = &target.last_killer {
+            let name = |index: usize| &self.suite.tests[tests[index]].name;
+            let same = (0..tests.len()).find(|&index| name(index) == killer);
+            // A name may hold a line number, which edits change.
+            let like = || (0..tests.len()).find(|&it| letters(name(it)).eq(letters(killer)));
+            if let Some(index) = same.or_else(like) {
+                tests[..=index].rotate_right(1);
+            }
+        }
+        tests
     }
 
-    /// Takes the first of `tests` that no other worker holds, or else waits for the first.
-    pub(super) fn take_free(&self, tests: &mut Vec<usize>) -> (usize, MutexGuard<'_, ()>) {
+    /// Takes the first of `tests` that no other worker holds, or else waits for the first. The last
+    /// killer is always worth the wait.
+    pub(super) fn take_next(
+        &self,
+        target: &Target,
+        tests: &mut Vec<usize>,
+    ) -> (usize, MutexGuard<'_, ()>) {
+        let is_killer = target.last_killer.as_ref() == Some(&self.suite.tests[tests[0]].name);
+        let choice = if is_killer { 1 } else { tests.len() };
         let try_lock = |test: usize| self.locks[self.suite.tests[test].lock].try_lock();
-        let free = (0..tests.len()).find_map(|index| Some((index, try_lock(tests[index])?)));
+        let free = (0..choice).find_map(|index| Some((index, try_lock(tests[index])?)));
         let (index, guard) = free.unwrap_or_else(|| (0, self.lock(tests[0])));
         (tests.remove(index), guard)
     }

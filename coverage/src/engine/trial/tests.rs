@@ -68,7 +68,7 @@ struct Script<F> {
     caller: std::thread::ThreadId,
 }
 
-impl<F: Fn(Call) -> Behaviour + Sync> Runner for Script<F> {
+impl<F: Fn(Call) -> Behaviour + Sync> Runner for &Script<F> {
     fn run(
         &self,
         _: usize,
@@ -159,11 +159,12 @@ fn run_trial_with(
         arm: 1,
         function: 0,
         doubted: site == DOUBTED,
+        last_killer: None,
     };
     let targets: Vec<_> = (0..sites).map(target).collect();
     let packages = ["near", "near", "near", "far"].map(String::from);
     let (rules, units) = (LimitRules::default(), &packages[..targets.len()]);
-    let mut trial = Trial::begin(rules, &suite, &script, units).unwrap();
+    let mut trial = Trial::begin(rules, &suite, Box::new(&script), units).unwrap();
     let done = Cell::new(0);
     let mut all = trial.screen_all(&targets, &|it| done.set(it)).unwrap();
     assert_eq!(done.get(), targets.len());

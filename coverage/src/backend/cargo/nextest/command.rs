@@ -7,33 +7,33 @@ use std::process::Command;
 use toml::{Table, Value};
 
 use crate::backend::cargo::sandbox::{Sandbox, TestScope};
-use crate::engine::mutator::TestChoice;
+use crate::engine::mutator::{TestChoice, Until};
 use crate::{Error, files};
 
 const CONFIG_FLAG: &str = "--config-file";
+const HIGHEST_PRIORITY: i64 = 100;
 
 /// Builds the tests of `scope`, and runs nothing.
 pub(crate) fn build(sandbox: &Sandbox, scope: &TestScope) -> Result<Command, Error> {
-    let mut command = configured(sandbox, scope, false)?;
+    let mut command = configured(sandbox, scope, Until::End)?;
     command.arg("--no-run");
     Ok(command)
 }
 
-/// Builds and runs tests, and writes a report to [`junit_path`]. With `to_the_end`, a failure doesn't
-/// cancel the other tests, and the report has its output. A mutant may print without end, so other
-/// runs keep none.
+/// Builds and runs tests, and writes a report to [`junit_path`]. Only a run to the end keeps the
+/// output of failed tests, since a mutant may print without end.
 pub(crate) fn test(
     sandbox: &Sandbox,
     scope: &TestScope,
     choice: TestChoice,
-    to_the_end: bool,
+    until: Until,
     flags: &[String],
 ) -> Result<Command, Error> {
     files::remove(&junit_path(sandbox))?;
-    let mut command = configured(sandbox, scope, to_the_end)?;
-    command.args(flags).arg(match to_the_end {
-        true => "--no-fail-fast",
-        false => "--max-fail=1:immediate",
+    let mut command = configured(sandbox, scope, until)?;
+    command.args(flags).arg(match until {
+        Until::End => "--no-fail-fast",
+        Until::Failure { .. } => "--max-fail=1:immediate",
     });
     let (_, arguments) = split_config_flag(&sandbox.config.additional_cargo_test_args);
     command.args(test_arguments(&arguments, choice));
@@ -59,17 +59,20 @@ pub(crate) fn settings(sandbox: &Sandbox) -> Result<Table, Error> {
 
 /// nextest with the user's settings, except that every profile writes our report. A tool's own
 /// settings file can't do that, since the user's outranks it.
-fn configured(sandbox: &Sandbox, scope: &TestScope, keeps_output: bool) -> Result<Command, Error> {
+fn configured(sandbox: &Sandbox, scope: &TestScope, until: Until) -> Result<Command, Error> {
     let path = junit_path(sandbox).display().to_string();
     let junit = Table::from_iter([
         ("path".into(), path.into()),
-        ("store-failure-output".into(), keeps_output.into()),
+        ("store-failure-output".into(), (until == Until::End).into()),
     ]);
     let mut settings = settings(sandbox)?;
     if let Value::Table(profiles) = settings.entry("profile").or_insert(Table::new().into()) {
         profiles.entry("default").or_insert(Table::new().into());
         for profile in profiles.iter_mut().filter_map(|it| it.1.as_table_mut()) {
             profile.insert("junit".into(), junit.clone().into());
+            if let Until::Failure { first: Some(test) } = until {
+                start_first(profile, test);
+            }
         }
     }
     let settings = sandbox.copy.write("nextest.toml", &settings.to_string())?;
@@ -78,6 +81,21 @@ fn configured(sandbox: &Sandbox, scope: &TestScope, keeps_output: bool) -> Resul
     command.args(split_config_flag(&sandbox.config.additional_cargo_args).1);
     command.arg("--cargo-message-format=json");
     Ok(command)
+}
+
+/// The filter names no binary, since nextest refuses one that is gone.
+fn start_first(profile: &mut Table, test: &str) {
+    let name = test.split_once(' ').map_or(test, |(_, name)| name);
+    let rule = Table::from_iter([
+        ("filter".into(), format!("test(={})", escaped(name)).into()),
+        ("priority".into(), HIGHEST_PRIORITY.into()),
+    ]);
+    let overrides = profile
+        .entry("overrides")
+        .or_insert(Value::Array(Vec::new()));
+    if let Value::Array(overrides) = overrides {
+        overrides.insert(0, rule.into());
+    }
 }
 
 /// The value of `--config-file`, and the other arguments.

@@ -8,7 +8,7 @@ use crate::backend::cargo::messages::Messages;
 use crate::backend::cargo::nextest::{command as nextest, results};
 use crate::backend::cargo::sandbox::{Sandbox, TestScope};
 use crate::engine::limits::Budgets;
-use crate::engine::mutator::{BuildFailure, TestChoice, TestRun, UNNAMED};
+use crate::engine::mutator::{BuildFailure, TestChoice, TestRun, UNNAMED, Until};
 use crate::model::Status;
 use crate::{Error, step};
 
@@ -41,21 +41,20 @@ pub(crate) fn build(
     )
 }
 
-/// With `to_the_end`, a failure doesn't cancel the other tests.
 pub(crate) fn tests(
     sandbox: &Sandbox,
     scope: &TestScope,
     tool: Tool,
     choice: TestChoice,
-    to_the_end: bool,
+    until: Until,
     budgets: &Budgets,
 ) -> Result<TestRun, Error> {
     let command = match (tool, choice) {
         (Tool::Doctests, _) => doctest_command(sandbox, scope, choice)?,
         (_, TestChoice::Only(names)) if names.iter().any(|it| it == UNNAMED) => {
-            nextest::test(sandbox, scope, TestChoice::AllBut(&[]), to_the_end, &[])?
+            nextest::test(sandbox, scope, TestChoice::AllBut(&[]), until, &[])?
         }
-        _ => nextest::test(sandbox, scope, choice, to_the_end, &[])?,
+        _ => nextest::test(sandbox, scope, choice, until, &[])?,
     };
     let _turn = match choice {
         TestChoice::Only([_]) => sandbox.turns.alone(),

@@ -47,6 +47,8 @@ fn idle_tests_and_idle_exclusions_are_listed() {
     let config = "exclude_re = ['left_out', 'renamed']\nexclude_globs = ['spare', 'src/gone/**']";
     bench.write("mutants.toml", config);
     bench.options.mutation.exclude_re = vec!["nowhere".into()];
+    assert_eq!(bench.run().idle_tests, [""; 0]);
+    bench.options.mutation.idle_tests = true;
     let run = bench.run();
     assert_eq!(run.idle_tests, ["tiny empty", "tiny only_calls"]);
     assert_eq!(

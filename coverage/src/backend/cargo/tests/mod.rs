@@ -1,7 +1,9 @@
 //! Whole mutation runs of small workspaces, with the real tools.
 
 mod copy;
+mod fail_fast;
 mod judges;
+mod killers;
 mod kills;
 mod runaways;
 mod traps;
@@ -75,7 +77,13 @@ impl Bench {
 
 fn mutate(options: &Options, progress: &dyn Fn(Progress)) -> Result<MutationRun, Error> {
     let project = Cargo.open(options.clone())?;
-    mutation::run(&*project.mutator()?, &options.mutation, &|_| true, progress)
+    mutation::run(
+        &*project.mutator()?,
+        &options.mutation,
+        &|_| true,
+        &|_| true,
+        progress,
+    )
 }
 
 fn fixtures() -> PathBuf {

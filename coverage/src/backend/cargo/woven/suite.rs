@@ -16,7 +16,7 @@ use super::compiler::Compiler;
 use crate::backend::cargo::cargo_test::doctests::{self, Action};
 use crate::backend::cargo::nextest::{command as nextest, results};
 use crate::backend::cargo::sandbox::{Sandbox, TestScope};
-use crate::engine::mutator::TestChoice;
+use crate::engine::mutator::{TestChoice, Until};
 use crate::engine::trial::{Suite, TestCommand};
 use crate::error::At;
 use crate::model::Status;
@@ -62,7 +62,7 @@ pub(crate) fn build(
     };
     let (target, runner) = (&sandbox.cargo_config.target, toml::Value::from(runner));
     let flags = [format!("--config=target.{target}.runner={runner}")];
-    let command = nextest::test(sandbox, scope, TestChoice::AllBut(&[]), true, &flags)?;
+    let command = nextest::test(sandbox, scope, TestChoice::AllBut(&[]), Until::End, &flags)?;
     Ok(compiler.woven(command))
 }
 

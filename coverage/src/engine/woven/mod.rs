@@ -1,14 +1,17 @@
 //! The woven engine: one build for all the mutants of a batch.
 
+mod tier;
+mod trials;
+
 use std::collections::{BTreeMap, HashMap};
 
-use super::mutator::{Batch, Fate, Tier, WovenBuild};
+use super::mutator::{Batch, Fate, Tier};
 use super::rebuild::{self, Cost};
-use super::trial::{Processes, Suite, Target, Trial};
+use super::trial::Target;
 use super::verdicts::{Judgement, Verdicts};
 use crate::Error;
-use crate::model::{Fallback, Unreliability, Verdict};
-use crate::words::count;
+use crate::model::{Fallback, Verdict};
+use trials::{Tried, try_mutants};
 
 /// The mutants that are left to the rebuild engine, and what the tests cost if they ran.
 type Leftovers = (BTreeMap<usize, Fallback>, Option<Cost>);
@@ -38,27 +41,17 @@ pub(super) fn judge(batch: Batch, verdicts: &mut Verdicts) -> Result<Leftovers, 
                     arm,
                     function: *functions.entry((&mutant.file, start)).or_insert(index),
                     doubted: verdicts.doubted.contains(&index),
+                    last_killer: verdicts.last_killers.get(&index).cloned(),
                 });
             }
         }
     }
 
-    // `failing` has the tests that always fail in the woven tree.
-    let (mut cost, mut failing, mut lacks_extra_tests) = (None, Vec::new(), false);
-    if !targets.is_empty() {
-        let tried = try_mutants(batch, &woven, &woven.suite, Tier::Main, &targets, verdicts)?;
-        (cost, failing) = (Some(tried.0), tried.1);
-    }
-    targets.retain(|target| verdicts.has_survived(target.index));
-    if let Some(name) = builder.extra_tests().filter(|_| !targets.is_empty()) {
-        verdicts.stage(format!("compiling the {name}"));
-        match builder.woven_extra_tests()? {
-            Some(suite) if suite.tests.is_empty() => {}
-            Some(suite) => failing
-                .extend(try_mutants(batch, &woven, &suite, Tier::Extra, &targets, verdicts)?.1),
-            None => lacks_extra_tests = true,
-        }
-    }
+    let Tried {
+        mut cost,
+        failing,
+        lacks_extra_tests,
+    } = try_mutants(batch, &woven, targets, verdicts)?;
     batch.copy.reset()?;
 
     // If the weave is the cause, no finding will name them.
@@ -83,57 +76,6 @@ pub(super) fn judge(batch: Batch, verdicts: &mut Verdicts) -> Result<Leftovers, 
     }
     apply_denied_lints(batch, woven.lint_suspects, verdicts)?;
     Ok((fallbacks, cost))
-}
-
-/// Records a verdict on each target, adding to that of an earlier suite. Returns what the suite
-/// costs, and its tests that always fail.
-fn try_mutants(
-    batch: Batch,
-    woven: &WovenBuild,
-    suite: &Suite,
-    tier: Tier,
-    targets: &[Target],
-    verdicts: &mut Verdicts,
-) -> Result<(Cost, Vec<String>), Error> {
-    let tests = count(suite.tests.len(), "test");
-    let mutants = count(targets.len(), "mutant");
-    verdicts.stage(format!("running {tests} against {mutants}"));
-    let runner = Processes::start(suite, &woven.reach_dir, woven.site_units.len())?;
-    let mut trial = Trial::begin(batch.rules, suite, &runner, &woven.site_units)?;
-    let mut evidence = trial.screen_all(targets, &|done| verdicts.advance(done))?;
-    verdicts.stage("confirming each kill, with one test running at a time".into());
-    trial.decide_all(targets, &mut evidence, &|| batch.copy.clean(&woven.files))?;
-    let name = |test: usize| suite.tests[test].name.clone();
-    // Extra tests meet only the survivors, so one that notices none may still be of use.
-    if tier == Tier::Main {
-        let idle = trial.idle_tests(targets, &evidence)?;
-        verdicts.idle_tests.extend(idle.into_iter().map(name));
-    }
-
-    for (target, evidence) in targets.iter().zip(&evidence) {
-        let mut judgement = trial.judgement(target, evidence);
-        if let Some(earlier) = verdicts.judged.remove(&target.index)
-            && let Some(reached_by) = &mut judgement.reached_by
-        {
-            reached_by.splice(..0, earlier.reached_by.unwrap_or_default());
-            judgement.flaky_test = earlier.flaky_test.or(judgement.flaky_test);
-        }
-        verdicts.record(target.index, judgement);
-    }
-    (verdicts.crowded_tests).extend(trial.crowded.iter().map(|&test| name(test)));
-    let mut failing = Vec::new();
-    for (&test, (kind, output)) in &trial.unreliable {
-        match kind {
-            Unreliability::Fails => failing.push(name(test)),
-            Unreliability::Flakes => verdicts.distrust(&name(test), *kind, output),
-        }
-    }
-    let cost = Cost {
-        build: woven.cost,
-        test: trial.most_expensive(),
-        suite_time: trial.suite_time(),
-    };
-    Ok((cost, failing))
 }
 
 fn apply_denied_lints(

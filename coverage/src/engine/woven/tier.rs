@@ -1,0 +1,113 @@
+//! The trial of one tier's tests, with what it has found out about each mutant so far.
+
+use std::collections::HashMap;
+
+use crate::Error;
+use crate::engine::mutator::{Batch, WovenBuild};
+use crate::engine::rebuild::Cost;
+use crate::engine::trial::{Evidence, Processes, Suite, Target, Trial};
+use crate::engine::verdicts::Verdicts;
+use crate::model::Unreliability;
+
+pub(super) struct TierTrial<'a> {
+    batch: Batch<'a>,
+    woven: &'a WovenBuild,
+    pub suite: &'a Suite,
+    trial: Trial<'a>,
+    /// By index in the list.
+    evidence: HashMap<usize, Evidence>,
+}
+
+impl<'a> TierTrial<'a> {
+    pub fn begin(batch: Batch<'a>, woven: &'a WovenBuild, suite: &'a Suite) -> Result<Self, Error> {
+        let runner = Processes::start(suite, &woven.reach_dir, woven.site_units.len())?;
+        Ok(Self {
+            batch,
+            woven,
+            suite,
+            trial: Trial::begin(batch.rules, suite, Box::new(runner), &woven.site_units)?,
+            evidence: HashMap::new(),
+        })
+    }
+
+    /// Screens those of `targets` that are new to it.
+    pub fn screen(&mut self, targets: &[Target], verdicts: &Verdicts) -> Result<(), Error> {
+        let mut new = targets.to_vec();
+        new.retain(|target| !self.evidence.contains_key(&target.index));
+        let before = self.evidence.len();
+        let found = (self.trial).screen_all(&new, &|done| verdicts.advance(before + done))?;
+        self.put(&new, found);
+        Ok(())
+    }
+
+    /// Whether no test has failed on a screened target, or seems to hang.
+    pub fn seems_to_survive(&self, target: &Target) -> bool {
+        self.evidence[&target.index].is_clean()
+    }
+
+    /// Confirms the kills of screened `targets`, and returns the others.
+    pub fn decide(&mut self, targets: &[Target]) -> Result<Vec<Target>, Error> {
+        let mut evidence = self.take(targets);
+        let clean = || self.batch.copy.clean(&self.woven.files);
+        self.trial.decide_all(targets, &mut evidence, &clean)?;
+        self.put(targets, evidence);
+        let survives = |target: &&Target| !self.evidence[&target.index].is_kill();
+        Ok(targets.iter().filter(survives).cloned().collect())
+    }
+
+    /// The tests that notice none of the decided `targets`.
+    pub fn idle_tests(&mut self, targets: &[Target]) -> Result<Vec<String>, Error> {
+        let evidence = self.take(targets);
+        let idle = self.trial.idle_tests(targets, &evidence)?;
+        self.put(targets, evidence);
+        Ok(idle.into_iter().map(|test| self.name(test)).collect())
+    }
+
+    /// Records a verdict on each of the decided `targets`, adding to that of an earlier tier.
+    pub fn record(&self, targets: &[Target], verdicts: &mut Verdicts) {
+        for target in targets {
+            let mut judgement = self.trial.judgement(target, &self.evidence[&target.index]);
+            if let Some(earlier) = verdicts.judged.remove(&target.index)
+                && let Some(reached_by) = &mut judgement.reached_by
+            {
+                reached_by.splice(..0, earlier.reached_by.unwrap_or_default());
+                judgement.flaky_test = earlier.flaky_test.or(judgement.flaky_test);
+            }
+            verdicts.record(target.index, judgement);
+        }
+        (verdicts.crowded_tests).extend(self.trial.crowded.iter().map(|&test| self.name(test)));
+        for (&test, (kind, output)) in &self.trial.unreliable {
+            if *kind == Unreliability::Flakes {
+                verdicts.distrust(&self.name(test), *kind, output);
+            }
+        }
+    }
+
+    /// The tests that always fail in the woven tree.
+    pub fn failing(&self) -> Vec<String> {
+        let unreliable = self.trial.unreliable.iter();
+        let failing = unreliable.filter(|(_, (kind, _))| *kind == Unreliability::Fails);
+        failing.map(|(&test, _)| self.name(test)).collect()
+    }
+
+    pub fn cost(&self) -> Cost {
+        Cost {
+            build: self.woven.cost,
+            test: self.trial.most_expensive(),
+            suite_time: self.trial.suite_time(),
+        }
+    }
+
+    fn name(&self, test: usize) -> String {
+        self.suite.tests[test].name.clone()
+    }
+
+    fn take(&mut self, targets: &[Target]) -> Vec<Evidence> {
+        let take = |target: &Target| self.evidence.remove(&target.index).expect("it is screened");
+        targets.iter().map(take).collect()
+    }
+
+    fn put(&mut self, targets: &[Target], evidence: Vec<Evidence>) {
+        (self.evidence).extend(targets.iter().map(|it| it.index).zip(evidence));
+    }
+}
