@@ -80,11 +80,12 @@ fn text(report: &Report, width: usize) -> String {
         _ => "FAIL",
     };
     let last = report.summary.iter().map(|all| format!("{verdict}: {all}"));
-    let blocks: Vec<String> = std::iter::once(report.body.trim_end().to_owned())
-        .chain(report.findings.iter().map(|it| finding_text(it, width)))
-        .chain(last.map(|line| folded(&line, width)))
-        .filter(|block| !block.is_empty())
-        .collect();
+    let findings = report.condensed.as_ref().unwrap_or(&report.findings);
+    let mut blocks = Vec::from_iter(findings.iter().map(|it| finding_text(it, width)));
+    let place = if report.body_last { blocks.len() } else { 0 };
+    blocks.insert(place, report.body.trim_end().to_owned());
+    blocks.extend(last.map(|line| folded(&line, width)));
+    blocks.retain(|block| !block.is_empty());
     printable(&blocks.join("\n\n"))
 }
 
@@ -210,6 +211,19 @@ mod tests {
             text(&report.with_summary("1 case"), WIDTH),
             "table\n\nG1 (known): a buffer leaks\n  at: src/lib.rs:3\n    dev#2\n    \\u{1b}[2J\n  \
              replay: ginproof check 'my lib.so'\n\nFAIL: 1 case"
+        );
+    }
+
+    #[test]
+    fn only_the_text_is_condensed() {
+        let mut report = Report::new("table\n").with_findings(vec![leak(Severity::Failure); 2]);
+        report.condensed = Some(vec![Finding::new("G1", "two leaks", "again")]);
+        report.body_last = true;
+        let object: Value = serde_json::from_str(&json(&report)).unwrap();
+        assert_eq!(object["findings"][1]["message"], "a buffer leaks");
+        assert_eq!(
+            text(&report.with_summary("1 case"), WIDTH),
+            "G1: two leaks\n  replay: again\n\ntable\n\nFAIL: 1 case"
         );
     }
 

@@ -33,8 +33,12 @@ impl From<&Error> for Status {
 pub struct Report {
     /// The text that comes before the findings, such as a table.
     pub body: String,
+    /// Whether the body follows the findings instead.
+    pub body_last: bool,
     pub cases: Vec<CaseResult>,
     pub findings: Vec<Finding>,
+    /// A shorter form of the findings, which the text shows in their place. It decides nothing.
+    pub condensed: Option<Vec<Finding>>,
     /// The totals of the last line, which follow `PASS: ` or `FAIL: `.
     pub summary: Option<String>,
     /// What `--json` says besides.

@@ -75,6 +75,21 @@ fn every_report_carries_the_verdict_and_escapes_the_source() {
 }
 
 #[test]
+fn many_survivors_take_a_line_each_and_the_table_comes_last() {
+    let weak = "pub fn sum(x: u32) -> u32 {\n    x + x + x + x + x + x\n}\n";
+    let tree = Tree::package(&[weak, "#[test] fn t() { sum(0); }\n"]);
+    let text = tree.text("mutants -F 'replace . with|sum -> u32'");
+    let text = text.exits(1).stdout;
+    let start = "mutant-survived: 12 mutants not caught\n  at: src/lib.rs\n    sum\n      \
+                 2:5     replace sum -> u32 with 0\n";
+    assert!(text.starts_with(start), "{text}");
+    let end = "tiny             0/12\n\nReport: target/ginproof/report.html\n\nFAIL: 0 of 12";
+    assert!(text.contains(end), "{text}");
+    let replay = text.lines().find_map(|it| it.strip_prefix("  replay: "));
+    assert_eq!(replay, Some(r"ginproof mutants -F '^src/lib\.rs:'"));
+}
+
+#[test]
 fn a_tests_name_and_output_stay_text() {
     let tree = Tree::package(&[DOUBLE]);
     let harness = r#"fn main() {

@@ -21,6 +21,7 @@ fn merged_shards_give_the_verdict_of_a_whole_run() {
     }
     for file in [
         "lcov.info",
+        "ginproof.sarif",
         "mutants.out/caught.txt",
         "mutants.out/missed.txt",
     ] {

@@ -16,7 +16,8 @@ pub const DOUBLE: &str = "pub fn double(x: u32) -> u32 {\n    x * 2\n}\n";
 pub const UNTESTED: &str = "pub fn answer() -> u32 {\n    42\n}\n";
 pub const TEST: &str = "#[test]\nfn doubles() {\n    assert_eq!(double(3), 6);\n}\n";
 
-pub const REPORTS: [&str; 7] = [
+pub const REPORTS: [&str; 8] = [
+    "ginproof.sarif",
     "results.json",
     "report.html",
     "summary.md",

@@ -11,13 +11,14 @@ pub(crate) const MUTANTS_OUT: &str = "mutants.out";
 pub(crate) const WORK: &str = "mutants.work";
 /// The reports, in the order in which they are removed. A merge goes by the results, so those are
 /// the first to go and the last to be written.
-pub(crate) const NAMES: [&str; 7] = [
+pub(crate) const NAMES: [&str; 8] = [
     RESULTS,
     "report.html",
     "summary.md",
     "junit.xml",
     "mutation.json",
     "lcov.info",
+    "ginproof.sarif",
     MUTANTS_OUT,
 ];
 

@@ -134,7 +134,7 @@ impl Results {
         Finding::new(Rule::ENGINES_DIFFER, message, replay)
     }
 
-    fn survivor(&self, outcome: &Outcome) -> Finding {
+    pub(crate) fn survivor(&self, outcome: &Outcome) -> Finding {
         let mutant = &outcome.mutant;
         let replay = match outcome.only_in_lines_build {
             true => self.replay("gate", &self.mutation_flags),
@@ -147,7 +147,7 @@ impl Results {
             .with_detail(short_diff(&mutant.diff).trim_end().lines())
     }
 
-    fn replay(&self, command: &str, flags: &[String]) -> Replay {
+    pub(crate) fn replay(&self, command: &str, flags: &[String]) -> Replay {
         let replay = Replay::new(command).flags("--profile", &self.profile);
         backend::with_flags(replay, &[&self.project_flags, flags].concat())
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value, json};
 
+use super::survivors::is_unreached;
 use crate::gate::Results;
 use crate::model::{Outcome, Verdict};
 
@@ -36,14 +37,19 @@ pub(super) fn render(results: &Results) -> Option<String> {
 }
 
 fn mutant(outcome: &Outcome) -> Value {
-    let unreached = outcome.reached_by.as_ref().is_some_and(Vec::is_empty);
     let status = match outcome.verdict {
         Verdict::Caught => "Killed",
         Verdict::Timeout => "Timeout",
-        Verdict::Missed if unreached => "NoCoverage",
+        Verdict::Missed if is_unreached(outcome) => "NoCoverage",
         Verdict::Missed => "Survived",
         Verdict::Unviable => "CompileError",
         Verdict::NotBuilt | Verdict::Equivalent => "Ignored",
+    };
+    // "Ignored" stands for two verdicts, so the reason says which.
+    let reason = match (&outcome.detail, status == "Ignored") {
+        (Some(detail), true) => Some(format!("{}: {detail}", outcome.verdict)),
+        (None, true) => Some(outcome.verdict.to_string()),
+        (detail, false) => detail.clone(),
     };
     let mut fields = json!({
         "id": outcome.index.to_string(),
@@ -52,7 +58,7 @@ fn mutant(outcome: &Outcome) -> Value {
         "replacement": outcome.mutant.replacement,
         "location": outcome.mutant.span,
         "status": status,
-        "statusReason": outcome.detail,
+        "statusReason": reason,
         "killedBy": outcome.killed_by.as_ref().map(|test| [test]),
         "coveredBy": outcome.reached_by,
     });

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use ginproof_harness::junit;
 use serde::{Deserialize, Serialize};
 
-use super::{elements, html, lcov};
+use super::{elements, html, lcov, sarif};
 use crate::engine::out_dir::{MUTANTS_OUT, NAMES, WORK};
 use crate::error::At;
 use crate::gate::{Results, run};
@@ -25,7 +25,8 @@ const STAGED: &str = ".ginproof.staged";
 type Render = fn(&Results) -> Option<String>;
 
 /// In the order of writing. A merge goes by the results file, so that one comes last.
-const REPORTS: [(&str, Render); 6] = [
+const REPORTS: [(&str, Render); 7] = [
+    ("ginproof.sarif", |results| Some(sarif::render(results))),
     ("lcov.info", lcov::render),
     ("mutation.json", elements::render),
     ("junit.xml", |results| Some(junit::render(&results.cases()))),

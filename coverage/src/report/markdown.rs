@@ -4,12 +4,17 @@ use ginproof_harness::text::without_controls;
 use ginproof_harness::{Finding, Location};
 
 use super::notes::notes;
+use super::survivors::Condensed;
 use super::table::{rows, verdict};
 use crate::gate::Results;
 use crate::words::count;
 
 /// GitHub takes 65,536 characters in a comment; findings past this many are only counted.
 const BUDGET: usize = 50_000;
+/// Evidence with more lines than this starts folded.
+const OPEN_LINES: usize = 15;
+/// Evidence is cut after this many lines, so that one finding can't use up the budget.
+const MOST_LINES: usize = 100;
 
 impl Results {
     /// The verdict, the table and the findings, in GitHub's Markdown.
@@ -27,14 +32,18 @@ impl Results {
         let notes = notes(self).into_iter();
         let notes =
             notes.map(|(title, it)| format!("\n{title}:\n\n{}", fenced("text", &it.join("\n"))));
-        let mut left_out = 0;
-        for section in findings.iter().map(section).chain(notes) {
-            if text.len() + section.len() > BUDGET {
-                left_out += 1;
-            } else {
-                text += &section;
-            }
-        }
+        let condensed = Condensed::of(self, &findings);
+        let findings = condensed.map_or(findings, |it| it.findings);
+        let (mut room, mut left_out) = (BUDGET.saturating_sub(text.len()), 0);
+        let mut fits = |section: &String| {
+            let left = room.checked_sub(section.len());
+            (room, left_out) = (left.unwrap_or(room), left_out + usize::from(left.is_none()));
+            left.is_some()
+        };
+        // The notes get their room first, since one of them may say why there is no verdict.
+        let notes = String::from_iter(notes.filter(&mut fits));
+        text.extend(findings.iter().map(section).filter(fits));
+        text += &notes;
         if left_out > 0 {
             let sections = count(left_out, "section");
             text += &format!("\nLeft out for length: {sections}. See report.html.\n");
@@ -46,12 +55,23 @@ impl Results {
 fn section(finding: &Finding) -> String {
     let at = |place: &Location| format!(" at {}", escaped(&place.to_string()));
     let place = finding.location.as_ref().map(at).unwrap_or_default();
-    let detail = match finding.detail.is_empty() {
-        true => String::new(),
-        false => fenced("diff", &finding.detail.join("\n")) + "\n",
-    };
+    let detail = evidence(&finding.detail);
     let (message, replay) = (escaped(&finding.message), fenced("sh", &finding.replay));
     format!("\n**{}**{place}: {message}\n\n{detail}{replay}", finding.id)
+}
+
+fn evidence(lines: &[String]) -> String {
+    let (shown, rest) = lines.split_at(lines.len().min(MOST_LINES));
+    let mut text = shown.join("\n");
+    if !rest.is_empty() {
+        text += &format!("\nand {}; see report.html", count(rest.len(), "more line"));
+    }
+    let block = fenced("diff", &text);
+    match lines.len() {
+        0 => String::new(),
+        1..=OPEN_LINES => block + "\n",
+        _ => format!("<details><summary>Show</summary>\n\n{block}\n</details>\n\n"),
+    }
 }
 
 /// Text that stays on its line and forms no tag, link, emphasis or table cell.

@@ -9,7 +9,10 @@ mod markdown;
 mod mutants_out;
 mod notes;
 mod outcome;
+mod sarif;
 pub mod shard_dirs;
+mod survivors;
 mod table;
+mod terminal;
 
 pub(crate) use folder::Folder;

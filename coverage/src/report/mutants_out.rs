@@ -43,7 +43,7 @@ impl MutationRun {
         put(OWN_FILE, &json!(self).to_string())
     }
 
-    /// Mutants that are not built have no summary in this format, and are left out.
+    /// Mutants that are not built, or equivalent, have no summary in this format and are left out.
     fn lab_outcome(&self) -> Value {
         let count = |verdict| self.with(verdict).count();
         let time = |later: f64| {

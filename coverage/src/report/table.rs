@@ -46,22 +46,23 @@ fn cells(unit: &UnitFigures) -> [String; 4] {
 }
 
 impl Results {
-    /// A row for each unit, then the notes, as plain text.
+    /// The notes, then a row for each unit, as plain text.
     pub(crate) fn table(&self) -> String {
         let rows = rows(self);
         let widths = |column: usize| rows.iter().map(move |row| row[column].chars().count());
         let width = |column| widths(column).max().unwrap_or(0);
         let mut text = String::new();
+        for (title, items) in notes(self) {
+            text += &format!("{title}:\n");
+            text.extend(items.iter().map(|item| wrapped(item)));
+            text.push('\n');
+        }
         for row in &rows {
             text += &format!("{:<1$}", row[0], width(0));
             for (column, cell) in row.iter().enumerate().skip(1) {
                 text += &format!("   {cell:>0$}", width(column));
             }
             text.push('\n');
-        }
-        for (title, items) in notes(self) {
-            text += &format!("\n{title}:\n");
-            text.extend(items.iter().map(|item| wrapped(item)));
         }
         text
     }

@@ -38,6 +38,7 @@ fn a_file_of_the_users_is_never_replaced(
         "summary.md",
         "results.json",
         "lcov.info",
+        "ginproof.sarif",
         "report.html/index.html",
         "mutants.out/caught.txt",
         "mutants.out/diff/mine.diff"

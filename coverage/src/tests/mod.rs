@@ -7,7 +7,9 @@ mod merging;
 mod planning;
 mod publishing;
 mod reporting;
+mod sarif;
 mod stored;
+mod survivors;
 
 use std::path::Path;
 

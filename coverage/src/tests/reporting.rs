@@ -7,9 +7,9 @@ use rstest::rstest;
 use tempfile::TempDir;
 
 use super::*;
-use crate::model::Fallback;
+use crate::model::{Fallback, Genre};
 
-fn eventful() -> Results {
+pub(super) fn eventful() -> Results {
     use Verdict::*;
     let mut results = begun(&options(Stages::All));
     let mut tests = vec![
@@ -45,7 +45,7 @@ fn eventful() -> Results {
     results
 }
 
-fn report(mut results: Results, name: &str) -> String {
+pub(super) fn report(mut results: Results, name: &str) -> String {
     let out = TempDir::new().unwrap();
     publish(&mut results, out.path()).unwrap();
     let text = fs::read_to_string(out.path().join(name)).unwrap();
@@ -104,16 +104,30 @@ fn a_long_list_of_lines_fits_a_terminal() {
     let mut results = passing(&options(Stages::Coverage));
     results.measured.as_mut().unwrap().files = vec![file(&[0, 1].repeat(30), None)];
     let table = results.table();
-    let widths: Vec<_> = table.lines().skip(4).map(str::len).collect();
-    assert_eq!(widths, [78, 54], "{table}");
+    let widths: Vec<_> = table.lines().skip(1).take(3).map(str::len).collect();
+    assert_eq!(widths, [78, 54, 0], "{table}");
 }
 
 #[test]
-fn a_long_summary_fits_a_comment_and_says_what_it_left_out() {
+fn an_equivalent_mutant_is_neither_caught_nor_missed_in_other_tools_formats() {
     let mut results = passing(&options(Stages::Mutants));
-    results.mutation = Some(mutation_run(&[Verdict::Missed; 1000]));
-    let text = results.markdown();
-    let left_out = 1000 - text.matches("**mutant-survived**").count();
-    assert!((40_000..65_536).contains(&text.len()));
-    assert!(text.contains(&format!("Left out for length: {left_out} sections")));
+    let mut run = mutation_run(&[Verdict::Caught, Verdict::Equivalent]);
+    run.outcomes[0].mutant.genre = Genre::Statement;
+    run.outcomes[1].mutant.name = "zero to 0".into();
+    run.outcomes[1].detail = Some("the same value".into());
+    results.mutation = Some(run);
+    let text = |name: &str| report(results.clone(), name);
+    let json = |name| serde_json::from_str::<serde_json::Value>(&text(name)).unwrap();
+
+    assert_eq!(text("mutants.out/equivalent.txt"), "zero to 0\n");
+    assert_eq!(text("mutants.out/missed.txt"), "");
+    let log = text("mutants.out/log/p__src__lib.rs_line_2_col_7_1.log");
+    assert_eq!(log, "equivalent: zero to 0\nthe same value\n");
+    let lab = json("mutants.out/outcomes.json");
+    let counts = ["total_mutants", "caught", "missed"].map(|key| &lab[key]);
+    assert_eq!(counts, [1, 1, 0]);
+    let mutants = &json("mutation.json")["files"]["p/src/lib.rs"]["mutants"];
+    assert_eq!(mutants[0]["mutatorName"], "Statement");
+    assert_eq!(mutants[1]["status"], "Ignored");
+    assert_eq!(mutants[1]["statusReason"], "equivalent: the same value");
 }

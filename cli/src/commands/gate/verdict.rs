@@ -23,7 +23,7 @@ pub fn report(results: &Results) -> Report {
     if results.shard().is_none() {
         tell_github(results);
     }
-    results.report()
+    results.for_terminal()
 }
 
 /// The runner reads commands from standard error too, which keeps `--json` clean.
