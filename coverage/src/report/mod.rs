@@ -4,6 +4,7 @@ mod elements;
 mod folder;
 mod github;
 mod html;
+mod html_file;
 mod lcov;
 mod markdown;
 mod mutants_out;

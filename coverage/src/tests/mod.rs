@@ -4,6 +4,7 @@ mod findings;
 mod folder;
 mod layers;
 mod merging;
+mod page;
 mod planning;
 mod publishing;
 mod reporting;

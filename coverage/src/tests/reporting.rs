@@ -60,7 +60,8 @@ fn the_text_reports() {
         assert_snapshot!(name, report(eventful(), name));
     }
     let page = report(eventful(), "report.html");
-    assert_snapshot!("page", page.split_once("<body>").unwrap().1);
+    let body = page.split_once("<body>").unwrap().1;
+    assert_snapshot!("page", body.split_once("<script").unwrap().0);
 }
 
 #[test]
