@@ -26,7 +26,10 @@ fn every_report_carries_the_verdict_and_escapes_the_source() {
         ("GITHUB_ACTIONS", "true"),
         ("GITHUB_STEP_SUMMARY", "step.md"),
     ];
-    let run = Run::of(tree.command("gate --json --out out").envs(github));
+    let run = Run::of(
+        tree.command("gate --operators cargo-mutants --json --out out")
+            .envs(github),
+    );
     let stderr = run.stderr.clone();
     let annotations = Vec::from_iter(stderr.lines().filter(|line| line.starts_with("::")));
     run.finds(&["floor-missed", "mutant-survived", "mutant-survived"]);
@@ -79,7 +82,7 @@ fn every_report_carries_the_verdict_and_escapes_the_source() {
 fn many_survivors_take_a_line_each_and_the_table_comes_last() {
     let weak = "pub fn sum(x: u32) -> u32 {\n    x + x + x + x + x + x\n}\n";
     let tree = Tree::package(&[weak, "#[test] fn t() { sum(0); }\n"]);
-    let text = tree.text("mutants -F 'replace . with|sum -> u32'");
+    let text = tree.text("mutants --operators cargo-mutants");
     let text = text.exits(1).stdout;
     let start = "mutant-survived: 12 mutants not caught\n  at: src/lib.rs\n    sum\n      \
                  2:5     replace sum -> u32 with 0\n";
@@ -87,7 +90,8 @@ fn many_survivors_take_a_line_each_and_the_table_comes_last() {
     let end = "tiny             0/12\n\nReport: target/ginproof/report.html\n\nFAIL: 0 of 12";
     assert!(text.contains(end), "{text}");
     let replay = text.lines().find_map(|it| it.strip_prefix("  replay: "));
-    assert_eq!(replay, Some(r"ginproof mutants -F '^src/lib\.rs:'"));
+    let again = tree.replay(&json!({ "replay": replay }));
+    again.finds(&["mutant-survived"; 12]);
 }
 
 #[test]

@@ -14,6 +14,9 @@ use crate::gate::Results;
 use crate::model::Share;
 use crate::words::count;
 
+/// With more findings than this outside the files, their list would hide the files.
+const OPEN_FINDINGS: usize = 10;
+
 pub(super) fn render(results: &Results) -> String {
     let (rows, findings) = (rows(results), results.findings());
     let (files, general) = ranked(results, &findings);
@@ -33,6 +36,7 @@ pub(super) fn render(results: &Results) -> String {
         "kinds": BTreeSet::from_iter(kinds.map(|it| format!("{it:?}"))),
         "states": BTreeSet::from_iter(states),
         "general": Vec::from_iter(general.iter().map(|it| item(it))),
+        "general_opens": general.len() <= OPEN_FINDINGS,
         "general_count": count(general.len(), "finding"),
         "files": Value::from_iter(files.iter().map(|it| it.values(results))),
         "heading": rows[0],

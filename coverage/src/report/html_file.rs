@@ -6,7 +6,7 @@ use std::ptr;
 use ginproof_harness::{Finding, Location};
 use serde_json::{Value, json};
 
-use super::survivors::is_unreached;
+use super::survivors::{is_unreached, short_change};
 use crate::gate::{Results, why_it_survived};
 use crate::model::{FileLines, Outcome, Share, Verdict};
 use crate::words::count;
@@ -95,9 +95,10 @@ impl<'a> File<'a> {
         };
         let (mut kills, mut survivors) = (Vec::new(), Vec::new());
         for &(outcome, fails) in mutants {
-            let (change, verdict) = (outcome.mutant.change(), outcome.verdict);
+            let (change, verdict) = (short_change(&outcome.mutant), outcome.verdict);
             if verdict == Verdict::Missed {
-                survivors.push((change, why_it_survived(outcome), fails));
+                let (column, why) = (outcome.mutant.span.start.column, why_it_survived(outcome));
+                survivors.push((state(outcome), change, column, why, fails));
             } else if verdict.is_kill() {
                 let by = outcome.killed_by.as_ref().map(|it| format!(" by {it}"));
                 kills.push(format!("{change}: {verdict}{}", by.unwrap_or_default()));

@@ -9,6 +9,7 @@ const files = Array.from(document.querySelectorAll(".file"), (node) => ({
   path: lower(node, ".path"),
   fails: node.classList.contains("fails"),
   general: node.classList.contains("general"),
+  startsOpen: node.open,
   listing: node.querySelector(".listing"),
   items: Array.from(node.querySelectorAll(".item"), (node) => ({
     node,
@@ -41,7 +42,7 @@ function filter() {
   }
   const narrowed = selects || words.length > 0;
   for (const file of files) {
-    file.node.open = narrowed ? file.rows > 0 && rows <= MOST_OPENED : file.general;
+    file.node.open = narrowed ? file.rows > 0 && rows <= MOST_OPENED : file.startsOpen;
     if (file.listing) file.listing.open = !narrowed || file.rows === 0;
   }
   const sources = files.filter((file) => !file.general);

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use ginproof_harness::Finding;
 
 use crate::gate::{Results, Rule};
-use crate::model::{Outcome, Verdict};
+use crate::model::{Mutant, Outcome, Verdict};
 use crate::words::count;
 
 /// Up to this many survivors are each shown with a diff.
@@ -85,7 +85,7 @@ fn of_function(name: &str, mut survivors: Vec<&Outcome>) -> Vec<String> {
     let (unreached, reached): (Vec<_>, Vec<_>) =
         survivors.into_iter().partition(|it| is_unreached(it));
     let mut lines = vec![name.to_owned()];
-    lines.extend(reached.iter().map(|it| of_mutant(name, it)));
+    lines.extend(reached.iter().map(|it| of_mutant(it)));
     if let (Some(first), Some(last)) = (unreached.first(), unreached.last()) {
         let place = match [first, last].map(|it| it.mutant.span.start.line) {
             [first, last] if first == last => format!("line {first}"),
@@ -101,10 +101,16 @@ fn of_function(name: &str, mut survivors: Vec<&Outcome>) -> Vec<String> {
     lines
 }
 
-fn of_mutant(function: &str, outcome: &Outcome) -> String {
-    let (start, change) = (outcome.mutant.span.start, outcome.mutant.change());
-    // The line above names the function.
-    let change = (change.strip_suffix(&format!(" in {function}"))).unwrap_or(change);
+/// A mutant's change, for a place where its function is plain to see.
+pub(super) fn short_change(mutant: &Mutant) -> &str {
+    let function = mutant.function.as_ref();
+    let suffix = function.map(|it| format!(" in {}", it.function_name));
+    let change = mutant.change();
+    (suffix.and_then(|it| change.strip_suffix(&it))).unwrap_or(change)
+}
+
+fn of_mutant(outcome: &Outcome) -> String {
+    let (start, change) = (outcome.mutant.span.start, short_change(&outcome.mutant));
     let remark = match &outcome.flaky_test {
         Some(test) => format!(" (flaky: {test} fails only sometimes)"),
         None if outcome.only_in_lines_build => " (not built; see below)".into(),
