@@ -51,7 +51,7 @@ fn main() -> Result<()> {
         let nccl = nccl_on(Path::new(nccl), plugin)?;
         (Kernels::load(Path::new(kernels))?, nccl, ours)
     };
-    let host = Allocators::start(Seams::real(hip.clone())?).host();
+    let host = Allocators::new(Seams::real(hip.clone())?).host();
     let exported = ExportedGin::new(Arc::new(Proxy::start(Arc::new(ours), host)))?;
     let table = exported.table(15).ok_or("no table of version 15")?;
     // SAFETY: the table is of that version, and works for as long as `exported` lives.

@@ -144,7 +144,7 @@ impl Descriptor {
         // As in NCCL's proxy, a VA signal outranks a get, a get a flush, and a flush a put.
         if fields.version() > NEWEST_VERSION {
             Err(DecodeError::Version(fields.version()).into())
-        } else if fields.mask() & (VA_SIGNAL + GET + FLUSH + INLINE + PUT) == PUT {
+        } else if fields.mask() & (VA_SIGNAL | GET | FLUSH | INLINE | PUT) == PUT {
             fields.put_then(PutSource::Window(fields.source()), then)
         } else if fields.has(VA_SIGNAL) {
             then(fields.with(Operation::VaSignal {
@@ -199,7 +199,7 @@ impl Fields<'_> {
 
     #[inline(always)]
     fn inline_value(self) -> u64 {
-        bits(self.0[1], 8, 55) + (bits(self.0[2], 8, 23) << 48)
+        bits(self.0[1], 8, 55) | (bits(self.0[2], 8, 23) << 48)
     }
 
     #[inline(always)]
@@ -213,7 +213,7 @@ impl Fields<'_> {
         }
         Ok(Signal {
             op: if adds { SignalOp::Add } else { SignalOp::Inc },
-            value: bits(self.0[5], 48, 63) + (bits(self.0[6], 8, 55) << 16),
+            value: bits(self.0[5], 48, 63) | (bits(self.0[6], 8, 55) << 16),
             strong: self.version() < FIRST_VERSION_WITH_WEAK_SIGNALS || bits(self.0[6], 1, 1) == 1,
         })
     }

@@ -72,7 +72,7 @@ pub(crate) struct Process {
 
 impl Allocators {
     /// Starts the allocators. This is when they decide whether cuMem is on (A2).
-    pub fn start(seams: Seams) -> Self {
+    pub fn new(seams: Seams) -> Self {
         let runtime = seams.hip.runtime();
         Self(Arc::new(Process {
             cumem: wants_cumem(&seams, runtime),

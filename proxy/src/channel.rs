@@ -106,7 +106,7 @@ impl RingMemory for PeerMemory {
 
 impl Channel {
     /// `slots` is the memory of `rings`, one after another.
-    pub fn over(
+    pub fn new(
         slots: Words<Slot>,
         rings: Vec<Ring<PeerMemory, InFlight>>,
         targets: Targets,

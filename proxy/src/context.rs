@@ -63,7 +63,7 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
             connection: Arc::clone(connection),
             set,
             gpu_contexts,
-            watch: Arc::new(ErrorWatch::over(Arc::clone(&connection.backend), set)),
+            watch: Arc::new(ErrorWatch::new(Arc::clone(&connection.backend), set)),
         })
     }
 

@@ -92,7 +92,7 @@ impl Pools {
                 consumed: consumed.host.part(peer, 1),
                 fence: resources.fence(),
             };
-            Ring::starting_at(first_index, queue_size, max_in_flight, memory)
+            Ring::new(first_index, queue_size, max_in_flight, memory)
         };
         let targets = Targets {
             context: index as u32,
@@ -105,6 +105,6 @@ impl Pools {
             queue_size: queue_size.slots(),
         };
         let rings = (0..ranks).map(ring).collect();
-        Ok((Channel::over(slots.host, rings, targets), published))
+        Ok((Channel::new(slots.host, rings, targets), published))
     }
 }

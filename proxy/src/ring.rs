@@ -101,7 +101,7 @@ pub struct Ring<M, T> {
 impl<M: RingMemory, T: Copy> Ring<M, T> {
     /// An empty ring, whose first descriptor will have the index `first`. Descriptors
     /// beyond the first `max_in_flight` wait in their slots.
-    pub fn starting_at(first: u32, size: QueueSize, max_in_flight: QueueSize, memory: M) -> Self {
+    pub fn new(first: u32, size: QueueSize, max_in_flight: QueueSize, memory: M) -> Self {
         let max_in_flight = max_in_flight.min(size);
         Self {
             memory,

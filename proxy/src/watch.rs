@@ -17,7 +17,7 @@ pub(crate) struct ErrorWatch<R: ?Sized> {
 }
 
 impl<R: Rma + ?Sized> ErrorWatch<R> {
-    pub fn over(backend: Arc<Backend<R>>, set: ContextSet) -> Self {
+    pub fn new(backend: Arc<Backend<R>>, set: ContextSet) -> Self {
         Self {
             failure: OnceLock::new(),
             live: RwLock::new(Some((backend, set))),

@@ -58,7 +58,7 @@ fn start(rig: &Rig) -> (Allocators, Communicator) {
         .configure_devices(|device| device.recommended_granularity = PAGE);
     let mut seams = Seams::real(rig.hip()).unwrap();
     seams.params = rig.host().params;
-    let process = Allocators::start(seams);
+    let process = Allocators::new(seams);
     let comm = Communicator::join(&process, 0, one_host(1), None).unwrap();
     (process, comm)
 }
@@ -110,7 +110,7 @@ fn windows(live: usize) -> Costs {
         .map(|_| process.mem_alloc(PAGE).unwrap())
         .collect();
     let starts: Vec<DevicePtr> = buffers.iter().map(|buffer| buffer.address()).collect();
-    let windows = Windows::start(&comm, Options::default()).unwrap();
+    let windows = Windows::new(&comm, Options::default()).unwrap();
     let register = |index: usize| {
         // SAFETY: the buffers outlive the windows.
         let region = unsafe { Region::new(starts[index].0, PAGE, PointerType::DEVICE) };

@@ -46,11 +46,11 @@ pub(super) enum Ownership {
 
 impl Block {
     pub(super) fn empty(process: &Allocators) -> Self {
-        Self::of(process, DevicePtr::NULL, Backing::Nothing, 0)
+        Self::new(process, DevicePtr::NULL, Backing::Nothing, 0)
     }
 
     pub(super) fn plain(process: &Allocators, address: DevicePtr, segments: usize) -> Self {
-        Self::of(process, address, Backing::Plain, segments)
+        Self::new(process, address, Backing::Plain, segments)
     }
 
     pub(super) fn mapped(
@@ -59,10 +59,10 @@ impl Block {
         ownership: Ownership,
         segments: usize,
     ) -> Self {
-        Self::of(process, at, Backing::Mapped(ownership), segments)
+        Self::new(process, at, Backing::Mapped(ownership), segments)
     }
 
-    fn of(process: &Allocators, address: DevicePtr, backing: Backing, segments: usize) -> Self {
+    fn new(process: &Allocators, address: DevicePtr, backing: Backing, segments: usize) -> Self {
         Self {
             process: process.clone(),
             address,

@@ -55,7 +55,7 @@ pub(super) struct Layout {
 }
 
 impl Layout {
-    pub fn of(comm: &Communicator, options: &Options) -> Result<Self> {
+    pub fn new(comm: &Communicator, options: &Options) -> Result<Self> {
         let process = &comm.process;
         let param = |name, default| process.param(Param { name, default });
         let is_on = |name, default| param(name, default) != 0;

@@ -56,8 +56,8 @@ pub struct Windows {
 
 impl Windows {
     /// Works out the team and the stride. Nothing is acquired until the first window.
-    pub fn start(comm: &Communicator, options: Options) -> Result<Self> {
-        let (layout, directory) = (Layout::of(comm, &options)?, Directory::default());
+    pub fn new(comm: &Communicator, options: Options) -> Result<Self> {
+        let (layout, directory) = (Layout::new(comm, &options)?, Directory::default());
         let table = Table::new(comm, &layout, options, &directory);
         Ok(Self {
             comm: comm.clone(),

@@ -19,7 +19,7 @@ pub struct SingleProcess {
 
 impl SingleProcess {
     /// Reads the flag, and where the ranks are.
-    pub fn of(comm: &Communicator) -> Self {
+    pub fn new(comm: &Communicator) -> Self {
         let mut seen = std::collections::HashSet::new();
         let mut places = comm.peers.iter().map(|peer| (peer.host, peer.process));
         Self {

@@ -30,7 +30,7 @@ pub struct Channel {
 }
 
 impl Channel {
-    pub fn over(
+    pub fn new(
         sockets: Arc<PeerSockets>,
         outbound: Outbound,
         inbound: Inbound,
@@ -238,7 +238,7 @@ mod tests {
             .unwrap()
             .describe(Opcode::Write, Place::default(), PIECE + 1);
         outbound.post();
-        let mut channel = Channel::over(sockets.into(), outbound, inbound, Chaos::default());
+        let mut channel = Channel::new(sockets.into(), outbound, inbound, Chaos::default());
         channel.progress(&Memory::default());
         let error = channel.failure().unwrap().clone();
         assert_eq!(

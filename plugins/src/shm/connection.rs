@@ -53,7 +53,7 @@ impl Connection {
         let (mut sockets, mut channels) = (Vec::new(), Vec::new());
         for (pair, outbound, inbound) in listener.connect(addresses, rank, abort.as_ref())? {
             let (chaos, pair) = (Chaos::seeded(seed, pair.peer), Arc::new(pair));
-            channels.push(Channel::over(Arc::clone(&pair), outbound, inbound, chaos));
+            channels.push(Channel::new(Arc::clone(&pair), outbound, inbound, chaos));
             sockets.push(pair);
         }
         let (memory, requests) = Default::default();

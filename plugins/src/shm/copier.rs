@@ -13,7 +13,7 @@ pub struct Copier {
 }
 
 impl Copier {
-    pub fn on(hip: &Arc<dyn Hip>) -> Result<Self, HipError> {
+    pub fn new(hip: &Arc<dyn Hip>) -> Result<Self, HipError> {
         let stream = hip.stream_create(StreamFlags::NonBlocking)?;
         let hip = Arc::clone(hip);
         Ok(Self { hip, stream })

@@ -39,7 +39,7 @@ impl Memory {
     pub fn add(&mut self, mr: Mr, region: Region, gpu: Option<&Arc<dyn Hip>>) -> Result<(), Error> {
         let gpu = match (region.pointer_type(), gpu) {
             (PointerType::HOST, _) => None,
-            (PointerType::DEVICE, Some(gpu)) => Some(Copier::on(gpu)?),
+            (PointerType::DEVICE, Some(gpu)) => Some(Copier::new(gpu)?),
             (other, _) => return Err(Error::PointerType(other.0)),
         };
         let registration = Registration {

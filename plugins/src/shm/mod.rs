@@ -114,7 +114,7 @@ impl Shm {
     }
 
     fn issue(&self, lane: Lane, kind: Kind, transfer: Transfer) -> Result<Request, Status> {
-        let operation = Operation::of(Request(self.handles.next()), lane, kind, transfer);
+        let operation = Operation::new(Request(self.handles.next()), lane, kind, transfer);
         Ok(self.connection_of(lane)?.issue(operation)?)
     }
 }
@@ -161,7 +161,7 @@ impl Rma for Shm {
         let on_gpu = self.gpu.as_ref().map_or(0, |_| PointerType::DEVICE.0);
         Ok(NetProperties::new(
             "shm",
-            PointerType(PointerType::HOST.0 + on_gpu),
+            PointerType(PointerType::HOST.0 | on_gpu),
             MAX_RECVS,
         ))
     }

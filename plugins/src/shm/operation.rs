@@ -30,7 +30,7 @@ pub struct Operation {
 }
 
 impl Operation {
-    pub fn of(request: Request, lane: Lane, kind: Kind, transfer: Transfer) -> Self {
+    pub fn new(request: Request, lane: Lane, kind: Kind, transfer: Transfer) -> Self {
         let signal = match kind {
             Kind::PutSignal(signal) => Some(signal),
             Kind::Put | Kind::Get => None,

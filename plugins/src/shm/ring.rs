@@ -103,7 +103,7 @@ struct Shared {
 struct Mapping(MmapRaw);
 
 impl Mapping {
-    fn of(file: &OwnedFd) -> io::Result<Self> {
+    fn new(file: &OwnedFd) -> io::Result<Self> {
         let mapping = MmapRaw::map_raw(file)?;
         if mapping.len() != size_of::<Shared>() {
             return Err(io::Error::other("a peer's ring has the wrong size"));
@@ -138,14 +138,14 @@ impl Outbound {
     /// A new ring, and the file for its target. That has no name in any folder, so
     /// nothing is left of it however its users end.
     pub fn create() -> io::Result<(Self, OwnedFd)> {
-        let flags = MemfdFlags::CLOEXEC.union(MemfdFlags::ALLOW_SEALING);
+        let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
         let file = File::from(memfd_create("ginproof-shm", flags)?);
         file.set_len(size_of::<Shared>() as u64)?;
         // An access past the end of a file that has shrunk would kill us.
         fcntl_add_seals(&file, SealFlags::SHRINK)?;
         let file = OwnedFd::from(file);
         let ring = Self {
-            mapping: Mapping::of(&file)?,
+            mapping: Mapping::new(&file)?,
             posted: 0,
             reaped: 0,
         };
@@ -201,7 +201,7 @@ pub struct Inbound {
 
 impl Inbound {
     pub fn attach(file: &OwnedFd) -> io::Result<Self> {
-        Mapping::of(file).map(|mapping| Self { mapping, served: 0 })
+        Mapping::new(file).map(|mapping| Self { mapping, served: 0 })
     }
 
     /// The oldest slot that has been posted and not served. `Err` if the sender's count is

@@ -142,7 +142,7 @@ impl<I: Ibv + 'static> Connection<I> {
             let (pairs, numbers) = mesh.agree(Step::QpNumbers, made, message)?;
             connected = pairs.into_iter().try_for_each(|(peer, (qp, cq, owner))| {
                 owners.push(owner);
-                let queue = Queue::of(qp, cq, peer, self.depth(), self.settings.batch);
+                let queue = Queue::new(qp, cq, peer, self.depth(), self.settings.batch);
                 queues.insert((context, peer), Arc::new(Mutex::new(queue)));
                 let [number, ..] = numbers[peer as usize];
                 self.connect(qp, peer, number as u32, config.traffic_class)

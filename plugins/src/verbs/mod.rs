@@ -121,7 +121,7 @@ impl<I: Ibv + 'static> Verbs<I> {
         signal: Option<Signal>,
     ) -> Result<Request, Status> {
         let tables = self.tables.read();
-        let operations = Operations::on(&*self.ibv, tables.set(lane.set)?);
+        let operations = Operations::new(&*self.ibv, tables.set(lane.set)?);
         Ok(operations.transfer(lane, opcode, transfer, signal)?.into())
     }
 }
@@ -170,7 +170,7 @@ impl<I: Ibv + 'static> Rma for Verbs<I> {
         let (connection, owner) =
             Connection::open(&self.ibv, self.port(device)?, &self.settings, mesh)?;
         let handle = self.handles.next().get();
-        (self.tables.write().connections).insert(handle, ConnectionEntry::of(connection, owner));
+        (self.tables.write().connections).insert(handle, ConnectionEntry::new(connection, owner));
         Ok(Coll(handle))
     }
 
@@ -247,7 +247,7 @@ impl<I: Ibv + 'static> Rma for Verbs<I> {
 
     fn flush(&self, lane: Lane, mr: Mr) -> Result<Option<Request>, Status> {
         let tables = self.tables.read();
-        let operations = Operations::on(&*self.ibv, tables.set(lane.set)?);
+        let operations = Operations::new(&*self.ibv, tables.set(lane.set)?);
         Ok(operations.flush(lane, mr)?.map(Request::from))
     }
 

@@ -23,7 +23,7 @@ pub struct Operations<'a, I> {
 }
 
 impl<'a, I: Ibv> Operations<'a, I> {
-    pub fn on(ibv: &'a I, (connection, set): (&'a ConnectionEntry<I>, &'a Set)) -> Self {
+    pub fn new(ibv: &'a I, (connection, set): (&'a ConnectionEntry<I>, &'a Set)) -> Self {
         Self {
             ibv,
             connection,

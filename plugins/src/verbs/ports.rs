@@ -85,7 +85,7 @@ fn examine<I: Ibv + 'static>(
         (nic.takes_dmabuf(), PointerType::DMABUF),
     ];
     let kinds = kinds.iter().filter(|(supported, _)| *supported);
-    let pointer_support = PointerType(kinds.map(|(_, kind)| kind.0).sum());
+    let pointer_support = PointerType(kinds.fold(0, |mask, (_, kind)| mask | kind.0));
 
     let judge = |number| {
         let require = |holds: bool, reason: &str| holds.then_some(()).ok_or(reason.to_owned());

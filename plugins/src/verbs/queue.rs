@@ -43,7 +43,7 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn of(qp: Qp, cq: Cq, peer: u32, depth: u32, batch: usize) -> Self {
+    pub fn new(qp: Qp, cq: Cq, peer: u32, depth: u32, batch: usize) -> Self {
         Self {
             qp,
             cq,

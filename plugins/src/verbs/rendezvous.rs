@@ -142,7 +142,7 @@ fn start_connect(target: SocketAddr) -> io::Result<TcpStream> {
     } else {
         AddressFamily::INET6
     };
-    let flags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEXEC);
+    let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
     let socket = socket_with(family, SocketType::STREAM, flags, None)?;
     let under_way = |errno| (errno == Errno::INPROGRESS).then_some(()).ok_or(errno);
     connect(&socket, &target).or_else(under_way)?;

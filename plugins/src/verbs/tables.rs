@@ -93,7 +93,7 @@ impl<I> Tables<I> {
 }
 
 impl<I> ConnectionEntry<I> {
-    pub fn of(connection: Connection<I>, owner: Owner) -> Self {
+    pub fn new(connection: Connection<I>, owner: Owner) -> Self {
         Self {
             sets: BTreeMap::new(),
             windows: BTreeMap::new(),
@@ -119,7 +119,7 @@ impl<I> ConnectionEntry<I> {
 /// A request is its ticket, so it takes no memory. A queue pair's number has 24 bits.
 impl From<Ticket> for Request {
     fn from(Ticket { queue, end }: Ticket) -> Self {
-        Self(NonZeroU64::MIN.saturating_add((u64::from(queue) << 32) + u64::from(end)))
+        Self(NonZeroU64::MIN.saturating_add((u64::from(queue) << 32) | u64::from(end)))
     }
 }
 

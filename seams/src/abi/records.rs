@@ -22,8 +22,14 @@ impl MrFlags {
 
     /// The value of `mrFlags`.
     pub fn bits(self) -> u64 {
-        u64::from(self.force_strong_order) * FORCE_SO
-            + u64::from(self.signal_never_reset) * SIGNAL_NEVER_RESET
+        let mut bits = 0;
+        if self.force_strong_order {
+            bits |= FORCE_SO;
+        }
+        if self.signal_never_reset {
+            bits |= SIGNAL_NEVER_RESET;
+        }
+        bits
     }
 }
 

@@ -114,7 +114,7 @@ impl BorrowedAbort {
     /// # Safety
     ///
     /// `flag` must be null, or aligned and live until the result is dropped.
-    pub unsafe fn of(flag: *mut u32) -> Self {
+    pub unsafe fn new(flag: *mut u32) -> Self {
         Self(NonNull::new(flag.cast()).map(|flag| {
             let hosts = RwLock::new(Some(HostFlag(flag)));
             Abort(Arc::new(Flag {
@@ -153,7 +153,7 @@ mod tests {
     /// A borrow of `hosts`, a clone that is kept, and what C code is given for it.
     fn passed_on(hosts: &AtomicU32) -> (BorrowedAbort, Abort, *mut u32) {
         // SAFETY: each test drops the borrow first.
-        let borrow = unsafe { BorrowedAbort::of(hosts.as_ptr()) };
+        let borrow = unsafe { BorrowedAbort::new(hosts.as_ptr()) };
         let kept = borrow.flag().unwrap();
         let given = kept.for_c().unwrap();
         (borrow, kept, given)

@@ -135,7 +135,7 @@ pub fn with_progress<'a, T>(
 
 /// Each rank has a thread, since the plugin's set-up waits for them all.
 fn connect(gpu: &GpuRuntime, layout: i32, memory: [DevicePtr; RANKS]) -> [Rank; RANKS] {
-    let host = Allocators::start(Seams::real(gpu.shared()).unwrap()).host();
+    let host = Allocators::new(Seams::real(gpu.shared()).unwrap()).host();
     let proxy = Proxy::start(Arc::new(Shm::default().with_gpu(gpu.shared())), host);
     let listeners = [0, 1].map(|_| Gin::listen(&proxy, 0).unwrap());
     let addresses = listeners.each_ref().map(|listener| listener.address());

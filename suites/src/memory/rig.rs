@@ -98,7 +98,7 @@ impl MemoryRig for Rig {
     }
 
     fn allocators(&self) -> Allocators {
-        Allocators::start(self.memory_seams())
+        Allocators::new(self.memory_seams())
     }
 
     fn vmm_allocators(&self) -> Allocators {

@@ -155,7 +155,7 @@ fn a4_a_failed_query_means_no_skip_for_good(rig: Rig) {
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn the_real_seams_use_the_c_heap(rig: Rig) {
-    let process = Allocators::start(Seams::real(rig.hip()).unwrap());
+    let process = Allocators::new(Seams::real(rig.hip()).unwrap());
     let block = process.heap_pages(10).unwrap();
     assert_eq!((&*block, rig.ledger().live().len()), (&[0; 10][..], 0));
 }

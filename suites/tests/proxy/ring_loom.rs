@@ -131,7 +131,7 @@ fn check(weakened: Weakened) {
             source: UnsafeCell::new(0),
         });
         let size = QueueSize::checked(1).unwrap();
-        let mut ring = Ring::starting_at(FIRST, size, size, Memory(shared.clone()));
+        let mut ring = Ring::new(FIRST, size, size, Memory(shared.clone()));
         let kernel = loom::thread::spawn({
             let shared = shared.clone();
             move || {

@@ -61,7 +61,7 @@ pub fn exiting_allocators(rig: &Rig) -> Allocators {
     let mut exit = MockExit::new();
     exit.expect_has_begun().times(1..).return_const(true);
     let exit = Arc::new(exit);
-    Allocators::start(Seams {
+    Allocators::new(Seams {
         exit,
         ..rig.memory_seams()
     })

@@ -175,8 +175,7 @@ fn w18_a4_the_flat_range_stays_where_freeing_it_hangs(
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a3_closing_calls_no_runtime_once_the_process_is_ending(rig: Rig) {
     rig.set_param("NCCL_CUMEM_ENABLE", 1);
-    let windows =
-        Windows::start(&rig.alone(&exiting_allocators(&rig)), Options::default()).unwrap();
+    let windows = Windows::new(&rig.alone(&exiting_allocators(&rig)), Options::default()).unwrap();
     // Too large for the flat range, which is reserved all the same.
     let refused = windows.create_device_comm(((1 << 20) + 1) * PAGE, false);
     assert_eq!(status(refused), Err(Status::Internal));

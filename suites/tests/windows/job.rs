@@ -117,7 +117,7 @@ impl<'rig> Job<'rig> {
             configure(&mut options, Backend::new(Arc::new(proxy)));
             let comm = rig.join(&process, &network, index as u32, &peers);
             let comm = comm.with_group(Arc::new(ginproof_seams::group::Ungrouped));
-            let windows = Windows::start(&comm, options).unwrap();
+            let windows = Windows::new(&comm, options).unwrap();
             Rank {
                 index,
                 process,

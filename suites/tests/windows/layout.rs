@@ -63,7 +63,7 @@ fn the_stride_is_asked_for_or_the_largest_gpu_in_steps_of_4_gib(
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a_flat_range_that_overflows_is_refused(rig: Rig) {
     rig.set_param("NCCL_WIN_STRIDE", i64::MAX);
-    let started = Windows::start(&first_of(&rig, &one_host(2)), Options::default());
+    let started = Windows::new(&first_of(&rig, &one_host(2)), Options::default());
     assert_eq!(status(started), Err(Status::InvalidArgument));
 }
 
@@ -81,7 +81,7 @@ fn without_support_a_window_is_null(
     };
     let mut options = Options::default();
     options.p2p = lacking != "p2p";
-    let windows = Windows::start(&first_of(&rig, &peers), options).unwrap();
+    let windows = Windows::new(&first_of(&rig, &peers), options).unwrap();
     let (window, calls) =
         rig.record(|| windows.register(region(DevicePtr(8), 8), Flags::default()));
     assert_eq!(
@@ -138,7 +138,7 @@ fn w20_the_single_process_flag_decides_three_things(
         Peer::new(1, 0, 0),
         Peer::new(1, (!shared_process).into(), 1),
     ];
-    let policy = SingleProcess::of(&first_of(&rig, &peers));
+    let policy = SingleProcess::new(&first_of(&rig, &peers));
     let decided = [
         policy.allows_nvls_registration(false),
         policy.prepares_tasks_in_jobs(),

@@ -56,7 +56,7 @@ fn the_stages_of_a_registration(rig: Rig) {
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn a_null_or_empty_buffer_is_refused_before_a_group_opens(rig: Rig) {
-    let windows = Windows::start(&rig.alone(&rig.vmm_allocators()), Options::default()).unwrap();
+    let windows = Windows::new(&rig.alone(&rig.vmm_allocators()), Options::default()).unwrap();
     let _unopened = rig.on::<Open>().never();
     for buffer in [region(DevicePtr::NULL, 8), region(DevicePtr(8), 0)] {
         assert_eq!(
@@ -261,7 +261,7 @@ fn in_a_group_windows_come_at_its_end_and_before_device_communicators(rig: Rig) 
         rig.nic(),
         process.host(),
     ))));
-    let windows = Windows::start(&rig.alone(&process), options).unwrap();
+    let windows = Windows::new(&rig.alone(&process), options).unwrap();
 
     group.open();
     let resources = windows.create_device_comm(8, true).unwrap();

@@ -96,7 +96,7 @@ impl<'a> OwnRanks<'a> {
         let bootstrap = self.bootstrap.for_rank(number, rig.hip());
         let comm = Communicator::join(allocators, number, peers, Some(bootstrap));
         let comm = self.check(number, "join the communicator", comm)?;
-        check_flag(SingleProcess::of(&comm), flag, each > 1)?;
+        check_flag(SingleProcess::new(&comm), flag, each > 1)?;
 
         let mut options = windows::Options::default();
         let proxy = Proxy::start(Arc::clone(&plugin), allocators.host());
@@ -104,7 +104,7 @@ impl<'a> OwnRanks<'a> {
         let rig = Arc::clone(rig);
         let config = Config::default().signals(state.ranks as i32);
         Ok(move || {
-            let windows = Arc::new(Windows::start(&comm, options)?);
+            let windows = Arc::new(Windows::new(&comm, options)?);
             windows.create_device_comm(0, true)?;
             let context = windows.gin_connections()[0].create_context(&config);
             let context = context.map_err(Failed::to("create a context"))?;

@@ -148,7 +148,7 @@ pub unsafe extern "C" fn connect<P: Plugin>(
         let addresses = unsafe { listener_addresses(addresses, ranks) }?;
         // SAFETY: the flag is the communicator's, which outlives its connections. The borrow
         // ends here if there is no connection, and otherwise in `close_coll`.
-        let abort = unsafe { BorrowedAbort::of(abort) };
+        let abort = unsafe { BorrowedAbort::new(abort) };
         let listener = Listener(to_handle(listener));
         let coll = P::rma()?.connect(listener, &addresses, non_negative(rank)?, abort.flag())?;
         abort_flags()

@@ -184,7 +184,7 @@ unsafe extern "C" fn connect_v15(
             (
                 borrow::<Box<dyn Listener>>(listener)?,
                 listener_addresses(addresses, ranks)?,
-                BorrowedAbort::of(abort),
+                BorrowedAbort::new(abort),
             )
         };
         let comm = listener.connect(&addresses, non_negative(rank)?, abort.flag())?;

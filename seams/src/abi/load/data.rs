@@ -55,7 +55,7 @@ macro_rules! submit {
 }
 
 impl DataCalls {
-    pub fn of(table: &AnyTable) -> Self {
+    pub fn new(table: &AnyTable) -> Self {
         macro_rules! slots {
             ($table:ident) => {
                 Submit {

@@ -53,7 +53,7 @@ impl AnyTable {
         by_version!(table, table => call!(table.init, &mut ctx, comm_id, logger))
             .map_err(failed("init"))?;
         let plugin = Loaded {
-            data: DataCalls::of(&table),
+            data: DataCalls::new(&table),
             table,
             ctx: Some(to_handle(ctx)),
             connections: Mutex::default(),

@@ -24,7 +24,7 @@ pub struct Cuda {
 }
 
 impl Cuda {
-    pub fn over(calls: CudaCalls) -> Self {
+    pub fn new(calls: CudaCalls) -> Self {
         Self {
             calls,
             initialised: OnceLock::new(),

@@ -127,7 +127,7 @@ impl RealHip {
                 match vendor {
                     Vendor::Hip => HipCalls::load(library, vendor).map(Dialect::Hip),
                     Vendor::Cuda => CudaCalls::load(library, vendor)
-                        .map(|calls| Dialect::Cuda(Cuda::over(calls))),
+                        .map(|calls| Dialect::Cuda(Cuda::new(calls))),
                 },
             )
         };

@@ -20,7 +20,7 @@ fn rank_of(
 ) -> (Allocators, Manager) {
     let has_vmm = gpu.has(Attribute::VirtualMemory) && !gpu.runtime().is_hip_before(7, 0);
     gpu.need(has_vmm, "the VMM that a suspend needs");
-    let allocators = Allocators::start(Seams::real(gpu.shared()).unwrap());
+    let allocators = Allocators::new(Seams::real(gpu.shared()).unwrap());
     let peers = vec![Peer::new(1, 1, 0); ranks];
     let comm = Communicator::join(&allocators, rank, peers, bootstrap).unwrap();
     (allocators, Manager::start(&comm))
