@@ -222,23 +222,51 @@ impl Channel {
 #[cfg(test)]
 mod tests {
     use ginproof_seams::Status;
-    use ginproof_seams::rma::{Abort, Place};
+    use ginproof_seams::rma::{Abort, ContextSet, Lane, Place, Transfer};
 
     use super::super::rendezvous::Listener;
     use super::super::ring::PIECE;
     use super::*;
 
-    #[test]
-    fn a_step_that_makes_no_sense_fails_the_channel() {
+    const REQUEST: Request = Request(std::num::NonZeroU64::MIN);
+
+    fn channel_to_ourselves() -> Channel {
         let listener = Listener::open().unwrap();
         let ends = listener.connect(&[listener.address], 0, Some(&Abort::raised()));
-        let (sockets, mut outbound, inbound) = ends.unwrap().remove(0);
-        outbound
-            .vacant()
-            .unwrap()
-            .describe(Opcode::Write, Place::default(), PIECE + 1);
-        outbound.post();
-        let mut channel = Channel::new(sockets.into(), outbound, inbound, Chaos::default());
+        let (sockets, outbound, inbound) = ends.unwrap().remove(0);
+        Channel::new(sockets.into(), outbound, inbound, Chaos::default())
+    }
+
+    /// A channel on which `REQUEST`, a put of no bytes, has finished.
+    fn channel_with_a_finished_request() -> Channel {
+        let (set, context, peer) = (ContextSet(1), 0, 0);
+        let lane = Lane { set, context, peer };
+        let put = Operation::new(REQUEST, lane, Kind::Put, Transfer::default());
+        let mut channel = channel_to_ourselves();
+        channel.issue(put, &Memory::default()).unwrap();
+        channel
+    }
+
+    #[test]
+    fn a_request_is_forgotten_once_it_is_reported_done() {
+        let mut channel = channel_with_a_finished_request();
+        let answers = [(); 2].map(|()| channel.test(REQUEST, &Memory::default()).unwrap());
+        assert_eq!(answers, [true, false]);
+    }
+
+    #[test]
+    fn a_cancelled_request_is_forgotten() {
+        let mut channel = channel_with_a_finished_request();
+        channel.cancel(REQUEST);
+        assert!(!channel.test(REQUEST, &Memory::default()).unwrap());
+    }
+
+    #[test]
+    fn a_step_that_makes_no_sense_fails_the_channel() {
+        let mut channel = channel_to_ourselves();
+        let mut slot = channel.outbound.vacant().unwrap();
+        slot.describe(Opcode::Write, Place::default(), PIECE + 1);
+        channel.outbound.post();
         channel.progress(&Memory::default());
         let error = channel.failure().unwrap().clone();
         assert_eq!(

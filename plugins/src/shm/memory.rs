@@ -133,3 +133,29 @@ fn fits(Place { offset, .. }: Place, size: u64, limit: u64) -> Result<(), Error>
         }),
     }
 }
+
+// A sender checks its ranges first, so only a corrupt peer asks for these.
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Memory in which the first 16 bytes of `words` are registered as `Mr(1)`.
+    fn registered(words: &[AtomicU64; 4]) -> Memory {
+        let (start, mut memory) = (words.as_ptr().expose_provenance(), Memory::default());
+        // SAFETY: the words are atomics, and each test keeps them for longer.
+        let region = unsafe { Region::new(start as u64, 16, PointerType::HOST) };
+        memory.add(Mr(1), region, None).unwrap();
+        memory
+    }
+
+    #[test]
+    fn nothing_is_touched_beyond_the_end_of_a_registration() {
+        let (words, mut read) = ([7; 4].map(AtomicU64::new), [0; 8]);
+        let (memory, at) = (registered(&words), |offset| Place { mr: Mr(1), offset });
+        let (wrote, added) = (memory.write(at(9), &[1; 8]), memory.signal(at(16), 1));
+        for refused in [wrote, added, memory.read(at(9), &mut read)] {
+            assert!(matches!(refused, Err(Error::OutOfRange { limit: 16, .. })));
+        }
+        assert_eq!((words.map(AtomicU64::into_inner), read), ([7; 4], [0; 8]));
+    }
+}

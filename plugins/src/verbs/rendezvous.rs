@@ -41,9 +41,8 @@ impl Listener {
     pub fn open(interface: IpAddr) -> io::Result<Self> {
         let socket = TcpListener::bind((interface, 0))?;
         socket.set_nonblocking(true)?;
-        let mut token = [0; 16];
-        getrandom(&mut token, GetRandomFlags::empty())?;
-        let (token, mut address) = (u128::from_le_bytes(token), Address([0; 128]));
+        let token = new_token(|bytes| getrandom(bytes, GetRandomFlags::empty()))?;
+        let mut address = Address([0; 128]);
         let target = socket.local_addr()?;
         write!(&mut address.0[..], "{TAG} {token:032x} {target}")?;
         Ok(Self {
@@ -129,6 +128,13 @@ impl PendingConnection {
     }
 }
 
+/// A token of the bytes that `fill` writes. The kernel never cuts so short a read short.
+fn new_token(fill: impl FnOnce(&mut [u8]) -> Result<usize, Errno>) -> Result<u128, Errno> {
+    let mut bytes = [0; 16];
+    fill(&mut bytes)?;
+    Ok(u128::from_le_bytes(bytes))
+}
+
 fn parse(address: &Address) -> Option<(u128, SocketAddr)> {
     let text = str::from_utf8(&address.0).ok()?.trim_end_matches('\0');
     let (token, target) = text.strip_prefix(TAG)?.strip_prefix(' ')?.split_once(' ')?;
@@ -186,6 +192,17 @@ mod tests {
     use std::net::Ipv4Addr;
 
     use super::*;
+
+    #[test]
+    fn there_is_no_token_without_random_bytes() {
+        assert_eq!(new_token(|_| Err(Errno::NOSYS)), Err(Errno::NOSYS));
+    }
+
+    #[test]
+    fn each_listener_has_a_token_of_its_own() {
+        let token = || Listener::open(Ipv4Addr::LOCALHOST.into()).unwrap().token;
+        assert_ne!(token(), token());
+    }
 
     #[test]
     fn a_wait_ends_at_the_abort_flag() {

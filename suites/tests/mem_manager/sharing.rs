@@ -252,3 +252,26 @@ fn m17_only_a_rank_that_is_alone_can_do_without_a_bootstrap(rig: Rig) {
         [Err(Status::InvalidArgument); 3]
     );
 }
+
+#[rstest]
+fn a_resume_ends_at_a_first_barrier_that_fails(rig: Rig) {
+    let job = Job::of(&rig, one_host(2));
+    job.each(Rank::suspend);
+    let first = rig.on::<Barrier>().when(|_| running_rank() == Some(0));
+    let _broken = first.once().fail(Status::Timeout);
+    let resumed = job.each(Rank::resume);
+    assert_eq!(resumed, [Err(Status::Timeout), Err(Status::Remote)]);
+    assert!(job.ranks.iter().all(Rank::is_suspended));
+}
+
+#[rstest]
+fn a_resume_ends_at_exports_that_cannot_be_sent(rig: Rig) {
+    let job = Job::of(&rig, one_host(2));
+    let own = job.own(0, FD, 1);
+    let _import = job.share(&own, 0, 1);
+    job.each(Rank::suspend);
+    let _broken = rig.on::<SendTo>().once().fail(Status::Timeout);
+    let resumed = job.each(Rank::resume);
+    assert_eq!(resumed, [Err(Status::Timeout), Err(Status::Remote)]);
+    assert!(job.ranks.iter().all(Rank::is_suspended));
+}

@@ -195,6 +195,7 @@ fn peers_that_make_no_sense_fail_every_rank_and_spoil_nothing(
 #[rstest]
 fn ranks_must_ask_for_as_many_contexts(rig: Rig) {
     let cluster = Cluster::of(&rig, 2);
+    let _refused_before_any = rig.on::<CreateQp>().never();
     let sets =
         cluster.each(|verbs, rank, coll| verbs.create_context(coll, config(1 + rank as u32)));
     assert_eq!(sets, [Err(InvalidUsage); 2]);

@@ -182,3 +182,12 @@ fn a3_closing_calls_no_runtime_once_the_process_is_ending(rig: Rig) {
     expect_leaks(&rig, &["va#0", "mem#0"]);
     assert!(rig.record(|| drop(windows)).1.names().is_empty());
 }
+
+#[rstest]
+fn w17_a_stale_window_is_refused_before_anything_is_acquired(rig: Rig) {
+    let job = Job::local(&rig, one_host(1));
+    let (window, ours) = (job.windows(&[&[Gpu(1)]])[0], &job.ranks[0].windows);
+    ours.deregister(window).unwrap();
+    let _no_stream = rig.on::<calls::StreamCreate>().never();
+    assert_eq!(status(ours.deregister(window)), Err(Status::Internal));
+}

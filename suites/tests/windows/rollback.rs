@@ -4,7 +4,7 @@ use ginproof_fakes::Calls;
 use ginproof_fakes::bootstrap::Barrier;
 use ginproof_fakes::heap::Allocate;
 use ginproof_fakes::registry::DeregisterLocal;
-use ginproof_fakes::rma::CloseColl;
+use ginproof_fakes::rma::{CloseColl, Listen};
 use mockall::predicate::eq;
 
 use crate::job::*;
@@ -212,4 +212,15 @@ fn resources_that_stay_registered_stay_mapped(rig: Rig) {
     let offsets = job.ranks.iter().map(|rank| rank.windows.offsets());
     assert_eq!(offsets.collect::<Vec<_>>(), [vec![], vec![STEP]]);
     assert_eq!(calls.of::<calls::MemUnmap>().len(), 3);
+}
+
+#[rstest]
+fn a_window_fails_on_every_rank_if_rma_cannot_connect(rig: Rig) {
+    let job = Job::networked(&rig, apart(2));
+    let buffers = job.buffers(&[&[Gpu(1)]]);
+    let first = rig.on::<Listen>().when(|_| running_rank() == Some(0));
+    let _refused = first.once().fail(Status::Timeout);
+    let results = job.register(&buffers);
+    assert_eq!(status(results[0]), Err(Status::Timeout));
+    assert_eq!(results[1], Err(Error::Peer(0)));
 }

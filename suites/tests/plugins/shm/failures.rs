@@ -99,3 +99,16 @@ fn a_signal_in_a_window_that_starts_unaligned_is_not_applied(rig: Rig) {
     );
     assert_eq!(buffer.read(), [0; 16]);
 }
+
+#[rstest]
+#[serial]
+fn a_get_whose_bytes_cannot_be_stored_fails(rig: Rig) {
+    let pair = Pair::on_host(&rig, 8);
+    let request = pair.get(pair.transfer(0, 0, 8));
+    pair.theirs.deregister(pair.mr);
+    pair.ours.progress();
+    assert_eq!(
+        failure_of(&rig, &pair.theirs, request),
+        "InvalidArgument: there is no such registration"
+    );
+}
