@@ -6,8 +6,11 @@ source "$(dirname "$0")/../lib.sh"
 
 # Against an independent binding, of HIP 6.3 and of 7.14. It picks one by its patch number.
 layouts() {
-    CUBECL_HIP_SYS_HIP_VERSION_OVERRIDE=$1 CARGO_TARGET_DIR=$target/hip-layouts expect 0 "3 passed" \
-        cargo test --manifest-path "$repo/scripts/real/hip-layouts/Cargo.toml" "${@:2}"
+    local test
+    for test in records_are_laid_out_alike numbers_are_the_same signatures_are_alike; do
+        CUBECL_HIP_SYS_HIP_VERSION_OVERRIDE=$1 CARGO_TARGET_DIR=$target/hip-layouts expect 0 "$test ... ok" \
+            cargo test --manifest-path "$repo/scripts/real/hip-layouts/Cargo.toml" "${@:2}"
+    done
 }
 layouts 42134
 layouts 60850 --features newest

@@ -16,6 +16,7 @@ tests=$(cargo build --quiet --features hw --message-format json-render-diagnosti
 cp "$tests" "$built/verbs-tests"
 cp "$ginproof" "$target/debug/libginproof_rma_verbs.so" "$built"
 
-expect 0 "ok. 3 passed" cargo test --package ginproof-seams --features hw --lib verbs:: -- --include-ignored
+expect 0 "the_records_are_those_of_the_header ... ok" \
+    cargo test --package ginproof-seams --features hw --lib verbs:: -- --include-ignored
 scripts/guest/run.sh --timeout 2400 scripts/real/verbs/in-guest.sh "$built"
 echo "verbs: ok"

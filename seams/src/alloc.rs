@@ -37,6 +37,7 @@ pub unsafe trait Allocator: Send + Sync {
     ///
     /// Memory from [`Allocator::gdr`] is write-combined: a store to it can pass earlier
     /// stores, and can wait in the CPU indefinitely. No atomic ordering prevents either.
+    // ginproof: skip only a GPU that reads write-combined memory can see the fence
     fn store_fence(&self) {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: the instruction only orders stores.

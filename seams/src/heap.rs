@@ -55,6 +55,19 @@ unsafe impl Heap for Malloc {
 mod tests {
     use super::*;
 
+    /// So large a block has a mapping of its own, and glibc counts the bytes of those.
+    #[test]
+    #[cfg(target_env = "gnu")]
+    fn a_freed_block_goes_back_to_the_system() {
+        const BYTES: i32 = 64 << 20;
+        // SAFETY: the call only reads the allocator's counts.
+        let mapped = || unsafe { libc::mallinfo() }.hblkhd;
+        let (block, held) = (Malloc.allocate(BYTES as usize, 8).unwrap(), mapped());
+        // SAFETY: the block is ours.
+        unsafe { Malloc.free(block) };
+        assert!(held - mapped() > BYTES / 2);
+    }
+
     #[test]
     fn malloc_aligns_and_runs_out() {
         let block = Malloc.allocate(100, 4096).unwrap();

@@ -264,7 +264,7 @@ mod tests {
     #[test]
     fn a_step_that_makes_no_sense_fails_the_channel() {
         let mut channel = channel_to_ourselves();
-        let mut slot = channel.outbound.vacant().unwrap();
+        let slot = channel.outbound.vacant().unwrap();
         slot.describe(Opcode::Write, Place::default(), PIECE + 1);
         channel.outbound.post();
         channel.progress(&Memory::default());

@@ -188,22 +188,24 @@ versions! {
     }
 }
 
-/// Whether the slots lie where NCCL's do, `shift` bytes later for `getRmaProperties`.
-const fn is_laid_out<V: Version>(shift: usize) -> bool {
-    offset_of!(Table<V>, devices) == 16
-        && offset_of!(Table<V>, get_properties) == 24 + shift
-        && offset_of!(Table<V>, connect) == 40 + shift
-        && offset_of!(Table<V>, reg_mr_sym) == 56 + shift
-        && offset_of!(Table<V>, dereg_mr_sym) == 72 + shift
-        && offset_of!(Table<V>, close_coll) == 88 + shift
-        && offset_of!(Table<V>, iput) == 104 + shift
-        && offset_of!(Table<V>, iget) == 120 + shift
-        && offset_of!(Table<V>, test) == 136 + shift
-        && offset_of!(Table<V>, query_last_error) == 152 + shift
-        && size_of::<Table<V>>() == 168 + shift
+/// Stops the build unless the slots lie where NCCL's do, `$shift` bytes later for
+/// `getRmaProperties`.
+macro_rules! assert_layout {
+    ($($version:ty: $shift:literal),*) => {$(
+        const _: () = {
+            assert!(offset_of!(Table<$version>, devices) == 16);
+            assert!(offset_of!(Table<$version>, get_properties) == 24 + $shift);
+            assert!(offset_of!(Table<$version>, connect) == 40 + $shift);
+            assert!(offset_of!(Table<$version>, reg_mr_sym) == 56 + $shift);
+            assert!(offset_of!(Table<$version>, dereg_mr_sym) == 72 + $shift);
+            assert!(offset_of!(Table<$version>, close_coll) == 88 + $shift);
+            assert!(offset_of!(Table<$version>, iput) == 104 + $shift);
+            assert!(offset_of!(Table<$version>, iget) == 120 + $shift);
+            assert!(offset_of!(Table<$version>, test) == 136 + $shift);
+            assert!(offset_of!(Table<$version>, query_last_error) == 152 + $shift);
+            assert!(size_of::<Table<$version>>() == 168 + $shift);
+        };
+    )*};
 }
 
-const _: () = {
-    assert!(is_laid_out::<V13>(0) && is_laid_out::<V14>(0) && is_laid_out::<V15>(0));
-    assert!(is_laid_out::<V16>(8) && is_laid_out::<V17>(8));
-};
+assert_layout!(V13: 0, V14: 0, V15: 0, V16: 8, V17: 8);

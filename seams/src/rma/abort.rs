@@ -10,6 +10,7 @@ use std::time::Duration;
 use crate::Status;
 
 /// How often the relay thread reads the host's flag.
+// ginproof: skip the interval changes only how soon an abort is seen
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// The abort flag of a connection, if its host has one.
@@ -78,15 +79,19 @@ impl Abort {
         let own = self.0.own.as_ptr();
         if relay.is_none() && self.with(AtomicU32::as_ptr) != own {
             let abort = self.clone();
-            let started = thread::Builder::new().spawn(move || {
-                while !abort.is_raised() {
-                    thread::park_timeout(POLL_INTERVAL);
-                }
-                abort.0.own.store(1, Release);
-            });
+            let wait = || thread::park_timeout(POLL_INTERVAL);
+            let started = thread::Builder::new().spawn(move || abort.relay(wait));
             *relay = Some(started.map_err(|_| Status::System)?);
         }
         Ok(own)
+    }
+
+    /// Calls `wait` until the host's flag is raised, and then raises the one that C code reads.
+    fn relay(&self, mut wait: impl FnMut()) {
+        while !self.is_raised() {
+            wait();
+        }
+        self.0.own.store(1, Release);
     }
 
     fn with<T>(&self, access: impl FnOnce(&AtomicU32) -> T) -> T {
@@ -138,6 +143,7 @@ impl Drop for BorrowedAbort {
         let thread = relay.take();
         *flag.hosts.write().unwrap_or_else(PoisonError::into_inner) = None;
         if let Some(relay) = thread {
+            // ginproof: skip without it the join only waits for one more interval
             relay.thread().unpark();
             let _ = relay.join();
         }
@@ -162,6 +168,63 @@ mod tests {
     fn read(flag: *mut u32) -> u32 {
         // SAFETY: each test keeps its clone.
         unsafe { AtomicU32::from_ptr(flag) }.load(Acquire)
+    }
+
+    fn relay_thread(abort: &Abort) -> Option<thread::ThreadId> {
+        let relay = abort.0.relay.lock().unwrap();
+        relay.as_ref().map(|relay| relay.thread().id())
+    }
+
+    #[test]
+    fn c_code_reads_a_flag_of_ours_with_no_thread_between() {
+        let abort = Abort::default();
+        let given = abort.for_c().unwrap();
+        assert_eq!(relay_thread(&abort), None);
+        abort.raise();
+        assert_eq!(read(given), 1);
+        abort.lower();
+        assert_eq!(read(given), 0);
+    }
+
+    #[test]
+    fn a_hosts_flag_has_one_relay_however_often_it_is_passed_on() {
+        let hosts = AtomicU32::new(0);
+        let (_borrow, kept, given) = passed_on(&hosts);
+        let first = relay_thread(&kept).unwrap();
+        assert_eq!(kept.for_c(), Ok(given));
+        assert_eq!(relay_thread(&kept), Some(first));
+    }
+
+    #[test]
+    fn the_relay_waits_until_the_host_raises_its_flag() {
+        let (hosts, mut seen) = (AtomicU32::new(0), Vec::new());
+        // SAFETY: the borrow is dropped first.
+        let borrow = unsafe { BorrowedAbort::new(hosts.as_ptr()) };
+        let abort = borrow.flag().unwrap();
+        abort.relay(|| {
+            seen.push(abort.0.own.load(Acquire));
+            hosts.store(if seen.len() < 2 { 0 } else { 7 }, Release);
+        });
+        assert_eq!((seen, abort.0.own.load(Acquire)), (vec![0, 0], 1));
+    }
+
+    #[test]
+    fn the_end_of_a_borrow_raises_the_clones_and_not_the_hosts_flag() {
+        let hosts = AtomicU32::new(0);
+        // SAFETY: the borrow ends with this statement.
+        let kept = unsafe { BorrowedAbort::new(hosts.as_ptr()) }
+            .flag()
+            .unwrap();
+        assert!(kept.is_raised());
+        assert_eq!((read(kept.for_c().unwrap()), hosts.load(Acquire)), (1, 0));
+    }
+
+    #[test]
+    fn the_relay_has_ended_when_the_borrow_has() {
+        let hosts = AtomicU32::new(0);
+        let (borrow, kept, _) = passed_on(&hosts);
+        drop(borrow);
+        assert_eq!(Arc::strong_count(&kept.0), 1);
     }
 
     #[test]

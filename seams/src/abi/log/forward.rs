@@ -80,3 +80,95 @@ impl Subscriber for Forward {
     fn enter(&self, _: &Id) {}
     fn exit(&self, _: &Id) {}
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::RefCell;
+    use std::ffi::{CStr, c_char};
+
+    use tracing::callsite::{DefaultCallsite, Identifier};
+    use tracing::field::FieldSet;
+    use tracing::metadata::Kind;
+    use tracing::subscriber::with_default;
+    use tracing::{Level, Span, dispatcher};
+
+    use super::*;
+
+    thread_local! {
+        static LINES: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
+    }
+
+    /// A span with no place in the source.
+    static NOWHERE: Metadata = {
+        static CALLSITE: DefaultCallsite = DefaultCallsite::new(&NOWHERE);
+        let fields = FieldSet::new(&[], Identifier(&CALLSITE));
+        Metadata::new("", "", Level::INFO, None, None, None, fields, Kind::SPAN)
+    };
+
+    type Text = *const c_char;
+
+    /// A logger that adds its arguments to [`LINES`].
+    fn recorder() -> LogFn {
+        type Fixed = unsafe extern "C" fn(c_int, c_ulong, Text, c_int, Text, Text);
+        unsafe extern "C" fn record(
+            level: c_int,
+            mask: c_ulong,
+            file: Text,
+            line: c_int,
+            format: Text,
+            text: Text,
+        ) {
+            // SAFETY: a logger is given C strings.
+            let read = |text| unsafe { CStr::from_ptr(text) }.to_string_lossy();
+            let [file, format, text] = [file, format, text].map(read);
+            let line = format!("{level} {mask:#x} {file}:{line} {format} {text}");
+            LINES.with_borrow_mut(|lines| lines.push(line));
+        }
+        // SAFETY: stable Rust can't define a variadic function. Linux's C ABIs pass a variadic
+        // pointer as they do a named one, and `Forward` passes exactly one.
+        unsafe { std::mem::transmute::<Fixed, LogFn>(record) }
+    }
+
+    fn forward() -> Forward {
+        let (logger, levels) = (recorder(), Levels::Nccl);
+        Forward { logger, levels }
+    }
+
+    #[test]
+    fn an_event_reaches_the_logger_with_its_place_and_fields_and_never_as_a_format() {
+        let line = line!() + 1;
+        with_default(forward(), || tracing::warn!(rank = 3, "100%d\0"));
+        let expected = format!("2 0x11 {}:{line} %s 100%d\\0 rank=3", file!());
+        assert_eq!(LINES.take(), [expected]);
+    }
+
+    #[test]
+    fn an_event_with_no_place_is_at_line_0() {
+        forward().event(&Event::new(&NOWHERE, &NOWHERE.fields().value_set(&[])));
+        assert_eq!(LINES.take(), ["3 0x11 :0 %s "]);
+    }
+
+    #[test]
+    fn spans_are_not_wanted_and_one_that_is_made_anyway_logs_nothing() {
+        assert!(!forward().enabled(&NOWHERE));
+        let nothing = NOWHERE.fields().value_set(&[]);
+        let span = with_default(forward(), || Span::new(&NOWHERE, &nothing));
+        drop(span.record_all(&nothing).follows_from(&span).enter());
+        assert_eq!((span.id(), LINES.take()), (Some(Id::from_u64(1)), vec![]));
+    }
+
+    #[test]
+    fn events_go_to_any_logger_but_our_own_loaders() {
+        let loggers = [
+            host_logger(Levels::Nccl),
+            host_logger(Levels::Rccl),
+            recorder(),
+        ];
+        let forwards = loggers.map(|logger| {
+            // SAFETY: each reads one string, on any thread.
+            unsafe { forward_to(logger) };
+            dispatcher::get_default(|dispatch| dispatch.is::<Forward>())
+        });
+        assert_eq!(forwards, [false, false, true]);
+    }
+}

@@ -69,11 +69,65 @@ pub(crate) fn file_of(address: *const c_void) -> Option<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::params::Env;
+    /// The value of `GINPROOF_LOG_LEVELS`.
+    struct Told(Option<&'static str>);
+
+    impl Params for Told {
+        fn get(&self, name: &str) -> Option<String> {
+            assert_eq!(name, "GINPROOF_LOG_LEVELS");
+            self.0.map(str::to_owned)
+        }
+    }
 
     #[test]
     fn only_the_names_of_files_are_clues() {
-        let files = ["/opt/rccl/bin/python", "/usr/lib/libnccl.so.2"];
-        assert_eq!(Levels::detect(&Env, files), Levels::Nccl);
+        let files = ["/opt/rccl/bin/python", "/", "/usr/lib/libnccl.so.2"];
+        assert_eq!(Levels::detect(&Told(None), files), Levels::Nccl);
+    }
+
+    #[test]
+    fn the_first_clue_decides_and_the_variable_comes_first() {
+        let detect = |variable, files: &[&str]| Levels::detect(&Told(variable), files);
+        assert_eq!(detect(Some("NCCL"), &["librccl.so"]), Levels::Nccl);
+        assert_eq!(detect(Some("other"), &["libnccl.so"]), Levels::Nccl);
+        assert_eq!(detect(None, &["librccl.so", "libnccl.so"]), Levels::Rccl);
+        assert_eq!(detect(None, &["python"]), Levels::Rccl);
+    }
+
+    #[test]
+    fn rccls_numbers_are_one_higher_than_nccls() {
+        let levels = [
+            Level::ERROR,
+            Level::WARN,
+            Level::INFO,
+            Level::DEBUG,
+            Level::TRACE,
+        ];
+        assert_eq!(levels.map(|it| Levels::Nccl.number(it)), [2, 2, 3, 5, 5]);
+        assert_eq!(levels.map(|it| Levels::Rccl.number(it)), [3, 3, 4, 6, 6]);
+    }
+
+    #[test]
+    fn a_number_that_is_no_warning_and_no_trace_is_information() {
+        let read = |levels: Levels| {
+            [0, 1, 2, 3, 4, 5, 6, 7]
+                .map(|it| levels.level(it).as_str())
+                .join(" ")
+        };
+        assert_eq!(
+            read(Levels::Nccl),
+            "INFO INFO WARN INFO WARN TRACE WARN INFO"
+        );
+        assert_eq!(
+            read(Levels::Rccl),
+            "INFO WARN INFO WARN INFO WARN TRACE INFO"
+        );
+    }
+
+    #[test]
+    fn an_address_is_in_the_file_that_it_was_loaded_from_or_in_none() {
+        let (ours, program) = (file_of(file_of as *const c_void), std::env::current_exe());
+        assert_eq!(ours.unwrap().file_name(), program.unwrap().file_name());
+        assert_eq!(file_of(std::ptr::null()), None);
     }
 }

@@ -141,7 +141,7 @@ fn absent_calls_are_null_slots() {
 /// The fake plugin takes only handles and offsets that make sense, which are all small.
 #[rstest]
 #[serial]
-fn every_bit_of_an_operation_is_forwarded(#[values(15, 16, 17)] version: u32) {
+fn every_bit_of_an_operation_is_forwarded(#[values(14, 15, 16, 17)] version: u32) {
     let wide = |low: u64| 0xfedc_ba98_0000_0000 + low;
     let at = |low| Place {
         mr: Mr(wide(low)),
@@ -152,7 +152,7 @@ fn every_bit_of_an_operation_is_forwarded(#[values(15, 16, 17)] version: u32) {
         context: i32::MAX as u32,
         peer: 1 << 30,
     };
-    let transfer = Transfer::new(at(2), at(4), wide(6)).hinted(true);
+    let transfer = Transfer::new(at(2), at(4), wide(6)).hinted(version > 14);
     let signal = Signal {
         place: at(7),
         op: SignalOp::Add,
