@@ -61,7 +61,9 @@ pub(crate) fn file_of(address: *const c_void) -> Option<PathBuf> {
     // The name that it gives lasts while the file is loaded.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
-        let found = libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null();
+        let is_loaded = libc::dladdr(address, &mut info) != 0;
+        // ginproof: skip glibc gives a name exactly when it finds the address
+        let found = is_loaded && !info.dli_fname.is_null();
         found.then(|| OsStr::from_bytes(CStr::from_ptr(info.dli_fname).to_bytes()).into())
     }
 }
