@@ -7,6 +7,7 @@ use std::fmt::{self, Display};
 pub struct Replay {
     assignments: String,
     words: Vec<String>,
+    passed_on: Vec<String>,
 }
 
 impl Replay {
@@ -39,6 +40,12 @@ impl Replay {
         self.args(on.then_some(flag))
     }
 
+    /// Adds a word that stands after `--`, behind every flag that is added later.
+    pub fn passed_on(mut self, word: impl Into<String>) -> Self {
+        self.passed_on.push(word.into());
+        self
+    }
+
     /// Gives the variable the value that it has in this process, if it has one.
     pub fn with_variable(mut self, name: &str) -> Self {
         if let Ok(value) = std::env::var(name) {
@@ -50,7 +57,11 @@ impl Replay {
 
 impl Display for Replay {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{}", self.assignments, shell_words::join(&self.words))
+        write!(f, "{}{}", self.assignments, shell_words::join(&self.words))?;
+        match self.passed_on.is_empty() {
+            true => Ok(()),
+            false => write!(f, " -- {}", shell_words::join(&self.passed_on)),
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 //! They need what `ginproof doctor --install` installs, and fail without it.
 
 mod bad_input;
+mod cargo_flags;
 mod changes;
 #[path = "../command/mod.rs"]
 mod command;

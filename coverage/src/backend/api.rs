@@ -10,7 +10,9 @@ use ginproof_harness::Replay;
 use crate::Error;
 use crate::engine::changes::Changes;
 use crate::engine::mutator::Mutator;
-use crate::model::{FileLines, Layout, Measurement, Mutant, Options, SourceFile, Test, Units};
+use crate::model::{
+    FileLines, Layout, Measurement, Mutant, Options, SourceFile, Test, TestFlags, Units,
+};
 
 /// What can be asked without settings or a build. A merge of shards may have no checkout at all.
 pub(crate) trait Backend {
@@ -73,6 +75,7 @@ pub(crate) trait Project {
 /// Adds flags as the results store them, where a value may be joined to its flag by `=`.
 pub(crate) fn with_flags(replay: Replay, flags: &[String]) -> Replay {
     let add = |replay: Replay, word: &String| match word.split_once('=') {
+        Some((TestFlags::ARGUMENT, value)) => replay.passed_on(value),
         Some((flag, value)) if flag.starts_with("--") => replay.flag(flag, value),
         _ => replay.args([word]),
     };

@@ -24,6 +24,15 @@ pub(crate) struct Budgets {
     pub compiler: Option<Budget>,
 }
 
+impl Budgets {
+    pub fn unmutated(rules: LimitRules) -> Self {
+        Self {
+            test: rules.unmutated(),
+            compiler: None,
+        }
+    }
+}
+
 /// The user's settings, from which each budget follows.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct LimitRules {

@@ -6,6 +6,7 @@ use std::time::{Instant, UNIX_EPOCH};
 
 use super::history::History;
 use super::killers::Killers;
+use super::limits::Budgets;
 use super::mutator::{Batch, Mutator};
 use super::verdicts::{Judgement, Verdicts};
 use super::{rebuild, woven};
@@ -79,6 +80,10 @@ pub(crate) fn run(
         }
         Ok(())
     })?;
+    // Survivors can be accepted or old, and a change may have no mutant, so such a run could pass.
+    if verdicts.judged.values().all(|it| it.killed_by.is_none()) {
+        mutator.refuse_unmatched_test_filter(&Budgets::unmutated(mutator.rules()))?;
+    }
     run.changed_verdicts = history.update(mutator.copy(), &list, &verdicts)?;
     killers.update(mutator.copy(), &list, &verdicts.judged)?;
     let has_ended = verdicts.has_ended();

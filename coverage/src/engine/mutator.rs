@@ -23,6 +23,8 @@ pub(crate) trait Mutator {
     fn rules(&self) -> LimitRules;
     /// The mutants that the options select, before sharding.
     fn list(&self) -> Result<MutantList, Error>;
+    /// Fails if the user's choice of tests leaves none. It may run them all.
+    fn refuse_unmatched_test_filter(&self, budgets: &Budgets) -> Result<(), Error>;
     /// Splits `chosen` by the tests that judge them, in the order in which to try them.
     fn builders(
         &self,

@@ -69,7 +69,7 @@ impl<'a> Plan<'a> {
             stages: options.stages,
             shard: options.mutation.shard,
             units: self.units.clone(),
-            project_flags: [path_flag("--dir", dir), options.features.flags()].concat(),
+            project_flags: [path_flag("--dir", dir), options.build_flags()].concat(),
             profile: selection.profile.clone(),
             mutation_flags: mutation_flags(options),
             change_flags: match &selection.base {

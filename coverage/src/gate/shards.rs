@@ -13,7 +13,7 @@ pub(crate) fn settings_digest(options: &Options, changes: Option<&Changes>) -> S
     let command = (env!("CARGO_PKG_VERSION"), options.stages);
     let code = (&selection.profile, selection.every_member, changes);
     let tests = (mutation.cap_lints, mutation.test_tool);
-    let flags = (options.filters(), options.features.flags());
+    let flags = (options.filters(), options.build_flags());
     format!("{:016x}", hash((command, code, tests, flags)))
 }
 

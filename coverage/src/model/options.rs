@@ -20,6 +20,7 @@ pub struct Options {
     /// Which code is judged, by lines and mutants alike.
     pub selection: Selection,
     pub features: Features,
+    pub tests: TestFlags,
     pub mutation: MutationOptions,
     /// `--accept`: write today's findings to the file of accepted findings.
     pub accept: bool,
@@ -31,6 +32,17 @@ pub struct Options {
 }
 
 impl Options {
+    /// The flags that build and test the project the same way, as the results store them.
+    pub(crate) fn build_flags(&self) -> Vec<String> {
+        let arguments = self.tests.arguments.iter();
+        let arguments = arguments.map(|it| format!("{}={it}", TestFlags::ARGUMENT));
+        [
+            self.features.flags(),
+            self.tests.flags(),
+            arguments.collect(),
+        ]
+        .concat()
+    }
     /// The values of `-p`, `-f`, `-e`, `-F` and `-E`.
     pub(crate) fn filters(&self) -> [&[String]; 5] {
         let (code, mutants) = (&self.selection, &self.mutation);
@@ -85,6 +97,39 @@ impl Features {
         let all = self.all.then(|| "--all-features".into());
         let no_default = self.no_default.then(|| "--no-default-features".into());
         lists.chain(all).chain(no_default).collect()
+    }
+}
+
+/// Which tests are built, and how. Each flag means what it means to `cargo test`.
+#[derive(Clone, Debug, Default)]
+pub struct TestFlags {
+    pub lib: bool,
+    pub tests: bool,
+    pub release: bool,
+    pub locked: bool,
+    /// What follows `--`.
+    pub arguments: Vec<String>,
+}
+
+impl TestFlags {
+    /// Stands before each of the `arguments` in a stored list of flags, so that more can follow.
+    pub(crate) const ARGUMENT: &str = "--test-argument";
+
+    /// As Cargo and this program spell them, without the `arguments`.
+    pub(crate) fn flags(&self) -> Vec<String> {
+        let flags = [
+            ("--lib", self.lib),
+            ("--tests", self.tests),
+            ("--release", self.release),
+            ("--locked", self.locked),
+        ];
+        let given = flags.into_iter().filter(|(_, is_on)| *is_on);
+        given.map(|(flag, _)| flag.into()).collect()
+    }
+
+    /// Then no doctest runs.
+    pub(crate) fn selects_targets(&self) -> bool {
+        self.lib || self.tests
     }
 }
 

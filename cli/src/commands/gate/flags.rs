@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use ginproof_coverage::model::{
     Engine, Features, Limits, MutationOptions, Operators, Options, Selection, Shard, Stages,
-    TestTool,
+    TestFlags, TestTool,
 };
 use ginproof_harness::{Error, launcher};
 
@@ -67,6 +67,26 @@ pub struct Scope {
     /// Leave the default features off
     #[arg(long, help_heading = "Features")]
     no_default_features: bool,
+
+    /// Only the libraries' unit tests
+    #[arg(long, help_heading = "Tests")]
+    lib: bool,
+
+    /// Only unit and integration tests: no doctest, and no example is built
+    #[arg(long, help_heading = "Tests")]
+    tests: bool,
+
+    /// Build with Cargo's release profile
+    #[arg(long, help_heading = "Tests")]
+    release: bool,
+
+    /// Fail if Cargo.lock is missing or out of date
+    #[arg(long, help_heading = "Tests")]
+    locked: bool,
+
+    /// For the tests: names, --skip, --exact, --ignored, --include-ignored, --test-threads
+    #[arg(last = true, value_name = "TEST ARGUMENTS", help_heading = "Tests")]
+    test_arguments: Vec<String>,
 }
 
 /// How to try the mutants.
@@ -161,6 +181,13 @@ impl Scope {
                 lists: self.features,
                 all: self.all_features,
                 no_default: self.no_default_features,
+            },
+            tests: TestFlags {
+                lib: self.lib,
+                tests: self.tests,
+                release: self.release,
+                locked: self.locked,
+                arguments: self.test_arguments,
             },
             mutation,
             accept: false,

@@ -63,6 +63,7 @@ impl Sandbox<'_> {
     }
 
     /// `cargo test --doc` in the same build as [`Self::nextest`]. rustdoc gets these `flags`.
+    /// Arguments that are added to the command go to the tests, and not to Cargo.
     pub fn doctests(
         &self,
         scope: &TestScope,
@@ -87,6 +88,8 @@ impl Sandbox<'_> {
                 }
             }
         }
+        cargo.args(["--message-format=json", "--"]);
+        cargo.args(&self.request.test_arguments.selection);
         Ok(cargo)
     }
 
@@ -118,7 +121,11 @@ impl Sandbox<'_> {
         let lock_file = root.join("Cargo.lock");
         let had_lock_file = lock_file.symlink_metadata().is_ok();
         let mut original = workspace::cargo(root);
-        original.args(["check", "--tests"]).args(flags);
+        let targets = self.request.options.tests.lib.then_some("--lib");
+        original
+            .args(["check", "--tests"])
+            .args(targets)
+            .args(flags);
         original.envs(["CARGO_TARGET_DIR", "CARGO_BUILD_BUILD_DIR"].map(|name| (name, &target)));
         let builds = step::run(&mut original).is_ok();
         if !had_lock_file {

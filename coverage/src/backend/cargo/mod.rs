@@ -19,6 +19,7 @@ pub mod sample;
 mod sandbox;
 mod settings;
 mod syntax;
+mod test_arguments;
 #[cfg(test)]
 mod tests;
 pub mod tools;

@@ -5,9 +5,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::test_arguments::TestArguments;
 use super::workspace::Workspace;
 use crate::engine::copy::{Contents, CopyFilter};
-use crate::model::TestTool;
+use crate::model::{TestFlags, TestTool};
 use crate::{Error, files};
 
 const FILTERS: [&str; 4] = ["examine_globs", "examine_re", "exclude_globs", "exclude_re"];
@@ -98,6 +99,40 @@ impl MutantsToml {
                 "copy_target = true is not supported: the copy has a target directory of its own, \
                  which is kept between runs. Remove the key",
             )
+        }
+    }
+
+    /// Adds the command line's flags to the keys that hold the same, also in the table, which
+    /// the digest of a run is made from.
+    pub fn add_flags(&mut self, flags: &TestFlags, arguments: &TestArguments) {
+        for flag in flags.flags() {
+            let for_cargo = self
+                .additional_cargo_test_args
+                .iter()
+                .take_while(|it| *it != "--");
+            let mut given = for_cargo.chain(&self.additional_cargo_args);
+            // Cargo refuses a flag that is given twice.
+            if !given.any(|it| *it == flag || it == "-r" && flag == "--release") {
+                self.additional_cargo_args.push(flag);
+            }
+        }
+        self.profile.take_if(|_| flags.release);
+        let (words, for_tests) = (arguments.words(), &mut self.additional_cargo_test_args);
+        if !words.is_empty() && for_tests.iter().all(|it| it != "--") {
+            for_tests.push("--".into());
+        }
+        let is_repeated =
+            |it: &String| it.starts_with("--") && it != "--skip" && for_tests.contains(it);
+        let words = Vec::from_iter(words.into_iter().filter(|it| !is_repeated(it)));
+        for_tests.extend(words);
+        for (key, list) in [
+            ("additional_cargo_args", &self.additional_cargo_args),
+            (
+                "additional_cargo_test_args",
+                &self.additional_cargo_test_args,
+            ),
+        ] {
+            self.table.insert(key.into(), list.clone().into());
         }
     }
 

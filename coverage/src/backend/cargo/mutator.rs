@@ -45,6 +45,25 @@ impl Mutator for Sandbox<'_> {
         })
     }
 
+    fn refuse_unmatched_test_filter(&self, budgets: &Budgets) -> Result<(), Error> {
+        let (filter, flags) = (
+            &self.request.test_arguments.selection,
+            &self.request.options.tests,
+        );
+        if filter.is_empty() && !flags.selects_targets() {
+            return Ok(());
+        }
+        for scope in self.scopes_of_the_units() {
+            if run::has_tests(self, &scope, budgets)? {
+                return Ok(());
+            }
+        }
+        let words = shell_words::join(flags.flags().iter().chain(filter));
+        Err(Error::CannotRun(format!(
+            "nothing to test: `{words}` selects no test"
+        )))
+    }
+
     fn builders(
         &self,
         list: &[Mutant],

@@ -9,6 +9,7 @@ use cargo_metadata::DependencyKind;
 use super::mutants_toml::MutantsToml;
 use super::sandbox::{Request, Sandbox};
 use super::settings::{self, Settings};
+use super::test_arguments::TestArguments;
 use super::tools::{Tool, Toolchain};
 use super::workspace::{Package, Workspace};
 use super::{changes, lines, manifest, syntax};
@@ -24,6 +25,7 @@ pub(crate) struct CargoProject {
     workspace: Workspace,
     options: Options,
     settings: Settings,
+    test_arguments: TestArguments,
     /// The packages that this run judges.
     units: Vec<String>,
     /// The files of these, and of the other configured units.
@@ -75,6 +77,7 @@ impl CargoProject {
         let first = workspace.packages.iter().flat_map(|it| &it.targets).next();
         let turns = Turns::at(first.map(|it| it.src_path.with_file_name("").into()));
         Ok(Self {
+            test_arguments: TestArguments::parse(&options.tests.arguments)?,
             workspace,
             options,
             settings,
@@ -154,13 +157,26 @@ impl CargoProject {
             let packages = self.test_packages()?;
             config.test_package = packages.iter().map(|it| it.name.clone()).collect();
         }
+        self.refuse_stale_lock_file()?;
+        config.add_flags(&self.options.tests, &self.test_arguments);
         let request = Request {
+            test_arguments: &self.test_arguments,
             options: &self.options,
             units: &self.units,
             diff: self.diff.get().map(String::as_str),
             wanted: &self.settings.copy,
         };
         Sandbox::open(&self.workspace, config, self.turns.clone(), request)
+    }
+
+    /// For `--locked`. The builds can't be relied on for this: a tool may update the file before
+    /// them, and the copy keeps a lock file of its own if the workspace has none.
+    fn refuse_stale_lock_file(&self) -> Result<(), Error> {
+        if self.options.tests.locked {
+            let mut cargo = super::workspace::cargo(&self.workspace.root);
+            crate::step::run(cargo.args(["tree", "--locked", "--workspace", "--depth=0"]))?;
+        }
+        Ok(())
     }
 
     fn mutants_toml(&self) -> Result<MutantsToml, Error> {
@@ -211,12 +227,17 @@ impl Project for CargoProject {
     fn measure(&self, files: &[SourceFile], note: &dyn Fn(String)) -> Result<Measurement, Error> {
         let packages = self.test_packages()?.into_iter();
         let packages = packages.map(|it| format!("--package={}", it.spec()));
-        let arguments = Vec::from_iter(packages.chain(self.options.features.flags()));
+        self.refuse_stale_lock_file()?;
+        let flags = packages.chain(self.options.features.flags());
+        let tests = lines::Tests {
+            cargo_args: &Vec::from_iter(flags.chain(self.options.tests.flags())),
+            arguments: &self.test_arguments,
+            has_doctests: !self.options.tests.selects_targets(),
+        };
         let files: HashSet<_> = files.iter().map(|it| (&it.unit, &it.path)).collect();
         let mut sources = Vec::from_iter(&self.sources);
         sources.retain(|it| files.contains(&(&it.unit, &it.path)));
-        let mut measured =
-            lines::measure(&self.workspace, &arguments, &sources, &self.turns, note)?;
+        let mut measured = lines::measure(&self.workspace, tests, &sources, &self.turns, note)?;
         for test in &mut measured.tests {
             test.unit = self.unit_of(test);
         }

@@ -11,6 +11,7 @@ use cargo_metadata::DependencyKind;
 use super::cargo_test::{CargoConfig, TargetRunner, programs, write_script};
 use super::manifest;
 use super::mutants_toml::MutantsToml;
+use super::test_arguments::TestArguments;
 use super::workspace::{self, Package, Workspace};
 use crate::engine::copy::tree::TreeCopy;
 use crate::engine::turns::Turns;
@@ -37,6 +38,7 @@ const CAP_LINTS_SCRIPT: &str = r#"
 pub(crate) struct Request<'a> {
     pub options: &'a Options,
     pub units: &'a [String],
+    pub test_arguments: &'a TestArguments,
     /// If there is one, only the mutants on its added lines are listed.
     pub diff: Option<&'a str>,
     /// Paths from the workspace root that the copy must hold.
@@ -205,6 +207,21 @@ impl<'a> Sandbox<'a> {
             (scope, own.copied().collect())
         };
         members.into_iter().map(alone).collect()
+    }
+
+    /// The tests that may judge a mutant of this run's units.
+    pub fn scopes_of_the_units(&self) -> Vec<TestScope> {
+        let mut scopes = Vec::from_iter(self.scopes(&[], &[]).into_iter().map(|it| it.0));
+        // Only if each package is judged by its own tests can there be more than one.
+        if scopes.len() > 1 {
+            let flags = self
+                .request
+                .units
+                .iter()
+                .map(|it| format!("--package={it}@"));
+            scopes.retain(|scope| flags.clone().any(|it| scope.packages[0].starts_with(&it)));
+        }
+        scopes
     }
 
     /// The members whose code runs inside the compiler or a build script.

@@ -55,16 +55,13 @@ impl Cost {
     }
 }
 
-pub(super) fn unmutated_budgets(batch: Batch) -> Budgets {
-    Budgets {
-        test: batch.rules.unmutated(),
-        compiler: None,
-    }
-}
-
 /// Builds the unmutated tree, which has to succeed.
 pub(crate) fn build(batch: Batch) -> Result<Usage, Error> {
-    Ok(built(batch, batch.builder.build(&unmutated_budgets(batch))?)?.usage)
+    Ok(built(
+        batch,
+        batch.builder.build(&Budgets::unmutated(batch.rules))?,
+    )?
+    .usage)
 }
 
 fn built(batch: Batch, run: TestRun) -> Result<TestRun, Error> {
@@ -126,7 +123,7 @@ fn test(
     runs: usize,
     verdicts: &mut Verdicts,
 ) -> Result<Option<Cost>, Error> {
-    let budgets = unmutated_budgets(batch);
+    let budgets = Budgets::unmutated(batch.rules);
     let run = |choice| batch.builder.test(tier, choice, Until::End, &budgets);
     let mut cost = Cost::default();
     let mut failures = BTreeMap::<String, (usize, String)>::new();

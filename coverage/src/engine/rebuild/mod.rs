@@ -7,6 +7,7 @@ mod round;
 
 use std::collections::BTreeMap;
 
+use super::limits::Budgets;
 use super::mutator::{Batch, Tier, UNNAMED};
 use super::verdicts::{Judgement, Verdicts};
 use crate::Error;
@@ -109,7 +110,7 @@ impl Stage {
 /// Whether the build of `batch` holds the code that `mutant` changes.
 pub(crate) fn is_built(batch: Batch, mutant: &Mutant) -> Result<bool, Error> {
     batch.builder.apply_probe(mutant)?;
-    let run = batch.builder.build(&baseline::unmutated_budgets(batch))?;
+    let run = batch.builder.build(&Budgets::unmutated(batch.rules))?;
     batch.copy.reset()?;
     match run.broken {
         Some(broken) if broken.in_the_source.is_none() => Err(broken.error),

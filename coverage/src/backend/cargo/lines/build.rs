@@ -5,6 +5,7 @@ use std::env::consts::DLL_EXTENSION;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::Tests;
 use crate::backend::cargo::cargo_test::{CargoConfig, programs};
 use crate::backend::cargo::messages::Messages;
 use crate::backend::cargo::nextest::results::{self, TESTS_FAILED};
@@ -36,7 +37,7 @@ impl Tools {
 pub(super) struct Build<'a> {
     pub workspace: &'a Workspace,
     pub dir: &'a Path,
-    pub cargo_args: &'a [String],
+    pub tests: Tests<'a>,
     pub cargo_config: CargoConfig,
     nextest: &'a InstalledTool,
     env: Vec<(String, String)>,
@@ -57,7 +58,7 @@ impl<'a> Build<'a> {
     pub fn prepare(
         workspace: &'a Workspace,
         dir: &'a Path,
-        cargo_args: &'a [String],
+        tests: Tests<'a>,
         tools: &'a Tools,
     ) -> Result<Self, Error> {
         let mut command = tools.cargo_llvm_cov.command();
@@ -73,7 +74,7 @@ impl<'a> Build<'a> {
         Ok(Self {
             workspace,
             dir,
-            cargo_args,
+            tests,
             cargo_config: CargoConfig::of(&workspace.root)?,
             nextest: &tools.nextest,
             env: Vec::from_iter(pairs.map(|(name, value)| (name.into(), value.into()))),
@@ -87,12 +88,13 @@ impl<'a> Build<'a> {
             // A macro runs only while its users are compiled, so they all have to be.
             let mut clean = self.instrumented(cargo(&self.workspace.root));
             let names = macros.iter().map(|it| format!("--package={}", it.name));
-            step::run(clean.args(["clean", "--quiet"]).args(names))?;
+            let release = self.tests.cargo_args.iter().find(|it| *it == "--release");
+            step::run(clean.args(["clean", "--quiet"]).args(release).args(names))?;
             write_counts_to(&mut command, profiles);
         }
         command.args(["test", "--no-run", "--quiet"]);
         command.arg("--message-format=json-render-diagnostics");
-        let output = step::attempt(command.args(self.cargo_args))?;
+        let output = step::attempt(command.args(self.tests.cargo_args))?;
         if !output.status.success() {
             let error = step::failed(&command, &output);
             return Err(Error::CannotRun(format!("the tests do not build: {error}")));
@@ -125,28 +127,34 @@ impl<'a> Build<'a> {
         let (config, dir) = (&self.cargo_config, self.dir.join("programs"));
         let runner = programs::runner(self.workspace, config, &dir, &config.runner, true)?;
         files::write_atomic(&settings, &self.nextest_settings(&junit))?;
-        let command = |verb: &str| {
+        let command = |verb: &str, flags: &[&str]| {
             let mut command = self.instrumented(self.nextest.command());
             command.args([verb, "--cargo-quiet", "--profile=ginproof"]);
             command.arg(format!(
                 "--tool-config-file=ginproof:{}",
                 settings.display()
             ));
-            command.args(self.cargo_args);
+            command.args(self.tests.cargo_args).args(flags);
+            command.arg("--").args(&self.tests.arguments.selection);
             runner.iter().for_each(|it| it.attach(&mut command));
             step::without_test_overrides(&mut command).env("RUST_BACKTRACE", "0");
             command
         };
 
-        let mut tests = results::listed(&step::run(command("list").arg("--message-format=json"))?)?;
+        let mut tests = results::listed(&step::run(&mut command(
+            "list",
+            &["--message-format=json"],
+        ))?)?;
         if (tests.iter()).all(|test| matches!(test.status, Status::NotRun(_))) {
             return Ok(tests);
         }
 
-        let mut run = command("run");
         // A retry would hide a flaky test.
-        run.args(["--no-fail-fast", "--retries=0"]);
-        run.args(["--failure-output=never", "--status-level=none"]);
+        let mut flags = vec!["--no-fail-fast", "--retries=0"];
+        flags.extend(["--failure-output=never", "--status-level=none"]);
+        let threads = self.tests.arguments.threads_flag();
+        flags.extend(threads.as_deref());
+        let mut run = command("run", &flags);
         write_counts_to(&mut run, profiles);
         let output = step::attempt(&mut run)?;
         if !matches!(output.status.code(), Some(0 | TESTS_FAILED)) {

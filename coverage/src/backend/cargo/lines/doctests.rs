@@ -19,8 +19,8 @@ pub(super) struct Doctests {
 
 /// Runs the doctests. Their counts go to `profiles`.
 pub(super) fn run(build: &Build, profiles: &Path) -> Result<Doctests, Error> {
-    let workspace = build.workspace;
-    if !doctests::are_selected(workspace, build.cargo_args) {
+    let (workspace, tests) = (build.workspace, build.tests);
+    if !tests.has_doctests || !doctests::are_selected(workspace, tests.cargo_args) {
         return Ok(Doctests::default());
     }
     let mut command = build.instrumented(cargo(&workspace.root));
@@ -29,7 +29,8 @@ pub(super) fn run(build: &Build, profiles: &Path) -> Result<Doctests, Error> {
     let flags = ["-Cinstrument-coverage".into()];
     let (config, action) = (&build.cargo_config, Action::RunAndKeep);
     doctests::prepare(&mut command, workspace, config, &dir, action, &flags)?;
-    write_counts_to(command.args(build.cargo_args), profiles);
+    command.args(tests.cargo_args).arg("--");
+    write_counts_to(command.args(tests.arguments.words()), profiles);
     step::without_test_overrides(&mut command).env("RUST_BACKTRACE", "0");
     let output = step::attempt(&mut command)?;
 

@@ -7,6 +7,7 @@ mod doctests;
 use std::fs;
 
 use super::syntax::SourceFile;
+use super::test_arguments::TestArguments;
 use super::tools::rustc;
 use super::workspace::{Package, Workspace};
 use crate::engine::turns::Turns;
@@ -16,10 +17,19 @@ use crate::{Error, files, step};
 use build::{Build, Tools};
 use counts::Counts;
 
-/// Runs the tests that `cargo_args` select, and measures `sources`.
+/// The tests to run.
+#[derive(Clone, Copy)]
+pub(crate) struct Tests<'a> {
+    pub cargo_args: &'a [String],
+    pub arguments: &'a TestArguments,
+    /// False if `cargo_args` select other targets.
+    pub has_doctests: bool,
+}
+
+/// Runs the `selected` tests, and measures `sources`.
 pub(crate) fn measure(
     workspace: &Workspace,
-    cargo_args: &[String],
+    selected: Tests,
     sources: &[&SourceFile],
     turns: &Turns,
     progress: &dyn Fn(String),
@@ -29,7 +39,7 @@ pub(crate) fn measure(
     let dir = workspace.target_directory.join("ginproof-coverage");
     let _lock = files::lock(&dir, progress)?;
     progress("building the tests, instrumented".into());
-    let build = Build::prepare(workspace, &dir, cargo_args, &tools)?;
+    let build = Build::prepare(workspace, &dir, selected, &tools)?;
     let profiles = dir.join("profiles");
     files::remove(&profiles)?;
     let [of_build, of_tests, of_doctests] =

@@ -68,18 +68,42 @@ pub(crate) fn tests(
     Ok(run)
 }
 
+/// Runs the tests of `scope` without a mutant, and says whether there is any.
+pub(crate) fn has_tests(
+    sandbox: &Sandbox,
+    scope: &TestScope,
+    budgets: &Budgets,
+) -> Result<bool, Error> {
+    let run = |tool| {
+        let run = tests(
+            sandbox,
+            scope,
+            tool,
+            TestChoice::AllBut(&[]),
+            Until::End,
+            budgets,
+        )?;
+        run.broken.map_or(Ok(run.has_tests), |it| Err(it.error))
+    };
+    run(Tool::Nextest)?;
+    let ran = results::read_junit(&nextest::junit_path(sandbox));
+    Ok(ran.is_ok_and(|it| !it.is_empty()) || sandbox.doctests_judge(scope) && run(Tool::Doctests)?)
+}
+
 fn doctest_command(
     sandbox: &Sandbox,
     scope: &TestScope,
     choice: TestChoice,
 ) -> Result<Command, Error> {
     let mut command = sandbox.doctests(scope, Action::Run, &[])?;
-    command.args(["--message-format=json", "--"]);
+
     // rustdoc splits a filter at spaces, so only the line number at the end of a name can be one.
     if let TestChoice::Only(names) = choice {
         command.arg("--test-threads=1");
         let names = names.iter().filter(|name| *name != UNNAMED);
         command.args(names.filter_map(|name| name.rsplit(' ').next()));
+    } else {
+        command.args(sandbox.request.test_arguments.threads_flag());
     }
     Ok(command)
 }

@@ -110,7 +110,9 @@ pub fn read(sandbox: &Sandbox, output: &Output) -> Option<Suite> {
     let jobs = match sandbox.options.jobs {
         _ if settings.contains("threads-required") => 1,
         // A number other than the default is the suite's own limit.
-        Some(jobs) if threads == cores => jobs.get(),
+        Some(jobs) if threads == cores && sandbox.request.test_arguments.threads.is_none() => {
+            jobs.get()
+        }
         Some(jobs) => jobs.get().min(threads),
         None => threads,
     };
@@ -166,6 +168,8 @@ fn read_doctests(sandbox: &Sandbox, reported: &[doctests::Doctest]) -> Option<Su
     }
     let cores = std::thread::available_parallelism().ok();
     let jobs = sandbox.options.jobs.or(cores).map_or(1, usize::from);
+    let threads = sandbox.request.test_arguments.threads;
+    let jobs = threads.map_or(jobs, |it| it.get().min(jobs));
     Some(suite(sandbox, tests, jobs))
 }
 
