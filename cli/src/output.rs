@@ -75,6 +75,7 @@ fn unwritable(path: &Path, error: &io::Error) -> String {
 
 fn text(report: &Report, width: usize) -> String {
     let verdict = match report.status() {
+        Status::Passed if report.partial => "PARTIAL",
         Status::Passed => "PASS",
         _ if report.error.is_some() => "NO VERDICT",
         _ => "FAIL",
@@ -113,7 +114,10 @@ fn finding_text(finding: &Finding, width: usize) -> String {
 fn json(report: &Report) -> String {
     let mut object = Value::Object(report.fields.clone());
     object["version"] = json!(JSON_VERSION);
-    object["status"] = json!(report.status());
+    object["status"] = match report.status() {
+        Status::Passed if report.partial => json!("partial"),
+        status => json!(status),
+    };
     object["findings"] = report.findings.iter().map(finding_json).collect();
     if let Some(error) = &report.error {
         object["error"] = json!(error.to_string().trim_end());

@@ -1,9 +1,13 @@
-//! The commands: a run of the gate, and the merge of a sharded run.
+//! The commands: a run of the gate, the list of its mutants, and the merge of a sharded run.
 
 use std::path::{Path, PathBuf};
 
-use crate::gate::{self, Results};
-use crate::model::{Layout, Options};
+use ginproof_harness::Finding;
+use tempfile::TempDir;
+
+use crate::error::At;
+use crate::gate::{self, Results, accepted, iterate};
+use crate::model::{Entry, Layout, Options};
 use crate::report::{Folder, shard_dirs};
 use crate::{Error, Progress, backend};
 
@@ -36,6 +40,11 @@ pub fn run(mut options: Options, progress: &dyn Fn(Progress)) -> Result<Results,
         Err(error) if !shared.exists() => return Err(error),
         layout => layout.ok(),
     };
+    if options.accept && options.mutation.shard.is_some() {
+        let why = "a shard sees only a part of the findings: give --accept to `merge`";
+        return Err(Error::BadInput(why.into()));
+    }
+    let earlier = earlier_survivors(&options)?;
     let default = out_in_build_dir(layout, &options.dir);
     let launched = options.mutation.shard.filter(|_| options.launched);
     options.out = match launched {
@@ -43,22 +52,58 @@ pub fn run(mut options: Options, progress: &dyn Fn(Progress)) -> Result<Results,
         None => shared.clone(),
     };
     let folder = Folder::claim(&options.out, &default, note)?;
-    let mut results = gate::run::stages(&*backend.open(options)?, progress)?;
-    folder.publish(&mut results)?;
+    let project = backend.open(options)?;
+    let mut results = gate::run::stages(&*project, earlier.as_deref(), progress)?;
+    finish(
+        &mut results,
+        &folder,
+        project.options(),
+        &project.layout().root,
+    )?;
     drop(folder);
-    if let Some(shard) = launched.filter(|_| !results.findings().is_empty()) {
+    if let Some(shard) = launched.filter(|_| results.findings().iter().any(Finding::fails)) {
         shard_dirs::wait_for_the_others(shared, shard, &note)?;
     }
     Ok(results)
 }
 
-/// Joins the shards in `dirs`, or directly below them, and writes the reports to `out`. If the
-/// shards judged the project at `checkout`, that must still be their source.
-pub fn merge(dirs: &[PathBuf], out: &Path, checkout: &Path) -> Result<Results, Error> {
+/// The names of the mutants that [`run`] would try. It builds nothing, and leaves the reports alone.
+pub fn list(mut options: Options) -> Result<Vec<String>, Error> {
+    let earlier = earlier_survivors(&options)?;
+    // The list is made in a copy, which must not be the one that a run may be using.
+    let home = TempDir::new().at(std::env::temp_dir())?;
+    options.out = home.path().into();
+    let project = backend::for_dir(&options.dir).open(options)?;
+    let mutants = gate::list::mutants(&*project, earlier.as_deref())?;
+    Ok(mutants.into_iter().map(|it| it.name).collect())
+}
+
+/// Joins the shards in `dirs`, or directly below them, and writes the reports to `options.out`. If
+/// the shards judged the project at `options.dir`, that must still be their source.
+pub fn merge(dirs: &[PathBuf], options: &Options) -> Result<Results, Error> {
+    let (out, checkout) = (&options.out, &options.dir);
     let inputs = gate::merge::inputs(dirs, out)?;
     let layout = backend::for_dir(checkout).locate(checkout).ok();
     let folder = Folder::claim(out, &out_in_build_dir(layout, checkout), drop)?;
-    let mut results = gate::merge::merge(inputs, checkout)?;
-    folder.publish(&mut results)?;
+    let (mut results, root) = gate::merge::merge(inputs, options)?;
+    finish(&mut results, &folder, options, &root)?;
     Ok(results)
+}
+
+fn earlier_survivors(options: &Options) -> Result<Option<Vec<Entry>>, Error> {
+    let recall = || iterate::recall(&options.out);
+    options.mutation.iterate.then(recall).transpose()
+}
+
+fn finish(
+    results: &mut Results,
+    folder: &Folder,
+    options: &Options,
+    root: &Path,
+) -> Result<(), Error> {
+    if options.accept {
+        accepted::accept(results, root)?;
+    }
+    folder.publish(results)?;
+    iterate::remember(results)
 }

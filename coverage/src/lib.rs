@@ -30,6 +30,6 @@ mod tests;
 mod words;
 
 pub use backend::cargo::tools;
-pub use commands::{default_out, merge, run};
+pub use commands::{default_out, list, merge, run};
 pub use gate::Results;
 use ginproof_harness::{Error, Progress, error, process};

@@ -45,6 +45,8 @@ pub struct Report {
     pub fields: Map<String, Value>,
     /// Whether the findings say why the subject could not be judged, and not what is wrong with it.
     pub blocked: bool,
+    /// Whether the run left out so much that it is not called a pass, though it may exit with 0.
+    pub partial: bool,
     /// Why the run broke off after these results, or never began.
     pub error: Option<Error>,
 }

@@ -2,7 +2,7 @@
 
 use ginproof_coverage::model::Stages;
 
-use super::gate::{flags, verdict};
+use super::gate::{flags, survivors, verdict};
 use crate::output::Outcome;
 
 const EXAMPLES: &str = "\
@@ -18,8 +18,11 @@ Examples:
 pub struct Args {
     #[command(flatten)]
     scope: flags::Scope,
+    #[command(flatten)]
+    accept: survivors::Accept,
 }
 
 pub fn run(args: Args) -> Outcome {
-    verdict::judge(args.scope.options(Stages::Coverage, Default::default()))
+    let options = args.scope.options(Stages::Coverage, Default::default());
+    verdict::judge(args.accept.add_to(options))
 }

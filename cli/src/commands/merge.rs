@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
-use super::gate::verdict;
+use ginproof_coverage::model::Options;
+
+use super::gate::{survivors, verdict};
 use crate::output::Outcome;
 
 const EXAMPLES: &str = "\
@@ -27,11 +29,18 @@ pub struct Args {
     /// Where the reports go [default: target/ginproof]
     #[arg(short, long, value_name = "DIR")]
     out: Option<PathBuf>,
+
+    #[command(flatten)]
+    accept: survivors::Accept,
 }
 
 pub fn run(args: Args) -> Outcome {
     let default_out = || ginproof_coverage::default_out(&args.dir, None);
-    let out = args.out.unwrap_or_else(default_out);
-    let results = ginproof_coverage::merge(&args.shards, &out, &args.dir)?;
+    let options = Options {
+        out: args.out.unwrap_or_else(default_out),
+        dir: args.dir,
+        ..Options::default()
+    };
+    let results = ginproof_coverage::merge(&args.shards, &args.accept.add_to(options))?;
     Ok(verdict::report(&results))
 }

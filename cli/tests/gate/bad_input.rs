@@ -69,7 +69,8 @@ fn a_manifest_saved_on_windows_sets_the_same_floors() {
     tree.configure("[workspace.metadata.ginproof.floors]\n'./src/' = 100");
     let text = tree.read("Cargo.toml").replace('\n', "\r\n");
     tree.write("Cargo.toml", format!("\u{feff}{text}"));
-    tree.json("coverage").finds(&["floor-missed"]);
+    tree.json("coverage")
+        .finds(&["floor-missed", "function-not-run"]);
 }
 
 #[test]

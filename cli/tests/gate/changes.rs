@@ -3,13 +3,13 @@
 use rstest::rstest;
 use serde_json::json;
 
-use crate::tree::{DOUBLE, Run, TEST, Tree, UNTESTED};
+use crate::tree::{DOUBLE, NOT_RUN, Run, TEST, Tree, UNTESTED};
 
 const ADDED: &str = "pub fn yes() -> bool { true }\n";
 /// Adds [`ADDED`] after [`DOUBLE`].
 const DIFF: &str =
     "--- a/src/lib.rs\n+++ b/src/lib.rs\n@@ -3 +3,2 @@\n }\n+pub fn yes() -> bool { true }\n";
-const OF_ADDED: [&str; 2] = ["floor-missed", "mutant-survived"];
+const OF_ADDED: [&str; 3] = ["floor-missed", NOT_RUN, "mutant-survived"];
 
 /// A repository whose branch `old` has untested code, which no change is to be blamed for.
 fn repository() -> Tree {
@@ -25,7 +25,7 @@ fn only_changed_lines_and_their_mutants_are_judged() {
     tree.library(&[DOUBLE, ADDED, UNTESTED, TEST]);
     let report = tree.json("gate --base old").finds(&OF_ADDED);
     assert_eq!(report["uncovered"], json!({"src/lib.rs": [4]}));
-    let survivor = &report["findings"][1];
+    let survivor = &report["findings"][2];
     assert_eq!(survivor["message"], "replace yes -> bool with false");
 
     let checks = "#[test] fn t() { assert!(yes()) }";
@@ -42,7 +42,7 @@ fn the_callers_git_variables_cannot_hide_a_change() {
     tree.library(&[DOUBLE, ADDED, UNTESTED, TEST]);
     for mode in ["LITERAL", "GLOB", "NOGLOB"] {
         let mut gate = tree.command("coverage --base old --json");
-        Run::of(gate.env(format!("GIT_{mode}_PATHSPECS"), "1")).finds(&["floor-missed"]);
+        Run::of(gate.env(format!("GIT_{mode}_PATHSPECS"), "1")).finds(&["floor-missed", NOT_RUN]);
     }
 }
 
@@ -119,7 +119,7 @@ fn a_workspace_below_the_top_of_its_repository_has_odd_names_and_windows_files()
     for change in ["--base old", "--in-diff change.diff"] {
         let gate = format!("gate --dir rust {change}");
         let report = tree.json(&gate).finds(&OF_ADDED);
-        assert_eq!(report["findings"][1]["location"], "src/my café.rs:2");
+        assert_eq!(report["findings"][2]["location"], "src/my café.rs:2");
     }
 }
 
@@ -136,7 +136,9 @@ fn a_diff_gives_the_same_verdict_however_it_was_saved() {
     ];
     for bytes in texts.map(String::into_bytes).into_iter().chain([wide]) {
         tree.write("change.diff", bytes);
-        let report = tree.json("coverage --in-diff change.diff").passes();
+        let report = tree
+            .json("coverage --in-diff change.diff")
+            .finds(&[NOT_RUN]);
         assert_eq!(report["uncovered"], json!({"src/lib.rs": [4]}));
     }
 }

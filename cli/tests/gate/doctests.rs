@@ -4,7 +4,7 @@ use rstest::rstest;
 use serde_json::json;
 
 use crate::command::text;
-use crate::tree::{DOUBLE, TEST, Tree, YES};
+use crate::tree::{DOUBLE, NOT_RUN, TEST, Tree, YES};
 
 fn doctest(kind: &str, code: &str) -> String {
     format!("/// ```{kind}\n/// {code}\n/// ```\n")
@@ -46,11 +46,11 @@ fn doctests_alone_can_pass_the_gate(
 fn a_doctest_neither_covers_nor_kills_what_it_does_not_check() {
     let calls = doctest("", "tiny::double(1);");
     let tree = Tree::package(&[&calls, YES, DOUBLE, "#[test] fn t() { double(1); }"]);
-    let report = tree
-        .json("gate -E 'with [+/1]'")
-        .finds(&["mutant-survived"; 2]);
+    let report =
+        tree.json("gate -E 'with [+/1]'")
+            .finds(&[NOT_RUN, "mutant-survived", "mutant-survived"]);
     assert_eq!(report["uncovered"], json!({"src/lib.rs": [4]}));
-    let detail = text(&report["findings"][1]["detail"]);
+    let detail = text(&report["findings"][2]["detail"]);
     let tests = "by tiny t, tiny::(doc) src/lib.rs - yes (line 1)";
     assert!(detail.contains(tests), "{detail}");
 }

@@ -102,12 +102,12 @@ fn a_read_only_output_directory_is_named(#[values("gate", "merge s0")] command: 
 
 #[test]
 fn a_closed_pipe_keeps_the_verdict_but_a_full_disk_does_not() {
-    let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
+    let tree = Tree::package(&[DOUBLE, TEST]);
     let closed = || Stdio::from(std::io::pipe().unwrap().1);
     let _ = Run::of(tree.command("coverage").stdout(closed()).stderr(closed())).exits(0);
     let full = File::options().write(true).open("/dev/full").unwrap();
     Run::of(tree.command("coverage").stdout(full)).refuses(3, "cannot print the report");
-    tree.configure("floors.src = 100");
+    tree.library(&[DOUBLE, UNTESTED, TEST]);
     let _ = Run::of(tree.command("coverage").stdout(closed()).stderr(closed())).exits(1);
 }
 
@@ -118,6 +118,7 @@ fn two_runs_at_once_each_get_their_own_verdict() {
         .write("src/bare.rs", UNTESTED);
     std::thread::scope(|threads| {
         threads.spawn(|| tree.json("coverage -f lib.rs").passes());
-        tree.json("coverage").finds(&["floor-missed"]);
+        tree.json("coverage")
+            .finds(&["floor-missed", "function-not-run"]);
     });
 }

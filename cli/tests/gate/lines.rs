@@ -3,7 +3,7 @@
 use rstest::rstest;
 use serde_json::{Value, json};
 
-use crate::tree::{DOUBLE, TEST, Tree, UNTESTED};
+use crate::tree::{DOUBLE, NOT_RUN, TEST, Tree, UNTESTED};
 
 /// Units `x-one`, `x-two` and `x-idle`, and a package with the tests of the first two.
 fn workspace(table: &str) -> Tree {
@@ -41,7 +41,7 @@ fn tests_count_for_the_unit_that_their_binary_is_named_after() {
         "x-suites: 1, 0/0",
         "x-two: 0, 3/3",
     ];
-    assert_eq!(rows(&tree.json("coverage").passes()), all);
+    assert_eq!(rows(&tree.json("coverage").finds(&[NOT_RUN])), all);
     let report = tree.json("coverage -p x-one").passes();
     assert_eq!(rows(&report)[0], "x-one: 1, 3/3");
 }
@@ -85,7 +85,7 @@ fn a_profile_takes_the_place_of_the_main_table() {
     );
     let report = tree
         .json("coverage --profile rest")
-        .finds(&["floor-missed"]);
+        .finds(&["floor-missed", NOT_RUN]);
     assert_eq!(
         report["findings"][0]["replay"],
         "ginproof coverage --profile rest -p x-idle -f idle/src/lib.rs"
@@ -99,7 +99,9 @@ fn a_crate_that_no_test_links_is_uncovered() {
     let tree = workspace("test-packages = ['x-suites']\nfloors.'.' = 100");
     let targets = "#[cfg(unix)] fn here() {}\n#[cfg(windows)] fn elsewhere() {}\n";
     tree.write("idle/src/lib.rs", [DOUBLE, targets].concat());
-    let report = tree.json("coverage").finds(&["floor-missed"]);
+    let report = tree
+        .json("coverage")
+        .finds(&["floor-missed", NOT_RUN, NOT_RUN]);
     assert_eq!(
         report["uncovered"],
         json!({"idle/src/lib.rs": [1, 2, 3, 4]})
@@ -114,7 +116,7 @@ fn generic_code_that_nothing_instantiates_is_uncovered() {
         "one/src/generic.rs",
         "pub fn same<T>(x: T) -> T {\n    x\n}\n",
     );
-    let report = tree.json("coverage").passes();
+    let report = tree.json("coverage").finds(&[NOT_RUN]);
     assert_eq!(
         report["uncovered"],
         json!({"one/src/generic.rs": [1, 2, 3]})
@@ -146,7 +148,7 @@ fn product_code_counts_whatever_it_is_called_or_declared_by() {
     for file in files {
         tree.write(file, UNTESTED);
     }
-    let report = tree.json("coverage").passes();
+    let report = tree.json("coverage").finds(&[NOT_RUN; 3]);
     let uncovered = report["uncovered"].as_object().unwrap();
     assert_eq!(Vec::from_iter(uncovered.keys()), files);
 }
@@ -161,7 +163,8 @@ fn code_behind_a_feature_is_not_built_and_cannot_meet_a_floor() {
 
     tree.configure("floors.'src/hw.rs' = 100\n[features]\nhw = []");
     tree.json("coverage").finds(&["floor-unmeasured"]);
-    tree.json("coverage --features hw").finds(&["floor-missed"]);
+    tree.json("coverage --features hw")
+        .finds(&["floor-missed", NOT_RUN]);
 }
 
 #[test]
@@ -171,7 +174,7 @@ fn counts_and_binaries_of_an_earlier_run_are_forgotten() {
         .write("tests/gone.rs", "#[test] fn t() { tiny::answer(); }");
     tree.json("coverage").passes();
     std::fs::remove_file(tree.root.join("tests/gone.rs")).unwrap();
-    let report = tree.json("coverage").finds(&["floor-missed"]);
+    let report = tree.json("coverage").finds(&["floor-missed", NOT_RUN]);
     assert_eq!(report["uncovered"], json!({"src/lib.rs": [4, 5, 6]}));
 }
 
@@ -204,7 +207,7 @@ fn a_library_that_a_test_loads_is_measured() {
 fn the_tests_run_once() {
     let once = "#[test] fn once() { std::fs::create_dir(\"ran\").unwrap() }";
     let tree = Tree::package(&[DOUBLE, once]);
-    let report = tree.json("coverage").passes();
+    let report = tree.json("coverage").finds(&[NOT_RUN]);
     assert_eq!(report["total"]["tests"]["passed"], 1);
 }
 
@@ -214,7 +217,9 @@ fn file_filters_narrow_the_lines() {
     tree.configure("floors.src = 100")
         .write("src/bare.rs", UNTESTED);
     tree.json("coverage -e bare.rs").passes();
-    let report = tree.json("coverage -f 'src/b*'").finds(&["floor-missed"]);
+    let report = tree
+        .json("coverage -f 'src/b*'")
+        .finds(&["floor-missed", NOT_RUN]);
     assert_eq!(rows(&report), ["tiny: 1, 0/3"]);
     tree.text("coverage -f nowhere.rs")
         .refuses(3, "no line of code to measure");
@@ -231,7 +236,7 @@ fn what_a_procedural_macro_runs_is_measured_in_every_run() {
         pub fn unused(input: TokenStream) -> TokenStream { input }";
     let tree = Tree::package(&[source]);
     tree.configure("[lib]\nproc-macro = true");
-    let uncovered = || tree.json("coverage").passes()["uncovered"].take();
+    let uncovered = || tree.json("coverage").finds(&[NOT_RUN])["uncovered"].take();
     let test = "#[test] fn t() { assert!(tiny::same!(true)) }";
     tree.write("tests/uses.rs", test);
     for _ in 0..2 {
@@ -253,7 +258,7 @@ fn an_inlined_function_is_covered_whichever_binary_runs_it() {
         let test = format!("#[test] fn t() {{ tiny::linked(); {calls} }}");
         tree.write(&format!("tests/{binary}.rs"), test);
     }
-    let report = tree.json("coverage").passes();
+    let report = tree.json("coverage").finds(&[NOT_RUN]);
     assert_eq!(rows(&report), ["tiny: 2, 40/41"]);
     let lcov = tree.read("target/ginproof/lcov.info");
     let counts: Vec<_> = lcov.lines().filter(|it| it.starts_with("DA:")).collect();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use ginproof_coverage::tools::{Tool, Toolchain};
 
-use crate::tree::{Run, Tree};
+use crate::tree::{NOT_RUN, Run, Tree};
 
 const LIBRARY: &str = r#"mod shapes;
 pub use shapes::*;
@@ -106,7 +106,7 @@ fn every_line_has_the_count_that_cargo_llvm_cov_gives_it() {
     tree.write("src/shapes.rs", SHAPES);
     tree.write("tests/one.rs", TESTS[0])
         .write("tests/two.rs", TESTS[1]);
-    let report = tree.json("coverage").passes();
+    let report = tree.json("coverage").finds(&[NOT_RUN]);
     let theirs = counted_by_llvm_cov(&tree);
     assert_eq!(counts(&tree.read("target/ginproof/lcov.info")), theirs);
 

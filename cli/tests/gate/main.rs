@@ -19,6 +19,7 @@ mod programs;
 mod reports;
 mod settings;
 mod shards;
+mod survivors;
 mod terminal;
 mod tree;
 mod verdicts;

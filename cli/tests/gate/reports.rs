@@ -4,7 +4,7 @@ use rstest::rstest;
 use serde_json::{Value, json};
 
 use crate::command::{attributes, column};
-use crate::tree::{DOUBLE, Run, TEST, Tree};
+use crate::tree::{DOUBLE, NOT_RUN, Run, TEST, Tree};
 
 const HOSTILE: &str = "pub fn markup() -> usize { \"</td><script>{{ 7*7 }}]]>```%0A\".len() }\n";
 
@@ -32,9 +32,14 @@ fn every_report_carries_the_verdict_and_escapes_the_source() {
     );
     let stderr = run.stderr.clone();
     let annotations = Vec::from_iter(stderr.lines().filter(|line| line.starts_with("::")));
-    run.finds(&["floor-missed", "mutant-survived", "mutant-survived"]);
+    run.finds(&[
+        "floor-missed",
+        NOT_RUN,
+        "mutant-survived",
+        "mutant-survived",
+    ]);
 
-    assert_eq!(annotations.len(), 3);
+    assert_eq!(annotations.len(), 4);
     let start = "::error file=src/lib.rs,line=4,title=floor-missed::3 of 4";
     assert!(annotations[0].starts_with(start));
     assert!(annotations[0].contains("```%250A"));
@@ -58,8 +63,8 @@ fn every_report_carries_the_verdict_and_escapes_the_source() {
     assert_eq!(tree.read("out/lcov.info"), lcov);
 
     let junit = tree.read("out/junit.xml");
-    assert_eq!(attributes(&junit, "failure", "type").len(), 3);
-    assert_eq!(attributes(&junit, "testsuites", "tests"), ["8"]);
+    assert_eq!(attributes(&junit, "failure", "type").len(), 4);
+    assert_eq!(attributes(&junit, "testsuites", "tests"), ["9"]);
     let junit = roxmltree::Document::parse(&junit).unwrap();
     let failure = junit.descendants().find(|it| it.has_tag_name("failure"));
     assert!(failure.unwrap().text().unwrap().contains(HOSTILE));

@@ -3,12 +3,17 @@
 use rstest::rstest;
 
 use crate::command::GINPROOF;
-use crate::tree::{DOUBLE, Run, TEST, Tree, UNTESTED};
+use crate::tree::{DOUBLE, NOT_RUN, Run, TEST, Tree, UNTESTED};
 
 #[test]
 fn merged_shards_give_the_verdict_of_a_whole_run() {
     let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
-    let ids = ["floor-missed", "mutant-survived", "mutant-survived"];
+    let ids = [
+        "floor-missed",
+        NOT_RUN,
+        "mutant-survived",
+        "mutant-survived",
+    ];
     tree.configure("floors.src = 100");
     let whole = tree.json("gate --out whole").finds(&ids);
     for shard in 0..2 {
@@ -106,7 +111,7 @@ fn an_interactive_shell_under_a_launcher_is_no_shard(#[case] line: &str) {
     let script = format!("export SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=8; {line}");
     let run = Run::of(tree.program("sh").args(["-c", &script, GINPROOF]));
     run.notes("this process does all the work");
-    let report = run.finds(&["mutant-survived", "mutant-survived"]);
+    let report = run.finds(&[NOT_RUN, "mutant-survived", "mutant-survived"]);
     assert_eq!(report["total"]["mutants"]["caught"], 4);
 }
 

@@ -27,6 +27,8 @@ pub const REPORTS: [&str; 8] = [
     "mutants.out",
 ];
 
+pub const NOT_RUN: &str = "function-not-run";
+
 /// A function with one mutant.
 pub const YES: &str = "pub fn yes() -> bool { true }\n";
 

@@ -4,7 +4,7 @@ use rstest::rstest;
 use serde_json::json;
 
 use crate::command::text;
-use crate::tree::{DOUBLE, REPORTS, Run, TEST, Tree, UNTESTED, YES};
+use crate::tree::{DOUBLE, NOT_RUN, REPORTS, Run, TEST, Tree, UNTESTED, YES};
 
 #[test]
 fn a_tested_crate_passes_with_no_configuration() {
@@ -117,7 +117,7 @@ fn a_missed_floor_shows_each_uncovered_line() {
     let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
     tree.configure("floors.src = 50.1");
     let run = tree.text("coverage").exits(1);
-    let expected = "
+    let expected = "\
 floor-missed: 3 of 6 lines covered (50.0%), below the floor of 50.1%
   at: src/lib.rs:4
        4 | pub fn answer() -> u32 {
@@ -127,8 +127,9 @@ floor-missed: 3 of 6 lines covered (50.0%), below the floor of 50.1%
 ";
     run.shows(expected);
 
-    let run = tree.configure("floors.src = 50").text("coverage").exits(0);
-    run.shows("src/lib.rs: 4-6");
+    let run = tree.configure("floors.src = 50").text("coverage").exits(1);
+    run.shows("src/lib.rs: 4-6").omits("floor-missed");
+    run.shows("function-not-run: no test runs answer\n  at: src/lib.rs:4\n");
 }
 
 #[test]
@@ -136,10 +137,10 @@ fn a_floor_holds_for_each_file_and_not_for_their_sum() {
     let tree = Tree::package(&[DOUBLE, TEST, "pub mod small;"]);
     tree.configure("floors.src = 70")
         .write("src/small.rs", "pub fn one() {}");
-    let report = tree.json("coverage").finds(&["floor-missed"]);
+    let report = tree.json("coverage").finds(&["floor-missed", NOT_RUN]);
     assert_eq!(report["total"]["lines"], json!({"covered": 3, "total": 4}));
     tree.configure("unit-floors.tiny = 76");
-    tree.json("coverage").finds(&["floor-missed"]);
+    tree.json("coverage").finds(&["floor-missed", NOT_RUN]);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 
 use rstest::rstest;
 
-use crate::tree::{Tree, YES};
+use crate::tree::{NOT_RUN, Tree, YES};
 
 const LIBRARY: &str = r#"pub mod old;
 pub fn no() -> bool { false }
@@ -72,9 +72,9 @@ fn a_change_fails_for_what_it_leaves_untested_and_for_nothing_older(
 ) {
     let tree = repository();
     let change = change(tree.edit(file, old, new), by_diff);
-    let report = tree
-        .json(&format!("gate {change}"))
-        .finds(&["floor-missed", "mutant-survived"]);
+    let report =
+        tree.json(&format!("gate {change}"))
+            .finds(&["floor-missed", NOT_RUN, "mutant-survived"]);
     assert!(!report["findings"].to_string().contains("old.rs"));
     assert_eq!(tree.survivors(), [format!("replace {survivor}")]);
 }
@@ -144,7 +144,7 @@ fn a_function_that_loses_its_only_caller_is_missed() {
         .commit_as_old()
         .edit("src/lib.rs", "a && yes()", "a");
     tree.json("gate --base old")
-        .finds(&["floor-missed", "mutant-survived"]);
+        .finds(&["floor-missed", NOT_RUN, "mutant-survived"]);
     assert_eq!(tree.survivors(), ["replace yes -> bool with false"]);
 }
 
@@ -159,7 +159,8 @@ fn a_floor_that_was_met_and_is_not_any_more_is_missed(#[case] floor: &str) {
     tree.configure(floor)
         .commit_as_old()
         .edit("src/lib.rs", "    yes();\n", "");
-    tree.json("coverage --base old").finds(&["floor-missed"]);
+    tree.json("coverage --base old")
+        .finds(&["floor-missed", NOT_RUN]);
 }
 
 #[test]

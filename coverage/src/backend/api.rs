@@ -11,7 +11,8 @@ use crate::Error;
 use crate::engine::changes::Changes;
 use crate::engine::mutator::Mutator;
 use crate::model::{
-    FileLines, Layout, Measurement, Mutant, Options, SourceFile, Test, TestFlags, Units,
+    FileLines, Layout, Measurement, Mutant, Options, SkipComment, SourceFile, Test, TestFlags,
+    Token, Units,
 };
 
 /// What can be asked without settings or a build. A merge of shards may have no checkout at all.
@@ -28,6 +29,10 @@ pub(crate) trait Backend {
     fn decides_verdicts(&self, file: &Path) -> bool;
     /// Reads the settings and the source, and builds nothing.
     fn open(&self, options: Options) -> Result<Box<dyn Project>, Error>;
+
+    /// The tokens of a source file. `=>` and `|=` are one token each.
+    fn tokens(&self, source: &str) -> Vec<Token>;
+    fn skip_comments(&self, source: &str) -> Vec<SkipComment>;
 
     /// The command that runs the test called `name`, many times if it `flakes`. `flags` are ours
     /// for the directory and the features, and `tests` are all that were measured.
@@ -49,9 +54,10 @@ pub(crate) trait Project {
     fn options(&self) -> &Options;
     fn layout(&self) -> Layout;
     fn units(&self) -> Result<Units, Error>;
-    /// Reads the change that the options name, if any. From then on, the mutator lists only the
-    /// mutants that the change may affect.
+    /// Reads the change that the options name, if any.
     fn read_change(&self) -> Result<Option<Changes>, Error>;
+    /// From now on, the mutator lists only the mutants that `changes` may affect.
+    fn narrow_to(&self, changes: &Changes);
 
     /// Runs the tests once, gives each its unit, and counts the lines of `files`.
     fn measure(&self, files: &[SourceFile], note: &dyn Fn(String)) -> Result<Measurement, Error>;

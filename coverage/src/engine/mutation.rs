@@ -138,7 +138,7 @@ pub(crate) fn run(
 }
 
 /// The part of a list of `length` that belongs to `shard`, split as cargo-mutants splits it.
-fn indices_of(shard: Option<Shard>, length: usize, round_robin: bool) -> Vec<usize> {
+pub(crate) fn indices_of(shard: Option<Shard>, length: usize, round_robin: bool) -> Vec<usize> {
     let Shard { index: own, count } = shard.unwrap_or(Shard { index: 0, count: 1 });
     let owner = |index: usize| match round_robin {
         true => index % count,

@@ -11,7 +11,7 @@ use crate::backend::Project;
 use crate::engine::changes::Changes;
 use crate::engine::out_dir;
 use crate::error::At;
-use crate::model::{Stages, Test};
+use crate::model::{Mutant, Stages, Test};
 use crate::{Error, Progress};
 
 /// Measures the base's lines if `lines` is set, and tries its mutants that have these `keys`.
@@ -51,7 +51,8 @@ pub(super) fn judge(
     let plan = Plan::new(&*base)?;
     let mut results = plan.empty_results();
     plan.measure_lines(&mut results, progress)?;
-    plan.try_mutants(&mut results, Some(keys), progress)?;
+    let wanted = |it: &Mutant| keys.contains(&it.key());
+    plan.try_mutants(&mut results, &wanted, &|_| false, progress)?;
     // What a failing test would have caught looks like an old survivor, and it may fail only
     // because our copy is not exact.
     let failed = results.tests().iter().find(|it| it.has_failed());

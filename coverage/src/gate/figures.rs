@@ -2,8 +2,10 @@
 
 use serde::Serialize;
 
+use super::functions::State;
+use super::iterate;
 use super::results::Results;
-use crate::model::{Share, Stages, Status, Verdict};
+use crate::model::{Entry, Share, Stages, Status, Verdict};
 use crate::words::count;
 
 /// One row of the report. A stage that did not run is `None`.
@@ -115,11 +117,45 @@ impl Results {
         } else if self.stages != Stages::Coverage {
             parts.push("mutants not run".into());
         }
+        parts.extend(self.counted_apart());
         let part = match (self.shard, self.change_flags.is_empty()) {
             (Some(shard), _) => format!("shard {shard} only: "),
             (None, false) => "the change only: ".into(),
             (None, true) => String::new(),
         };
-        part + &parts.join(", ")
+        let iterated = self.iterated.as_ref().map(|_| "earlier survivors only: ");
+        part + iterated.unwrap_or_default() + &parts.join(", ")
+    }
+
+    /// What the totals leave out, or hold against nobody.
+    fn counted_apart(&self) -> impl Iterator<Item = String> {
+        let (skipped_mutants, skipped_lines) = self.skipped();
+        let equivalent = self.total().mutants.unwrap_or_default().equivalent;
+        let untried = self.mutation.as_ref().map_or(0, |run| run.untried);
+        let uncounted = self.functions_that_are(State::Uncounted).count();
+        let parts = [
+            (untried, "mutant", "not tried"),
+            (self.not_retried().len(), "earlier survivor", "not tried"),
+            (equivalent, "mutant", "equivalent"),
+            (self.accepted_findings().len(), "finding", "accepted"),
+            (skipped_mutants, "mutant", "skipped"),
+            (skipped_lines, "line", "skipped"),
+            (
+                self.unmutated_functions().len(),
+                "function",
+                "with no viable mutant",
+            ),
+            (uncounted, "function", "with no line counts"),
+        ];
+        let parts = parts.into_iter().filter(|it| it.0 > 0);
+        parts.map(|(many, noun, what)| format!("{} {what}", count(many, noun)))
+    }
+
+    /// Under `--iterate`, the earlier survivors that are filtered, skipped, not built or gone.
+    pub(crate) fn not_retried(&self) -> Vec<&Entry> {
+        let is_done =
+            self.shard.is_none() && self.mutation.as_ref().is_some_and(|it| it.untried == 0);
+        let earlier = self.iterated.as_deref().filter(|_| is_done);
+        earlier.map_or(Vec::new(), |it| iterate::not_tried(self, it))
     }
 }

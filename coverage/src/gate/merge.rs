@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::accepted::Accepted;
 use super::results::Results;
 use super::shards::tree_digest;
-use crate::model::{MutationRun, Shard};
+use crate::model::{MutationRun, Options, Shard};
 use crate::{Error, backend};
 
 /// How many missing shards an error lists.
@@ -30,8 +31,10 @@ pub(crate) fn inputs<'a>(dirs: &'a [PathBuf], out: &Path) -> Result<Inputs<'a>, 
 }
 
 /// Every shard of the run must be there exactly once, from the same source and settings. If they
-/// judged the project at `checkout`, that must still be their source.
-pub(crate) fn merge(found: Inputs, checkout: &Path) -> Result<Results, Error> {
+/// judged the project at `options.dir`, that must still be their source.
+///
+/// Also gives the directory that the file of accepted findings is looked for in.
+pub(crate) fn merge(found: Inputs, options: &Options) -> Result<(Results, PathBuf), Error> {
     let mut shards = Vec::new();
     for (dir, files) in found {
         if files.is_empty() {
@@ -45,13 +48,28 @@ pub(crate) fn merge(found: Inputs, checkout: &Path) -> Result<Results, Error> {
             shards.push((Results::read(&file)?, file));
         }
     }
-    let results = join(shards).map_err(Error::BadInput)?;
-    refuse_stale(&results, checkout)?;
-    Ok(results)
+    let mut results = join(shards).map_err(Error::BadInput)?;
+    let checkout = their_checkout(&results, &options.dir)?;
+    let root = checkout.clone().unwrap_or(options.dir.clone());
+    // The file may be newer than the shards. One outside the project may be on another machine.
+    let is_here = checkout.is_some() && results.accepted.name().is_relative();
+    let mut accepted = match &options.accepted {
+        Some(_) => Accepted::read(options, &root)?,
+        None if is_here => Accepted::read_named(results.accepted.named.clone(), &root, false)?,
+        None => results.accepted.clone(),
+    };
+    if checkout.is_none() {
+        accepted.deleted_files = results.accepted.deleted_files;
+    }
+    results.accepted = accepted;
+    Ok((results, root))
 }
 
-/// If no rank of a launch started, the last launch's shards are still there, and agree with each other.
-fn refuse_stale(results: &Results, checkout: &Path) -> Result<(), Error> {
+/// The root of the project at `checkout`, if that is the one that the shards judged.
+///
+/// If no rank of a launch started, the last launch's shards are still there, and agree with each
+/// other. So shards of an older source are refused.
+fn their_checkout(results: &Results, checkout: &Path) -> Result<Option<PathBuf>, Error> {
     let backend = backend::for_language(results.language);
     let layout = match backend.locate(checkout) {
         Ok(layout) => layout,
@@ -59,7 +77,7 @@ fn refuse_stale(results: &Results, checkout: &Path) -> Result<(), Error> {
         Err(error @ Error::BadInput(_)) if !checkout.is_dir() || backend.has_manifest(checkout) => {
             return Err(error);
         }
-        Err(_) => return Ok(()),
+        Err(_) => return Ok(None),
     };
     let is_theirs = results.units.iter().any(|it| layout.members.contains(it));
     if is_theirs && tree_digest(&layout) != results.tree_digest {
@@ -69,7 +87,7 @@ fn refuse_stale(results: &Results, checkout: &Path) -> Result<(), Error> {
             layout.root.display()
         )));
     }
-    Ok(())
+    Ok(is_theirs.then_some(layout.root))
 }
 
 /// The results in `dir` and directly below it, without those that an earlier merge left in it.
@@ -105,7 +123,10 @@ fn join(shards: Vec<(Results, PathBuf)>) -> Result<Results, String> {
         let judged = run.outcomes.iter().chain(&run.old_survivors);
         let mut indices: Vec<_> = judged.map(|outcome| outcome.index).collect();
         indices.sort_unstable();
-        if !indices.iter().copied().eq(0..run.listed) {
+        let is_sound = indices.is_sorted_by(|a, b| a < b)
+            && indices.last().is_none_or(|&last| last < run.listed)
+            && indices.len().checked_add(run.untried) == Some(run.listed);
+        if !is_sound {
             let (found, listed) = (indices.len(), run.listed);
             return Err(format!(
                 "the shards hold {found} verdicts, not one for each of {listed} mutants"
@@ -135,6 +156,10 @@ fn in_order(shards: Vec<(Results, PathBuf)>) -> Result<Vec<Results>, String> {
                 return mismatch("their source differs");
             } else if results.settings_digest != other.settings_digest {
                 return mismatch("their command or filters differ");
+            } else if results.accepted.entries != other.accepted.entries {
+                return mismatch("their accepted findings differ");
+            } else if results.iterated != other.iterated {
+                return mismatch("they iterate on different survivors");
             }
         }
         count = shard.count;
@@ -166,6 +191,7 @@ fn join_runs(mut all: MutationRun, other: MutationRun) -> Result<MutationRun, St
             .retain(|test| other.idle_tests.contains(test));
     }
     all.outcomes.extend(other.outcomes);
+    all.untried = all.untried.saturating_add(other.untried);
     all.unreliable_tests.extend(other.unreliable_tests);
     all.unreliable_tests.sort();
     all.unreliable_tests.dedup_by(|a, b| a.name == b.name);

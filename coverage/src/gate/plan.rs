@@ -1,20 +1,37 @@
 //! The files and floors of a run, settled before anything is built, and its two stages.
 
-use std::collections::{BTreeMap, HashSet};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
+use super::accepted::Accepted;
 use super::floors::Floor;
-use super::results::Results;
+use super::functions::{self, Function};
+use super::iterate::Earlier;
+use super::results::{Extent, Results};
+use super::revoked;
+use super::skips::{self, Skip};
+use super::spelling::{Spellings, key};
 use crate::backend::Project;
+use crate::engine::changes::Changes;
 use crate::engine::mutation;
-use crate::model::{Engine, Measurement, Mutant, Operators, Options, SourceFile, Stages, TestTool};
+use crate::model::{
+    Engine, Entry, Language, Measurement, Mutant, Operators, Options, SourceFile, Stages, Test,
+    TestTool,
+};
 use crate::{Error, Progress, git, globs};
+
+pub(super) const NO_LINE: &str = "the selected packages and files have no line of code to measure";
 
 pub(crate) struct Plan<'a> {
     pub project: &'a dyn Project,
     units: Vec<String>,
     /// Their files, as far as `-f` and `-e` let them through.
     pub sources: Vec<SourceFile>,
+    pub(super) language: Language,
+    functions: Vec<Function>,
+    pub(super) skips: Vec<Skip>,
+    mutant_floor: Option<f64>,
     floors: Vec<Floor>,
     /// The floors of those units that this run measures whole.
     unit_floors: BTreeMap<String, f64>,
@@ -47,14 +64,37 @@ impl<'a> Plan<'a> {
         sources.retain(|it| {
             units.judged.contains(&it.unit) && passes(it) && seen.insert(it.path.clone())
         });
+        let language = project.layout().language;
         Ok(Self {
             project,
+            language,
+            functions: sources.iter().flat_map(Function::all_in).collect(),
+            skips: Skip::all_in(language, &sources)?,
+            mutant_floor: units.mutant_floor,
             units: units.judged,
             sources,
             floors,
             unit_floors,
             waived_floors: waived.into_keys().collect(),
         })
+    }
+
+    /// A change may rightly leave nothing to judge, so after it a mistyped filter would pass.
+    pub fn require_sources(&self) -> Result<(), Error> {
+        match self.sources.is_empty() {
+            true => Err(Error::CannotRun(format!("nothing to judge: {NO_LINE}"))),
+            false => Ok(()),
+        }
+    }
+
+    /// Reads the change that the options name, if any, and limits the mutants to it.
+    pub fn read_change(&self, accepted: &Accepted) -> Result<Option<Changes>, Error> {
+        let mut changes = self.project.read_change()?;
+        if let Some(changes) = &mut changes {
+            revoked::retry(self, changes, accepted);
+            self.project.narrow_to(changes);
+        }
+        Ok(changes)
     }
 
     /// The results before any stage has run.
@@ -78,6 +118,14 @@ impl<'a> Plan<'a> {
             },
             filtered: options.filters().iter().any(|filter| !filter.is_empty()),
             root_in_repository: root_in_repository.map(Into::into).unwrap_or_default(),
+            extent: Extent {
+                files: self.sources.iter().map(|it| it.path.clone()).collect(),
+                filters_names: options.filters()[3..].iter().any(|it| !it.is_empty()),
+                filters_operators: options.mutation.operators != Operators::ALL,
+            },
+            functions: self.functions.clone(),
+            skips: self.skips.clone(),
+            mutant_floor: self.mutant_floor,
             unit_floors: self.unit_floors.clone(),
             waived_floors: self.waived_floors.clone(),
             ..Results::default()
@@ -110,24 +158,63 @@ impl<'a> Plan<'a> {
             let unmeasured = (self.floors.iter()).filter(|it| it.percent > 0.0 && !has_lines(it));
             results.unmeasured_floors = unmeasured.map(|floor| floor.path.clone()).collect();
         }
+        // A failing test stops early, so what it leaves out means nothing.
+        let is_judged = !measured.tests.iter().any(Test::has_failed);
+        for file in &mut measured.files {
+            if is_judged {
+                let is_skipped = |line| skips::covers_line(&self.skips, &file.path, line);
+                functions::judge(&mut results.functions, file, is_skipped);
+            }
+            skips::take_lines(&mut results.skips, file);
+        }
+        measured.drop_empty_files();
         results.measured = Some(measured);
     }
 
-    /// With `keys`, tries only the mutants that have one of them.
+    fn spellings(&self) -> Spellings<'_> {
+        let sources = self.sources.iter().map(|it| (&it.path, &it.text));
+        Spellings::new(self.language, sources, &self.functions)
+    }
+
+    /// Whether a mutant is to be tried: any is, unless there are `earlier` survivors to iterate on.
+    pub fn wanted(&self, earlier: Option<&[Entry]>) -> impl Fn(&Mutant) -> bool {
+        let (earlier, spellings) = (earlier.map(Earlier::new), self.spellings());
+        move |mutant| (earlier.as_ref()).is_none_or(|it| !it.like(mutant, &spellings).is_empty())
+    }
+
+    /// Whether a mutant that survives is sure to fail the gate, so that `--fail-fast` may stop.
+    pub fn is_fatal<'s>(
+        &'s self,
+        results: &Results,
+        changes: Option<&'s Changes>,
+    ) -> impl Fn(&Mutant) -> bool + use<'a, 's> {
+        let is_lenient = self.project.options().accept || results.mutant_floor().is_some();
+        let accepted = BTreeSet::from_iter(results.accepted.entries.iter().map(key));
+        let spellings = self.spellings();
+        move |mutant| {
+            let (start, last) = (mutant.span.start, mutant.span.end.line);
+            !is_lenient
+                && changes.is_none_or(|it| it.owns(&mutant.file, start.line, start.column, last))
+                && (accepted.is_empty() || !accepted.contains(&key(&spellings.entry(mutant))))
+        }
+    }
+
+    /// Tries the mutants that are `wanted`, and that no comment skips.
     pub fn try_mutants(
         &self,
         results: &mut Results,
-        keys: Option<&HashSet<String>>,
+        wanted: &dyn Fn(&Mutant) -> bool,
+        stops_at: &dyn Fn(&Mutant) -> bool,
         progress: &dyn Fn(Progress),
     ) -> Result<(), Error> {
         if results.stages != Stages::Coverage {
             progress(Progress::Stage("listing the mutants".into()));
             let (mutator, options) = (self.project.mutator()?, &self.project.options().mutation);
-            let wanted = |it: &Mutant| keys.is_none_or(|keys| keys.contains(&it.key()));
-            // The base has to judge every mutant that it is asked about.
-            let stops_at = |_: &Mutant| keys.is_none();
+            let skips = RefCell::new(&mut results.skips);
+            let wanted =
+                |it: &Mutant| !skips::take_mutant(&mut skips.borrow_mut(), it) && wanted(it);
             results.mutation = Some(mutation::run(
-                &*mutator, options, &wanted, &stops_at, progress,
+                &*mutator, options, &wanted, stops_at, progress,
             )?);
         }
         Ok(())

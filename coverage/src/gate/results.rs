@@ -6,10 +6,13 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::accepted::Accepted;
+use super::functions::Function;
+use super::skips::Skip;
 use crate::engine::out_dir;
 use crate::model::{
-    FileLines, Language, Measurement, MutationRun, Outcome, Shard, Share, SourceFile, Stages,
-    Status, Test,
+    Entry, FileLines, Language, Measurement, MutationRun, Outcome, Shard, Share, SourceFile,
+    Stages, Status, Test,
 };
 use crate::{Error, files};
 
@@ -36,6 +39,8 @@ pub struct Results {
     pub(crate) change_flags: Vec<String>,
     /// Whether a flag left packages, files or mutants out.
     pub(crate) filtered: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) extent: Extent,
     /// The project's place in its repository.
     pub(crate) root_in_repository: PathBuf,
     pub(crate) measured: Option<Measurement>,
@@ -48,6 +53,21 @@ pub struct Results {
     /// Under a change, the units that it has left below their floor, with all their lines.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) fallen_units: BTreeMap<String, Share>,
+    /// Under a change, the files that have uncovered lines, with the lines that aren't its own too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) before_narrowing: Vec<FileLines>,
+    /// In percent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) mutant_floor: Option<f64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) functions: Vec<Function>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) skips: Vec<Skip>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) accepted: Accepted,
+    /// Under `--iterate`, the earlier survivors that the run was limited to.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) iterated: Option<Vec<Entry>>,
     /// Why the base of the change could not be judged, so that old findings count as new.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) unjudged_base: Option<String>,
@@ -61,6 +81,19 @@ pub struct Results {
     /// The directory that holds the reports.
     #[serde(skip)]
     pub(crate) out: PathBuf,
+}
+
+/// What a run looked at, which says what it could have found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Extent {
+    pub files: BTreeSet<String>,
+    /// Whether `-F` or `-E` was given.
+    pub filters_names: bool,
+    pub filters_operators: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 impl Results {
@@ -84,8 +117,11 @@ impl Results {
     /// `planned` was read when the run began, so its lines are those that were judged.
     pub(crate) fn keep_sources(&mut self, root: &Path, planned: &[SourceFile]) {
         let paths = self.files().iter().map(|file| &file.path);
-        let mutated = self.outcomes().iter().map(|it| &it.mutant.file);
-        let paths = BTreeSet::from_iter(paths.chain(mutated));
+        let old = self.mutation.iter().flat_map(|it| &it.old_survivors);
+        let mutated = self.outcomes().iter().chain(old).map(|it| &it.mutant.file);
+        let fallen = self.before_narrowing.iter();
+        let fallen = fallen.filter(|it| self.fallen_units.contains_key(&it.unit));
+        let paths = BTreeSet::from_iter(paths.chain(mutated).chain(fallen.map(|it| &it.path)));
         let read = |path: &String| {
             let text = match planned.iter().find(|source| source.path == *path) {
                 Some(source) => source.text.clone(),
@@ -108,6 +144,12 @@ impl Results {
     /// Whether the tests and lines are this run's job. Among shards they are the first one's.
     pub(crate) fn measures_lines(&self) -> bool {
         self.stages != Stages::Mutants && self.shard.is_none_or(|shard| shard.index == 0)
+    }
+
+    /// Whether every mutant of the run's operators has a verdict, in the code that the run is about.
+    pub(crate) fn tried_all_it_lists(&self) -> bool {
+        self.mutation.as_ref().is_some_and(|run| run.untried == 0)
+            && (self.shard.is_none() && self.iterated.is_none() && !self.extent.filters_names)
     }
 
     pub(crate) fn tests_fail(&self) -> bool {

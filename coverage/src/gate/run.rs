@@ -1,26 +1,32 @@
 //! One run of the gate: the tests and their lines, then the mutants.
 
-use super::plan::Plan;
+use ginproof_harness::Finding;
+
+use super::accepted::{self, Accepted};
+use super::plan::{NO_LINE, Plan};
 use super::results::Results;
-use super::{blame, build_mismatch, shards};
+use super::{blame, build_mismatch, shards, skips};
 use crate::backend::Project;
-use crate::model::{Stages, Status};
+use crate::model::{Entry, Stages, Status};
+use crate::words::count;
 use crate::{Error, Progress};
 
-const NO_LINE: &str = "the selected packages and files have no line of code to measure";
-
-pub(crate) fn stages(project: &dyn Project, progress: &dyn Fn(Progress)) -> Result<Results, Error> {
+/// `earlier` are the survivors to iterate on.
+pub(crate) fn stages(
+    project: &dyn Project,
+    earlier: Option<&[Entry]>,
+    progress: &dyn Fn(Progress),
+) -> Result<Results, Error> {
     let (options, layout) = (project.options(), project.layout());
     let plan = Plan::new(project)?;
-    let changes = project.read_change()?;
-    // A change may rightly leave nothing to judge, so afterwards a mistyped filter would pass.
-    if plan.sources.is_empty() {
-        return Err(Error::CannotRun(format!("nothing to judge: {NO_LINE}")));
-    }
+    let accepted = Accepted::read(options, &layout.root)?;
+    let changes = plan.read_change(&accepted)?;
+    plan.require_sources()?;
     if options.stages != Stages::Coverage {
         project.check_mutation_setup()?;
     }
     let mut results = plan.empty_results();
+    (results.accepted, results.iterated) = (accepted, earlier.map(Into::into));
     if results.shard.is_some() {
         results.settings_digest = shards::settings_digest(options, changes.as_ref());
         results.tree_digest = shards::tree_digest(&layout);
@@ -29,7 +35,8 @@ pub(crate) fn stages(project: &dyn Project, progress: &dyn Fn(Progress)) -> Resu
     require_tests(&results)?;
     // A failing test has decided the verdict.
     if !results.tests_fail() {
-        match plan.try_mutants(&mut results, None, progress) {
+        let is_fatal = plan.is_fatal(&results, changes.as_ref());
+        match plan.try_mutants(&mut results, &plan.wanted(earlier), &is_fatal, progress) {
             Err(Error::CannotRun(why)) if results.has_lines_to_show() => {
                 results.no_verdict = Some(why)
             }
@@ -37,6 +44,7 @@ pub(crate) fn stages(project: &dyn Project, progress: &dyn Fn(Progress)) -> Resu
         }
     }
     results.keep_sources(&layout.root, &plan.sources);
+    skips::judge(&mut results, changes.as_ref());
     if let Some(changes) = &changes {
         build_mismatch::count_as_survivors(&mut results);
         blame::narrow(project, changes, &mut results, progress);
@@ -49,7 +57,15 @@ pub(crate) fn stages(project: &dyn Project, progress: &dyn Fn(Progress)) -> Resu
 /// error unless there are lines to report.
 pub(crate) fn conclude(results: &mut Results) -> Result<(), Error> {
     build_mismatch::count_as_survivors(results);
-    if let Some(why) = why_nothing_ran(results).filter(|_| results.findings().is_empty()) {
+    accepted::apply(results);
+    if results.findings().iter().any(Finding::fails) {
+        return Ok(());
+    }
+    if let Some(untried @ 1..) = results.mutation.as_ref().map(|run| run.untried) {
+        let untried = count(untried, "mutant");
+        let why = format!("--fail-fast left {untried} untried, and no survivor fails the gate");
+        results.no_verdict.get_or_insert(why);
+    } else if let Some(why) = why_nothing_ran(results) {
         let why = format!("nothing to judge: {why}");
         let has_report = results.has_lines_to_show() && results.mutation.is_some();
         if results.no_verdict.is_none() && !has_report {
@@ -60,7 +76,8 @@ pub(crate) fn conclude(results: &mut Results) -> Result<(), Error> {
     Ok(())
 }
 
-/// A change may rightly touch no code, and a shard may get no mutant. A whole tree may not.
+/// A change may rightly touch no code, a shard may get no mutant, and no survivor may be left to
+/// iterate on. A whole tree may not.
 fn why_nothing_ran(results: &Results) -> Option<&'static str> {
     let (lines, whole_tree) = (results.measures_lines(), results.change_flags.is_empty());
     if lines && results.tests().iter().all(|it| it.status != Status::Passed) {
@@ -73,9 +90,9 @@ fn why_nothing_ran(results: &Results) -> Option<&'static str> {
     match &results.mutation {
         _ if results.stages == Stages::Coverage => None,
         None => Some("the mutants were not run"),
-        _ if !whole_tree => None,
+        _ if !whole_tree || results.iterated.is_some() => None,
         Some(run) if run.listed == 0 => {
-            Some("there is no mutant; check the filters and mutants.toml")
+            Some("there is no mutant; check the filters, the skip comments and mutants.toml")
         }
         _ => (results.shard.is_none() && none_tested)
             .then_some("every mutant is unviable or not built"),

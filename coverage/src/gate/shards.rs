@@ -4,13 +4,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::engine::changes::Changes;
 use crate::engine::mutation::hash;
-use crate::model::{Layout, Options};
+use crate::model::{Layout, Options, holds_accepted};
 use crate::{backend, files};
 
 /// A digest of the command and its flags.
 pub(crate) fn settings_digest(options: &Options, changes: Option<&Changes>) -> String {
     let (selection, mutation) = (&options.selection, &options.mutation);
-    let command = (env!("CARGO_PKG_VERSION"), options.stages);
+    let command = (env!("CARGO_PKG_VERSION"), options.stages, mutation.iterate);
     let code = (&selection.profile, selection.every_member, changes);
     let tests = (mutation.cap_lints, mutation.test_tool);
     let flags = (options.filters(), options.build_flags());
@@ -22,8 +22,14 @@ pub(crate) fn tree_digest(layout: &Layout) -> String {
     let (backend, mut digest) = (backend::for_language(layout.language), DefaultHasher::new());
     let tree = files::walk(&layout.root, &|dir| dir != layout.build_dir);
     for file in tree.iter().filter(|file| backend.decides_verdicts(file)) {
-        let path = files::relative(&layout.root, file);
-        (path, files::read_text(file).ok()).hash(&mut digest);
+        let (path, text) = (
+            files::relative(&layout.root, file),
+            files::read_text(file).ok(),
+        );
+        // A merge may write these, and reads them again.
+        if !holds_accepted(file, text.as_deref().unwrap_or_default()) {
+            (path, text).hash(&mut digest);
+        }
     }
     format!("{:016x}", digest.finish())
 }

@@ -67,6 +67,9 @@ pub(crate) struct FileLines {
     pub hits: BTreeMap<usize, u64>,
     /// The lines of functions that this configuration does not compile.
     pub not_built: BTreeSet<usize>,
+    /// The first lines of the functions whose bodies have no counts, although they may have run.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub uncounted: BTreeSet<usize>,
     /// In percent.
     pub floor: Option<f64>,
 }

@@ -24,7 +24,7 @@ pub struct MutationRun {
     /// One per mutant of this shard that has a verdict, in the list's order.
     pub outcomes: Vec<Outcome>,
     /// How many mutants `--fail-fast` left without a verdict.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub untried: usize,
     /// Exclusions that match no mutant of the workspace.
     pub unmatched_exclusions: Vec<String>,
@@ -61,6 +61,10 @@ impl MutationRun {
     pub fn with(&self, verdict: Verdict) -> impl Iterator<Item = &Outcome> {
         self.outcomes.iter().filter(move |it| it.verdict == verdict)
     }
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 /// What became of one mutant.

@@ -6,6 +6,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::mutants::Span;
+
 /// Each has a back end.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -33,6 +35,8 @@ pub(crate) struct Units {
     pub file_floors: BTreeMap<String, f64>,
     /// In percent, by unit.
     pub unit_floors: BTreeMap<String, f64>,
+    /// The share of mutants that must be caught, in percent. Without it, all must.
+    pub mutant_floor: Option<f64>,
     /// Where the settings are written, for an error.
     pub settings_name: &'static str,
 }
@@ -53,4 +57,40 @@ pub(crate) struct FunctionLines {
     pub name: String,
     /// From the signature to the end of the body.
     pub lines: RangeInclusive<usize>,
+}
+
+/// A word, a literal or a mark of the source. Comments are no tokens.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Token {
+    pub text: String,
+    pub span: Span,
+}
+
+/// `// ginproof: skip REASON`
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SkipComment {
+    pub line: usize,
+    /// Empty if it gives none.
+    pub reason: String,
+    /// The code that it is about. `None` if no code follows it.
+    pub covers: Option<Span>,
+}
+
+impl SkipComment {
+    /// The reason, if `comment`, which is what follows the slashes, asks for a skip.
+    pub fn reason_in(comment: &str) -> Option<&str> {
+        let directive = comment.trim().strip_prefix("ginproof:")?;
+        let rest = directive.trim_start().strip_prefix("skip")?;
+        let separates = |c: char| c.is_whitespace() || c == ':' || c == ',';
+        let reason = rest.trim_start_matches(|c| separates(c) || c == '-');
+        rest.chars().next().is_none_or(separates).then_some(reason)
+    }
+
+    pub fn lines(&self) -> impl Iterator<Item = usize> {
+        (self.covers.iter()).flat_map(|it| it.start.line..=it.end.line)
+    }
+
+    pub fn covers_line(&self, line: usize) -> bool {
+        (self.covers).is_some_and(|it| (it.start.line..=it.end.line).contains(&line))
+    }
 }

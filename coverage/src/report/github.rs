@@ -20,7 +20,8 @@ impl Results {
         properties.push(format!("title={}", finding.id));
         let detail: String = finding.detail.iter().map(|it| format!("{it}\n")).collect();
         let text = format!("{}\n{detail}replay: {}", finding.message, finding.replay);
-        format!("::error {}::{}", properties.join(","), data(&text))
+        let level = if finding.fails() { "error" } else { "warning" };
+        format!("::{level} {}::{}", properties.join(","), data(&text))
     }
 }
 

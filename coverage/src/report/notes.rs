@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::gate::Results;
+use crate::gate::{Function, Results, State};
 use crate::model::{FileLines, MutationRun, Status};
 use crate::words::count;
 
@@ -38,6 +38,24 @@ pub(super) fn notes(results: &Results) -> Vec<(&'static str, Vec<String>)> {
     notes.push(("Uncovered lines that no file's floor forbids", uncovered));
     let title = "Lines not built in this configuration, and not counted";
     notes.push((title, not_built));
+    let uncounted = labels(results.functions_that_are(State::Uncounted));
+    notes.push((
+        "Functions with no line counts of their own",
+        first_few(&uncounted),
+    ));
+    let unmutated = labels(results.unmutated_functions());
+    notes.push(("Functions with no viable mutant", first_few(&unmutated)));
+    notes.push(("Skipped by comments", first_few(&skips(results))));
+    let stale = Vec::from_iter(results.accepted.stale.iter().map(ToString::to_string));
+    let title = "Accepted findings that no longer show, which --accept drops";
+    notes.push((title, first_few(&stale)));
+    notes.push((
+        "Accepted findings",
+        Vec::from_iter(results.accepted.written.clone()),
+    ));
+    let lost = Vec::from_iter(results.not_retried().iter().map(ToString::to_string));
+    let title = "Earlier survivors that are now filtered, skipped, not built or gone";
+    notes.push((title, first_few(&lost)));
     if let Some(run) = &results.mutation {
         notes.push(("Mutants", mutant_counts(results, run)));
         let title = "Verdicts that changed since the last run, though no Rust file did";
@@ -45,12 +63,26 @@ pub(super) fn notes(results: &Results) -> Vec<(&'static str, Vec<String>)> {
         let title = "Tests that failed beside others without any mutant, but never alone";
         notes.push((title, first_few(&run.crowded_tests)));
         // In a part of the mutants, most tests have nothing to kill.
-        if results.shard.is_none() && results.change_flags.is_empty() && !results.filtered {
+        if results.tried_all_it_lists() && results.change_flags.is_empty() && !results.filtered {
             notes.push(("Tests that notice no mutant", first_few(&run.idle_tests)));
         }
     }
     notes.retain(|(_, items)| !items.is_empty());
     notes
+}
+
+pub(super) fn labels<'a>(functions: impl IntoIterator<Item = &'a Function>) -> Vec<String> {
+    functions.into_iter().map(Function::label).collect()
+}
+
+fn skips(results: &Results) -> Vec<String> {
+    let used = results.skips.iter().filter(|it| it.skips_something());
+    Vec::from_iter(used.map(|it| {
+        let counts = [(it.mutants.len(), "mutant"), (it.lines.len(), "line")].into_iter();
+        let counts = Vec::from_iter(counts.filter(|it| it.0 > 0).map(|it| count(it.0, it.1)));
+        let (line, reason) = (it.comment.line, &it.comment.reason);
+        format!("{}:{line}: {}: {reason}", it.file, counts.join(" and "))
+    }))
 }
 
 fn mutant_counts(results: &Results, run: &MutationRun) -> Vec<String> {
@@ -59,6 +91,7 @@ fn mutant_counts(results: &Results, run: &MutationRun) -> Vec<String> {
     add(all.timeout, "stopped at a limit, which counts as caught");
     let mut uncounted = |many, what| add(many, &format!("{what}, and not counted"));
     uncounted(all.unviable, "unviable");
+    uncounted(all.equivalent, "provably equivalent");
     uncounted(all.not_built, "not built in this configuration");
     uncounted(run.old_survivors.len(), "surviving in the base too");
     add(run.verified, "judged again in builds of their own");

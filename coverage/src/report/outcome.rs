@@ -1,8 +1,10 @@
-//! The results as the harness's report, whose failed cases are exactly the findings.
+//! The results as the harness's report, whose failed cases are exactly the findings that fail.
 
-use ginproof_harness::{CaseResult, CaseStatus, Error, Report};
+use ginproof_harness::{CaseResult, CaseStatus, Error, Finding, Report};
+use serde_json::{Value, json};
 
-use crate::gate::{Results, Rule};
+use super::notes::labels;
+use crate::gate::{Results, Rule, State};
 use crate::model::{Status, Verdict};
 
 fn case(suite: &str, class: &str, name: &str, not_run: Option<String>) -> CaseResult {
@@ -13,6 +15,14 @@ fn case(suite: &str, class: &str, name: &str, not_run: Option<String>) -> CaseRe
     CaseResult {
         class: class.into(),
         ..case
+    }
+}
+
+fn suite_of(finding: &Finding) -> &'static str {
+    match &*finding.id {
+        Rule::TEST_FAILED | Rule::TEST_FLAKY => "tests",
+        Rule::FLOOR_MISSED | Rule::FLOOR_UNMEASURED | Rule::FUNCTION_NOT_RUN => "floors",
+        _ => "mutants",
     }
 }
 
@@ -32,8 +42,31 @@ impl Results {
             .with("units", self.units())
             .with("total", self.total())
             .with("uncovered", self.uncovered())
+            .with("accepted", self.accepted_json())
+            .with("stale", &self.accepted.stale)
+            .with("skipped", self.skips_json())
+            .with("no_viable_mutant", labels(self.unmutated_functions()))
+            .with(
+                "no_line_counts",
+                labels(self.functions_that_are(State::Uncounted)),
+            )
             .with("shard", self.shard)
             .with("out", &self.out)
+    }
+
+    fn accepted_json(&self) -> Value {
+        Value::from_iter(self.accepted_findings().iter().map(|it| {
+            let location = it.location.as_ref().map(ToString::to_string);
+            json!({ "id": it.id, "message": it.message, "location": location })
+        }))
+    }
+
+    fn skips_json(&self) -> Value {
+        let used = self.skips.iter().filter(|it| it.skips_something());
+        Value::from_iter(used.map(|it| {
+            let (location, reason) = (format!("{}:{}", it.file, it.comment.line), &it.comment.reason);
+            json!({ "location": location, "reason": reason, "mutants": it.mutants, "lines": it.lines })
+        }))
     }
 
     /// A report with only the cases and the findings.
@@ -61,19 +94,24 @@ impl Results {
             case("mutants", &it.mutant.package, &it.mutant.name, not_run)
         });
         let findings = self.findings();
-        let failures = findings.iter().map(|finding| {
-            let suite = match &*finding.id {
-                Rule::TEST_FAILED | Rule::TEST_FLAKY => "tests",
-                Rule::FLOOR_MISSED | Rule::FLOOR_UNMEASURED => "floors",
-                _ => "mutants",
-            };
-            CaseResult::of_finding(suite, finding.clone())
+        let failures = (findings.iter()).map(|it| CaseResult::of_finding(suite_of(it), it.clone()));
+        let accepted = self.accepted_findings().into_iter().map(|finding| {
+            let CaseResult {
+                suite, class, name, ..
+            } = CaseResult::of_finding(suite_of(&finding), finding);
+            case(&suite, &class, &name, Some("accepted".into()))
         });
-        let mut cases: Vec<_> = tests.chain(floors).chain(mutants).chain(failures).collect();
+        let rest = self.iterated.as_ref().map(|_| {
+            let why = "--iterate tries only earlier survivors";
+            case("mutants", "ginproof", "all other mutants", Some(why.into()))
+        });
+        let cases = tests.chain(floors).chain(mutants).chain(failures);
+        let mut cases: Vec<_> = cases.chain(accepted).chain(rest).collect();
         cases.sort_by_key(|case| (case.suite == "mutants", case.suite == "floors"));
         Report {
             cases,
             findings,
+            partial: self.iterated.is_some(),
             error: self.no_verdict.as_ref().map(Error::cannot_run),
             ..Report::default()
         }

@@ -39,7 +39,6 @@ impl Condensed {
     /// `None` if the survivors are few.
     pub fn of(results: &Results, findings: &[Finding]) -> Option<Self> {
         let pairs = paired(results, findings).into_iter();
-        let pairs = pairs.map(|(it, outcome)| (it, outcome.filter(|_| it.fails())));
         let (survivors, others): (Vec<_>, Vec<_>) = pairs.partition(|it| it.1.is_some());
         if survivors.len() <= FEW {
             return None;
@@ -48,7 +47,12 @@ impl Condensed {
         for outcome in survivors.iter().filter_map(|it| it.1) {
             files.entry(&outcome.mutant.file).or_default().push(outcome);
         }
-        let files = files.iter().map(|(path, it)| of_file(results, path, it));
+        // Under a floor on the mutants, they are all warnings.
+        let severity = survivors[0].0.severity;
+        let files = (files.iter()).map(|(path, it)| Finding {
+            severity,
+            ..of_file(results, path, it)
+        });
         Some(Self {
             findings: others.iter().map(|it| it.0.clone()).chain(files).collect(),
             example: survivors[0].0.replay.clone(),

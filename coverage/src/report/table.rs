@@ -9,10 +9,11 @@ use crate::model::Stages;
 const WIDTH: usize = 80;
 
 pub(super) fn verdict(results: &Results, findings: &[Finding]) -> &'static str {
-    match (&results.no_verdict, findings) {
-        (Some(_), _) => "NO VERDICT",
-        (None, []) => "PASS",
-        (None, _) => "FAIL",
+    match &results.no_verdict {
+        Some(_) => "NO VERDICT",
+        None if findings.iter().any(Finding::fails) => "FAIL",
+        None if results.iterated.is_some() => "PARTIAL",
+        None => "PASS",
     }
 }
 

@@ -176,7 +176,7 @@ fn each_unit_has_its_own_figures() {
         "name": "p",
         "tests": {"passed": 2, "failed": 1, "not_run": 1},
         "lines": {"covered": 2, "total": 3},
-        "mutants": {"caught": 2, "timeout": 1, "missed": 2, "unviable": 1, "not_built": 1},
+        "mutants": {"caught": 2, "timeout": 1, "missed": 2, "unviable": 1, "not_built": 1, "equivalent": 0},
     });
     let units = results.units();
     assert_eq!(

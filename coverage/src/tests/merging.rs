@@ -43,7 +43,7 @@ fn stored(shards: &[Results]) -> TempDir {
 
 /// A merge outside any workspace.
 fn merge(dirs: &[PathBuf], out: &Path) -> Result<Results, Error> {
-    crate::merge(dirs, out, TempDir::new().unwrap().path())
+    crate::merge(dirs, &merging(out, TempDir::new().unwrap().path()))
 }
 
 fn merged(shards: &[Results]) -> Result<Results, Error> {

@@ -1,8 +1,11 @@
 //! The verdict on made-up results, with no tool run. The `ginproof` package tests it end to end.
 
+mod accepting;
+mod excusing;
 mod findings;
 mod folder;
 mod layers;
+mod marked;
 mod merging;
 mod page;
 mod planning;
@@ -29,6 +32,14 @@ fn options(stages: Stages) -> Options {
     Options {
         dir: ".".into(),
         stages,
+        ..Options::default()
+    }
+}
+
+fn merging(out: &Path, checkout: &Path) -> Options {
+    Options {
+        dir: checkout.into(),
+        out: out.into(),
         ..Options::default()
     }
 }

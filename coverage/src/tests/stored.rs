@@ -27,7 +27,7 @@ fn the_shards_of_an_earlier_release_lose_nothing_and_merge_as_they_did() {
     (whole["shard"], whole["sweep"]) = (Value::Null, read(&stored.join("ginproof.json")));
 
     let out = TempDir::new().unwrap();
-    let merged = crate::merge(&[stored], out.path(), out.path()).unwrap();
+    let merged = crate::merge(&[stored], &merging(out.path(), out.path())).unwrap();
     let written = |name| read(&out.path().join(name));
     assert_eq!(written("results.json"), whole);
     assert_eq!(written("mutants.out/ginproof.json"), whole["sweep"]);

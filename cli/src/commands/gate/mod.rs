@@ -1,6 +1,7 @@
 //! `ginproof gate`
 
 pub mod flags;
+pub mod survivors;
 pub mod verdict;
 
 use ginproof_coverage::model::Stages;
@@ -11,6 +12,7 @@ const EXAMPLES: &str = "\
 Examples:
   ginproof gate                        # the workspace in this directory
   ginproof gate --base origin/main     # only what this branch has made worse
+  ginproof gate --accept               # from now on, fail only on new findings
   ginproof gate --shard 0/4 --out s0   # one part of four; then `ginproof merge`
   mpirun -np 4 ginproof gate           # a shard for each rank
 
@@ -26,8 +28,13 @@ pub struct Args {
     scope: flags::Scope,
     #[command(flatten)]
     mutation: flags::Mutation,
+    #[command(flatten)]
+    list: survivors::List,
+    #[command(flatten)]
+    accept: survivors::Accept,
 }
 
 pub fn run(args: Args) -> Outcome {
-    verdict::judge(args.mutation.options(args.scope, Stages::All)?)
+    let options = args.mutation.options(args.scope, Stages::All)?;
+    args.list.or_judge(args.accept.add_to(options))
 }

@@ -7,10 +7,10 @@ use ginproof_harness::Replay;
 use super::mutants_toml::MutantsToml;
 use super::project::{self, CargoProject};
 use super::workspace::Workspace;
-use super::{replay, sandbox};
+use super::{replay, sandbox, syntax};
 use crate::Error;
 use crate::backend::api::{Backend, Project};
-use crate::model::{FileLines, Genre, Layout, Mutant, Options, Test};
+use crate::model::{FileLines, Genre, Layout, Mutant, Options, SkipComment, Test, Token};
 
 pub(crate) struct Cargo;
 
@@ -39,6 +39,14 @@ impl Backend for Cargo {
     fn open(&self, options: Options) -> Result<Box<dyn Project>, Error> {
         let workspace = Workspace::load(&options.dir)?;
         Ok(Box::new(CargoProject::new(workspace, options)?))
+    }
+
+    fn tokens(&self, source: &str) -> Vec<Token> {
+        syntax::tokens(source)
+    }
+
+    fn skip_comments(&self, source: &str) -> Vec<SkipComment> {
+        syntax::skip_comments(source)
     }
 
     fn replay_test(&self, flags: &[String], tests: &[Test], name: &str, flakes: bool) -> Replay {

@@ -206,6 +206,7 @@ impl Project for CargoProject {
             sources: self.sources.iter().map(plain).collect(),
             file_floors: self.settings.floors()?,
             unit_floors: self.settings.unit_floors()?,
+            mutant_floor: self.settings.mutant_floor()?,
             settings_name: settings::TABLE,
         })
     }
@@ -217,11 +218,14 @@ impl Project for CargoProject {
             (None, Some(file)) => changes::in_diff(workspace, &self.product(), file)?,
             (None, None) => return Ok(None),
         };
+        Ok(Some(changes))
+    }
+
+    fn narrow_to(&self, changes: &Changes) {
         if !changes.is_wide {
             self.diff
-                .get_or_init(|| changes::for_cargo_mutants(&changes));
+                .get_or_init(|| changes::for_cargo_mutants(changes));
         }
-        Ok(Some(changes))
     }
 
     fn measure(&self, files: &[SourceFile], note: &dyn Fn(String)) -> Result<Measurement, Error> {

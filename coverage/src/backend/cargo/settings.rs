@@ -34,6 +34,9 @@ pub(super) struct Settings {
     floors: BTreeMap<String, Value>,
     /// For a unit, the share of all its lines together.
     unit_floors: BTreeMap<String, Value>,
+    /// The share of mutants that must be caught.
+    #[serde(deserialize_with = "even_null")]
+    mutant_floor: Option<Value>,
     /// Tables like this one, each of which takes its place when a run names it.
     profiles: BTreeMap<String, Settings>,
 }
@@ -135,10 +138,20 @@ impl Settings {
         self.unit_floors.iter().map(floor).collect()
     }
 
+    pub fn mutant_floor(&self) -> Result<Option<f64>, Error> {
+        let bad = |_| invalid("`mutant-floor` must be a number from 0 to 100");
+        let floor = self.mutant_floor.as_ref();
+        floor.map(|it| percentage("", it).map_err(bad)).transpose()
+    }
+
     pub fn floors(&self) -> Result<BTreeMap<String, f64>, Error> {
         let floor = |(path, value): (&String, _)| Ok((path.clone(), percentage(path, value)?));
         self.floors.iter().map(floor).collect()
     }
+}
+
+fn even_null<'de, D: serde::Deserializer<'de>>(value: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(value).map(Some)
 }
 
 fn percentage(of: &str, value: &Value) -> Result<f64, Error> {
@@ -204,8 +217,10 @@ mod tests {
     #[case(json!({"floors": {"src": -1}}), "from 0 to 100")]
     #[case(json!({"floors": {"src": "90"}}), "from 0 to 100")]
     #[case(json!({"floors": {"lib": {"rs": 90}}}), "in quotes")]
+    #[case(json!({"mutant-floor": 101}), "`mutant-floor` must be a number from 0 to 100")]
+    #[case(json!({"mutant-floor": null}), "`mutant-floor` must be a number from 0 to 100")]
     fn a_bad_table_is_refused(#[case] table: Value, #[case] cause: &str) {
-        let floors = Settings::parse(&table).and_then(|it| it.floors());
+        let floors = Settings::parse(&table).and_then(|it| it.floors().and(it.mutant_floor()));
         let error = floors.unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
     }

@@ -5,15 +5,20 @@ use std::path::Path;
 
 use crate::backend::cargo::workspace::Workspace;
 use crate::engine::changes::Edit;
+use crate::model::holds_accepted;
 use crate::{files, git};
 
 /// A test for such edits: of prose or of a new file, if it is no setting and no source names it.
+/// Edits of accepted findings are among them, and the gate looks at those itself.
 pub(super) fn test(workspace: &Workspace) -> impl Fn(&Edit) -> bool {
     let sources = LazyCell::new(|| {
         let files = workspace.rust_files();
         String::from_iter(files.iter().flat_map(|file| files::read_text(file)))
     });
     move |edit| {
+        if edits_accepted(edit) {
+            return true;
+        }
         let old = edit.old.as_ref().map(|old| &old.path);
         edit.path.iter().chain(old).all(|path| {
             let inside = path.strip_prefix(&workspace.root);
@@ -25,6 +30,16 @@ pub(super) fn test(workspace: &Workspace) -> impl Fn(&Edit) -> bool {
                 && !is_named(path, old.is_some(), &sources)
         })
     }
+}
+
+fn edits_accepted(edit: &Edit) -> bool {
+    // Any other file is not worth reading.
+    let holds = |path: &Path, read: &dyn Fn() -> Option<Vec<u8>>| {
+        name(path).ends_with(".toml")
+            && holds_accepted(path, &files::clean_text(&read().unwrap_or_default()))
+    };
+    (edit.path.iter()).all(|path| holds(path, &|| std::fs::read(path).ok()))
+        && edit.old.iter().all(|old| holds(&old.path, &|| old.bytes()))
 }
 
 fn name(path: &Path) -> String {

@@ -185,6 +185,7 @@ impl SourceFile {
                 )));
             }
         };
+        file.uncounted = super::uncounted::bodies(&self.text, &counts);
         let (mut never_linked, mut not_built) = (Vec::new(), Vec::new());
         for (FunctionLines { lines, .. }, condition) in &outline.functions {
             if counts.range(lines.clone()).next().is_none() {
