@@ -6,13 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use ginproof_harness::{Finding, Location, markup};
 use serde_json::{Value, json};
 
-use super::html_file::{File, bar, item};
+use super::html_file::{File, bar, item, tally};
 use super::notes::notes;
 use super::survivors::paired;
 use super::table::{rows, verdict};
 use crate::gate::Results;
 use crate::model::Share;
-use crate::words::count;
 
 /// With more findings than this outside the files, their list would hide the files.
 const OPEN_FINDINGS: usize = 10;
@@ -26,7 +25,7 @@ pub(super) fn render(results: &Results) -> String {
         total: it.tested(),
     });
     let kinds = results.outcomes().iter().map(|it| it.mutant.genre);
-    let states = files.iter().flat_map(File::states);
+    let states = files.iter().flat_map(|it| it.states(results));
     let values = json!({
         "verdict": verdict(results, &findings),
         "summary": results.summary(),
@@ -37,7 +36,7 @@ pub(super) fn render(results: &Results) -> String {
         "states": BTreeSet::from_iter(states),
         "general": Vec::from_iter(general.iter().map(|it| item(it))),
         "general_opens": general.len() <= OPEN_FINDINGS,
-        "general_count": count(general.len(), "finding"),
+        "general_tally": tally(general.iter().copied()),
         "files": Value::from_iter(files.iter().map(|it| it.values(results))),
         "heading": rows[0],
         "rows": rows[1..],

@@ -1,6 +1,6 @@
 //! What the page shows of one file: its bars, its findings and mutants, and its source.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::ptr;
 
 use ginproof_harness::{Finding, Location};
@@ -34,16 +34,17 @@ impl<'a> File<'a> {
         }
     }
 
-    /// What files are ranked by: findings, then survivors, then uncovered lines.
+    /// What files are ranked by: findings that fail, then survivors, then uncovered lines.
     pub fn faults(&self) -> [usize; 3] {
+        let failures = self.findings.iter().filter(|it| it.0.fails()).count();
         let lacking = |share: Share| share.total - share.covered;
         let lines = self.measured.map_or(0, |it| lacking(it.share()));
-        [self.findings.len(), lacking(self.mutants()), lines]
+        [failures, lacking(self.mutants()), lines]
     }
 
     /// What the page's filter calls the verdict of each mutant.
-    pub fn states(&self) -> impl Iterator<Item = String> {
-        self.outcomes.iter().map(|it| state(it))
+    pub fn states(&self, results: &Results) -> impl Iterator<Item = String> {
+        self.outcomes.iter().map(|it| state(results, it))
     }
 
     fn mutants(&self) -> Share {
@@ -55,26 +56,27 @@ impl<'a> File<'a> {
     }
 
     pub fn values(&self, results: &Results) -> Value {
-        let failing = self.findings.iter().filter_map(|it| it.1);
-        let failing = HashSet::<_>::from_iter(failing.map(ptr::from_ref));
+        let survivors = self.findings.iter();
+        let survivors = survivors.filter_map(|it| Some((ptr::from_ref(it.1?), it.0)));
+        let survivors = HashMap::<_, _>::from_iter(survivors);
         let others = self.findings.iter().filter(|it| it.1.is_none());
         let mut items = Vec::from_iter(others.map(|it| item(it.0)));
         let mut outcomes = self.outcomes.clone();
         outcomes.sort_by_key(|it| it.mutant.span.start);
         let mut by_line = BTreeMap::<_, Vec<_>>::new();
         for outcome in outcomes {
-            let fails = failing.contains(&ptr::from_ref(outcome));
-            items.push(mutant(results, outcome, fails));
+            let finding = survivors.get(&ptr::from_ref(outcome)).copied();
+            items.push(mutant(results, outcome, finding));
             let line = outcome.mutant.span.start.line;
-            by_line.entry(line).or_default().push((outcome, fails));
+            by_line.entry(line).or_default().push(outcome);
         }
         let source = (1..).zip(self.source.lines());
         let mutants = |number| by_line.get(&number).map_or(&[][..], Vec::as_slice);
-        let source = source.map(|(number, text)| self.line(number, text, mutants(number)));
+        let source = source.map(|(number, text)| self.line(results, number, text, mutants(number)));
         json!({
             "number": self.number,
             "path": self.path,
-            "findings": (!self.findings.is_empty()).then(|| count(self.findings.len(), "finding")),
+            "tally": tally(self.findings.iter().map(|it| it.0)),
             "floor": self.measured.and_then(|it| it.floor).map(|it| it.to_string()),
             "is_unbuilt": self.measured.is_some_and(|it| it.hits.is_empty()),
             "lines": bar(self.measured.map(FileLines::share).unwrap_or_default()),
@@ -84,7 +86,7 @@ impl<'a> File<'a> {
         })
     }
 
-    fn line(&self, number: usize, text: &str, mutants: &[(&Outcome, bool)]) -> Value {
+    fn line(&self, results: &Results, number: usize, text: &str, mutants: &[&Outcome]) -> Value {
         let is_unbuilt = (self.measured).is_some_and(|file| file.not_built.contains(&number));
         // `hits` says what the class says, for those who can't tell it by its colour.
         let (class, hits) = match self.measured.and_then(|file| file.hits.get(&number)) {
@@ -94,11 +96,12 @@ impl<'a> File<'a> {
             None => ("", ""),
         };
         let (mut kills, mut survivors) = (Vec::new(), Vec::new());
-        for &(outcome, fails) in mutants {
+        for outcome in mutants {
             let (change, verdict) = (short_change(&outcome.mutant), outcome.verdict);
             if verdict == Verdict::Missed {
                 let (column, why) = (outcome.mutant.span.start.column, why_it_survived(outcome));
-                survivors.push((state(outcome), change, column, why, fails));
+                let is_accepted = results.is_accepted(outcome);
+                survivors.push((state(results, outcome), change, column, why, is_accepted));
             } else if verdict.is_kill() {
                 let by = outcome.killed_by.as_ref().map(|it| format!(" by {it}"));
                 kills.push(format!("{change}: {verdict}{}", by.unwrap_or_default()));
@@ -114,6 +117,16 @@ pub(super) fn bar(share: Share) -> Value {
     json!({ "part": share.covered, "all": share.total, "percent": share.to_string(), "width": width })
 }
 
+/// The class and the words for some findings. Warnings are counted only if none fails.
+pub(super) fn tally<'a>(findings: impl Iterator<Item = &'a Finding>) -> Value {
+    let (failures, warnings): (Vec<_>, Vec<_>) = findings.partition(|it| it.fails());
+    match (failures.len(), warnings.len()) {
+        (0, 0) => json!({ "class": "", "text": "" }),
+        (0, many) => json!({ "class": " warns", "text": count(many, "warning") }),
+        (many, _) => json!({ "class": " fails", "text": count(many, "finding") }),
+    }
+}
+
 /// A row of a file's list, which opens to show its evidence.
 pub(super) fn item(finding: &Finding) -> Value {
     let line = match finding.location {
@@ -126,7 +139,7 @@ pub(super) fn item(finding: &Finding) -> Value {
         _ => [line, ""],
     });
     json!({
-        "fails": true,
+        "level": if finding.fails() { "fails" } else { "warns" },
         "label": finding.id,
         "kind": null,
         "place": finding.location.as_ref().map(Location::to_string),
@@ -137,7 +150,7 @@ pub(super) fn item(finding: &Finding) -> Value {
     })
 }
 
-fn mutant(results: &Results, outcome: &Outcome, fails: bool) -> Value {
+fn mutant(results: &Results, outcome: &Outcome, finding: Option<&Finding>) -> Value {
     let mutant = &outcome.mutant;
     let mut item = item(&match outcome.verdict {
         Verdict::Missed => results.survivor(outcome),
@@ -147,14 +160,17 @@ fn mutant(results: &Results, outcome: &Outcome, fails: bool) -> Value {
             .with_detail(outcome.killed_by.iter().map(|it| format!("killed by {it}")))
             .with_detail(outcome.detail.clone()),
     });
-    item["fails"] = json!(fails);
-    item["label"] = json!(state(outcome));
+    if finding.is_none() {
+        item["level"] = Value::Null;
+    }
+    item["label"] = json!(state(results, outcome));
     item["kind"] = json!(format!("{:?}", mutant.genre));
     item
 }
 
-fn state(outcome: &Outcome) -> String {
+fn state(results: &Results, outcome: &Outcome) -> String {
     match outcome.verdict {
+        Verdict::Missed if results.is_accepted(outcome) => "accepted".into(),
         _ if is_unreached(outcome) => "never reached".into(),
         Verdict::Missed => "survived".into(),
         verdict => verdict.to_string(),

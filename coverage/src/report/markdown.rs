@@ -4,6 +4,7 @@ use ginproof_harness::text::without_controls;
 use ginproof_harness::{Finding, Location};
 
 use super::notes::notes;
+use super::repeated::joined;
 use super::survivors::Condensed;
 use super::table::{rows, verdict};
 use crate::gate::Results;
@@ -33,7 +34,7 @@ impl Results {
         let notes =
             notes.map(|(title, it)| format!("\n{title}:\n\n{}", fenced("text", &it.join("\n"))));
         let condensed = Condensed::of(self, &findings);
-        let findings = condensed.map_or(findings, |it| it.findings);
+        let findings = joined(&condensed.map_or(findings, |it| it.findings));
         let (mut room, mut left_out) = (BUDGET.saturating_sub(text.len()), 0);
         let mut fits = |section: &String| {
             let left = room.checked_sub(section.len());
@@ -57,7 +58,8 @@ fn section(finding: &Finding) -> String {
     let place = finding.location.as_ref().map(at).unwrap_or_default();
     let detail = evidence(&finding.detail);
     let (message, replay) = (escaped(&finding.message), fenced("sh", &finding.replay));
-    format!("\n**{}**{place}: {message}\n\n{detail}{replay}", finding.id)
+    let (id, label) = (&finding.id, if finding.fails() { "" } else { " (warning)" });
+    format!("\n**{id}**{label}{place}: {message}\n\n{detail}{replay}")
 }
 
 fn evidence(lines: &[String]) -> String {

@@ -10,6 +10,7 @@ mod markdown;
 mod mutants_out;
 mod notes;
 mod outcome;
+mod repeated;
 mod sarif;
 pub mod shard_dirs;
 mod survivors;

@@ -7,14 +7,14 @@ const lower = (parent, selector) => parent.querySelector(selector).textContent.t
 const files = Array.from(document.querySelectorAll(".file"), (node) => ({
   node,
   path: lower(node, ".path"),
-  fails: node.classList.contains("fails"),
+  found: node.matches(".fails, .warns"),
   general: node.classList.contains("general"),
   startsOpen: node.open,
   listing: node.querySelector(".listing"),
   items: Array.from(node.querySelectorAll(".item"), (node) => ({
     node,
     text: lower(node, "summary"),
-    fails: node.classList.contains("fails"),
+    found: node.matches(".fails, .warns"),
     ...node.dataset,
   })),
 }));
@@ -25,7 +25,7 @@ function filter() {
   const words = text.value.toLowerCase().split(/\s+/).filter(Boolean);
   const hasWords = (text) => words.every((word) => text.includes(word));
   const hasState = (item) =>
-    state.value === "" ? item.fails : state.value === "all" ? item.state : item.state === state.value;
+    state.value === "" ? item.found : state.value === "all" ? item.state : item.state === state.value;
   const selects = Boolean(state.value || kind.value);
   let rows = 0;
   for (const file of files) {
@@ -37,7 +37,7 @@ function filter() {
       if (matches) file.rows += 1;
     }
     const matches = file.rows > 0 || (!selects && hasWords(file.path));
-    file.node.hidden = !matches || (failing.checked && !file.fails);
+    file.node.hidden = !matches || (failing.checked && !file.found);
     if (!file.node.hidden) rows += file.rows;
   }
   const narrowed = selects || words.length > 0;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use ginproof_harness::{Finding, Location, Severity, Status};
+use ginproof_harness::{Error, Finding, Location};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 use serde_json::{Value, json};
 
@@ -23,8 +23,10 @@ const ENCODED: &AsciiSet = &NON_ALPHANUMERIC
 
 pub(super) fn render(results: &Results) -> String {
     let report = results.cases();
-    let has_verdict = matches!(report.status(), Status::Passed | Status::Findings);
-    let error = report.error.iter().map(|it| format!("no verdict: {it}"));
+    let partial = (report.partial).then(|| "only earlier survivors were tried".to_owned());
+    let why = report.error.as_ref().map(Error::to_string).or(partial);
+    let has_verdict = why.is_none();
+    let error = why.iter().map(|it| format!("no verdict: {it}"));
     let errors = error.clone();
     let errors = errors.map(|it| json!({ "level": "error", "message": message(&it) }));
     // Many readers look at the results alone, and take none for a pass.
@@ -40,11 +42,7 @@ pub(super) fn render(results: &Results) -> String {
         json!({
             "ruleId": finding.id,
             "ruleIndex": ids.partition_point(|id| **id < *finding.id),
-            "level": match finding.severity {
-                Severity::Failure => "error",
-                Severity::Warning => "warning",
-                Severity::Excused => "note",
-            },
+            "level": if finding.fails() { "error" } else { "warning" },
             "message": message(&text),
             "locations": [location(results, finding, outcome)],
         })

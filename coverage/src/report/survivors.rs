@@ -8,8 +8,8 @@ use crate::gate::{Results, Rule};
 use crate::model::{Mutant, Outcome, Verdict};
 use crate::words::count;
 
-/// Up to this many survivors are each shown with a diff.
-const FEW: usize = 10;
+/// Up to this many findings of a rule are each shown in full.
+pub(super) const FEW: usize = 10;
 
 /// Each of `findings`, with its mutant if it is a survivor's.
 pub(super) fn paired<'a>(

@@ -2,6 +2,7 @@
 
 use regex::Regex;
 
+use super::marked::Marked;
 use super::reporting::report;
 use super::survivors::{survivor, with};
 use super::*;
@@ -40,6 +41,23 @@ fn the_filters_offer_the_kinds_and_verdicts_that_the_run_has() {
     let expected = "caught, equivalent, never reached, BinaryOperator, Integer";
     assert_eq!(options, expected);
     assert!(page.contains(r#""item" hidden data-kind="Integer" data-state="equivalent""#));
+}
+
+#[test]
+fn only_survivors_that_fail_the_gate_are_shown_as_failures() {
+    let (tree, old) = (Marked::new(json!({})), "fn old() { 1 + 1 }\n");
+    tree.accept(old);
+    let mut results = tree.run(&format!("fn new() {{ 2 + 2 +/*k*/ 2 }}\n{old}"));
+    for (floor, level, tally) in [(None, "fails", "finding"), (Some(1.0), "warns", "warning")] {
+        results.mutant_floor = floor;
+        let page = report(results.clone(), "report.html");
+        assert_eq!(all(&page, r#"class="file (\w+)""#), [level]);
+        assert_eq!(all(&page, r#"class="item (\w+)""#), [level]);
+        assert!(page.contains(&format!("lib.rs</code><b>1 {tally}</b>")));
+        assert!(page.contains(r#"hidden data-kind="BinaryOperator" data-state="accepted""#));
+        let marks = all(&page, r#"<tr class="(\w+)"><td colspan"#);
+        assert_eq!(marks, ["survivor", "dim"]);
+    }
 }
 
 #[test]

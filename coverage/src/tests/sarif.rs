@@ -58,6 +58,22 @@ fn a_tests_output_forms_no_placeholder_or_link() {
 }
 
 #[test]
+fn an_iteration_does_not_look_like_a_pass() {
+    let mut results = with([]);
+    results.iterated = Some(Vec::new());
+    let run = run_of(results);
+    assert_eq!(run["invocations"][0]["executionSuccessful"], false);
+    assert_eq!(run["results"][0]["ruleId"], "no-verdict");
+}
+
+#[test]
+fn a_survivor_within_the_floor_is_a_warning() {
+    let mut results = with([survivor("p/a.rs", 3, true)]);
+    results.mutant_floor = Some(50.0);
+    assert_eq!(run_of(results)["results"][0]["level"], "warning");
+}
+
+#[test]
 fn only_a_pass_looks_clean() {
     let passed = run_of(with([]));
     assert_eq!(passed["invocations"][0]["executionSuccessful"], true);

@@ -76,6 +76,50 @@ fn many_survivors_are_grouped_by_file_and_function() {
 }
 
 #[test]
+fn accepted_survivors_are_neither_listed_nor_counted() {
+    let mut results = in_one_file(12);
+    results.accepted.excused.survivors.insert(3);
+    let joined = &results.for_terminal().condensed.unwrap()[0];
+    assert_eq!(joined.message, "11 mutants not caught");
+    assert!(!joined.detail.iter().any(|it| it.starts_with("  3:7")));
+    results.accepted.excused.survivors.insert(4);
+    assert_eq!(results.for_terminal().condensed, None);
+}
+
+#[test]
+fn survivors_within_the_floor_are_joined_as_a_warning() {
+    let mut results = in_one_file(11);
+    results.mutant_floor = Some(1.0);
+    let line = "**mutant-survived** (warning) at p/a.rs: 11 mutants not caught";
+    assert!(results.markdown().contains(line));
+}
+
+#[test]
+fn many_functions_that_no_test_runs_take_a_line_each() {
+    let function = |line: usize| {
+        let file = if line < 11 { "p/a.rs" } else { "p/b.rs" };
+        let fields = json!({
+            "file": file, "unit": "p", "name": format!("f{line}"),
+            "first": line, "last": line, "state": "not_run", "is_old": false,
+        });
+        serde_json::from_value(fields).unwrap()
+    };
+    let mut results = with([]);
+    results.functions = (1..=10).map(function).collect();
+    assert_eq!(results.for_terminal().condensed, None);
+
+    results.functions.push(function(11));
+    let (joined, all) = (
+        results.for_terminal().condensed.unwrap(),
+        results.findings(),
+    );
+    assert_eq!((joined.len(), &joined[1]), (2, &all[10]));
+    assert_eq!(joined[0].detail.len(), 10);
+    assert_eq!(joined[0].detail[9], "10    no test runs f10");
+    assert!(results.markdown().contains("at p/a.rs: 10 findings"));
+}
+
+#[test]
 fn a_summary_folds_and_cuts_a_long_list() {
     let text = in_one_file(5000).markdown();
     assert!(text.contains("at p/a.rs: 5000 mutants not caught\n\n<details>"));
