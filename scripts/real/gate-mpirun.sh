@@ -5,7 +5,7 @@ set -euo pipefail
 source "$(dirname "$0")/../gate-fixture.sh"
 
 launch() {
-    with_mpirun "$1" "$ginproof" gate
+    with_mpirun "$1" "$ginproof" gate --operators cargo-mutants
 }
 
 # mpirun kills every rank when one fails. The slower ranks must have finished by then.

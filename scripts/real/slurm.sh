@@ -112,14 +112,14 @@ sharded() {
 }
 
 whole="FAIL: 1 of 1 test passed, 3 of 6 lines covered, 4 of 6 mutants caught"
-gate="${ginproof@Q} gate"
+gate="${ginproof@Q} gate --operators cargo-mutants"
 shell="srun -n 8 --pty bash --norc"
 pmi_shell="srun -n 8 --mpi=pmi2 --pty bash --norc"
 export NO_COLOR=1 state
 export -f await batch
 
 echo "srun's tasks are ranks" >&2
-sharded 3 srun -n 3 "$ginproof" gate
+sharded 3 srun -n 3 "$ginproof" gate --operators cargo-mutants
 sharded 2 batch -n 2 "srun --mpi=pmi2 sh -c \"$gate; exit\""
 expect 0 "Shm: RMA v17, ranks: 3, cases: 2" srun -n 3 "$ginproof" check --plugin shm --case R15 --timeout 120
 expect 0 "PASS: 30 passed, 0 failed, 0 not run" srun -n 3 "$ginproof" testbed --case reg-off --timeout 120
