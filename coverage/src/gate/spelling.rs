@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
 
 use super::functions::Function;
@@ -176,10 +176,10 @@ impl Code {
         start..end.max(start)
     }
 
-    /// `line` without its comments and indentation.
-    pub fn text_of(&self, line: usize) -> String {
+    /// The `lines` as one, without their comments and indentation.
+    pub fn text_of(&self, lines: RangeInclusive<usize>) -> String {
         let before = |line| (self.tokens).partition_point(|it| it.span.start.line < line);
-        self.text(before(line)..before(line + 1))
+        self.text(before(*lines.start())..before(lines.end() + 1))
     }
 
     /// The ranges of words that spell `code`, however it is laid out.

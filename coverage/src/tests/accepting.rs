@@ -140,6 +140,16 @@ fn an_accepted_floor_fails_on_newly_uncovered_lines(
 }
 
 #[test]
+fn an_accepted_line_may_be_joined_with_lines_that_had_no_counts() {
+    let tree = with_floor();
+    tree.accept("fn f() { 1 +/*k*/ 1;\ng(vec![ /*0*/\na /*-*/\n]); /*-*/\nh(); /*-*/\n}");
+    let joined = "fn f() { 1 +/*k*/ 1;\ng(vec![a]); /*0*/\nh();\n}";
+    assert_eq!(failures(&tree.run(joined)), NONE);
+    let uncovered = joined.replace("h();", "h(); /*0*/");
+    assert_eq!(failures(&tree.run(&uncovered)), ["floor-missed 3"]);
+}
+
+#[test]
 fn a_floor_shows_only_the_lines_that_are_not_accepted() {
     let tree = with_floor();
     tree.accept(BRANCH);

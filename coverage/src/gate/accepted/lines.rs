@@ -83,8 +83,13 @@ impl File<'_> {
                     let goes_with_last = is_wordless && added.contains(&words.end);
                     if self.at_fault.contains(&line) && !goes_with_last {
                         let mut entry = Entry::new(EntryKind::FloorMissed, self.path, function);
-                        entry.code = self.code.text_of(line);
-                        added.extend((!is_wordless).then_some(words.end));
+                        let last = if is_wordless {
+                            line
+                        } else {
+                            self.continued_to(line)
+                        };
+                        entry.code = self.code.text_of(line..=last);
+                        added.extend((!is_wordless).then(|| self.code.words_on(last).end));
                         comparison.next.push(entry);
                     }
                     continue;
@@ -97,6 +102,20 @@ impl File<'_> {
         for entry in unmatched.into_iter().chain(wordless) {
             comparison.unmatched(entry, self.could_have_shown(entry));
         }
+    }
+
+    /// The last of the lines without counts that go on with the statement on `line`, as a macro's
+    /// arguments do. They belong to its entry, since a formatter may join them to it.
+    fn continued_to(&self, line: usize) -> usize {
+        let goes_on = |&next: &usize| {
+            self.count(next).is_none()
+                && !self.code.words_on(next).is_empty()
+                && !self
+                    .code
+                    .text_of(next - 1..=next - 1)
+                    .ends_with([';', '{', '}'])
+        };
+        (line + 1..).take_while(goes_on).last().unwrap_or(line)
     }
 
     /// Marks the words of `entry` in one place where they are uncovered, if there is one.
