@@ -11,6 +11,7 @@ mod messages;
 mod mutants_toml;
 mod mutator;
 mod nextest;
+mod operators;
 pub mod project;
 mod rebuild;
 mod replay;

@@ -33,12 +33,12 @@ impl Mutator for Sandbox<'_> {
     }
 
     fn list(&self) -> Result<MutantList, Error> {
-        let mutants = list::mutants(self)?;
+        let (mutants, equivalent) = list::mutants(self)?;
         list::refuse_unmatched_selection(self, &mutants)?;
         Ok(MutantList {
             shown: list::without_byte_order_marks(self, mutants.clone()),
             mutants,
-            equivalent: Default::default(),
+            equivalent,
             digest: list::digest(self),
             unmatched_exclusions: list::unmatched_exclusions(self)?,
             round_robin: self.config.sharding.as_deref() == Some("round-robin"),

@@ -33,7 +33,7 @@ pub(crate) struct CargoProject {
     turns: Turns,
     /// The change for cargo-mutants. It is made before the tests run, since after an edit its line
     /// numbers would name other code.
-    diff: OnceCell<String>,
+    diff: OnceCell<changes::Selected>,
 }
 
 pub(super) fn layout(workspace: &Workspace) -> Layout {
@@ -163,7 +163,7 @@ impl CargoProject {
             test_arguments: &self.test_arguments,
             options: &self.options,
             units: &self.units,
-            diff: self.diff.get().map(String::as_str),
+            diff: self.diff.get(),
             wanted: &self.settings.copy,
         };
         Sandbox::open(&self.workspace, config, self.turns.clone(), request)
@@ -223,8 +223,7 @@ impl Project for CargoProject {
 
     fn narrow_to(&self, changes: &Changes) {
         if !changes.is_wide {
-            self.diff
-                .get_or_init(|| changes::for_cargo_mutants(changes));
+            self.diff.get_or_init(|| changes::selected(changes));
         }
     }
 

@@ -40,7 +40,7 @@ pub(crate) struct Request<'a> {
     pub units: &'a [String],
     pub test_arguments: &'a TestArguments,
     /// If there is one, only the mutants on its added lines are listed.
-    pub diff: Option<&'a str>,
+    pub diff: Option<&'a super::changes::Selected>,
     /// Paths from the workspace root that the copy must hold.
     pub wanted: &'a [PathBuf],
 }
@@ -258,7 +258,8 @@ impl<'a> Sandbox<'a> {
         Some(&around.max_by_key(|package| package.dir())?.name)
     }
 
-    fn with_dependencies<'s>(
+    /// These members, and those that their libraries use.
+    pub fn with_dependencies<'s>(
         &'s self,
         packages: impl IntoIterator<Item = &'s Package>,
     ) -> BTreeSet<&'s str> {

@@ -6,6 +6,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use super::syntax::SourceFile;
@@ -38,10 +39,16 @@ pub(crate) fn since(
     Ok(impact::of(workspace, product, edits, is_irrelevant))
 }
 
-/// The same change in the one spelling that cargo-mutants reads without fail: each file whole,
-/// with the lines whose mutants count marked as new.
-pub(crate) fn for_cargo_mutants(changes: &Changes) -> String {
-    let mut diff = String::new();
+/// The lines whose mutants a change has tried.
+pub(crate) struct Selected {
+    pub lines: BTreeMap<String, BTreeSet<usize>>,
+    /// In the one spelling that cargo-mutants reads without fail: a diff of each file whole, with
+    /// those lines marked as new.
+    pub text: String,
+}
+
+pub(crate) fn selected(changes: &Changes) -> Selected {
+    let (mut lines, mut diff) = (BTreeMap::new(), String::new());
     for (path, file) in &changes.files {
         // cargo-mutants compares the text with the source, byte order mark and all.
         let text = std::fs::read_to_string(changes.root.join(path)).unwrap_or_default();
@@ -49,6 +56,10 @@ pub(crate) fn for_cargo_mutants(changes: &Changes) -> String {
         let new = text.lines().count();
         let old = (1..=new).filter(|&line| !counts(line)).count();
         if old < new {
+            lines.insert(
+                path.clone(),
+                (1..=new).filter(|&line| counts(line)).collect(),
+            );
             diff += &format!(
                 "--- a/{path}\t\n+++ b/{path}\t\n@@ -{},{old} +1,{new} @@\n",
                 old.min(1)
@@ -58,5 +69,5 @@ pub(crate) fn for_cargo_mutants(changes: &Changes) -> String {
             }
         }
     }
-    diff
+    Selected { lines, text: diff }
 }

@@ -78,7 +78,7 @@ fn cargo_mutants_is_shown_new_lines_and_those_beside_a_deletion(
 ) {
     let sample = Sample::with_packages(&["p"]);
     let changes = read(&sample, &format!("+++ b/{FILE}\n{hunk}")).unwrap();
-    let diff = for_cargo_mutants(&changes);
+    let diff = selected(&changes).text;
     assert_eq!(
         diff.replace(&format!("--- a/{FILE}\t\n+++ b/{FILE}\t\n"), ""),
         shown

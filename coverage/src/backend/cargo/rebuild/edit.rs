@@ -16,10 +16,18 @@ const MARKER: &str = "/* ~ changed by cargo-mutants ~ */";
 
 const PROBE: &str = "::core::compile_error!(\"built\")";
 
-/// Makes the same edit as cargo-mutants, and returns the file.
+/// Makes the edit that the mutant's diff shows, and returns the file.
 pub(crate) fn apply(sandbox: &Sandbox, mutant: &Mutant) -> Result<PathBuf, Error> {
-    replace(sandbox, mutant, |_| {
-        format!("{} {MARKER}", mutant.replacement)
+    replace(sandbox, mutant, |original| {
+        match mutant.diff.contains(MARKER) {
+            true => format!("{} {MARKER}", mutant.replacement),
+            // Ours move no line, as in the woven build.
+            false => format!(
+                "{} {}",
+                mutant.replacement,
+                "\n".repeat(original.matches('\n').count())
+            ),
+        }
     })
 }
 

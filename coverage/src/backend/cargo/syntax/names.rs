@@ -18,6 +18,36 @@ pub(crate) fn text(node: &impl ToTokens) -> String {
     text
 }
 
+/// The identifiers and keywords in `node`, in order.
+pub(crate) fn words(node: &impl ToTokens) -> Vec<String> {
+    let of_token = |token| match token {
+        TokenTree::Ident(word) => vec![word.to_string()],
+        TokenTree::Group(group) => words(&group.stream()),
+        _ => Vec::new(),
+    };
+    node.to_token_stream()
+        .into_iter()
+        .flat_map(of_token)
+        .collect()
+}
+
+/// A `line` of code without the spaces and commas that are left from breaking it.
+pub(crate) fn compact(line: &str) -> String {
+    let gaps = [
+        (" .", "."),
+        (", )", ")"),
+        (", ]", "]"),
+        (", }", " }"),
+        ("( ", "("),
+        ("[ ", "["),
+        (" )", ")"),
+        (" ]", "]"),
+    ];
+    let line = Vec::from_iter(line.split_whitespace()).join(" ");
+    gaps.iter()
+        .fold(line, |line, (gap, closed)| line.replace(gap, closed))
+}
+
 fn write(tokens: TokenStream, text: &mut String) {
     let mut tokens = tokens.into_iter().peekable();
     while let Some(token) = tokens.next() {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 
-use proc_macro2::{LineColumn, TokenStream, TokenTree};
+use proc_macro2::LineColumn;
 use quote::ToTokens;
 use syn::ext::IdentExt;
 use syn::parse::{ParseStream, Parser};
@@ -165,16 +165,6 @@ impl OutlineVisitor {
         });
     }
 
-    fn add_words(&mut self, tokens: TokenStream) {
-        for token in tokens {
-            match token {
-                TokenTree::Ident(word) => self.outline.words_in_macros.extend([word.to_string()]),
-                TokenTree::Group(group) => self.add_words(group.stream()),
-                _ => {}
-            }
-        }
-    }
-
     /// A macro may keep its items or drop them, so only the compiler knows whether they are built.
     fn in_macro(&mut self, visit: impl FnOnce(&mut Self)) {
         self.conditions.push(Cfg::unknown());
@@ -310,7 +300,9 @@ impl Visit<'_> for OutlineVisitor {
         }
         let items = contents_of::<syn::Item>(&node.mac);
         if items.is_empty() {
-            self.add_words(node.mac.tokens.clone());
+            self.outline
+                .words_in_macros
+                .extend(names::words(&node.mac.tokens));
         }
         for (item, attributes) in items {
             self.in_macro(|this| {

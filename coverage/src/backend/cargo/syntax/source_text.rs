@@ -43,7 +43,9 @@ impl SourceText {
 
     /// Must be called before [`Self::one_line`].
     pub fn parse(&mut self) -> Option<syn::File> {
-        let tokens: TokenStream = self.text.parse().ok()?;
+        // A script's first line is read as a comment, which keeps every offset.
+        let script = (self.text.strip_prefix("#!/")).map(|rest| format!("// {rest}"));
+        let tokens: TokenStream = script.as_ref().unwrap_or(&self.text).parse().ok()?;
         self.find_breaks(tokens.clone(), &mut 0);
         syn::parse2(tokens).ok()
     }
@@ -57,6 +59,39 @@ impl SourceText {
             Some(start + before.map(char::len_utf8).sum::<usize>())
         };
         Some(offset(span.start)?..offset(span.end)?)
+    }
+
+    /// The opposite of [`Self::range`].
+    pub fn span(&self, range: Range<usize>) -> Span {
+        let [start, end] = [range.start, range.end].map(|offset| {
+            let line = self.line_starts.partition_point(|&start| start <= offset);
+            let before = self.text[self.line_starts[line - 1]..offset]
+                .chars()
+                .count();
+            let column = before + 1 + usize::from(self.had_bom && line == 1);
+            Position { line, column }
+        });
+        Span { start, end }
+    }
+
+    /// The bytes of these lines, as far as the text has them.
+    pub fn lines(&self, lines: Range<usize>) -> Range<usize> {
+        let start = |line: usize| {
+            self.line_starts
+                .get(line - 1)
+                .copied()
+                .unwrap_or(self.text.len())
+        };
+        start(lines.start)..start(lines.end)
+    }
+
+    /// `text` with this file's byte order mark, so that its columns are counted alike.
+    pub fn as_saved(&self, text: String) -> String {
+        if self.had_bom {
+            format!("\u{feff}{text}")
+        } else {
+            text
+        }
     }
 
     pub fn one_line(&self, range: Range<usize>) -> String {

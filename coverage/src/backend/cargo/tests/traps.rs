@@ -75,7 +75,7 @@ fn verifying_tells_code_that_is_not_built_from_code_that_is_not_tested() {
     let workspace = Workspace::load(&bench.root).unwrap();
     let project = CargoProject::new(workspace, bench.options.clone()).unwrap();
     let sandbox = project.sandbox().unwrap();
-    let mut list = list::mutants(&sandbox).unwrap();
+    let mut list = list::mutants(&sandbox).unwrap().0;
     let mut seen = std::collections::HashSet::new();
     list.retain(|it| seen.insert((it.genre, it.replacement == "||", it.name.contains("here"))));
     assert_eq!(list.len(), 2 * 7);

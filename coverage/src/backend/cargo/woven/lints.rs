@@ -16,7 +16,11 @@ use crate::{Error, step};
 
 /// Whether the mutant takes code away.
 pub(super) fn deletes_code(mutant: &Mutant) -> bool {
-    mutant.genre != Genre::BinaryOperator
+    use Genre::*;
+    matches!(
+        mutant.genre,
+        FnValue | UnaryOperator | MatchArm | MatchArmGuard | StructField | Other
+    )
 }
 
 /// The `mutants` that a lint refuses, each with the error. The copy must be unmutated.

@@ -105,7 +105,10 @@ fn fate(woven: &WovenMutant, built: &Built) -> Result<Fate, Error> {
             ..Judgement::because(Verdict::Missed, "the tests don't build this file")
         }),
         _ if built.runs_in_build_script(woven) => Fate::Rebuild(Fallback::BuildTime),
-        Form::Equivalent => judged(Verdict::Missed, "the constant keeps its value"),
+        Form::Equivalent => Fate::Judged(Judgement {
+            is_equivalent: true,
+            ..Judgement::because(Verdict::Missed, "the constant keeps its value")
+        }),
         Form::Rebuild(why) => Fate::Rebuild(*why),
         _ => match woven.switch {
             Some((site, arm)) => Fate::Runs { site, arm },

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use super::items::Returns;
 use super::render::Owner;
-use super::{COPIES_AT_MOST, File, Form, Weave};
+use super::{COPIES_AT_MOST, File, Form, Weave, WovenMutant};
 use crate::backend::cargo::messages::{Diagnostic, DiagnosticSpan, Messages};
 use crate::model::Fallback;
 
@@ -24,6 +24,11 @@ const IMPOSSIBLE_VALUE: [&str; 4] = [
     "arithmetic_overflow",
     "overflowing_literals",
     "unconditional_panic",
+];
+/// Errors about moves, borrows and types that a statement which no longer runs can cause.
+const FLOW: [&str; 11] = [
+    "E0308", "E0317", "E0381", "E0382", "E0384", "E0499", "E0502", "E0503", "E0505", "E0506",
+    "E0597",
 ];
 const MISMATCHED_TYPES: &str = "E0308";
 const NON_CONST_CALL: &str = "E0015";
@@ -67,6 +72,7 @@ impl Weave<'_> {
         let mut unviable = BTreeMap::<Id, String>::new();
         let mut doubted = BTreeSet::<Id>::new();
         let (mut constant, mut strict, mut elsewhere) = (Vec::new(), Vec::new(), Vec::new());
+        let mut incomparable = Vec::new();
         for error in messages.errors() {
             if error.code() == NON_CONST_CALL {
                 let named = self.const_fns.named_in(error.message(), &self.blanked);
@@ -79,6 +85,11 @@ impl Weave<'_> {
             let secondary = locator.find(self, error.secondary());
             match (self.owner(&primary), self.owner(&secondary)) {
                 (Some((file, Owner::Canary, _)), _) => strict.push(file),
+                (Some((file, Owner::Comparison(index), _)), _)
+                    if self.files[file].mutants[index].form == Form::Switch =>
+                {
+                    incomparable.push((file, index))
+                }
                 (Some((_, Owner::ConstClone(site), _)), _)
                     if IMPOSSIBLE_VALUE.contains(&error.code()) =>
                 {
@@ -97,14 +108,20 @@ impl Weave<'_> {
                 | (None, Some((file, Owner::Mutant(index), _))) => {
                     doubted.insert((file, index));
                 }
-                _ => elsewhere.extend(primary.into_iter().chain(secondary).next()),
+                _ => elsewhere.extend(
+                    primary
+                        .into_iter()
+                        .chain(secondary)
+                        .next()
+                        .map(|it| (it, error.code())),
+                ),
             }
         }
         // An error in the original text may be only an echo of one in a mutant beside it.
         let function = |&(file, index): &Id| (file, self.files[file].mutants[index].spot.function);
         let explained: HashSet<_> = unviable.keys().chain(&doubted).map(function).collect();
-        for (file, range) in elsewhere {
-            let near = self.files[file].mutants_around(&range).into_iter();
+        for ((file, range), code) in elsewhere {
+            let near = self.files[file].mutants_around(&range, code).into_iter();
             let near = near.map(|index| (file, index));
             doubted.extend(near.filter(|id| !explained.contains(&function(id))));
         }
@@ -112,7 +129,11 @@ impl Weave<'_> {
         let changed = !(unviable.is_empty()
             && doubted.is_empty()
             && constant.is_empty()
+            && incomparable.is_empty()
             && strict.is_empty());
+        for (file, index) in incomparable {
+            self.files[file].mutants[index].spot.operands = None;
+        }
         doubted
             .into_iter()
             .for_each(|(file, index)| self.files[file].demote(index));
@@ -200,7 +221,7 @@ impl File<'_> {
 
     /// The mutants of the innermost switch round a stretch of woven text, or else of its
     /// function: its switches first, and only when they are gone its early returns.
-    fn mutants_around(&self, stretch: &Range<usize>) -> Vec<usize> {
+    fn mutants_around(&self, stretch: &Range<usize>, code: &str) -> Vec<usize> {
         let [start, end] = [stretch.start, stretch.end].map(|at| self.rendered.original(at));
         let covers = |range: &Range<usize>| range.start <= start && end <= range.end;
         let closeness = |index: usize| {
@@ -218,6 +239,17 @@ impl File<'_> {
             }
         };
         let closest = (0..self.mutants.len()).filter_map(closeness).min();
+        let reaches_here = |woven: &WovenMutant| {
+            woven.form == Form::Switch
+                && woven.spot.reaches_far
+                && self.function_of(woven).is_some_and(|it| covers(&it.whole))
+        };
+        let far = Vec::from_iter(
+            (0..self.mutants.len()).filter(|&index| reaches_here(&self.mutants[index])),
+        );
+        if !far.is_empty() && FLOW.contains(&code) {
+            return far;
+        }
         (0..self.mutants.len())
             .filter(|&index| closest.is_some() && closeness(index) == closest)
             .collect()

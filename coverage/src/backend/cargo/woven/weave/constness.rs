@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 use syn::visit::{self, Visit};
 
-use super::items::bytes;
+use crate::backend::cargo::syntax::{bytes, contents_of};
 
 #[derive(Default)]
 pub(super) struct ConstFns(Vec<ConstFn>);
@@ -151,6 +151,18 @@ impl Visit<'_> for Scanner<'_> {
 
     fn visit_impl_item_fn(&mut self, node: &syn::ImplItemFn) {
         self.function(&node.sig, &node.block, self.owner.clone());
+    }
+
+    fn visit_item_macro(&mut self, node: &syn::ItemMacro) {
+        contents_of(&node.mac)
+            .iter()
+            .for_each(|it| self.visit_item(&it.0));
+    }
+
+    fn visit_impl_item_macro(&mut self, node: &syn::ImplItemMacro) {
+        contents_of(&node.mac)
+            .iter()
+            .for_each(|it| self.visit_impl_item(&it.0));
     }
 
     fn visit_item_impl(&mut self, node: &syn::ItemImpl) {

@@ -2,18 +2,15 @@
 
 use std::ops::Range;
 
-use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 use syn::{Attribute, Block, Expr, ItemConst, ReturnType, Signature, Stmt, Type};
+
+use crate::backend::cargo::syntax::bytes;
 
 pub(super) const PRIMITIVES: [&str; 14] = [
     "u8", "u16", "u32", "u64", "u128", "usize", "i8", "i16", "i32", "i64", "i128", "isize", "bool",
     "char",
 ];
-
-pub(super) fn bytes(node: &impl Spanned) -> Range<usize> {
-    node.span().byte_range()
-}
 
 pub(super) struct Function {
     /// With its attributes.

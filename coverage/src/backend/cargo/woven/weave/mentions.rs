@@ -7,7 +7,8 @@ use proc_macro2::{TokenStream, TokenTree};
 use syn::visit::{self, Visit};
 use syn::{Attribute, Expr, Ident, Visibility};
 
-use super::items::{self, PRIMITIVES, bytes};
+use super::items::{self, PRIMITIVES};
+use crate::backend::cargo::syntax::bytes;
 
 #[derive(Default)]
 pub(super) struct Mentions {

@@ -47,7 +47,7 @@ pub(super) enum Form {
     ShadowConst,
     /// A mutated clone of its constant, and clones of all that names it: see `propagate`.
     PropagatedConst,
-    /// A constant that keeps its value, or that nothing can name.
+    /// A constant expression that keeps its value, or a constant that nothing can name.
     Equivalent,
     /// The parser would refuse it.
     Malformed,
@@ -65,6 +65,7 @@ pub(super) struct WovenMutant<'a> {
     pub form: Form,
     /// The site and the arm that turn it on.
     pub switch: Option<(u32, u32)>,
+
     /// The numbers after [`MARKER`] that the compiler sees if it builds the file, and this code.
     pub markers: [usize; 2],
     edit: Range<usize>,
@@ -118,7 +119,7 @@ impl<'a> Weave<'a> {
                 file.mutants[index].form = if runs_in_build {
                     Form::Rebuild(Fallback::BuildTime)
                 } else {
-                    file.first_form(index)
+                    file.first_form(index, sandbox.caps_lints())
                 };
             }
             first += places.len();
@@ -210,6 +211,12 @@ impl WovenMutant<'_> {
         matches!(self.form, Form::Switch | Form::Value | Form::Copy)
     }
 
+    /// What the compiler is asked to compare, to show that `^` gives what `|` gives.
+    fn compared_operands(&self) -> Option<&[Range<usize>; 2]> {
+        (self.spot.operands.as_ref())
+            .filter(|_| self.form == Form::Switch && self.mutant.replacement == "^")
+    }
+
     fn runs_in_const_fn(&self) -> bool {
         self.spot.in_const_fn && self.runs()
     }
@@ -236,19 +243,25 @@ impl<'a> File<'a> {
         let mut source = SourceText::read(&path)?;
         let survey = source.parse().map(|syntax| survey::survey(&syntax));
         let survey = survey.unwrap_or_default();
-        let mut markers = HashMap::from([(Vec::new(), 2 * first)]);
+        let mut markers = HashMap::from([((Vec::new(), None), 2 * first)]);
         let woven = |(index, &place): (usize, &usize)| {
             let mutant = &list[place];
             let edit = source.range(mutant.span).unwrap_or_default();
             let spot = survey.spots.get(&(mutant.genre, edit.start)).cloned();
             let spot = spot.unwrap_or_default();
             let own = 2 * (first + index) + 1;
-            let marker = *markers.entry(spot.conditions.clone()).or_insert(own);
+            let marker = *markers
+                .entry((
+                    spot.conditions.clone(),
+                    spot.function.filter(|_| spot.in_macro),
+                ))
+                .or_insert(own);
             WovenMutant {
                 place,
                 mutant,
                 form: Form::Rebuild(Fallback::Syntax),
                 switch: None,
+
                 markers: [2 * first, marker],
                 edit,
                 spot,
@@ -273,7 +286,7 @@ impl<'a> File<'a> {
         Some(&self.functions[woven.spot.function?])
     }
 
-    fn first_form(&mut self, index: usize) -> Form {
+    fn first_form(&mut self, index: usize, caps_lints: bool) -> Form {
         let woven = &self.mutants[index];
         let (mutant, spot) = (woven.mutant, &woven.spot);
         let malformed = match &spot.switch {
@@ -299,7 +312,9 @@ impl<'a> File<'a> {
             None if spot.compile_time && spot.constant.is_some() => return Form::ShadowConst,
             _ if spot.compile_time => (COPIES_AT_MOST, Form::Rebuild(Fallback::Constant)),
             _ if spot.switch.is_none() => (COPIES_AT_MOST, Form::Rebuild(Fallback::Syntax)),
-            _ if spot.hides_errors => (COPIES_BY_CHOICE, Form::Switch),
+            _ if spot.hides_errors || spot.hides_lints && !caps_lints => {
+                (COPIES_BY_CHOICE, Form::Switch)
+            }
             _ => return Form::Switch,
         };
         self.copy(index, limit).unwrap_or(or_else)

@@ -8,15 +8,15 @@ use super::items::{Declaration, Function, Returns};
 use super::propagate::{Cloned, ConstClone};
 use super::survey::Switch;
 use super::{File, Form, WovenMutant};
+use crate::model::Genre;
 
 /// The compiler lists each variable that it reads in its dependency files. A variable with this
 /// prefix is read under the same conditions as some mutants, and so shows that they were built.
 pub(crate) const MARKER: &str = "GINPROOF_BUILT_";
 /// What stands in for a `const`.
 pub(super) const BLANK: &str = "     ";
-/// Sets off the lints that deleting code sets off.
-const CANARY: &str =
-    "fn ginproof_canary(mut unused: u8) {} use self::ginproof_canary as ginproof_unused;";
+/// No site has this number.
+const NO_SITE: u32 = 1 << 29;
 
 #[derive(Default)]
 pub(super) struct Rendered {
@@ -31,7 +31,7 @@ pub(super) struct Rendered {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Owner {
     Mutant(usize),
-    /// Code that draws a warning if the mutant's constant keeps its value.
+    /// Code that draws a warning if the mutant's constant, or constant operands, keep their value.
     Comparison(usize),
     /// A clone made for the constant that has this site.
     ConstClone(u32),
@@ -96,7 +96,7 @@ impl File<'_> {
             }
         }
         let mut switches: Vec<_> = switches.into_iter().collect();
-        switches.sort_by_key(|(_, arms)| arms[0]);
+        switches.sort_by_key(|(it, arms)| (!matches!(it, Switch::Statement { .. }), arms[0]));
 
         // Of two wraps round the same stretch, the earlier is the outer.
         let mut wraps: Vec<_> = self
@@ -107,7 +107,8 @@ impl File<'_> {
         wraps.extend((entries.iter()).map(|(&it, arms)| self.entry(&self.functions[it], arms)));
         wraps.extend(switches.iter().map(|(it, arms)| self.switch(it, arms)));
         wraps.extend((0..self.mutants.len()).filter_map(|index| self.shadow(index)));
-        wraps.extend((!self.mutants.is_empty()).then(|| self.appendix()));
+        wraps.extend(self.markers());
+        wraps.extend((!self.mutants.is_empty() && !self.denies_unused).then(|| self.canary()));
 
         let propagated = |index: usize| self.mutants[index].form == Form::PropagatedConst;
         let number = |index| propagated(index).then(|| (self.site(&[index]), 1));
@@ -169,13 +170,30 @@ impl File<'_> {
     fn switch(&self, switch: &Switch, arms: &[usize]) -> Wrap {
         let mut wrap = Wrap::round(switch.range().clone());
         let pick = format!("__ginproof::pick({})", self.site(arms));
-        let Switch::Round {
-            expression,
-            parenthesized,
-        } = switch
-        else {
-            wrap.after.add(format!(" if {pick} == 0"));
-            return wrap;
+        let (expression, parenthesized) = match switch {
+            Switch::Round {
+                expression,
+                parenthesized,
+            } => (expression, parenthesized),
+            Switch::Guard { .. } => {
+                wrap.after.add(format!(" if {pick} == 0"));
+                return wrap;
+            }
+            Switch::Statement { expression } => {
+                wrap.before.add(format!("match {pick} {{ 0 => {{ "));
+                wrap.after.add("; } ");
+                for (arm, &index) in (1..).zip(arms) {
+                    if self.mutants[index].mutant.genre == Genre::IgnoredError {
+                        let text = self.mutated(expression, &self.mutants[index]);
+                        wrap.after
+                            .add(format!("{arm} => {{ "))
+                            .owned(Owner::Mutant(index), text)
+                            .add("; } ");
+                    }
+                }
+                wrap.after.add("_ => {} }");
+                return wrap;
+            }
         };
         let parentheses = |needed| if needed { ("(", ")") } else { ("", "") };
         let (open, close) = parentheses(*parenthesized);
@@ -196,8 +214,30 @@ impl File<'_> {
             let pattern = if arm == arms.len() { "_" } else { &number };
             wrap.after
                 .add(format!("{arm_close}, {pattern} => {arm_open}"));
-            let text = self.mutated(expression, &self.mutants[index]);
-            wrap.after.owned(Owner::Mutant(index), text);
+            let woven = &self.mutants[index];
+            let text = match woven.mutant.genre {
+                // The rest of the edit is the condition, which it never evaluates.
+                Genre::Condition => woven
+                    .mutant
+                    .replacement
+                    .trim_start_matches('(')
+                    .starts_with("true")
+                    .to_string(),
+                _ => self.mutated(expression, woven),
+            };
+            match woven.compared_operands() {
+                Some(operands) => {
+                    let [left, right] = operands.clone().map(|it| self.source.one_line(it));
+                    let comparison = format!(
+                        "{{ if __ginproof::pick({NO_SITE}) != 0 {{ #[warn(warnings, unconditional_panic)] let _ = 1 / ({left} & {right} != 0) as u8; }} "
+                    );
+                    wrap.after
+                        .owned(Owner::Comparison(index), comparison)
+                        .owned(Owner::Mutant(index), text)
+                        .add(" }")
+                }
+                None => wrap.after.owned(Owner::Mutant(index), text),
+            };
         }
         wrap.after.add(format!("{arm_close} }}{close}"));
         wrap
@@ -278,25 +318,45 @@ impl File<'_> {
         }
     }
 
-    fn appendix(&self) -> Wrap {
+    /// They go at the end of the file, or into a function that a macro may leave out.
+    fn markers(&self) -> Vec<Wrap> {
         let end = self.source.text.len();
+        let of_file = self
+            .mutants
+            .first()
+            .map(|it| (it.markers[0], (&[][..], None)));
+        let of_mutants = self.mutants.iter().map(|it| {
+            let function = self.function_of(it).filter(|_| it.spot.in_macro);
+            (it.markers[1], (&*it.spot.conditions, function))
+        });
+        let marker =
+            |(number, (conditions, function)): (usize, (&[Range<usize>], Option<&Function>))| {
+                let at = function.map_or(end, |it| it.body.start);
+                let mut wrap = Wrap::round(at..at);
+                wrap.after.add(if function.is_some() { "" } else { "\n" });
+                for condition in conditions {
+                    let condition = self.source.one_line(condition.clone());
+                    wrap.after.add(format!("#[cfg{condition}] "));
+                }
+                wrap.after.add(format!(
+                    "const _: () = {{ let _ = option_env!(\"{MARKER}{number}\"); }};"
+                ));
+                wrap
+            };
+        let markers = BTreeMap::from_iter(of_file.into_iter().chain(of_mutants));
+        markers.into_iter().map(marker).collect()
+    }
+
+    /// Sets off the lints that deleting code sets off. Its names differ from file to file, since
+    /// `include!` puts several files into one module.
+    fn canary(&self) -> Wrap {
+        let (end, name) = (
+            self.source.text.len(),
+            format!("ginproof_canary_{}", self.first),
+        );
         let mut wrap = Wrap::round(end..end);
-        let mut markers = BTreeMap::from([(2 * self.first, &[][..])]);
-        markers.extend((self.mutants.iter()).map(|it| (it.markers[1], &*it.spot.conditions)));
-        for (number, conditions) in markers {
-            wrap.after.add("\n");
-            for condition in conditions {
-                let condition = self.source.one_line(condition.clone());
-                wrap.after.add(format!("#[cfg{condition}] "));
-            }
-            wrap.after.add(format!(
-                "const _: () = {{ let _ = option_env!(\"{MARKER}{number}\"); }};"
-            ));
-        }
-        if !self.denies_unused {
-            wrap.after.add("\n").owned(Owner::Canary, CANARY);
-        }
-        wrap.after.add("\n");
+        let canary = format!("fn {name}(mut unused: u8) {{}} use self::{name} as {name}_unused;");
+        wrap.after.add("\n").owned(Owner::Canary, canary).add("\n");
         wrap
     }
 }

@@ -1,12 +1,14 @@
-//! Finds the surroundings of every place in a file that cargo-mutants might change.
+//! Finds the surroundings of every place in a file that a mutant might change.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
+use quote::ToTokens;
 use syn::visit::{self, Visit};
 use syn::{Attribute, BinOp, Block, Expr, Item, Lit, Pat, Signature, Stmt, UnOp};
 
-use super::items::{Declaration, Function, bytes};
+use super::items::{Declaration, Function};
+use crate::backend::cargo::syntax::{bytes, code, conjuncts, contents_of, leading_attributes};
 use crate::model::Genre;
 
 #[derive(Default)]
@@ -31,6 +33,15 @@ pub(super) struct Spot {
     pub switch: Option<Switch>,
     /// Whether a switch might compile where the mutant alone would not.
     pub hides_errors: bool,
+    /// Likewise, but only where lints can refuse a mutant.
+    pub hides_lints: bool,
+    /// Whether its switch can cause an error elsewhere in the function, by leaving a value moved or
+    /// borrowed, or by going on where the original doesn't.
+    pub reaches_far: bool,
+    /// Whether it is among the arguments of a macro, which may leave it out by any condition.
+    pub in_macro: bool,
+    /// The operands of a `|` between constants, which the compiler can show to share no bit.
+    pub operands: Option<[Range<usize>; 2]>,
     /// Whether it is an `&&` beside a `let`, which can't become `||`.
     pub in_let_chain: bool,
 }
@@ -42,6 +53,8 @@ pub(super) enum Switch {
         expression: Range<usize>,
         parenthesized: bool,
     },
+    /// A `match` round an expression whose value is dropped, with a block in each arm.
+    Statement { expression: Range<usize> },
     /// A guard after this pattern, which turns its arm off.
     Guard { pattern: Range<usize> },
 }
@@ -52,28 +65,41 @@ impl Switch {
             Self::Round {
                 expression: range, ..
             }
+            | Self::Statement { expression: range }
             | Self::Guard { pattern: range } => range,
         }
     }
 }
 
 #[derive(Clone, Default)]
-struct Context<'ast> {
+struct Context {
     spot: Spot,
     /// The outermost of the operators around this point. A mutant may regroup all of it.
-    operators: Option<&'ast Expr>,
+    operators: Option<Root>,
     /// Whether a `match` would parse differently here than the expression that it replaces.
     needs_parentheses: bool,
     /// Whether the compiler's search for certain panics follows the value further.
     tracked: bool,
     /// Whether the type here is inferred from the expression itself.
     inferred: bool,
+    /// Whether a constant value here is borrowed, and so lives for ever unless a switch is in it.
+    promoted: bool,
+}
+
+/// An expression that a switch can go round.
+#[derive(Clone)]
+struct Root {
+    bytes: Range<usize>,
+    is_operator: bool,
+    assigns: bool,
+    /// Whether the compiler knows its value.
+    is_known: bool,
 }
 
 #[derive(Default)]
-struct Surveyor<'ast> {
+struct Surveyor {
     survey: Survey,
-    context: Context<'ast>,
+    context: Context,
     /// Locals whose value the compiler knows, and whether each is mutable.
     known: HashMap<String, bool>,
 }
@@ -84,7 +110,7 @@ pub(super) fn survey(file: &syn::File) -> Survey {
     surveyor.survey
 }
 
-impl<'ast> Surveyor<'ast> {
+impl Surveyor {
     fn scoped(&mut self, visit: impl FnOnce(&mut Self)) {
         let outer = self.context.clone();
         visit(self);
@@ -106,16 +132,11 @@ impl<'ast> Surveyor<'ast> {
         self.survey.spots.entry((genre, start)).or_insert(spot)
     }
 
-    fn attributes(&mut self, attributes: &'ast [Attribute]) {
+    fn attributes(&mut self, attributes: &[Attribute]) {
         attributes.iter().for_each(|it| self.visit_attribute(it));
     }
 
-    fn function(
-        &mut self,
-        attributes: &'ast [Attribute],
-        signature: &'ast Signature,
-        block: &'ast Block,
-    ) {
+    fn function(&mut self, attributes: &[Attribute], signature: &Signature, block: &Block) {
         self.attributes(attributes);
         self.visit_signature(signature);
         let function = Function::of(attributes, signature, block);
@@ -123,6 +144,7 @@ impl<'ast> Surveyor<'ast> {
             conditions: self.context.spot.conditions.clone(),
             function: Some(self.survey.functions.len()),
             in_const_fn: signature.constness.is_some(),
+            in_macro: self.context.spot.in_macro,
             ..Spot::default()
         };
         self.context = Context {
@@ -136,21 +158,90 @@ impl<'ast> Surveyor<'ast> {
         self.known = outer;
     }
 
-    fn operator(&mut self, genre: Genre, start: usize, root: &'ast Expr) {
+    fn operator(&mut self, genre: Genre, start: usize, root: &Root) -> &mut Spot {
         let switch = Switch::Round {
-            expression: bytes(root),
-            parenthesized: self.context.needs_parentheses,
+            expression: root.bytes.clone(),
+            parenthesized: self.context.needs_parentheses || !root.is_operator,
         };
-        let assigns = matches!(root, Expr::Binary(binary) if is_assignment(&binary.op));
-        let hides_errors = (self.context.tracked || assigns) && self.is_known(root);
-        self.mark(genre, start, Some(switch), hides_errors);
+        let hides_lints = (self.context.tracked || root.assigns) && root.is_known;
+        let spot = self.mark(
+            genre,
+            start,
+            Some(switch),
+            self.context.promoted && root.is_known,
+        );
+        spot.hides_lints = hides_lints;
+        spot
     }
 
-    fn arms(&mut self, arms: &'ast [syn::Arm]) {
+    fn statement(&mut self, expression: &Expr, is_last: bool) {
+        let reaches_far = match expression {
+            Expr::Assign(it) => !matches!(*it.left, Expr::Index(_) | Expr::Unary(_)),
+            Expr::Call(it) => {
+                is_last || matches!(&*it.func, Expr::Path(it) if it.path.is_ident("drop"))
+            }
+            Expr::MethodCall(_) => is_last,
+            Expr::Binary(_) | Expr::Try(_) | Expr::Await(_) => false,
+            _ => return,
+        };
+        let range = code(expression);
+        for genre in [Genre::Statement, Genre::IgnoredError] {
+            let expression = range.clone();
+            self.mark(
+                genre,
+                range.start,
+                Some(Switch::Statement { expression }),
+                false,
+            )
+            .reaches_far = reaches_far;
+        }
+    }
+
+    fn condition(&mut self, condition: &Expr) {
+        let parts = if has_let(condition) {
+            conjuncts(condition)
+        } else {
+            vec![condition]
+        };
+        for expression in parts.into_iter().map(bytes) {
+            let (start, parenthesized) = (expression.start, self.context.needs_parentheses);
+            self.mark(
+                Genre::Condition,
+                start,
+                Some(Switch::Round {
+                    expression,
+                    parenthesized,
+                }),
+                false,
+            );
+        }
+    }
+
+    fn arguments<'a>(&mut self, call: &Expr, arguments: impl ExactSizeIterator<Item = &'a Expr>) {
+        if arguments.len() > 1 {
+            let switch = Switch::Round {
+                expression: code(call),
+                parenthesized: true,
+            };
+            // A switch would drop what the call borrows before the call's value is used.
+            let hides_errors = self.context.promoted;
+            for argument in arguments {
+                self.mark(
+                    Genre::Arguments,
+                    bytes(argument).start,
+                    Some(switch.clone()),
+                    hides_errors,
+                );
+            }
+        }
+    }
+
+    fn arms(&mut self, arms: &[syn::Arm]) {
         let exhaustive = arms.iter().any(|arm| matches!(arm.pat, Pat::Wild(_)));
         for arm in arms {
             self.scoped(|this| {
                 this.attributes(&arm.attrs);
+                this.statement(&arm.body, true);
                 if let Pat::Guard(guarded) = &arm.pat {
                     let expression = bytes(&guarded.guard);
                     let switch = Switch::Round {
@@ -193,7 +284,7 @@ impl<'ast> Surveyor<'ast> {
         self.known.retain(|_, mutable| !*mutable);
     }
 
-    fn local(&mut self, local: &'ast syn::Local) {
+    fn local(&mut self, local: &syn::Local) {
         let (pattern, typed) = match &local.pat {
             Pat::Type(typed) => (&*typed.pat, true),
             pattern => (pattern, false),
@@ -220,13 +311,13 @@ impl<'ast> Surveyor<'ast> {
 /// Visits a node that can have attributes, whose conditions must not outlast it.
 macro_rules! scoped_visits {
     ($($method:ident: $node:ident),*) => {$(
-        fn $method(&mut self, node: &'ast syn::$node) {
+        fn $method(&mut self, node: &syn::$node) {
             self.scoped(|this| visit::$method(this, node));
         }
     )*};
 }
 
-impl<'ast> Visit<'ast> for Surveyor<'ast> {
+impl Visit<'_> for Surveyor {
     scoped_visits!(
         visit_arm: Arm, visit_field: Field, visit_field_pat: FieldPat, visit_field_value: FieldValue,
         visit_fn_arg: FnArg, visit_fn_ptr_variadic: FnPtrVariadic, visit_foreign_item: ForeignItem,
@@ -235,7 +326,7 @@ impl<'ast> Visit<'ast> for Surveyor<'ast> {
         visit_where_predicate: WherePredicate
     );
 
-    fn visit_attribute(&mut self, attribute: &'ast Attribute) {
+    fn visit_attribute(&mut self, attribute: &Attribute) {
         if let syn::Meta::List(list) = &attribute.meta
             && list.path.is_ident("cfg")
         {
@@ -244,7 +335,7 @@ impl<'ast> Visit<'ast> for Surveyor<'ast> {
         }
     }
 
-    fn visit_item(&mut self, item: &'ast Item) {
+    fn visit_item(&mut self, item: &Item) {
         self.scoped(|this| {
             let mut spot = Spot {
                 compile_time: true,
@@ -261,41 +352,63 @@ impl<'ast> Visit<'ast> for Surveyor<'ast> {
         });
     }
 
-    fn visit_item_fn(&mut self, node: &'ast syn::ItemFn) {
+    fn visit_item_fn(&mut self, node: &syn::ItemFn) {
         self.function(&node.attrs, &node.sig, &node.block);
     }
 
-    fn visit_impl_item_fn(&mut self, node: &'ast syn::ImplItemFn) {
+    fn visit_impl_item_fn(&mut self, node: &syn::ImplItemFn) {
         self.function(&node.attrs, &node.sig, &node.block);
     }
 
-    fn visit_trait_item_fn(&mut self, node: &'ast syn::TraitItemFn) {
+    fn visit_trait_item_fn(&mut self, node: &syn::TraitItemFn) {
         match &node.default {
             Some(block) => self.function(&node.attrs, &node.sig, block),
             None => visit::visit_trait_item_fn(self, node),
         }
     }
 
-    fn visit_type(&mut self, node: &'ast syn::Type) {
+    fn visit_item_macro(&mut self, node: &syn::ItemMacro) {
+        self.context.spot.in_macro = true;
+        contents_of(&node.mac)
+            .iter()
+            .for_each(|it| self.visit_item(&it.0));
+    }
+
+    fn visit_impl_item_macro(&mut self, node: &syn::ImplItemMacro) {
+        self.context.spot.in_macro = true;
+        contents_of(&node.mac)
+            .iter()
+            .for_each(|it| self.visit_impl_item(&it.0));
+    }
+
+    fn visit_type(&mut self, node: &syn::Type) {
         self.scoped(|this| {
             (this.context.spot.compile_time, this.context.operators) = (true, None);
             visit::visit_type(this, node);
         });
     }
 
-    fn visit_generic_argument(&mut self, node: &'ast syn::GenericArgument) {
+    fn visit_generic_argument(&mut self, node: &syn::GenericArgument) {
         self.scoped(|this| {
             this.context.spot.compile_time = true;
             visit::visit_generic_argument(this, node);
         });
     }
 
-    fn visit_block(&mut self, block: &'ast Block) {
+    fn visit_block(&mut self, block: &Block) {
         self.forget_mutable_locals();
-        visit::visit_block(self, block);
+        for (index, statement) in block.stmts.iter().enumerate() {
+            if let Stmt::Expr(expression, _) = statement {
+                self.scoped(|this| {
+                    this.attributes(&leading_attributes(expression.to_token_stream()));
+                    this.statement(expression, index + 1 == block.stmts.len());
+                });
+            }
+            self.visit_stmt(statement);
+        }
     }
 
-    fn visit_stmt(&mut self, statement: &'ast Stmt) {
+    fn visit_stmt(&mut self, statement: &Stmt) {
         self.scoped(|this| match statement {
             Stmt::Local(local) => this.local(local),
             _ => {
@@ -305,25 +418,66 @@ impl<'ast> Visit<'ast> for Surveyor<'ast> {
         });
     }
 
-    fn visit_expr(&mut self, expression: &'ast Expr) {
+    fn visit_expr(&mut self, expression: &Expr) {
         self.scoped(|this| {
             let outer = this.context.operators.take();
-            let root = outer.unwrap_or(expression);
+            let root = |this: &Self| {
+                outer.clone().unwrap_or_else(|| Root {
+                    bytes: code(expression),
+                    is_operator: matches!(expression, Expr::Binary(_) | Expr::Unary(_)),
+                    assigns: matches!(expression, Expr::Binary(it) if is_assignment(&it.op)),
+                    is_known: this.is_known(expression),
+                })
+            };
+            match expression {
+                Expr::If(it) => this.scoped(|this| {
+                    this.attributes(&it.attrs);
+                    this.condition(&it.cond);
+                }),
+                Expr::While(it) => this.scoped(|this| {
+                    this.attributes(&it.attrs);
+                    this.condition(&it.cond);
+                }),
+                Expr::Call(it) => this.scoped(|this| {
+                    this.attributes(&it.attrs);
+                    this.arguments(expression, it.args.iter());
+                }),
+                Expr::MethodCall(it) => this.scoped(|this| {
+                    this.attributes(&it.attrs);
+                    this.arguments(expression, it.args.iter());
+                }),
+                _ => {}
+            }
+            this.context.promoted = match expression {
+                Expr::Reference(it) => it.mutability.is_none(),
+                Expr::Call(it) if !is_constructor(&it.func) => false,
+                Expr::MethodCall(_) | Expr::Index(_) | Expr::Closure(_) => false,
+                _ => this.context.promoted,
+            };
             match expression {
                 Expr::Binary(binary) if has_let(expression) => {
                     this.mark(Genre::BinaryOperator, bytes(&binary.op).start, None, false)
                         .in_let_chain = true;
                 }
                 Expr::Binary(binary) => {
-                    this.operator(Genre::BinaryOperator, bytes(&binary.op).start, root);
-                    this.context.operators = Some(root);
+                    let operands = constant_operands(binary);
+                    this.operator(Genre::BinaryOperator, bytes(&binary.op).start, &root(this))
+                        .operands = operands;
+                    this.context.operators = Some(root(this));
                 }
                 Expr::Unary(unary) if !matches!(unary.op, UnOp::Deref(_)) => {
-                    this.operator(Genre::UnaryOperator, bytes(&unary.op).start, root);
-                    this.context.operators = Some(root);
+                    this.operator(Genre::UnaryOperator, bytes(&unary.op).start, &root(this));
+                    this.context.operators = Some(root(this));
                 }
-                Expr::Cast(_) => this.context.operators = Some(root),
-                Expr::Paren(_) => this.context.operators = outer,
+                Expr::Lit(it) => match &it.lit {
+                    Lit::Bool(it) => {
+                        _ = this.operator(Genre::Boolean, bytes(it).start, &root(this))
+                    }
+                    Lit::Int(it) => _ = this.operator(Genre::Integer, bytes(it).start, &root(this)),
+                    _ => {}
+                },
+                Expr::Cast(_) => this.context.operators = Some(root(this)),
+                Expr::Paren(_) => this.context.operators = outer.clone(),
                 Expr::Range(_) => this.context.needs_parentheses = true,
                 Expr::Index(_) => this.context.tracked = true,
                 Expr::Call(_) | Expr::If(_) => this.context.tracked = false,
@@ -342,13 +496,13 @@ impl<'ast> Visit<'ast> for Surveyor<'ast> {
         });
     }
 
-    fn visit_expr_repeat(&mut self, node: &'ast syn::ExprRepeat) {
+    fn visit_expr_repeat(&mut self, node: &syn::ExprRepeat) {
         self.visit_expr(&node.expr);
         self.context.spot.compile_time = true;
         self.visit_expr(&node.len);
     }
 
-    fn visit_expr_match(&mut self, node: &'ast syn::ExprMatch) {
+    fn visit_expr_match(&mut self, node: &syn::ExprMatch) {
         self.scoped(|this| {
             this.attributes(&node.attrs);
             this.arms(&node.arms);
@@ -357,7 +511,7 @@ impl<'ast> Visit<'ast> for Surveyor<'ast> {
         visit::visit_expr_match(self, node);
     }
 
-    fn visit_expr_struct(&mut self, node: &'ast syn::ExprStruct) {
+    fn visit_expr_struct(&mut self, node: &syn::ExprStruct) {
         if node.rest.is_some() {
             let switch = Switch::Round {
                 expression: bytes(node),
@@ -376,13 +530,32 @@ impl<'ast> Visit<'ast> for Surveyor<'ast> {
 }
 
 fn has_let(expression: &Expr) -> bool {
-    match expression {
-        Expr::Let(_) => true,
-        Expr::Binary(binary) if matches!(binary.op, BinOp::And(_)) => {
-            has_let(&binary.right) || has_let(&binary.left)
-        }
-        _ => false,
-    }
+    conjuncts(expression)
+        .iter()
+        .any(|it| matches!(it, Expr::Let(_)))
+}
+
+fn is_constructor(function: &Expr) -> bool {
+    matches!(function, Expr::Path(it) if it.path.segments.last().is_some_and(|it| it.ident.to_string().starts_with(char::is_uppercase)))
+}
+
+/// What a `^` would take in the place of this `|`, if both are named constants or numbers.
+fn constant_operands(binary: &syn::ExprBinary) -> Option<[Range<usize>; 2]> {
+    let left = match &*binary.left {
+        Expr::Binary(it) if matches!(it.op, BinOp::BitOr(_)) => &it.right,
+        _ => &binary.left,
+    };
+    let is_constant = |it: &Expr| match it {
+        Expr::Path(named) => named
+            .path
+            .segments
+            .last()
+            .is_some_and(|it| !it.ident.to_string().contains(char::is_lowercase)),
+        other => matches!(other, Expr::Lit(_)),
+    };
+    let applies =
+        matches!(binary.op, BinOp::BitOr(_)) && is_constant(left) && is_constant(&binary.right);
+    applies.then(|| [bytes(left), bytes(&binary.right)])
 }
 
 fn is_assignment(operator: &BinOp) -> bool {

@@ -1,110 +1,90 @@
-//! The mutants, as cargo-mutants lists them.
+//! The list of mutants: those of cargo-mutants, and our own.
 
-use std::collections::HashMap;
+mod filter;
+mod own;
+mod stock;
+mod unseen;
+
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::process::Command;
 
 use regex::Regex;
 
 use super::sandbox::Sandbox;
 use super::syntax::TestCode;
-use crate::model::{Genre, Mutant, Position};
-use crate::{Error, files, globs, step};
+use crate::model::{Genre, Mutant, Operator, Operators, Position};
+use crate::{Error, files, globs};
+use filter::Filter;
+use own::Sources;
 
-/// `cargo mutants` with the user's filters.
-fn cargo_mutants(sandbox: &Sandbox) -> Result<Command, Error> {
-    let (request, options) = (&sandbox.request, sandbox.options);
-    let selection = &request.options.selection;
-    let mut command = configured(sandbox, &sandbox.config.table)?;
-    for (flag, values) in [
-        ("package", request.units),
-        ("file", &selection.files),
-        ("exclude", &selection.exclude_files),
-        ("re", &options.examine_re),
-        ("exclude-re", &options.exclude_re),
-    ] {
-        command.args(values.iter().map(|value| format!("--{flag}={value}")));
-    }
-    if let Some(diff) = request.diff {
-        command
-            .arg("--in-diff")
-            .arg(sandbox.copy.write("change.diff", diff)?);
-    }
-    Ok(command)
+/// The whole list before sharding, and the keys of its equivalent mutants.
+pub(crate) fn mutants(sandbox: &Sandbox) -> Result<(Vec<Mutant>, HashSet<String>), Error> {
+    let (stock, operators) = (stock::mutants(sandbox)?, sandbox.options.operators);
+    completed(
+        sandbox,
+        stock,
+        sandbox.request.units,
+        operators,
+        &Filter::of(sandbox)?,
+    )
 }
 
-fn configured(sandbox: &Sandbox, config: &toml::Table) -> Result<Command, Error> {
-    let mut command = sandbox.cargo();
-    command.args(["mutants", "--colors=never", "--no-shuffle", "--config"]);
-    command.arg(sandbox.copy.write("mutants.toml", &config.to_string())?);
-    Ok(command)
-}
+/// Adds our mutants of `packages` to those of cargo-mutants.
+fn completed(
+    sandbox: &Sandbox,
+    mut list: Vec<Mutant>,
+    packages: &[String],
+    operators: Operators,
+    filter: &Filter,
+) -> Result<(Vec<Mutant>, HashSet<String>), Error> {
+    let copy = sandbox.workspace.copied_to(&sandbox.copy.root);
+    let is_stock = operators == Operators::CARGO_MUTANTS;
+    let units = sandbox
+        .workspace
+        .packages
+        .iter()
+        .filter(|it| packages.contains(&it.name));
+    let visible = sandbox.with_dependencies(units);
+    let is_read = |name: &String| match is_stock {
+        true => list.iter().any(|mutant| mutant.package == *name),
+        false => visible.contains(&**name),
+    };
+    let read = copy.packages.iter().filter(|it| is_read(&it.name));
+    let trees: HashMap<_, _> = read.map(|it| (&it.name, TestCode::of(&copy, it))).collect();
 
-/// The whole list, before sharding.
-pub(crate) fn mutants(sandbox: &Sandbox) -> Result<Vec<Mutant>, Error> {
-    let json = listing(sandbox, cargo_mutants(sandbox)?.arg("--json"))?;
-    if json.trim().is_empty() {
-        return Ok(Vec::new());
+    let mut equivalent = HashSet::new();
+    if !is_stock {
+        let sources = Sources::read(sandbox, packages, trees.values())?;
+        let seen = list.iter().map(|it| it.file.clone()).collect();
+        let own = sources.mutants(operators, filter, &seen)?;
+        list.retain(|_| operators.has(Operator::CargoMutants));
+        list.extend(own);
+        list.sort_by(|a, b| {
+            (&a.package, &a.file, a.span.start).cmp(&(&b.package, &b.file, b.span.start))
+        });
+        equivalent = sources.equivalent(&list);
     }
-    let mut list: Vec<Mutant> = serde_json::from_str(&json)
-        .map_err(|error| Error::CannotRun(format!("cannot read the list of mutants: {error}")))?;
     // A library and a binary that share a module list its mutants twice.
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
+    list.retain(|it| seen.insert((it.package.clone(), it.name.clone(), it.span.end)));
     list.retain(|mutant| {
-        seen.insert((
-            mutant.package.clone(),
-            mutant.name.clone(),
-            mutant.span.end.line,
-            mutant.span.end.column,
-        ))
+        !trees
+            .get(&mutant.package)
+            .is_some_and(|it| is_test_code(it, mutant))
     });
-    drop_test_code(sandbox, &mut list);
-    Ok(list)
+    Ok((list, equivalent))
 }
 
 /// cargo-mutants knows `#[cfg(test)]`, but not `#[cfg(all(test, unix))]` and the like.
-fn drop_test_code(sandbox: &Sandbox, list: &mut Vec<Mutant>) {
-    let copy = sandbox.workspace.copied_to(&sandbox.copy.root);
-    for package in &copy.packages {
-        if list.iter().all(|mutant| mutant.package != package.name) {
-            continue;
-        }
-        let test_code = TestCode::of(&copy, package);
-        list.retain(|mutant| {
-            // A body may start with a statement for tests, and go on with the product's.
-            let function = mutant
-                .function
-                .as_ref()
-                .filter(|_| mutant.genre == Genre::FnValue);
-            let Position { line, column } = function.map_or(mutant.span, |it| it.span).start;
-            mutant.package != package.name || !test_code.holds(&mutant.file, line, column)
-        });
-    }
-}
-
-fn listing(sandbox: &Sandbox, command: &mut Command) -> Result<String, Error> {
-    let output = step::attempt(command.arg("--list"))?;
-    let stderr = String::from_utf8_lossy(&output.stderr);
-    let stderr = stderr
-        .trim()
-        .trim_start_matches("Error: ")
-        .trim_start_matches("ERROR ");
-    match output.status.code() {
-        Some(0) => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-        Some(1) if stderr.starts_with("failed to ") => {
-            Err(sandbox.broken_build(&["--workspace".into()], &stderr))
-        }
-        Some(1 | 5 | 6) => {
-            let ours = sandbox.copy.home.join("mutants.toml");
-            let theirs = sandbox.config.path.as_ref().unwrap_or(&ours);
-            Err(Error::BadInput(stderr.replace(
-                &*ours.to_string_lossy(),
-                &theirs.to_string_lossy(),
-            )))
-        }
-        _ => Err(step::failed(command, &output)),
-    }
+fn is_test_code(test_code: &TestCode, mutant: &Mutant) -> bool {
+    // A body may start with a statement for tests, and go on with the product's.
+    let function = mutant
+        .function
+        .as_ref()
+        .filter(|_| mutant.genre == Genre::FnValue);
+    let Position { line, column } = function.map_or(mutant.span, |it| it.span).start;
+    test_code.holds(&mutant.file, line, column)
 }
 
 /// A digest of the source and the settings, which is the same in every checkout.
@@ -165,13 +145,10 @@ pub(crate) fn refuse_unmatched_selection(sandbox: &Sandbox, list: &[Mutant]) -> 
             unmatched_in_workspace(sandbox, patterns)?,
             "of the workspace",
         ),
-        None => {
-            let names: Vec<_> = list.iter().map(|mutant| &*mutant.name).collect();
-            (
-                unmatched_among(&names, patterns)?,
-                "that the other filters leave",
-            )
-        }
+        None => (
+            unmatched_among(list, patterns)?,
+            "that the other filters leave",
+        ),
     };
     match &unmatched[..] {
         all @ [first, ..] if all.len() == count => Err(Error::CannotRun(format!(
@@ -186,18 +163,24 @@ fn unmatched_in_workspace(sandbox: &Sandbox, patterns: Vec<&String>) -> Result<V
     if patterns.is_empty() {
         return Ok(Vec::new());
     }
-    let names = listing(
-        sandbox,
-        configured(sandbox, &sandbox.config.unfiltered())?.arg("--workspace"),
-    )?;
-    unmatched_among(&Vec::from_iter(names.lines()), patterns)
+    let mut command = stock::configured(sandbox, &sandbox.config.unfiltered())?;
+    let stock = stock::parse(sandbox, command.arg("--workspace"))?;
+    let unmatched = unmatched_among(&stock, patterns)?;
+    if unmatched.is_empty() {
+        return Ok(unmatched);
+    }
+    // Whatever operators this run has, a pattern may be meant for the others.
+    let members = Vec::from_iter(sandbox.workspace.packages.iter().map(|it| it.name.clone()));
+    let (all, _) = completed(sandbox, stock, &members, Operators::ALL, &Filter::default())?;
+    unmatched_among(&all, unmatched.iter().collect())
 }
 
-fn unmatched_among(names: &[&str], patterns: Vec<&String>) -> Result<Vec<String>, Error> {
+fn unmatched_among(list: &[Mutant], patterns: Vec<&String>) -> Result<Vec<String>, Error> {
     let mut unmatched = Vec::new();
     for pattern in patterns {
         let regex = Regex::new(pattern).map_err(|error| Error::BadInput(error.to_string()))?;
-        unmatched.extend((!names.iter().any(|name| regex.is_match(name))).then(|| pattern.clone()));
+        unmatched
+            .extend((!list.iter().any(|it| regex.is_match(&it.name))).then(|| pattern.clone()));
     }
     Ok(unmatched)
 }

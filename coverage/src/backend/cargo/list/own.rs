@@ -1,0 +1,176 @@
+//! The mutants that cargo-mutants doesn't list, and those of any list that are equivalent.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::filter::Filter;
+use super::unseen;
+use crate::Error;
+use crate::backend::cargo::operators::{self, Declarations, Edit, Proofs};
+use crate::backend::cargo::sandbox::Sandbox;
+use crate::backend::cargo::syntax::{SourceFile, SourceText, TestCode};
+use crate::model::{Mutant, Operator, Operators};
+
+/// Lines of context on each side of a diff.
+const CONTEXT: usize = 3;
+
+/// A file of a package's product.
+pub(super) struct Parsed<'a> {
+    pub file: &'a SourceFile,
+    pub source: SourceText,
+    pub syntax: syn::File,
+}
+
+/// The source of some packages, and of the members that they depend on.
+pub(super) struct Sources<'a> {
+    sandbox: &'a Sandbox<'a>,
+    packages: &'a [String],
+    files: Vec<Parsed<'a>>,
+}
+
+impl<'a> Sources<'a> {
+    pub fn read(
+        sandbox: &'a Sandbox,
+        packages: &'a [String],
+        trees: impl Iterator<Item = &'a TestCode<'a>>,
+    ) -> Result<Self, Error> {
+        let mut files = Vec::new();
+        for file in trees.flat_map(TestCode::product).filter(|it| it.is_mutated) {
+            let mut source = SourceText::read(&sandbox.copy.root.join(&file.path))?;
+            // What doesn't parse is a lone expression for `include!`, or will stop the build.
+            if let Some(syntax) = source.parse() {
+                files.push(Parsed {
+                    file,
+                    source,
+                    syntax,
+                });
+            }
+        }
+        Ok(Self {
+            sandbox,
+            packages,
+            files,
+        })
+    }
+
+    fn each_file(&self, mut visit: impl FnMut(&Parsed, &Declarations)) {
+        for package in self.packages {
+            let members = self.sandbox.workspace.member(package, "");
+            let visible = self.sandbox.with_dependencies(members.ok());
+            let files = self
+                .files
+                .iter()
+                .filter(|it| visible.contains(&*it.file.unit));
+            let declarations = Declarations::of(files.clone().map(|it| &it.syntax));
+            files
+                .filter(|it| it.file.unit == *package)
+                .for_each(|it| visit(it, &declarations));
+        }
+    }
+
+    /// `stock` has the files in which cargo-mutants has found mutants.
+    pub fn mutants(
+        &self,
+        wanted: Operators,
+        filter: &Filter,
+        stock: &HashSet<String>,
+    ) -> Result<Vec<Mutant>, Error> {
+        let mut list = Vec::new();
+        self.each_file(|parsed, declarations| {
+            if filter.takes_file(&parsed.file.path) {
+                let skipped = &self.sandbox.config.skip_calls;
+                let edits = operators::edits(&parsed.source, &parsed.syntax, declarations, skipped);
+                let edits = edits.into_iter().filter(|it| wanted.has(it.operator));
+                list.extend(edits.map(|edit| mutant(parsed, edit)));
+            }
+        });
+        if wanted.has(Operator::Unseen) {
+            let files = self
+                .files
+                .iter()
+                .filter(|it| self.packages.contains(&it.file.unit));
+            let files = Vec::from_iter(files.filter(|it| filter.takes_file(&it.file.path)));
+            list.extend(unseen::mutants(self.sandbox, &files, stock)?);
+        }
+        list.retain(|mutant| filter.takes(mutant));
+        Ok(list)
+    }
+
+    /// The keys of the mutants in `list` that provably change nothing.
+    pub fn equivalent(&self, list: &[Mutant]) -> HashSet<String> {
+        let mut by_file = BTreeMap::<&str, Vec<&Mutant>>::new();
+        list.iter()
+            .for_each(|it| by_file.entry(&it.file).or_default().push(it));
+        let mut keys = HashSet::new();
+        self.each_file(|parsed, declarations| {
+            if let Some(mutants) = by_file.get(&*parsed.file.path) {
+                let proofs = Proofs::of(&parsed.syntax, declarations);
+                let proven = mutants
+                    .iter()
+                    .filter(|it| proofs.covers(&parsed.source, it));
+                keys.extend(proven.map(|it| it.key()));
+            }
+        });
+        keys
+    }
+}
+
+fn mutant(parsed: &Parsed, edit: Edit) -> Mutant {
+    let mut mutant = Mutant {
+        name: String::new(),
+        package: parsed.file.unit.clone(),
+        file: parsed.file.path.clone(),
+        function: edit.function,
+        span: parsed.source.span(edit.range),
+        replacement: edit.replacement,
+        genre: edit.genre,
+        diff: String::new(),
+    };
+    let function = mutant
+        .function
+        .iter()
+        .map(|it| format!(" in {}", it.function_name));
+    mutant.name = format!(
+        "{} {}{}",
+        mutant.place(),
+        edit.change,
+        String::from_iter(function)
+    );
+    mutant.diff = diff(&parsed.source, &mutant);
+    mutant
+}
+
+/// With the heading that cargo-mutants gives its own.
+pub(super) fn diff(source: &SourceText, mutant: &Mutant) -> String {
+    let (first, last) = (mutant.span.start.line, mutant.span.end.line);
+    let (edit, changed) = (
+        source.range(mutant.span).unwrap_or_default(),
+        source.lines(first..last + 1),
+    );
+    let text = &source.text;
+    let new = [
+        &text[changed.start..edit.start],
+        &mutant.replacement,
+        &text[edit.end..changed.end],
+    ]
+    .concat();
+    let top = first.saturating_sub(CONTEXT).max(1);
+    let [before, after] =
+        [top..first, last + 1..last + 1 + CONTEXT].map(|it| &text[source.lines(it)]);
+    let parts = [
+        (' ', before),
+        ('-', &text[changed]),
+        ('+', &new),
+        (' ', after),
+    ];
+    let [before, old, new, after] = parts.map(|it| it.1.lines().count());
+    let (old, new) = (before + old + after, before + new + after);
+    let lines = parts
+        .iter()
+        .flat_map(|(mark, part)| part.lines().map(move |line| format!("{mark}{line}\n")));
+    format!(
+        "--- {}\n+++ {}\n@@ -{top},{old} +{top},{new} @@\n{}",
+        mutant.file,
+        mutant.change(),
+        String::from_iter(lines)
+    )
+}

@@ -1,0 +1,113 @@
+//! What is left alone, because no test should have to notice it.
+
+use syn::{Block, Expr, Stmt};
+
+use crate::backend::cargo::syntax::names;
+
+/// Calls that change only speed, or only what is logged.
+const QUIET_CALLS: &str = "black_box cold_path reserve reserve_exact shrink_to shrink_to_fit spin_loop \
+    sleep unreachable_unchecked with_capacity with_capacity_and_hasher with_capacity_in yield_now";
+const QUIET_PREFIXES: [&str; 5] = ["assert", "debug_assert", "log_", "prefetch", "_mm_prefetch"];
+const QUIET_MACROS: &str = "dbg debug eprint eprintln error event info log trace warn";
+/// Calls that never return, so that the code after them may rely on it.
+const EXITS: &str = "_exit abort exit handle_alloc_error panic_any resume_unwind";
+/// Calls whose last argument fills memory that is about to be written.
+const FILLS: &str = "resize";
+/// Calls that give the same with their arguments in either order.
+const SYMMETRIC: &str = "add eq gcd lcm max min mul ne ptr_eq swap";
+
+fn is_in(list: &str, name: &str) -> bool {
+    list.split_whitespace().any(|it| it == name)
+}
+
+/// The function or method that `expression` calls.
+pub(super) fn callee(expression: &Expr) -> Option<&syn::Ident> {
+    match expression {
+        Expr::MethodCall(call) => Some(&call.method),
+        Expr::Call(call) => Some(&called_path(call)?.segments.last()?.ident),
+        _ => None,
+    }
+}
+
+fn called_path(call: &syn::ExprCall) -> Option<&syn::Path> {
+    match &*call.func {
+        Expr::Path(named) => Some(&named.path),
+        _ => None,
+    }
+}
+
+/// Whether `expression` is logging, an assertion, a hint or a length of time.
+pub(super) fn is_quiet(expression: &Expr) -> bool {
+    match expression {
+        Expr::Macro(it) => is_quiet_macro(&it.mac),
+        Expr::Unsafe(it) => is_quiet_block(&it.block),
+        Expr::Block(it) => is_quiet_block(&it.block),
+        Expr::If(it) => {
+            is_quiet_block(&it.then_branch) && it.else_branch.iter().all(|it| is_quiet(&it.1))
+        }
+        Expr::Call(call) if called_path(call).is_some_and(is_duration) => true,
+        _ => callee(expression)
+            .map(ToString::to_string)
+            .is_some_and(|name| {
+                is_in(QUIET_CALLS, &name) || QUIET_PREFIXES.iter().any(|it| has_word(&name, it))
+            }),
+    }
+}
+
+/// `assert_sorted` asserts, and `assertion_count` doesn't.
+fn has_word(name: &str, prefix: &str) -> bool {
+    (name.strip_prefix(prefix))
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('_') || prefix.ends_with('_'))
+}
+
+fn is_duration(path: &syn::Path) -> bool {
+    path.segments.iter().any(|it| it.ident == "Duration")
+}
+
+fn is_quiet_macro(call: &syn::Macro) -> bool {
+    let name = call.path.segments.last().map(|it| it.ident.to_string());
+    name.is_some_and(|name| {
+        is_in(QUIET_MACROS, &name) || QUIET_PREFIXES.iter().any(|it| has_word(&name, it))
+    })
+}
+
+fn is_quiet_block(block: &Block) -> bool {
+    !block.stmts.is_empty()
+        && block.stmts.iter().all(|statement| match statement {
+            Stmt::Macro(it) => is_quiet_macro(&it.mac),
+            Stmt::Expr(it, _) => is_quiet(it),
+            _ => false,
+        })
+}
+
+/// Whether `local` only makes room for a foreign function's result: the next statement that names it
+/// passes its address in an `unsafe` block.
+pub(super) fn is_output(local: &syn::Local, name: &syn::Ident, rest: &[Stmt]) -> bool {
+    let name = name.to_string();
+    let is_literal = local.init.iter().any(|it| matches!(*it.expr, Expr::Lit(_)));
+    let mut uses = rest
+        .iter()
+        .map(names::words)
+        .filter(|words| words.contains(&name));
+    is_literal
+        && uses.next().is_some_and(|words| {
+            let before = &words[..words.iter().position(|it| *it == name).unwrap_or_default()];
+            before.last().is_some_and(|it| it == "mut") && before.iter().any(|it| it == "unsafe")
+        })
+}
+
+pub(super) fn is_exit(name: &str) -> bool {
+    is_in(EXITS, name)
+}
+
+pub(super) fn is_hint(name: &str) -> bool {
+    is_in(QUIET_CALLS, name) && name != "cold_path"
+}
+
+pub(super) fn is_fill(name: &str) -> bool {
+    is_in(FILLS, name)
+}
+
+pub(super) fn is_symmetric(name: &str) -> bool {
+    is_in(SYMMETRIC, name)
+}
