@@ -1,14 +1,18 @@
 //! The mutants that cargo-mutants doesn't list, and those of any list that are equivalent.
 
 use std::collections::{BTreeMap, HashSet};
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::filter::Filter;
 use super::unseen;
-use crate::Error;
 use crate::backend::cargo::operators::{self, Declarations, Edit, Proofs};
 use crate::backend::cargo::sandbox::Sandbox;
 use crate::backend::cargo::syntax::{SourceFile, SourceText, TestCode};
 use crate::model::{Mutant, Operator, Operators};
+use crate::{Error, files};
 
 /// Lines of context on each side of a diff.
 const CONTEXT: usize = 3;
@@ -25,6 +29,8 @@ pub(super) struct Sources<'a> {
     sandbox: &'a Sandbox<'a>,
     packages: &'a [String],
     files: Vec<Parsed<'a>>,
+    /// Every Rust file of the workspace.
+    paths: Vec<PathBuf>,
 }
 
 impl<'a> Sources<'a> {
@@ -46,13 +52,18 @@ impl<'a> Sources<'a> {
             }
         }
         Ok(Self {
+            paths: sandbox.sources(),
             sandbox,
             packages,
             files,
         })
     }
 
-    fn each_file(&self, mut visit: impl FnMut(&Parsed, &Declarations)) {
+    fn each_file(
+        &self,
+        users: impl Fn(&str) -> Vec<syn::File>,
+        mut visit: impl FnMut(&Parsed, &Declarations),
+    ) {
         for package in self.packages {
             let members = self.sandbox.workspace.member(package, "");
             let visible = self.sandbox.with_dependencies(members.ok());
@@ -60,11 +71,47 @@ impl<'a> Sources<'a> {
                 .files
                 .iter()
                 .filter(|it| visible.contains(&*it.file.unit));
-            let declarations = Declarations::of(files.clone().map(|it| &it.syntax));
+            let declarations =
+                Declarations::of(files.clone().map(|it| &it.syntax), &users(package));
             files
                 .filter(|it| it.file.unit == *package)
                 .for_each(|it| visit(it, &declarations));
         }
+    }
+
+    /// The files of other members that may take an array's length from `package`.
+    fn users(&self, package: &str) -> Vec<syn::File> {
+        static DECLARED: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"pub const ([A-Z0-9_]+):").unwrap());
+        static LENGTH: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"; (?:[A-Za-z0-9_]+::)*([A-Z0-9_]+)\]").unwrap());
+        fn names<'t>(pattern: &Regex, text: &'t str) -> Vec<&'t str> {
+            pattern
+                .captures_iter(text)
+                .map(|it| it.extract::<1>().1[0])
+                .collect()
+        }
+        let own = self.files.iter().filter(|it| it.file.unit == package);
+        let declared: HashSet<_> = own
+            .flat_map(|it| names(&DECLARED, &it.source.text))
+            .collect();
+        let users = self.sandbox.with_dependents(package);
+        let is_user = |path: &PathBuf| {
+            let is_product = path
+                .strip_prefix(&self.sandbox.copy.root)
+                .is_ok_and(|it| it.iter().any(|it| it == "src"));
+            is_product
+                && (self.sandbox.package_of(path))
+                    .is_some_and(|it| it != package && users.contains(it))
+        };
+        let texts = self
+            .paths
+            .iter()
+            .filter(|it| is_user(it))
+            .flat_map(|it| files::read_text(it));
+        let texts =
+            texts.filter(|text| names(&LENGTH, text).iter().any(|it| declared.contains(it)));
+        texts.flat_map(|text| syn::parse_file(&text)).collect()
     }
 
     /// `stock` has the files in which cargo-mutants has found mutants.
@@ -75,14 +122,18 @@ impl<'a> Sources<'a> {
         stock: &HashSet<String>,
     ) -> Result<Vec<Mutant>, Error> {
         let mut list = Vec::new();
-        self.each_file(|parsed, declarations| {
-            if filter.takes_file(&parsed.file.path) {
-                let skipped = &self.sandbox.config.skip_calls;
-                let edits = operators::edits(&parsed.source, &parsed.syntax, declarations, skipped);
-                let edits = edits.into_iter().filter(|it| wanted.has(it.operator));
-                list.extend(edits.map(|edit| mutant(parsed, edit)));
-            }
-        });
+        self.each_file(
+            |package| self.users(package),
+            |parsed, declarations| {
+                if filter.takes_file(&parsed.file.path) {
+                    let skipped = &self.sandbox.config.skip_calls;
+                    let edits =
+                        operators::edits(&parsed.source, &parsed.syntax, declarations, skipped);
+                    let edits = edits.into_iter().filter(|it| wanted.has(it.operator));
+                    list.extend(edits.map(|edit| mutant(parsed, edit)));
+                }
+            },
+        );
         if wanted.has(Operator::Unseen) {
             let files = self
                 .files
@@ -101,15 +152,18 @@ impl<'a> Sources<'a> {
         list.iter()
             .for_each(|it| by_file.entry(&it.file).or_default().push(it));
         let mut keys = HashSet::new();
-        self.each_file(|parsed, declarations| {
-            if let Some(mutants) = by_file.get(&*parsed.file.path) {
-                let proofs = Proofs::of(&parsed.syntax, declarations);
-                let proven = mutants
-                    .iter()
-                    .filter(|it| proofs.covers(&parsed.source, it));
-                keys.extend(proven.map(|it| it.key()));
-            }
-        });
+        self.each_file(
+            |_| Vec::new(),
+            |parsed, declarations| {
+                if let Some(mutants) = by_file.get(&*parsed.file.path) {
+                    let proofs = Proofs::of(&parsed.syntax, declarations);
+                    let proven = mutants
+                        .iter()
+                        .filter(|it| proofs.covers(&parsed.source, it));
+                    keys.extend(proven.map(|it| it.key()));
+                }
+            },
+        );
         keys
     }
 }

@@ -15,7 +15,7 @@ pub(crate) struct Declarations<'a> {
     constants: HashMap<String, Vec<&'a Expr>>,
     /// Types and modules.
     scopes: HashSet<String>,
-    /// The names in types, statics and discriminants.
+    /// The names in types, statics, discriminants and attributes.
     fixed: HashSet<String>,
 }
 
@@ -26,9 +26,19 @@ struct Callee {
 }
 
 impl<'a> Declarations<'a> {
-    pub fn of(files: impl IntoIterator<Item = &'a syn::File>) -> Self {
+    /// Of the `users`, which are files of other packages, only their types count.
+    pub fn of(files: impl IntoIterator<Item = &'a syn::File>, users: &[syn::File]) -> Self {
         let mut all = Self::default();
         files.into_iter().for_each(|file| all.visit_file(file));
+        for file in users {
+            let mut user = Declarations::default();
+            user.visit_file(file);
+            all.fixed.extend(
+                user.fixed
+                    .into_iter()
+                    .filter(|it| !user.constants.contains_key(it)),
+            );
+        }
         let mut pending = Vec::from_iter(all.fixed.iter().cloned());
         while let Some(name) = pending.pop() {
             let values = all.constants.get(&name).into_iter().flatten();
@@ -71,7 +81,7 @@ impl<'a> Declarations<'a> {
         (self.functions.get(name)).is_some_and(|all| all.iter().all(|it| it.diverges))
     }
 
-    /// Whether a type, a static or a discriminant is made from this constant.
+    /// Whether a type, a static, a discriminant or an attribute is made from this constant.
     pub fn is_fixed(&self, constant: &Ident) -> bool {
         self.fixed.contains(&constant.to_string())
     }
@@ -153,6 +163,18 @@ impl<'a> Visit<'a> for Declarations<'a> {
     fn visit_variant(&mut self, node: &'a syn::Variant) {
         node.discriminant.iter().for_each(|it| self.fix(&it.1));
         visit::visit_variant(self, node);
+    }
+
+    fn visit_meta_list(&mut self, node: &'a syn::MetaList) {
+        // In strings too, which may be formats.
+        let text = node.tokens.to_string();
+        let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+        if !["cfg", "cfg_attr", "doc", "deprecated"]
+            .iter()
+            .any(|it| node.path.is_ident(it))
+        {
+            self.fixed.extend(words.map(String::from));
+        }
     }
 
     fn visit_type(&mut self, node: &'a Type) {

@@ -134,10 +134,10 @@ impl Prover<'_> {
                     .reduce(|a, b| a | b)
                     .unwrap_or(ANY),
             },
-            Expr::Cast(it) => widened(of(&it.expr)) & bits_of(&names::text(&it.ty)),
+            Expr::Cast(it) => converted(of(&it.expr), &names::text(&it.ty)),
             Expr::Call(it) if it.args.len() == 1 => {
                 match names::text(&it.func).strip_suffix("::from") {
-                    Some(name) if bits_of(name) != ANY => widened(of(&it.args[0])) & bits_of(name),
+                    Some(name) if bits_of(name) != ANY => converted(of(&it.args[0]), name),
                     _ => ANY,
                 }
             }
@@ -150,6 +150,13 @@ impl Prover<'_> {
                     BinOp::BitOr(_) | BinOp::BitXor(_) => of(&it.left) | of(&it.right),
                     BinOp::Shl(_) => shift
                         .and_then(|by| of(&it.left).checked_shl(by))
+                        .map(|bits| {
+                            if is_conversion(&it.left) {
+                                bits
+                            } else {
+                                with_sign(bits)
+                            }
+                        })
                         .unwrap_or(ANY),
                     _ => ANY,
                 }
@@ -189,18 +196,26 @@ fn bits_of(type_name: &str) -> u128 {
     }
 }
 
-/// A wider type copies the sign of a signed value into its new bits. Only values that fill a whole
-/// unsigned type, or leave the top bit of every type clear, are sure to have no sign.
-fn widened(bits: u128) -> u128 {
-    let signs = 1 << 7 | 1 << 15 | 1 << 31 | 1 << 63;
-    let is_whole = ["u8", "u16", "u32", "u64"]
-        .iter()
-        .any(|it| bits_of(it) == bits);
-    if bits & signs == 0 || is_whole {
-        bits
-    } else {
-        bits | ANY << (bits & signs).trailing_zeros()
+/// A negative number counts as having all higher bits set, as it has once it is widened. So only
+/// the conversions that can't make one say anything.
+fn converted(bits: u128, type_name: &str) -> u128 {
+    match bits_of(type_name) {
+        ANY => ANY,
+        unsigned => bits & unsigned,
     }
+}
+
+fn is_conversion(expression: &Expr) -> bool {
+    match expression {
+        Expr::Paren(it) => is_conversion(&it.expr),
+        other => matches!(other, Expr::Cast(_) | Expr::Call(_)),
+    }
+}
+
+/// A shift may move a bit into the sign of a type that is not known here.
+fn with_sign(bits: u128) -> u128 {
+    let signs = bits & (1 << 7 | 1 << 15 | 1 << 31 | 1 << 63);
+    bits | ANY.checked_shl(signs.trailing_zeros()).unwrap_or(0)
 }
 
 impl Visit<'_> for Prover<'_> {

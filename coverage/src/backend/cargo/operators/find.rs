@@ -238,9 +238,15 @@ impl Finder<'_> {
                 }
             }
             Expr::While(it) => {
-                // A loop that never ends shows nothing, and has to be waited for.
+                // A loop that never ends shows nothing, and has to be waited for. So it keeps its step too.
                 self.condition(&it.cond, &[false]);
+                let before = self.edits.len();
                 self.block(&it.body, Value::Unit);
+                if let Some(step) = noise::only_step(it).map(code) {
+                    let is_step =
+                        |edit: &mut Edit| edit.genre == Genre::Statement && edit.range == step;
+                    self.edits.extract_if(before.., is_step).for_each(drop);
+                }
             }
             Expr::ForLoop(it) => {
                 self.visit_expr(&it.expr);

@@ -96,6 +96,18 @@ pub(super) fn is_output(local: &syn::Local, name: &syn::Ident, rest: &[Stmt]) ->
         })
 }
 
+/// The `i += 1` that ends the body of `while i < n`.
+pub(super) fn only_step(looped: &syn::ExprWhile) -> Option<&Expr> {
+    let Some(Stmt::Expr(step @ Expr::Binary(binary), _)) = looped.body.stmts.last() else {
+        return None;
+    };
+    let leaves_early = names::words(&looped.body)
+        .iter()
+        .any(|it| it == "break" || it == "return");
+    (names::words(&looped.cond).contains(&names::text(&binary.left)) && !leaves_early)
+        .then_some(step)
+}
+
 pub(super) fn is_exit(name: &str) -> bool {
     is_in(EXITS, name)
 }

@@ -5,6 +5,7 @@ mod fail_fast;
 mod judges;
 mod killers;
 mod kills;
+mod operators;
 mod runaways;
 mod traps;
 

@@ -33,7 +33,7 @@ pub(super) fn weave(
         return Ok(Err(Fallback::Runner));
     }
     let compiler = Compiler::prepare(sandbox)?;
-    let mut weave = Weave::plan(sandbox, list, mutants)?;
+    let mut weave = Weave::plan(sandbox, scope, list, mutants)?;
     // The file system's clock, which is coarser than ours.
     let stamp = sandbox.copy.write("weave-began", "")?;
     let began = stamp.metadata().and_then(|it| it.modified()).at(&stamp)?;

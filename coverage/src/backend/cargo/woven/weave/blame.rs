@@ -19,8 +19,9 @@ const NO_SUCH_OPERATOR: [&str; 4] = ["E0277", "E0368", "E0369", "E0600"];
 /// An item that exists twice because a macro in a copied body declares it.
 const DUPLICATE: [&str; 4] = ["E0119", "E0201", "E0428", "E0592"];
 /// What the compiler says when it has worked out a value and found it impossible.
-const IMPOSSIBLE_VALUE: [&str; 4] = [
+const IMPOSSIBLE_VALUE: [&str; 5] = [
     "E0080",
+    "long_running_const_eval",
     "arithmetic_overflow",
     "overflowing_literals",
     "unconditional_panic",
@@ -91,6 +92,7 @@ impl Weave<'_> {
                     incomparable.push((file, index))
                 }
                 (Some((_, Owner::ConstClone(site), _)), _)
+                | (None, Some((_, Owner::ConstClone(site), _)))
                     if IMPOSSIBLE_VALUE.contains(&error.code()) =>
                 {
                     unviable.extend(self.at_site(site).map(|id| (id, error.headline())));
@@ -143,8 +145,10 @@ impl Weave<'_> {
         strict
             .into_iter()
             .for_each(|file| self.files[file].denies_unused = true);
-        self.const_fns.keep_const(constant.into_iter());
-        self.restore_const();
+        if !constant.is_empty() {
+            self.const_fns.keep_const(constant.into_iter());
+            self.restore_const();
+        }
         changed
     }
 
@@ -256,14 +260,18 @@ impl File<'_> {
     }
 
     fn demote(&mut self, index: usize) {
-        if self.mutants[index].stop_propagating() {
+        if self.mutants[index].form == Form::PropagatedConst {
+            self.mutants[index].stop_propagating();
             return;
         }
         self.mutants[index].form = match self.mutants[index].form {
             Form::Switch => self
                 .copy(index, COPIES_AT_MOST)
                 .unwrap_or(Form::Rebuild(Fallback::Rejected)),
-            Form::ShadowConst => Form::Rebuild(Fallback::Constant),
+            Form::ShadowConst => {
+                self.mutants[index].may_propagate = false;
+                Form::Rebuild(Fallback::Constant)
+            }
             _ => Form::Rebuild(Fallback::Rejected),
         };
     }

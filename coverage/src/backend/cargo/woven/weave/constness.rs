@@ -166,11 +166,7 @@ impl Visit<'_> for Scanner<'_> {
     }
 
     fn visit_item_impl(&mut self, node: &syn::ItemImpl) {
-        let owner = match &*node.self_ty {
-            syn::Type::Path(named) => named.path.segments.last().map(|it| it.ident.to_string()),
-            _ => None,
-        };
-        let outer = std::mem::replace(&mut self.owner, owner);
+        let outer = std::mem::replace(&mut self.owner, super::items::owner(node));
         visit::visit_item_impl(self, node);
         self.owner = outer;
     }

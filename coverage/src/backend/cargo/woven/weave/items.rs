@@ -48,6 +48,14 @@ pub(super) struct Declaration {
 }
 
 impl Function {
+    /// Adds one more copy of the body to the bytes that are `copied`, if that stays within `limit`.
+    pub fn reserve(&self, copied: &mut usize, limit: usize) -> bool {
+        let fits = self.copyable && *copied + self.body.len() <= limit;
+        if fits {
+            *copied += self.body.len();
+        }
+        fits
+    }
     pub fn of(attributes: &[Attribute], signature: &Signature, block: &Block) -> Self {
         let close = block.brace_token.span.close().byte_range();
         let start = bytes(signature).start;
@@ -97,10 +105,20 @@ pub(super) fn declares_global_item(value: &Expr) -> bool {
     Contents::of(|it| it.visit_expr(value)).global_item
 }
 
+/// The last name in the type that `node` is for.
+pub(super) fn owner(node: &syn::ItemImpl) -> Option<String> {
+    match &*node.self_ty {
+        Type::Path(named) => named.path.segments.last().map(|it| it.ident.to_string()),
+        _ => None,
+    }
+}
+
 pub(super) fn inherited(attributes: &[Attribute]) -> Vec<Range<usize>> {
     let is_inherited = |it: &&Attribute| {
         matches!(it.style, syn::AttrStyle::Outer)
-            && (it.path().is_ident("cfg") || it.path().is_ident("allow"))
+            && ["cfg", "allow", "track_caller"]
+                .iter()
+                .any(|name| it.path().is_ident(name))
     };
     attributes.iter().filter(is_inherited).map(bytes).collect()
 }

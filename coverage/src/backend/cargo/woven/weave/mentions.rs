@@ -1,4 +1,4 @@
-//! A file's constants, and every place where it may name one.
+//! A file's constants and `const fn`s, and every place where it may name one.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -16,6 +16,8 @@ pub(super) struct Mentions {
     pub constants: Vec<Constant>,
     /// The `use` items outside functions.
     pub imports: Vec<Range<usize>>,
+    /// The `impl` blocks outside functions, each with the last name in its type.
+    impls: Vec<(Range<usize>, String)>,
     /// Taken from tokens, which unlike syntax show the inside of macros too.
     words: HashMap<String, Vec<Mention>>,
 }
@@ -27,6 +29,14 @@ pub(super) struct Constant {
     /// The attributes that a clone needs too.
     pub attributes: Vec<Range<usize>>,
     pub private: bool,
+    /// Set for a `const fn`.
+    pub function: Option<Callable>,
+}
+
+pub(super) struct Callable {
+    /// Any offset in its body.
+    pub body: usize,
+    pub takes_self: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -49,6 +59,12 @@ impl Mentions {
 
     pub fn named(&self, name: &str) -> &[Mention] {
         self.words.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The type whose `impl` holds this offset.
+    pub fn owner_at(&self, offset: usize) -> Option<&str> {
+        let mut impls = self.impls.iter();
+        impls.find(|it| it.0.contains(&offset)).map(|it| &*it.1)
     }
 
     fn read(&mut self, text: &str, tokens: TokenStream) {
@@ -83,6 +99,29 @@ impl Mentions {
         });
     }
 
+    /// `text` begins after the visibility.
+    fn add_constant(
+        &mut self,
+        (attributes, visibility): (&[Attribute], &Visibility),
+        name: &Ident,
+        text: Range<usize>,
+        function: Option<Callable>,
+    ) {
+        let private = matches!(visibility, Visibility::Inherited);
+        let start = if private {
+            text.start
+        } else {
+            bytes(visibility).start
+        };
+        self.constants.push(Constant {
+            name: name.to_string(),
+            text: start..text.end,
+            attributes: items::inherited(attributes),
+            private,
+            function,
+        });
+    }
+
     fn constant(
         &mut self,
         head: (&[Attribute], &Visibility),
@@ -90,20 +129,27 @@ impl Mentions {
         value: &Expr,
         text: Range<usize>,
     ) {
-        let (attributes, visibility) = head;
-        let private = matches!(visibility, Visibility::Inherited);
-        let start = if private {
-            text.start
-        } else {
-            bytes(visibility).start
-        };
         if !items::declares_global_item(value) {
-            self.constants.push(Constant {
-                name: name.to_string(),
-                text: start..text.end,
-                attributes: items::inherited(attributes),
-                private,
-            });
+            self.add_constant(head, name, text, None);
+        }
+    }
+
+    fn function(
+        &mut self,
+        head: (&[Attribute], &Visibility),
+        signature: &syn::Signature,
+        block: &syn::Block,
+    ) {
+        if signature.constness.is_some()
+            && let Some(declaration) = items::Function::of(head.0, signature, block).constant
+        {
+            let (body, takes_self) = (declaration.text.end - 1, signature.receiver().is_some());
+            self.add_constant(
+                head,
+                &signature.ident,
+                declaration.text,
+                Some(Callable { body, takes_self }),
+            );
         }
     }
 }
@@ -125,9 +171,51 @@ impl Visit<'_> for Mentions {
         self.constant((&node.attrs, &node.vis), &node.ident, &node.expr, text);
     }
 
+    fn visit_item_fn(&mut self, node: &syn::ItemFn) {
+        self.function((&node.attrs, &node.vis), &node.sig, &node.block);
+    }
+
+    fn visit_impl_item_fn(&mut self, node: &syn::ImplItemFn) {
+        self.function((&node.attrs, &node.vis), &node.sig, &node.block);
+    }
+
     fn visit_item_impl(&mut self, node: &syn::ItemImpl) {
+        let block = node.brace_token.span.join().byte_range();
+        self.impls
+            .extend(items::owner(node).map(|name| (block, name)));
         if node.trait_.is_none() {
             visit::visit_item_impl(self, node);
+        }
+    }
+}
+
+/// What stands before a name.
+#[derive(Debug, PartialEq)]
+pub(super) enum Qualifier<'a> {
+    None,
+    /// `fn`
+    Definition,
+    /// A dot, with arguments after the name.
+    Receiver,
+    /// A dot, without them.
+    Field,
+    /// The name before `::`, which is empty after a `>`.
+    Path(&'a str),
+}
+
+impl Mention {
+    pub fn qualifier<'a>(&self, text: &'a str) -> Qualifier<'a> {
+        let (before, after) = (
+            text[..self.range.start].trim_end(),
+            text[self.range.end..].trim_start(),
+        );
+        let last_word = |text: &'a str| text.rsplit(|c| !is_in_name(c)).next().unwrap_or_default();
+        match before.strip_suffix("::") {
+            Some(path) => Qualifier::Path(last_word(path.trim_end())),
+            None if last_word(before) == "fn" => Qualifier::Definition,
+            None if !before.ends_with('.') || before.ends_with("..") => Qualifier::None,
+            None if after.starts_with('(') || after.starts_with("::") => Qualifier::Receiver,
+            None => Qualifier::Field,
         }
     }
 }

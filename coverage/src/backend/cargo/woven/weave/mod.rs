@@ -15,8 +15,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::rc::Rc;
 
-use crate::backend::cargo::sandbox::Sandbox;
+use crate::backend::cargo::sandbox::{Sandbox, TestScope};
 use crate::backend::cargo::syntax::SourceText;
 use crate::error::At;
 use crate::model::{Fallback, Genre, Mutant};
@@ -24,7 +25,7 @@ use crate::{Error, files};
 use constness::ConstFns;
 use items::{Function, Returns};
 use mentions::Mentions;
-use propagate::ConstClone;
+use propagate::{ConstClone, Texts};
 pub(super) use render::MARKER;
 use render::Rendered;
 use survey::{Spot, Switch};
@@ -69,6 +70,8 @@ pub(super) struct WovenMutant<'a> {
     /// The numbers after [`MARKER`] that the compiler sees if it builds the file, and this code.
     pub markers: [usize; 2],
     edit: Range<usize>,
+    /// False once its clones have failed.
+    may_propagate: bool,
     spot: Spot,
 }
 
@@ -84,6 +87,8 @@ pub(super) struct File<'a> {
     functions: Vec<Function>,
     /// Bytes of copies, by function.
     copied: HashMap<usize, usize>,
+    /// Bytes of clones, by function.
+    cloned: HashMap<usize, usize>,
     /// Read only if a mutated constant needs them.
     mentions: Mentions,
     has_mentions: bool,
@@ -93,13 +98,21 @@ pub(super) struct File<'a> {
 
 pub(super) struct Weave<'a> {
     pub files: Vec<File<'a>>,
+    sandbox: &'a Sandbox<'a>,
+    /// The workspace's files before the weave. Read only if a mutant needs them.
+    texts: Rc<Texts>,
     const_fns: ConstFns,
     /// The `const` keywords that are now blanked.
     blanked: HashMap<PathBuf, Vec<Range<usize>>>,
 }
 
 impl<'a> Weave<'a> {
-    pub fn plan(sandbox: &Sandbox, list: &'a [Mutant], mutants: &[usize]) -> Result<Self, Error> {
+    pub fn plan(
+        sandbox: &'a Sandbox,
+        scope: &TestScope,
+        list: &'a [Mutant],
+        mutants: &[usize],
+    ) -> Result<Self, Error> {
         let mut by_path = BTreeMap::<PathBuf, Vec<usize>>::new();
         for &place in mutants {
             let path = sandbox.copy.resolve(&list[place].file)?;
@@ -107,13 +120,16 @@ impl<'a> Weave<'a> {
         }
         let mut weave = Self {
             files: Vec::new(),
+            sandbox,
+            texts: Rc::default(),
             const_fns: ConstFns::default(),
             blanked: HashMap::new(),
         };
         let build_time = sandbox.build_time_packages();
         let mut first = 0;
         for (path, places) in by_path {
-            let mut file = File::survey(path, first, list, &places)?;
+            let source = SourceText::read(&path)?;
+            let mut file = File::survey(path, source, first, list, &places);
             for index in 0..places.len() {
                 let runs_in_build = build_time.contains(&*file.mutants[index].mutant.package);
                 file.mutants[index].form = if runs_in_build {
@@ -125,14 +141,15 @@ impl<'a> Weave<'a> {
             first += places.len();
             weave.files.push(file);
         }
-        weave.propagate_constants(sandbox)?;
-        let has_clones = |file: &File| file.clones_in_const_fns().next().is_some();
-        if weave.mutants().any(|woven| woven.spot.in_const_fn) || weave.files.iter().any(has_clones)
+        if weave
+            .mutants()
+            .any(|it| it.spot.in_const_fn || it.spot.compile_time)
         {
-            for (path, text) in propagate::read_sources(sandbox)? {
+            weave.texts = Rc::new(propagate::read_sources(sandbox, scope)?);
+            for (path, text) in weave.texts.iter() {
                 let heads = ["const fn", "const unsafe", "const extern"];
                 if heads.iter().any(|head| text.contains(head)) {
-                    weave.const_fns.scan(&path, &text);
+                    weave.const_fns.scan(path, text);
                 }
             }
             weave.restore_const();
@@ -184,14 +201,8 @@ impl<'a> Weave<'a> {
         Ok(())
     }
 
+    /// Takes the switches out of the functions that have to stay `const`, and propagates their mutants.
     fn restore_const(&mut self) {
-        let refused = self.files.iter().flat_map(|file| {
-            let clones = file.clones_in_const_fns();
-            clones.filter(|&(start, _)| self.const_fns.stays_const(&file.path, start))
-        });
-        for (file, index) in Vec::from_iter(refused.filter_map(|(_, site)| self.at_site(site))) {
-            self.files[file].mutants[index].stop_propagating();
-        }
         for file in &mut self.files {
             for woven in file.mutants.iter_mut().filter(|it| it.runs_in_const_fn()) {
                 if self.const_fns.stays_const(&file.path, woven.edit.start) {
@@ -202,6 +213,7 @@ impl<'a> Weave<'a> {
                 }
             }
         }
+        self.propagate_constants();
     }
 }
 
@@ -221,13 +233,22 @@ impl WovenMutant<'_> {
         self.spot.in_const_fn && self.runs()
     }
 
-    /// Takes back [`Form::PropagatedConst`], and says whether it had that form.
+    /// Takes back [`Form::PropagatedConst`] for good, and says whether it had that form.
     fn stop_propagating(&mut self) -> bool {
+        self.may_propagate = false;
+        self.wait_for_a_build()
+    }
+
+    /// Takes back [`Form::PropagatedConst`], and says whether it had that form.
+    fn wait_for_a_build(&mut self) -> bool {
         let propagated = self.form == Form::PropagatedConst;
-        match self.spot.constant {
-            Some(_) if propagated => self.form = Form::ShadowConst,
-            None if propagated => self.form = Form::Rebuild(Fallback::Constant),
-            _ => {}
+        if propagated {
+            let has_shadow = self.spot.constant.is_some() || self.spot.in_const_fn;
+            self.form = if has_shadow {
+                Form::ShadowConst
+            } else {
+                Form::Rebuild(Fallback::Constant)
+            };
         }
         propagated
     }
@@ -236,11 +257,11 @@ impl WovenMutant<'_> {
 impl<'a> File<'a> {
     fn survey(
         path: PathBuf,
+        mut source: SourceText,
         first: usize,
         list: &'a [Mutant],
         places: &[usize],
-    ) -> Result<Self, Error> {
-        let mut source = SourceText::read(&path)?;
+    ) -> Self {
         let survey = source.parse().map(|syntax| survey::survey(&syntax));
         let survey = survey.unwrap_or_default();
         let mut markers = HashMap::from([((Vec::new(), None), 2 * first)]);
@@ -261,13 +282,14 @@ impl<'a> File<'a> {
                 mutant,
                 form: Form::Rebuild(Fallback::Syntax),
                 switch: None,
+                may_propagate: true,
 
                 markers: [2 * first, marker],
                 edit,
                 spot,
             }
         };
-        Ok(Self {
+        Self {
             mutants: places.iter().enumerate().map(woven).collect(),
             path,
             denies_unused: false,
@@ -275,11 +297,12 @@ impl<'a> File<'a> {
             source,
             functions: survey.functions,
             copied: HashMap::new(),
+            cloned: HashMap::new(),
             mentions: Mentions::default(),
             has_mentions: false,
             clones: Vec::new(),
             rendered: Rendered::default(),
-        })
+        }
     }
 
     fn function_of(&self, woven: &WovenMutant) -> Option<&Function> {
@@ -323,16 +346,9 @@ impl<'a> File<'a> {
     /// [`Form::Copy`], if the mutant's function can take another copy within `limit`.
     fn copy(&mut self, index: usize, limit: usize) -> Option<Form> {
         let function = self.mutants[index].spot.function?;
-        self.reserve_copy(function, limit).then_some(Form::Copy)
-    }
-
-    fn reserve_copy(&mut self, number: usize, limit: usize) -> bool {
-        let function = &self.functions[number];
-        let copied = self.copied.entry(number).or_default();
-        let fits = function.copyable && *copied + function.body.len() <= limit;
-        if fits {
-            *copied += function.body.len();
-        }
-        fits
+        let copied = self.copied.entry(function).or_default();
+        self.functions[function]
+            .reserve(copied, limit)
+            .then_some(Form::Copy)
     }
 }

@@ -4,6 +4,8 @@
 //! import of it, and the body of each function that names it, which the switch then picks. The
 //! clones are true constants, so the compiler judges them as it would judge the mutant.
 //!
+//! A `const fn` that the compiler has to run is cloned in the same way.
+//!
 //! Names are not resolved. Another constant of the same name gets a clone of its own with its own value, and a name from
 //! outside the workspace has none, which is an error. That, or a mention in a type, a static or a
 //! macro outside a function, leaves the mutant to the rebuild engine.
@@ -12,9 +14,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use super::mentions::{Mention, Mentions};
+use regex::Regex;
+
+use super::constness::ConstFns;
+use super::mentions::{Constant, Mention, Mentions, Qualifier};
 use super::{COPIES_AT_MOST, File, Form, Weave};
-use crate::backend::cargo::sandbox::Sandbox;
+use crate::backend::cargo::sandbox::{Sandbox, TestScope};
+use crate::backend::cargo::syntax::SourceText;
 use crate::error::At;
 use crate::model::Fallback;
 use crate::{Error, files};
@@ -39,12 +45,17 @@ pub(super) enum Cloned {
 
 /// By the index of a file and a target in it, the ends of the names that have clones.
 type Targets = BTreeMap<(usize, Cloned), BTreeSet<usize>>;
-type Texts = BTreeMap<PathBuf, String>;
+pub(super) type Texts = BTreeMap<PathBuf, String>;
 
 impl Weave<'_> {
-    /// Moves every mutant that can to [`Form::PropagatedConst`], which may add files.
-    pub(super) fn propagate_constants(&mut self, sandbox: &Sandbox) -> Result<(), Error> {
-        let mut texts = None;
+    /// Moves every mutant that can to [`Form::PropagatedConst`], which may add files. It starts afresh,
+    /// since more functions may have to stay `const` than the last time.
+    pub(super) fn propagate_constants(&mut self) {
+        let (sandbox, texts) = (self.sandbox, self.texts.clone());
+        for file in &mut self.files {
+            file.clones.clear();
+            file.cloned.clear();
+        }
         for file in 0..self.files.len() {
             // The mutants of one constant are neighbours.
             let mut last = None;
@@ -52,59 +63,62 @@ impl Weave<'_> {
                 let Some(constant) = self.files[file].constant_around(index) else {
                     continue;
                 };
-                let texts = match &mut texts {
-                    Some(texts) => texts,
-                    none => none.insert(read_sources(sandbox)?),
-                };
+                self.files[file].mutants[index].wait_for_a_build();
                 if last.as_ref().is_none_or(|(last, _)| *last != constant) {
                     let package = &self.files[file].mutants[index].mutant.package;
-                    let reach = Visibility::of(sandbox, texts, package);
-                    last = Some((constant, self.targets(&reach, file, constant)?));
+                    let reach = Visibility::of(sandbox, &texts, package);
+                    last = Some((constant, self.targets(&reach, file, constant)));
                 }
                 if let Some((_, Some(targets))) = &last {
                     self.add_clones(file, index, constant, targets);
                 }
             }
         }
-        self.files
-            .retain(|file| !(file.mutants.is_empty() && file.clones.is_empty()));
+        self.files.retain(|file| {
+            !(file.mutants.is_empty() && file.clones.is_empty() && file.rendered.text.is_empty())
+        });
         self.files.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(())
     }
 
     /// Everything that needs a clone if `constant` of `home` has one, unless something can't.
-    fn targets(
-        &mut self,
-        reach: &Visibility,
-        home: usize,
-        constant: usize,
-    ) -> Result<Option<Targets>, Error> {
+    fn targets(&mut self, reach: &Visibility, home: usize, constant: usize) -> Option<Targets> {
         if reach.has_generated_code {
-            return Ok(None);
+            return None;
         }
         let mut nearby = reach.near(&self.files[home].path);
         let mut targets = Targets::new();
         let mut searched = BTreeSet::new();
         let mut pending = vec![(home, constant)];
-        while let Some((file, constant)) = pending.pop() {
-            let constant = &self.files[file].mentions.constants[constant];
+        while let Some((file, index)) = pending.pop() {
+            let mentions = &self.files[file].mentions;
+            let constant = &mentions.constants[index];
             let name = constant.name.clone();
+            let function = constant.function.as_ref().map(|it| Callee {
+                owners: (mentions.owner_at(constant.text.start))
+                    .map_or(Vec::new(), |it| reach.spellings(it)),
+                takes_self: it.takes_self,
+                text: (file, constant.text.clone()),
+            });
             if !constant.private {
                 nearby = None;
             }
-            if name == "_" || !searched.insert((name.clone(), nearby.is_some())) {
+            let which = function.as_ref().map(|_| (file, index));
+            if name == "_" || !searched.insert((name.clone(), which, nearby.is_some())) {
                 continue;
             }
             let texts = nearby.as_ref().unwrap_or(&reach.texts);
-            for (path, _) in texts.iter().filter(|(_, text)| text.contains(&name)) {
-                let file = self.load(path)?;
-                if !self.files[file].read_mentions() {
-                    return Ok(None);
-                }
-                for mention in self.files[file].mentions.named(&name) {
-                    let Some(target) = self.files[file].target_of(mention) else {
-                        return Ok(None);
-                    };
+            for (path, text) in texts.iter().filter(|(_, text)| text.contains(&name)) {
+                let file = self.load(path, text);
+                self.files[file].read_mentions().then_some(())?;
+                let own = &self.files[file];
+                for mention in own.mentions.named(&name) {
+                    if function
+                        .as_ref()
+                        .is_some_and(|it| !it.may_be(file, own, mention))
+                    {
+                        continue;
+                    }
+                    let target = own.target_of(mention, &self.const_fns)?;
                     let ends = targets.entry((file, target)).or_default();
                     ends.insert(mention.range.end);
                     if let Cloned::Constant(derived) = target {
@@ -113,20 +127,26 @@ impl Weave<'_> {
                 }
             }
         }
-        Ok(Some(targets))
+        Some(targets)
     }
 
-    fn load(&mut self, path: &Path) -> Result<usize, Error> {
-        if let Some(index) = self.files.iter().position(|file| file.path == path) {
-            return Ok(index);
-        }
-        self.files.push(File::survey(path.into(), 0, &[], &[])?);
-        Ok(self.files.len() - 1)
+    fn load(&mut self, path: &Path, text: &str) -> usize {
+        let known = self.files.iter().position(|file| file.path == path);
+        known.unwrap_or_else(|| {
+            let source = SourceText::from_bytes(text.as_bytes());
+            self.files
+                .push(File::survey(path.into(), source, 0, &[], &[]));
+            self.files.len() - 1
+        })
     }
 
     fn add_clones(&mut self, home: usize, index: usize, constant: usize, targets: &Targets) {
         let has_room = |&(file, target): &(usize, Cloned)| match target {
-            Cloned::Body(function) => self.files[file].reserve_copy(function, COPIES_AT_MOST),
+            Cloned::Body(function) => {
+                let file = &mut self.files[file];
+                file.functions[function]
+                    .reserve(file.cloned.entry(function).or_default(), COPIES_AT_MOST)
+            }
             _ => true,
         };
         // A constant called `_` is never named, so it needs no clone.
@@ -174,14 +194,40 @@ impl Weave<'_> {
     }
 }
 
+/// A `const fn` whose callers are looked for. Unlike a constant's, its name is often another's too.
+struct Callee {
+    /// The names of its type, if it has one.
+    owners: Vec<String>,
+    takes_self: bool,
+    /// Its file, and its place there.
+    text: (usize, Range<usize>),
+}
+
+impl Callee {
+    fn may_be(&self, number: usize, file: &File, mention: &Mention) -> bool {
+        let (at, is_free) = (mention.range.start, self.owners.is_empty());
+        let is_owner = |name: &str| self.owners.iter().any(|it| it == name);
+        match mention.qualifier(&file.source.text) {
+            Qualifier::Definition => self.text.0 == number && self.text.1.contains(&at),
+            Qualifier::None => is_free,
+            Qualifier::Receiver => self.takes_self,
+            Qualifier::Field => false,
+            Qualifier::Path(name) if is_free => name.starts_with(char::is_lowercase),
+            Qualifier::Path("Self") => file.mentions.owner_at(at).is_none_or(is_owner),
+            Qualifier::Path(name) => name.is_empty() || is_owner(name),
+        }
+    }
+}
+
 impl File<'_> {
     /// The index of the constant that holds a mutant which would otherwise not run.
     fn constant_around(&mut self, index: usize) -> Option<usize> {
         let woven = &self.mutants[index];
-        let waits = matches!(
-            woven.form,
-            Form::ShadowConst | Form::Rebuild(Fallback::Constant)
-        );
+        let waits = woven.may_propagate
+            && matches!(
+                woven.form,
+                Form::ShadowConst | Form::PropagatedConst | Form::Rebuild(Fallback::Constant)
+            );
         let start = woven.edit.start;
         (waits && self.read_mentions()).then_some(())?;
         let mut constants = self.mentions.constants.iter();
@@ -198,12 +244,18 @@ impl File<'_> {
         self.has_mentions
     }
 
-    fn target_of(&self, mention: &Mention) -> Option<Cloned> {
+    fn target_of(&self, mention: &Mention, const_fns: &ConstFns) -> Option<Cloned> {
+        // A function that can lose its `const` needs only a clone of its body.
+        let is_constant = |it: &Constant| {
+            it.function
+                .iter()
+                .all(|it| const_fns.stays_const(&self.path, it.body))
+        };
         let holds = |range: &Range<usize>| range.contains(&mention.range.start);
         let mut constants = self.mentions.constants.iter();
         if mention.in_long_string {
             None
-        } else if let Some(index) = constants.position(|constant| holds(&constant.text)) {
+        } else if let Some(index) = constants.position(|it| holds(&it.text) && is_constant(it)) {
             Some(Cloned::Constant(index))
         } else if self.mentions.imports.iter().any(holds) {
             (!mention.before_as).then_some(Cloned::Import(mention.range.start))
@@ -251,6 +303,23 @@ impl<'a> Visibility<'a> {
         reach
     }
 
+    /// The name of a type, and those that aliases and imports give it.
+    fn spellings(&self, name: &str) -> Vec<String> {
+        let pattern = format!(r"\btype (\w+)[^=;]*=\s*(?:\w+::)*{name}\b|\b{name} as (\w+)");
+        let pattern = Regex::new(&pattern).ok();
+        let found = self
+            .texts
+            .iter()
+            .filter(|it| it.1.contains(name))
+            .flat_map(|it| {
+                pattern
+                    .iter()
+                    .flat_map(|pattern| pattern.captures_iter(it.1))
+            });
+        let aliases = found.filter_map(|it| Some(it.get(1).or(it.get(2))?.as_str().into()));
+        aliases.chain([name.into()]).collect()
+    }
+
     /// The files that can name what is private to `file`, if they are known to lie beside it.
     fn near(&self, file: &Path) -> Option<Vec<(&'a Path, &'a str)>> {
         let dir = file.parent()?;
@@ -261,8 +330,20 @@ impl<'a> Visibility<'a> {
     }
 }
 
-pub(super) fn read_sources(sandbox: &Sandbox) -> Result<Texts, Error> {
+/// The files of the members that a build of `scope` may hold.
+pub(super) fn read_sources(sandbox: &Sandbox, scope: &TestScope) -> Result<Texts, Error> {
+    let is_tested = |name: &str| {
+        let flag = format!("--package={name}@");
+        (scope.packages.iter()).any(|it| it == "--workspace" || it.starts_with(&flag))
+    };
+    let mut built = Vec::from_iter(sandbox.workspace.packages.iter().map(|it| &*it.name));
+    built.retain(|name| sandbox.with_dependents(name).into_iter().any(is_tested));
     let paths = sandbox.sources().into_iter();
+    let paths = paths.filter(|path| {
+        sandbox
+            .package_of(path)
+            .is_none_or(|it| built.contains(&it))
+    });
     let read = |path: PathBuf| Ok((path.clone(), files::read_text(&path).at(path)?));
     paths.filter(|path| !path.is_symlink()).map(read).collect()
 }

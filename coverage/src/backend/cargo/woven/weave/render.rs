@@ -249,7 +249,9 @@ impl File<'_> {
         let woven = &self.mutants[index];
         let function = self.function_of(woven);
         let declaration = match (&woven.form, function) {
-            (Form::ShadowConst | Form::Value, Some(function)) => function.constant.as_ref()?,
+            (Form::ShadowConst | Form::PropagatedConst | Form::Value, Some(function)) => {
+                function.constant.as_ref()?
+            }
             (Form::ShadowConst | Form::PropagatedConst, None) => woven.spot.constant.as_ref()?,
             _ => return None,
         };
