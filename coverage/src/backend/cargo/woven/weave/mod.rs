@@ -28,7 +28,7 @@ use mentions::Mentions;
 use propagate::{ConstClone, Texts};
 pub(super) use render::MARKER;
 use render::Rendered;
-use survey::{Spot, Switch};
+use survey::{Operands, Spot, Switch};
 
 /// How many bytes of copies of its body a function takes where a switch would nearly do, and
 /// where nothing else does.
@@ -224,7 +224,7 @@ impl WovenMutant<'_> {
     }
 
     /// What the compiler is asked to compare, to show that `^` gives what `|` gives.
-    fn compared_operands(&self) -> Option<&[Range<usize>; 2]> {
+    fn compared_operands(&self) -> Option<&Operands> {
         (self.spot.operands.as_ref())
             .filter(|_| self.form == Form::Switch && self.mutant.replacement == "^")
     }

@@ -227,7 +227,14 @@ impl File<'_> {
             };
             match woven.compared_operands() {
                 Some(operands) => {
-                    let [left, right] = operands.clone().map(|it| self.source.one_line(it));
+                    let [left, right] =
+                        operands
+                            .bytes
+                            .clone()
+                            .map(|it| match self.source.one_line(it) {
+                                flag if operands.are_flags => format!("const {{ {flag}.bits() }}"),
+                                number => number,
+                            });
                     let comparison = format!(
                         "{{ if __ginproof::pick({NO_SITE}) != 0 {{ #[warn(warnings, unconditional_panic)] let _ = 1 / ({left} & {right} != 0) as u8; }} "
                     );

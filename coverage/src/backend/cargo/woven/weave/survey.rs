@@ -8,7 +8,9 @@ use syn::visit::{self, Visit};
 use syn::{Attribute, BinOp, Block, Expr, Item, Lit, Pat, Signature, Stmt, UnOp};
 
 use super::items::{Declaration, Function};
-use crate::backend::cargo::syntax::{bytes, code, conjuncts, contents_of, leading_attributes};
+use crate::backend::cargo::syntax::{
+    bytes, code, conjuncts, contents_of, leading_attributes, names,
+};
 use crate::model::Genre;
 
 #[derive(Default)]
@@ -41,9 +43,16 @@ pub(super) struct Spot {
     /// Whether it is among the arguments of a macro, which may leave it out by any condition.
     pub in_macro: bool,
     /// The operands of a `|` between constants, which the compiler can show to share no bit.
-    pub operands: Option<[Range<usize>; 2]>,
+    pub operands: Option<Operands>,
     /// Whether it is an `&&` beside a `let`, which can't become `||`.
     pub in_let_chain: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct Operands {
+    pub bytes: [Range<usize>; 2],
+    /// Whether they look like the constants of a type that `bitflags` has made.
+    pub are_flags: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -540,7 +549,7 @@ fn is_constructor(function: &Expr) -> bool {
 }
 
 /// What a `^` would take in the place of this `|`, if both are named constants or numbers.
-fn constant_operands(binary: &syn::ExprBinary) -> Option<[Range<usize>; 2]> {
+fn constant_operands(binary: &syn::ExprBinary) -> Option<Operands> {
     let left = match &*binary.left {
         Expr::Binary(it) if matches!(it.op, BinOp::BitOr(_)) => &it.right,
         _ => &binary.left,
@@ -555,7 +564,14 @@ fn constant_operands(binary: &syn::ExprBinary) -> Option<[Range<usize>; 2]> {
     };
     let applies =
         matches!(binary.op, BinOp::BitOr(_)) && is_constant(left) && is_constant(&binary.right);
-    applies.then(|| [bytes(left), bytes(&binary.right)])
+    let is_flag = |it: &Expr| match &*names::words(it) {
+        [.., owner, _] => owner != "Self" && owner.starts_with(char::is_uppercase),
+        _ => false,
+    };
+    applies.then(|| Operands {
+        bytes: [bytes(left), bytes(&binary.right)],
+        are_flags: is_flag(left) && is_flag(&binary.right),
+    })
 }
 
 fn is_assignment(operator: &BinOp) -> bool {
