@@ -199,7 +199,7 @@ pub(super) enum Qualifier<'a> {
     Receiver,
     /// A dot, without them.
     Field,
-    /// The name before `::`, which is empty after a `>`.
+    /// The name before `::`, which is empty in `<T as U>::`.
     Path(&'a str),
 }
 
@@ -211,13 +211,24 @@ impl Mention {
         );
         let last_word = |text: &'a str| text.rsplit(|c| !is_in_name(c)).next().unwrap_or_default();
         match before.strip_suffix("::") {
-            Some(path) => Qualifier::Path(last_word(path.trim_end())),
+            Some(path) => Qualifier::Path(last_word(without_arguments(path.trim_end()))),
             None if last_word(before) == "fn" => Qualifier::Definition,
             None if !before.ends_with('.') || before.ends_with("..") => Qualifier::None,
             None if after.starts_with('(') || after.starts_with("::") => Qualifier::Receiver,
             None => Qualifier::Field,
         }
     }
+}
+
+/// `Vec` for `Vec::<u8>`.
+fn without_arguments(path: &str) -> &str {
+    let mut depth = 0;
+    let start = path.rfind(|c| {
+        depth += i32::from(c == '>') - i32::from(c == '<');
+        depth == 0
+    });
+    let name = start.filter(|_| path.ends_with('>')).and_then(|at| path[..at].strip_suffix("::"));
+    name.unwrap_or(path)
 }
 
 fn is_in_name(c: char) -> bool {
