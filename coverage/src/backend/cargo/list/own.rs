@@ -79,12 +79,14 @@ impl<'a> Sources<'a> {
         }
     }
 
-    /// The files of other members that may take an array's length from `package`.
+    /// The files of other members that may put a constant of `package` into an array's type, a static or a macro.
     fn users(&self, package: &str) -> Vec<syn::File> {
         static DECLARED: LazyLock<Regex> =
             LazyLock::new(|| Regex::new(r"pub const ([A-Z0-9_]+):").unwrap());
-        static LENGTH: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"; (?:[A-Za-z0-9_]+::)*([A-Z0-9_]+)\]").unwrap());
+        static FIXED: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?m-u)(?:; (?:\w+::)*|^(?:static |[\w:]+!\()[ -~]*\b)([A-Z][A-Z0-9_]*)\b")
+                .unwrap()
+        });
         fn names<'t>(pattern: &Regex, text: &'t str) -> Vec<&'t str> {
             pattern
                 .captures_iter(text)
@@ -109,8 +111,7 @@ impl<'a> Sources<'a> {
             .iter()
             .filter(|it| is_user(it))
             .flat_map(|it| files::read_text(it));
-        let texts =
-            texts.filter(|text| names(&LENGTH, text).iter().any(|it| declared.contains(it)));
+        let texts = texts.filter(|text| names(&FIXED, text).iter().any(|it| declared.contains(it)));
         texts.flat_map(|text| syn::parse_file(&text)).collect()
     }
 

@@ -7,7 +7,7 @@ use quote::ToTokens;
 use syn::visit::{self, Visit};
 use syn::{Expr, FnArg, Ident, ReturnType, Signature, Type};
 
-use crate::backend::cargo::syntax::{contents_of, names};
+use crate::backend::cargo::syntax::{Cfg, contents_of, names};
 
 #[derive(Default)]
 pub(crate) struct Declarations<'a> {
@@ -103,6 +103,14 @@ impl<'a> Declarations<'a> {
     }
 }
 
+/// Adding a test must not change the list of mutants.
+fn is_for_tests(attributes: &[syn::Attribute]) -> bool {
+    attributes
+        .iter()
+        .filter_map(Cfg::of)
+        .any(|it| it.only_in_tests())
+}
+
 impl<'a> Visit<'a> for Declarations<'a> {
     fn visit_signature(&mut self, node: &'a Signature) {
         let parameter = |it: &FnArg| match it {
@@ -116,12 +124,14 @@ impl<'a> Visit<'a> for Declarations<'a> {
         visit::visit_signature(self, node);
     }
 
-    fn visit_block(&mut self, node: &'a syn::Block) {
-        for statement in &node.stmts {
-            if let syn::Stmt::Item(item) = statement {
-                self.visit_item(item);
-            }
+    fn visit_item_fn(&mut self, node: &'a syn::ItemFn) {
+        if !is_for_tests(&node.attrs) {
+            visit::visit_item_fn(self, node);
         }
+    }
+
+    fn visit_generic_argument(&mut self, node: &'a syn::GenericArgument) {
+        self.fix(node);
     }
 
     fn visit_item_const(&mut self, node: &'a syn::ItemConst) {
@@ -140,7 +150,9 @@ impl<'a> Visit<'a> for Declarations<'a> {
 
     fn visit_item_mod(&mut self, node: &'a syn::ItemMod) {
         self.scopes.insert(node.ident.to_string());
-        visit::visit_item_mod(self, node);
+        if !is_for_tests(&node.attrs) {
+            visit::visit_item_mod(self, node);
+        }
     }
 
     fn visit_item_impl(&mut self, node: &'a syn::ItemImpl) {

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::path::Path;
 
 use super::items::Returns;
+use super::propagate::Cloned;
 use super::render::Owner;
 use super::{COPIES_AT_MOST, File, Form, Weave, WovenMutant};
 use crate::backend::cargo::messages::{Diagnostic, DiagnosticSpan, Messages};
@@ -123,8 +124,14 @@ impl Weave<'_> {
         let function = |&(file, index): &Id| (file, self.files[file].mutants[index].spot.function);
         let explained: HashSet<_> = unviable.keys().chain(&doubted).map(function).collect();
         for ((file, range), code) in elsewhere {
-            let near = self.files[file].mutants_around(&range, code).into_iter();
-            let near = near.map(|index| (file, index));
+            let near = self.files[file].mutants_around(&range, code);
+            // A macro may want something other than an expression, and says so wherever it likes.
+            let arguments = self.files[file]
+                .clones
+                .iter()
+                .filter(|it| near.is_empty() && matches!(it.target, Cloned::Argument(_)));
+            doubted.extend(arguments.filter_map(|it| self.at_site(it.site)));
+            let near = near.into_iter().map(|index| (file, index));
             doubted.extend(near.filter(|id| !explained.contains(&function(id))));
         }
 

@@ -16,6 +16,8 @@ pub(super) struct Mentions {
     pub constants: Vec<Constant>,
     /// The `use` items outside functions.
     pub imports: Vec<Range<usize>>,
+    /// The arguments of attributes and macros outside functions, which may end up in one.
+    pub arguments: Vec<Range<usize>>,
     /// The `impl` blocks outside functions, each with the last name in its type.
     impls: Vec<(Range<usize>, String)>,
     /// Taken from tokens, which unlike syntax show the inside of macros too.
@@ -44,6 +46,7 @@ pub(super) struct Mention {
     pub range: Range<usize>,
     /// Before `as`: in an import, the constant goes on under another name.
     pub before_as: bool,
+    pub in_string: bool,
     /// In a string of several lines, which a copy holds in another spelling.
     pub in_long_string: bool,
 }
@@ -77,12 +80,12 @@ impl Mentions {
                 TokenTree::Group(group) => self.read(text, group.stream()),
                 TokenTree::Ident(_) if !ends_with_primitive(before) => {
                     let mut after = text[range.end..].split_whitespace();
-                    self.add(text, range, after.next() == Some("as"), false);
+                    self.add(text, range, after.next() == Some("as"), None);
                 }
                 TokenTree::Literal(_) => {
                     for name in format_arguments(own) {
                         let name = range.start + name.start..range.start + name.end;
-                        self.add(text, name, false, own.contains('\n'));
+                        self.add(text, name, false, Some(own));
                     }
                 }
                 _ => {}
@@ -90,12 +93,13 @@ impl Mentions {
         }
     }
 
-    fn add(&mut self, text: &str, range: Range<usize>, before_as: bool, in_long_string: bool) {
+    fn add(&mut self, text: &str, range: Range<usize>, before_as: bool, string: Option<&str>) {
         let word = text[range.clone()].to_owned();
         self.words.entry(word).or_default().push(Mention {
             range,
             before_as,
-            in_long_string,
+            in_string: string.is_some(),
+            in_long_string: string.is_some_and(|it| it.contains('\n')),
         });
     }
 
@@ -140,6 +144,8 @@ impl Mentions {
         signature: &syn::Signature,
         block: &syn::Block,
     ) {
+        head.0.iter().for_each(|it| self.visit_attribute(it));
+        self.visit_signature(signature);
         if signature.constness.is_some()
             && let Some(declaration) = items::Function::of(head.0, signature, block).constant
         {
@@ -156,6 +162,16 @@ impl Mentions {
 
 impl Visit<'_> for Mentions {
     fn visit_block(&mut self, _: &syn::Block) {}
+
+    fn visit_meta_list(&mut self, node: &syn::MetaList) {
+        self.arguments
+            .push(node.delimiter.span().join().byte_range());
+    }
+
+    fn visit_macro(&mut self, node: &syn::Macro) {
+        self.arguments
+            .push(node.delimiter.span().join().byte_range());
+    }
 
     fn visit_item_use(&mut self, node: &syn::ItemUse) {
         self.imports.push(bytes(&node.tree));
@@ -204,6 +220,14 @@ pub(super) enum Qualifier<'a> {
 }
 
 impl Mention {
+    /// Where the path that ends with this name begins.
+    pub fn path_start(&self, text: &str) -> usize {
+        let mut before = &text[..self.range.start];
+        while let Some(rest) = before.strip_suffix("::") {
+            before = rest.trim_end_matches(|c| is_in_name(c) || c == '$');
+        }
+        before.len()
+    }
     pub fn qualifier<'a>(&self, text: &'a str) -> Qualifier<'a> {
         let (before, after) = (
             text[..self.range.start].trim_end(),
@@ -227,7 +251,9 @@ fn without_arguments(path: &str) -> &str {
         depth += i32::from(c == '>') - i32::from(c == '<');
         depth == 0
     });
-    let name = start.filter(|_| path.ends_with('>')).and_then(|at| path[..at].strip_suffix("::"));
+    let name = start
+        .filter(|_| path.ends_with('>'))
+        .and_then(|at| path[..at].strip_suffix("::"));
     name.unwrap_or(path)
 }
 

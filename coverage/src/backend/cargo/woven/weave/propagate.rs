@@ -7,8 +7,8 @@
 //! A `const fn` that the compiler has to run is cloned in the same way.
 //!
 //! Names are not resolved. Another constant of the same name gets a clone of its own with its own value, and a name from
-//! outside the workspace has none, which is an error. That, or a mention in a type, a static or a
-//! macro outside a function, leaves the mutant to the rebuild engine.
+//! outside the workspace has none, which is an error. That, or a mention in a type or a static,
+//! leaves the mutant to the rebuild engine.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -39,6 +39,8 @@ pub(super) struct ConstClone {
 pub(super) enum Cloned {
     /// The name that starts here, in a `use`.
     Import(usize),
+    /// The path that starts here, among the arguments of an attribute or a macro. It gets a switch.
+    Argument(usize),
     Constant(usize),
     Body(usize),
 }
@@ -262,7 +264,9 @@ impl File<'_> {
         } else {
             // The outermost function comes first.
             let mut functions = self.functions.iter();
-            functions.position(|it| holds(&it.body)).map(Cloned::Body)
+            let body = functions.position(|it| holds(&it.body)).map(Cloned::Body);
+            let is_argument = !mention.in_string && self.mentions.arguments.iter().any(holds);
+            body.or(is_argument.then(|| Cloned::Argument(mention.path_start(&self.source.text))))
         }
     }
 

@@ -306,6 +306,17 @@ impl File<'_> {
                 wrap.after.owned(owner, format!(", {}}}", edited(&name)));
                 wrap
             }
+            Cloned::Argument(start) => {
+                let path = start..edits[0].0.end;
+                let mut wrap = Wrap::round(path.clone());
+                let switch = format!(
+                    "(if __ginproof::pick({site}) != 0 {{ {} }} else {{ ",
+                    edited(&path)
+                );
+                wrap.before.owned(owner, switch);
+                wrap.after.owned(owner, " })");
+                wrap
+            }
             Cloned::Constant(index) => {
                 let constant = &self.mentions.constants[index];
                 let attributes = constant.attributes.iter().cloned();
