@@ -50,13 +50,14 @@ pub(crate) fn run(
     verdicts.idle_tests = options.idle_tests.then(Vec::new);
     // cargo-mutants calls an equivalent mutant missed.
     verdicts.takes_proofs = options.operators != Operators::CARGO_MUTANTS;
-    let is_proven = |index: usize| listed.equivalent.contains(&list[index].key());
+
     let killers = Killers::read(mutator.copy());
     for &index in &chosen {
         let killer = killers.of(&list[index]).map(|test| (index, test.into()));
         verdicts.last_killers.extend(killer);
-        let can_survive = !(verdicts.takes_proofs && is_proven(index));
-        if options.fail_fast && can_survive && stops_at(&shown[index]) {
+        if verdicts.takes_proofs && listed.equivalent.contains(&list[index].key()) {
+            verdicts.proven.insert(index);
+        } else if options.fail_fast && stops_at(&shown[index]) {
             verdicts.stops_at.insert(index);
         }
     }
@@ -104,9 +105,8 @@ pub(crate) fn run(
             }
         };
         // A proof never replaces the tests, so a wrong one can't hide a kill.
-        let is_equivalent = judged.verdict == Verdict::Missed
-            && verdicts.takes_proofs
-            && (judged.is_equivalent || is_proven(index));
+        let is_equivalent =
+            judged.verdict == Verdict::Missed && !verdicts.is_true_survivor(index, &judged);
         run.outcomes.push(Outcome {
             index,
             mutant: shown[index].clone(),

@@ -61,6 +61,8 @@ pub(crate) struct Verdicts<'a> {
     pub stops_at: HashSet<usize>,
     /// Whether a mutant that provably changes nothing is no survivor.
     pub takes_proofs: bool,
+    /// The mutants that the list knows to change nothing, if such proofs are taken.
+    pub proven: HashSet<usize>,
     reported: Cell<usize>,
     total: usize,
     progress: &'a dyn Fn(Progress),
@@ -77,6 +79,7 @@ impl<'a> Verdicts<'a> {
             last_killers: HashMap::new(),
             stops_at: HashSet::new(),
             takes_proofs: false,
+            proven: HashSet::new(),
             reported: Cell::new(0),
             total,
             progress,
@@ -107,9 +110,14 @@ impl<'a> Verdicts<'a> {
 
     /// Whether the run ends if this is the last word on the mutant.
     pub fn ends_the_run(&self, index: usize, judgement: &Judgement) -> bool {
+        self.is_true_survivor(index, judgement) && self.stops_at.contains(&index)
+    }
+
+    /// Whether the mutant has survived, and is not equivalent.
+    pub fn is_true_survivor(&self, index: usize, judgement: &Judgement) -> bool {
         judgement.verdict == Verdict::Missed
             && !(judgement.is_equivalent && self.takes_proofs)
-            && self.stops_at.contains(&index)
+            && !self.proven.contains(&index)
     }
 
     /// The judged mutants that end the run.

@@ -18,7 +18,7 @@ use super::log::{LogEntry, shell_line};
 use super::pipe::{OutputTail, wait_readable};
 use super::supervised::{Supervised, cpu_time};
 use super::watchdog::{Budget, Usage, watch};
-use super::{supervisor, tree};
+use super::{endless, supervisor, tree};
 
 /// Linux gives arguments and variables 6 MiB at most. Pages that are never used cost nothing.
 const MAX_BYTES: usize = 8 << 20;
@@ -79,12 +79,45 @@ impl ForkServer {
     /// Runs `program` until it ends or goes over `budget`. Both of its output streams come back
     /// as `stdout`.
     pub fn run(&mut self, program: &Program, budget: &Budget) -> io::Result<Output> {
+        self.run_with(program, budget, |_| ())
+    }
+
+    /// Like [`Self::run`]. If the program goes over `budget`, this also says whether it provably
+    /// would not have ended within `horizon`.
+    pub fn probe(
+        &mut self,
+        program: &Program,
+        budget: &Budget,
+        horizon: Duration,
+    ) -> io::Result<(Output, bool)> {
+        let mut is_endless = false;
+        let output = self.run_with(program, budget, |server| {
+            let alone = || match &tree::below(server)[..] {
+                [only] => Some(only.pid),
+                _ => None,
+            };
+            is_endless =
+                alone().is_some_and(|it| endless::is_endless(it, horizon) && alone() == Some(it));
+        })?;
+        Ok((output, is_endless))
+    }
+
+    /// `before_kill` gets the id of the server.
+    fn run_with(
+        &mut self,
+        program: &Program,
+        budget: &Budget,
+        before_kill: impl FnOnce(libc::pid_t),
+    ) -> io::Result<Output> {
         let entry = LogEntry::start(|| program.shell_line());
         self.request(program)?;
         let server = self.supervised.pid;
         let sample = |_| Usage::of(&tree::below(server));
         let (mut ended, usage) = watch(budget, |time| self.poll(time), sample)?;
         let was_killed = ended.is_none();
+        if was_killed {
+            before_kill(server);
+        }
         let (mut status, cpu) = loop {
             if let Some(ended) = ended {
                 break ended;

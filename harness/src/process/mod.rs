@@ -5,7 +5,9 @@
 //! kills the whole tree at the end. Each holds the process to a [`Budget`] under the same
 //! watchdog, gives its [`Exit`], and shows in the debug log.
 
+mod closed_loop;
 mod command;
+mod endless;
 mod exit;
 mod fork;
 mod fork_server;

@@ -104,12 +104,16 @@ impl Usage {
         self.cpu + self.asleep
     }
 
-    /// The limit of `budget` that this is over, in words.
-    pub fn excess(&self, budget: &Budget) -> Option<String> {
-        let cpu = match self.busy_threads {
+    fn cpu_limit(&self, budget: &Budget) -> Duration {
+        match self.busy_threads {
             0 | 1 => budget.cpu,
             _ => budget.cpu_of_threads,
-        };
+        }
+    }
+
+    /// The limit of `budget` that this is over, in words.
+    pub fn excess(&self, budget: &Budget) -> Option<String> {
+        let cpu = self.cpu_limit(budget);
         if self.processes > budget.processes {
             Some(format!("stopped at over {} processes", budget.processes))
         } else if self.memory > budget.memory {
@@ -177,7 +181,12 @@ pub fn watch<T, E>(
         if now >= next_sample {
             meter.add(sample(now), now);
             interval = interval.mul_f32(1.4).min(LONGEST_INTERVAL);
-            next_sample = now + interval;
+            // A loop that is near its limit would burn a whole interval more.
+            let left = meter
+                .usage
+                .cpu_limit(budget)
+                .saturating_sub(meter.usage.cpu);
+            next_sample = now + interval.min(left.max(FIRST_SAMPLE));
         }
     }
 }

@@ -1,8 +1,9 @@
 //! A Cargo workspace as a [`Project`]: its units, and the tests that judge them.
 
 use std::cell::OnceCell;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
+use std::time::Duration;
 
 use cargo_metadata::DependencyKind;
 
@@ -18,7 +19,7 @@ use crate::engine::changes::{Changes, undo};
 use crate::engine::copy::Mirror;
 use crate::engine::mutator::Mutator;
 use crate::engine::turns::Turns;
-use crate::model::{Language, Layout, Measurement, Options, SourceFile, Test, Units};
+use crate::model::{Language, Layout, Measurement, Options, SourceFile, Status, Test, Units};
 use crate::{Error, files};
 
 pub(crate) struct CargoProject {
@@ -34,6 +35,8 @@ pub(crate) struct CargoProject {
     /// The change for cargo-mutants. It is made before the tests run, since after an edit its line
     /// numbers would name other code.
     diff: OnceCell<changes::Selected>,
+    /// How long each test took that passed while the lines were measured.
+    passed: OnceCell<HashMap<String, Duration>>,
 }
 
 pub(super) fn layout(workspace: &Workspace) -> Layout {
@@ -85,6 +88,7 @@ impl CargoProject {
             sources,
             turns,
             diff: OnceCell::new(),
+            passed: OnceCell::new(),
         })
     }
 
@@ -161,6 +165,7 @@ impl CargoProject {
         config.add_flags(&self.options.tests, &self.test_arguments);
         let request = Request {
             test_arguments: &self.test_arguments,
+            passed: self.passed.get(),
             options: &self.options,
             units: &self.units,
             diff: self.diff.get(),
@@ -177,6 +182,13 @@ impl CargoProject {
             crate::step::run(cargo.args(["tree", "--locked", "--workspace", "--depth=0"]))?;
         }
         Ok(())
+    }
+
+    /// As if the lines had been measured, and `test` had taken this long.
+    #[cfg(test)]
+    pub fn with_passed_test(self, test: &str, time: Duration) -> Self {
+        let passed = HashMap::from([(test.into(), time)]).into();
+        Self { passed, ..self }
     }
 
     fn mutants_toml(&self) -> Result<MutantsToml, Error> {
@@ -244,6 +256,13 @@ impl Project for CargoProject {
         for test in &mut measured.tests {
             test.unit = self.unit_of(test);
         }
+        let passed = measured
+            .tests
+            .iter()
+            .filter(|it| it.status == Status::Passed);
+        let time = |it: &Test| Duration::try_from_secs_f64(it.seconds).unwrap_or_default();
+        self.passed
+            .get_or_init(|| passed.map(|it| (it.full_name(), time(it))).collect());
         Ok(measured)
     }
 

@@ -1,10 +1,11 @@
 //! The copy of the workspace in which mutants are tried, and Cargo set up to run in it.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
 use cargo_metadata::DependencyKind;
 
@@ -39,6 +40,8 @@ pub(crate) struct Request<'a> {
     pub options: &'a Options,
     pub units: &'a [String],
     pub test_arguments: &'a TestArguments,
+    /// How long each test took that passed while the lines were measured.
+    pub passed: Option<&'a HashMap<String, Duration>>,
     /// If there is one, only the mutants on its added lines are listed.
     pub diff: Option<&'a super::changes::Selected>,
     /// Paths from the workspace root that the copy must hold.

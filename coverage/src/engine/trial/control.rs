@@ -1,8 +1,6 @@
 //! Runs without a mutant, which show that a test's failure with one means something. Nothing else
 //! may be running.
 
-use std::collections::HashSet;
-
 use super::run::{Activation, Ending};
 use super::state::Trial;
 use crate::Error;
@@ -12,38 +10,22 @@ use crate::model::Unreliability;
 /// Removes what tests have left in the copy and in their temporary directory.
 pub(super) type Clean<'a> = &'a dyn Fn() -> Result<(), Error>;
 
-/// What these runs have shown so far.
-pub(super) struct Controls<'a> {
-    pub clean: Clean<'a>,
-    /// The tests that have been looked at for flakes.
-    pub examined: HashSet<usize>,
-    pub have_failed: bool,
-}
-
 impl Trial<'_> {
-    pub(super) fn passes_unmutated(
-        &self,
-        test: usize,
-        controls: &mut Controls,
-    ) -> Result<bool, Error> {
+    pub(super) fn passes_unmutated(&mut self, test: usize) -> Result<bool, Error> {
         let passes = self.failure(test)?.is_none();
-        controls.have_failed |= !passes;
+        self.a_control_failed |= !passes;
         Ok(passes)
     }
 
     /// Sees to it that `test` has just passed without a mutant. If it can't, the test is unreliable.
-    pub(super) fn make_ready(
-        &mut self,
-        test: usize,
-        controls: &mut Controls,
-    ) -> Result<bool, Error> {
+    pub(super) fn make_ready(&mut self, test: usize, clean: Clean) -> Result<bool, Error> {
         if self.unreliable.contains_key(&test) {
             return Ok(false);
         }
-        if self.passes_unmutated(test, controls)? {
+        if self.passes_unmutated(test)? {
             return Ok(true);
         }
-        (controls.clean)()?;
+        clean()?;
         if self.failure(test)?.is_some() {
             // What a test has left elsewhere, it may remove itself if it gets to its end.
             let others = self.cut_short.lock().clone();
@@ -52,15 +34,15 @@ impl Trial<'_> {
             }
         }
         // The failure may have been a flake as well.
-        let is_first = controls.examined.insert(test);
+        let is_first = self.examined.insert(test);
         self.always_passes(test, if is_first { RUNS_IN_DOUBT } else { 1 })
     }
 
     /// Looks for flakes in a test that has both failed and passed with no change in between.
-    pub(super) fn examine(&mut self, test: usize, controls: &mut Controls) -> Result<(), Error> {
-        if !controls.examined.contains(&test)
-            && self.make_ready(test, controls)?
-            && controls.examined.insert(test)
+    pub(super) fn examine(&mut self, test: usize, clean: Clean) -> Result<(), Error> {
+        if !self.examined.contains(&test)
+            && self.make_ready(test, clean)?
+            && self.examined.insert(test)
         {
             self.always_passes(test, RUNS_IN_DOUBT)?;
         }

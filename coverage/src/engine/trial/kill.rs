@@ -4,9 +4,11 @@
 //! running at a time, just after that test has passed without a mutant. A test that has passed with
 //! a mutant even once can't kill it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use super::control::{Clean, Controls};
+use parking_lot::Mutex;
+
+use super::control::Clean;
 use super::pool::in_parallel;
 use super::run::{Activation, Ending};
 use super::state::{Target, Trial};
@@ -20,6 +22,7 @@ use crate::process::Budget;
 const SUSPECTS: usize = 6;
 /// How many runs alone show whether a failure that didn't repeat was caused by another test.
 const REPEATS: usize = 3;
+const ENDLESS: &str = "stopped in a loop or a deadlock that can never end";
 
 /// What the tests have made of one target so far.
 #[derive(Default)]
@@ -50,16 +53,20 @@ impl Evidence {
 }
 
 impl Trial<'_> {
-    /// Calls `done` with the number of targets screened so far.
+    /// Goes on from the evidence that a target has, if any. Calls `done` with the number of targets
+    /// screened so far.
     pub fn screen_all(
         &self,
         targets: &[Target],
+        earlier: Vec<Option<Evidence>>,
         done: &dyn Fn(usize),
     ) -> Result<Vec<Evidence>, Error> {
+        let earlier = Mutex::new(earlier);
         let mut all: Vec<_> = targets.iter().map(|_| Evidence::default()).collect();
         let mut count = 0;
         let work = |worker, index: usize| {
-            let mut evidence = self.untried(&targets[index]);
+            let earlier = earlier.lock()[index].take();
+            let mut evidence = earlier.unwrap_or_else(|| self.untried(&targets[index]));
             self.screen(worker, &targets[index], &mut evidence)?;
             Ok(evidence)
         };
@@ -72,6 +79,20 @@ impl Trial<'_> {
         Ok(all)
     }
 
+    /// Gives a target the tests that were recorded after it was screened.
+    pub fn add_new_tests(&self, target: &Target, evidence: &mut Evidence) {
+        if !evidence.is_kill() {
+            let tried = [&evidence.passed, &evidence.erratic, &evidence.suspects];
+            let tried: HashSet<_> = tried
+                .into_iter()
+                .flatten()
+                .chain(&evidence.candidate)
+                .collect();
+            evidence.untried = self.likeliest_first(target);
+            evidence.untried.retain(|test| !tried.contains(test));
+        }
+    }
+
     /// Goes on with each target until it is killed or no test is left, with one test running at a time.
     /// `clean` removes what tests have left behind.
     pub fn decide_all(
@@ -81,18 +102,14 @@ impl Trial<'_> {
         clean: Clean,
     ) -> Result<(), Error> {
         let _turn = self.suite.turns.alone();
-        let controls = &mut Controls {
-            clean,
-            examined: Default::default(),
-            have_failed: false,
-        };
-        self.confirm_by_test(targets, all, controls)?;
+
+        self.confirm_by_test(targets, all, clean)?;
         loop {
             for (target, evidence) in targets.iter().zip(&mut *all) {
-                self.decide(target, evidence, controls)?;
+                self.decide(target, evidence, clean)?;
             }
             for &test in all.iter().flat_map(|evidence| &evidence.erratic) {
-                self.examine(test, controls)?;
+                self.examine(test, clean)?;
             }
             let mut is_settled = true;
             for (target, evidence) in targets.iter().zip(&mut *all) {
@@ -105,7 +122,7 @@ impl Trial<'_> {
             }
         }
         let mut pairs = targets.iter().zip(all).filter(|(_, it)| it.kill.is_none());
-        pairs.try_for_each(|(target, evidence)| self.find_flaky(target, evidence, controls))
+        pairs.try_for_each(|(target, evidence)| self.find_flaky(target, evidence, clean))
     }
 
     pub fn judgement(&self, target: &Target, evidence: &Evidence) -> Judgement {
@@ -127,7 +144,7 @@ impl Trial<'_> {
         &mut self,
         targets: &[Target],
         all: &mut [Evidence],
-        controls: &mut Controls,
+        clean: Clean,
     ) -> Result<(), Error> {
         let mut by_test = BTreeMap::<_, Vec<_>>::new();
         for (target, evidence) in targets.iter().zip(all) {
@@ -136,7 +153,7 @@ impl Trial<'_> {
             }
         }
         for (test, mut kills) in by_test {
-            if !self.make_ready(test, controls)? {
+            if !self.make_ready(test, clean)? {
                 continue;
             }
             for (target, evidence) in &mut kills {
@@ -144,8 +161,8 @@ impl Trial<'_> {
                 self.confirm(target, test, evidence)?;
             }
             // If its own failures make it fail, each kill needs a pass of its own before it.
-            if !self.passes_unmutated(test, controls)? {
-                self.examine(test, controls)?;
+            if !self.passes_unmutated(test)? {
+                self.examine(test, clean)?;
                 for (_, evidence) in kills {
                     evidence.candidate = evidence.kill.take().map(|_| test);
                 }
@@ -164,7 +181,8 @@ impl Trial<'_> {
     /// Tries tests until one fails twice. A hang is not waited out, since that takes long and
     /// another test often fails at once.
     fn screen(&self, worker: usize, target: &Target, evidence: &mut Evidence) -> Result<(), Error> {
-        while evidence.candidate.is_none()
+        while evidence.kill.is_none()
+            && evidence.candidate.is_none()
             && evidence.suspects.len() < SUSPECTS
             && !evidence.untried.is_empty()
         {
@@ -202,19 +220,19 @@ impl Trial<'_> {
         &mut self,
         target: &Target,
         evidence: &mut Evidence,
-        controls: &mut Controls,
+        clean: Clean,
     ) -> Result<(), Error> {
         while evidence.kill.is_none() {
             self.screen(0, target, evidence)?;
             if let Some(test) = evidence.candidate.take() {
-                if self.make_ready(test, controls)? {
+                if self.make_ready(test, clean)? {
                     self.confirm(target, test, evidence)?;
                 }
             } else if evidence.suspects.is_empty() {
                 break;
             } else {
                 let test = evidence.suspects.remove(0);
-                if self.make_ready(test, controls)? {
+                if self.make_ready(test, clean)? && !self.probe(target, test, evidence, clean)? {
                     self.wait_out(target, test, evidence)?;
                 }
             }
@@ -235,6 +253,31 @@ impl Trial<'_> {
         Ok(())
     }
 
+    /// Tries to prove that a test which seems to hang would reach its timeout. Returns false if it
+    /// has to be waited out, and is ready for that.
+    fn probe(
+        &mut self,
+        target: &Target,
+        test: usize,
+        evidence: &mut Evidence,
+        clean: Clean,
+    ) -> Result<bool, Error> {
+        let usual = self.usual(test);
+        let (short, full) = (self.rules.screening(&usual), self.rules.budget(&usual));
+        let horizon = full.cpu_of_threads.max(full.asleep);
+        match self
+            .runner
+            .probe(test, target.activation(), &short, horizon)?
+        {
+            None => return Ok(false),
+            Some((Ending::Passed, _)) => evidence.passed.push(test),
+            Some((_, true)) => evidence.kill = Some((test, Some(ENDLESS.into()))),
+            // What this run has left behind must not be what hangs the next.
+            Some((_, false)) => return Ok(!self.make_ready(test, clean)?),
+        }
+        Ok(true)
+    }
+
     fn wait_out(&self, target: &Target, test: usize, evidence: &mut Evidence) -> Result<(), Error> {
         let budget = self.rules.budget(&self.usual(test));
         match self.attempt(0, target, test, &budget)? {
@@ -251,15 +294,15 @@ impl Trial<'_> {
         &mut self,
         target: &Target,
         evidence: &mut Evidence,
-        controls: &mut Controls,
+        clean: Clean,
     ) -> Result<(), Error> {
         for &test in &evidence.erratic {
-            if evidence.flaky.is_some() || !self.make_ready(test, controls)? {
+            if evidence.flaky.is_some() || !self.make_ready(test, clean)? {
                 continue;
             }
             // If no other test ran beside it or left files behind, the failure was its own.
             let is_only = self.cut_short.lock().len() == 1;
-            let mut is_flaky = is_only && !self.suite.is_concurrent && !controls.have_failed;
+            let mut is_flaky = is_only && !self.suite.is_concurrent && !self.a_control_failed;
             for _ in 0..REPEATS {
                 is_flaky = is_flaky || self.fails(0, target, test)?;
             }

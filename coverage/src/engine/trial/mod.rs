@@ -6,6 +6,7 @@ mod idle;
 mod kill;
 mod kill_stats;
 mod pool;
+mod record;
 mod run;
 mod state;
 mod suite;
@@ -13,6 +14,7 @@ mod suite;
 mod tests;
 
 pub(super) use kill::Evidence;
+pub(super) use record::Upfront;
 pub(super) use run::Processes;
 pub(super) use state::{Target, Trial};
 pub(crate) use suite::{Suite, TestCommand};

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 use std::{ffi::OsStr, io};
 
 use parking_lot::Mutex;
@@ -11,7 +12,7 @@ use parking_lot::Mutex;
 use super::suite::Suite;
 use crate::Error;
 use crate::error::At;
-use crate::process::{Budget, Exit, ForkServer, Program, Usage};
+use crate::process::{Budget, Exit, ForkServer, Output, Program, Usage};
 
 /// In place of a site, this tells woven code to record the sites that it reaches.
 const RECORD: u32 = 1 << 30;
@@ -56,6 +57,17 @@ pub(crate) trait Runner: Sync {
         activation: Activation,
         budget: &Budget,
     ) -> Result<Execution, Error>;
+
+    /// Runs a test within a short `budget`, and says whether it provably would not have ended
+    /// within `horizon`. Looking may disturb the test, so a failure here means nothing. `None` if
+    /// the test did not run.
+    fn probe(
+        &self,
+        test: usize,
+        activation: Activation,
+        budget: &Budget,
+        horizon: Duration,
+    ) -> Result<Option<(Ending, bool)>, Error>;
 }
 
 /// Runs each test as a supervised process.
@@ -93,10 +105,45 @@ impl<'a> Processes<'a> {
 impl Runner for Processes<'_> {
     fn run(
         &self,
+        worker: usize,
+        test: usize,
+        activation: Activation,
+        budget: &Budget,
+    ) -> Result<Execution, Error> {
+        self.run_by(worker, test, activation, budget, |server, program| {
+            server.run(program, budget)
+        })
+    }
+
+    fn probe(
+        &self,
+        test: usize,
+        activation: Activation,
+        budget: &Budget,
+        horizon: Duration,
+    ) -> Result<Option<(Ending, bool)>, Error> {
+        // The proof allows for a signal that kills the test, which this one would take for a pass.
+        if self.suite.tests[test].should_fail {
+            return Ok(None);
+        }
+        let mut is_endless = false;
+        let run = self.run_by(0, test, activation, budget, |server, program| {
+            let output;
+            (output, is_endless) = server.probe(program, budget, horizon)?;
+            Ok(output)
+        })?;
+        Ok(Some((run.ending, is_endless)))
+    }
+}
+
+impl Processes<'_> {
+    fn run_by(
+        &self,
         number: usize,
         test: usize,
         activation: Activation,
         budget: &Budget,
+        run: impl FnOnce(&mut ForkServer, &Program) -> io::Result<Output>,
     ) -> Result<Execution, Error> {
         let test = &self.suite.tests[test];
         let failed = |why: io::Error| format!("cannot run the test {}: {why}", test.name);
@@ -117,7 +164,7 @@ impl Runner for Processes<'_> {
             variables: variables.chain([OsStr::new(&slot)]).collect(),
             locks: (u64::from(site) << 32) + u64::from(arm),
         };
-        let output = server.run(&program, budget).map_err(failed)?;
+        let output = run(server, &program).map_err(failed)?;
         reached.read_exact_at(&mut flags, 0).map_err(failed)?;
         let sites = (0..).zip(flags).filter(|(_, flag)| *flag != 0);
         Ok(Execution {

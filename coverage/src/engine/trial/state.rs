@@ -1,23 +1,20 @@
 //! What a trial knows of each test: the sites that it reaches, what it costs, and whether it can
 //! be trusted.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
 use super::kill_stats::KillStats;
-use super::pool::in_parallel;
-use super::run::{Activation, Ending, Execution, Runner};
+use super::record::Upfront;
+use super::run::{Activation, Execution, Runner};
 use super::suite::Suite;
 use crate::Error;
-use crate::engine::confirm::RUNS_IN_DOUBT;
+
 use crate::engine::limits::LimitRules;
 use crate::model::Unreliability;
 use crate::process::Usage;
-
-/// A test that takes longer, and reaches no mutant, is not run a second time.
-const SLOW: Duration = Duration::from_millis(50);
 
 /// A mutant that the woven build can run.
 #[derive(Clone)]
@@ -56,10 +53,16 @@ pub(crate) struct Trial<'a> {
     /// The tests that reach each site, in order.
     pub(super) reaching: Vec<Vec<usize>>,
     /// The unit of each site.
-    units: &'a [String],
+    pub(super) units: &'a [String],
     /// By unit, the tests that enter it and reached different sites in their two runs. Such a test
     /// might reach any site of the unit.
-    nondeterministic: HashMap<&'a str, BTreeSet<usize>>,
+    pub(super) nondeterministic: HashMap<&'a str, BTreeSet<usize>>,
+    /// The tests that have yet to be recorded, each with its first run if it has had one.
+    pub(super) put_off: BTreeMap<usize, Option<Execution>>,
+    /// The tests that have been looked at for flakes.
+    pub(super) examined: HashSet<usize>,
+    /// Whether a test has failed without a mutant while kills were confirmed.
+    pub(super) a_control_failed: bool,
     /// Tests that fail without a mutant, with their output.
     pub unreliable: HashMap<usize, (Unreliability, String)>,
     /// Tests that failed beside others without a mutant, and never alone.
@@ -71,12 +74,13 @@ pub(crate) struct Trial<'a> {
 }
 
 impl<'a> Trial<'a> {
-    /// Runs every test twice without a mutant. `units` has the unit of each site.
+    /// Runs the tests twice without a mutant. `units` has the unit of each site.
     pub fn begin(
         rules: LimitRules,
         suite: &'a Suite,
         runner: Box<dyn Runner + 'a>,
         units: &'a [String],
+        upfront: Upfront,
     ) -> Result<Self, Error> {
         let tests = Vec::from_iter(0..suite.tests.len());
         let mut trial = Self {
@@ -87,76 +91,18 @@ impl<'a> Trial<'a> {
             reaching: vec![Vec::new(); units.len()],
             units,
             nondeterministic: HashMap::new(),
+            put_off: BTreeMap::new(),
+            examined: HashSet::new(),
+            a_control_failed: false,
             unreliable: HashMap::new(),
             crowded: Vec::new(),
             cut_short: Mutex::default(),
             locks: tests.iter().map(|_| Mutex::default()).collect(),
             stats: Mutex::default(),
         };
-        let mut recorded = Vec::new();
-        let record = |worker, test| trial.record(worker, test);
-        in_parallel(suite, &tests, record, |test, runs| {
-            recorded.push((test, runs));
-        })?;
-        recorded.sort_by_key(|(test, _)| *test);
-        for (test, mut runs) in recorded {
-            let failed = |run: &&Execution| run.ending != Ending::Passed;
-            if suite.is_concurrent
-                && runs.iter().any(|run| failed(&run))
-                && let Some(alone) = trial.record_alone(test, &mut runs)?
-            {
-                runs = alone;
-                trial.crowded.push(test);
-            }
-            if let Some(failure) = runs.iter().find(failed) {
-                let kind = match runs.iter().all(|run| failed(&run)) {
-                    true => Unreliability::Fails,
-                    false => Unreliability::Flakes,
-                };
-                let output = failure.output.clone();
-                trial.unreliable.insert(test, (kind, output));
-                continue;
-            }
-            let varies = runs.iter().any(|run| run.reached != runs[0].reached);
-            for &site in BTreeSet::from_iter(runs.iter().flat_map(|run| &run.reached)) {
-                trial.reaching[site as usize].push(test);
-                if varies {
-                    let unit = &units[site as usize];
-                    trial.nondeterministic.entry(unit).or_default().insert(test);
-                }
-            }
-        }
+        trial.record_upfront(upfront)?;
         trial.rules.suite_time = trial.suite_time();
         Ok(trial)
-    }
-
-    /// For a test that may have failed only because another one held its port. If it fails alone
-    /// too, the runs are added to `earlier`.
-    fn record_alone(
-        &self,
-        test: usize,
-        earlier: &mut Vec<Execution>,
-    ) -> Result<Option<Vec<Execution>>, Error> {
-        let _turn = self.suite.turns.alone();
-        let mut runs = Vec::new();
-        for _ in 0..RUNS_IN_DOUBT {
-            runs.push(self.unmutated(0, test, Activation::Record)?);
-            if runs.iter().any(|run| run.ending != Ending::Passed) {
-                earlier.append(&mut runs);
-                return Ok(None);
-            }
-        }
-        Ok(Some(runs))
-    }
-
-    fn record(&self, worker: usize, test: usize) -> Result<Vec<Execution>, Error> {
-        let _alone = self.lock(test);
-        let run = || self.unmutated(worker, test, Activation::Record);
-        let first = run()?;
-        if first.ending == Ending::Passed && first.reached.is_empty() && first.usage.time() > SLOW {
-            return Ok(vec![first]);
-        }
-        Ok(vec![first, run()?])
     }
 
     /// One run that counts towards what is usual for the test.
@@ -204,7 +150,9 @@ impl<'a> Trial<'a> {
     /// expected to make.
     pub(super) fn likeliest_first(&self, target: &Target) -> Vec<usize> {
         let stats = self.stats.lock();
-        let price = |test| self.usual(test).time().as_secs_f64() / stats.of(test, target.function);
+        // The test that kills has to run twice more, which makes a quick killer worth looking for.
+        let runs = |test| 1.0 / stats.of(test, target.function) + 2.0;
+        let price = |test| self.usual(test).time().as_secs_f64() * runs(test);
         let mut priced = Vec::from_iter(self.reaching(target).map(|test| (price(test), test)));
         priced.sort_by(|a, b| a.0.total_cmp(&b.0));
         let unit = &*self.units[target.site as usize];

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::engine::turns::Turns;
 
@@ -26,6 +27,8 @@ pub(crate) struct TestCommand {
     pub lock: usize,
     /// Whether it passes by exiting with a failure.
     pub should_fail: bool,
+    /// How long it took when it passed earlier in this run, or else zero.
+    pub known_time: Duration,
     /// The directory, then the arguments.
     pub command: Vec<Arc<OsStr>>,
     /// As `NAME=VALUE`.

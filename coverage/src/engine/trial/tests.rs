@@ -17,6 +17,9 @@ use crate::process::{Budget, Usage};
 /// The site whose mutant survived the last mutation run.
 const DOUBTED: u32 = 3;
 
+/// The only site whose hangs can be probed.
+const PROBED: u32 = 2;
+
 /// What a scripted run would do if nothing stopped it.
 #[derive(Clone)]
 struct Behaviour {
@@ -104,6 +107,21 @@ impl<F: Fn(Call) -> Behaviour + Sync> Runner for &Script<F> {
             reached: behaviour.reached,
         })
     }
+
+    /// Only a test that [`hangs`] is endless.
+    fn probe(
+        &self,
+        test: usize,
+        activation: Activation,
+        budget: &Budget,
+        _: Duration,
+    ) -> Result<Option<(Ending, bool)>, Error> {
+        if !matches!(activation, Activation::Mutate { site: PROBED, .. }) {
+            return Ok(None);
+        }
+        let run = self.run(0, test, activation, budget)?;
+        Ok(Some((run.ending, run.usage == hangs().usage)))
+    }
 }
 
 struct Observed {
@@ -164,9 +182,12 @@ fn run_trial_with(
     let targets: Vec<_> = (0..sites).map(target).collect();
     let packages = ["near", "near", "near", "far"].map(String::from);
     let (rules, units) = (LimitRules::default(), &packages[..targets.len()]);
-    let mut trial = Trial::begin(rules, &suite, Box::new(&script), units).unwrap();
+    let mut trial = Trial::begin(rules, &suite, Box::new(&script), units, Upfront::All).unwrap();
     let done = Cell::new(0);
-    let mut all = trial.screen_all(&targets, &|it| done.set(it)).unwrap();
+    let none = targets.iter().map(|_| None).collect();
+    let mut all = trial
+        .screen_all(&targets, none, &|it| done.set(it))
+        .unwrap();
     assert_eq!(done.get(), targets.len());
     let clean = || {
         clean();
@@ -337,6 +358,52 @@ fn a_mutant_that_hangs_every_test_does_not_get_to_try_them_all() {
     assert_eq!(observed.verdicts, ["timeout by t0"]);
     assert_eq!(observed.tests_of(Some(0))[..7], [0, 1, 2, 3, 4, 5, 0]);
     assert_eq!(observed.idle, [0_usize; 0]);
+}
+
+/// One test, which reaches only the site that is probed.
+fn run_probed(behaviour: impl Fn(Call) -> Behaviour + Sync, clean: &dyn Fn()) -> Observed {
+    let behaviour = |call| Behaviour {
+        reached: vec![PROBED],
+        ..behaviour(call)
+    };
+    run_trial_with(1, PROBED + 1, 1, behaviour, clean)
+}
+
+#[rstest]
+#[case::proved(hangs(), "timeout by t0", 0)]
+#[case::not_proved(computes(5000), "timeout by t0", 1)]
+#[case::merely_slow(computes(999), "missed by t0", 1)]
+fn a_hang_is_waited_out_unless_it_is_proved_alone(
+    #[case] mutated: Behaviour,
+    #[case] verdict: &str,
+    #[case] waits: usize,
+) {
+    let observed = run_probed(
+        |call| call.mutant.map_or(passes(true), |_| mutated.clone()),
+        &|| (),
+    );
+    assert_eq!(observed.verdicts[PROBED as usize], verdict);
+    let runs = observed.runs.iter().filter(|it| it.0.mutant.is_some());
+    let alone = Vec::from_iter(runs.filter(|it| !it.0.concurrently));
+    let long = alone.iter().filter(|it| it.1.cpu >= Duration::from_secs(1));
+    assert_eq!((alone.len(), long.count()), (1 + waits, waits));
+}
+
+#[test]
+fn what_a_probed_run_leaves_behind_hangs_no_other() {
+    let leftover = AtomicBool::new(false);
+    let behaviour = |call: Call| match (leftover.load(SeqCst), call.mutant) {
+        (true, None) => passes(false),
+        (true, Some(_)) => hangs(),
+        (false, None) => passes(true),
+        // The two short runs are stopped before they can tidy up.
+        (false, Some(_)) => {
+            leftover.store(call.turn < 2, SeqCst);
+            computes(500)
+        }
+    };
+    let observed = run_probed(behaviour, &|| leftover.store(false, SeqCst));
+    assert_eq!(observed.verdicts[PROBED as usize], "missed by t0");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use crate::Error;
 use crate::engine::mutator::{Batch, WovenBuild};
 use crate::engine::rebuild::Cost;
-use crate::engine::trial::{Evidence, Processes, Suite, Target, Trial};
+use crate::engine::trial::{Evidence, Processes, Suite, Target, Trial, Upfront};
 use crate::engine::verdicts::Verdicts;
 use crate::model::Unreliability;
 
@@ -19,25 +19,61 @@ pub(super) struct TierTrial<'a> {
 }
 
 impl<'a> TierTrial<'a> {
-    pub fn begin(batch: Batch<'a>, woven: &'a WovenBuild, suite: &'a Suite) -> Result<Self, Error> {
+    pub fn begin(
+        batch: Batch<'a>,
+        woven: &'a WovenBuild,
+        suite: &'a Suite,
+        upfront: Upfront,
+    ) -> Result<Self, Error> {
         let runner = Processes::start(suite, &woven.reach_dir, woven.site_units.len())?;
         Ok(Self {
             batch,
             woven,
             suite,
-            trial: Trial::begin(batch.rules, suite, Box::new(runner), &woven.site_units)?,
+            trial: Trial::begin(
+                batch.rules,
+                suite,
+                Box::new(runner),
+                &woven.site_units,
+                upfront,
+            )?,
             evidence: HashMap::new(),
         })
     }
 
-    /// Screens those of `targets` that are new to it.
+    /// Tries each of `targets` against the recorded tests that it has not met, until one fails.
     pub fn screen(&mut self, targets: &[Target], verdicts: &Verdicts) -> Result<(), Error> {
-        let mut new = targets.to_vec();
-        new.retain(|target| !self.evidence.contains_key(&target.index));
-        let before = self.evidence.len();
-        let found = (self.trial).screen_all(&new, &|done| verdicts.advance(before + done))?;
-        self.put(&new, found);
+        let earlier = targets
+            .iter()
+            .map(|it| self.evidence.remove(&it.index))
+            .collect();
+        let others = self.evidence.len();
+        let found =
+            (self.trial).screen_all(targets, earlier, &|done| verdicts.advance(others + done))?;
+        self.put(targets, found);
         Ok(())
+    }
+
+    /// Records more of the tests that were put off, for all the `targets` that there are. Returns
+    /// false if there is none.
+    pub fn add_slow_tests(
+        &mut self,
+        targets: &[Target],
+        verdicts: &Verdicts,
+    ) -> Result<bool, Error> {
+        if self.trial.is_complete() {
+            return Ok(false);
+        }
+        verdicts.stage("adding slow tests, since a mutant has survived the others".into());
+        // Failed tests may have left files behind, which no test may be blamed for.
+        self.batch.copy.clean(&self.woven.files)?;
+        self.trial.record_more()?;
+        for target in targets {
+            if let Some(evidence) = self.evidence.get_mut(&target.index) {
+                self.trial.add_new_tests(target, evidence);
+            }
+        }
+        Ok(true)
     }
 
     /// Whether no test has failed on a screened target, or seems to hang.
@@ -90,12 +126,13 @@ impl<'a> TierTrial<'a> {
         failing.map(|(&test, _)| self.name(test)).collect()
     }
 
-    pub fn cost(&self) -> Cost {
-        Cost {
+    /// `None` if a slow test has not been timed, since limits taken from the others would stop it.
+    pub fn cost(&self) -> Option<Cost> {
+        self.trial.is_complete().then(|| Cost {
             build: self.woven.cost,
             test: self.trial.most_expensive(),
             suite_time: self.trial.suite_time(),
-        }
+        })
     }
 
     fn name(&self, test: usize) -> String {

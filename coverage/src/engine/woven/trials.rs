@@ -4,9 +4,9 @@ use std::cell::OnceCell;
 
 use super::tier::TierTrial;
 use crate::Error;
-use crate::engine::mutator::{Batch, WovenBuild};
+use crate::engine::mutator::{Batch, Fate, WovenBuild};
 use crate::engine::rebuild::Cost;
-use crate::engine::trial::{Suite, Target};
+use crate::engine::trial::{Suite, Target, Upfront};
 use crate::engine::verdicts::Verdicts;
 use crate::words::count;
 
@@ -34,10 +34,26 @@ pub(super) fn try_mutants(
     }
     announce(&woven.suite, &targets, verdicts);
     let extra_suite = OnceCell::new();
+    let killers = targets
+        .iter()
+        .filter_map(|it| it.last_killer.as_deref())
+        .collect();
+    // The rebuild engine's limits and a multiplier rest on the times of all tests.
+    let needs_all = woven
+        .fates
+        .iter()
+        .any(|it| matches!(it.1, Fate::Rebuild(_)))
+        || batch.rules.multiplier.is_some()
+        || verdicts.idle_tests.is_some()
+        || (verdicts.judged.iter()).any(|(&index, it)| verdicts.is_true_survivor(index, it));
+    let upfront = match needs_all {
+        true => Upfront::All,
+        false => Upfront::Only(&killers),
+    };
     let mut trials = Trials {
         batch,
         woven,
-        main: TierTrial::begin(batch, woven, &woven.suite)?,
+        main: TierTrial::begin(batch, woven, &woven.suite, upfront)?,
         extra_suite: &extra_suite,
         extra: None,
     };
@@ -47,7 +63,16 @@ pub(super) fn try_mutants(
 
     trials.main.screen(&targets, verdicts)?;
     verdicts.stage("confirming each kill, with one test running at a time".into());
-    let survivors = trials.main.decide(&targets)?;
+    let mut survivors = trials.main.decide(&targets)?;
+    while survivors
+        .iter()
+        .any(|it| !verdicts.proven.contains(&it.index))
+        && trials.main.add_slow_tests(&targets, verdicts)?
+    {
+        trials.main.screen(&survivors, verdicts)?;
+        // All of them, since a killer may only now have proved unreliable.
+        survivors = trials.main.decide(&targets)?;
+    }
     trials.main.record(&targets, verdicts);
     // Extra tests meet only the survivors, so one that notices none may still be of use.
     if is_whole && let Some(idle) = &mut verdicts.idle_tests {
@@ -88,7 +113,12 @@ impl<'a> Trials<'a> {
             let built = self.batch.builder.woven_extra_tests()?;
             let suite = self.extra_suite.get_or_init(|| built).as_ref();
             if let Some(suite) = suite.filter(|it| !it.tests.is_empty()) {
-                self.extra = Some(TierTrial::begin(self.batch, self.woven, suite)?);
+                self.extra = Some(TierTrial::begin(
+                    self.batch,
+                    self.woven,
+                    suite,
+                    Upfront::All,
+                )?);
             }
         }
         Ok(self.extra.as_mut())
@@ -97,7 +127,7 @@ impl<'a> Trials<'a> {
     fn tried(&self) -> Tried {
         let tiers = self.extra.iter().chain([&self.main]);
         Tried {
-            cost: Some(self.main.cost()),
+            cost: self.main.cost(),
             failing: tiers.flat_map(TierTrial::failing).collect(),
             lacks_extra_tests: matches!(self.extra_suite.get(), Some(None)),
         }
@@ -114,7 +144,7 @@ impl<'a> Trials<'a> {
     /// by then. `None` if the run has to go on.
     fn first_survivors(
         &mut self,
-        targets: &[Target],
+        all: &[Target],
         verdicts: &Verdicts,
     ) -> Result<Option<Vec<Target>>, Error> {
         // A denied lint may yet make a survivor unviable.
@@ -124,7 +154,7 @@ impl<'a> Trials<'a> {
         if verdicts.ending_the_run().any(|index| is_final(&index)) {
             return Ok(self.is_undisturbed(verdicts)?.then(Vec::new));
         }
-        let mut targets = targets.to_vec();
+        let mut targets = all.to_vec();
         targets.retain(|it| verdicts.stops_at.contains(&it.index) && is_final(&it.index));
         // A mutant that has been killed before is the least likely to survive.
         targets.sort_by_key(|it| (!it.doubted, it.last_killer.is_some()));
@@ -132,6 +162,10 @@ impl<'a> Trials<'a> {
             self.main.screen(wave, verdicts)?;
             let mut survivors = wave.to_vec();
             survivors.retain(|target| self.main.seems_to_survive(target));
+            while !survivors.is_empty() && self.main.add_slow_tests(all, verdicts)? {
+                self.main.screen(&survivors, verdicts)?;
+                survivors.retain(|target| self.main.seems_to_survive(target));
+            }
             if survivors.is_empty() {
                 continue;
             }

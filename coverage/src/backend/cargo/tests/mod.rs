@@ -2,11 +2,13 @@
 
 mod copy;
 mod fail_fast;
+mod hangs;
 mod judges;
 mod killers;
 mod kills;
 mod operators;
 mod runaways;
+mod slow_tests;
 mod traps;
 
 use std::fs;

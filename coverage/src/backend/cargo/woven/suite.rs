@@ -92,6 +92,8 @@ pub fn read(sandbox: &Sandbox, output: &Output) -> Option<Suite> {
         let [binary, name] =
             ["NEXTEST_BINARY_ID", "NEXTEST_TEST_NAME"].map(|it| variable(test, it));
         test.name = format!("{} {}", binary?, name?);
+        let passed = sandbox.request.passed.and_then(|it| it.get(&test.name));
+        test.known_time = passed.copied().unwrap_or_default();
     }
     let ran = results::read_junit(&nextest::junit_path(sandbox)).ok()?;
     if !output.status.success() || ran.len() != tests.len() {
