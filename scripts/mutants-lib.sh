@@ -67,14 +67,17 @@ same_verdicts() {
 peers=(nextest:--test-tool=nextest)
 [[ -n ${NEXTEST_ONLY:-} ]] || peers+=(fastest:--cargo-arg=--tests)
 
-# Our settings for the verdicts that cargo-mutants gives with nextest.
+# The flags for the verdicts that cargo-mutants gives with nextest. Both tools take them.
 like_cargo_mutants=(--test-tool=nextest --cap-lints=false)
+# Our flag for its list of mutants.
+its_mutants=--operators=cargo-mutants
 
 # side_by_side DIR TIMEOUT FLAG...: sweeps cold copies of DIR as DIR.woven, and DIR.PEER for each peer.
 side_by_side() {
     local dir=$1 timeout=$2 peer
     shift 2
-    measure "$dir.woven" "$ginproof" mutants "${like_cargo_mutants[@]}" --dir "$dir" --out "$dir.woven" "$@"
+    measure "$dir.woven" "$ginproof" mutants "$its_mutants" "${like_cargo_mutants[@]}" \
+        --dir "$dir" --out "$dir.woven" "$@"
     # cargo-mutants sets no limit on memory by itself.
     local stock=(prlimit --data=$((${STOCK_GIB:-4} << 30)) cargo mutants --in-place --timeout "$timeout" "$@")
     for peer in "${peers[@]}"; do

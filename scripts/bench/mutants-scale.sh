@@ -38,7 +38,7 @@ generate() {
 
 for size in 1000 10000; do
     generate "tree-$size" $((size / 200))
-    measure $size "$ginproof" mutants --dir "tree-$size" --out $size
+    measure $size "$ginproof" mutants "$its_mutants" --dir "tree-$size" --out $size
     for list in caught:8 missed:1 unviable:1; do
         expect 0 "$((size * ${list#*:} / 10)) " wc --lines "$size/mutants.out/${list%:*}.txt"
     done

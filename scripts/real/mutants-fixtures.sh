@@ -13,7 +13,7 @@ compare() {
     local name=$2
     cp -a "$repo/coverage/fixtures/$1" "$name"
     shift 2
-    measure "$name.woven" env --chdir "$name" "$ginproof" mutants --out "../$name.woven" "$@"
+    measure "$name.woven" env --chdir "$name" "$ginproof" mutants "$its_mutants" --out "../$name.woven" "$@"
     # No fixture hangs, so only a busy machine could reach a timeout.
     measure "$name.stock" env --chdir "$name" cargo mutants --workspace \
         --in-place --baseline skip --timeout 600 --output "../$name.stock" "$@"
