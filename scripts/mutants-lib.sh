@@ -51,7 +51,8 @@ measure() {
 # classes NAME: each mutant of that sweep, as killed, survived or unviable.
 classes() {
     local list
-    for list in caught:killed timeout:killed missed:survived not_built:survived unviable:unviable; do
+    for list in caught:killed timeout:killed missed:survived not_built:survived equivalent:survived \
+        unviable:unviable; do
         [[ ! -e $1/mutants.out/${list%:*}.txt ]] || sed "s/^/${list#*:} /" "$1/mutants.out/${list%:*}.txt"
     done | sort -u
 }

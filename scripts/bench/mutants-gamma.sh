@@ -15,7 +15,7 @@ gamma=("$gamma_home/bin/cargo-gamma" gamma)
 
 # compare CRATE VERSION LEFT-OUT FILE...: LEFT-OUT is a pattern for mutants' names, or empty.
 compare() {
-    local crate=$1 left_out=$3 files=("${@:4}") ours theirs
+    local crate=$1 left_out=$3 files=("${@:4}") ours theirs judged
     unpack_crate "$crate" "$2"
     cp -a "$crate" "$crate.tree"
     ours=("${files[@]/#/--file=}")
@@ -28,15 +28,15 @@ compare() {
     fi
 
     measure "$crate.woven" "$ginproof" mutants --test-tool=nextest --dir "$crate" --out "$crate.woven" "${ours[@]}"
-    echo "ours $(cut -d ' ' -f 1 "$crate.woven.cost") $(cat "$crate.woven"/mutants.out/{caught,missed,timeout}.txt | wc -l)" \
-        >"$crate.rates"
+    judged=$(cat "$crate.woven"/mutants.out/{caught,equivalent,missed,timeout}.txt | wc -l)
+    echo "ours $(cut -d ' ' -f 1 "$crate.woven.cost") $judged" >"$crate.rates"
 
     # Its own limit on memory needs a cgroup from systemd, which few containers have.
     /usr/bin/time --quiet --format '%U %S' --output "$crate.gamma.time" prlimit --data=$((${STOCK_GIB:-4} << 30)) \
         "${gamma[@]}" run --memory off --no-relaunch --incremental no --cache-dir "$scratch/$crate.cache" \
         --artifact-dir "$scratch/$crate.gamma" "${theirs[@]}" >"$crate.gamma.log" 2>&1 || true
-    local judged='[.files[].mutants[] | select(.status | IN("Killed", "Survived", "Timeout", "NoCoverage", "RuntimeError"))]'
-    if ! judged=$(jq --exit-status "$judged | length | select(. > 0)" "$crate.gamma/gamma-report.json"); then
+    local viable='[.files[].mutants[] | select(.status | IN("Killed", "Survived", "Timeout", "NoCoverage", "RuntimeError"))]'
+    if ! judged=$(jq --exit-status "$viable | length | select(. > 0)" "$crate.gamma/gamma-report.json"); then
         printf '%s\nno verdicts from cargo-gamma on %s\n' "$(tail -n 40 "$crate.gamma.log")" "$crate" >&2
         exit 1
     fi
