@@ -240,6 +240,16 @@ fn quick_tests_go_first_until_a_slower_one_proves_to_be_the_killer() {
     assert_eq!(observed.most_expensive.cpu.as_millis(), 900);
 }
 
+#[test]
+fn a_quick_test_is_worth_a_try_before_a_likelier_one_whose_kill_costs_more() {
+    let observed = run_trial(2, 2, |call| Behaviour {
+        passes: call.mutant.is_none(),
+        reached: [&[0, 1][..], &[1]][call.test].into(),
+        ..computes([10, 5][call.test])
+    });
+    assert_eq!(observed.verdicts, ["caught by t0", "caught by t1"]);
+}
+
 #[rstest]
 #[case::always(&[0, 1], Unreliability::Fails)]
 #[case::first_time(&[0], Unreliability::Flakes)]

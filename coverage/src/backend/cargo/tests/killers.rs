@@ -48,3 +48,24 @@ fn a_killer_that_is_gone_kills_nothing(#[values(Engine::Woven, Engine::Rebuild)]
     fs::remove_file(bench.root.join("tests/gone.rs")).unwrap();
     assert_eq!(verdicts(&bench.run()), ["missed"]);
 }
+
+#[test]
+fn a_doctest_is_remembered_though_its_name_holds_its_line() {
+    let library = |a: &str| {
+        format!(
+            "/// ```\n/// {a}\n/// ```\npub struct A;
+            /// ```
+            /// (0..5_000_000).for_each(|it| {{ std::hint::black_box(it); }});
+            /// assert!(tiny::yes());
+            /// ```
+            pub fn yes() -> bool {{ true }}"
+        )
+    };
+    let bench = Bench::package(&library("tiny::yes();"));
+    assert!(killer(&bench).unwrap().ends_with("yes (line 5)"));
+    bench.write(
+        "src/lib.rs",
+        "\n".to_owned() + &library("assert!(tiny::yes());"),
+    );
+    assert!(killer(&bench).unwrap().ends_with("yes (line 6)"));
+}
