@@ -103,6 +103,23 @@ fn a21_a_free_is_charged_to_the_current_device(rig: Rig) {
     assert_eq!([process.usage(0).bytes, process.usage(1).bytes], [10, -10]);
 }
 
+#[rstest]
+fn a21_an_adopted_block_is_charged_to_device_0_if_the_current_is_unknown(
+    rig: Rig,
+    #[values("plain", "owned", "imported")] kind: &str,
+) {
+    rig.set_param("NCCL_CUMEM_ENABLE", u8::from(kind != "plain"));
+    let process = rig.allocators();
+    let mut block = match kind {
+        // SAFETY: the memory is ours.
+        "plain" => unsafe { process.adopt(rig.hip().malloc(PAGE).unwrap(), 1) },
+        "owned" => owned_segments(&rig, &process, &[(PAGE, GPU)]).0,
+        _ => imported_segments(&rig, &process, &[(PAGE, GPU)]),
+    };
+    let _unknown = rig.on::<calls::GetDevice>().fail(BROKEN);
+    assert_eq!((block.free(), process.usage(0)), (Ok(()), usage(-1, -4096)));
+}
+
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn b4_no_bytes_give_null_and_count_nothing(rig: Rig, #[values(0, 1)] cumem: u8) {
     rig.set_param("NCCL_CUMEM_ENABLE", cumem);

@@ -112,7 +112,9 @@ fn keeps_a_peer_mapping(rig: &Rig, process: &Allocators) -> bool {
     // SAFETY: the memory is ours, and the second block takes it only if the first left it.
     unsafe {
         let mut block = process.adopt_imported(start, 1);
-        assert_eq!((block.free(), block.free()), (Ok(()), Ok(())));
+        assert_eq!(block.free(), Ok(()));
+        let (again, calls) = rig.record(|| block.free());
+        assert_eq!((again, calls.names()), (Ok(()), vec![]));
         let kept = rig.hip().access(start, GPU).is_some();
         if kept {
             rig.vmm_allocators().adopt(start, 1).free().unwrap();
@@ -141,6 +143,14 @@ fn a4_peer_mappings_stay_where_unmapping_hangs(
         .configure_devices(|device| device.architecture = architecture.into());
     rig.set_param("NCCL_CUMEM_SKIP_FREE", forced);
     assert_eq!(keeps_a_peer_mapping(&rig, &rig.allocators()), kept);
+}
+
+#[rstest]
+fn a4_an_override_that_is_no_number_gets_a_warning_and_the_default(rig: Rig) {
+    rig.set_param("NCCL_CUMEM_SKIP_FREE", "yes");
+    assert!(!keeps_a_peer_mapping(&rig, &rig.allocators()));
+    let warning = r#"NCCL_CUMEM_SKIP_FREE="yes" is not a 64-bit integer; using -1"#;
+    assert_eq!(rig.take_logs().warnings(), [warning]);
 }
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]

@@ -56,6 +56,14 @@ fn m19_a_failed_restore_is_reported(rig: Rig) {
     );
 }
 
+#[rstest]
+fn m19_nothing_is_queued_if_our_device_cannot_be_made_current(rig: Rig) {
+    let rank = on_another_device(&rig);
+    let _lost = rig.on::<calls::SetDevice>().once().fail(BROKEN);
+    let _unqueued = rig.on::<Enqueue>().never();
+    assert_eq!(rank.suspend(), Err(Status::Hip));
+}
+
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn m19_a_non_blocking_communicator_returns_its_state(rig: Rig) {
     let manager = Manager::start(&rig.alone(&rig.allocators()).non_blocking());

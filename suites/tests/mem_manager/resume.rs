@@ -158,11 +158,7 @@ fn b14_a_mapping_that_could_not_be_undone_is_undone_first(
     #[values("resume", "untrack", "drop")] next: &str,
 ) {
     let rank = Rank::alone(&rig);
-    let start = rank.block(Kind::Offload, 1).into_raw();
-    rank.suspend().unwrap();
-    let _failing = rig.on::<calls::Memcpy>().once().fail(BROKEN);
-    let _stuck = rig.on::<calls::MemUnmap>().once().fail(BROKEN);
-    assert_eq!(rank.resume(), Err(Status::Hip));
+    let start = left_mapped(&rig, &rank);
     match next {
         "resume" => rank.resume().and(rank.suspend()).unwrap(),
         "untrack" => {
@@ -173,4 +169,25 @@ fn b14_a_mapping_that_could_not_be_undone_is_undone_first(
     }
     drop(rank);
     assert_eq!(rig.ledger().live(), [""; 0]);
+}
+
+/// A suspended block that a failed resume has left mapped.
+fn left_mapped(rig: &Rig, rank: &Rank) -> DevicePtr {
+    let start = rank.block(Kind::Offload, 1).into_raw();
+    rank.suspend().unwrap();
+    let _failing = rig.on::<calls::Memcpy>().once().fail(BROKEN);
+    let _stuck = rig.on::<calls::MemUnmap>().once().fail(BROKEN);
+    assert_eq!(rank.resume(), Err(Status::Hip));
+    start
+}
+
+#[rstest]
+fn b14_an_entry_that_still_cannot_be_unmapped_is_neither_remapped_nor_forgotten(rig: Rig) {
+    let rank = Rank::alone(&rig);
+    let start = left_mapped(&rig, &rank);
+    let _stuck = rig.on::<calls::MemUnmap>().fail(BROKEN);
+    let _occupied = rig.on::<calls::MemMap>().never();
+    assert_eq!(rank.resume(), Err(Status::Hip));
+    assert_eq!(status(untrack(&rank.manager, start)), Err(Status::Hip));
+    assert_eq!(rank.manager.state(start), Some(EntryState::Released));
 }

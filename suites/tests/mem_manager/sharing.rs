@@ -275,3 +275,14 @@ fn a_resume_ends_at_exports_that_cannot_be_sent(rig: Rig) {
     assert_eq!(resumed, [Err(Status::Timeout), Err(Status::Remote)]);
     assert!(job.ranks.iter().all(Rank::is_suspended));
 }
+
+#[rstest]
+fn a_resumed_import_keeps_its_handle_until_it_is_freed(rig: Rig) {
+    let job = Job::of(&rig, one_host(2));
+    let own = job.own(0, FD, 1);
+    let import = job.share(&own, 0, 1);
+    job.each(Rank::suspend);
+    assert_eq!(job.each(Rank::resume), [Ok(()); 2]);
+    let (_, calls) = rig.record(|| drop(import));
+    assert_eq!(calls.of::<calls::MemRelease>().len(), 1);
+}

@@ -72,6 +72,14 @@ fn it_runs_when_forced_or_across_machines_with_p2p(
     assert_eq!(check(&comm, None, p2p).unwrap().enabled(), runs);
 }
 
+#[rstest]
+fn a_switch_that_is_no_number_gets_a_warning_and_the_default(rig: Rig) {
+    rig.set_param("NCCL_MNNVL_ENABLE", "no");
+    assert!(checked(&rig, 0, &pair()).unwrap().enabled());
+    let warning = r#"NCCL_MNNVL_ENABLE="no" is not a 64-bit integer; using 2"#;
+    assert_eq!(rig.take_logs().warnings(), [warning]);
+}
+
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn v1_it_is_off_without_cumem_or_fabric_handles_before_anything_is_asked(rig: Rig) {
     let _untouched = rig.on::<calls::TakeLastError>().never();

@@ -1,5 +1,8 @@
 //! Deregistering, and the end of the communicator.
 
+use ginproof_fakes::group::FakeGroup;
+use ginproof_seams::group::Group;
+
 use crate::job::*;
 
 #[rstest]
@@ -150,6 +153,28 @@ fn w18_closing_destroys_the_windows_that_are_left_and_then_the_flat_range(rig: R
         (directory.own_address(slice), process.window_range(made[0])),
         (None, None)
     );
+}
+
+#[rstest]
+fn w18_closing_ends_the_rma_connections_before_it_frees_the_flat_range(rig: Rig) {
+    let mut job = Job::networked(&rig, apart(2));
+    job.windows(&[&[Gpu(1)]]);
+    let (_, calls) = rig.record(|| job.ranks.remove(0).windows.close().unwrap());
+    assert_eq!(
+        calls.only(&["rma.close_coll", "hip.address_free"]).names(),
+        ["rma.close_coll", "rma.close_coll", "hip.address_free"]
+    );
+}
+
+#[rstest]
+fn w18_work_that_was_queued_before_a_close_starts_afresh_and_leaves_nothing(rig: Rig) {
+    let windows = Windows::new(&rig.alone(&rig.vmm_allocators()), Options::default()).unwrap();
+    windows.create_device_comm(8, false).unwrap();
+    let group = rig.fake::<FakeGroup>();
+    group.open();
+    windows.create_device_comm(8, false).unwrap();
+    assert_eq!((windows.close(), group.close()), (Ok(()), Ok(())));
+    assert_eq!(rig.ledger().live(), [""; 0]);
 }
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]

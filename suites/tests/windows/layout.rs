@@ -1,5 +1,7 @@
 //! Teams, strides and switches.
 
+use std::collections::BTreeSet;
+
 use ginproof_fakes::bootstrap::Ranks;
 use ginproof_memory::Communicator;
 use ginproof_memory::windows::SingleProcess;
@@ -45,6 +47,7 @@ fn a_team_is_the_greatest_common_divisor(
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 #[case("", [0, 0], 4)]
+#[case("", [8 * GIB, GIB], 8)]
 #[case("-1", [GIB, 8 * GIB + 1], 12)]
 #[case("1", [GIB, 64 * GIB], 4)]
 #[case("0x200000000", [GIB, 64 * GIB], 8)]
@@ -58,6 +61,30 @@ fn the_stride_is_asked_for_or_the_largest_gpu_in_steps_of_4_gib(
     let mut peers = one_host(2);
     (peers[0].total_memory, peers[1].total_memory) = memories.into();
     assert_eq!(Job::local(&rig, peers).ranks[0].windows.stride(), gib * GIB);
+}
+
+#[test]
+fn a_new_peer_claims_no_memory() {
+    assert_eq!(Peer::new(1, 2, 3).total_memory, 0);
+}
+
+#[rstest]
+#[case("NCCL_WIN_ENABLE", 1)]
+#[case("NCCL_NUM_RMA_CTX", 1)]
+#[case("NCCL_ELASTIC_BUFFER_REGISTER", 1)]
+#[case("NCCL_SYM_REUSE_SYSMEM_HANDLES", 0)]
+#[case("NCCL_DMABUF_ENABLE", 1)]
+fn a_switch_that_is_no_number_gets_a_warning_and_the_default(
+    rig: Rig,
+    #[case] name: &str,
+    #[case] default: i64,
+) {
+    rig.set_param(name, "on");
+    let job = Job::networked(&rig, apart(2));
+    assert!(job.ranks[0].windows.is_supported());
+    let warning = format!(r#"{name}="on" is not a 64-bit integer; using {default}"#);
+    let logs = rig.take_logs();
+    assert_eq!(BTreeSet::from_iter(logs.warnings()), [&*warning].into());
 }
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
@@ -146,6 +173,12 @@ fn w20_the_single_process_flag_decides_three_things(
     ];
     assert_eq!(decided, expected);
     assert!(!policy.allows_nvls_registration(true) && !policy.forces_fallback(true));
+}
+
+#[rstest]
+fn w20_the_single_process_flag_is_off_by_default(rig: Rig) {
+    let policy = SingleProcess::new(&rig.alone(&rig.allocators()));
+    assert!(!policy.prepares_tasks_in_jobs());
 }
 
 #[rstest(version => [ROCM_7_11, ROCM_7_12])]

@@ -224,3 +224,45 @@ fn a_window_fails_on_every_rank_if_rma_cannot_connect(rig: Rig) {
     assert_eq!(status(results[0]), Err(Status::Timeout));
     assert_eq!(results[1], Err(Error::Peer(0)));
 }
+
+#[rstest]
+fn w15_a_rank_whose_peer_fails_to_activate_gin_restores_its_descriptors(rig: Rig) {
+    let job = Job::networked(&rig, one_host(2));
+    let window = job.windows(&[&[Gpu(1)]])[0];
+    let before = descriptor(&rig, window);
+    let is_second = |_: &_| running_rank() == Some(1);
+    let _failing = rig.on::<calls::MemcpyAsync>().when(is_second).fail(BROKEN);
+    let results = job.each(|rank| rank.create_device_comm(0, true));
+    assert_eq!(results[0], Err(Error::Peer(1)));
+    assert_eq!(descriptor(&rig, window), before);
+}
+
+#[rstest]
+fn w15_a_window_that_gin_refuses_fails_the_activation_and_frees_the_resources(rig: Rig) {
+    let job = Job::networked(&rig, one_host(1));
+    job.windows(&[&[Gpu(1), Gpu(1)]]);
+    let rank = &job.ranks[0];
+    let created = rank.create_device_comm(8, true);
+    assert_eq!(status(created), Err(Status::InvalidUsage));
+    assert_eq!(rank.windows.offsets(), [8192]);
+}
+
+#[rstest]
+fn resources_that_cannot_be_zeroed_are_freed(rig: Rig) {
+    let job = Job::local(&rig, one_host(1));
+    let rank = &job.ranks[0];
+    let _failing = rig.on::<calls::MemsetAsync>().once().fail(BROKEN);
+    assert_eq!(status(rank.create_device_comm(8, false)), Err(Status::Hip));
+    assert_eq!(rank.windows.offsets(), [0; 0]);
+}
+
+#[rstest]
+fn a_device_communicator_fails_on_every_rank_if_one_cannot_switch_devices(rig: Rig) {
+    let job = Job::local(&rig, one_host(2));
+    let second = rig
+        .on::<calls::SetDevice>()
+        .when(|_| running_rank() == Some(1));
+    let _lost = second.once().fail(BROKEN);
+    let results = job.each(|rank| status(rank.create_device_comm(0, false)));
+    assert_eq!(results, [Err(Status::Remote), Err(Status::Hip)]);
+}
