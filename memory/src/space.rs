@@ -36,13 +36,11 @@ impl Space {
             (offset.checked_add(size)? <= end).then_some(offset)
         });
         let offset = fit.ok_or(Error::NoRoom { size, limit })?;
-        if size != 0 {
-            let end = offset + size;
-            let end = self.used.remove(&end).unwrap_or(end);
-            match self.used.range_mut(..offset).next_back() {
-                Some((_, before)) if *before == offset => *before = end,
-                _ => self.mark(offset, end),
-            }
+        let end = offset + size;
+        let end = self.used.remove(&end).unwrap_or(end);
+        match self.used.range_mut(..offset).next_back() {
+            Some((_, before)) if *before == offset => *before = end,
+            _ => self.mark(offset, end),
         }
         Ok(offset)
     }

@@ -46,6 +46,7 @@ pub(super) enum Ownership {
 
 impl Block {
     pub(super) fn empty(process: &Allocators) -> Self {
+        // ginproof: skip nothing reads the segments of an empty block
         Self::new(process, DevicePtr::NULL, Backing::Nothing, 0)
     }
 
@@ -175,7 +176,7 @@ impl Block {
             LeftToFree::Mapping(current) => self.handle = current.or(self.handle),
         }
         let mut released = Ok(());
-        while self.segments != 0 {
+        for _ in 0..self.segments {
             if let Some(handle) = self.unmap_next(ownership)? {
                 released = released.and(self.process.release_handle(handle));
             }

@@ -83,7 +83,7 @@ impl ManagerState {
             process: process.clone(),
             entries: BTreeMap::new(),
             orphans: Vec::new(),
-            serials: 0..,
+            serials: 0.., // ginproof: skip only their order matters
             totals: Totals::default(),
             suspended: false,
         }

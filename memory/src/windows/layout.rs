@@ -69,7 +69,7 @@ impl Layout {
         let memories = comm.peers.iter().map(|peer| peer.total_memory);
         let stride = match param("NCCL_WIN_STRIDE", 0) {
             asked @ 1.. => asked as usize,
-            _ => memories.fold(1, usize::max),
+            _ => memories.fold(STRIDE_UNIT, usize::max),
         };
         let stride = round_up(stride, STRIDE_UNIT)?;
         let reaches_all = is_one_team || options.gin.is_some();

@@ -67,7 +67,7 @@ impl Table {
             gin: unconnected(options.gin),
             rma: unconnected(options.rma),
             device_table: DeviceTable::new(comm, layout),
-            serials: 0..,
+            serials: 0.., // ginproof: skip only their order matters
             windows: BTreeMap::new(),
             by_handle: HashMap::new(),
             by_address: BTreeMap::new(),
@@ -145,10 +145,9 @@ impl Table {
     /// Nothing here needs the right device or a stream, so nothing can stop it half way.
     pub fn clear(&mut self) -> Result<()> {
         let mut result = Ok(());
-        while let Some((_, registered)) = self.windows.pop_last() {
-            result = result.and(self.destroy(registered, None));
+        while let Some((serial, registered)) = self.windows.pop_last() {
+            result = result.and(self.destroy(serial, registered, None));
         }
-        self.by_address.clear();
         self.gin.connections.clear();
         self.rma.connections.clear();
         self.directory.set_flat(Range::default());
@@ -293,15 +292,15 @@ impl Table {
     fn remove(&mut self, window: Window, stream: Stream) -> Result<()> {
         let serial = self.serial_of(window)?;
         self.windows.remove(&serial).map_or(Ok(()), |registered| {
-            self.by_address.remove(&(registered.range.start, serial));
-            self.destroy(registered, Some(stream))
+            self.destroy(serial, registered, Some(stream))
         })
     }
 
     /// Without a stream the device objects are not freed, because their whole pool is about to be.
-    fn destroy(&mut self, mut old: Registered, stream: Option<Stream>) -> Result<()> {
+    fn destroy(&mut self, serial: u64, mut old: Registered, stream: Option<Stream>) -> Result<()> {
         let window = Window(old.objects.descriptor);
         self.by_handle.remove(&window);
+        self.by_address.remove(&(old.range.start, serial));
         self.comm.process.0.windows.lock().remove(&window.0);
         let deregistered = old.memory.deregister();
         drop(old.memory);
