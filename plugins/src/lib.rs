@@ -4,6 +4,7 @@
 mod example;
 mod handles;
 mod shm;
+mod token;
 mod verbs;
 
 pub use example::{Counts, Example};

@@ -262,6 +262,25 @@ mod tests {
     }
 
     #[test]
+    fn each_stage_of_an_idle_channel_stops_at_once() {
+        let mut channel = channel_to_ourselves();
+        let stages = [Channel::post_one, Channel::serve_one, Channel::reap_one];
+        let goes_on = stages.map(|stage| stage(&mut channel, &Memory::default()).unwrap());
+        assert_eq!(goes_on, [false; 3]);
+    }
+
+    #[test]
+    fn only_the_256th_progress_call_looks_at_the_socket() {
+        let mut channel = channel_to_ourselves();
+        channel.sockets.hang_up();
+        let notices = |_: &u32| {
+            channel.progress(&Memory::default());
+            channel.failure().is_some()
+        };
+        assert_eq!((1..=256).find(notices), Some(256));
+    }
+
+    #[test]
     fn a_step_that_makes_no_sense_fails_the_channel() {
         let mut channel = channel_to_ourselves();
         let slot = channel.outbound.vacant().unwrap();

@@ -22,3 +22,16 @@ impl Chaos {
         self.0.as_mut().map_or(0, |rng| rng.usize(..count))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A seed in a bug report has to give the same run in another build.
+    #[test]
+    fn a_seed_always_perturbs_the_same_steps() {
+        let mut chaos = Chaos::seeded(Some(7), 1);
+        let perturbed: Vec<_> = (0..40).filter(|_| chaos.perturbs()).collect();
+        assert_eq!(perturbed, [4, 6, 16, 19, 20, 24, 34, 39]);
+    }
+}

@@ -149,6 +149,13 @@ mod tests {
     }
 
     #[test]
+    fn a_rank_has_no_bytes_until_its_size_is_known() {
+        let (words, mr) = (Default::default(), Mr(1));
+        let refused = registered(&words).check(0, Place { mr, offset: 0 }, 1);
+        assert!(matches!(refused, Err(Error::OutOfRange { limit: 0, .. })));
+    }
+
+    #[test]
     fn nothing_is_touched_beyond_the_end_of_a_registration() {
         let (words, mut read) = ([7; 4].map(AtomicU64::new), [0; 8]);
         let (memory, at) = (registered(&words), |offset| Place { mr: Mr(1), offset });

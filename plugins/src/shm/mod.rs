@@ -158,12 +158,12 @@ impl Rma for Shm {
         if device != 0 {
             return Err(Error::Unknown("device").into());
         }
-        let on_gpu = self.gpu.as_ref().map_or(0, |_| PointerType::DEVICE.0);
-        Ok(NetProperties::new(
-            "shm",
-            PointerType(PointerType::HOST.0 | on_gpu),
-            MAX_RECVS,
-        ))
+        let (host, device) = (PointerType::HOST, PointerType::DEVICE);
+        let support = match self.gpu {
+            Some(_) => PointerType(host.0 | device.0), // ginproof: skip the bits are disjoint
+            None => host,
+        };
+        Ok(NetProperties::new("shm", support, MAX_RECVS))
     }
 
     fn listen(&self, device: u32) -> Result<(rma::Listener, Address), Status> {

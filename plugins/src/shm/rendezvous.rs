@@ -4,7 +4,6 @@
 //! hang up when a rank dies, which shared memory can't show. Anyone can connect to an
 //! abstract socket, so both ends ask the kernel whose the other is.
 
-use std::fs::File;
 use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::mem::MaybeUninit;
 use std::net::Shutdown;
@@ -23,6 +22,7 @@ use rustix::process::{Uid, geteuid};
 
 use super::error::Error;
 use super::ring::{Inbound, Outbound};
+use crate::token;
 
 /// Starts every address. The number changes with anything that two ranks share.
 const TAG: &str = "ginproof-shm-2-";
@@ -31,6 +31,7 @@ const TAG: &str = "ginproof-shm-2-";
 const NAME_BYTES: usize = 47;
 
 /// How often a wait checks the abort flag.
+// ginproof: skip only how soon an abort is noticed
 const POLL_INTERVAL: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 5_000_000,
@@ -78,10 +79,7 @@ pub struct Listener {
 
 impl Listener {
     pub fn open() -> Result<Self, Error> {
-        // From the kernel, since ranks that are forks of one process share any seed.
-        let mut random = [0; 16];
-        File::open("/dev/urandom")?.read_exact(&mut random)?;
-        let name = format!("{TAG}{:032x}", u128::from_ne_bytes(random));
+        let name = format!("{TAG}{:032x}", token::random()?);
         let mut address = Address([0; 128]);
         address.0[..NAME_BYTES].copy_from_slice(name.as_bytes());
         Ok(Self {
@@ -148,6 +146,7 @@ impl Listener {
         if !self.trusts(&socket) {
             return Err(Error::OtherUser(peer));
         }
+        // ginproof: skip fails only if the peer goes between two system calls
         send_handshake(&socket, rank, ring).map_err(unreachable)?;
         Ok(socket)
     }
@@ -192,9 +191,10 @@ fn read_handshake(socket: &UnixStream) -> Option<(u32, OwnedFd)> {
     );
     let mut attachments = RecvAncillaryBuffer::new(&mut space);
     let into = &mut [IoSliceMut::new(&mut rank)];
-    recvmsg(socket, into, &mut attachments, RecvFlags::CMSG_CLOEXEC).ok()?;
+    let flags = RecvFlags::CMSG_CLOEXEC | RecvFlags::DONTWAIT;
+    let received = recvmsg(socket, into, &mut attachments, flags).ok()?;
     match attachments.drain().next() {
-        Some(RecvAncillaryMessage::ScmRights(mut files)) => {
+        Some(RecvAncillaryMessage::ScmRights(mut files)) if received.bytes == rank.len() => {
             Some((u32::from_le_bytes(rank), files.next()?))
         }
         _ => None,
@@ -237,6 +237,7 @@ mod tests {
     use std::os::fd::BorrowedFd;
 
     use ginproof_seams::Status;
+    use rustix::io::{FdFlags, fcntl_getfd};
 
     use super::*;
 
@@ -284,6 +285,62 @@ mod tests {
     }
 
     #[test]
+    fn a_rank_is_accepted_with_a_ring_that_no_new_program_inherits() {
+        let (listener, (_, ring)) = (Listener::open().unwrap(), Outbound::create().unwrap());
+        let _call = listener.connect_to(0, &listener.address, 3, &ring).unwrap();
+        let (peer, _, ring) = listener.accept(Some(&Abort::raised())).unwrap().unwrap();
+        assert_eq!((peer, fcntl_getfd(ring)), (3, Ok(FdFlags::CLOEXEC)));
+    }
+
+    #[test]
+    fn a_handshake_with_only_a_part_of_a_rank_is_none() {
+        let ((ours, theirs), (_, ring)) =
+            (UnixStream::pair().unwrap(), Outbound::create().unwrap());
+        send_handshake(&theirs, 3, &ring).unwrap();
+        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+        let (mut attachments, files) = (SendAncillaryBuffer::new(&mut space), [ring.as_fd()]);
+        attachments.push(SendAncillaryMessage::ScmRights(&files));
+        sendmsg(
+            &theirs,
+            &[IoSlice::new(&[3])],
+            &mut attachments,
+            SendFlags::empty(),
+        )
+        .unwrap();
+        let ranks = [(); 2].map(|()| read_handshake(&ours).map(|(rank, _)| rank));
+        assert_eq!(ranks, [Some(3), None]);
+    }
+
+    #[test]
+    fn the_abort_flag_ends_the_wait_for_a_handshake() {
+        let listener = Listener::open().unwrap();
+        let _silent = UnixStream::connect_addr(&socket_at(&listener.address).unwrap()).unwrap();
+        let aborted = listener.accept(Some(&Abort::raised()));
+        assert!(matches!(aborted, Err(Error::Aborted)));
+    }
+
+    #[test]
+    fn the_abort_flag_ends_the_wait_for_a_connection() {
+        let [ours, absent] = [(); 2].map(|()| Listener::open().unwrap());
+        ours.socket.set_nonblocking(true).unwrap();
+        let aborted = ours.connect(&[ours.address, absent.address], 0, Some(&Abort::raised()));
+        assert!(matches!(aborted, Err(Error::Aborted)));
+    }
+
+    #[test]
+    fn the_abort_flag_ends_the_wait_for_a_number() {
+        let (peer, (outgoing, incoming)) = (0, UnixStream::pair().unwrap());
+        incoming.set_nonblocking(true).unwrap();
+        let sockets = PeerSockets {
+            peer,
+            outgoing,
+            incoming,
+        };
+        let aborted = sockets.receive(Some(&Abort::raised()));
+        assert!(matches!(aborted, Err(Error::Aborted)));
+    }
+
+    #[test]
     fn a_rank_that_dies_before_it_connects_ends_the_wait() {
         let (listener, (ours, theirs)) = (Listener::open().unwrap(), UnixStream::pair().unwrap());
         drop(theirs);
@@ -312,6 +369,13 @@ mod tests {
         let late = Late { ends, polls };
         wait_for(&late, &[], Some(&Abort::default())).unwrap();
         assert_eq!(late.polls.get(), 2);
+    }
+
+    #[test]
+    fn an_aborted_wait_ends_after_its_first_poll() {
+        let (ends, polls) = (UnixStream::pair().unwrap(), Cell::new(0));
+        let aborted = wait_for(&Late { ends, polls }, &[], Some(&Abort::raised()));
+        assert!(matches!(aborted, Err(Error::Aborted)));
     }
 
     #[test]

@@ -8,7 +8,6 @@
 //! and bytes, each end keeps its own counts, and a step is checked before it is carried out.
 
 use std::cell::UnsafeCell;
-use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicU64;
@@ -16,7 +15,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use ginproof_seams::rma::{Mr, Place};
 use memmap2::MmapRaw;
-use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create};
 
 pub const SLOTS: u64 = 64;
 
@@ -127,6 +126,14 @@ impl Mapping {
     }
 }
 
+/// Gives an empty file the size of a ring, for good.
+fn sized_and_sealed(file: OwnedFd) -> io::Result<OwnedFd> {
+    ftruncate(&file, size_of::<Shared>() as u64)?;
+    // An access past the end of a file that has shrunk would kill us.
+    fcntl_add_seals(&file, SealFlags::SHRINK)?;
+    Ok(file)
+}
+
 /// The sender's end.
 pub struct Outbound {
     mapping: Mapping,
@@ -139,11 +146,7 @@ impl Outbound {
     /// nothing is left of it however its users end.
     pub fn create() -> io::Result<(Self, OwnedFd)> {
         let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-        let file = File::from(memfd_create("ginproof-shm", flags)?);
-        file.set_len(size_of::<Shared>() as u64)?;
-        // An access past the end of a file that has shrunk would kill us.
-        fcntl_add_seals(&file, SealFlags::SHRINK)?;
-        let file = OwnedFd::from(file);
+        let file = sized_and_sealed(memfd_create("ginproof-shm", flags)?)?;
         let ring = Self {
             mapping: Mapping::new(&file)?,
             posted: 0,
@@ -189,7 +192,7 @@ impl Outbound {
     }
 
     pub fn close_gracefully(&self) {
-        self.mapping.shared().closed.store(1, Release);
+        self.mapping.shared().closed.store(1, Release); // ginproof: skip any number but 0 will do
     }
 }
 
@@ -283,13 +286,20 @@ mod tests {
     }
 
     #[test]
+    fn a_file_that_cannot_grow_or_be_sealed_is_no_ring() {
+        for seal in [SealFlags::GROW, SealFlags::SEAL] {
+            let file = memfd_create("sealed", MemfdFlags::ALLOW_SEALING).unwrap();
+            fcntl_add_seals(&file, seal).unwrap();
+            let refused = sized_and_sealed(file).unwrap_err();
+            assert_eq!(refused.kind(), io::ErrorKind::PermissionDenied);
+        }
+    }
+
+    #[test]
     fn a_ring_cannot_shrink_and_a_file_of_another_size_is_no_ring() {
         let (_, file) = Outbound::create().unwrap();
-        assert_eq!(
-            rustix::fs::ftruncate(&file, 4096),
-            Err(rustix::io::Errno::PERM)
-        );
-        rustix::fs::ftruncate(&file, 1 << 20).unwrap();
+        assert_eq!(ftruncate(&file, 4096), Err(rustix::io::Errno::PERM));
+        ftruncate(&file, 1 << 20).unwrap();
         let refused = Inbound::attach(&file).err().unwrap();
         assert_eq!(refused.to_string(), "a peer's ring has the wrong size");
     }

@@ -12,7 +12,7 @@ use ginproof_seams::{Owner, Region};
 use parking_lot::Mutex;
 
 use super::error::Error;
-use super::mesh::{Mesh, Step, Words};
+use super::mesh::{Mesh, Step, Words, padded};
 use super::nic::{DmaBuf, Nic};
 use super::ports::Port;
 use super::queue::Queue;
@@ -109,9 +109,10 @@ impl<I: Ibv + 'static> Connection<I> {
         // A rank's share of a window may be empty, and devices refuse an empty region.
         let registered = (region.size() != 0).then(|| self.nic.register(region, dmabuf, access));
         let message = |registered: &Option<(MemoryRegion, Owner)>, _| {
+            // ginproof: skip the key of an empty share is never used
             let key = registered.as_ref().map_or(0, |(mr, _)| mr.remote_key);
             let (address, size) = (region.address(), region.size());
-            [address.into(), size as u128, key.into(), 0, 0, 0]
+            padded([address.into(), size as u128, key.into()])
         };
         let (registered, spans) =
             (self.mesh.lock()).agree(Step::Region, registered.transpose(), message)?;
@@ -123,7 +124,9 @@ impl<I: Ibv + 'static> Connection<I> {
         };
         let remote: Vec<Span> = spans.into_iter().map(span).collect();
         let mut local = remote[self.rank as usize];
-        local.key = mr.map_or(0, |mr| mr.local_key);
+        if let Some(mr) = mr {
+            local.key = mr.local_key;
+        }
         Ok((Window { local, remote }, owner))
     }
 
@@ -136,8 +139,9 @@ impl<I: Ibv + 'static> Connection<I> {
         for context in 0..config.contexts {
             let made = connected.and_then(|()| self.make_pairs(&peers));
             let message = |pairs: &Pairs, peer| {
+                // ginproof: skip a rank that gets no queue pair doesn't read the number
                 let number = pairs.get(&peer).map_or(0, |(qp, ..)| qp.number);
-                [number.into(), 0, 0, 0, 0, 0]
+                padded([number.into()])
             };
             let (pairs, numbers) = mesh.agree(Step::QpNumbers, made, message)?;
             connected = pairs.into_iter().try_for_each(|(peer, (qp, cq, owner))| {
@@ -166,7 +170,7 @@ impl<I: Ibv + 'static> Connection<I> {
     fn agree_on_peers(&self, mesh: &mut Mesh, config: &ContextConfig) -> Result<Vec<u32>, Error> {
         let contexts = config.contexts.into();
         let message =
-            |wanted: &Vec<bool>, peer: u32| [contexts, wanted[peer as usize].into(), 0, 0, 0, 0];
+            |wanted: &Vec<bool>, peer: u32| padded([contexts, wanted[peer as usize].into()]);
         let (wanted, requests) = mesh.agree(Step::Peers, self.wanted(&config.peers), message)?;
         let mut peers = Vec::new();
         for (peer, [its_contexts, wants_us, ..]) in (0..).zip(requests) {

@@ -12,6 +12,13 @@ use super::rendezvous::{read_up_to, wait_for};
 /// The message of one step. A word is wide enough for a GID.
 pub type Words = [u128; 6];
 
+/// A message that needs only its first words.
+pub fn padded<const N: usize>(first: [u128; N]) -> Words {
+    let mut words = Words::default();
+    words[..N].copy_from_slice(&first);
+    words
+}
+
 /// The step, whether it went well, and the words.
 const FRAME_BYTES: usize = 128;
 
@@ -94,5 +101,32 @@ impl Mesh {
             return Err(Error::OutOfStep(peer));
         }
         Ok((went_well != 0).then_some(words))
+    }
+}
+
+// Between ranks, a mistake here shows only as a wait that never ends.
+#[cfg(test)]
+mod tests {
+    use std::net::{Ipv4Addr, TcpListener};
+
+    use ginproof_seams::rma::Abort;
+
+    use super::*;
+
+    #[test]
+    fn an_aborted_rank_reads_no_frame() {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+        let socket = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        (listener.accept().unwrap().0)
+            .write_all(&[0; FRAME_BYTES])
+            .unwrap();
+        let (rank, sockets, abort) = (0, Vec::new(), Some(Abort::raised()));
+        let aborted = Mesh {
+            rank,
+            sockets,
+            abort,
+        }
+        .receive(Step::Ports, 1, &socket);
+        assert!(matches!(aborted, Err(Error::Aborted)));
     }
 }

@@ -62,7 +62,7 @@ impl<I: Ibv + 'static> Nic<I> {
 
     /// A scratch word that receives the results of fetch-and-adds and flushes.
     pub fn sink(&self) -> Result<(Target, Owner), Error> {
-        let word = Arc::new(AtomicU64::new(0));
+        let word = Arc::new(AtomicU64::new(0)); // ginproof: skip nothing reads the word
         let address = word.as_ptr().expose_provenance() as u64;
         // SAFETY: the word is an atomic, and its owner is beneath the registration's.
         let region = unsafe { Region::new(address, size_of::<u64>(), PointerType::HOST) };

@@ -118,11 +118,10 @@ impl<'a, I: Ibv> Operations<'a, I> {
 /// The queue sets the id, and decides whether the request is signaled.
 fn request(opcode: Opcode, local: Target, remote: Target, length: u32) -> WorkRequest {
     WorkRequest {
-        id: 0,
         opcode,
         local,
         remote,
         length,
-        signaled: false,
+        ..WorkRequest::default()
     }
 }

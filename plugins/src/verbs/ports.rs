@@ -80,12 +80,13 @@ fn examine<I: Ibv + 'static>(
     let (nic, _owner) = Nic::open(ibv, device)?;
     let card = (ibv.query_device(nic.context)).map_err(Error::to("query the device"))?;
     let kinds = [
-        (true, PointerType::HOST),
         (card.peer_memory, PointerType::DEVICE),
         (nic.takes_dmabuf(), PointerType::DMABUF),
     ];
     let kinds = kinds.iter().filter(|(supported, _)| *supported);
-    let pointer_support = PointerType(kinds.fold(0, |mask, (_, kind)| mask | kind.0));
+    // ginproof: skip the bits are disjoint
+    let pointer_support =
+        PointerType(kinds.fold(PointerType::HOST.0, |mask, (_, kind)| mask | kind.0));
 
     let judge = |number| {
         let require = |holds: bool, reason: &str| holds.then_some(()).ok_or(reason.to_owned());

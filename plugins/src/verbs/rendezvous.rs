@@ -7,15 +7,16 @@ use std::os::fd::AsFd;
 use ginproof_seams::rma::{Abort, Address};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
-use rustix::net::{AddressFamily, SocketFlags, SocketType, connect, socket_with};
-use rustix::rand::{GetRandomFlags, getrandom};
+use rustix::net::{AddressFamily, SocketFlags, SocketType, accept_with, connect, socket_with};
 
 use super::error::Error;
+use crate::token;
 
 /// Starts every address. The number changes with any message between two ranks.
 const TAG: &str = "ginproof-verbs-1";
 
 /// How often a wait checks the abort flag.
+// ginproof: skip only how soon an abort is noticed
 const POLL_INTERVAL: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 5_000_000,
@@ -23,6 +24,9 @@ const POLL_INTERVAL: Timespec = Timespec {
 
 /// What a rank sends first: the listener's token, and then its own rank.
 const HANDSHAKE_BYTES: usize = 20;
+
+/// No socket between ranks blocks, so that the abort flag can end every wait.
+const SOCKET_FLAGS: SocketFlags = SocketFlags::NONBLOCK.union(SocketFlags::CLOEXEC);
 
 pub struct Listener {
     socket: TcpListener,
@@ -40,11 +44,11 @@ struct PendingConnection {
 impl Listener {
     pub fn open(interface: IpAddr) -> io::Result<Self> {
         let socket = TcpListener::bind((interface, 0))?;
-        socket.set_nonblocking(true)?;
-        let token = new_token(|bytes| getrandom(bytes, GetRandomFlags::empty()))?;
+        socket.set_nonblocking(true)?; // ginproof: skip it can't fail on a socket that is open
+        let token = token::random()?;
+        let text = format!("{TAG} {token:032x} {}", socket.local_addr()?);
         let mut address = Address([0; 128]);
-        let target = socket.local_addr()?;
-        write!(&mut address.0[..], "{TAG} {token:032x} {target}")?;
+        address.0[..text.len()].copy_from_slice(text.as_bytes());
         Ok(Self {
             socket,
             token,
@@ -75,11 +79,7 @@ impl Listener {
             sockets.push((peer, socket));
         }
         sockets.extend(self.accept((rank + 1..addresses.len() as u32).collect(), abort)?);
-        sockets.sort_by_key(|(peer, _)| *peer);
-        for (_, socket) in &sockets {
-            socket.set_nodelay(true)?;
-        }
-        Ok(sockets)
+        Ok(ready_for_frames(sockets)?)
     }
 
     /// Reads all pending connections at once, so that a silent one delays no other.
@@ -95,9 +95,9 @@ impl Listener {
             let watch = |socket| PollFd::from_borrowed_fd(socket, PollFlags::IN);
             wait_for(&mut sockets.map(watch).collect::<Vec<_>>(), abort)?;
 
-            if let Some((socket, _)) = unless_blocked(self.socket.accept())? {
-                socket.set_nonblocking(true)?;
-                let handshake = Vec::new();
+            let next = accept_with(&self.socket, SOCKET_FLAGS).map_err(io::Error::from);
+            if let Some(socket) = unless_blocked(next)? {
+                let (socket, handshake) = (socket.into(), Vec::new());
                 all_pending.push(PendingConnection { socket, handshake });
             }
             for pending in all_pending.extract_if(.., PendingConnection::has_finished) {
@@ -128,11 +128,13 @@ impl PendingConnection {
     }
 }
 
-/// A token of the bytes that `fill` writes. The kernel never cuts so short a read short.
-fn new_token(fill: impl FnOnce(&mut [u8]) -> Result<usize, Errno>) -> Result<u128, Errno> {
-    let mut bytes = [0; 16];
-    fill(&mut bytes)?;
-    Ok(u128::from_le_bytes(bytes))
+/// Puts the sockets in the order of their ranks, and has each send a frame at once.
+fn ready_for_frames(mut sockets: Vec<(u32, TcpStream)>) -> io::Result<Vec<(u32, TcpStream)>> {
+    sockets.sort_by_key(|(peer, _)| *peer);
+    for (_, socket) in &sockets {
+        socket.set_nodelay(true)?;
+    }
+    Ok(sockets)
 }
 
 fn parse(address: &Address) -> Option<(u128, SocketAddr)> {
@@ -148,9 +150,9 @@ fn start_connect(target: SocketAddr) -> io::Result<TcpStream> {
     } else {
         AddressFamily::INET6
     };
-    let flags = SocketFlags::NONBLOCK | SocketFlags::CLOEXEC;
-    let socket = socket_with(family, SocketType::STREAM, flags, None)?;
+    let socket = socket_with(family, SocketType::STREAM, SOCKET_FLAGS, None)?;
     let under_way = |errno| (errno == Errno::INPROGRESS).then_some(()).ok_or(errno);
+    // ginproof: skip on loopback a failure comes later, and the first write then fails too
     connect(&socket, &target).or_else(under_way)?;
     Ok(socket.into())
 }
@@ -172,6 +174,7 @@ pub fn wait_for(sockets: &mut [PollFd], abort: Option<&Abort>) -> Result<(), Err
             return Err(Error::Aborted);
         }
         // It fails only for a signal or for want of memory, both of which pass.
+        // ginproof: skip a wait that a signal ends early finds nothing to read, and is repeated
         ready = poll(sockets, Some(&POLL_INTERVAL)).unwrap_or(0);
     }
     Ok(())
@@ -190,23 +193,82 @@ fn unless_blocked<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 #[cfg(test)]
 mod tests {
     use std::net::Ipv4Addr;
+    use std::os::fd::OwnedFd;
+    use std::os::unix::net::UnixStream;
+
+    use rustix::fs::{OFlags, fcntl_getfl};
+    use rustix::io::{FdFlags, fcntl_getfd};
 
     use super::*;
 
+    fn listener() -> Listener {
+        Listener::open(Ipv4Addr::LOCALHOST.into()).unwrap()
+    }
+
+    fn call(listener: &Listener) -> TcpStream {
+        TcpStream::connect(listener.socket.local_addr().unwrap()).unwrap()
+    }
+
     #[test]
-    fn there_is_no_token_without_random_bytes() {
-        assert_eq!(new_token(|_| Err(Errno::NOSYS)), Err(Errno::NOSYS));
+    fn a_socket_neither_blocks_nor_passes_to_a_new_program() {
+        let listener = listener();
+        let socket = start_connect(listener.socket.local_addr().unwrap()).unwrap();
+        assert!(fcntl_getfl(&socket).unwrap().contains(OFlags::NONBLOCK));
+        assert_eq!(fcntl_getfd(&socket), Ok(FdFlags::CLOEXEC));
+    }
+
+    #[test]
+    fn sockets_are_put_in_the_order_of_their_ranks_and_delay_no_frame() {
+        let listener = listener();
+        let sockets = ready_for_frames([2, 1].map(|peer| (peer, call(&listener))).into());
+        let state = |(peer, socket): (u32, TcpStream)| (peer, socket.nodelay().unwrap());
+        let states: Vec<_> = sockets.unwrap().into_iter().map(state).collect();
+        assert_eq!(states, [(1, true), (2, true)]);
+    }
+
+    #[test]
+    fn a_socket_that_refuses_its_option_is_an_error() {
+        let not_tcp = OwnedFd::from(UnixStream::pair().unwrap().0);
+        assert!(ready_for_frames(vec![(1, not_tcp.into())]).is_err());
+    }
+
+    #[test]
+    fn an_aborted_rank_does_not_wait_for_its_call_to_be_answered() {
+        let (theirs, ours) = (listener(), listener());
+        let aborted = ours.connect(&[theirs.address, ours.address], 1, Some(&Abort::raised()));
+        assert!(matches!(aborted, Err(Error::Aborted)));
+    }
+
+    #[test]
+    fn an_aborted_rank_accepts_nobody() {
+        let listener = listener();
+        let handshake = [&listener.token.to_le_bytes()[..], &1_u32.to_le_bytes()].concat();
+        call(&listener).write_all(&handshake).unwrap();
+        let aborted = listener.accept(vec![1], Some(&Abort::raised()));
+        assert!(matches!(aborted, Err(Error::Aborted)));
+    }
+
+    #[test]
+    fn only_a_call_that_would_block_has_no_result() {
+        let results = [
+            Ok(7),
+            Err(ErrorKind::WouldBlock),
+            Err(ErrorKind::BrokenPipe),
+        ];
+        let results = results.map(|it| unless_blocked(it.map_err(io::Error::from)).ok());
+        assert_eq!(results, [Some(Some(7)), Some(None), None]);
     }
 
     #[test]
     fn each_listener_has_a_token_of_its_own() {
-        let token = || Listener::open(Ipv4Addr::LOCALHOST.into()).unwrap().token;
-        assert_ne!(token(), token());
+        assert_ne!(listener().token, listener().token);
     }
 
     #[test]
     fn a_wait_ends_at_the_abort_flag() {
-        let aborted = wait_for(&mut [], Some(&Abort::raised()));
+        let (writable, _peer) = UnixStream::pair().unwrap();
+        let sockets = &mut [PollFd::new(&writable, PollFlags::OUT)];
+        let aborted = wait_for(sockets, Some(&Abort::raised()));
         assert!(matches!(aborted, Err(Error::Aborted)));
     }
 

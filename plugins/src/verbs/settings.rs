@@ -5,9 +5,11 @@ use ipnet::IpNet;
 
 use super::error::Error;
 
+const MAX_BATCH: i64 = 64;
+
 const BATCH: Param = Param {
     name: "NCCL_RMA_IB_WR_BATCHSIZE",
-    default: 64,
+    default: MAX_BATCH,
 };
 
 const DISABLE: Param = Param {
@@ -17,7 +19,7 @@ const DISABLE: Param = Param {
 
 const RELAXED_ORDERING: Param = Param {
     name: "NCCL_IB_PCI_RELAXED_ORDERING",
-    default: 2,
+    default: 2, // ginproof: skip NCCL's default, and every number but 0 means the same
 };
 
 pub const MAX_SERVICE_LEVEL: u8 = 15;
@@ -47,7 +49,7 @@ impl Settings {
         }
         let gid_family = Family::read(params, "NCCL_IB_ADDR_FAMILY")?.unwrap_or(Family::Ipv4);
         Ok(Self {
-            batch: BATCH.read(params).clamp(2, 64) as usize,
+            batch: BATCH.read(params).clamp(2, MAX_BATCH) as usize,
             relaxed_ordering: RELAXED_ORDERING.read(params) != 0,
             timeout: number(params, "NCCL_IB_TIMEOUT", 31)?.unwrap_or(20),
             retries: number(params, "NCCL_IB_RETRY_CNT", 7)?.unwrap_or(7),

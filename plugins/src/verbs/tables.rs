@@ -119,7 +119,9 @@ impl<I> ConnectionEntry<I> {
 /// A request is its ticket, so it takes no memory. A queue pair's number has 24 bits.
 impl From<Ticket> for Request {
     fn from(Ticket { queue, end }: Ticket) -> Self {
-        Self(NonZeroU64::MIN.saturating_add((u64::from(queue) << 32) | u64::from(end)))
+        let (high, low) = (u64::from(queue) << 32, u64::from(end));
+        let packed = high | low; // ginproof: skip the bits are disjoint
+        Self(NonZeroU64::MIN.saturating_add(packed))
     }
 }
 

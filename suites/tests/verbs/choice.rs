@@ -229,6 +229,18 @@ fn only_memory_that_the_card_can_register_is_advertised(
     assert_eq!(properties.pointer_support, PointerType(support));
 }
 
+/// A kernel that refused the range would not get as far as the card.
+#[rstest]
+fn only_the_descriptor_of_the_probe_is_wrong(rig: Rig) {
+    let probe = rig.on::<RegDmaBufMr>().with(|call, next| {
+        let range = (call.region.address(), call.region.size(), call.offset);
+        assert_eq!((call.fd.0, range), (-1, (0, 0, 0)));
+        next(call)
+    });
+    start(&rig).unwrap();
+    assert_eq!(probe.fired(), 1);
+}
+
 fn interfaces(rig: &Rig) {
     let all = [
         ("lo", "127.0.0.1"),

@@ -1,9 +1,12 @@
 //! Which queue pairs a set of contexts gets, and how they are connected.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, mpsc};
+
 use ginproof_fakes::Rig;
-use ginproof_fakes::verbs::{Card, CreateQp, ModifyQp};
+use ginproof_fakes::verbs::{Card, CreateQp, DeallocPd, ModifyQp, RegMr};
 use ginproof_seams::rma::{ContextConfig, Lane, Peers, Rma};
-use ginproof_seams::verbs::{Path, Transition};
+use ginproof_seams::verbs::{Errno, Path, Transition};
 use insta::assert_snapshot;
 use rstest::rstest;
 
@@ -30,9 +33,16 @@ fn reachable(bench: &Bench, ranks: u32) -> Vec<u32> {
     (0..ranks).filter(reaches).collect()
 }
 
+/// An InfiniBand card whose port needs a route.
+fn virtual_function(name: &str, number: u8) -> Card {
+    let mut card = Card::infiniband(name, number);
+    card.ports[0].info.needs_route = true;
+    card
+}
+
 /// The paths that the ranks' queue pairs are given.
 fn paths(rig: &Rig, ranks: usize, config: ContextConfig) -> Vec<Path> {
-    let (sender, paths) = std::sync::mpsc::channel();
+    let (sender, paths) = mpsc::channel();
     let _watch = rig.on::<ModifyQp>().with(move |call, next| {
         if let Transition::ReadyToReceive { path, .. } = call.transition {
             sender.send(path).unwrap();
@@ -56,6 +66,34 @@ fn a_context_gets_a_connected_queue_pair_and_the_set_a_private_word(rig: Rig) {
     ibv.modify_qp(qp#0, ReadyToSend { timeout: 20, retries: 7, reads: 16 })
     ibv.reg_mr(pd#1, addr?1, 8, Access { remote: false, relaxed_ordering: false }) -> key#0
     ");
+}
+
+/// The card writes to it, so it must not go back to the heap.
+#[rstest]
+fn the_private_word_is_nobody_elses_while_its_set_lives(rig: Rig) {
+    let (cluster, (sender, words)) = (Cluster::of(&rig, 1), mpsc::channel());
+    let _watch = rig.on::<RegMr>().with(move |call, next| {
+        sender.send(call.region.address()).unwrap();
+        next(call)
+    });
+    (cluster.verbs.create_context(cluster.colls[0], config(1))).unwrap();
+    let others = [(); 64].map(|()| Arc::new(AtomicU64::new(0)));
+    let word = words.try_recv().unwrap();
+    assert!(others.iter().all(|other| other.as_ptr() as u64 != word));
+}
+
+#[rstest]
+fn a_create_fails_if_its_connection_is_closed_meanwhile(rig: Rig) {
+    let Cluster { verbs, colls, .. } = Cluster::of(&rig, 1);
+    let (verbs, coll) = (Arc::new(verbs), colls[0]);
+    let _in_use = rig.on::<DeallocPd>().fail(Errno::BUSY);
+    let closer = Arc::clone(&verbs);
+    let _close = rig.on::<RegMr>().with(move |call, next| {
+        let registered = next(call);
+        assert_eq!(closer.close_coll(coll), Err(System));
+        registered
+    });
+    assert_eq!(verbs.create_context(coll, config(1)), Err(InvalidArgument));
 }
 
 #[rstest]
@@ -93,9 +131,7 @@ fn unlike_cards_settle_on_what_both_can_do(
 
 #[rstest]
 fn infiniband_takes_a_route_only_where_a_port_needs_one(rig: Rig) {
-    let mut virtual_function = Card::infiniband("vf", 2);
-    virtual_function.ports[0].info.needs_route = true;
-    cards(&rig, [Card::infiniband("pf", 1), virtual_function]);
+    cards(&rig, [Card::infiniband("pf", 1), virtual_function("vf", 2)]);
     let mut routed: Vec<_> = (paths(&rig, 2, config(1)).iter())
         .map(|path| (path.lid, path.route.is_some()))
         .collect();
@@ -107,6 +143,7 @@ fn infiniband_takes_a_route_only_where_a_port_needs_one(rig: Rig) {
 #[case::unset(Card::roce, -1, None, (0, Some(0)))]
 #[case::type_of_service(Card::roce, 255, None, (0, Some(255)))]
 #[case::service_level(Card::infiniband, 15, None, (15, None))]
+#[case::routed_service_level(virtual_function, 15, None, (15, Some(0)))]
 #[case::overridden(Card::roce, 8, Some((3, 106)), (3, Some(106)))]
 fn the_traffic_class_means_what_the_network_makes_of_it(
     rig: Rig,

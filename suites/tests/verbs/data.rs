@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use ginproof_fakes::Rig;
 use ginproof_fakes::verbs::PollCq;
 use ginproof_seams::rma::SignalOp::{self, Add, Inc};
-use ginproof_seams::rma::{Mr, Rma, Transfer};
+use ginproof_seams::rma::{Mr, MrFlags, Rma, Transfer};
 use rstest::rstest;
 
 use crate::cluster::*;
@@ -238,6 +238,23 @@ fn a_flush_reads_a_byte_of_our_own(rig: Rig, #[case] named: bool) {
     let own = bench.buffers[0].region().address();
     assert_eq!(chains[0][0].remote.address, own);
     bench.finish(Ok(flush));
+}
+
+#[rstest]
+fn a_window_of_one_byte_is_enough_for_a_flush(rig: Rig) {
+    let buffers = [rig.device_buffer("byte", 1)];
+    let bench = Bench::of(&rig, 1);
+    let mr = bench.cluster.register(&buffers, MrFlags::NONE)[0].unwrap();
+    bench.finish(bench.flush(0, mr).map(Option::unwrap));
+    assert_eq!(bench.chains(), ["Read 1 signaled"]);
+}
+
+#[rstest]
+fn a_flush_releases_the_held_work_of_its_own_lane(rig: Rig) {
+    let bench = Bench::of(&rig, 2);
+    bench.put_to(0, bench.hinted(8)).unwrap();
+    assert_eq!(bench.flush(0, Mr::NULL), Ok(None));
+    assert_eq!(bench.chains(), ["Write 8 signaled"]);
 }
 
 #[rstest]

@@ -59,6 +59,23 @@ fn a_ring_holds_one_lap_of_steps(rig: Rig) {
 }
 
 #[rstest]
+fn one_call_posts_serves_or_reaps_a_whole_lap(rig: Rig) {
+    let pair = Pair::on_host(&rig, SLOTS);
+    let puts: Vec<_> = (0..SLOTS).map(|at| pair.put(pair.hinted(at, 1))).collect();
+    pair.turn();
+    assert!(pair.has_arrived(0, SLOTS));
+    assert_eq!(pair.ours.test(puts[SLOTS - 1]), Ok(true));
+}
+
+#[rstest]
+fn a_long_put_starts_with_its_first_bytes(rig: Rig) {
+    let pair = Pair::on_host(&rig, SLOTS * PIECE + 1);
+    pair.put(pair.transfer(0, 0, SLOTS * PIECE + 1));
+    pair.theirs.progress();
+    assert!(pair.has_arrived(0, 1) && !pair.has_arrived(SLOTS * PIECE, 1));
+}
+
+#[rstest]
 fn inc_adds_one_and_add_its_value(rig: Rig, #[values(Pair::on_host, Pair::on_gpu)] make: Make) {
     let pair = make(&rig, 24);
     let add = |value| Signal {

@@ -102,6 +102,41 @@ fn a_signal_in_a_window_that_starts_unaligned_is_not_applied(rig: Rig) {
 
 #[rstest]
 #[serial]
+fn a_put_whose_bytes_cannot_be_read_fails_and_sends_nothing(rig: Rig) {
+    let pair = Pair::on_gpu(&rig, 8);
+    pair.far.fill(9);
+    let _fail = rig.on::<MemcpyAsync>().once().fail(HipError::INVALID_VALUE);
+    let request = pair.put(pair.transfer(0, 0, 8));
+    pair.theirs.progress();
+    let why = "Hip: the GPU runtime failed: HIP error 1";
+    assert_eq!(failure_of(&rig, &pair.ours, request), why);
+    assert_eq!(pair.far.read(), [9; 8]);
+}
+
+#[rstest]
+#[serial]
+fn a_signal_whose_word_cannot_be_read_is_not_overwritten(rig: Rig) {
+    let pair = Pair::on_gpu(&rig, 8);
+    pair.far.fill(9);
+    pair.put_signal(Transfer::default(), pair.inc(0, false));
+    let _fail = rig.on::<MemcpyAsync>().once().fail(HipError::INVALID_VALUE);
+    assert!(pair.theirs.has_failed());
+    assert_eq!(pair.far.read(), [9; 8]);
+}
+
+#[rstest]
+#[serial]
+fn a_get_whose_bytes_cannot_be_read_fails(rig: Rig) {
+    let pair = Pair::on_host(&rig, 8);
+    pair.ours.deregister(pair.mr);
+    let request = pair.get(pair.transfer(0, 0, 8));
+    pair.ours.progress();
+    let why = "Remote: rank 0 has died or failed";
+    assert_eq!(failure_of(&rig, &pair.theirs, request), why);
+}
+
+#[rstest]
+#[serial]
 fn a_get_whose_bytes_cannot_be_stored_fails(rig: Rig) {
     let pair = Pair::on_host(&rig, 8);
     let request = pair.get(pair.transfer(0, 0, 8));
