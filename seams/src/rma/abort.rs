@@ -10,7 +10,6 @@ use std::time::Duration;
 use crate::Status;
 
 /// How often the relay thread reads the host's flag.
-// ginproof: skip the interval changes only how soon an abort is seen
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// The abort flag of a connection, if its host has one.
