@@ -8,7 +8,7 @@ const FIRST_VERSION_WITH_WEAK_SIGNALS: u64 = 2;
 const MAX_INLINE_BYTES: u64 = 8;
 
 const PUT: u64 = 1;
-const INLINE: u64 = 2;
+const INLINE: u64 = 2; // ginproof: skip it is only tested together with PUT, so 3 is as good
 const COUNTER: u64 = 4;
 const SIGNAL_INC: u64 = 8;
 const SIGNAL_ADD: u64 = 16;
@@ -199,7 +199,7 @@ impl Fields<'_> {
 
     #[inline(always)]
     fn inline_value(self) -> u64 {
-        bits(self.0[1], 8, 55) | (bits(self.0[2], 8, 23) << 48)
+        joined(bits(self.0[1], 8, 55), bits(self.0[2], 8, 23), 48)
     }
 
     #[inline(always)]
@@ -213,7 +213,7 @@ impl Fields<'_> {
         }
         Ok(Signal {
             op: if adds { SignalOp::Add } else { SignalOp::Inc },
-            value: bits(self.0[5], 48, 63) | (bits(self.0[6], 8, 55) << 16),
+            value: joined(bits(self.0[5], 48, 63), bits(self.0[6], 8, 55), 16),
             strong: self.version() < FIRST_VERSION_WITH_WEAK_SIGNALS || bits(self.0[6], 1, 1) == 1,
         })
     }
@@ -263,4 +263,11 @@ impl Fields<'_> {
     fn has(self, bit: u64) -> bool {
         self.mask() & bit != 0
     }
+}
+
+/// A 64-bit value that is split over two words, with `low_bits` of its bits in the first.
+#[inline(always)]
+fn joined(low: u64, high: u64, low_bits: u32) -> u64 {
+    debug_assert!(low >> low_bits == 0 && high.leading_zeros() >= low_bits);
+    low | (high << low_bits) // ginproof: skip the parts share no bit, so `^` is as good
 }

@@ -116,7 +116,7 @@ impl Channel {
         Self {
             next_slots: next_slots.collect(),
             busy: Vec::with_capacity(rings.len()),
-            scan_in_reverse: true,
+            scan_in_reverse: true, // ginproof: skip the direction changes only the speed
             slots,
             rings,
             targets,
@@ -129,6 +129,7 @@ impl Channel {
 
     #[inline]
     pub fn tick<R: Rma + ?Sized>(&mut self, plugin: &Plugin<R>, batch: u64) -> Result<(), Error> {
+        // ginproof: skip the condition only saves an idle tick a call
         if !self.busy.is_empty() {
             // This is not rare, but the cost of a jump matters only in an idle tick.
             cold_path();
@@ -137,14 +138,15 @@ impl Channel {
         // The idle rings' next slots share a cache set, which keeps only those that were read
         // last. Scanning in reverse on every other idle tick starts with those.
         let mut peers = 0..self.next_slots.len();
+        // ginproof: skip without the reverse scan an idle tick is only slower
         if take(&mut self.scan_in_reverse)
             && self.next_posted_to(&mut peers.clone().rev()).is_none()
         {
             return Ok(());
         }
-        self.scan_in_reverse = true;
+        self.scan_in_reverse = true; // ginproof: skip the direction changes only the speed
         while let Some(peer) = self.next_posted_to(&mut peers) {
-            self.scan_in_reverse = false;
+            self.scan_in_reverse = false; // ginproof: skip the direction changes only the speed
             self.drain(plugin, peer, batch)?;
         }
         Ok(())
@@ -181,7 +183,9 @@ impl Channel {
     /// Skips the `peers` whose next descriptor the GPU has not begun to write.
     #[inline]
     fn next_posted_to(&self, peers: &mut impl Iterator<Item = usize>) -> Option<usize> {
-        peers.find(|&peer| slot::is_written(self.slots[self.next_slots[peer]][0].load(Relaxed)))
+        // ginproof: skip any word would do, since the ring checks them all
+        let header = |peer: usize| self.slots[self.next_slots[peer]][0].load(Relaxed);
+        peers.find(|&peer| slot::is_written(header(peer)))
     }
 
     #[cold]

@@ -50,9 +50,8 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
         let pools = Pools::acquire(&mut resources, shape)?;
         let (mut channels, mut published) = (Vec::new(), Vec::new());
         for index in 0..shape.contexts {
-            let (channel, mut context) =
-                pools.channel(&mut resources, index, config.first_index)?;
-            context.flushes_all_puts_on_any_signal = guarantees.flushes_all_puts_on_any_signal;
+            let (channel, context) =
+                pools.channel(&mut resources, index, config.first_index, guarantees)?;
             channels.push(channel);
             published.push(context);
         }

@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU64;
 
 use ginproof_gpucontext::{GpuContext, Layout};
 use ginproof_seams::DevicePtr;
-use ginproof_seams::rma::{Mr, MrFlags, Rma};
+use ginproof_seams::rma::{CollProperties, Mr, MrFlags, Rma};
 
 use crate::Error;
 use crate::channel::{Channel, PeerMemory, Targets, WORD_BYTES};
@@ -56,6 +56,7 @@ impl Pools {
         resources: &mut Resources<R>,
         index: usize,
         first_index: u32,
+        guarantees: CollProperties,
     ) -> Result<(Channel, GpuContext), Error> {
         let Shape {
             ranks,
@@ -83,7 +84,7 @@ impl Pools {
             signal_offsets: part(self.signal_offsets, signals),
             last_issued_get: resources.device(index_bytes)?.0,
             last_visible_get: resources.device(index_bytes)?.0,
-            flushes_all_puts_on_any_signal: false,
+            flushes_all_puts_on_any_signal: guarantees.flushes_all_puts_on_any_signal,
         };
         let ring = |peer| {
             let slots = slots.host.part(peer, queue_size.slots());

@@ -143,10 +143,8 @@ impl<R: Rma + ?Sized + 'static> Resources<R> {
             self.registered.drain(..).for_each(Owner::leak);
         }
         for owner in self.registered.drain(..).chain(self.unregistered.drain(..)) {
-            match outcome {
-                Ok(()) => outcome = owner.close(),
-                Err(_) => drop(owner),
-            }
+            // After a failure the owner is dropped instead, which logs its own.
+            outcome = outcome.and_then(|()| owner.close());
         }
         outcome
     }

@@ -146,6 +146,18 @@ mod tests {
         logs_assert(|lines| are(lines, &expected.map(|text| (" WARN ", text))));
     }
 
+    /// P3, P7.
+    #[test]
+    #[traced_test]
+    fn a_switch_with_no_number_stays_on_and_says_so() {
+        assert!(with(DMABUF_ENABLE, "no").dmabuf && with(DATA_DIRECT, "no").data_direct);
+        let expected = [
+            r#"NCCL_DMABUF_ENABLE="no" is not a 64-bit integer; using 1"#,
+            r#"NCCL_IB_DATA_DIRECT="no" is not a 64-bit integer; using 1"#,
+        ];
+        logs_assert(|lines| are(lines, &expected.map(|text| (" WARN ", text))));
+    }
+
     #[test]
     #[traced_test]
     fn only_ring_slots_that_are_ignored_get_a_warning() {

@@ -39,7 +39,7 @@ impl<T: Word> Words<T> {
     }
 
     pub fn empty() -> Self {
-        Self(NonNull::slice_from_raw_parts(NonNull::dangling(), 0))
+        Self(NonNull::from_ref(&[]))
     }
 
     /// Part number `index`, when the view is cut into parts of `len` words.

@@ -61,6 +61,10 @@ fn every_field_survives_any_noise(#[values(1, 2, 3)] version: u8) {
                 size
             }
         );
+        let inline = operation(put_inline(8, value).version(version).noise(bits(64)));
+        assert!(
+            matches!(inline, Operation::Put { source, .. } if source == PutSource::Inline(value))
+        );
     }
 }
 

@@ -4,7 +4,7 @@ use ginproof_fakes::allocator::StoreFence;
 use ginproof_fakes::gpu::Gpu;
 use ginproof_fakes::hip::ExportDmaBuf;
 use ginproof_fakes::os::FakeOs;
-use ginproof_fakes::rma::RegisterDmaBuf;
+use ginproof_fakes::rma::{Deregister, Register, RegisterDmaBuf};
 use ginproof_seams::hip::Vendor;
 use ginproof_suites::proxy::prelude::*;
 use insta::assert_snapshot;
@@ -115,6 +115,16 @@ fn a_counter_and_a_credit_in_gdrcopy_memory_are_each_stored_between_fences(rig: 
     );
 }
 
+/// P9: a store across the bus, and its fences, would slow every tick that waits for the NIC.
+#[rstest]
+fn a_credit_that_has_not_changed_is_not_stored_again(rig: Rig) {
+    rig.allocator().set_gdrcopy(true);
+    let mut ctx = rig.context(Config::default());
+    ctx.issue(PEER, [put(8)]);
+    let (_, calls) = rig.record(|| ctx.tick());
+    assert_eq!(calls.names(), ["rma.test", "rma.progress"]);
+}
+
 /// P9.
 #[rstest]
 fn pinned_memory_is_spared_the_fences(rig: Rig) {
@@ -157,6 +167,14 @@ fn the_export_is_rounded_to_the_systems_own_pages(rig: Rig) {
     let buffer = rig.device_buffer("buf", 4097);
     rig.connect().register(&buffer).unwrap();
     assert_eq!(rig.journal().of::<ExportDmaBuf>()[0].bytes, 65_536);
+}
+
+#[rstest]
+fn a_null_handle_is_not_passed_back_to_the_plugin(rig: Rig) {
+    let (comm, buffer) = (rig.connect(), rig.host_buffer("buf", 4096));
+    let _null = rig.on::<Register>().returns(Ok(Mr::NULL));
+    let _never = rig.on::<Deregister>().never();
+    assert_eq!(comm.register(&buffer).unwrap().close(), Ok(()));
 }
 
 #[rstest]
