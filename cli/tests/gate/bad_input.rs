@@ -78,7 +78,7 @@ fn mutants_toml_saved_on_windows_excludes_the_same() {
     let tree = Tree::package(&[DOUBLE, UNTESTED, TEST]);
     let saved = "\u{feff}# größe\r\n\r\nexclude_re = ['answer']";
     let report = tree.write("mutants.toml", saved).json("mutants").passes();
-    assert_eq!(report["summary"], "4 of 4 mutants caught");
+    assert_eq!(report["summary"], "5 of 5 mutants caught");
 }
 
 #[test]

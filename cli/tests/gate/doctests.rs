@@ -47,7 +47,7 @@ fn a_doctest_neither_covers_nor_kills_what_it_does_not_check() {
     let calls = doctest("", "tiny::double(1);");
     let tree = Tree::package(&[&calls, YES, DOUBLE, "#[test] fn t() { double(1); }"]);
     let report =
-        tree.json("gate -E 'with [+/1]'")
+        tree.json("gate -E 'with [+/13]'")
             .finds(&[NOT_RUN, "mutant-survived", "mutant-survived"]);
     assert_eq!(report["uncovered"], json!({"src/lib.rs": [4]}));
     let detail = text(&report["findings"][2]["detail"]);

@@ -31,7 +31,7 @@ fn a_feature_of_one_member_leaves_the_others_buildable() {
     let report = tree
         .json("mutants --features extra")
         .finds(&["mutant-survived"]);
-    assert_eq!(report["summary"], "8 of 9 mutants caught");
+    assert_eq!(report["summary"], "10 of 11 mutants caught");
     tree.text("mutants --features extar").refuses(3, "extar");
 }
 

@@ -60,7 +60,7 @@ fn test_packages_picks_the_tests(#[case] for_lines: &str, #[case] for_mutants: &
     tree.write("mutants.toml", for_mutants);
     let report = tree.json("gate").passes();
     assert_eq!(rows(&report), ["x-one: 1, 3/3", "x-two: 1, 3/3"]);
-    assert_eq!(report["total"]["mutants"]["caught"], 8);
+    assert_eq!(report["total"]["mutants"]["caught"], 10);
 }
 
 #[rstest]

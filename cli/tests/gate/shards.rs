@@ -13,6 +13,7 @@ fn merged_shards_give_the_verdict_of_a_whole_run() {
         NOT_RUN,
         "mutant-survived",
         "mutant-survived",
+        "mutant-survived",
     ];
     tree.configure("floors.src = 100");
     let whole = tree.json("gate --out whole").finds(&ids);
@@ -95,7 +96,7 @@ fn launched_ranks_take_a_shard_each_in_one_directory() {
     });
     for _again in 0..2 {
         let report = tree.json("merge target/ginproof").passes();
-        assert_eq!(report["total"]["mutants"]["caught"], 4);
+        assert_eq!(report["total"]["mutants"]["caught"], 5);
     }
 }
 
@@ -111,8 +112,8 @@ fn an_interactive_shell_under_a_launcher_is_no_shard(#[case] line: &str) {
     let script = format!("export SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=8; {line}");
     let run = Run::of(tree.program("sh").args(["-c", &script, GINPROOF]));
     run.notes("this process does all the work");
-    let report = run.finds(&[NOT_RUN, "mutant-survived", "mutant-survived"]);
-    assert_eq!(report["total"]["mutants"]["caught"], 4);
+    let report = run.finds(&[NOT_RUN, "mutant-survived", "mutant-survived", "mutant-survived"]);
+    assert_eq!(report["total"]["mutants"]["caught"], 5);
 }
 
 #[test]

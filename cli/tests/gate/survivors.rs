@@ -180,3 +180,36 @@ fn fail_fast_goes_on_past_accepted_survivors() {
         "4 of 8 mutants caught, 4 findings accepted"
     );
 }
+
+#[test]
+fn the_settings_can_leave_a_function_that_no_test_runs_to_the_floors() {
+    let tree = Tree::package(&[DOUBLE, TEST, "pub fn unrun() {}\n"]);
+    tree.configure("allow-unrun-functions = true");
+    tree.json("coverage").passes();
+    tree.configure("allow-unrun-functions = true\nfloors.src = 100");
+    let _ = tree.json("coverage").finds(&["floor-missed"]);
+}
+
+#[test]
+fn a_function_that_only_the_compiler_runs_has_run_if_a_mutant_of_it_is_caught() {
+    let source = "const fn yes() -> bool {\n true\n}\nconst YES: bool = yes();\n#[test] fn t() { assert!(YES) }";
+    let report = Tree::package(&[DOUBLE, TEST, source]).json("gate").passes();
+    assert_eq!(report["no_line_counts"], json!(["src/lib.rs:8: yes"]));
+}
+
+#[test]
+fn by_default_a_dropped_call_and_an_ignored_error_are_found() {
+    let source = "pub fn shut(log: &mut Vec<u8>, flush: fn(&mut Vec<u8>) -> Option<()>) -> Option<()> {
+        flush(log)?;
+        log.reverse();
+        log.is_empty().then_some(())
+    }
+    #[test] fn t() {
+        assert_eq!(shut(&mut vec![1], |it| Some(it.clear())), Some(()));
+        assert_eq!(shut(&mut vec![1], |_| Some(())), None);
+    }";
+    let tree = Tree::package(&[source]);
+    let _ = tree.json("gate").finds(&["mutant-survived"; 2]);
+    let survivors = ["ignore the error of flush(log) in shut", "delete log.reverse() in shut"];
+    assert_eq!(tree.survivors(), survivors);
+}

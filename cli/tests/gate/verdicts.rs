@@ -12,16 +12,16 @@ fn a_tested_crate_passes_with_no_configuration() {
     let run = tree.text("gate").exits(0);
     let expected = "\
 unit   tests passed   lines covered   mutants caught
-tiny            1/1      3/3 100.0%              4/4
+tiny            1/1      3/3 100.0%              5/5
 
 Report: target/ginproof/report.html
 
-PASS: 1 of 1 test passed, 3 of 3 lines covered, 4 of 4 mutants caught
+PASS: 1 of 1 test passed, 3 of 3 lines covered, 5 of 5 mutants caught
 ";
     assert_eq!(run.stdout, expected);
     assert_eq!(tree.reports_in("target/ginproof"), REPORTS);
     let caught = tree.read("target/ginproof/mutants.out/caught.txt");
-    assert_eq!(caught.lines().count(), 4);
+    assert_eq!(caught.lines().count(), 5);
 }
 
 #[test]

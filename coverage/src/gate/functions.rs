@@ -29,7 +29,7 @@ pub(crate) enum State {
     NotRun,
     /// The line counts can't tell.
     Uncounted,
-    /// Comments skip all its lines.
+    /// Comments skip all its lines, or the settings allow that it doesn't run.
     Skipped,
 }
 
@@ -90,6 +90,29 @@ impl Results {
     /// Under a change, only those that it brought.
     pub(crate) fn functions_that_are(&self, state: State) -> impl Iterator<Item = &Function> {
         (self.functions.iter()).filter(move |it| it.state == state && !it.is_old)
+    }
+
+    /// A function with a caught mutant has run, although no line shows it: in the compiler, perhaps.
+    pub(super) fn credit_kills(&mut self) {
+        if self.functions_that_are(State::NotRun).next().is_none() {
+            return;
+        }
+        let kills = self.outcomes().iter().filter(|it| it.verdict.is_kill());
+        let killed: HashSet<_> = kills
+            .filter_map(|it| {
+                Some((
+                    it.mutant.file.clone(),
+                    it.mutant.function.as_ref()?.span.end.line,
+                ))
+            })
+            .collect();
+        for function in &mut self.functions {
+            if function.state == State::NotRun
+                && killed.contains(&(function.file.clone(), function.last))
+            {
+                function.state = State::Uncounted;
+            }
+        }
     }
 
     /// The index of the innermost function around a line.

@@ -32,6 +32,7 @@ pub(crate) struct Plan<'a> {
     functions: Vec<Function>,
     pub(super) skips: Vec<Skip>,
     mutant_floor: Option<f64>,
+    allows_unrun_functions: bool,
     floors: Vec<Floor>,
     /// The floors of those units that this run measures whole.
     unit_floors: BTreeMap<String, f64>,
@@ -71,6 +72,7 @@ impl<'a> Plan<'a> {
             functions: sources.iter().flat_map(Function::all_in).collect(),
             skips: Skip::all_in(language, &sources)?,
             mutant_floor: units.mutant_floor,
+            allows_unrun_functions: units.allows_unrun_functions,
             units: units.judged,
             sources,
             floors,
@@ -162,7 +164,9 @@ impl<'a> Plan<'a> {
         let is_judged = !measured.tests.iter().any(Test::has_failed);
         for file in &mut measured.files {
             if is_judged {
-                let is_skipped = |line| skips::covers_line(&self.skips, &file.path, line);
+                let is_skipped = |line| {
+                    self.allows_unrun_functions || skips::covers_line(&self.skips, &file.path, line)
+                };
                 functions::judge(&mut results.functions, file, is_skipped);
             }
             skips::take_lines(&mut results.skips, file);

@@ -57,6 +57,7 @@ pub(crate) fn stages(
 /// error unless there are lines to report.
 pub(crate) fn conclude(results: &mut Results) -> Result<(), Error> {
     build_mismatch::count_as_survivors(results);
+    results.credit_kills();
     accepted::apply(results);
     if results.findings().iter().any(Finding::fails) {
         return Ok(());

@@ -37,6 +37,8 @@ pub(crate) struct Units {
     pub unit_floors: BTreeMap<String, f64>,
     /// The share of mutants that must be caught, in percent. Without it, all must.
     pub mutant_floor: Option<f64>,
+    /// Whether only the floors judge a function that no test runs.
+    pub allows_unrun_functions: bool,
     /// Where the settings are written, for an error.
     pub settings_name: &'static str,
 }

@@ -219,6 +219,7 @@ impl Project for CargoProject {
             file_floors: self.settings.floors()?,
             unit_floors: self.settings.unit_floors()?,
             mutant_floor: self.settings.mutant_floor()?,
+            allows_unrun_functions: self.settings.allow_unrun_functions,
             settings_name: settings::TABLE,
         })
     }

@@ -37,6 +37,8 @@ pub(super) struct Settings {
     /// The share of mutants that must be caught.
     #[serde(deserialize_with = "even_null")]
     mutant_floor: Option<Value>,
+    /// For code that runs where no lines are counted, as in a child that ends with `_exit`.
+    pub allow_unrun_functions: bool,
     /// Tables like this one, each of which takes its place when a run names it.
     profiles: BTreeMap<String, Settings>,
 }

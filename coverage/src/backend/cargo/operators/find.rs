@@ -17,7 +17,7 @@ use crate::model::{Function, Genre, Operator};
 /// Of a longer array of plain values, only the first and the last are changed.
 const SHORT_ARRAY: usize = 16;
 /// How many characters of code a mutant's name quotes.
-const QUOTED: usize = 60;
+const QUOTED: usize = 50;
 
 /// `skipped_calls` is `skip_calls` of `mutants.toml`.
 pub(crate) fn edits(
@@ -99,8 +99,10 @@ impl Finder<'_> {
     /// The start of some code, spelled the same however its lines are broken.
     fn quote(&self, range: &Range<usize>) -> String {
         let line = names::compact(&self.source.one_line(range.clone()));
-        match line.char_indices().nth(QUOTED) {
-            Some((end, _)) => format!("{}...", &line[..end]),
+        // What a formatter may add or remove doesn't count.
+        let mut counted = line.char_indices().filter(|it| !" ,;{}".contains(it.1));
+        match counted.nth(QUOTED) {
+            Some((end, _)) => format!("{}...", line[..end].trim_end()),
             None => line,
         }
     }
