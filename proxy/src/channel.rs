@@ -129,8 +129,9 @@ impl Channel {
 
     #[inline]
     pub fn tick<R: Rma + ?Sized>(&mut self, plugin: &Plugin<R>, batch: u64) -> Result<(), Error> {
-        // ginproof: skip the condition only saves an idle tick a call
-        if !self.busy.is_empty() {
+        if !self.busy.is_empty()
+        // ginproof: skip it only saves an idle tick a call
+        {
             // This is not rare, but the cost of a jump matters only in an idle tick.
             cold_path();
             self.reap(plugin)?;

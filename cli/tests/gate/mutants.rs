@@ -111,7 +111,8 @@ fn two_tests_that_share_a_port_do_not_kill_each_others_survivors() {
     let port = format!("{:?}", tree.root.with_file_name("port"));
     tree.configure("")
         .write("src/lib.rs", source.replace("PORT", &port));
-    tree.json("mutants --jobs 2 --operators cargo-mutants").finds(&["mutant-survived"; 2]);
+    tree.json("mutants --jobs 2 --operators cargo-mutants")
+        .finds(&["mutant-survived"; 2]);
     let survivors = ["0", "1"].map(|it| format!("replace checksum -> u32 with {it}"));
     assert_eq!(tree.survivors(), survivors);
 }

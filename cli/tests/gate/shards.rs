@@ -112,7 +112,12 @@ fn an_interactive_shell_under_a_launcher_is_no_shard(#[case] line: &str) {
     let script = format!("export SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=8; {line}");
     let run = Run::of(tree.program("sh").args(["-c", &script, GINPROOF]));
     run.notes("this process does all the work");
-    let report = run.finds(&[NOT_RUN, "mutant-survived", "mutant-survived", "mutant-survived"]);
+    let report = run.finds(&[
+        NOT_RUN,
+        "mutant-survived",
+        "mutant-survived",
+        "mutant-survived",
+    ]);
     assert_eq!(report["total"]["mutants"]["caught"], 5);
 }
 

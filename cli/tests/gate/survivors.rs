@@ -199,7 +199,8 @@ fn a_function_that_only_the_compiler_runs_has_run_if_a_mutant_of_it_is_caught() 
 
 #[test]
 fn by_default_a_dropped_call_and_an_ignored_error_are_found() {
-    let source = "pub fn shut(log: &mut Vec<u8>, flush: fn(&mut Vec<u8>) -> Option<()>) -> Option<()> {
+    let source =
+        "pub fn shut(log: &mut Vec<u8>, flush: fn(&mut Vec<u8>) -> Option<()>) -> Option<()> {
         flush(log)?;
         log.reverse();
         log.is_empty().then_some(())
@@ -210,6 +211,9 @@ fn by_default_a_dropped_call_and_an_ignored_error_are_found() {
     }";
     let tree = Tree::package(&[source]);
     let _ = tree.json("gate").finds(&["mutant-survived"; 2]);
-    let survivors = ["ignore the error of flush(log) in shut", "delete log.reverse() in shut"];
+    let survivors = [
+        "ignore the error of flush(log) in shut",
+        "delete log.reverse() in shut",
+    ];
     assert_eq!(tree.survivors(), survivors);
 }

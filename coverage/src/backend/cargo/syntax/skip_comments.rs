@@ -1,9 +1,10 @@
 //! The comments `// ginproof: skip REASON`, and the code that each is about.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use proc_macro2::TokenTree;
 use quote::ToTokens;
+use syn::spanned::Spanned;
 use syn::visit::{self, Visit};
 
 use super::{contents_of, tokens};
@@ -72,10 +73,10 @@ fn line_comments(text: &str, gap: Range<usize>) -> Vec<(usize, &str)> {
     comments
 }
 
-/// The items, statements, arms and fields, outer ones first. Each has the place where it goes on
-/// after its attributes.
+/// The items, statements, arms and fields, outer ones first. Each has the places before which
+/// a comment is about it. The head of an `if` or a `while` is one too, and is found at its `{`.
 #[derive(Default)]
-struct Nodes(Vec<(Span, Position)>);
+struct Nodes(Vec<(Span, RangeInclusive<Position>)>);
 
 impl Nodes {
     fn add(&mut self, node: &impl ToTokens) {
@@ -88,14 +89,19 @@ impl Nodes {
         {
             let [first, rest, last] = [first, rest, last].map(|it| tokens::span(it.span()));
             let (start, end) = (first.start, last.end);
-            self.0.push((Span { start, end }, rest.start));
+            self.0.push((Span { start, end }, start..=rest.start));
         }
+    }
+
+    fn add_head(&mut self, condition: &syn::Expr, block: &syn::Block) {
+        let brace = tokens::span(block.brace_token.span.open()).start;
+        self.0.push((tokens::span(condition.span()), brace..=brace));
     }
 
     /// A comment may also stand among the attributes and doc comments of its node.
     fn starting_at(&self, token: Position) -> Option<Span> {
         let mut nodes = self.0.iter();
-        let node = nodes.find(|(span, rest)| (span.start..=*rest).contains(&token));
+        let node = nodes.find(|(_, places)| places.contains(&token));
         node.map(|it| it.0)
     }
 }
@@ -113,6 +119,16 @@ impl Visit<'_> for Nodes {
     nodes! {
         visit_item: Item, visit_impl_item: ImplItem, visit_trait_item: TraitItem, visit_stmt: Stmt,
         visit_arm: Arm, visit_field_value: FieldValue, visit_field: Field, visit_variant: Variant
+    }
+
+    fn visit_expr_if(&mut self, node: &syn::ExprIf) {
+        self.add_head(&node.cond, &node.then_branch);
+        visit::visit_expr_if(self, node);
+    }
+
+    fn visit_expr_while(&mut self, node: &syn::ExprWhile) {
+        self.add_head(&node.cond, &node.body);
+        visit::visit_expr_while(self, node);
     }
 
     fn visit_macro(&mut self, node: &syn::Macro) {
@@ -135,6 +151,8 @@ mod tests {
     #[case::among_attributes("#[inline]\n@\n\nfn f() {\n}\nfn g() {}", &[1, 2, 3, 4, 5])]
     #[case::a_method("impl A {\n@\nfn f() {\n}\nfn g() {}\n}", &[3, 4])]
     #[case::a_statement("fn f() {\n@\nif a {\nb();\n}\nc()\n}", &[3, 4, 5])]
+    #[case::a_condition("fn f() {\nif a\n&& b\n@\n{\nc();\n}\n}", &[2, 3])]
+    #[case::that_of_a_loop("fn f() {\nwhile a\n@\n{\nc();\n}\n}", &[2])]
     #[case::an_arm("fn f() { match a {\n@\n1 => {\n}\n_ => (),\n} }", &[3, 4])]
     #[case::a_field("fn f() { A {\n@\na: 1\n+ 2,\nb: 3,\n} }", &[3, 4])]
     #[case::in_a_macro("all! {\n@\nfn f() {\n}\nfn g() {}\n}", &[3, 4])]

@@ -79,7 +79,7 @@ fn a_diff_chooses_among_our_mutants() {
     );
     bench.options.selection.in_diff = Some(bench.root.join("target/d"));
     let project = Cargo.open(bench.options.clone()).unwrap();
-    project.read_change().unwrap();
+    project.narrow_to(&project.read_change().unwrap().unwrap());
     let list = project.mutator().unwrap().list().unwrap().shown;
     assert_eq!(
         Vec::from_iter(list.iter().map(|it| it.change())),
