@@ -31,7 +31,6 @@ const TAG: &str = "ginproof-shm-2-";
 const NAME_BYTES: usize = 47;
 
 /// How often a wait checks the abort flag.
-// ginproof: skip only how soon an abort is noticed
 const POLL_INTERVAL: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 5_000_000,

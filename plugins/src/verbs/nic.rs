@@ -68,7 +68,7 @@ impl<I: Ibv + 'static> Nic<I> {
         let region = unsafe { Region::new(address, size_of::<u64>(), PointerType::HOST) };
         let (mr, registration) = self.register(region, None, Access::default())?;
         let memory = Owner::new(move || {
-            drop(word); // ginproof: skip the woven closure owns the word even without this
+            drop(word);
             Ok(())
         });
         let key = mr.local_key;

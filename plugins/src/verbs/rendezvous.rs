@@ -16,7 +16,6 @@ use crate::token;
 const TAG: &str = "ginproof-verbs-1";
 
 /// How often a wait checks the abort flag.
-// ginproof: skip only how soon an abort is noticed
 const POLL_INTERVAL: Timespec = Timespec {
     tv_sec: 0,
     tv_nsec: 5_000_000,

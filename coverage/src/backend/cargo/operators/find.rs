@@ -58,6 +58,9 @@ struct Body {
     parameters: HashMap<String, String>,
     /// Variables that are declared without a value, so that an assignment can't be left out.
     deferred: HashSet<String>,
+    /// Whether this is in a `move` closure, where `drop` is there to capture a value. The edit would
+    /// still capture it.
+    moves: bool,
 }
 
 /// What becomes of the value of an expression.
@@ -144,7 +147,7 @@ impl Finder<'_> {
                     span: this.source.span(whole),
                 }),
                 parameters: signature.inputs.iter().filter_map(typed).collect(),
-                deferred: HashSet::new(),
+                ..Body::default()
             };
             let outer = std::mem::replace(&mut this.body, body);
             match (&signature.output, &*block.stmts) {
@@ -259,6 +262,24 @@ impl Finder<'_> {
             Expr::Lit(it) => self.literal(&it.lit),
             // Its value only fills memory, and its length is part of a type.
             Expr::Repeat(_) => {}
+            Expr::Array(it)
+                if let Some(count) = noise::before_padding(it).filter(|&it| it <= SHORT_ARRAY) =>
+            {
+                it.elems
+                    .iter()
+                    .take(count)
+                    .for_each(|it| self.visit_expr(it));
+            }
+            Expr::Closure(syn::ExprClosure {
+                capture: Some(_), ..
+            })
+            | Expr::Async(syn::ExprAsync {
+                capture: Some(_), ..
+            }) => {
+                let outer = std::mem::replace(&mut self.body.moves, true);
+                visit::visit_expr(self, expression);
+                self.body.moves = outer;
+            }
             Expr::Array(it) if it.elems.len() > SHORT_ARRAY => {
                 it.elems
                     .first()
@@ -325,6 +346,7 @@ impl Finder<'_> {
             Expr::Call(_) | Expr::MethodCall(_) => {
                 let name = noise::callee(expression).map_or(String::new(), ToString::to_string);
                 !(noise::is_exit(&name)
+                    || self.body.moves && name == "drop"
                     || self.declarations.diverges(&name)
                     || self.skipped_calls.contains(&name))
             }

@@ -46,6 +46,7 @@ pub(super) fn is_quiet(expression: &Expr) -> bool {
             is_quiet_block(&it.then_branch) && it.else_branch.iter().all(|it| is_quiet(&it.1))
         }
         Expr::Call(call) if called_path(call).is_some_and(is_duration) => true,
+        Expr::Struct(it) => is_duration(&it.path),
         _ => callee(expression)
             .map(ToString::to_string)
             .is_some_and(|name| {
@@ -61,7 +62,9 @@ fn has_word(name: &str, prefix: &str) -> bool {
 }
 
 fn is_duration(path: &syn::Path) -> bool {
-    path.segments.iter().any(|it| it.ident == "Duration")
+    path.segments
+        .iter()
+        .any(|it| is_in("Duration Timespec timespec timeval", &it.ident.to_string()))
 }
 
 fn is_quiet_macro(call: &syn::Macro) -> bool {
@@ -106,6 +109,17 @@ pub(super) fn only_step(looped: &syn::ExprWhile) -> Option<&Expr> {
         .any(|it| it == "break" || it == "return");
     (names::words(&looped.cond).contains(&names::text(&binary.left)) && !leaves_early)
         .then_some(step)
+}
+
+/// How many elements come before the three or more zeros that pad `array`.
+pub(super) fn before_padding(array: &syn::ExprArray) -> Option<usize> {
+    let zeros = array
+        .elems
+        .iter()
+        .rev()
+        .take_while(|it| names::text(it) == "0")
+        .count();
+    (zeros >= 3).then(|| array.elems.len() - zeros)
 }
 
 pub(super) fn is_exit(name: &str) -> bool {

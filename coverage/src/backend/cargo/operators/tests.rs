@@ -37,6 +37,7 @@ fn changes(text: &str, operator: Operator) -> String {
 #[case::loops("for _ in x { a() } loop { b() }", "a(); b()")]
 #[case::in_unsafe_and_closures("unsafe { a() }; let _ = || { b(); c() };", "a(); b()")]
 #[case::an_initialisation("let x; x = 1; let (y, z); (y, z) = p; x.a = 2;", "x.a = 2")]
+#[case::what_a_closure_keeps("let _ = move || { drop(a); b(); }; drop(c);", "b(); drop(c)")]
 #[case::exits("std::process::exit(1); die(); fn die() -> ! { loop {} }", "")]
 #[case::hints(
     "v.reserve(9); cold_path(); hint::spin_loop(); unsafe { assert_unchecked(a) };",
@@ -88,6 +89,8 @@ fn conditions(#[case] body: &str, #[case] edits: &[&str]) {
     "254 126 127 0xfffffffe 257"
 )]
 #[case::fill_values("fn f() { g([0; 4]); v.resize(2, 0); }", "3")]
+#[case::padding("fn f() { g([4, 0, 0, 0], [6, 0, 0]) }", "5 7 1 1")]
+#[case::a_time("fn f() { Timespec { tv_sec: 1 }; Other { a: 2 } }", "3")]
 #[case::an_output(
     "fn f() { let mut a = 0; let mut b = 4; unsafe { g(&raw mut a) }; g(&mut b) }",
     "5"
