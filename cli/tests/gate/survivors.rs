@@ -217,3 +217,13 @@ fn by_default_a_dropped_call_and_an_ignored_error_are_found() {
     ];
     assert_eq!(tree.survivors(), survivors);
 }
+
+#[test]
+fn what_is_accepted_under_one_feature_does_not_excuse_its_twin_under_another() {
+    let twins = "#[cfg(feature = \"fast\")]\npub fn yes() -> bool { true }
+        #[cfg(not(feature = \"fast\"))]\npub fn yes() -> bool { true }\n";
+    let tree = Tree::package(&[DOUBLE, TEST, twins]);
+    tree.configure("[features]\nfast = []");
+    let _ = tree.json("gate --features fast --accept").exits(0);
+    let _ = tree.json("gate").finds(&[NOT_RUN, "mutant-survived"]);
+}

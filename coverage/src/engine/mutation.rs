@@ -104,7 +104,7 @@ pub(crate) fn run(
                 return Err(Error::CannotRun(format!("no verdict on {name}")));
             }
         };
-        // A proof never replaces the tests, so a wrong one can't hide a kill.
+        // A proof changes only the verdict of a survivor.
         let is_equivalent =
             judged.verdict == Verdict::Missed && !verdicts.is_true_survivor(index, &judged);
         run.outcomes.push(Outcome {

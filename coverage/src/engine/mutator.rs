@@ -157,6 +157,8 @@ pub(crate) struct WovenBuild {
     pub fates: Vec<(usize, Fate)>,
     /// The mutants that might set off a denied warning when they are built alone.
     pub lint_suspects: Vec<usize>,
+    /// The mutants of which the extra tests would see only a part, since those tests are not woven.
+    pub partly_hidden: Vec<usize>,
     /// The unit of each switch, by its site number.
     pub site_units: Vec<String>,
     /// The files of the copy that were rewritten.

@@ -98,17 +98,21 @@ impl Results {
             return;
         }
         let kills = self.outcomes().iter().filter(|it| it.verdict.is_kill());
-        let killed: HashSet<_> = kills
-            .filter_map(|it| {
-                Some((
-                    it.mutant.file.clone(),
-                    it.mutant.function.as_ref()?.span.end.line,
-                ))
-            })
+        let place = |file: &str, name: &str, last| {
+            (
+                file.to_owned(),
+                name.rsplit("::").next().map(String::from),
+                last,
+            )
+        };
+        let functions =
+            kills.filter_map(|it| Some((&it.mutant.file, it.mutant.function.as_ref()?)));
+        let killed: HashSet<_> = functions
+            .map(|(file, it)| place(file, &it.function_name, it.span.end.line))
             .collect();
         for function in &mut self.functions {
             if function.state == State::NotRun
-                && killed.contains(&(function.file.clone(), function.last))
+                && killed.contains(&place(&function.file, &function.name, function.last))
             {
                 function.state = State::Uncounted;
             }

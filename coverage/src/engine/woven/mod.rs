@@ -74,6 +74,15 @@ pub(super) fn judge(batch: Batch, verdicts: &mut Verdicts) -> Result<Leftovers, 
             }
         }
     }
+    for &index in &woven.partly_hidden {
+        let killer = (verdicts.judged.get(&index)).and_then(|it| it.killed_by.as_ref());
+        if verdicts.has_survived(index)
+            || killer.is_some_and(|it| builder.tier_of(it) == Tier::Extra)
+        {
+            verdicts.judged.remove(&index);
+            fallbacks.insert(index, Fallback::Constant);
+        }
+    }
     apply_denied_lints(batch, woven.lint_suspects, verdicts)?;
     Ok((fallbacks, cost))
 }

@@ -149,7 +149,8 @@ impl<'a> Trials<'a> {
     ) -> Result<Option<Vec<Target>>, Error> {
         // A denied lint may yet make a survivor unviable.
         let suspects = &self.woven.lint_suspects;
-        let is_final = |index: &usize| !suspects.contains(index);
+        let is_final =
+            |index: &usize| !suspects.contains(index) && !self.woven.partly_hidden.contains(index);
         // Weaving alone finds some survivors, such as those in a file that no test builds.
         if verdicts.ending_the_run().any(|index| is_final(&index)) {
             return Ok(self.is_undisturbed(verdicts)?.then(Vec::new));

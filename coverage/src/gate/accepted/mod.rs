@@ -111,13 +111,30 @@ impl Comparison {
         let names = |entry: &Entry, file: &str, name: &str| {
             entry.file == file && squeezed(&entry.function) == squeezed(name)
         };
+        // Namesakes lie under different `cfg`s, and the entry of one must not excuse another.
+        let place = |index: usize| {
+            let (all, own) = (&results.functions, &results.functions[index]);
+            let twins = Vec::from_iter(
+                (0..all.len()).filter(|&it| all[it].file == own.file && all[it].name == own.name),
+            );
+            let number = twins.partition_point(|&it| it <= index);
+            (twins.len() > 1)
+                .then(|| format!("{number} of {}", twins.len()))
+                .unwrap_or_default()
+        };
         for (index, function) in unrun {
             let (file, name) = (&function.file, &function.name);
-            if let Some(at) = entries.iter().position(|it| names(it, file, name)) {
+            if let Some(at) = entries
+                .iter()
+                .position(|it| names(it, file, name) && it.place == place(index))
+            {
                 self.excused.functions.insert(index);
                 self.next.push(entries.remove(at).clone());
             } else if !function.is_old {
-                (self.next).push(Entry::new(EntryKind::FunctionNotRun, file, name));
+                self.next.push(Entry {
+                    place: place(index),
+                    ..Entry::new(EntryKind::FunctionNotRun, file, name)
+                });
             }
         }
         for entry in entries {

@@ -1,6 +1,6 @@
 //! Pairs survivors with entries. An entry excuses one survivor, never two.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Comparison;
 use crate::gate::results::Results;
@@ -29,8 +29,17 @@ impl Comparison {
         // can tell. A shard leaves the counting to the merge.
         let can_count = results.change_flags.is_empty()
             && (results.shard.is_some() || results.tried_all_it_lists());
-        for by_place in [true, !can_count] {
+        // Nor has a twin been tried that this build lacks, or that a comment skips.
+        let unbuilt = results
+            .outcomes()
+            .iter()
+            .filter(|it| it.verdict == Verdict::NotBuilt);
+        let unbuilt = BTreeSet::from_iter(unbuilt.map(|it| key(&spellings.entry(&it.mutant))));
+        let has_skips = |own: &Entry| results.skips.iter().any(|it| it.file == own.file);
+        for is_first_pass in [true, false] {
             survivors.retain(|(outcome, _, own)| {
+                let by_place =
+                    is_first_pass || !can_count || unbuilt.contains(&key(own)) || has_skips(own);
                 let twins = unused.entry(key(own)).or_default();
                 let Some(at) = (twins.iter()).position(|it| !by_place || it.place == own.place)
                 else {

@@ -31,6 +31,8 @@ pub(super) struct Sources<'a> {
     files: Vec<Parsed<'a>>,
     /// Every Rust file of the workspace.
     paths: Vec<PathBuf>,
+    /// The packages' files that don't parse.
+    unreadable: Vec<&'a str>,
 }
 
 impl<'a> Sources<'a> {
@@ -39,20 +41,24 @@ impl<'a> Sources<'a> {
         packages: &'a [String],
         trees: impl Iterator<Item = &'a TestCode<'a>>,
     ) -> Result<Self, Error> {
-        let mut files = Vec::new();
+        let (mut files, mut unreadable) = (Vec::new(), Vec::new());
         for file in trees.flat_map(TestCode::product).filter(|it| it.is_mutated) {
             let mut source = SourceText::read(&sandbox.copy.root.join(&file.path))?;
-            // What doesn't parse is a lone expression for `include!`, or will stop the build.
-            if let Some(syntax) = source.parse() {
-                files.push(Parsed {
+            match source.parse() {
+                Some(syntax) => files.push(Parsed {
                     file,
                     source,
                     syntax,
-                });
+                }),
+                // `include!` also takes a lone expression.
+                None if !packages.contains(&file.unit)
+                    || syn::parse_str::<syn::Expr>(&source.text).is_ok() => {}
+                None => unreadable.push(&*file.path),
             }
         }
         Ok(Self {
             paths: sandbox.sources(),
+            unreadable,
             sandbox,
             packages,
             files,
@@ -122,6 +128,11 @@ impl<'a> Sources<'a> {
         filter: &Filter,
         stock: &HashSet<String>,
     ) -> Result<Vec<Mutant>, Error> {
+        if let Some(path) = self.unreadable.iter().find(|it| filter.takes_file(it)) {
+            return Err(Error::CannotRun(format!(
+                "{path} can't be parsed, so its mutants are not known: mend it, or exclude it"
+            )));
+        }
         let mut list = Vec::new();
         self.each_file(
             |package| self.users(package),

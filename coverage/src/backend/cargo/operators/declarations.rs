@@ -13,6 +13,8 @@ use crate::backend::cargo::syntax::{Cfg, contents_of, names};
 pub(crate) struct Declarations<'a> {
     functions: HashMap<String, Vec<Callee>>,
     constants: HashMap<String, Vec<&'a Expr>>,
+    /// Names that may also stand for a value which is not known here.
+    unknown: HashSet<String>,
     /// Types and modules.
     scopes: HashSet<String>,
     /// The names in types, statics, discriminants and attributes.
@@ -89,7 +91,8 @@ impl<'a> Declarations<'a> {
     /// The values of all constants that `path` may name.
     pub fn values(&self, path: &syn::Path) -> &[&'a Expr] {
         let mut names = path.segments.iter().rev().map(|it| it.ident.to_string());
-        let values = names.next().and_then(|name| self.constants.get(&name));
+        let name = names.next().filter(|name| !self.unknown.contains(name));
+        let values = name.and_then(|name| self.constants.get(&name));
         let is_ours = |name: String| {
             ["Self", "self", "super", "crate"].contains(&&*name) || self.scopes.contains(&name)
         };
@@ -148,6 +151,35 @@ impl<'a> Visit<'a> for Declarations<'a> {
             .push(&node.expr);
     }
 
+    fn visit_trait_item_const(&mut self, node: &'a syn::TraitItemConst) {
+        self.unknown.insert(node.ident.to_string());
+    }
+
+    fn visit_const_param(&mut self, node: &'a syn::ConstParam) {
+        self.unknown.insert(node.ident.to_string());
+    }
+
+    fn visit_item_use(&mut self, node: &'a syn::ItemUse) {
+        let words = names::words(&node.tree);
+        let is_inside = words
+            .first()
+            .is_some_and(|it| ["crate", "self", "super"].contains(&&**it));
+        if !is_inside || words.iter().any(|it| it == "as") {
+            self.unknown.extend(words);
+        }
+    }
+
+    fn visit_stmt_macro(&mut self, node: &'a syn::StmtMacro) {
+        let words = names::words(&node.mac.tokens);
+        if words.iter().any(|it| it == "const" || it == "static") {
+            self.unknown.extend(words);
+        }
+    }
+
+fn visit_impl_item_macro(&mut self, node: &'a syn::ImplItemMacro) {
+        self.unknown.extend(names::words(&node.mac.tokens));
+    }
+
     fn visit_item_mod(&mut self, node: &'a syn::ItemMod) {
         self.scopes.insert(node.ident.to_string());
         if !is_for_tests(&node.attrs) {
@@ -162,12 +194,14 @@ impl<'a> Visit<'a> for Declarations<'a> {
     }
 
     fn visit_item_macro(&mut self, node: &'a syn::ItemMacro) {
+        self.unknown.extend(names::words(&node.mac.tokens));
         if node.ident.is_none() && contents_of::<syn::Item>(&node.mac).is_empty() {
             self.fix(&node.mac.tokens);
         }
     }
 
     fn visit_item_static(&mut self, node: &'a syn::ItemStatic) {
+        self.unknown.insert(node.ident.to_string());
         self.fix(&node.ty);
         self.fix(&node.expr);
     }

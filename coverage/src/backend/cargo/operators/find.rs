@@ -180,6 +180,9 @@ impl Finder<'_> {
         };
         match (&local.init, pattern) {
             (None, _) => self.body.deferred.extend(names::words(pattern)),
+            (Some(init), _) if matches!(local.pat, Pat::Wild(_)) && !is_skipped(&local.attrs) => {
+                self.expression(&init.expr, Value::Dropped)
+            }
             (Some(_), Pat::Ident(name)) if noise::is_output(local, &name.ident, rest) => {}
             (Some(init), _) if !is_skipped(&local.attrs) => self.visit_local_init(init),
             _ => {}
@@ -189,6 +192,9 @@ impl Finder<'_> {
 
     fn expression(&mut self, expression: &Expr, value: Value) {
         let callee = noise::callee(expression).map(ToString::to_string);
+        if value != Value::Used && noise::only_logs_a_failure(expression) {
+            return self.delete(expression);
+        }
         // A program's own `reserve` or `sleep` is no hint.
         let is_own = callee
             .as_ref()
@@ -214,11 +220,11 @@ impl Finder<'_> {
         if value != Value::Used {
             self.statement(expression, value);
         }
-        // Branches must agree on a type, so one can lose its value only if that is `()`.
-        let of_branch = if value == Value::Unit {
+        // Branches must agree on a type. One that is dropped is nearly always `()`.
+        let of_branch = if value == Value::Used {
             value
         } else {
-            Value::Used
+            Value::Unit
         };
         match expression {
             Expr::Block(it) if it.label.is_none() => self.block(&it.block, value),
@@ -303,20 +309,25 @@ impl Finder<'_> {
         }
     }
 
-    /// The edits keep the code in the text, so that it still gives types to the code around it.
-    fn statement(&mut self, expression: &Expr, value: Value) {
-        if !self.has_effect(expression) {
-            return;
-        }
+    /// The edit keeps the code in the text, so that it still gives types to the code around it.
+    fn delete(&mut self, expression: &Expr) {
         let range = code(expression);
         let (line, quoted) = (self.source.one_line(range.clone()), self.quote(&range));
         let kind = (Operator::Statements, Genre::Statement);
         self.add(
             kind,
-            range.clone(),
+            range,
             format!("if false {{ {line}; }}"),
             format!("delete {quoted}"),
         );
+    }
+
+    fn statement(&mut self, expression: &Expr, value: Value) {
+        if !self.has_effect(expression) {
+            return;
+        }
+        self.delete(expression);
+        let range = code(expression);
         let function = self.body.function.as_ref();
         // Only a formatter that has already failed can notice.
         let formats = function.is_some_and(|it| {
@@ -328,6 +339,7 @@ impl Finder<'_> {
             let inner = range.start..bytes(&tried.question_token).start;
             let (line, quoted) = (self.source.one_line(inner.clone()), self.quote(&inner));
             let ends_statement = value == Value::Dropped
+                && !self.source.text[..range.start].trim_end().ends_with('=')
                 && self.source.text[range.end..].trim_start().starts_with(';');
             let replacement = format!("{}_ = {line}", if ends_statement { "let " } else { "" });
             let kind = (Operator::Errors, Genre::IgnoredError);
@@ -345,7 +357,9 @@ impl Finder<'_> {
         match expression {
             Expr::Call(_) | Expr::MethodCall(_) => {
                 let name = noise::callee(expression).map_or(String::new(), ToString::to_string);
-                !(noise::is_exit(&name)
+                let is_foreign =
+                    matches!(expression, Expr::Call(_)) && !self.declarations.has_function(&name);
+                !(is_foreign && noise::is_exit(&name)
                     || self.body.moves && name == "drop"
                     || self.declarations.diverges(&name)
                     || self.skipped_calls.contains(&name))

@@ -122,6 +122,15 @@ pub(super) fn before_padding(array: &syn::ExprArray) -> Option<usize> {
     (zeros >= 3).then(|| array.elems.len() - zeros)
 }
 
+/// `if let Err(error) = call() { warn!(..) }`, whose call is no logging.
+pub(super) fn only_logs_a_failure(expression: &Expr) -> bool {
+    let Expr::If(branch) = expression else {
+        return false;
+    };
+    matches!(&*branch.cond, Expr::Let(it) if names::text(&it.pat).starts_with("Err(") && callee(&it.expr).is_some())
+        && is_quiet(expression)
+}
+
 pub(super) fn is_exit(name: &str) -> bool {
     is_in(EXITS, name)
 }

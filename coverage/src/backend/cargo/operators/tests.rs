@@ -33,11 +33,20 @@ fn changes(text: &str, operator: Operator) -> String {
     "match x { A => a(), _ => { b() } } let y = match x { _ => c() };",
     "a(); b()"
 )]
-#[case::branches_whose_value_is_dropped("if x { a() } else { b() }; if x { c() };", "c()")]
+#[case::branches_whose_value_is_dropped(
+    "if x { a() } else { b() }; if x { c() };",
+    "a(); b(); c()"
+)]
 #[case::loops("for _ in x { a() } loop { b() }", "a(); b()")]
 #[case::in_unsafe_and_closures("unsafe { a() }; let _ = || { b(); c() };", "a(); b()")]
 #[case::an_initialisation("let x; x = 1; let (y, z); (y, z) = p; x.a = 2;", "x.a = 2")]
 #[case::what_a_closure_keeps("let _ = move || { drop(a); b(); }; drop(c);", "b(); drop(c)")]
+#[case::namesakes_of_exits("t.abort(); exit(); fn exit() {}", "t.abort(); exit()")]
+#[case::a_result_that_is_dropped("let _ = a(); let _: u8 = b();", "a()")]
+#[case::a_failure_that_is_logged(
+    "if let Err(e) = a() { warn!() } if let Some(e) = b() { warn!() }",
+    "if let Err(e) = a() { warn!() }"
+)]
 #[case::exits("std::process::exit(1); die(); fn die() -> ! { loop {} }", "")]
 #[case::hints(
     "v.reserve(9); cold_path(); hint::spin_loop(); unsafe { assert_unchecked(a) };",
@@ -60,6 +69,7 @@ fn statements(#[case] body: &str, #[case] deleted: &str) {
 #[rstest]
 #[case::a_statement("fn f() -> R { a()?; b() }", &["let _ = a()"])]
 #[case::an_arm("fn f() -> R { match x { _ => a()? } b() }", &["_ = a()"])]
+#[case::a_dropped_value("fn f() -> R { let _ = a()?; b() }", &["_ = a()"])]
 #[case::a_value("fn f() -> R { let x = a()?; Ok(b()?) }", &[])]
 #[case::a_formatter("fn show() -> fmt::Result { write!(f, \"\")?; Ok(()) }", &[])]
 fn errors(#[case] text: &str, #[case] edits: &[&str]) {
@@ -168,6 +178,11 @@ fn arguments(#[case] body: &str, #[case] rest: &str, #[case] swapped: &str) {
 #[case("A $|$ Self::B", "^", true)]
 #[case("A $|$ libc::B", "^", false)]
 #[case("A $|$ TWICE", "^", false)]
+#[case::a_traits("trait T { const A: u32 = 2; } A $|$ B", "^", false)]
+#[case::a_macros("m! { const A: u32 = 2; } A $|$ B", "^", false)]
+#[case::an_import("use other::A; A $|$ B", "^", false)]
+#[case::a_static("static A: u32 = 2; A $|$ B", "^", false)]
+#[case::a_parameter("fn g<const A: u32>() -> u32 { A $|$ B }", "^", false)]
 #[case("A $|$ x", "^", false)]
 #[case("(x << 8) $|$ u32::from(byte)", "^", true)]
 #[case("(byte as u32) << 16 $|$ u32::from(byte) << 8", "^", true)]

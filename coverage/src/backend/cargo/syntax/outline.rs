@@ -165,6 +165,30 @@ impl OutlineVisitor {
         });
     }
 
+    /// For `include!("a.rs")` and `include!(concat!(env!("CARGO_MANIFEST_DIR"), "/a.rs"))`.
+    fn included(&self, call: &syn::Macro) -> Option<PathBuf> {
+        let Ok(concat) = call.parse_body::<syn::Macro>() else {
+            return Some(
+                self.file_dir
+                    .join(call.parse_body::<LitStr>().ok()?.value()),
+            );
+        };
+        let parts = concat
+            .parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated)
+            .ok()?;
+        let mut parts = parts.iter();
+        names::text(parts.next()?)
+            .contains("\"CARGO_MANIFEST_DIR\"")
+            .then_some(())?;
+        let text = |part: &Expr| Some(syn::parse2::<LitStr>(part.to_token_stream()).ok()?.value());
+        let path = parts.map(text).collect::<Option<String>>()?;
+        let package = self
+            .file_dir
+            .ancestors()
+            .find(|dir| dir.join("Cargo.toml").exists())?;
+        Some(package.join(path.trim_start_matches('/')))
+    }
+
     /// A macro may keep its items or drop them, so only the compiler knows whether they are built.
     fn in_macro(&mut self, visit: impl FnOnce(&mut Self)) {
         self.conditions.push(Cfg::unknown());
@@ -326,10 +350,13 @@ impl Visit<'_> for OutlineVisitor {
     }
 
     fn visit_macro(&mut self, node: &syn::Macro) {
-        if node.path.is_ident("include")
-            && let Ok(name) = node.parse_body::<LitStr>()
+        if node
+            .path
+            .segments
+            .last()
+            .is_some_and(|it| it.ident == "include")
+            && let Some(file) = self.included(node)
         {
-            let file = self.file_dir.join(name.value());
             let module = Module::owning_its_dir(file, self.condition());
             self.add_child(module);
         }

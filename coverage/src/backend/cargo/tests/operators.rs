@@ -114,3 +114,90 @@ fn a_file_saved_on_windows_has_the_same_mutants() {
     );
     assert_eq!(listed(&bench), expected);
 }
+
+/// Each source has one mutant whose change matches.
+#[rstest]
+#[case::a_doctest_sees_a_mutated_constant_too(
+    "pub const N: u32 = 4;\n/// ```\n/// assert_eq!(tiny::n(), tiny::N);\n/// ```\npub fn n() -> u32 { N }",
+    "4 with 5",
+    Verdict::Missed
+)]
+#[case::and_may_catch_it(
+    "/// ```\n/// assert_eq!(tiny::N, 4);\n/// ```\npub const N: u32 = 4;",
+    "4 with 5",
+    Verdict::Caught
+)]
+#[case::so_does_a_macro(
+    "pub struct S; impl S { pub const fn size() -> u32 { 4 } } pub const N: u32 = S::size();
+    #[cfg(test)] macro_rules! size { ($t:ident) => { $t::size() } }
+    #[test] fn t() { assert_eq!(N, size!(S)) }",
+    "4 with 5",
+    Verdict::Missed
+)]
+#[case::a_test_build_proves_nothing_of_the_product(
+    "#[cfg(test)] const SCALE: u64 = 1; #[cfg(not(test))] const SCALE: u64 = 9;
+    pub const N: u64 = 30 * SCALE; #[test] fn t() { assert_eq!(N, 30) }",
+    "with /",
+    Verdict::Missed
+)]
+#[case::a_dropped_result(
+    "pub fn f(v: &mut Vec<u8>) { let _ = v.pop(); }",
+    "delete",
+    Verdict::Missed
+)]
+#[case::a_logged_failure(
+    "pub fn f(n: &mut u8) { if let Err(e) = g(n) { eprintln!(\"{e}\") } }
+    fn g(n: &mut u8) -> Result<(), u8> { Err(std::mem::take(n)) }
+    #[test] fn t() { let mut n = 1; f(&mut n); assert_eq!(n, 0) }",
+    "delete if",
+    Verdict::Caught
+)]
+fn the_verdict_is_that_of_a_real_edit(
+    #[case] source: &str,
+    #[case] change: &str,
+    #[case] verdict: Verdict,
+) {
+    let mut bench = with_all_operators(Bench::package(source));
+    bench.options.mutation.examine_re = vec![change.into()];
+    assert_eq!(verdicts(&bench.run()), [verdict.to_string()]);
+}
+
+#[test]
+fn a_macro_that_refuses_switches_leaves_the_other_mutants_woven() {
+    let mut bench = with_all_operators(Bench::package(
+        "macro_rules! getter { (pub fn $n:ident() -> $r:ty { $e:expr }) => { pub fn $n() -> $r { $e } } }
+        getter! { pub fn inside() -> bool { true } }
+        pub fn outside() -> bool { true }",
+    ));
+    bench.options.mutation.test_tool = Some(crate::model::TestTool::Nextest);
+    let outcomes = bench.run().outcomes;
+    let found = outcomes
+        .iter()
+        .map(|it| (it.verdict, it.fallback.is_some()));
+    assert_eq!(
+        Vec::from_iter(found),
+        [(Verdict::Missed, true), (Verdict::Missed, false)]
+    );
+}
+
+#[rstest]
+fn an_included_file_is_found_however_it_is_named(
+    #[values(
+        "std::include!(\"b.rs\");",
+        "include!(concat!(env!(\"CARGO_MANIFEST_DIR\"), \"/src/b.rs\"));"
+    )]
+    line: &str,
+) {
+    let bench = two_files();
+    bench.write("src/lib.rs", line);
+    assert_eq!(listed(&bench).len(), 3);
+}
+
+#[test]
+fn a_file_that_cannot_be_parsed_is_not_passed_over() {
+    let bench = two_files();
+    bench.write("src/lib.rs", "m! { mod b; }");
+    bench.write("src/b.rs", "fn f(dyn: u8) {}");
+    let error = mutate(&bench.options, &|_| ()).unwrap_err().to_string();
+    assert!(error.starts_with("src/b.rs can't be parsed"), "{error}");
+}

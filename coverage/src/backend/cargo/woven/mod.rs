@@ -50,6 +50,10 @@ pub(super) fn weave(
     let suspects = strict.filter(|it| lints::deletes_code(it.mutant));
     Ok(Ok(WovenBuild {
         fates: fates.collect::<Result<_, Error>>()?,
+        partly_hidden: match sandbox.doctests_judge(scope) {
+            true => weave.named_by_doctests(),
+            false => Vec::new(),
+        },
         lint_suspects: suspects.map(|it| it.place).collect(),
         site_units: Vec::from_iter(weave.mutants().map(|it| it.mutant.package.clone())),
         files: weave.paths().cloned().collect(),

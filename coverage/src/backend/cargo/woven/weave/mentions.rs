@@ -215,7 +215,7 @@ pub(super) enum Qualifier<'a> {
     Receiver,
     /// A dot, without them.
     Field,
-    /// The name before `::`, which is empty in `<T as U>::`.
+    /// The name before `::`, which is empty if it could be any: in `<T as U>::` or `$t::`.
     Path(&'a str),
 }
 
@@ -235,7 +235,12 @@ impl Mention {
         );
         let last_word = |text: &'a str| text.rsplit(|c| !is_in_name(c)).next().unwrap_or_default();
         match before.strip_suffix("::") {
-            Some(path) => Qualifier::Path(last_word(without_arguments(path.trim_end()))),
+            Some(path) => {
+                let path = without_arguments(path.trim_end());
+                let name = last_word(path);
+                let is_variable = name != "crate" && path[..path.len() - name.len()].ends_with('$');
+                Qualifier::Path(if is_variable { "" } else { name })
+            }
             None if last_word(before) == "fn" => Qualifier::Definition,
             None if !before.ends_with('.') || before.ends_with("..") => Qualifier::None,
             None if after.starts_with('(') || after.starts_with("::") => Qualifier::Receiver,

@@ -143,7 +143,7 @@ impl<'a> Weave<'a> {
         }
         if weave
             .mutants()
-            .any(|it| it.spot.in_const_fn || it.spot.compile_time)
+            .any(|it| it.spot.in_const_fn || it.spot.compile_time || it.spot.operands.is_some())
         {
             weave.texts = Rc::new(propagate::read_sources(sandbox, scope)?);
             for (path, text) in weave.texts.iter() {
@@ -153,6 +153,7 @@ impl<'a> Weave<'a> {
                 }
             }
             weave.restore_const();
+            weave.distrust_test_builds();
         }
         Ok(weave)
     }
@@ -199,6 +200,27 @@ impl<'a> Weave<'a> {
             }
         }
         Ok(())
+    }
+
+    /// A constant that keeps its value in a test build may not keep it in the product, so where
+    /// the two can differ the compiler is asked for no proof.
+    fn distrust_test_builds(&mut self) {
+        let differs = |text: &str| {
+            ["not(test", "not(any(test", "cfg!(test", "if #[cfg(test"]
+                .iter()
+                .any(|it| text.contains(it))
+        };
+        let texts = self.texts.iter().filter(|it| differs(it.1));
+        let packages = Vec::from_iter(texts.filter_map(|it| self.sandbox.package_of(it.0)));
+        let mutants = self.files.iter_mut().flat_map(|file| &mut file.mutants);
+        for woven in mutants.filter(|it| packages.contains(&&*it.mutant.package)) {
+            woven.spot.operands = None;
+            woven
+                .spot
+                .constant
+                .iter_mut()
+                .for_each(|it| it.comparable = false);
+        }
     }
 
     /// Takes the switches out of the functions that have to stay `const`, and propagates their mutants.

@@ -13,6 +13,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -174,6 +175,26 @@ impl Weave<'_> {
         }
     }
 
+    /// The propagated mutants with a clone that a doctest may name. It would see the original.
+    pub fn named_by_doctests(&self) -> Vec<usize> {
+        let code = Vec::from_iter(self.texts.values().map(|text| doctest_code(text)));
+        let is_named = |name: &str| {
+            code.iter()
+                .any(|it| it.as_ref().is_none_or(|it| it.contains(name)))
+        };
+        let sites = self.files.iter().flat_map(|file| {
+            file.clones.iter().filter_map(|clone| match clone.target {
+                Cloned::Constant(index) => Some((clone.site, &file.mentions.constants[index])),
+                _ => None,
+            })
+        });
+        let named = sites.filter(|(_, constant)| !constant.private && is_named(&constant.name));
+        let mutants = named.filter_map(|(site, _)| self.at_site(site));
+        Vec::from_iter(BTreeSet::from_iter(
+            mutants.map(|(file, index)| self.files[file].mutants[index].place),
+        ))
+    }
+
     /// The file and the mutant whose clones have this `site`.
     pub(super) fn at_site(&self, site: u32) -> Option<(usize, usize)> {
         self.files.iter().enumerate().find_map(|(number, file)| {
@@ -214,9 +235,10 @@ impl Callee {
             Qualifier::None => is_free,
             Qualifier::Receiver => self.takes_self,
             Qualifier::Field => false,
+            Qualifier::Path("") => true,
             Qualifier::Path(name) if is_free => name.starts_with(char::is_lowercase),
             Qualifier::Path("Self") => file.mentions.owner_at(at).is_none_or(is_owner),
-            Qualifier::Path(name) => name.is_empty() || is_owner(name),
+            Qualifier::Path(name) => is_owner(name),
         }
     }
 }
@@ -280,6 +302,20 @@ impl File<'_> {
             (function.constant.as_ref()).map(|_| (function.body.start, clone.site))
         })
     }
+}
+
+/// The lines of code in a file's documentation. `None` if some of that is not in line comments.
+fn doctest_code(text: &str) -> Option<String> {
+    static OTHER_DOCS: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?m-u)^\s*(/\*[*!]|#!?\[[ -~]*\bdoc\s*=)").unwrap());
+    let (mut code, mut is_fenced) = (String::new(), false);
+    for line in text.lines().map(str::trim_start) {
+        if let Some(line) = line.strip_prefix("///").or(line.strip_prefix("//!")) {
+            is_fenced ^= line.contains("```") || line.contains("~~~");
+            code.extend((is_fenced || line.starts_with("    ")).then_some(line));
+        }
+    }
+    (!OTHER_DOCS.is_match(text)).then_some(code)
 }
 
 /// The files that can name a package's constants.

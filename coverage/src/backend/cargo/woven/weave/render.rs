@@ -84,6 +84,14 @@ impl Wrap {
 impl File<'_> {
     /// Also numbers the switches. `keywords` are blanked.
     pub(super) fn render(&mut self, keywords: &[Range<usize>]) -> Rendered {
+        // A macro that has refused every switch may refuse a marker too. Its code then counts as built.
+        for woven in self
+            .mutants
+            .iter_mut()
+            .filter(|it| it.spot.in_macro && !it.runs())
+        {
+            woven.markers[1] = woven.markers[0];
+        }
         let mut entries = BTreeMap::<usize, Vec<usize>>::new();
         let mut switches = HashMap::<&Switch, Vec<usize>>::new();
         for (index, woven) in self.mutants.iter().enumerate() {
@@ -363,7 +371,7 @@ impl File<'_> {
                 ));
                 wrap
             };
-        let markers = BTreeMap::from_iter(of_file.into_iter().chain(of_mutants));
+        let markers = BTreeMap::from_iter(of_mutants.chain(of_file));
         markers.into_iter().map(marker).collect()
     }
 

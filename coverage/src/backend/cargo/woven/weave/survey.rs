@@ -191,6 +191,7 @@ impl Surveyor {
             }
             Expr::MethodCall(_) => is_last,
             Expr::Binary(_) | Expr::Try(_) | Expr::Await(_) => false,
+            Expr::If(it) if has_let(&it.cond) => false,
             _ => return,
         };
         let range = code(expression);
@@ -302,6 +303,10 @@ impl Surveyor {
         self.context.inferred = !typed;
         let init = local.init.as_ref();
         self.context.needs_parentheses = init.is_some_and(|init| init.diverge.is_some());
+        if let (Pat::Wild(_), Some(init)) = (&local.pat, init) {
+            self.attributes(&local.attrs);
+            self.statement(&init.expr, false);
+        }
         visit::visit_local(self, local);
         let known = init.is_some_and(|init| self.is_known(&init.expr));
         if !known {
