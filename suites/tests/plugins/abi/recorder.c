@@ -132,6 +132,9 @@ RMA_EXPORT const NUMBERED(rma_v, VERSION) NUMBERED(PREFIX, VERSION) = {
 #ifdef NET_RESULT
 static rma_result net_init(void **ctx, uint64_t commId, int *trafficClass, rma_logger hosts, void *profiler) {
   hosts(RMA_LOG_INFO, 0, "", 0, "NET init %lu, traffic class %d", commId, *trafficClass);
+  /* A network plugin calls the profiler without looking, so the host must give one that succeeds. */
+  int (*report)(void **, int, void *, int64_t, void *) = (int (*)(void **, int, void *, int64_t, void *))profiler;
+  if (report(ctx, 0, 0, 0, 0)) return 3;
   return *ctx = (void *)0x4e, NET_RESULT;
 }
 RMA_EXPORT const void *const ncclNetPlugin_v11[] = {"Net", net_init, devices};
