@@ -1,3 +1,5 @@
+use ginproof_seams::hip::{AllocationProperties, Location};
+
 use super::*;
 
 #[test]
@@ -104,4 +106,31 @@ fn a_rank_that_panics_fails_the_test_and_frees_its_peers() {
         });
     });
     assert!(verdict.to_string().contains("failure: rank 1 gave up"));
+}
+
+#[test]
+fn a_rank_can_receive_or_fetch_only_from_a_peer() {
+    let rig = Rig::new();
+    rig.expect(Finding::misuse("2 is not a peer of rank 0"));
+    rig.expect(Finding::misuse("0 is not a peer of rank 0"));
+    let bootstrap = Ranks::new(&rig, 2).bootstrap(0);
+    assert_eq!(bootstrap.receive(2, 1, 0), Err(Status::InvalidArgument));
+    assert_eq!(
+        bootstrap.fetch_fd(0, Handle(0)),
+        Err(Status::InvalidArgument)
+    );
+}
+
+#[test]
+fn a_descriptor_can_be_fetched_only_until_a_link_breaks() {
+    let rig = Rig::new();
+    let (hip, bootstrap) = (rig.hip(), Ranks::new(&rig, 2).bootstrap(0));
+    let properties = AllocationProperties::new(Location::Device(0), HandleType::PosixFd);
+    let memory = hip.mem_create(4096, properties).unwrap();
+    rig.expect(Finding::leak("fd#0"));
+    bootstrap.fetch_fd(1, memory).unwrap();
+    let _broken = rig.on::<SendTo>().fail(Status::System);
+    bootstrap.send(1, 1, &[]).unwrap_err();
+    assert_eq!(bootstrap.fetch_fd(1, memory), Err(Status::Remote));
+    hip.mem_release(memory).unwrap();
 }

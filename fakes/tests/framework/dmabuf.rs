@@ -1,13 +1,14 @@
 //! What a DMA-BUF names, and where the fake plugin writes through one.
 
 use ginproof_fakes::Rig;
-use ginproof_fakes::memory::Buffer;
+use ginproof_fakes::memory::{Buffer, FRESH};
 use ginproof_fakes::os::FakeOs;
 use ginproof_seams::hip::{DmaBuf, DmaBufMapping, Hip, HipError, Vendor};
-use ginproof_seams::rma::{MrFlags, Place, Rma, Transfer};
-use ginproof_seams::{DevicePtr, Status};
+use ginproof_seams::rma::{Mr, MrFlags, Place, Rma};
+use ginproof_seams::{DevicePtr, PointerType, Region, Status};
 
 use crate::NONE;
+use crate::hip_blocks::peek;
 use crate::nic::{Loopback, reported};
 use crate::os::close;
 
@@ -31,12 +32,9 @@ fn round_trip(
     let mr = nic.register_dmabuf(loopback.coll, buffer.region(), fd, offset, MrFlags::NONE);
     close(rig, fd).unwrap();
     let there = Place { mr: mr?, offset: 0 };
-    loopback.window.write(b"hi");
-    nic.put(loopback.lane, Transfer::new(loopback.at(0), there, 2))?;
-    nic.get(loopback.lane, Transfer::new(there, loopback.at(8), 2))?;
-    loopback.drain();
+    let back = loopback.there_and_back(there);
     nic.deregister(loopback.coll, there.mr)?;
-    Ok(loopback.window.read()[8..10].to_vec())
+    Ok(back)
 }
 
 fn two_buffers(rig: &Rig) -> [Buffer; 2] {
@@ -135,5 +133,88 @@ fn an_export_must_end_in_the_pages_of_its_block() {
         let export = |bytes| rig.hip().export_dmabuf(start, bytes, MAPPING);
         close(&rig, export(2 * PAGE).unwrap()).unwrap();
         assert_eq!(export(3 * PAGE), Err(HipError::INVALID_VALUE));
+    }
+}
+
+/// Registers `bytes` at `start` by `exported`, and closes the descriptor.
+pub fn register(
+    rig: &Rig,
+    loopback: &Loopback,
+    start: DevicePtr,
+    bytes: usize,
+    exported: DmaBuf,
+) -> Mr {
+    // SAFETY: the CPU follows only regions of host memory, and this is not one.
+    let region = unsafe { Region::new(start.0, bytes, PointerType::DEVICE) };
+    let DmaBuf { fd, offset } = exported;
+    let mr = loopback
+        .nic
+        .register_dmabuf(loopback.coll, region, fd, offset, MrFlags::NONE);
+    close(rig, fd).unwrap();
+    mr.unwrap()
+}
+
+#[test]
+fn the_first_and_the_last_byte_of_a_registration_must_both_be_in_place() {
+    let is_misplaced = |skipped, bytes, offset| {
+        let found = reported(|rig, loopback| {
+            let [_first, second] = two_buffers(rig);
+            let start = DevicePtr(second.region().address()).offset(skipped);
+            let exported = DmaBuf {
+                offset,
+                ..export(rig, &second)
+            };
+            let mr = register(rig, loopback, start, bytes, exported);
+            loopback.nic.deregister(loopback.coll, mr).unwrap();
+        });
+        assert!(
+            found
+                .iter()
+                .all(|it| it.ends_with("where other memory lies")),
+            "{found:?}"
+        );
+        !found.is_empty()
+    };
+    assert!(!is_misplaced(1, 1, 4097));
+    assert!(is_misplaced(0, 1, 4095));
+    assert!(is_misplaced(0, 3, 4096));
+}
+
+#[test]
+fn offsets_into_a_block_and_into_its_window_add_up() {
+    let found = reported(|rig, loopback| {
+        let (hip, block) = (rig.hip(), rig.hip().malloc(8).unwrap());
+        let exported = hip
+            .export_dmabuf_with_offset(block.offset(2), 6, MAPPING)
+            .unwrap();
+        let mr = register(rig, loopback, block.offset(2), 6, exported);
+        assert_eq!(loopback.there_and_back(Place { mr, offset: 3 }), b"hi");
+        assert_eq!(peek(rig, block.offset(4), 4), [FRESH, b'h', b'i', FRESH]);
+        loopback.nic.deregister(loopback.coll, mr).unwrap();
+        hip.free(block).unwrap();
+    });
+    assert_eq!(found, NONE);
+}
+
+#[test]
+fn an_export_from_the_middle_of_a_block_ends_with_the_block_too() {
+    let rig = Rig::new();
+    let buffer = rig.device_buffer("buf", 2 * PAGE);
+    let middle = DevicePtr(buffer.region().address()).offset(PAGE);
+    let exported = rig.hip().export_dmabuf(middle, 2 * PAGE, MAPPING);
+    assert_eq!(exported, Err(HipError::INVALID_VALUE));
+}
+
+#[test]
+fn cuda_exports_only_whole_pages() {
+    let rig = Rig::new();
+    rig.hip().configure(|runtime| runtime.vendor = Vendor::Cuda);
+    let buffer = rig.device_buffer("buf", 2 * PAGE);
+    for (skipped, bytes) in [(1, PAGE), (0, 1), (1, 1)] {
+        let start = DevicePtr(buffer.region().address()).offset(skipped);
+        assert_eq!(
+            rig.hip().export_dmabuf(start, bytes, MAPPING),
+            Err(HipError::INVALID_VALUE)
+        );
     }
 }

@@ -194,3 +194,12 @@ fn every_bit_outside_a_field_is_noise() {
     ];
     assert_eq!(values.map(|signal| fields(signal)[5] >> 48), [1, 7]);
 }
+
+#[test]
+fn one_flag_that_is_left_in_a_slot_fails_the_next_post() {
+    let rig = Rig::new();
+    let ctx = context(&rig, 3);
+    ctx.arrays[0].u64s()[7].store(1, Relaxed);
+    let stale = panic_of(|| ctx.gpu.post(0, put(1)));
+    assert_eq!(stale, "the slot for index 0 of peer 0 still has flags set");
+}

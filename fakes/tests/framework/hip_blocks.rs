@@ -235,3 +235,108 @@ fn running_off_the_end_of_a_block_never_lands_in_the_next() {
     assert!(blocks.is_sorted_by(|(a, bytes), (b, _)| a.offset(*bytes) < *b));
     assert_eq!(blocks.map(|(block, _)| hip.free(block)), [Ok(()); 4]);
 }
+
+fn copy(hip: &FakeHip, to: AnyPtr, from: AnyPtr, bytes: usize) -> Result<(), HipError> {
+    // SAFETY: each test names only host memory of its own, and keeps no reference to it.
+    unsafe { hip.memcpy(to, from, bytes, CopyKind::Default) }
+}
+
+fn pageable(bytes: &mut [u8]) -> AnyPtr {
+    AnyPtr(bytes.as_mut_ptr().expose_provenance() as u64)
+}
+
+#[test]
+fn a_synchronous_copy_has_arrived_when_it_returns() {
+    let rig = Rig::new();
+    let hip = rig.hip();
+    let [first, second] = [2, 2].map(|bytes| hip.malloc(bytes).unwrap());
+    let (mut sent, mut back, mut beside) = (*b"hi", [0; 2], [0; 2]);
+    copy(&hip, first.into(), pageable(&mut sent), 2).unwrap();
+    copy(&hip, second.into(), first.into(), 2).unwrap();
+    assert_eq!(peek(&rig, second, 2), b"hi");
+    copy(&hip, pageable(&mut back), second.into(), 2).unwrap();
+    copy(&hip, pageable(&mut beside), pageable(&mut back), 2).unwrap();
+    assert_eq!([back, beside], [*b"hi"; 2]);
+    hip.free(first).and(hip.free(second)).unwrap();
+}
+
+#[test]
+fn a_copy_to_pageable_memory_sees_the_earlier_work_of_its_stream() {
+    let rig = Rig::new();
+    let (hip, buffer, mut back) = (rig.hip(), rig.device_buffer("buf", 2), [0; 2]);
+    let start = DevicePtr(buffer.region().address());
+    // SAFETY: the CPU can't reach the buffer.
+    unsafe { hip.memset_async(start, 7, 2, Stream::NULL) }.unwrap();
+    copy(&hip, pageable(&mut back), start.into(), 2).unwrap();
+    assert_eq!(back, [7; 2]);
+}
+
+#[test]
+fn an_empty_copy_or_memset_needs_no_memory() {
+    let rig = Rig::new();
+    assert_eq!(copy(&rig.hip(), AnyPtr(0), AnyPtr(0), 0), Ok(()));
+    assert_eq!(fill(&rig.hip(), DevicePtr::NULL, 7, 0), Ok(()));
+}
+
+#[test]
+fn a_copy_past_the_end_of_pinned_memory_is_refused() {
+    let rig = Rig::new();
+    let (hip, mut back) = (rig.hip(), [0; 9]);
+    let pinned = hip.host_malloc(8, HostFlags::default()).unwrap().unwrap();
+    assert_eq!(
+        copy(&hip, pageable(&mut back), AnyPtr(pinned.address()), 9),
+        INVALID
+    );
+    hip.free(DevicePtr(pinned.address())).unwrap();
+}
+
+#[test]
+fn freed_memory_is_a_finding_to_touch_however_much_was_allocated_before() {
+    let found = reported(|_, hip| {
+        let blocks = [3 << 30; 3].map(|bytes| hip.malloc(bytes).unwrap());
+        assert_eq!(blocks.map(|block| hip.free(block)), [Ok(()); 3]);
+        assert_eq!(fill(hip, blocks[2], 0, 1), INVALID);
+    });
+    assert_eq!(found, ["use after free: dev#2"]);
+}
+
+#[test]
+fn a_pool_cannot_be_used_on_a_destroyed_stream() {
+    let found = reported(|_, hip| {
+        let pool = pool(hip, 0, HandleType::None).unwrap();
+        let stream = hip.stream_create(StreamFlags::Blocking).unwrap();
+        let block = hip.malloc_from_pool_async(1, pool, stream).unwrap();
+        hip.stream_destroy(stream).unwrap();
+        let taken = hip.malloc_from_pool_async(1, pool, stream).map(drop);
+        assert_eq!(
+            [taken, hip.free_async(block, stream)],
+            [Err(HipError::CONTEXT_DESTROYED); 2]
+        );
+        hip.free(block).and(hip.pool_destroy(pool)).unwrap();
+    });
+    assert_eq!(found, ["use after free: stream#0"; 2]);
+}
+
+#[test]
+fn pinned_memory_cannot_be_freed_during_a_capture() {
+    let found = reported(|_, hip| {
+        let pinned = hip.host_malloc(1, HostFlags::UNCACHED).unwrap().unwrap();
+        hip.set_capturing(true);
+        // SAFETY: the block is ours.
+        let freed = unsafe { hip.host_free(pinned) };
+        assert_eq!(freed, Err(HipError::CAPTURE_UNSUPPORTED));
+    });
+    assert_eq!(crate::resources(&found), ["pin#0"]);
+}
+
+#[test]
+fn a_pointer_query_tells_gpu_memory_from_pinned_memory() {
+    let rig = Rig::new();
+    let (hip, buffer) = (rig.hip(), rig.device_buffer("buf", 1));
+    let pinned = hip.host_malloc(1, HostFlags::default()).unwrap().unwrap();
+    let blocks = [DevicePtr(pinned.address()), hip.malloc(1).unwrap()];
+    let kind = |at: DevicePtr| hip.pointer_attribute(PointerAttribute::MemoryType, at.into());
+    assert_eq!(blocks.map(kind), [Ok(1), Ok(2)]);
+    assert_eq!(kind(DevicePtr(buffer.region().address())), Ok(2));
+    assert_eq!(blocks.map(|block| hip.free(block)), [Ok(()); 2]);
+}

@@ -157,3 +157,51 @@ fn a_capture_mode_that_is_not_restored_is_a_leak() {
     assert_eq!(leaks(&[Relaxed, ThreadLocal], false), 1);
     assert_eq!(leaks(&[Relaxed, ThreadLocal], true), 1);
 }
+
+#[test]
+fn a_capture_mode_is_not_restored_by_another_thread() {
+    let found = reported(|_, hip| {
+        hip.exchange_capture_mode(CaptureMode::Relaxed).unwrap();
+        let restore = || hip.exchange_capture_mode(CaptureMode::Global);
+        let old = std::thread::scope(|scope| scope.spawn(restore).join().unwrap());
+        assert_eq!(old, Ok(CaptureMode::Global));
+    });
+    assert_eq!(crate::resources(&found), ["capture-mode#0"]);
+}
+
+#[test]
+fn a_success_clears_the_last_error_only_before_hip_7() {
+    let error = Some(HipError::INVALID_DEVICE);
+    for (version, left) in [(60_443_482, None), (70_000_000, error)] {
+        let rig = Rig::new();
+        let hip = rig.hip();
+        hip.configure(|runtime| runtime.version = version);
+        assert_eq!(hip.can_access_peer(0, 1).err(), error);
+        assert_eq!([hip.peek_last_error(), hip.peek_last_error()], [error; 2]);
+        hip.init().unwrap();
+        assert_eq!(hip.take_last_error(), left);
+    }
+}
+
+#[test]
+fn a_stream_with_work_is_not_ready_when_it_is_first_asked() {
+    let rig = Rig::new();
+    let (hip, block) = (rig.hip(), rig.hip().malloc(1).unwrap());
+    let stream = hip.stream_create(StreamFlags::Blocking).unwrap();
+    // SAFETY: the CPU can't reach the block.
+    unsafe { hip.memset_async(block, 7, 1, Stream::NULL) }.unwrap();
+    assert_eq!(
+        [stream; 2].map(|it| hip.stream_query(it)),
+        [Err(HipError::NOT_READY), Ok(())]
+    );
+    assert_eq!(peek(&rig, block, 1), [7]);
+    hip.stream_destroy(stream).and(hip.free(block)).unwrap();
+}
+
+#[test]
+fn the_default_stream_cannot_be_destroyed() {
+    assert_eq!(
+        Rig::new().hip().stream_destroy(Stream::NULL),
+        Err(HipError::INVALID_HANDLE)
+    );
+}

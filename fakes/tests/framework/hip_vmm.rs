@@ -7,6 +7,7 @@ use ginproof_fakes::{Rig, sweep};
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::*;
 use ginproof_seams::os::{Fd, Os};
+use ginproof_seams::rma::{Place, Rma};
 
 use crate::NONE;
 use crate::hip_blocks::{INVALID, UNSUPPORTED, fill, peek, reported};
@@ -361,4 +362,219 @@ fn a_retain_takes_no_reference_before_hip_7_12() {
         hip.mem_release(mapped.memory).unwrap();
     });
     assert_eq!(found, ["double free: mem#0"]);
+}
+
+/// Maps two more writable pages right after `first`, while `body` runs.
+fn with_neighbour(first: &Mapped, body: impl FnOnce()) {
+    let (hip, start) = (first.hip, first.start.offset(2 * PAGE));
+    let memory = create(hip, GPU, HandleType::None).unwrap();
+    hip.mem_map(start, 2 * PAGE, memory).unwrap();
+    grant(hip, start, GPU, Access::ReadWrite).unwrap();
+    body();
+    unmap(hip, start, 2 * PAGE)
+        .and(hip.mem_release(memory))
+        .unwrap();
+}
+
+#[test]
+fn unmapped_memory_is_a_finding_to_touch() {
+    let found = reported(|_, hip| {
+        let first = Mapped::at(hip, GPU);
+        with_neighbour(&first, || ());
+        assert_eq!(fill(hip, first.start.offset(2 * PAGE), 0, 1), INVALID);
+    });
+    assert_eq!(found, ["misuse: nothing is mapped at va#0+8192"]);
+}
+
+#[test]
+fn a_range_does_not_cross_a_hole_between_mappings() {
+    let rig = Rig::new();
+    let hip = rig.hip();
+    let start = hip.address_reserve(3 * PAGE, 0).unwrap();
+    let (memory, ends) = (
+        create(&hip, GPU, HandleType::None).unwrap(),
+        [start, start.offset(2 * PAGE)],
+    );
+    for at in ends {
+        hip.mem_map(at, PAGE, memory).unwrap();
+        hip.mem_set_access(at, PAGE, &[Grant::read_write(GPU)])
+            .unwrap();
+    }
+    assert_eq!(fill(&hip, start, 0, 3 * PAGE), INVALID);
+    assert_eq!(
+        hip.mem_retain(start.offset(2 * PAGE - 1)).map(drop),
+        INVALID
+    );
+    assert_eq!(ends.map(|at| unmap(&hip, at, PAGE)), [Ok(()); 2]);
+    hip.address_free(start, 3 * PAGE)
+        .and(hip.mem_release(memory))
+        .unwrap();
+}
+
+#[test]
+fn a_misaligned_size_does_not_make_up_for_a_misaligned_address() {
+    let found = reported(|_, hip| {
+        let Mapped { start, memory, .. } = &Mapped::at(hip, GPU);
+        assert_eq!(hip.mem_map(start.offset(2 * PAGE + 1), 1, *memory), INVALID);
+    });
+    assert_eq!(
+        found,
+        ["misuse: 1 bytes of mem#0 can't be mapped at va#0+8193"]
+    );
+}
+
+#[test]
+fn a_reservation_is_aligned_as_asked_and_only_to_a_power_of_two() {
+    let rig = Rig::new();
+    let hip = rig.hip();
+    assert_eq!(hip.address_reserve(PAGE, 3 * PAGE).map(drop), INVALID);
+    for start in [2 << 20; 2].map(|alignment| hip.address_reserve(PAGE, alignment).unwrap()) {
+        assert_eq!(start.0 % (2 << 20), 0);
+        hip.address_free(start, PAGE).unwrap();
+    }
+}
+
+#[test]
+fn cuda_refuses_a_partial_mapping_and_host_access_to_gpu_memory() {
+    let rig = Rig::new();
+    let hip = rig.hip();
+    hip.configure(|runtime| runtime.vendor = Vendor::Cuda);
+    let Mapped { start, memory, .. } = &Mapped::at(&hip, GPU);
+    assert_eq!(
+        hip.mem_map(start.offset(2 * PAGE), PAGE, *memory),
+        Err(UNSUPPORTED)
+    );
+    assert_eq!(
+        grant(&hip, *start, Location::Host, Access::Read),
+        Err(UNSUPPORTED)
+    );
+    assert_eq!(hip.address_range(*start), Err(HipError::NOT_FOUND));
+    grant(&hip, *start, GPU, Access::Read).unwrap();
+    assert_eq!(hip.address_range(*start), Ok((*start, 2 * PAGE)));
+}
+
+#[test]
+fn cuda_shares_host_memory_only_if_it_belongs_to_a_numa_node() {
+    let rig = Rig::new();
+    let hip = rig.hip();
+    hip.configure(|runtime| runtime.vendor = Vendor::Cuda);
+    let made = |location, kind| hip.mem_release(create(&hip, location, kind)?);
+    assert_eq!(made(Location::Host, HandleType::PosixFd), INVALID);
+    assert_eq!(made(Location::Host, HandleType::None), Ok(()));
+    assert_eq!(made(Location::HostNuma(0), HandleType::PosixFd), Ok(()));
+    assert_eq!(made(Location::HostNuma(-1), HandleType::PosixFd), INVALID);
+}
+
+#[test]
+fn each_failed_release_of_retained_memory_can_be_tried_again() {
+    let found = reported(|rig, hip| {
+        let mapped = Mapped::at(hip, GPU);
+        let retained = hip.mem_retain(mapped.start).unwrap();
+        let failing = rig.on::<hip::MemRelease>().fail(HipError::UNKNOWN);
+        assert_eq!(
+            [retained; 2].map(|it| hip.mem_release(it)),
+            [Err(HipError::UNKNOWN); 2]
+        );
+        drop(failing);
+        assert_eq!(hip.mem_release(retained), Ok(()));
+    });
+    assert_eq!(found, NONE);
+}
+
+#[test]
+fn memory_is_exported_only_as_it_was_created_and_imported_only_as_it_was_exported() {
+    let rig = Rig::new();
+    let hip = rig.hip();
+    hip.configure_devices(|device| device.fabric = true);
+    let mapped = Mapped::of(&hip, create(&hip, GPU, HandleType::Fabric).unwrap()).writable();
+    assert_eq!(
+        hip.mem_export(mapped.memory, HandleType::PosixFd).map(drop),
+        INVALID
+    );
+    let Ok(Shareable::Fabric(mut damaged)) = hip.mem_export(mapped.memory, HandleType::Fabric)
+    else {
+        panic!("there is no fabric handle");
+    };
+    damaged.0[0] ^= 1;
+    let dmabuf = hip
+        .export_dmabuf(mapped.start, PAGE, DmaBufMapping::Default)
+        .unwrap();
+    for shareable in [Shareable::Fabric(damaged), Shareable::Fd(dmabuf)] {
+        assert_eq!(hip.mem_import(shareable).map(drop), INVALID);
+    }
+    crate::os::close(&rig, dmabuf).unwrap();
+}
+
+#[test]
+fn every_export_names_the_same_bytes_and_keeps_what_was_set() {
+    let rig = Rig::new();
+    let (hip, kind) = (rig.hip(), HandleType::Fabric);
+    hip.configure_devices(|device| device.fabric = true);
+    let here = Mapped::of(&hip, create(&hip, GPU, kind).unwrap()).writable();
+    fill(&hip, here.start, 0, 5).unwrap();
+    fill(&hip, here.start.offset(2), 7, 1).unwrap();
+    let import = || {
+        hip.mem_import(hip.mem_export(here.memory, kind).unwrap())
+            .unwrap()
+    };
+    let imports = [import(), import()].map(|memory| Mapped::of(&hip, memory).writable());
+    fill(&hip, here.start, 1, 1).unwrap();
+    let seen = imports.each_ref().map(|there| peek(&rig, there.start, 6));
+    assert_eq!(seen, [[1, 0, 7, 0, 0, FRESH]; 2]);
+}
+
+#[test]
+fn a_cuda_dma_buf_spans_mappings_that_lie_side_by_side() {
+    let found = crate::nic::reported(|rig, loopback| {
+        let hip = rig.hip();
+        hip.configure(|runtime| runtime.vendor = Vendor::Cuda);
+        let first = Mapped::at(&hip, GPU).writable();
+        with_neighbour(&first, || {
+            let start = first.start.offset(PAGE);
+            let exported = hip.export_dmabuf_with_offset(start, 2 * PAGE, DmaBufMapping::Default);
+            let mr = crate::dmabuf::register(rig, loopback, start, 2 * PAGE, exported.unwrap());
+            for offset in [1, PAGE - 1, PAGE + 2] {
+                let there = Place {
+                    mr,
+                    offset: offset as u64,
+                };
+                assert_eq!(loopback.there_and_back(there), b"hi");
+                assert_eq!(
+                    peek(rig, start.offset(offset - 1), 4),
+                    [FRESH, b'h', b'i', FRESH]
+                );
+            }
+            loopback.nic.deregister(loopback.coll, mr).unwrap();
+        });
+    });
+    assert_eq!(found, NONE);
+}
+
+#[test]
+fn hip_checks_the_size_of_a_mappings_dma_buf_only_when_it_looks_for_the_offset() {
+    let rig = Rig::new();
+    let (hip, mapping) = (rig.hip(), DmaBufMapping::Default);
+    let Mapped { start, .. } = &Mapped::at(&hip, GPU).writable();
+    assert_eq!(
+        hip.export_dmabuf_with_offset(*start, 3 * PAGE, mapping)
+            .map(drop),
+        INVALID
+    );
+    crate::os::close(&rig, hip.export_dmabuf(*start, 3 * PAGE, mapping).unwrap()).unwrap();
+}
+
+#[test]
+fn a_mapping_without_access_does_not_export_its_neighbours_memory() {
+    let rig = Rig::new();
+    let hip = rig.hip();
+    let first = Mapped::at(&hip, GPU).writable();
+    with_neighbour(&first, || {
+        let second = first.start.offset(2 * PAGE);
+        grant(&hip, second, GPU, Access::None).unwrap();
+        assert_eq!(
+            hip.export_dmabuf(second, PAGE, DmaBufMapping::Default)
+                .map(drop),
+            INVALID
+        );
+    });
 }

@@ -1,4 +1,5 @@
-use ginproof_fakes::{Finding, Kind, Ledger};
+use ginproof_fakes::os::PageSize;
+use ginproof_fakes::{Finding, Kind, Ledger, Rig, Verdict};
 
 use crate::locks::{Locks, locks};
 use crate::{NONE, findings};
@@ -189,4 +190,31 @@ fn a_flood_of_findings_is_cut_short_and_hides_no_other_kind() {
     assert_eq!(found.len(), 1002);
     assert!(found[1000].starts_with("double free: key#1"), "{found:?}");
     assert_eq!(found[1001], "leak: key#0 is still live");
+}
+
+#[test]
+fn a_finding_carries_the_number_of_its_call() {
+    let verdict = Rig::new().run(|rig| {
+        locks(rig).take(1).unwrap();
+        locks(rig).give(2).unwrap_err();
+    });
+    let calls = verdict.findings.iter().map(|it| it.call);
+    assert_eq!(Vec::from_iter(calls), [Some(2), Some(1)]);
+}
+
+#[test]
+fn a_verdict_made_of_findings_keeps_them() {
+    let verdict = Verdict::from(vec![Finding::leak("key#0")]);
+    assert_eq!(verdict.findings, [Finding::leak("key#0")]);
+}
+
+#[test]
+fn a_hook_that_answers_an_infallible_call_excuses_nothing() {
+    let found = findings(|rig| {
+        let _answered = rig.on::<PageSize>().returns(8192);
+        rig.ledger().acquire(KEY.id(1));
+        let excuse = |_| rig.ledger().excuse(KEY.id(1));
+        assert_eq!(rig.world().dispatch(PageSize {}, &|_| 4096, &excuse), 8192);
+    });
+    assert_eq!(found, ["leak: key#0 is still live"]);
 }

@@ -34,3 +34,14 @@ fn another_thread_is_captured_only_when_it_asks() {
     });
     assert_eq!(rig.take_logs().warnings(), ["inside"]);
 }
+
+#[test]
+fn a_thread_with_no_rig_does_not_silence_a_line_for_the_others() {
+    let rig = Rig::new();
+    let say = || tracing::warn!("slow");
+    std::thread::spawn(say).join().unwrap();
+    say();
+    let logs = rig.take_logs();
+    assert_eq!(logs.warnings(), ["slow"]);
+    assert_eq!(logs.lines()[0].level(), "WARN");
+}

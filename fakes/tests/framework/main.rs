@@ -16,9 +16,11 @@ mod logs;
 mod memory;
 mod nic;
 mod os;
+mod registry;
 mod rig;
 mod sweep;
 mod verbs;
+mod work_requests;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 

@@ -217,3 +217,12 @@ fn a_buffer_cannot_be_passed_off_as_host_memory() {
     );
     assert!(panic_of(|| buffer.region_as(PointerType::HOST)).contains("can vouch"));
 }
+
+#[test]
+fn a_write_past_the_end_of_a_buffer_is_reported_by_the_buffers_name() {
+    let found = findings(|rig| {
+        let buffer = rig.host_buffer("buf", 8);
+        poke(HostPtr(std::ptr::NonNull::new(buffer.as_ptr()).unwrap()), 8);
+    });
+    assert_eq!(found, ["misuse: buf was written past its end"]);
+}

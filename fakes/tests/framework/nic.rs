@@ -6,6 +6,7 @@ use ginproof_fakes::memory::Buffer;
 use ginproof_fakes::os::FakeOs;
 use ginproof_fakes::rma::{self, Action, FakeRma};
 use ginproof_fakes::{Finding, Rig};
+use ginproof_seams::hip::Hip;
 use ginproof_seams::os::Os;
 use ginproof_seams::rma::*;
 use ginproof_seams::{PointerType, Region, Status};
@@ -74,6 +75,26 @@ impl Loopback {
 
     fn is_done(&self, request: Request) -> bool {
         self.nic.test(self.coll, request).unwrap()
+    }
+
+    /// The lane of a new context on the same connection.
+    fn another_lane(&self) -> Lane {
+        let config = ContextConfig::new(1, UNSET_TRAFFIC_CLASS, Peers::Stride(1));
+        let set = self.nic.create_context(self.coll, config).unwrap();
+        Lane { set, ..self.lane }
+    }
+
+    /// Puts `hi` at `there`, and returns what a get then finds.
+    pub fn there_and_back(&self, there: Place) -> Vec<u8> {
+        self.window.write(b"hi\0\0");
+        self.nic
+            .put(self.lane, Transfer::new(self.at(0), there, 2))
+            .unwrap();
+        self.nic
+            .get(self.lane, Transfer::new(there, self.at(2), 2))
+            .unwrap();
+        self.drain();
+        self.window.read()[2..4].to_vec()
     }
 
     pub fn drain(&self) {
@@ -435,4 +456,141 @@ fn the_journal_shows_every_argument_by_name() {
     rma.put_signal(ctx#0[0], peer 1, 0 B from null+0 to null+0, strong Add(5) at mr#0+16) -> req#2
     ");
     loopback.drain();
+}
+
+#[test]
+fn an_inline_value_shorter_than_a_word_must_last_too() {
+    let found = reported(|_, loopback| {
+        loopback.put(0, 8, 4).unwrap();
+        loopback.window.write(&[1]);
+        loopback.drain();
+    });
+    assert_eq!(
+        found,
+        ["misuse: an inline value changed while its put was in flight"]
+    );
+}
+
+#[test]
+fn a_closed_listener_or_connection_is_a_finding_to_use() {
+    let found = reported(|rig, loopback| {
+        let (nic, gpu, flags) = (&loopback.nic, rig.device_buffer("gpu", 8), MrFlags::NONE);
+        let (listener, address) = nic.listen(0).unwrap();
+        let coll = nic.connect(listener, &[address], 0, None).unwrap();
+        nic.close_coll(coll)
+            .and(nic.close_listener(listener))
+            .unwrap();
+        let (fd, request) = (
+            crate::dmabuf::export(rig, &gpu).fd,
+            loopback.put(0, 0, 0).unwrap(),
+        );
+        let config = ContextConfig::new(1, UNSET_TRAFFIC_CLASS, Peers::Stride(1));
+        let refused = [
+            nic.connect(listener, &[address], 0, None).err(),
+            nic.create_context(coll, config).err(),
+            nic.register(coll, gpu.region(), flags).err(),
+            nic.register_dmabuf(coll, gpu.region(), fd, 0, flags).err(),
+            nic.deregister(coll, loopback.mr).err(),
+            nic.test(coll, request).err(),
+        ];
+        assert_eq!(refused, [REFUSED; 6]);
+        crate::os::close(rig, fd).unwrap();
+        loopback.drain();
+    });
+    assert_eq!(found[0], "use after free: listener#1");
+    assert_eq!(found[1..], ["use after free: coll#1"; 5]);
+}
+
+#[test]
+fn a_destroyed_context_and_its_requests_are_findings_to_use() {
+    let found = reported(|_, loopback| {
+        let (nic, lane) = (&loopback.nic, loopback.another_lane());
+        let request = nic.put(lane, Transfer::default()).unwrap();
+        nic.destroy_context(lane.set).unwrap();
+        let refused = [
+            nic.put(lane, Transfer::default()).err(),
+            nic.test(loopback.coll, request).err(),
+            nic.destroy_context(lane.set).err(),
+        ];
+        assert_eq!(refused, [REFUSED; 3]);
+    });
+    let expected = [
+        "use after free: ctx#1",
+        "misuse: req#1 was tested after its context ended",
+        "double free: ctx#1",
+        "leak: req#1 from call 6, rma.put, is still live",
+    ];
+    assert_eq!(found, expected);
+}
+
+#[test]
+fn a_stuck_context_does_not_excuse_the_requests_of_another() {
+    let found = reported(|rig, loopback| {
+        let _stuck = rig.on::<rma::DestroyContext>().once().fail(Status::Remote);
+        loopback.put(0, 0, 0).unwrap();
+        loopback
+            .nic
+            .destroy_context(loopback.another_lane().set)
+            .unwrap_err();
+    });
+    assert_eq!(found, ["leak: req#1 from call 5, rma.put, is still live"]);
+}
+
+#[test]
+fn nothing_lands_in_a_window_after_it_was_deregistered() {
+    let found = reported(|rig, loopback| {
+        let gone = rig.host_buffer("gone", 1);
+        let mr = loopback.register(gone.region()).unwrap();
+        loopback.window.write(&[7]);
+        let transfer = Transfer::new(loopback.at(0), Place { mr, offset: 0 }, 1);
+        loopback.nic.put(loopback.lane, transfer).unwrap();
+        loopback.nic.deregister(loopback.coll, mr).unwrap();
+        loopback.drain();
+        assert_eq!(gone.read(), [0]);
+    });
+    assert_eq!(found, ["freed in use: mr#1 was still used by req#1"]);
+}
+
+#[test]
+fn a_window_of_one_byte_can_be_flushed() {
+    let found = reported(|rig, loopback| {
+        let byte = rig.host_buffer("byte", 1);
+        let mr = loopback.register(byte.region()).unwrap();
+        loopback.nic.flush(loopback.lane, mr).unwrap();
+        loopback.drain();
+        loopback.nic.deregister(loopback.coll, mr).unwrap();
+    });
+    assert_eq!(found, NONE);
+}
+
+#[test]
+fn a_null_host_address_cannot_be_registered() {
+    let found = reported(|_, loopback| {
+        // SAFETY: the range is empty.
+        let null = unsafe { Region::new(0, 0, PointerType::HOST) };
+        assert_eq!(loopback.register(null).err(), REFUSED);
+    });
+    assert!(
+        matches!(&found[..], [one] if one.contains("is not live memory")),
+        "{found:?}"
+    );
+}
+
+#[test]
+fn bytes_reach_the_units_own_host_memory_and_the_runtimes_blocks() {
+    let rig = Rig::new();
+    let (loopback, block) = (loopback(&rig), rig.hip().malloc(4).unwrap());
+    let mut own = [0_u8; 4];
+    let host = own.as_mut_ptr().expose_provenance() as u64;
+    for (address, pointer_type) in [(host, PointerType::HOST), (block.0, PointerType::DEVICE)] {
+        // SAFETY: both ranges have 4 bytes, and nothing else uses them while they are registered.
+        let mr = loopback
+            .register(unsafe { Region::new(address, 4, pointer_type) })
+            .unwrap();
+        assert_eq!(loopback.there_and_back(Place { mr, offset: 2 }), b"hi");
+        loopback.nic.deregister(loopback.coll, mr).unwrap();
+    }
+    assert_eq!(own, *b"\0\0hi");
+    assert_eq!(crate::hip_blocks::peek(&rig, block.offset(2), 2), b"hi");
+    rig.hip().free(block).unwrap();
 }

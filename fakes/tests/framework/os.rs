@@ -74,3 +74,14 @@ fn the_page_size_is_the_tests_choice() {
     os.set_page_size(65536);
     assert_eq!(os.page_size(), 65536);
 }
+
+#[test]
+fn a_close_after_one_behind_the_fakes_back_is_a_double_free() {
+    let found = findings(|rig| {
+        let fd = rig.fake::<FakeOs>().open().unwrap();
+        // SAFETY: the descriptor was handed to us to close.
+        drop(unsafe { OwnedFd::from_raw_fd(fd.0) });
+        assert_eq!(close(rig, fd), Err(Status::System));
+    });
+    assert_eq!(found, ["double free: fd#0 in call 1, os.close"]);
+}

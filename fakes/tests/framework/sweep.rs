@@ -226,3 +226,12 @@ fn a_seam_may_return_plain_values_and_io_errors() {
     assert_eq!(run.candidates, [(2, "disk.open".to_owned())]);
     assert_eq!(io::Error::injected().show(Rig::new().ledger()), "Other");
 }
+
+#[test]
+fn a_scenario_that_panics_has_not_succeeded() {
+    let run = Run::of(Rig::new(), None, |_| -> Result<(), Status> {
+        panic!("broken")
+    });
+    assert!(!run.succeeded);
+    assert_eq!(run.verdict.to_string(), "failure: broken\n");
+}
