@@ -176,7 +176,7 @@ impl<'a> Visit<'a> for Declarations<'a> {
         }
     }
 
-fn visit_impl_item_macro(&mut self, node: &'a syn::ImplItemMacro) {
+    fn visit_impl_item_macro(&mut self, node: &'a syn::ImplItemMacro) {
         self.unknown.extend(names::words(&node.mac.tokens));
     }
 

@@ -16,6 +16,9 @@ use std::fs;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use crate::backend::cargo::sandbox::{Sandbox, TestScope};
 use crate::backend::cargo::syntax::SourceText;
@@ -205,12 +208,9 @@ impl<'a> Weave<'a> {
     /// A constant that keeps its value in a test build may not keep it in the product, so where
     /// the two can differ the compiler is asked for no proof.
     fn distrust_test_builds(&mut self) {
-        let differs = |text: &str| {
-            ["not(test", "not(any(test", "cfg!(test", "if #[cfg(test"]
-                .iter()
-                .any(|it| text.contains(it))
-        };
-        let texts = self.texts.iter().filter(|it| differs(it.1));
+        static DIFFERS: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(?-u)(not\((any\()?|cfg!\(|if #\[cfg\()test\b").unwrap());
+        let texts = self.texts.iter().filter(|it| DIFFERS.is_match(it.1));
         let packages = Vec::from_iter(texts.filter_map(|it| self.sandbox.package_of(it.0)));
         let mutants = self.files.iter_mut().flat_map(|file| &mut file.mutants);
         for woven in mutants.filter(|it| packages.contains(&&*it.mutant.package)) {
