@@ -9,6 +9,7 @@ mod items;
 mod mentions;
 mod propagate;
 mod render;
+mod spot;
 mod survey;
 
 use std::collections::{BTreeMap, HashMap};
@@ -31,7 +32,7 @@ use mentions::Mentions;
 use propagate::{ConstClone, Texts};
 pub(super) use render::MARKER;
 use render::Rendered;
-use survey::{Operands, Spot, Switch};
+use spot::{Operands, Spot, Switch};
 
 /// How many bytes of copies of its body a function takes where a switch would nearly do, and
 /// where nothing else does.

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use super::items::{Declaration, Function, Returns};
 use super::propagate::{Cloned, ConstClone};
-use super::survey::Switch;
+use super::spot::Switch;
 use super::{File, Form, WovenMutant};
 use crate::model::Genre;
 
