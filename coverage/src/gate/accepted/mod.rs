@@ -118,9 +118,10 @@ impl Comparison {
                 (0..all.len()).filter(|&it| all[it].file == own.file && all[it].name == own.name),
             );
             let number = twins.partition_point(|&it| it <= index);
-            (twins.len() > 1)
-                .then(|| format!("{number} of {}", twins.len()))
-                .unwrap_or_default()
+            match twins.len() {
+                1 => String::new(),
+                count => format!("{number} of {count}"),
+            }
         };
         for (index, function) in unrun {
             let (file, name) = (&function.file, &function.name);
