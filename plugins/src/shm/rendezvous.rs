@@ -249,6 +249,20 @@ mod tests {
         }
     }
 
+    /// The peer watches one of the sockets, and waits for numbers on the other.
+    #[test]
+    fn a_hang_up_shows_on_both_sockets() {
+        let (outgoing, their_incoming) = UnixStream::pair().unwrap();
+        let (incoming, their_outgoing) = UnixStream::pair().unwrap();
+        let sockets = PeerSockets {
+            peer: 1,
+            outgoing,
+            incoming,
+        };
+        sockets.hang_up();
+        assert!(has_hung_up(&their_incoming) && has_hung_up(&their_outgoing));
+    }
+
     #[test]
     fn another_user_is_not_accepted() {
         let (ours, theirs) = (listener_of_another_user(), Listener::open().unwrap());
