@@ -16,7 +16,7 @@ on_disk() {
 }
 
 mkdir disk
-expect 0 "reports left: 5" on_disk size=1m coverage
+expect 1 "reports left: 6" on_disk size=1m coverage
 expect 3 $'Read-only file system (os error 30)\nreports left: 0' on_disk ro coverage
 # Room for the first two reports only.
 expect 3 $'No space left on device (os error 28)\nreports left: 0' on_disk nr_blocks=2 coverage
