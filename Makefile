@@ -23,9 +23,11 @@ tools:
 gate: tools
 	$(GINPROOF) gate
 
-# The line floors of the crates that the gate itself rests on.
+# The line floors of the crates that the gate itself rests on. They must hold without the slowest
+# tests of the engines, which `make test` runs.
 gate-framework: tools
-	$(GINPROOF) coverage --profile framework --out $(TARGET)/ginproof-framework
+	$(GINPROOF) coverage --profile framework --out $(TARGET)/ginproof-framework -- \
+		--skip backend::cargo::tests:: --skip ___rebuild_ --skip by_diff_2
 
 # Not after `tools`: its build has other features, and each would undo part of the other.
 test:
