@@ -62,6 +62,13 @@ fn a_signal_and_the_status_that_a_shell_gives_it_stay_apart(
 }
 
 #[test]
+fn the_status_of_an_orphan_is_not_the_programs() {
+    let script = "orphan=$(true & echo $!); while [ -e /proc/$orphan ]; do :; done; exit 7";
+    let output = process::run(&mut shell(script)).unwrap();
+    assert_eq!(output.status, Exit::Code(7));
+}
+
+#[test]
 fn a_program_that_outlasts_its_limit_has_hung() {
     let output = process::run_at_most(&mut shell("sleep 600"), SOON).unwrap();
     assert_eq!(output.status, Exit::Hung);

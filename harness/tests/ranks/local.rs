@@ -3,8 +3,9 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use ginproof_harness::process::{Timeouts, isolated};
-use ginproof_harness::ranks::{JobFailure, Team, Worker};
+use ginproof_harness::Error;
+use ginproof_harness::process::{ChildFailure, Timeouts, isolated};
+use ginproof_harness::ranks::{Cause, JobFailure, Team, Worker};
 use rstest::rstest;
 use serial_test::serial;
 
@@ -55,6 +56,44 @@ fn a_rank_keeps_working_while_it_waits() {
         worker.barrier_while(|| std::io::copy(&mut word, &mut &to).map(drop).map_err(drop))
     });
     assert_eq!(job, Ok(vec![(), ()]));
+}
+
+#[test]
+#[serial]
+fn an_error_in_the_work_of_a_waiting_rank_fails_the_job() {
+    let job = Team::local(2).run(LONG, |worker| match worker.rank() {
+        0 => block(),
+        _ => worker.barrier_while(|| Err("no good".to_owned())),
+    });
+    let failure = job.unwrap_err();
+    assert_eq!(failure.to_string(), "rank 1: no good");
+    assert!(!failure.is_hang() && failure.of_the_subject().is_ok());
+}
+
+#[test]
+#[serial]
+fn a_report_of_another_type_fails_the_job() {
+    let body = |worker: &Worker| {
+        worker.report(&"seven");
+        Ok::<_, ()>(())
+    };
+    let job = Team::local(1).run_with(LONG, body, |_, _: u32| ());
+    let cause = job.unwrap_err().cause;
+    assert!(matches!(
+        cause,
+        Cause::Process(ChildFailure::ProtocolError(_))
+    ));
+}
+
+#[test]
+fn a_worker_that_could_not_be_started_is_no_finding() {
+    let failure = JobFailure::<()> {
+        rank: 0,
+        cause: Cause::Process(ChildFailure::NotStarted("no memory".into())),
+        snapshots: Vec::new(),
+    };
+    let error = Error::cannot_run("could not run a worker: no memory");
+    assert_eq!(failure.of_the_subject(), Err(error));
 }
 
 #[test]
