@@ -102,6 +102,15 @@ fn an_entry_excuses_no_other_survivor(#[case] after: &str, #[case] line: usize) 
 }
 
 #[test]
+fn the_entry_of_a_function_does_not_excuse_its_namesake() {
+    let tree = Marked::new(json!({}));
+    tree.accept("fn g() { 1 +/*k*/ 1 }\nfn f() {} /*0*/\nfn f() {}");
+    assert!(tree.text().contains(r#"place = "1 of 2""#));
+    let results = tree.run("fn g() { 1 +/*k*/ 1 }\nfn f() {}\nfn f() {} /*0*/");
+    assert_eq!(failures(&results), ["function-not-run 3"]);
+}
+
+#[test]
 fn in_a_filtered_run_an_entry_excuses_only_its_own_twin() {
     let mut tree = with_floor();
     tree.accept("fn f() { a + 1;\na +/*k*/ 1; }");

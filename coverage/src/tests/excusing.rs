@@ -28,6 +28,16 @@ fn a_function_is_judged_by_its_own_lines(#[case] source: &str, #[case] states: &
     assert_eq!(ids(&results).len(), states.matches("NotRun").count());
 }
 
+#[rstest]
+#[case::caught("fn a() { 1 +/*k*/ 1 } /*0*/", State::Uncounted)]
+#[case::not_caught("fn a() { 1 + 1 } /*0*/\nfn b() { 1 +/*k*/ 1 }", State::NotRun)]
+fn only_its_own_caught_mutant_shows_that_a_function_has_run(
+    #[case] source: &str,
+    #[case] state: State,
+) {
+    assert_eq!(plain().run(source).functions[0].state, state);
+}
+
 #[test]
 fn what_was_not_judged_is_counted_and_listed() {
     let source = "fn a() {} /*-*/\nfn b() {\nfn c() { 1 +/*k*/ 1 }\n}\nfn d() { 1 + 1 + 1 }";

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use super::*;
 use crate::backend::Project;
 use crate::gate::shards;
-use crate::model::{Difference, Shard, Unreliability, UnreliableTest};
+use crate::model::{Difference, Entry, EntryKind, Shard, Unreliability, UnreliableTest};
 use crate::report::shard_dirs;
 
 /// Two shards with a caught mutant each.
@@ -100,6 +100,34 @@ fn a_test_is_idle_only_if_it_is_in_every_shard_that_had_mutants() {
     );
 }
 
+#[test]
+fn a_mutant_that_one_shard_left_untried_leaves_the_merge_without_a_verdict() {
+    let mut shards = halves();
+    let run = part(&mut shards[1]);
+    (run.outcomes, run.untried) = (Vec::new(), 1);
+    let why = merged(&shards).unwrap().no_verdict.unwrap();
+    assert!(why.contains("left 1 mutant untried"), "{why}");
+}
+
+#[test]
+fn the_old_survivors_of_every_shard_are_kept() {
+    let mut shards = halves();
+    let run = part(&mut shards[1]);
+    run.outcomes[0].verdict = Verdict::Missed;
+    run.old_survivors = std::mem::take(&mut run.outcomes);
+    let run = merged(&shards).unwrap().mutation.unwrap();
+    assert_eq!((run.outcomes.len(), run.old_survivors.len()), (1, 1));
+}
+
+#[rstest]
+fn a_shard_past_the_last_is_refused(#[values("2/2", "3/2", "0/0")] text: &str) {
+    assert!(text.parse::<Shard>().is_err());
+}
+
+fn entry() -> Entry {
+    Entry::new(EntryKind::FunctionNotRun, "p/src/lib.rs", "f")
+}
+
 type Spoil = fn(&mut Vec<Results>);
 
 #[rstest]
@@ -115,6 +143,9 @@ type Spoil = fn(&mut Vec<Results>);
 #[case((|all| part(&mut all[1]).outcomes.clear()) as Spoil, "1 verdicts, not one for each of 2")]
 #[case((|all| part(&mut all[1]).outcomes[0].index = 1) as Spoil, "not one for each of 2")]
 #[case((|all| all[1].mutation = None) as Spoil, "the mutants were not run")]
+#[case((|all| part(&mut all[1]).outcomes[0].index = 2) as Spoil, "not one for each of 2")]
+#[case((|all| all[1].iterated = Some(Vec::new())) as Spoil, "different survivors")]
+#[case((|all| all[1].accepted.entries.push(entry())) as Spoil, "accepted findings differ")]
 fn shards_that_are_not_one_whole_run_are_refused(#[case] spoil: Spoil, #[case] cause: &str) {
     let mut shards = halves();
     spoil(&mut shards);

@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use rstest::rstest;
@@ -26,6 +26,8 @@ struct Behaviour {
     passes: bool,
     usage: Usage,
     reached: Vec<u32>,
+    /// Whether the test can be run at all.
+    starts: bool,
 }
 
 fn passes(passes: bool) -> Behaviour {
@@ -33,6 +35,7 @@ fn passes(passes: bool) -> Behaviour {
         passes,
         usage: Usage::default(),
         reached: vec![0],
+        starts: true,
     }
 }
 
@@ -96,6 +99,9 @@ impl<F: Fn(Call) -> Behaviour + Sync> Runner for &Script<F> {
         };
         observed.push((call, *budget));
         let behaviour = (self.behaviour)(call);
+        if !behaviour.starts {
+            return Err(Error::cannot_run("it does not start"));
+        }
         Ok(Execution {
             ending: match behaviour.usage.excess(budget) {
                 Some(why) => Ending::Stopped(why),
@@ -145,7 +151,6 @@ fn run_trial(tests: usize, sites: u32, behaviour: impl Fn(Call) -> Behaviour + S
     run_trial_with(tests, sites, 1, behaviour, &|| ())
 }
 
-/// Each site has one mutant, and all are in one function. The fourth is in another package.
 fn run_trial_with(
     tests: usize,
     sites: u32,
@@ -153,6 +158,17 @@ fn run_trial_with(
     behaviour: impl Fn(Call) -> Behaviour + Sync,
     clean: &dyn Fn(),
 ) -> Observed {
+    try_trial(tests, sites, jobs, behaviour, clean).unwrap()
+}
+
+/// Each site has one mutant, and all are in one function. The fourth is in another package.
+fn try_trial(
+    tests: usize,
+    sites: u32,
+    jobs: usize,
+    behaviour: impl Fn(Call) -> Behaviour + Sync,
+    clean: &dyn Fn(),
+) -> Result<Observed, Error> {
     let test = |lock| TestCommand {
         name: format!("t{lock}"),
         lock,
@@ -182,18 +198,16 @@ fn run_trial_with(
     let targets: Vec<_> = (0..sites).map(target).collect();
     let packages = ["near", "near", "near", "far"].map(String::from);
     let (rules, units) = (LimitRules::default(), &packages[..targets.len()]);
-    let mut trial = Trial::begin(rules, &suite, Box::new(&script), units, Upfront::All).unwrap();
+    let mut trial = Trial::begin(rules, &suite, Box::new(&script), units, Upfront::All)?;
     let done = Cell::new(0);
     let none = targets.iter().map(|_| None).collect();
-    let mut all = trial
-        .screen_all(&targets, none, &|it| done.set(it))
-        .unwrap();
+    let mut all = trial.screen_all(&targets, none, &|it| done.set(it))?;
     assert_eq!(done.get(), targets.len());
     let clean = || {
         clean();
         Ok(())
     };
-    trial.decide_all(&targets, &mut all, &clean).unwrap();
+    trial.decide_all(&targets, &mut all, &clean)?;
     let verdict = |(target, evidence)| {
         let judged = trial.judgement(target, evidence);
         let mut tests = judged.reached_by.unwrap_or_default();
@@ -203,13 +217,13 @@ fn run_trial_with(
     };
     let mut unreliable = Vec::from_iter(trial.unreliable.iter().map(|(&test, it)| (test, it.0)));
     unreliable.sort();
-    Observed {
+    Ok(Observed {
         verdicts: targets.iter().zip(&all).map(verdict).collect(),
         unreliable,
-        idle: trial.idle_tests(&targets, &all).unwrap(),
+        idle: trial.idle_tests(&targets, &all)?,
         most_expensive: trial.most_expensive(),
         runs: script.observed.lock().unwrap().clone(),
-    }
+    })
 }
 
 #[test]
@@ -277,6 +291,66 @@ fn a_failure_has_to_come_every_time(#[case] failing: &[usize], #[case] controls:
     });
     assert_eq!(observed.verdicts, ["missed by t0, flaky"]);
     assert_eq!(observed.tests_of(None).len(), 2 + 12 + controls);
+}
+
+#[rstest]
+#[case::at_last(14, "caught by t0")]
+#[case::one_too_few(13, "missed by t0, flaky")]
+fn a_mutant_that_survived_before_needs_twelve_failures_alone(
+    #[case] failures: usize,
+    #[case] verdict: &str,
+) {
+    let observed = run_trial(1, DOUBTED + 1, |call| Behaviour {
+        reached: vec![DOUBTED],
+        ..passes(call.mutant.is_none() || call.turn >= failures)
+    });
+    assert_eq!(observed.verdicts[DOUBTED as usize], verdict);
+}
+
+#[test]
+fn a_test_that_proves_to_be_flaky_loses_its_earlier_kills() {
+    let observed = run_trial(1, 2, |call| Behaviour {
+        reached: vec![0, 1],
+        ..passes(match call.mutant {
+            Some(0) => false,
+            Some(_) => call.turn > 0,
+            None => call.turn != 10,
+        })
+    });
+    assert_eq!(observed.verdicts, ["missed by ", "missed by "]);
+    assert_eq!(observed.unreliable, [(0, Unreliability::Flakes)]);
+}
+
+#[test]
+fn a_run_that_cannot_be_started_is_never_taken_for_a_result() {
+    let attempt = |broken: usize| {
+        let runs = AtomicUsize::new(0);
+        let behaviour = |call: Call| Behaviour {
+            reached: vec![0, 1, 2, 3],
+            starts: runs.fetch_add(1, SeqCst) != broken,
+            ..match call.mutant {
+                Some(0) => passes(call.turn > 0),
+                Some(1) => computes(5000),
+                Some(2) => Behaviour {
+                    passes: false,
+                    ..computes(500)
+                },
+                mutant => passes(mutant.is_none()),
+            }
+        };
+        try_trial(1, 4, 1, behaviour, &|| ())
+    };
+    let whole = attempt(usize::MAX).unwrap();
+    let verdicts = [
+        "missed by t0, flaky",
+        "timeout by t0",
+        "caught by t0",
+        "caught by t0",
+    ];
+    assert_eq!(whole.verdicts, verdicts);
+    for broken in 0..whole.runs.len() {
+        assert!(attempt(broken).is_err(), "run {broken}");
+    }
 }
 
 #[rstest]
@@ -425,8 +499,11 @@ fn a_mutant_that_is_merely_slow_survives() {
 #[rstest]
 #[case::spinning(computes)]
 #[case::waiting_for_a_lock(sleeps)]
-fn load_that_begins_after_the_first_runs_makes_no_timeout(#[case] takes: fn(u64) -> Behaviour) {
-    let quiet = |call: Call| call.mutant.is_none() && call.turn < 2;
+fn load_that_begins_after_the_first_runs_makes_no_timeout(
+    #[case] takes: fn(u64) -> Behaviour,
+    #[values(2, 3)] quiet_runs: usize,
+) {
+    let quiet = |call: Call| call.mutant.is_none() && call.turn < quiet_runs;
     let observed = run_trial(1, 1, |call| takes(if quiet(call) { 1 } else { 30_000 }));
     assert_eq!(observed.verdicts, ["missed by t0"]);
 }

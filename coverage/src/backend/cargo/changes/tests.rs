@@ -218,6 +218,9 @@ fn changed(file: &str, old: &str, new: &str) -> (Sample, Changes) {
 #[case::fewer_generated_cases("src/lib.rs", "first, second", "first")]
 #[case::macro_that_declares_a_module("src/lib.rs", "cases!", "on_unix! { mod orphan; }\ncases!")]
 #[case::included_doctests_dropped("src/lib.rs", "#[doc = include_str!(\"guide.md\")]", "")]
+#[case::file_that_does_not_parse("src/lib.rs", "fn helper", "fn fn helper")]
+#[case::new_toolchain("rust-toolchain", "", "nightly")]
+#[case::new_cargo_setting(".cargo/config", "", "words")]
 #[case::data("data.txt", "words\n", "")]
 #[case::prose_that_a_test_reads("src/cases.md", "words\n", "")]
 #[case::manifest("Cargo.toml", "words", "other")]
@@ -257,6 +260,12 @@ fn a_function_that_loses_a_call_is_tried_again() {
         [8, 9, 10]
     );
     assert!(changes.owns(FILE, 6, 5, 6) && !changes.owns(FILE, 9, 5, 9));
+}
+
+#[test]
+fn a_function_with_a_new_signature_is_tried_again() {
+    let (_, changes) = changed("src/lib.rs", "fn helper(x: u32)", "fn helper(x: u8)");
+    assert!(changes.files[FILE].retried.contains(&9));
 }
 
 #[rstest]

@@ -185,6 +185,7 @@ mod tests {
         .unwrap();
         let junit = r#"<testsuites><testcase classname="p::t" name="good" time="0.5"/>
             <testcase classname="p::other" name="lost"/>
+            <testcase classname="p::t" name="lost"><skipped/></testcase>
             <testcase classname="p::t" name="bad"><error type="exec"/><system-err>no &lt;file></system-err></testcase>
             </testsuites>"#;
         record(&mut tests, parse_junit(junit).unwrap());
