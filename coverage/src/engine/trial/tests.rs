@@ -308,16 +308,18 @@ fn a_mutant_that_survived_before_needs_twelve_failures_alone(
 }
 
 #[test]
-fn a_test_that_proves_to_be_flaky_loses_its_earlier_kills() {
-    let observed = run_trial(1, 2, |call| Behaviour {
+fn a_test_that_proves_to_be_flaky_leaves_its_earlier_kills_to_the_others() {
+    let observed = run_trial(2, 2, |call| Behaviour {
         reached: vec![0, 1],
-        ..passes(match call.mutant {
-            Some(0) => false,
-            Some(_) => call.turn > 0,
-            None => call.turn != 10,
-        })
+        passes: match (call.test, call.mutant) {
+            (_, Some(0)) => false,
+            (0, Some(_)) => call.turn > 0,
+            (0, None) => call.turn != 10,
+            _ => true,
+        },
+        ..computes(1 + call.test as u64)
     });
-    assert_eq!(observed.verdicts, ["missed by ", "missed by "]);
+    assert_eq!(observed.verdicts, ["caught by t1", "missed by t1"]);
     assert_eq!(observed.unreliable, [(0, Unreliability::Flakes)]);
 }
 

@@ -178,6 +178,7 @@ fn arguments(#[case] body: &str, #[case] rest: &str, #[case] swapped: &str) {
 #[case("A $|$ Self::B", "^", true)]
 #[case("A $|$ libc::B", "^", false)]
 #[case("A $|$ TWICE", "^", false)]
+#[case::namesakes("const M: u32 = 3; mod n { const M: u32 = 1; } A $|$ M", "^", false)]
 #[case::a_traits("trait T { const A: u32 = 2; } A $|$ B", "^", false)]
 #[case::a_macros("m! { const A: u32 = 2; } A $|$ B", "^", false)]
 #[case::an_import("use other::A; A $|$ B", "^", false)]
