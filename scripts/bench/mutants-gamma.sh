@@ -17,6 +17,8 @@ gamma=("$gamma_home/bin/cargo-gamma" gamma)
 compare() {
     local crate=$1 left_out=$3 files=("${@:4}") ours theirs judged
     unpack_crate "$crate" "$2"
+    # cargo-gamma's switches don't compile in the 2015 edition.
+    grep --quiet '^edition' "$crate/Cargo.toml" || sed -i '/^\[package\]/a edition = "2021"' "$crate/Cargo.toml"
     cp -a "$crate" "$crate.tree"
     ours=("${files[@]/#/--file=}")
     theirs=(--dir "$crate.tree" "${ours[@]}")
