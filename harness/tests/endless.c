@@ -51,6 +51,8 @@ int main(int count, char **arguments) {
     if (IS("reads the clock")) for (;;) time(NULL);
     if (IS("makes system calls")) for (;;) getppid();
     if (IS("sleeps")) clock_nanosleep(CLOCK_MONOTONIC, 0, &minute, &now);
+    /* Its arguments look like those of a wait with no deadline. */
+    if (IS("polls")) syscall(SYS_poll, NULL, 0, 60000, 0);
     if (IS("timeout")) syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, 0, &minute);
     if (IS("near deadline")) wait_until(CLOCK_MONOTONIC, 0, 500);
     if (IS("far deadline")) wait_until(CLOCK_MONOTONIC, 0, 5000);

@@ -1,5 +1,6 @@
 //! A proof that a program can't end counts as a kill, so it must never be given for one that can.
 
+// Only on x86-64 can a loop be proved.
 #![cfg(target_arch = "x86_64")]
 
 use std::ffi::OsStr;
@@ -75,6 +76,7 @@ fn a_loop_that_may_end_is_not(
 fn a_wait_that_may_end_is_not(
     #[values(
         "sleeps",
+        "polls",
         "timeout",
         "near deadline",
         "deadline by the wall",
