@@ -196,15 +196,18 @@ fn operations_are_recorded_with_their_inline_value_and_their_hint() {
 
 #[test]
 fn an_inline_value_must_last_until_its_put_is_done() {
-    let found = reported(|_, loopback| {
-        loopback.put(0, 8, 8).unwrap();
-        loopback.window.write(&[1]);
-        loopback.drain();
-    });
-    assert_eq!(
-        found,
-        ["misuse: an inline value changed while its put was in flight"]
-    );
+    for bytes in [4, 8] {
+        let found = reported(|_, loopback| {
+            loopback.put(0, 8, bytes).unwrap();
+            loopback.window.write(&[1]);
+            loopback.drain();
+        });
+        assert_eq!(
+            found,
+            ["misuse: an inline value changed while its put was in flight"],
+            "{bytes} bytes"
+        );
+    }
 }
 
 #[test]
@@ -456,19 +459,6 @@ fn the_journal_shows_every_argument_by_name() {
     rma.put_signal(ctx#0[0], peer 1, 0 B from null+0 to null+0, strong Add(5) at mr#0+16) -> req#2
     ");
     loopback.drain();
-}
-
-#[test]
-fn an_inline_value_shorter_than_a_word_must_last_too() {
-    let found = reported(|_, loopback| {
-        loopback.put(0, 8, 4).unwrap();
-        loopback.window.write(&[1]);
-        loopback.drain();
-    });
-    assert_eq!(
-        found,
-        ["misuse: an inline value changed while its put was in flight"]
-    );
 }
 
 #[test]
