@@ -40,6 +40,8 @@ int main(int count, char **arguments) {
     if (IS("waits for a loop") || IS("two loops")) pthread_create(&thread, NULL, spin, NULL);
 
     if (IS("loop") || IS("two loops")) spin(NULL);
+    /* Each step is a chance to be moved to another core. */
+    if (IS("long loop")) for (;;) for (volatile int turn = 0; turn < 100; turn++) {}
     if (IS("counts in a register")) for (register long turn = 1; turn; turn++) {}
     if (IS("counts on the stack")) for (volatile long turn = 1; turn; turn++) {}
 #ifdef __x86_64__

@@ -12,8 +12,12 @@ use rstest::rstest;
 
 const HORIZON: Duration = Duration::from_secs(1000);
 
-/// Whether any of three probes finds a proof for the program of this name in `endless.c`.
 fn is_proved(name: &str) -> bool {
+    proofs(name, 3) > 0
+}
+
+/// How many of these `probes` find a proof for the program of this name in `endless.c`.
+fn proofs(name: &str, probes: usize) -> usize {
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let path = folder.path().join("endless");
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/endless.c");
@@ -35,11 +39,17 @@ fn is_proved(name: &str) -> bool {
         ..Budget::UNLIMITED
     };
     let mut server = ForkServer::start(0).unwrap();
-    (0..3).any(|_| {
+    let probe = |_: &usize| {
         let (output, is_endless) = server.probe(&program, &budget, HORIZON).unwrap();
         assert_eq!(output.status, Exit::Hung);
         is_endless
-    })
+    };
+    (0..probes).filter(probe).count()
+}
+
+#[test]
+fn a_proof_does_not_depend_on_the_cores_that_the_loop_is_given() {
+    assert_eq!(proofs("long loop", 20), 20);
 }
 
 #[rstest]

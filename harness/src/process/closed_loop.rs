@@ -12,6 +12,7 @@ use std::ptr;
 
 use libc::pid_t;
 use procfs::process::{MMPermissions, MMapPath, Process};
+use rustix::thread::{CpuSet, Pid, sched_getcpu, sched_setaffinity};
 
 /// A step takes some microseconds, and a search that fails is wasted.
 const MOST_STEPS: usize = 4000;
@@ -32,6 +33,7 @@ pub(super) fn find(process: &Process, thread: pid_t, memory: &File) -> Option<Tr
     let traced = Traced::stop(thread)?;
     // A thread that was in a system call would start it again, unseen.
     (word(&traced.registers(0)?, SYSTEM_CALL)? == u64::MAX).then_some(())?;
+    pin(thread)?;
     let (mut code, mut writable) = (Vec::new(), Vec::new());
     for map in process.maps().ok()? {
         let range = map.address.0..map.address.1;
@@ -75,6 +77,14 @@ pub(super) fn find(process: &Process, thread: pid_t, memory: &File) -> Option<Tr
         }
     }
     None
+}
+
+/// Keeps `thread` on one core. The kernel writes the number of its core into a thread's memory
+/// (for `rseq`), so after a move no round would look like the first.
+fn pin(thread: pid_t) -> Option<()> {
+    let mut ours = CpuSet::new();
+    ours.set(Some(sched_getcpu()).filter(|&core| core < CpuSet::MAX_CPU)?);
+    sched_setaffinity(Some(Pid::from_raw(thread)?), &ours).ok()
 }
 
 fn word(bytes: &[u8], offset: usize) -> Option<u64> {
