@@ -7,7 +7,7 @@ use tempfile::TempDir;
 
 use crate::error::At;
 use crate::gate::{self, Results, accepted, iterate};
-use crate::model::{Entry, Layout, Options};
+use crate::model::{Entry, Layout, Options, Stages};
 use crate::report::{Folder, shard_dirs};
 use crate::{Error, Progress, backend};
 
@@ -67,12 +67,13 @@ pub fn run(mut options: Options, progress: &dyn Fn(Progress)) -> Result<Results,
     Ok(results)
 }
 
-/// The names of the mutants that [`run`] would try. It builds nothing, and leaves the reports alone.
+/// The names of the mutants that [`run`] would try. It leaves the reports alone, and builds only
+/// what it takes to find the units.
 pub fn list(mut options: Options) -> Result<Vec<String>, Error> {
     let earlier = earlier_survivors(&options)?;
     // The list is made in a copy, which must not be the one that a run may be using.
     let home = TempDir::new().at(std::env::temp_dir())?;
-    options.out = home.path().into();
+    (options.out, options.stages) = (home.path().into(), Stages::Mutants);
     let project = backend::for_dir(&options.dir).open(options)?;
     let mutants = gate::list::mutants(&*project, earlier.as_deref())?;
     Ok(mutants.into_iter().map(|it| it.name).collect())

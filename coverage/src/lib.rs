@@ -8,7 +8,7 @@
 //! 1. `model`: plain data.
 //! 2. `files`, `git`, `globs`, `step` and `words`: small helpers.
 //! 3. `engine`: mutation runs, copies and diffs, for any language.
-//! 4. `backend`: the traits that a build system implements, and Cargo's implementation.
+//! 4. `backend`: the traits that a build system implements, and those for Cargo and CMake.
 //! 5. `gate`: the stages, floors, shards and findings.
 //! 6. `report`: the results, written out.
 //! 7. `commands`: what the program calls.
@@ -30,6 +30,7 @@ mod tests;
 mod words;
 
 pub use backend::cargo::tools;
+pub use backend::cmake::doctor as cmake_tools;
 pub use commands::{default_out, list, merge, run};
 pub use gate::Results;
 use ginproof_harness::{Error, Progress, error, process};

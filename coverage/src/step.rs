@@ -28,11 +28,15 @@ pub(crate) fn attempt(command: &mut Command) -> Result<Output, Error> {
 
 /// The error for a `command` that ended with `output`.
 pub(crate) fn failed(command: &Command, output: &Output) -> Error {
-    let stderr = String::from_utf8_lossy(&output.stderr);
-    let lines: Vec<_> = stderr.trim_end().lines().collect();
-    let tail = lines[lines.len().saturating_sub(LAST_LINES)..].join("\n");
+    let tail = last_lines(&String::from_utf8_lossy(&output.stderr));
     let (name, status) = (name(command), output.status);
     Error::CannotRun(format!("{name} failed ({status}):\n{tail}"))
+}
+
+/// As much of a failed program's output as an error shows.
+pub(crate) fn last_lines(output: &str) -> String {
+    let lines: Vec<_> = output.trim_end().lines().collect();
+    lines[lines.len().saturating_sub(LAST_LINES)..].join("\n")
 }
 
 /// Keeps the tests that `command` runs from inheriting what a developer sets to look at one

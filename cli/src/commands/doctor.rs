@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use ginproof_coverage::cmake_tools::{self, Need};
 use ginproof_coverage::tools::{self, Tool, Toolchain};
 use ginproof_harness::text::note;
 use ginproof_harness::{Finding, Report};
@@ -39,12 +40,15 @@ pub struct Args {
     #[arg(long)]
     install: bool,
 
-    /// The workspace whose Rust toolchain the tools must fit
+    /// The Cargo workspace or CMake project that the tools must fit
     #[arg(long, default_value = ".")]
     dir: PathBuf,
 }
 
 pub fn run(args: Args) -> Outcome {
+    if let Some(needs) = cmake_tools::needs(&args.dir)? {
+        return Ok(for_cmake(needs));
+    }
     let toolchain = match Toolchain::of(&args.dir) {
         // A GPU node often has no Rust, and its devices are still worth listing.
         Err(error) if args.dir.is_dir() && !args.install => {
@@ -69,16 +73,51 @@ pub fn run(args: Args) -> Outcome {
         table.row(name, version.as_deref(), path.as_deref(), "MISSING");
         programs.push(json!({ "name": name, "required": true, "version": version, "path": path }));
     }
+    Ok(summed_up(table, programs, findings).with("rustc", toolchain.release()))
+}
+
+/// These tools come from the system's packages, so `--install` has nothing to do.
+fn for_cmake(needs: Vec<Need>) -> Report {
+    let (mut table, mut programs, mut findings) = (Table::default(), Vec::new(), Vec::new());
+    for Need {
+        name,
+        is_required,
+        found,
+    } in needs
+    {
+        let (version, path) = found.clone().ok().unzip();
+        table.row(
+            &name,
+            version.as_deref(),
+            path.as_deref(),
+            if is_required { "MISSING" } else { "none" },
+        );
+        programs.push(
+            json!({ "name": name, "required": is_required, "version": version, "path": path }),
+        );
+        match found {
+            Err(why) if is_required => {
+                findings.push(Finding::new("tool-missing", why, "ginproof doctor").at(name))
+            }
+            Err(why) => table.remark(&why),
+            Ok(_) => {}
+        }
+    }
+    summed_up(table, programs, findings)
+}
+
+/// Adds the optional tools and the devices. Each finding is about one of the required `programs`.
+fn summed_up(mut table: Table, mut programs: Vec<Value>, findings: Vec<Finding>) -> Report {
+    let needed = programs.iter().filter(|it| it["required"] == true).count();
     for (name, purpose) in OPTIONAL_TOOLS {
         let path = tools::on_path(name).into_iter().next();
         programs.push(table.optional(name, path, &format!("none (only needed {purpose})")));
     }
-    let (needed, there) = (Tool::ALL.len(), Tool::ALL.len() - findings.len());
-    Ok(with_devices(table)
+    let there = needed - findings.len();
+    with_devices(table)
         .with_summary(format!("{there} of the gate's {needed} tools are there"))
         .blocked_by(findings)
-        .with("rustc", toolchain.release())
-        .with("tools", programs))
+        .with("tools", programs)
 }
 
 /// A report of the rows so far, and then of the devices and their runtimes.

@@ -27,7 +27,7 @@ pub(crate) trait Backend {
     fn configured_out(&self, root: &Path, config: Option<&Path>) -> Option<PathBuf>;
     /// Whether a file is code, a test or a setting, which the shards of a run must agree on.
     fn decides_verdicts(&self, file: &Path) -> bool;
-    /// Reads the settings and the source, and builds nothing.
+    /// Reads the settings, and builds nothing.
     fn open(&self, options: Options) -> Result<Box<dyn Project>, Error>;
 
     /// The tokens of a source file. `=>` and `|=` are one token each.
@@ -53,6 +53,10 @@ pub(crate) trait Backend {
 pub(crate) trait Project {
     fn options(&self) -> &Options;
     fn layout(&self) -> Layout;
+    /// Does what is slow about finding the units, if anything is.
+    fn prepare(&self, _note: &dyn Fn(String)) -> Result<(), Error> {
+        Ok(())
+    }
     fn units(&self) -> Result<Units, Error>;
     /// Reads the change that the options name, if any.
     fn read_change(&self) -> Result<Option<Changes>, Error>;

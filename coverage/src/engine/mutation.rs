@@ -51,8 +51,12 @@ pub(crate) fn run(
     // cargo-mutants calls an equivalent mutant missed.
     verdicts.takes_proofs = options.operators != Operators::CARGO_MUTANTS;
 
-    let killers = Killers::read(mutator.copy());
+    let (killers, mut to_try) = (Killers::read(mutator.copy()), Vec::new());
     for &index in &chosen {
+        match listed.known.get(&list[index].key()) {
+            Some(judgement) => verdicts.record(index, judgement.clone()),
+            None => to_try.push(index),
+        }
         let killer = killers.of(&list[index]).map(|test| (index, test.into()));
         verdicts.last_killers.extend(killer);
         if verdicts.takes_proofs && listed.equivalent.contains(&list[index].key()) {
@@ -61,7 +65,7 @@ pub(crate) fn run(
             verdicts.stops_at.insert(index);
         }
     }
-    for_each_batch(mutator, &list, &chosen, |batch| {
+    for_each_batch(mutator, &list, &to_try, |batch| {
         if verdicts.has_ended() {
             return Ok(());
         }
@@ -89,7 +93,14 @@ pub(crate) fn run(
     killers.update(mutator.copy(), &list, &verdicts.judged)?;
     let has_ended = verdicts.has_ended();
     if options.engine == Engine::Woven && !has_ended {
-        verify(mutator, &list, options.verify, &mut verdicts, &mut run)?;
+        verify(
+            mutator,
+            &list,
+            to_try,
+            options.verify,
+            &mut verdicts,
+            &mut run,
+        )?;
     }
 
     for index in chosen {
@@ -115,8 +126,12 @@ pub(crate) fn run(
             } else {
                 judged.verdict
             },
+            only_under_sanitizer: (judged.killed_by.iter()).any(|it| mutator.is_sanitized(it)),
             killed_by: judged.killed_by,
-            reached_by: judged.reached_by,
+            // Each has been named once already.
+            reached_by: (judged.reached_by).map(|tests| {
+                Vec::from_iter(tests.into_iter().filter(|it| !mutator.is_sanitized(it)))
+            }),
             flaky_test: judged.flaky_test,
             fallback: judged.fallback,
             detail: judged.detail,
@@ -132,6 +147,7 @@ pub(crate) fn run(
     if !run.unreliable_tests.is_empty() {
         run.left_out = mutator.copy().left_out();
     }
+    run.sanitizer_limits = mutator.sanitizer_limits();
     run.crowded_tests = verdicts.crowded_tests.into_iter().collect();
     run.seconds = clock.elapsed().as_secs_f64();
     Ok(run)
@@ -168,17 +184,17 @@ fn for_each_batch(
     Ok(())
 }
 
-/// Gives `count` of the woven mutants builds of their own. The fingerprint seeds the sample, so it
+/// Gives `count` of the woven mutants in `sample` builds of their own. The fingerprint seeds the sample, so it
 /// is the same for the same tree and moves with every change.
 fn verify(
     mutator: &dyn Mutator,
     list: &[Mutant],
+    mut sample: Vec<usize>,
     count: usize,
     verdicts: &mut Verdicts,
     run: &mut MutationRun,
 ) -> Result<(), Error> {
-    let mut sample = Vec::from_iter(verdicts.judged.keys().copied());
-    sample.retain(|index| verdicts.judged[index].fallback.is_none());
+    sample.retain(|index| (verdicts.judged.get(index)).is_some_and(|it| it.fallback.is_none()));
     sample.sort_by_cached_key(|index| hash((&run.fingerprint, index)));
     sample.truncate(count);
     sample.sort_unstable();

@@ -2,7 +2,7 @@
 //!
 //! Mutants are named by their index in the whole list.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
 use super::copy::tree::TreeCopy;
@@ -31,6 +31,14 @@ pub(crate) trait Mutator {
         list: &[Mutant],
         chosen: &[usize],
     ) -> Vec<(Box<dyn Builder + '_>, Vec<usize>)>;
+    /// Whether the test of this name runs under AddressSanitizer.
+    fn is_sanitized(&self, _test: &str) -> bool {
+        false
+    }
+    /// See [`crate::model::MutationRun::sanitizer_limits`].
+    fn sanitizer_limits(&self) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 pub(crate) struct MutantList {
@@ -39,6 +47,8 @@ pub(crate) struct MutantList {
     pub shown: Vec<Mutant>,
     /// The keys of the mutants that provably do what the original does.
     pub equivalent: HashSet<String>,
+    /// By key, the verdicts that take no build: those of code which no test could run.
+    pub known: HashMap<String, Judgement>,
     /// Of the source and the settings that decide verdicts. It is the same in every checkout.
     pub digest: u64,
     pub unmatched_exclusions: Vec<String>,
@@ -67,6 +77,12 @@ pub(crate) trait Builder {
     fn apply(&self, mutant: &Mutant) -> Result<PathBuf, Error>;
     /// Writes an error in the place of `mutant`, which fails only a build that has this code.
     fn apply_probe(&self, mutant: &Mutant) -> Result<PathBuf, Error>;
+    /// Takes back a mutant that resetting the copy would not.
+    fn undo(&self) {}
+    /// Removes what the extra tests have left, if they have a copy of their own.
+    fn clean(&self) -> Result<(), Error> {
+        Ok(())
+    }
     /// Builds the copy as it is, and runs nothing.
     fn build(&self, budgets: &Budgets) -> Result<TestRun, Error>;
     /// Builds and tests the copy.
@@ -97,6 +113,20 @@ pub(crate) struct Batch<'a> {
     pub rules: LimitRules,
     pub list: &'a [Mutant],
     pub mutants: &'a [usize],
+}
+
+impl Batch<'_> {
+    /// Makes the copy as it was before any mutant or test.
+    pub fn reset(&self) -> Result<(), Error> {
+        self.builder.undo();
+        self.clean(&HashSet::new())
+    }
+
+    /// See [`TreeCopy::clean`].
+    pub fn clean(&self, keep: &HashSet<PathBuf>) -> Result<(), Error> {
+        self.builder.clean()?;
+        self.copy.clean(keep)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -148,6 +178,8 @@ pub(crate) struct BuildFailure {
     pub in_the_source: Option<String>,
     /// Whether a build script ran to its end, and failed.
     pub by_a_script: bool,
+    /// Whether what failed is a test that runs in the build, as a `static_assert` is.
+    pub by_a_test: bool,
     /// With all of the build's output.
     pub error: Error,
 }
@@ -157,7 +189,8 @@ pub(crate) struct WovenBuild {
     pub fates: Vec<(usize, Fate)>,
     /// The mutants that might set off a denied warning when they are built alone.
     pub lint_suspects: Vec<usize>,
-    /// The mutants of which the extra tests would see only a part, since those tests are not woven.
+    /// The mutants whose switch can't do all that the edit would: in tests that are not woven, or
+    /// in code that runs during the build.
     pub partly_hidden: Vec<usize>,
     /// The unit of each switch, by its site number.
     pub site_units: Vec<String>,

@@ -48,6 +48,7 @@ pub(super) fn judge(
     let Some(base) = head.open_base(changes, &home.join("tree"), options)? else {
         return Ok(None);
     };
+    base.prepare(&|stage| progress(Progress::Stage(stage)))?;
     let plan = Plan::new(&*base)?;
     let mut results = plan.empty_results();
     plan.measure_lines(&mut results, progress)?;

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::accepted::{self, Excused};
 use super::functions::{Function, State};
 use super::results::Results;
-use super::{base, revoked};
+use super::{base, branches, revoked};
 use crate::Progress;
 use crate::backend::Project;
 use crate::engine::changes::Changes;
@@ -40,6 +40,8 @@ pub(crate) fn narrow(
     let needs_lines = |it: &Outcome| it.only_in_lines_build && blame.old_key(it).is_some();
     let lines = !(files.is_empty() && units.is_empty() && results.unmeasured_floors.is_empty())
         || results.outcomes().iter().any(needs_lines)
+        || is_judged
+            && (results.files().iter()).any(|it| branches::may_have_fallen(it, changes, accepted))
         || (results.functions.iter().zip(0..)).any(|(it, index)| {
             blame.may_have_lost_its_tests(it) && !accepted.functions.contains(&index)
         });
@@ -74,6 +76,7 @@ pub(crate) fn narrow(
     (results.before_narrowing).retain(|file| file.uncovered().next().is_some());
     if let Some(measured) = &mut results.measured {
         for file in &mut measured.files {
+            branches::narrow(file, changes, base.as_ref(), revoked, is_judged);
             let is_suspect = files.contains(&file.path);
             let lost = match &base {
                 _ if revoked.lines.contains_key(&file.path) && file.missed_floor().is_some() => {

@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::functions::State;
-use super::iterate;
 use super::results::Results;
+use super::{branches, iterate};
 use crate::model::{Entry, Share, Stages, Status, Verdict};
 use crate::words::count;
 
@@ -15,6 +15,8 @@ pub(crate) struct UnitFigures {
     /// The tests that count as its own.
     pub tests: Option<TestCounts>,
     pub lines: Option<Share>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub branches: Option<Share>,
     pub mutants: Option<MutantCounts>,
 }
 
@@ -89,7 +91,9 @@ impl Results {
         UnitFigures {
             name: name.to_owned(),
             tests: self.measured.is_some().then_some(tests),
-            lines: (self.measured.is_some()).then(|| files.map(|file| file.share()).sum()),
+            lines: (self.measured.is_some()).then(|| files.clone().map(|file| file.share()).sum()),
+            branches: (self.measured.is_some() && self.has_branches())
+                .then(|| files.map(|file| file.branch_share()).sum()),
             mutants: self.mutation.is_some().then_some(mutants),
         }
     }
@@ -111,6 +115,8 @@ impl Results {
             parts.push(format!("{passed} of {all} passed"));
         }
         parts.extend(total.lines.map(|lines| self.lines_covered(lines)));
+        let branches = total.branches.filter(|it| it.total > 0);
+        parts.extend(branches.map(branches::taken));
         if let Some(it) = total.mutants {
             let all = count(it.tested(), "mutant");
             parts.push(format!("{} of {all} caught", it.killed()));
@@ -138,6 +144,7 @@ impl Results {
             (self.not_retried().len(), "earlier survivor", "not tried"),
             (equivalent, "mutant", "equivalent"),
             (self.accepted_findings().len(), "finding", "accepted"),
+            (self.unparsed_lines().count(), "line", "not parsed"),
             (skipped_mutants, "mutant", "skipped"),
             (skipped_lines, "line", "skipped"),
             (

@@ -26,6 +26,7 @@ impl Rule {
     pub const TEST_FAILED: &str = "test-failed";
     pub const TEST_FLAKY: &str = "test-flaky";
     pub const FLOOR_MISSED: &str = "floor-missed";
+    pub const BRANCH_FLOOR_MISSED: &str = "branch-floor-missed";
     pub const FLOOR_UNMEASURED: &str = "floor-unmeasured";
     pub const MUTANT_SURVIVED: &str = "mutant-survived";
     pub const FUNCTION_NOT_RUN: &str = "function-not-run";
@@ -54,6 +55,11 @@ impl Results {
         let tests = self.tests().iter().filter_map(|it| self.failed_test(it));
         let mut findings = Vec::from_iter(tests);
         findings.extend(self.files().iter().filter_map(|it| self.missed_floor(it)));
+        findings.extend(
+            self.files()
+                .iter()
+                .filter_map(|it| self.missed_branch_floor(it)),
+        );
         findings.extend((self.units().iter()).filter_map(|it| self.missed_unit_floor(it)));
         for path in &self.unmeasured_floors {
             let message =
@@ -259,7 +265,7 @@ impl Results {
         backend::with_flags(replay, &[&self.project_flags, flags].concat())
     }
 
-    fn replay_lines(&self, unit: &str, path: &str) -> Replay {
+    pub(super) fn replay_lines(&self, unit: &str, path: &str) -> Replay {
         let replay = self.replay("coverage", &self.change_flags);
         replay.flag("-p", unit).flag("-f", globset::escape(path))
     }
@@ -274,7 +280,7 @@ impl Results {
     }
 }
 
-fn excused_if(is_accepted: bool, mut finding: Finding) -> Finding {
+pub(super) fn excused_if(is_accepted: bool, mut finding: Finding) -> Finding {
     if is_accepted {
         finding.severity = Severity::Excused;
     }

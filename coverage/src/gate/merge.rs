@@ -200,6 +200,7 @@ fn join_runs(mut all: MutationRun, other: MutationRun) -> Result<MutationRun, St
     for (ours, theirs) in [
         (&mut all.crowded_tests, other.crowded_tests),
         (&mut all.left_out, other.left_out),
+        (&mut all.sanitizer_limits, other.sanitizer_limits),
         (&mut all.unmatched_exclusions, other.unmatched_exclusions),
     ] {
         ours.extend(theirs);

@@ -3,6 +3,7 @@
 pub mod accepted;
 mod base;
 pub mod blame;
+mod branches;
 mod build_mismatch;
 mod figures;
 mod findings;

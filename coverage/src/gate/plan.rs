@@ -16,8 +16,8 @@ use crate::backend::Project;
 use crate::engine::changes::Changes;
 use crate::engine::mutation;
 use crate::model::{
-    Engine, Entry, Language, Measurement, Mutant, Operators, Options, SourceFile, Stages, Test,
-    TestTool,
+    Engine, Entry, Language, Measurement, Mutant, Operators, Options, Role, SourceFile, Stages,
+    Test, TestTool,
 };
 use crate::{Error, Progress, git, globs};
 
@@ -34,6 +34,9 @@ pub(crate) struct Plan<'a> {
     mutant_floor: Option<f64>,
     allows_unrun_functions: bool,
     floors: Vec<Floor>,
+    branch_floors: Vec<Floor>,
+    unparsed: BTreeMap<String, BTreeSet<usize>>,
+    roles: BTreeMap<Role, Vec<String>>,
     /// The floors of those units that this run measures whole.
     unit_floors: BTreeMap<String, f64>,
     /// The other units that have a floor.
@@ -45,7 +48,8 @@ impl<'a> Plan<'a> {
         let (units, selection) = (project.units()?, &project.options().selection);
         let (floors, mut sources) = (Floor::parse_all(&units.file_floors)?, units.sources);
         let is_unmatched = |floor: &&Floor| !sources.iter().any(|it| floor.matches(&it.path));
-        if let Some(floor) = floors.iter().find(is_unmatched) {
+        let branch_floors = Floor::parse_all(&units.branch_floors)?;
+        if let Some(floor) = floors.iter().chain(&branch_floors).find(is_unmatched) {
             return Err(Error::BadInput(format!(
                 "{}: the floor `{}` matches no source file of a unit (test code has no floor)",
                 units.settings_name, floor.path
@@ -66,6 +70,8 @@ impl<'a> Plan<'a> {
             units.judged.contains(&it.unit) && passes(it) && seen.insert(it.path.clone())
         });
         let language = project.layout().language;
+        let mut unparsed = units.unparsed;
+        unparsed.retain(|path, _| seen.contains(path));
         Ok(Self {
             project,
             language,
@@ -76,6 +82,9 @@ impl<'a> Plan<'a> {
             units: units.judged,
             sources,
             floors,
+            branch_floors,
+            unparsed,
+            roles: units.roles,
             unit_floors,
             waived_floors: waived.into_keys().collect(),
         })
@@ -127,6 +136,8 @@ impl<'a> Plan<'a> {
             },
             functions: self.functions.clone(),
             skips: self.skips.clone(),
+            unparsed: self.unparsed.clone(),
+            roles: self.roles.clone(),
             mutant_floor: self.mutant_floor,
             unit_floors: self.unit_floors.clone(),
             waived_floors: self.waived_floors.clone(),
@@ -150,6 +161,7 @@ impl<'a> Plan<'a> {
     pub fn record_lines(&self, results: &mut Results, mut measured: Measurement) {
         for file in &mut measured.files {
             file.floor = Floor::of(&self.floors, &file.path).map(|floor| floor.percent);
+            file.branch_floor = Floor::of(&self.branch_floors, &file.path).map(|it| it.percent);
         }
         measured.drop_empty_files();
         let has_lines = |floor: &Floor| {
@@ -157,7 +169,8 @@ impl<'a> Plan<'a> {
         };
         let [packages, files, excluded, ..] = self.project.options().filters();
         if packages.is_empty() && files.is_empty() && excluded.is_empty() {
-            let unmeasured = (self.floors.iter()).filter(|it| it.percent > 0.0 && !has_lines(it));
+            let unmeasured = (self.floors.iter().chain(&self.branch_floors))
+                .filter(|it| it.percent > 0.0 && !has_lines(it));
             results.unmeasured_floors = unmeasured.map(|floor| floor.path.clone()).collect();
         }
         // A failing test stops early, so what it leaves out means nothing.

@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::accepted::Accepted;
 use super::functions::Function;
-use super::skips::Skip;
+use super::skips::{self, Skip};
 use crate::engine::out_dir;
 use crate::model::{
-    Entry, FileLines, Language, Measurement, MutationRun, Outcome, Shard, Share, SourceFile,
+    Entry, FileLines, Language, Measurement, MutationRun, Outcome, Role, Shard, Share, SourceFile,
     Stages, Status, Test,
 };
 use crate::{Error, files};
@@ -63,6 +63,11 @@ pub struct Results {
     pub(crate) functions: Vec<Function>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) skips: Vec<Skip>,
+    /// By file, the lines whose mutants are not known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) unparsed: BTreeMap<String, BTreeSet<usize>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) roles: BTreeMap<Role, Vec<String>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) accepted: Accepted,
     /// Under `--iterate`, the earlier survivors that the run was limited to.
@@ -150,6 +155,13 @@ impl Results {
     pub(crate) fn tried_all_it_lists(&self) -> bool {
         self.mutation.as_ref().is_some_and(|run| run.untried == 0)
             && (self.shard.is_none() && self.iterated.is_none() && !self.extent.filters_names)
+    }
+
+    /// The lines whose mutants are not known, and that no comment skips.
+    pub(crate) fn unparsed_lines(&self) -> impl Iterator<Item = (&str, usize)> {
+        let all = (self.unparsed.iter())
+            .flat_map(|(path, lines)| lines.iter().map(move |&line| (&**path, line)));
+        all.filter(|&(path, line)| !skips::covers_line(&self.skips, path, line))
     }
 
     pub(crate) fn tests_fail(&self) -> bool {

@@ -74,5 +74,8 @@ pub(super) fn findings(changes: &Changes, results: &Results, now: &Excused) -> E
         lines.retain(|&line| !now.has_line(path, line));
         !lines.is_empty()
     });
+    for (path, lines) in &mut before.branches {
+        lines.retain(|line| now.branches.get(path).is_none_or(|it| !it.contains(line)));
+    }
     before
 }

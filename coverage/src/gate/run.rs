@@ -7,7 +7,7 @@ use super::plan::{NO_LINE, Plan};
 use super::results::Results;
 use super::{blame, build_mismatch, shards, skips};
 use crate::backend::Project;
-use crate::model::{Entry, Stages, Status};
+use crate::model::{Entry, Language, Stages, Status};
 use crate::words::count;
 use crate::{Error, Progress};
 
@@ -18,6 +18,7 @@ pub(crate) fn stages(
     progress: &dyn Fn(Progress),
 ) -> Result<Results, Error> {
     let (options, layout) = (project.options(), project.layout());
+    project.prepare(&|stage| progress(Progress::Stage(stage)))?;
     let plan = Plan::new(project)?;
     let accepted = Accepted::read(options, &layout.root)?;
     let changes = plan.read_change(&accepted)?;
@@ -46,6 +47,9 @@ pub(crate) fn stages(
     results.keep_sources(&layout.root, &plan.sources);
     skips::judge(&mut results, changes.as_ref());
     if let Some(changes) = &changes {
+        for (path, lines) in &mut results.unparsed {
+            lines.retain(|&line| changes.adds(path, line) || changes.endangers(path, line));
+        }
         build_mismatch::count_as_survivors(&mut results);
         blame::narrow(project, changes, &mut results, progress);
         results.keep_sources(&layout.root, &plan.sources);
@@ -66,6 +70,8 @@ pub(crate) fn conclude(results: &mut Results) -> Result<(), Error> {
         let untried = count(untried, "mutant");
         let why = format!("--fail-fast left {untried} untried, and no survivor fails the gate");
         results.no_verdict.get_or_insert(why);
+    } else if let Some(why) = why_mutants_are_unknown(results) {
+        results.no_verdict.get_or_insert(why);
     } else if let Some(why) = why_nothing_ran(results) {
         let why = format!("nothing to judge: {why}");
         let has_report = results.has_lines_to_show() && results.mutation.is_some();
@@ -75,6 +81,17 @@ pub(crate) fn conclude(results: &mut Results) -> Result<(), Error> {
         results.no_verdict.get_or_insert(why);
     }
     Ok(())
+}
+
+/// A shard leaves this to the merge.
+fn why_mutants_are_unknown(results: &Results) -> Option<String> {
+    let (path, line) = results.unparsed_lines().next()?;
+    (results.shard.is_none() && results.mutation.is_some()).then(|| {
+        format!(
+            "{path}:{line} can't be parsed, so its mutants are not known: reword it, give it a \
+             skip comment, or exclude the file"
+        )
+    })
 }
 
 /// A change may rightly touch no code, a shard may get no mutant, and no survivor may be left to
@@ -92,9 +109,12 @@ fn why_nothing_ran(results: &Results) -> Option<&'static str> {
         _ if results.stages == Stages::Coverage => None,
         None => Some("the mutants were not run"),
         _ if !whole_tree || results.iterated.is_some() => None,
-        Some(run) if run.listed == 0 => {
-            Some("there is no mutant; check the filters, the skip comments and mutants.toml")
-        }
+        Some(run) if run.listed == 0 => Some(match results.language {
+            Language::Rust => {
+                "there is no mutant; check the filters, the skip comments and mutants.toml"
+            }
+            Language::Cpp => "there is no mutant; check the filters and the skip comments",
+        }),
         _ => (results.shard.is_none() && none_tested)
             .then_some("every mutant is unviable or not built"),
     }

@@ -72,13 +72,18 @@ pub(super) fn covers_line(skips: &[Skip], file: &str, line: usize) -> bool {
     (skips.iter()).any(|it| it.comment.covers_line(line) && it.file == file)
 }
 
-/// Takes the uncovered lines that comments skip out of `file`.
+/// Takes the uncovered lines and the untaken branches that comments skip out of `file`.
 pub(super) fn take_lines(skips: &mut [Skip], file: &mut FileLines) {
     let uncovered = Vec::from_iter(file.uncovered());
     for skip in skips.iter_mut().filter(|it| it.file == file.path) {
         skip.lines = uncovered.clone();
         skip.lines.retain(|&line| skip.comment.covers_line(line));
         file.hits.retain(|line, _| !skip.lines.contains(line));
+        let untaken = file.untaken().map(|it| it.0);
+        skip.lines.extend(Vec::from_iter(untaken.filter(|&line| {
+            skip.comment.covers_line(line) && !uncovered.contains(&line)
+        })));
+        file.branches.retain(|line, _| !skip.lines.contains(line));
     }
 }
 
@@ -95,7 +100,8 @@ pub(crate) fn judge(results: &mut Results, changes: Option<&Changes>) {
         let mut not_built = results
             .file(&skip.file)
             .into_iter()
-            .flat_map(|it| &it.not_built);
+            .flat_map(|it| &it.not_built)
+            .chain(results.unparsed.get(&skip.file).into_iter().flatten());
         let may_be_needed = skip.comment.covers.is_some()
             && (!has_seen_all || not_built.any(|&line| skip.comment.covers_line(line)));
         skip.is_unused = is_new && !may_be_needed && !skip.skips_something();

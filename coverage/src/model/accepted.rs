@@ -35,6 +35,7 @@ pub(crate) struct Entry {
 pub(crate) enum EntryKind {
     FunctionNotRun,
     FloorMissed,
+    BranchFloorMissed,
     MutantSurvived,
 }
 
@@ -57,6 +58,7 @@ impl fmt::Display for Entry {
         match self.id {
             EntryKind::FunctionNotRun => write!(f, "no test runs {}", self.function),
             EntryKind::FloorMissed => write!(f, "uncovered: {}", self.code),
+            EntryKind::BranchFloorMissed => write!(f, "a branch is not taken: {}", self.code),
             EntryKind::MutantSurvived if self.code.is_empty() => f.write_str(&self.change),
             EntryKind::MutantSurvived => write!(f, "{}: {}", self.change, self.code),
         }

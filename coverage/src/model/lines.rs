@@ -18,7 +18,9 @@ pub(crate) struct Measurement {
 
 impl Measurement {
     pub fn drop_empty_files(&mut self) {
-        (self.files).retain(|file| !file.hits.is_empty() || !file.not_built.is_empty());
+        (self.files).retain(|it| {
+            !(it.hits.is_empty() && it.not_built.is_empty() && it.branches.is_empty())
+        });
     }
 }
 
@@ -72,9 +74,36 @@ pub(crate) struct FileLines {
     pub uncounted: BTreeSet<usize>,
     /// In percent.
     pub floor: Option<f64>,
+    /// By line, how often each of its branches was taken.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub branches: BTreeMap<usize, Vec<u64>>,
+    /// In percent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub branch_floor: Option<f64>,
 }
 
 impl FileLines {
+    /// Each line that has branches which no test took, with their number.
+    pub fn untaken(&self) -> impl Iterator<Item = (usize, usize)> {
+        let untaken = |counts: &[u64]| counts.iter().filter(|&&it| it == 0).count();
+        let lines = self
+            .branches
+            .iter()
+            .map(move |(&line, it)| (line, untaken(it)));
+        lines.filter(|it| it.1 > 0)
+    }
+
+    pub fn branch_share(&self) -> Share {
+        let total = self.branches.values().map(Vec::len).sum();
+        let covered = total - self.untaken().map(|it| it.1).sum::<usize>();
+        Share { covered, total }
+    }
+
+    /// The floor on its branches, if the file is below it.
+    pub fn missed_branch_floor(&self) -> Option<f64> {
+        (self.branch_floor).filter(|&floor| self.branch_share().is_below(floor))
+    }
+
     pub fn uncovered(&self) -> impl Iterator<Item = usize> {
         (self.hits.iter()).filter_map(|(&line, &hits)| (hits == 0).then_some(line))
     }

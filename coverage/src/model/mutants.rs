@@ -9,6 +9,9 @@ use super::options::{Engine, Shard};
 /// The release of cargo-mutants whose list and verdicts the run is checked against.
 pub(crate) const CARGO_MUTANTS_VERSION: &str = "27.1.0";
 
+/// The `detail` of a mutant that is not built because it runs on a GPU.
+pub(crate) const DEVICE_CODE: &str = "device code";
+
 /// The verdicts of one mutation run, or of one shard of it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MutationRun {
@@ -45,6 +48,9 @@ pub struct MutationRun {
     /// What the copy of the workspace lacked, if a test failed in it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub left_out: Vec<String>,
+    /// Why AddressSanitizer could not give the survivors a second run, or not with every test.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sanitizer_limits: Vec<String>,
     /// How many mutants were judged again, each in a build of its own.
     pub verified: usize,
     /// Those among them that got another verdict.
@@ -88,6 +94,9 @@ pub struct Outcome {
     /// It counts as a survivor because only the build that measured the lines has its code.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub only_in_lines_build: bool,
+    /// Every test passed with it, until they were run under AddressSanitizer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_under_sanitizer: bool,
 }
 
 /// A mutant as `cargo mutants --list --json` describes it.
@@ -150,6 +159,13 @@ pub struct Span {
     pub end: Position,
 }
 
+impl Span {
+    pub fn of_line(line: usize) -> Self {
+        let [start, end] = [1, u32::MAX as usize].map(|column| Position { line, column });
+        Self { start, end }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Position {
     /// From 1.
@@ -168,9 +184,9 @@ pub enum Genre {
     MatchArmGuard,
     /// A field is deleted from a struct literal that has a base.
     StructField,
-    /// A call or an assignment doesn't run. This kind and the next five are our own.
+    /// A call or an assignment doesn't run. This kind and those after it are our own.
     Statement,
-    /// The error of a `?` is dropped.
+    /// The error of a `?`, or of a checked call, is dropped.
     IgnoredError,
     /// A condition is always true, or always false.
     Condition,
@@ -178,6 +194,11 @@ pub enum Genre {
     Integer,
     /// Two arguments change places.
     Arguments,
+    /// A character or a floating-point number.
+    Constant,
+    ReturnValue,
+    /// A `break`, `continue`, `goto`, `throw` or plain `return` doesn't run.
+    Jump,
     /// A kind from a later release of cargo-mutants.
     #[serde(other)]
     Other,

@@ -16,9 +16,18 @@ pub enum Operator {
     Integers,
     Boundaries,
     Arguments,
+    /// This group and those after it are for C and C++. In Rust, cargo-mutants has their like.
+    Relational,
+    Logical,
+    Arithmetic,
+    Bitwise,
+    /// Characters and floating-point numbers.
+    Constants,
+    Returns,
+    Jumps,
 }
 
-const NAMES: [(&str, Operator); 9] = [
+const NAMES: [(&str, Operator); 16] = [
     ("cargo-mutants", Operator::CargoMutants),
     ("unseen", Operator::Unseen),
     ("statements", Operator::Statements),
@@ -28,18 +37,25 @@ const NAMES: [(&str, Operator); 9] = [
     ("integers", Operator::Integers),
     ("boundaries", Operator::Boundaries),
     ("arguments", Operator::Arguments),
+    ("relational", Operator::Relational),
+    ("logical", Operator::Logical),
+    ("arithmetic", Operator::Arithmetic),
+    ("bitwise", Operator::Bitwise),
+    ("constants", Operator::Constants),
+    ("returns", Operator::Returns),
+    ("jumps", Operator::Jumps),
 ];
 
 /// A set of groups, by default all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Operators(u16);
+pub struct Operators(u32);
 
 impl Operators {
     pub const ALL: Self = Self((1 << NAMES.len()) - 1);
     pub const CARGO_MUTANTS: Self = Self::only(Operator::CargoMutants);
 
     const fn only(operator: Operator) -> Self {
-        Self(1 << operator as u16)
+        Self(1 << operator as u32)
     }
 
     pub fn has(self, operator: Operator) -> bool {

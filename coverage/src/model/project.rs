@@ -1,6 +1,6 @@
 //! What a back end says of a project.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -14,6 +14,8 @@ use super::mutants::Span;
 pub(crate) enum Language {
     #[default]
     Rust,
+    /// And C.
+    Cpp,
 }
 
 pub(crate) struct Layout {
@@ -26,6 +28,7 @@ pub(crate) struct Layout {
 }
 
 /// The units of one run, and the floors that the settings give them.
+#[derive(Default)]
 pub(crate) struct Units {
     /// Those that this run judges.
     pub judged: Vec<String>,
@@ -33,6 +36,8 @@ pub(crate) struct Units {
     pub sources: Vec<SourceFile>,
     /// In percent, by path or glob.
     pub file_floors: BTreeMap<String, f64>,
+    /// The same, for branches.
+    pub branch_floors: BTreeMap<String, f64>,
     /// In percent, by unit.
     pub unit_floors: BTreeMap<String, f64>,
     /// The share of mutants that must be caught, in percent. Without it, all must.
@@ -41,6 +46,23 @@ pub(crate) struct Units {
     pub allows_unrun_functions: bool,
     /// Where the settings are written, for an error.
     pub settings_name: &'static str,
+    /// By file, the lines that could not be parsed, whose mutants are not known.
+    pub unparsed: BTreeMap<String, BTreeSet<usize>>,
+    /// Where the build system doesn't say which files are units: what each was taken for.
+    pub roles: BTreeMap<Role, Vec<String>>,
+}
+
+/// What a source file was taken for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Role {
+    Unit,
+    Test,
+    /// An example, a benchmark, another project's code, or what the settings leave out.
+    Other,
+    /// A tool wrote it, from no file that could show its findings.
+    Generated,
+    NotBuilt,
 }
 
 /// A file of a unit that is not all test code.

@@ -95,6 +95,17 @@ impl<'a> File<'a> {
             None if is_unbuilt => ("unbuilt", "not built"),
             None => ("", ""),
         };
+        let branches = self.measured.and_then(|file| file.branches.get(&number));
+        let untaken = branches
+            .filter(|it| it.contains(&0) && class == "covered")
+            .map(|it| {
+                format!(
+                    "{hits} {}/{} branches",
+                    it.iter().filter(|&&it| it > 0).count(),
+                    it.len()
+                )
+            });
+        let hits = untaken.as_deref().unwrap_or(hits);
         let (mut kills, mut survivors) = (Vec::new(), Vec::new());
         for outcome in mutants {
             let (change, verdict) = (short_change(&outcome.mutant), outcome.verdict);

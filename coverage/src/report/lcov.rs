@@ -1,6 +1,7 @@
-//! The lines that the gate judged, as an lcov tracefile.
+//! The lines and branches that the gate judged, as an lcov tracefile.
 
 use crate::gate::Results;
+use crate::model::Share;
 
 pub(super) fn render(results: &Results) -> Option<String> {
     let mut text = String::new();
@@ -8,6 +9,20 @@ pub(super) fn render(results: &Results) -> Option<String> {
     for file in files.iter().filter(|file| !file.hits.is_empty()) {
         let share = file.share();
         text += &format!("SF:{}\n", file.path);
+        for (line, counts) in &file.branches {
+            text.extend(
+                (0..)
+                    .zip(counts)
+                    .map(|(branch, taken)| format!("BRDA:{line},0,{branch},{taken}\n")),
+            );
+        }
+        if let Share {
+            covered,
+            total: total @ 1..,
+        } = file.branch_share()
+        {
+            text += &format!("BRF:{total}\nBRH:{covered}\n");
+        }
         for (line, hits) in &file.hits {
             text += &format!("DA:{line},{hits}\n");
         }

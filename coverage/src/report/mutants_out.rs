@@ -33,6 +33,11 @@ impl MutationRun {
             let lines = self.with(verdict).map(|it| it.mutant.name.clone() + "\n");
             put(name, &String::from_iter(lines))?;
         }
+        let sanitized = self.outcomes.iter().filter(|it| it.only_under_sanitizer);
+        let sanitized = String::from_iter(sanitized.map(|it| it.mutant.name.clone() + "\n"));
+        if !sanitized.is_empty() {
+            put("only_under_sanitizer.txt", &sanitized)?;
+        }
         for outcome in &self.outcomes {
             put(&diff_path(outcome), &outcome.mutant.diff)?;
             put(&log_path(outcome), &log(outcome))?;

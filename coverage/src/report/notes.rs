@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::gate::{Function, Results, State};
-use crate::model::{FileLines, MutationRun, Status};
+use crate::model::{DEVICE_CODE, MutationRun, Role, Status, Verdict};
 use crate::words::count;
 
 /// How many names a note lists. `results.json` has them all.
@@ -17,6 +17,17 @@ pub(super) fn notes(results: &Results) -> Vec<(&'static str, Vec<String>)> {
     let mut notes = vec![("No verdict", first_line(&results.no_verdict))];
     let title = "The base could not be judged, so findings count even if it has them too";
     notes.push((title, first_line(&results.unjudged_base)));
+    for (role, files) in &results.roles {
+        notes.push((title_of(*role), wrapped_few(files)));
+    }
+    let unparsed = Vec::from_iter(results.unparsed_lines());
+    let unparsed = unparsed
+        .chunk_by(|a, b| a.0 == b.0)
+        .filter_map(|it| listed(it[0].0, it.iter().map(|it| it.1)));
+    notes.push((
+        "Lines that can't be parsed, and have no mutants",
+        unparsed.collect(),
+    ));
     let uncounted = results.measured.iter().filter(|it| it.uncounted_doctests);
     let why = "their lines can't be counted on this toolchain; that takes Rust 1.89";
     notes.push(("Doctests", uncounted.map(|_| why.into()).collect()));
@@ -32,8 +43,9 @@ pub(super) fn notes(results: &Results) -> Vec<(&'static str, Vec<String>)> {
     let (mut uncovered, mut not_built) = (Vec::new(), Vec::new());
     for file in results.files() {
         // A file below its floor has a finding, which shows the lines.
-        uncovered.extend(listed(file, file.uncovered()).filter(|_| file.missed_floor().is_none()));
-        not_built.extend(listed(file, file.not_built.iter().copied()));
+        uncovered
+            .extend(listed(&file.path, file.uncovered()).filter(|_| file.missed_floor().is_none()));
+        not_built.extend(listed(&file.path, file.not_built.iter().copied()));
     }
     notes.push(("Uncovered lines that no file's floor forbids", uncovered));
     let title = "Lines not built in this configuration, and not counted";
@@ -58,7 +70,10 @@ pub(super) fn notes(results: &Results) -> Vec<(&'static str, Vec<String>)> {
     notes.push((title, first_few(&lost)));
     if let Some(run) = &results.mutation {
         notes.push(("Mutants", mutant_counts(results, run)));
-        let title = "Verdicts that changed since the last run, though no Rust file did";
+        let title = "Mutants caught only under AddressSanitizer";
+        notes.push((title, first_few(&only_under_sanitizer(results))));
+        notes.push(("AddressSanitizer", first_few(&run.sanitizer_limits)));
+        let title = "Verdicts that changed since the last run, though no source file did";
         notes.push((title, first_few(&run.changed_verdicts)));
         let title = "Tests that failed beside others without any mutant, but never alone";
         notes.push((title, first_few(&run.crowded_tests)));
@@ -69,6 +84,24 @@ pub(super) fn notes(results: &Results) -> Vec<(&'static str, Vec<String>)> {
     }
     notes.retain(|(_, items)| !items.is_empty());
     notes
+}
+
+fn title_of(role: Role) -> &'static str {
+    match role {
+        Role::Unit => "Files taken for units",
+        Role::Test => "Files taken for tests",
+        Role::Other => "Other files that are built, and not judged",
+        Role::Generated => "Generated files with no original, which are not judged",
+        Role::NotBuilt => "Files that are not built, and not judged",
+    }
+}
+
+pub(super) fn only_under_sanitizer(results: &Results) -> Vec<String> {
+    let caught = results
+        .outcomes()
+        .iter()
+        .filter(|it| it.only_under_sanitizer);
+    caught.map(|it| it.mutant.name.clone()).collect()
 }
 
 pub(super) fn labels<'a>(functions: impl IntoIterator<Item = &'a Function>) -> Vec<String> {
@@ -92,7 +125,12 @@ fn mutant_counts(results: &Results, run: &MutationRun) -> Vec<String> {
     let mut uncounted = |many, what| add(many, &format!("{what}, and not counted"));
     uncounted(all.unviable, "unviable");
     uncounted(all.equivalent, "provably equivalent");
-    uncounted(all.not_built, "not built in this configuration");
+    let device = run
+        .with(Verdict::NotBuilt)
+        .filter(|it| it.detail.as_deref() == Some(DEVICE_CODE))
+        .count();
+    uncounted(all.not_built - device, "not built in this configuration");
+    uncounted(device, "in device code");
     uncounted(run.old_survivors.len(), "surviving in the base too");
     add(run.verified, "judged again in builds of their own");
     let mut fallbacks = BTreeMap::new();
@@ -106,13 +144,18 @@ fn mutant_counts(results: &Results, run: &MutationRun) -> Vec<String> {
 }
 
 /// `src/lib.rs: 3-5, 9`, from ascending `lines`.
-fn listed(file: &FileLines, lines: impl Iterator<Item = usize>) -> Option<String> {
+fn listed(path: &str, lines: impl Iterator<Item = usize>) -> Option<String> {
     let show = |run: &[usize]| match run {
         [first, .., last] => format!("{first}-{last}"),
         _ => run[0].to_string(),
     };
     let ranges = Vec::from_iter(Vec::from_iter(lines).chunk_by(|a, b| a + 1 == *b).map(show));
-    (!ranges.is_empty()).then(|| format!("{}: {}", file.path, ranges.join(", ")))
+    (!ranges.is_empty()).then(|| format!("{path}: {}", ranges.join(", ")))
+}
+
+/// The first few, as one item.
+fn wrapped_few(names: &[String]) -> Vec<String> {
+    Vec::from_iter((!names.is_empty()).then(|| first_few(names).join(", ")))
 }
 
 fn first_few(names: &[String]) -> Vec<String> {
@@ -124,6 +167,6 @@ fn first_few(names: &[String]) -> Vec<String> {
 #[cfg(test)]
 #[test]
 fn neighbouring_lines_form_a_range() {
-    let ranges = listed(&FileLines::default(), [2, 3, 4, 7, 9, 10].into_iter());
+    let ranges = listed("", [2, 3, 4, 7, 9, 10].into_iter());
     assert_eq!(ranges.unwrap(), ": 2-4, 7, 9-10");
 }

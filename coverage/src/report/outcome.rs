@@ -3,7 +3,7 @@
 use ginproof_harness::{CaseResult, CaseStatus, Error, Finding, Report};
 use serde_json::{Value, json};
 
-use super::notes::labels;
+use super::notes::{labels, only_under_sanitizer};
 use crate::gate::{Results, Rule, State};
 use crate::model::{Status, Verdict};
 
@@ -21,7 +21,10 @@ fn case(suite: &str, class: &str, name: &str, not_run: Option<String>) -> CaseRe
 fn suite_of(finding: &Finding) -> &'static str {
     match &*finding.id {
         Rule::TEST_FAILED | Rule::TEST_FLAKY => "tests",
-        Rule::FLOOR_MISSED | Rule::FLOOR_UNMEASURED | Rule::FUNCTION_NOT_RUN => "floors",
+        Rule::FLOOR_MISSED
+        | Rule::BRANCH_FLOOR_MISSED
+        | Rule::FLOOR_UNMEASURED
+        | Rule::FUNCTION_NOT_RUN => "floors",
         _ => "mutants",
     }
 }
@@ -38,6 +41,11 @@ impl Results {
         };
         let mut report = self.cases().with_summary(self.summary());
         report.body = format!("{}\n{next}", self.table());
+        if !self.roles.is_empty() {
+            report = report
+                .with("files", &self.roles)
+                .with("only_under_sanitizer", only_under_sanitizer(self));
+        }
         report
             .with("units", self.units())
             .with("total", self.total())

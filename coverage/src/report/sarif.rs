@@ -79,6 +79,7 @@ fn location(results: &Results, finding: &Finding, outcome: Option<&Outcome>) -> 
         (Some(Location::File(path, line)), _) => (&**path, *line),
         // GitHub wants a file for every result, so the project's manifest stands in.
         (_, Language::Rust) => ("Cargo.toml", None),
+        (_, Language::Cpp) => ("CMakeLists.txt", None),
     };
     let region = match outcome.map(|it| it.mutant.span) {
         Some(span) => json!({

@@ -23,27 +23,38 @@ pub(super) fn rows(results: &Results) -> Vec<Vec<String>> {
     if units.len() > 1 {
         units.push(results.total());
     }
-    let columns: &[usize] = match results.stages {
-        Stages::All => &[0, 1, 2, 3],
-        Stages::Coverage => &[0, 1, 2],
-        Stages::Mutants => &[0, 3],
+    let has_lines = results.stages != Stages::Mutants;
+    let columns = [
+        ("unit", true),
+        ("tests passed", has_lines),
+        ("lines covered", has_lines),
+        ("branches taken", has_lines && results.has_branches()),
+        ("mutants caught", results.stages != Stages::Coverage),
+    ];
+    let heading = columns.map(|it| it.0.into());
+    let shown = |row: [String; 5]| {
+        Vec::from_iter(
+            row.into_iter()
+                .zip(columns)
+                .filter(|it| it.1.1)
+                .map(|it| it.0),
+        )
     };
-    let heading = ["unit", "tests passed", "lines covered", "mutants caught"].map(String::from);
-    let shown = |row: [String; 4]| columns.iter().map(|&it| row[it].clone()).collect();
     let rows = [heading].into_iter().chain(units.iter().map(cells));
     rows.map(shown).collect()
 }
 
-fn cells(unit: &UnitFigures) -> [String; 4] {
+fn cells(unit: &UnitFigures) -> [String; 5] {
     let ratio = |part: usize, all: usize, more: &str| match all {
         0 => "-".into(),
         _ => format!("{part}/{all}{more}"),
     };
     let name = Some(unit.name.clone());
     let tests = (unit.tests).map(|it| ratio(it.passed, it.passed + it.failed, ""));
-    let lines = (unit.lines).map(|it| ratio(it.covered, it.total, &format!(" {it:>6}")));
+    let [lines, branches] = [unit.lines, unit.branches]
+        .map(|share| share.map(|it| ratio(it.covered, it.total, &format!(" {it:>6}"))));
     let mutants = unit.mutants.map(|it| ratio(it.killed(), it.tested(), ""));
-    [name, tests, lines, mutants].map(|cell| cell.unwrap_or("not run".into()))
+    [name, tests, lines, branches, mutants].map(|cell| cell.unwrap_or("not run".into()))
 }
 
 impl Results {

@@ -167,7 +167,11 @@ impl MutantsToml {
         };
         let used = workspace.packages.iter().flat_map(|it| &it.dependencies);
         let used = Vec::from_iter(used.filter_map(|it| Some(it.path.as_ref()?.as_std_path())));
-        filter.contents(&workspace.root, &workspace.target_directory, &used)
+        let targets = [
+            workspace.root.join("target"),
+            workspace.target_directory.clone(),
+        ];
+        filter.contents(&workspace.root, &targets, &used)
     }
 
     /// The keys that say what the mutants are, without those that select among them.

@@ -39,6 +39,7 @@ impl Mutator for Sandbox<'_> {
             shown: list::without_byte_order_marks(self, mutants.clone()),
             mutants,
             equivalent,
+            known: Default::default(),
             digest: list::digest(self),
             unmatched_exclusions: list::unmatched_exclusions(self)?,
             round_robin: self.config.sharding.as_deref() == Some("round-robin"),

@@ -221,6 +221,7 @@ impl Project for CargoProject {
             mutant_floor: self.settings.mutant_floor()?,
             allows_unrun_functions: self.settings.allow_unrun_functions,
             settings_name: settings::TABLE,
+            ..Units::default()
         })
     }
 

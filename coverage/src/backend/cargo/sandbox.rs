@@ -15,6 +15,7 @@ use super::mutants_toml::MutantsToml;
 use super::test_arguments::TestArguments;
 use super::workspace::{self, Package, Workspace};
 use crate::engine::copy::tree::TreeCopy;
+use crate::engine::out_dir;
 use crate::engine::turns::Turns;
 use crate::model::{Mutant, MutationOptions, Options, TestTool};
 use crate::{Error, files, step};
@@ -77,11 +78,15 @@ impl<'a> Sandbox<'a> {
         let options = request.options;
         let scripts = workspace.build_scripts();
         let scripts = scripts.filter_map(|script| workspace.relative(script));
-        let copy = TreeCopy::claim(&options.out, scripts.collect(), |dir| {
-            let mut contents = config.contents(workspace, request.wanted, &options.out)?;
-            manifest::relocate(&mut contents, dir);
-            Ok(contents)
-        })?;
+        let copy = TreeCopy::claim(
+            &out_dir::work_dir(&options.out)?,
+            scripts.collect(),
+            |dir| {
+                let mut contents = config.contents(workspace, request.wanted, &options.out)?;
+                manifest::relocate(&mut contents, dir);
+                Ok(contents)
+            },
+        )?;
         let mut sandbox = Self {
             turns,
             cargo_config: CargoConfig::of(&copy.root)?,

@@ -2,6 +2,8 @@
 
 mod diff;
 mod edit;
+pub mod functions;
+pub mod irrelevant;
 pub mod read;
 pub mod undo;
 
@@ -65,6 +67,15 @@ impl Hash for Changes {
 }
 
 impl Changes {
+    /// Takes note of the lines that the edit at `index` of `edits` changes in the source at `path`.
+    pub fn add_edit(&mut self, path: &str, index: usize, edit: &Edit) {
+        let file = self.files.entry(path.into()).or_default();
+        let beside = edit.after_deletion.iter();
+        (file.beside_deletion).extend(beside.flat_map(|&line| [line.saturating_sub(1), line]));
+        file.added.extend(&edit.added);
+        file.edit = Some(index);
+    }
+
     pub fn adds(&self, path: &str, line: usize) -> bool {
         (self.files.get(path)).is_some_and(|file| file.added.contains(&line))
     }

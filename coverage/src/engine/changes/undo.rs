@@ -63,7 +63,7 @@ mod tests {
             out: &top.join("out"),
             lock_file: None,
         };
-        let mut contents = filter.contents(&top, &top.join("target"), &[]).unwrap();
+        let mut contents = filter.contents(&top, &[], &[]).unwrap();
         contents.left_out.push("large".into());
         let edits = [added(top.join("large/new.rs"), |_| false)];
         undo(&mut contents, &edits, |_| false).unwrap();

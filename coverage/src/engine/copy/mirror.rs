@@ -41,7 +41,7 @@ impl Mirror {
             let path: PathBuf = self.dir.join(place).components().collect();
             match entry {
                 _ if keeps(&path) => {}
-                Entry::Dir => removed |= self.put_dir(place, &path)?,
+                Entry::Dir => removed |= self.put_dir(place, &path, keeps)?,
                 Entry::File(from) => match File::open(from) {
                     Ok(file) => {
                         let mode = file.metadata().at(from)?.mode();
@@ -67,8 +67,24 @@ impl Mirror {
         Ok(removed)
     }
 
+    /// The files that have been changed or removed since they were last found right.
+    pub fn changed(&self) -> Vec<PathBuf> {
+        let verified = self.verified.lock();
+        let is_changed = |(path, old): &(&PathBuf, &Stamp)| {
+            !path
+                .symlink_metadata()
+                .is_ok_and(|now| stamp(&now) == **old)
+        };
+        Vec::from_iter(verified.iter().filter(is_changed).map(|it| it.0.clone()))
+    }
+
     /// Says whether it removed anything from the directory.
-    fn put_dir(&self, place: &Path, path: &Path) -> Result<bool, Error> {
+    fn put_dir(
+        &self,
+        place: &Path,
+        path: &Path,
+        keeps: &dyn Fn(&Path) -> bool,
+    ) -> Result<bool, Error> {
         if !path.symlink_metadata().is_ok_and(|entry| entry.is_dir()) {
             files::remove(path)?;
             fs::create_dir(path).at(path)?;
@@ -78,7 +94,8 @@ impl Mirror {
             let name = entry.at(path)?.file_name();
             let is_built = place == self.contents.root
                 && (name == "target" || name.to_str() == self.contents.lock_file);
-            if !is_built && !self.contents.entries.contains_key(&place.join(&name)) {
+            let is_listed = self.contents.entries.contains_key(&place.join(&name));
+            if !is_built && !is_listed && !keeps(&path.join(&name)) {
                 files::remove(&path.join(name))?;
                 removed = true;
             }

@@ -40,11 +40,11 @@ pub(crate) struct CopyFilter<'a> {
 }
 
 impl CopyFilter<'_> {
-    /// For the project at `root`, which is built in `target` and uses the `dependencies`.
+    /// For the project at `root`, which is built in the `targets` and uses the `dependencies`.
     pub fn contents(
         &self,
         root: &Path,
-        target: &Path,
+        targets: &[PathBuf],
         dependencies: &[&Path],
     ) -> Result<Contents, Error> {
         let root = root.canonicalize().at(root)?;
@@ -61,10 +61,11 @@ impl CopyFilter<'_> {
             root: &root,
             own: &own,
             repository,
-            targets: [
-                root.join("target"),
-                target.canonicalize().unwrap_or_else(|_| target.into()),
-            ],
+            targets: Vec::from_iter(
+                targets
+                    .iter()
+                    .map(|it| it.canonicalize().unwrap_or(it.clone())),
+            ),
             out: self.out.canonicalize().at(self.out)?,
             wanted: &wanted,
             ignored,
@@ -132,7 +133,7 @@ struct Walk<'a> {
     own: &'a [PathBuf],
     repository: &'a Path,
     top: &'a Path,
-    targets: [PathBuf; 2],
+    targets: Vec<PathBuf>,
     out: PathBuf,
     wanted: &'a [PathBuf],
     ignored: HashSet<PathBuf>,

@@ -4,16 +4,16 @@
 //! compares every file with the original, so a run that was killed leaves no trace in the next.
 //! The original is read only once, into a snapshot, so the user may go on editing it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, TryLockError};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 
+use parking_lot::Mutex;
 use tempfile::TempDir;
 
 use super::contents::{Contents, Entry};
 use super::mirror::{Mirror, set_modified};
-use crate::engine::out_dir;
 use crate::error::At;
 use crate::{Error, files};
 
@@ -31,19 +31,21 @@ pub(crate) struct TreeCopy {
     tree: Mirror,
     /// From the root.
     build_scripts: Vec<String>,
+    /// See [`Self::keep_outputs`]. Each with whether it is a directory.
+    outputs: Mutex<HashMap<PathBuf, bool>>,
     _lock: File,
 }
 
 impl TreeCopy {
-    /// Takes the first copy that no other run holds, and brings it up to date.
+    /// Takes the first copy in `work` that no other run holds, and brings it up to date.
     ///
     /// `contents` is given the directory of the copy, since paths in the build's files may need it.
     pub fn claim(
-        out: &Path,
+        work: &Path,
         build_scripts: Vec<String>,
         contents: impl FnOnce(&Path) -> Result<Contents, Error>,
     ) -> Result<Self, Error> {
-        let (home, lock) = first_free(&out_dir::work_dir(out)?)?;
+        let (home, lock) = first_free(work)?;
         let (snapshot, tree) = (home.join("snapshot"), home.join("tree"));
         let mut contents = contents(&tree)?;
 
@@ -61,6 +63,7 @@ impl TreeCopy {
             root: contents.root_in(&tree),
             tree: Mirror::new(tree, contents),
             home,
+            outputs: Mutex::default(),
             _lock: lock,
         };
         copy.restore(&HashSet::new())?;
@@ -69,6 +72,30 @@ impl TreeCopy {
 
     pub fn target(&self) -> PathBuf {
         self.root.join("target")
+    }
+
+    /// What it holds, with its files in the snapshot.
+    pub fn contents(&self) -> &Contents {
+        &self.tree.contents
+    }
+
+    /// For a build that writes where it likes, and whose tests run among its outputs. From now on,
+    /// cleaning spares all that is in the copy and in `build_dir` now, and nothing more.
+    pub fn keep_outputs(&self, build_dir: &Path) {
+        let mut outputs = HashMap::from([(build_dir.into(), true)]);
+        let mut dirs = vec![self.tree.dir.clone(), build_dir.into()];
+        while let Some(dir) = dirs.pop() {
+            for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
+                let (path, is_dir) = (entry.path(), entry.file_type().is_ok_and(|it| it.is_dir()));
+                dirs.extend(is_dir.then(|| path.clone()));
+                let place = path.strip_prefix(&self.tree.dir);
+                if !place.is_ok_and(|it| self.contents().entries.contains_key(it)) {
+                    outputs.insert(path, is_dir);
+                }
+            }
+        }
+        outputs.extend(self.tree.changed().into_iter().map(|it| (it, false)));
+        *self.outputs.lock() = outputs;
     }
 
     /// What the copy lacks, from the project root.
@@ -104,7 +131,19 @@ impl TreeCopy {
 
     /// Undoes every change, except to the build directory and the files in `keep`.
     fn restore(&self, keep: &HashSet<PathBuf>) -> Result<(), Error> {
-        let removed = self.tree.update(&|path| keep.contains(path))?;
+        let outputs = self.outputs.lock();
+        let is_kept = |path: &Path| keep.contains(path) || outputs.contains_key(path);
+        let removed = self.tree.update(&is_kept)?;
+        for (dir, _) in outputs.iter().filter(|it| *it.1) {
+            let paths = fs::read_dir(dir)
+                .into_iter()
+                .flatten()
+                .flatten()
+                .map(|it| it.path());
+            paths
+                .filter(|it| !is_kept(it))
+                .try_for_each(|it| files::remove(&it))?;
+        }
         // A build script may have made what was removed, and has to make it again.
         let mut scripts = self.build_scripts.iter().filter(|_| removed);
         scripts.try_for_each(|script| self.touch(script))

@@ -79,7 +79,7 @@ pub(crate) fn measure(
     verdicts: &mut Verdicts,
 ) -> Result<Option<Cost>, Error> {
     verdicts.stage("testing the unmutated tree".into());
-    batch.copy.reset()?;
+    batch.reset()?;
     // The build has to cost what a mutant's does, even if an earlier run left it fresh.
     for &index in batch.mutants {
         batch.copy.touch(&batch.list[index].file)?;
@@ -92,7 +92,7 @@ pub(crate) fn measure(
 /// Runs every test once without a mutant. A test that gets to its end may remove what it left
 /// outside the copy when it failed.
 pub(super) fn run_all(batch: Batch, tier: Tier, verdicts: &mut Verdicts) -> Result<(), Error> {
-    batch.copy.reset()?;
+    batch.reset()?;
     test(batch, tier, TestChoice::AllBut(&[]), 1, verdicts).map(drop)
 }
 

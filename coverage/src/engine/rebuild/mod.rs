@@ -44,7 +44,7 @@ pub(super) fn judge(
         let has_ended = (judged.iter()).any(|(&index, it)| verdicts.ends_the_run(index, it));
         if has_ended || main.has_no_tests || judged.len() == batch.mutants.len() {
             if !judged.is_empty() {
-                batch.copy.reset()?;
+                batch.reset()?;
             }
             for judgement in judged.values_mut() {
                 judgement.killed_by.take_if(|test| test == UNNAMED);
@@ -111,7 +111,7 @@ impl Stage {
 pub(crate) fn is_built(batch: Batch, mutant: &Mutant) -> Result<bool, Error> {
     batch.builder.apply_probe(mutant)?;
     let run = batch.builder.build(&Budgets::unmutated(batch.rules))?;
-    batch.copy.reset()?;
+    batch.reset()?;
     match run.broken {
         Some(broken) if broken.in_the_source.is_none() => Err(broken.error),
         broken => Ok(broken.is_some()),

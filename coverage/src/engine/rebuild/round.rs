@@ -59,7 +59,7 @@ impl Round<'_> {
                     break;
                 }
             }
-            batch.copy.reset()?;
+            batch.reset()?;
             let is_cleared = match streak.test.as_ref().filter(|_| !has_leftovers) {
                 Some(test) => self
                     .run(
@@ -127,7 +127,7 @@ impl Round<'_> {
                     return Ok(judgement);
                 }
                 // The machine may be at fault, so the unmutated tree has to build in between.
-                self.batch.copy.reset()?;
+                self.batch.reset()?;
                 baseline::build(self.batch).map_err(|error| unjudged(mutant, &error))?;
                 file = self.apply(mutant)?;
                 continue;
@@ -177,8 +177,12 @@ impl Round<'_> {
     ) -> Result<Option<Judgement>, Error> {
         Ok(Some(match (stopped, broken.in_the_source) {
             (Some(limit), _) => Judgement::because(Verdict::Timeout, limit),
+            (None, Some(error)) if broken.by_a_test => Judgement::because(Verdict::Caught, error),
             (None, Some(error)) => Judgement::because(Verdict::Unviable, error),
             _ if !is_repeated => return Ok(None),
+            _ if broken.by_a_test => {
+                Judgement::because(Verdict::Caught, "a program that the build runs fails")
+            }
             _ if broken.by_a_script && self.batch.builder.runs_in_build_script(mutant) => {
                 Judgement::because(Verdict::Unviable, "error: a build script fails")
             }
@@ -188,7 +192,7 @@ impl Round<'_> {
 
     /// Makes `mutant` the only one in the copy, and returns its file.
     fn apply(&self, mutant: &Mutant) -> Result<HashSet<PathBuf>, Error> {
-        self.batch.copy.reset()?;
+        self.batch.reset()?;
         Ok([self.batch.builder.apply(mutant)?].into())
     }
 
@@ -206,7 +210,7 @@ impl Round<'_> {
             &self.budgets,
         )?;
         if !run.passed() {
-            self.batch.copy.clean(file)?;
+            self.batch.clean(file)?;
         }
         Ok(run)
     }

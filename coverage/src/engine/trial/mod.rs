@@ -16,5 +16,6 @@ mod tests;
 pub(super) use kill::Evidence;
 pub(super) use record::Upfront;
 pub(super) use run::Processes;
+pub(crate) use run::{ALL_OUTPUT, Activation};
 pub(super) use state::{Target, Trial};
 pub(crate) use suite::{Suite, TestCommand};

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{ffi::OsStr, io};
 
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use super::suite::Suite;
 use crate::Error;
@@ -17,6 +17,8 @@ use crate::process::{Budget, Exit, ForkServer, Output, Program, Usage};
 /// In place of a site, this tells woven code to record the sites that it reaches.
 const RECORD: u32 = 1 << 30;
 const KEPT_OUTPUT: usize = 4096;
+/// What is kept of the output where that decides the verdict.
+pub(crate) const ALL_OUTPUT: usize = 16 << 20;
 
 /// What the woven code is told to do. It reads this from the soft `RLIMIT_LOCKS`, which has a site
 /// in its high half and an arm in its low half. When recording, the arm is the number of the worker,
@@ -30,6 +32,18 @@ pub(crate) enum Activation {
         site: u32,
         arm: u32,
     },
+}
+
+impl Activation {
+    /// The limit that tells it to a program which this worker runs.
+    pub fn limit(self, worker: usize) -> u64 {
+        let (site, arm) = match self {
+            Self::Original => (RECORD + 1, 0),
+            Self::Record => (RECORD, worker as u32),
+            Self::Mutate { site, arm } => (site, arm),
+        };
+        (u64::from(site) << 32) + u64::from(arm)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -75,6 +89,8 @@ pub(crate) struct Processes<'a> {
     suite: &'a Suite,
     sites: usize,
     workers: Vec<Mutex<Worker>>,
+    /// Held for writing by a test that runs alone.
+    running: RwLock<()>,
 }
 
 struct Worker {
@@ -86,10 +102,15 @@ struct Worker {
 impl<'a> Processes<'a> {
     /// Sites are numbered below `sites`.
     pub fn start(suite: &'a Suite, reach_dir: &Path, sites: usize) -> Result<Self, Error> {
+        let reads_output = suite.tests.iter().any(|it| it.passes.is_some());
         let worker = |number: usize| {
             let path = reach_dir.join(number.to_string());
-            let server = ForkServer::start(KEPT_OUTPUT)
-                .map_err(|error| Error::CannotRun(format!("cannot start a worker: {error}")))?;
+            let server = ForkServer::start(if reads_output {
+                ALL_OUTPUT
+            } else {
+                KEPT_OUTPUT
+            })
+            .map_err(|error| Error::CannotRun(format!("cannot start a worker: {error}")))?;
             crate::files::remove(&path)?;
             let reached = File::create_new(&path).at(&path)?;
             Ok(Mutex::new(Worker { server, reached }))
@@ -97,6 +118,7 @@ impl<'a> Processes<'a> {
         Ok(Self {
             suite,
             sites,
+            running: RwLock::default(),
             workers: (0..suite.jobs).map(worker).collect::<Result<_, Error>>()?,
         })
     }
@@ -149,10 +171,10 @@ impl Processes<'_> {
         let failed = |why: io::Error| format!("cannot run the test {}: {why}", test.name);
         let failed = |why| Error::CannotRun(failed(why));
         let Worker { server, reached } = &mut *self.workers[number].lock();
-        let (site, arm, recorded) = match activation {
-            Activation::Original => (RECORD + 1, 0, 0),
-            Activation::Record => (RECORD, number as u32, self.sites),
-            Activation::Mutate { site, arm } => (site, arm, 0),
+        let recorded = if activation == Activation::Record {
+            self.sites
+        } else {
+            0
         };
         let mut flags = vec![0; recorded];
         reached.write_all_at(&flags, 0).map_err(failed)?;
@@ -162,15 +184,21 @@ impl Processes<'_> {
             dir: &test.command[0],
             arguments: test.command[1..].iter().map(Arc::as_ref).collect(),
             variables: variables.chain([OsStr::new(&slot)]).collect(),
-            locks: (u64::from(site) << 32) + u64::from(arm),
+            locks: activation.limit(number),
         };
+        let _alone = test.is_serial.then(|| self.running.write());
+        let _together = (!test.is_serial).then(|| self.running.read());
         let output = run(server, &program).map_err(failed)?;
+        let passes = (test.passes.as_ref())
+            .map_or(output.status.success() != test.should_fail, |it| {
+                it(&output)
+            });
         reached.read_exact_at(&mut flags, 0).map_err(failed)?;
         let sites = (0..).zip(flags).filter(|(_, flag)| *flag != 0);
         Ok(Execution {
             ending: match output.status {
                 Exit::Hung => Ending::Stopped(output.usage.excess(budget).unwrap_or_default()),
-                status if status.success() != test.should_fail => Ending::Passed,
+                _ if passes => Ending::Passed,
                 _ => Ending::Failed,
             },
             usage: output.usage,

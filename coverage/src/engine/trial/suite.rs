@@ -5,6 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::engine::turns::Turns;
+use crate::process::Output;
+
+/// Says whether a test that ended by itself has passed.
+pub(crate) type Passes = Arc<dyn Fn(&Output) -> bool + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct Suite {
@@ -27,6 +31,11 @@ pub(crate) struct TestCommand {
     pub lock: usize,
     /// Whether it passes by exiting with a failure.
     pub should_fail: bool,
+    /// For a test whose exit status doesn't tell. It is given all the output. A test that a signal
+    /// ends must fail.
+    pub passes: Option<Passes>,
+    /// Whether no other test may run beside it.
+    pub is_serial: bool,
     /// How long it took when it passed earlier in this run, or else zero.
     pub known_time: Duration,
     /// The directory, then the arguments.

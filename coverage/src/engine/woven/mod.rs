@@ -23,7 +23,7 @@ pub(super) fn judge(batch: Batch, verdicts: &mut Verdicts) -> Result<Leftovers, 
     let woven = match builder.weave(list, mutants)? {
         Ok(woven) => woven,
         Err(why) => {
-            batch.copy.reset()?;
+            batch.reset()?;
             return Ok((mutants.iter().map(|&index| (index, why)).collect(), None));
         }
     };
@@ -52,7 +52,7 @@ pub(super) fn judge(batch: Batch, verdicts: &mut Verdicts) -> Result<Leftovers, 
         failing,
         lacks_extra_tests,
     } = try_mutants(batch, &woven, targets, verdicts)?;
-    batch.copy.reset()?;
+    batch.reset()?;
 
     // If the weave is the cause, no finding will name them.
     for test in &failing {

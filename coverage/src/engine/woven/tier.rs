@@ -66,7 +66,7 @@ impl<'a> TierTrial<'a> {
         }
         verdicts.stage("adding slow tests, since a mutant has survived the others".into());
         // Failed tests may have left files behind, which no test may be blamed for.
-        self.batch.copy.clean(&self.woven.files)?;
+        self.batch.clean(&self.woven.files)?;
         self.trial.record_more()?;
         for target in targets {
             if let Some(evidence) = self.evidence.get_mut(&target.index) {
@@ -84,7 +84,7 @@ impl<'a> TierTrial<'a> {
     /// Confirms the kills of screened `targets`, and returns the others.
     pub fn decide(&mut self, targets: &[Target]) -> Result<Vec<Target>, Error> {
         let mut evidence = self.take(targets);
-        let clean = || self.batch.copy.clean(&self.woven.files);
+        let clean = || self.batch.clean(&self.woven.files);
         self.trial.decide_all(targets, &mut evidence, &clean)?;
         self.put(targets, evidence);
         let survives = |target: &&Target| !self.evidence[&target.index].is_kill();

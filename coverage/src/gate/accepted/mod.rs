@@ -1,5 +1,6 @@
 //! Accepted findings: which of a run's findings the file excuses, and what `--accept` writes.
 
+mod branches;
 pub mod file;
 mod lines;
 mod survivors;
@@ -39,6 +40,9 @@ pub(crate) struct Excused {
     /// By their index among the functions.
     pub functions: BTreeSet<usize>,
     pub lines: BTreeMap<String, BTreeSet<usize>>,
+    /// By file, the lines all of whose untaken branches are excused.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub branches: BTreeMap<String, BTreeSet<usize>>,
 }
 
 impl Excused {
@@ -99,6 +103,7 @@ impl Comparison {
         let of_kind = |kind| Vec::from_iter(entries.iter().filter(|it| it.id == kind));
         comparison.add_functions(results, of_kind(EntryKind::FunctionNotRun));
         comparison.add_lines(results, &spellings, of_kind(EntryKind::FloorMissed));
+        comparison.add_branches(results, &spellings, of_kind(EntryKind::BranchFloorMissed));
         comparison.add_survivors(results, &spellings, of_kind(EntryKind::MutantSurvived));
         comparison
     }

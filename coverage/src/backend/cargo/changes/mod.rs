@@ -1,7 +1,6 @@
 //! What a change to a Cargo workspace touches.
 
 mod impact;
-mod irrelevant;
 mod summary;
 #[cfg(test)]
 mod tests;
@@ -12,8 +11,8 @@ use std::path::Path;
 use super::syntax::SourceFile;
 use super::workspace::Workspace;
 use crate::Error;
-use crate::engine::changes::{Changes, read};
-use crate::files::is_rust;
+use crate::engine::changes::{Changes, Edit, irrelevant, read};
+use crate::files::{self, is_rust};
 
 /// Reads a diff whose new side is the workspace as it is now. `product` is the units' source.
 pub(crate) fn in_diff(
@@ -22,8 +21,12 @@ pub(crate) fn in_diff(
     file: &Path,
 ) -> Result<Changes, Error> {
     let edits = read::diff_file(&workspace.root, file, is_rust)?;
-    let is_irrelevant = irrelevant::test(workspace);
-    Ok(impact::of(workspace, product, edits, is_irrelevant))
+    Ok(impact::of(
+        workspace,
+        product,
+        edits,
+        irrelevance(workspace),
+    ))
 }
 
 /// What the working tree has changed since its history left that of `base`.
@@ -34,9 +37,27 @@ pub(crate) fn since(
 ) -> Result<Changes, Error> {
     let (root, target) = (&workspace.root, &workspace.target_directory);
     let is_product = |file: &Path| product.iter().any(|it| root.join(&it.path) == file);
-    let is_irrelevant = irrelevant::test(workspace);
+    let is_irrelevant = irrelevance(workspace);
     let edits = read::since(root, target, base, is_rust, is_product, &is_irrelevant)?;
     Ok(impact::of(workspace, product, edits, is_irrelevant))
+}
+
+fn irrelevance(workspace: &Workspace) -> impl Fn(&Edit) -> bool {
+    let sources = || {
+        let text = String::from_iter(
+            workspace
+                .rust_files()
+                .iter()
+                .flat_map(|it| files::read_text(it)),
+        );
+        // Cargo gives the name of the README in this variable.
+        text.replace("CARGO_PKG_README", "\"README.md\"")
+    };
+    irrelevant::test(&workspace.root, sources, |path| {
+        path.extension().is_some_and(|it| it == "toml")
+            || path.ends_with("rust-toolchain")
+            || path.iter().any(|it| it == ".cargo")
+    })
 }
 
 /// The lines whose mutants a change has tried.

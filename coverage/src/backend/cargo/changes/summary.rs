@@ -7,6 +7,8 @@ use quote::ToTokens;
 use syn::{Attribute, Block, ImplItem, Item, Signature, TraitItem, UseTree};
 
 use crate::backend::cargo::syntax::{Cfg, leading_attributes};
+use crate::engine::changes::functions::{Function, missing};
+use crate::model::Position;
 
 /// The words of the attributes and macros that decide what is built or mutated.
 const STEERING: [&str; 4] = ["cfg", "cfg_attr", "path", "mutants"];
@@ -28,18 +30,6 @@ pub(super) struct FileSummary {
     pub values: Vec<(String, String)>,
     /// What the product imports: each name, and the one before it in its path.
     pub imports: Vec<(String, String)>,
-}
-
-/// A function of the product.
-pub(super) struct Function {
-    pub name: String,
-    /// Its signature, with the items round it.
-    pub head: String,
-    pub body: String,
-    /// Where each of its tokens starts.
-    pub tokens: Vec<LineColumn>,
-    /// The identifiers in its body.
-    pub mentions: Vec<String>,
 }
 
 /// The items round an item.
@@ -174,7 +164,7 @@ impl FileSummary {
                     name: signature.ident.to_string(),
                     head: around.path.clone() + &head.join(" "),
                     body: words.join(" "),
-                    tokens,
+                    tokens: tokens.into_iter().map(position).collect(),
                     mentions: words,
                 }
             }));
@@ -208,6 +198,11 @@ fn add_imports(tree: &UseTree, before: &str, all: &mut Vec<(String, String)>) {
         UseTree::Group(it) => it.items.iter().for_each(|it| add_imports(it, before, all)),
         _ => {}
     }
+}
+
+fn position(LineColumn { line, column }: LineColumn) -> Position {
+    let column = column + 1;
+    Position { line, column }
 }
 
 fn text(node: &impl ToTokens) -> String {
@@ -336,15 +331,4 @@ pub(super) fn reaches_far(
         || missing(&new.declared, &old.declared).any(|(_, name)| !new_modules.contains(name))
         || missing(&old.macros, &new.macros).next().is_some()
         || missing(&new.macros, &old.macros).any(may_declare)
-}
-
-/// The elements that `from` has more often than `to`.
-pub(super) fn missing<'a, T: Ord>(from: &'a [T], to: &'a [T]) -> impl Iterator<Item = &'a T> {
-    let mut surplus = BTreeMap::<_, isize>::new();
-    for (list, step) in [(from, 1), (to, -1)] {
-        list.iter()
-            .for_each(|it| *surplus.entry(it).or_default() += step);
-    }
-    surplus.retain(|_, count| *count > 0);
-    surplus.into_keys()
 }

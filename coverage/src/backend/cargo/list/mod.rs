@@ -1,6 +1,5 @@
 //! The list of mutants: those of cargo-mutants, and our own.
 
-mod filter;
 mod own;
 mod stock;
 mod unseen;
@@ -9,25 +8,29 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use regex::Regex;
-
 use super::sandbox::Sandbox;
 use super::syntax::TestCode;
+use crate::backend::filter::{Filter, unmatched_among};
 use crate::model::{Genre, Mutant, Operator, Operators, Position};
 use crate::{Error, files, globs};
-use filter::Filter;
 use own::Sources;
 
 /// The whole list before sharding, and the keys of its equivalent mutants.
 pub(crate) fn mutants(sandbox: &Sandbox) -> Result<(Vec<Mutant>, HashSet<String>), Error> {
     let (stock, operators) = (stock::mutants(sandbox)?, sandbox.options.operators);
-    completed(
-        sandbox,
-        stock,
-        sandbox.request.units,
-        operators,
-        &Filter::of(sandbox)?,
-    )
+    let (request, config) = (&sandbox.request, &sandbox.config);
+    let more = [
+        &config.examine_globs,
+        &config.exclude_globs,
+        &config.examine_re,
+        &config.exclude_re,
+    ];
+    let filter = Filter::of(
+        request.options,
+        more.map(|it| &**it),
+        request.diff.map(|it| &it.lines),
+    )?;
+    completed(sandbox, stock, request.units, operators, &filter)
 }
 
 /// Adds our mutants of `packages` to those of cargo-mutants.
@@ -173,16 +176,6 @@ fn unmatched_in_workspace(sandbox: &Sandbox, patterns: Vec<&String>) -> Result<V
     let members = Vec::from_iter(sandbox.workspace.packages.iter().map(|it| it.name.clone()));
     let (all, _) = completed(sandbox, stock, &members, Operators::ALL, &Filter::default())?;
     unmatched_among(&all, unmatched.iter().collect())
-}
-
-fn unmatched_among(list: &[Mutant], patterns: Vec<&String>) -> Result<Vec<String>, Error> {
-    let mut unmatched = Vec::new();
-    for pattern in patterns {
-        let regex = Regex::new(pattern).map_err(|error| Error::BadInput(error.to_string()))?;
-        unmatched
-            .extend((!list.iter().any(|it| regex.is_match(&it.name))).then(|| pattern.clone()));
-    }
-    Ok(unmatched)
 }
 
 /// cargo-mutants counts a byte order mark as a column. Editors, and our results, don't.

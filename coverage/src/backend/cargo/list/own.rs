@@ -6,11 +6,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::filter::Filter;
 use super::unseen;
 use crate::backend::cargo::operators::{self, Declarations, Edit, Proofs};
 use crate::backend::cargo::sandbox::Sandbox;
 use crate::backend::cargo::syntax::{SourceFile, SourceText, TestCode};
+use crate::backend::filter::Filter;
 use crate::model::{Mutant, Operator, Operators};
 use crate::{Error, files};
 

@@ -153,6 +153,7 @@ fn run(
         in_the_source: messages.in_the_source().next().map(|it| it.headline()),
         by_a_script: stderr.contains("error: failed to run custom build command")
             && !MACHINE_FAULTS.iter().any(|text| stderr.contains(text)),
+        by_a_test: false,
         error: Error::CannotRun(messages.rendered() + &step::failed(&command, output).to_string()),
     });
     Ok(TestRun {

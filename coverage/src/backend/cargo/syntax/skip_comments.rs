@@ -33,9 +33,9 @@ pub(crate) fn skip_comments(text: &str) -> Vec<SkipComment> {
             };
             let line = text[..offset].matches('\n').count() + 1;
             let covers = match after {
-                _ if before.is_some_and(|it| it.1.end.line == line) => Some(whole_line(line)),
+                _ if before.is_some_and(|it| it.1.end.line == line) => Some(Span::of_line(line)),
                 Some((bytes, span)) if !matches!(&text[bytes.clone()], "}" | ")" | "]") => {
-                    let otherwise = whole_line(span.start.line);
+                    let otherwise = Span::of_line(span.start.line);
                     Some(nodes.starting_at(span.start).unwrap_or(otherwise))
                 }
                 _ => None,
@@ -48,11 +48,6 @@ pub(crate) fn skip_comments(text: &str) -> Vec<SkipComment> {
         }
     }
     found
-}
-
-fn whole_line(line: usize) -> Span {
-    let [start, end] = [1, u32::MAX as usize].map(|column| Position { line, column });
-    Span { start, end }
 }
 
 /// Each `//` comment in a `gap` between tokens: its offset, and what follows the two slashes.

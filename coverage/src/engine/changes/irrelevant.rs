@@ -1,29 +1,29 @@
-//! The files, other than Rust sources, that a change can touch without affecting any test.
+//! The files, other than sources, that a change can touch without affecting any test.
 
 use std::cell::LazyCell;
 use std::path::Path;
 
-use crate::backend::cargo::workspace::Workspace;
-use crate::engine::changes::Edit;
+use super::Edit;
 use crate::model::holds_accepted;
 use crate::{files, git};
 
 /// A test for such edits: of prose or of a new file, if it is no setting and no source names it.
 /// Edits of accepted findings are among them, and the gate looks at those itself.
-pub(super) fn test(workspace: &Workspace) -> impl Fn(&Edit) -> bool {
-    let sources = LazyCell::new(|| {
-        let files = workspace.rust_files();
-        String::from_iter(files.iter().flat_map(|file| files::read_text(file)))
-    });
+pub(crate) fn test(
+    root: &Path,
+    sources: impl FnOnce() -> String,
+    is_setting: fn(&Path) -> bool,
+) -> impl Fn(&Edit) -> bool {
+    let sources = LazyCell::new(sources);
     move |edit| {
         if edits_accepted(edit) {
             return true;
         }
         let old = edit.old.as_ref().map(|old| &old.path);
         edit.path.iter().chain(old).all(|path| {
-            let inside = path.strip_prefix(&workspace.root);
+            let inside = path.strip_prefix(root);
             let path = inside
-                .or(path.strip_prefix(git::repository(&workspace.root)))
+                .or(path.strip_prefix(git::repository(root)))
                 .unwrap_or(path);
             (old.is_none() || is_prose(path))
                 && !is_setting(path)
@@ -51,11 +51,6 @@ fn is_prose(path: &Path) -> bool {
     name.ends_with(".md") || name.starts_with("LICENSE") || path.starts_with(".github")
 }
 
-fn is_setting(path: &Path) -> bool {
-    let name = name(path);
-    name.ends_with(".toml") || name == "rust-toolchain" || path.iter().any(|it| it == ".cargo")
-}
-
 /// Whether a string in `sources` may lead to `path`: by its name or a directory, or if it `is_old`
 /// by its extension.
 fn is_named(path: &Path, is_old: bool, sources: &str) -> bool {
@@ -67,8 +62,6 @@ fn is_named(path: &Path, is_old: bool, sources: &str) -> bool {
         .flat_map(|it| [format!("\"{it}\""), format!("*.{it}")]);
     let name = name(path);
     let names = [format!("\"{name}"), format!("/{name}")];
-    let readme = name
-        .starts_with("README")
-        .then(|| "CARGO_PKG_README".into());
+    let readme = name.starts_with("README").then(|| "\"README.md".into());
     (names.into_iter().chain(readme).chain(dirs).chain(kinds)).any(|text| sources.contains(&text))
 }

@@ -1,0 +1,193 @@
+//! Tells the units from the tests, the examples and other projects' code.
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use globset::GlobSet;
+
+use super::originals::Originals;
+use crate::backend::cmake::build::Build;
+use crate::backend::cmake::settings::{self, Settings};
+use crate::backend::cmake::suite::Registered;
+use crate::backend::cmake::syntax::{Source, outline, text_at};
+use crate::model::Role;
+use crate::words::name_words;
+use crate::{Error, files, globs};
+
+/// Words in the name of a file or a folder.
+const TEST_WORDS: &str = "test tests testing tester testutil testutils testharness testsuite testdata \
+    unittest unittests selftest gtest googletest gmock mock mocks fakes";
+/// Whole names of folders, without their underscores and hyphens.
+const OTHER_FOLDERS: &str = "example examples sample samples demo demos bench benches benchmark \
+    benchmarks fuzz fuzzing fuzzers doc docs thirdparty 3rdparty 3rd external externals extern \
+    vendor vendored deps subprojects";
+/// The ends of the paths of headers.
+const FRAMEWORKS: &str = "gtest/gtest.h gmock/gmock.h catch.hpp catch_test_macros.hpp catch_all.hpp \
+    catch_amalgamated.hpp doctest.h cmocka.h unit_test.hpp criterion.h CUnit/Basic.h";
+
+fn is_in(list: &str, word: &str) -> bool {
+    list.split_whitespace().any(|it| it == word)
+}
+
+struct Unit {
+    name: String,
+    globs: GlobSet,
+    excluded: GlobSet,
+    /// As they were written. A file that is named in full is a unit whatever it looks like.
+    patterns: Vec<String>,
+}
+
+pub(super) struct Roles {
+    default_unit: String,
+    units: Vec<Unit>,
+    /// The sources of the programs that judge themselves, as a test does.
+    in_test_programs: HashSet<String>,
+}
+
+impl Roles {
+    pub fn new(
+        build: &Build,
+        settings: &Settings,
+        default_unit: &str,
+        tests: &[Registered],
+        originals: &Originals,
+    ) -> Result<Self, Error> {
+        let (mut units, code) = (Vec::new(), originals.code());
+        for (name, patterns) in settings.units.iter().flatten() {
+            let (excluded, included): (Vec<_>, Vec<_>) =
+                patterns.iter().partition(|it| it.starts_with('!'));
+            for pattern in &included {
+                let glob = below(&[pattern])?;
+                if !code.iter().any(|it| glob.is_match(it)) {
+                    return Err(settings::invalid(format!(
+                        "the unit {name} has `{pattern}`, which matches no file in C or C++"
+                    )));
+                }
+            }
+            units.push(Unit {
+                name: name.clone(),
+                globs: below(&included)?,
+                excluded: below(&excluded)?,
+                patterns: included.iter().map(|it| plain(it).into()).collect(),
+            });
+        }
+        let mut in_test_programs = HashSet::new();
+        for target in build.model()?.targets.iter().filter(|it| it.is_program) {
+            // A product's own program is given arguments, or has its output checked.
+            let checks_itself = |it: &Registered| {
+                it.program.arguments.len() == 1 && it.program.rules.pass.is_empty()
+            };
+            let has_a_tests_name = name_words(&target.name)
+                .iter()
+                .any(|it| is_in(TEST_WORDS, it) || is_in("check checks spec", it));
+            if has_a_tests_name
+                || tests
+                    .iter()
+                    .any(|it| checks_itself(it) && it.runs(&target.file))
+            {
+                in_test_programs.extend(
+                    target
+                        .sources
+                        .iter()
+                        .filter_map(|it| files::relative(&build.copy.root, it)),
+                );
+            }
+        }
+        Ok(Self {
+            default_unit: default_unit.into(),
+            units,
+            in_test_programs,
+        })
+    }
+
+    pub fn are_configured(&self) -> bool {
+        !self.units.is_empty()
+    }
+
+    /// The unit that the file at `path` is part of, or else what it is.
+    pub fn unit_of(&self, path: &str, source: &Source) -> Result<String, Role> {
+        let includes = source
+            .directives
+            .iter()
+            .filter(|it| it.name() == "include")
+            .map(|it| it.squeezed());
+        let mut includes = includes.map(|it| it.trim_end_matches(['>', '"']).to_owned());
+        let is_test = includes.any(|it| FRAMEWORKS.split_whitespace().any(|end| it.ends_with(end)))
+            || self.in_test_programs.contains(path) && defines_main(source);
+        let role = role_by_name(path);
+        match self
+            .units
+            .iter()
+            .find(|it| it.globs.is_match(path) && !it.excluded.is_match(path))
+        {
+            Some(unit) if !is_test || unit.patterns.iter().any(|it| it == path) => {
+                Ok(unit.name.clone())
+            }
+            _ if is_test && role != Some(Role::Other) => Err(Role::Test),
+            _ if self.are_configured() || role.is_some() => Err(role.unwrap_or(Role::Other)),
+            _ if source.directives.iter().any(|it| it.name() == "line") => Err(Role::Generated),
+            _ => Ok(self.default_unit.clone()),
+        }
+    }
+}
+
+fn plain(pattern: &str) -> &str {
+    pattern
+        .trim_start_matches('!')
+        .trim_start_matches("./")
+        .trim_end_matches('/')
+}
+
+/// Each pattern matches its paths, and all below them.
+fn below(patterns: &[&String]) -> Result<GlobSet, Error> {
+    globs::of_paths(patterns.iter().flat_map(|it| match plain(it) {
+        "" | "." => vec!["**".to_owned()],
+        path => vec![path.to_owned(), format!("{path}/**")],
+    }))
+}
+
+fn role_by_name(path: &str) -> Option<Role> {
+    let path = Path::new(path);
+    let mut folders = path
+        .parent()
+        .into_iter()
+        .flatten()
+        .map(|it| name_words(&it.to_string_lossy()).concat());
+    let words = name_words(&path.with_extension("").to_string_lossy());
+    let mut words = words.iter().map(|it| it.trim_end_matches(char::is_numeric));
+    match folders.any(|it| is_in(OTHER_FOLDERS, &it)) {
+        true => Some(Role::Other),
+        false => words.any(|it| is_in(TEST_WORDS, it)).then_some(Role::Test),
+    }
+}
+
+fn defines_main(source: &Source) -> bool {
+    let tokens = &source.tokens;
+    let is_main = |at| text_at(tokens, at) == "main" && text_at(tokens, at + 1) == "(";
+    outline::items(tokens).iter().any(|it| {
+        it.body
+            .is_some_and(|body| (it.tokens.start..body).any(is_main))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use rstest::rstest;
+
+    use super::*;
+
+    #[rstest]
+    #[case("src/latest.c", None)]
+    #[case("src/attestation/checks.h", None)]
+    #[case("src/sample.c", None)]
+    #[case("db/log_test.cc", Some(Role::Test))]
+    #[case("RingTest.cpp", Some(Role::Test))]
+    #[case("test2.c", Some(Role::Test))]
+    #[case("util/testutil.h", Some(Role::Test))]
+    #[case("unit-tests/common.h", Some(Role::Test))]
+    #[case("third_party/z/test.c", Some(Role::Other))]
+    #[case("Examples/a.c", Some(Role::Other))]
+    fn only_whole_words_make_a_file_no_unit(#[case] path: &str, #[case] role: Option<Role>) {
+        assert_eq!(role_by_name(path), role);
+    }
+}
