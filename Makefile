@@ -1,4 +1,5 @@
-# Each target sets up what it needs. `gate` and `test` need only Rust, a C compiler and make.
+# Each target sets up what it needs. `gate` needs only Rust, a C compiler and make, and `test`
+# installs Debian's packages for C and C++.
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 GINPROOF := cargo run --quiet --package ginproof --
@@ -26,11 +27,13 @@ gate: tools
 # The line floors of the crates that the gate itself rests on. They must hold without the slowest
 # tests of the engines, which `make test` runs.
 gate-framework: tools
+	@scripts/test-packages.sh
 	$(GINPROOF) coverage --profile framework --out $(TARGET)/ginproof-framework -- \
 		--skip backend::cargo::tests:: --skip ___rebuild_ --skip by_diff_2
 
 # Not after `tools`: its build has other features, and each would undo part of the other.
 test:
+	@scripts/test-packages.sh
 	cargo test --workspace --no-run
 	@$(TARGET)/debug/ginproof doctor --install >/dev/null
 	cargo nextest run --workspace --config-file scripts/nextest.toml

@@ -15,7 +15,7 @@ use crate::output::Printer;
 const AFTER_HELP: &str = "\
 Examples:
   ginproof doctor --install     # fetch the tools that the gate needs
-  ginproof gate                 # judge the Cargo workspace in this directory
+  ginproof gate                 # judge the Cargo or CMake project here
   ginproof help gate            # the flags and examples of one command
 
 Exit status:

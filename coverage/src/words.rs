@@ -20,3 +20,8 @@ pub(crate) fn name_words(name: &str) -> Vec<String> {
     words.retain(|it| !it.is_empty());
     words
 }
+
+/// Whether `word` is one of the words of `list`, which blanks separate.
+pub(crate) fn is_in(list: &str, word: &str) -> bool {
+    list.contains(word) && list.split_ascii_whitespace().any(|it| it == word)
+}

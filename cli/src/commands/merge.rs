@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(required = true, value_name = "DIR")]
     shards: Vec<PathBuf>,
 
-    /// The Cargo workspace, if there is one; its source must be the shards'
+    /// The project, if there is one; its source must be the shards'
     #[arg(short, long, default_value = ".")]
     dir: PathBuf,
 

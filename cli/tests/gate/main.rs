@@ -4,6 +4,7 @@
 mod bad_input;
 mod cargo_flags;
 mod changes;
+mod cmake;
 #[path = "../command/mod.rs"]
 mod command;
 mod copy;

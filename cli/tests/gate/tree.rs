@@ -99,7 +99,7 @@ impl Tree {
     /// `program` in this tree, without the settings of whatever runs these tests.
     pub fn program(&self, program: &str) -> Command {
         let outer = "NEXTEST GITHUB_ GIT_ OMPI_ PMI MV2_ SLURM_ CARGO_TARGET_DIR CARGO_BUILD_ \
-                     RUSTFLAGS RUSTC_W CARGO_LLVM_COV __CARGO_LLVM_COV";
+                     CMAKE_ RUSTFLAGS RUSTC_W CARGO_LLVM_COV __CARGO_LLVM_COV";
         let mut command = Command::new(program);
         for (name, _) in std::env::vars_os() {
             let text = name.to_string_lossy();

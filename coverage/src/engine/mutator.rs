@@ -66,6 +66,8 @@ pub(crate) trait Builder {
     ) -> Result<Result<WovenBuild, Fallback>, Error>;
     /// Builds the extra tests of the woven copy. `None` if they can't be run woven.
     fn woven_extra_tests(&self) -> Result<Option<Suite>, Error>;
+    /// From now on, no build may hold woven code, which has disturbed a test.
+    fn unweave(&self) {}
     /// Those of `mutants` that a denied warning keeps from compiling, each with the error.
     fn refused_by_lints(
         &self,

@@ -15,7 +15,7 @@ use crate::flag;
 /// What to judge.
 #[derive(clap::Args)]
 pub struct Scope {
-    /// The Cargo workspace
+    /// The Cargo workspace, or the CMake project
     #[arg(short, long, default_value = ".")]
     dir: PathBuf,
 
@@ -27,7 +27,7 @@ pub struct Scope {
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
 
-    /// Judge only this package
+    /// Judge only this package or unit
     #[arg(short, long, value_name = "NAME", help_heading = "Filters")]
     package: Vec<String>,
 

@@ -10,7 +10,7 @@ use crate::output::Outcome;
 
 const EXAMPLES: &str = "\
 Examples:
-  ginproof gate                        # the workspace in this directory
+  ginproof gate                        # the Cargo or CMake project here
   ginproof gate --base origin/main     # only what this branch has made worse
   ginproof gate --accept               # from now on, fail only on new findings
   ginproof gate --shard 0/4 --out s0   # one part of four; then `ginproof merge`
@@ -18,7 +18,9 @@ Examples:
 
 Floors go in the workspace's Cargo.toml:
   [workspace.metadata.ginproof.floors]
-  \"proxy/src\" = 100";
+  \"proxy/src\" = 100
+
+or in a CMake project's ginproof.toml, under [floors] and [branch-floors].";
 
 /// Run the tests, measure their lines, try every mutant, and give one verdict
 #[derive(clap::Args)]

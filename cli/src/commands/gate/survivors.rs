@@ -15,7 +15,7 @@ pub struct Accept {
     #[arg(long)]
     accept: bool,
 
-    /// The file [default: ginproof-accepted.toml in the workspace's root]
+    /// The file [default: ginproof-accepted.toml in the project's root]
     #[arg(long, value_name = "FILE")]
     accepted: Option<PathBuf>,
 }
@@ -32,7 +32,7 @@ impl Accept {
 
 #[derive(clap::Args)]
 pub struct List {
-    /// Print the mutants that would be tried, and build nothing
+    /// Print the mutants that would be tried, and try none
     #[arg(long, conflicts_with = "accept", help_heading = "Mutants")]
     list: bool,
 }

@@ -57,6 +57,7 @@ pub(super) fn judge(batch: Batch, verdicts: &mut Verdicts) -> Result<Leftovers, 
     // If the weave is the cause, no finding will name them.
     for test in &failing {
         verdicts.stage(format!("fails in the woven tree without a mutant: {test}"));
+        builder.unweave();
     }
     let fails_in = |tier| failing.iter().any(|test| builder.tier_of(test) == tier);
     if fails_in(Tier::Main) {

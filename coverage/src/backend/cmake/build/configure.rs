@@ -53,6 +53,8 @@ impl Build {
         let environment = Environment::for_tools(self);
         for line in &self.settings.prepare {
             let mut shell = environment.command("/bin/sh");
+            // For `ginproof torture --export`, wherever this program is.
+            shell.envs(std::env::current_exe().map(|it| ("GINPROOF", it)));
             self.run_step(
                 shell.args(["-c", line]),
                 &format!("the prepare step `{line}`"),

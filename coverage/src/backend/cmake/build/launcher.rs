@@ -7,10 +7,12 @@ use super::{Build, Edited, Model, Purpose};
 use crate::Error;
 
 const SCRIPT: &str = "launcher.sh";
+/// Stands for the target that is being compiled.
+const TARGET: &str = "<target>";
 const PROTECT: &str = "protect.sh";
 
 impl Build {
-    /// Where clang's programs write their counts.
+    /// Where clang's programs write their counts, in a folder for each target.
     pub fn profile_dir(&self) -> PathBuf {
         self.home().join("profiles")
     }
@@ -44,16 +46,15 @@ pub(super) fn write(build: &Build, model: &Model) -> Result<(), Error> {
         .replace("REACH_DIR", &format!("\"{}\"", String::from_iter(escaped)));
     let switch = quoted(build.write_if_changed("switch.h", &switch)?);
     let mut script = format!(
-        "language=$1\nshift\n. {}\ncase $language in\n",
+        "language=$1\ntarget=$2\nshift 2\n. {}\ncase $language in\n",
         quoted(build.home().join(PROTECT))
     );
     for (language, compiler) in &model.compilers {
         let mut flags = Vec::from_iter(compiler.flags().into_iter().map(String::from));
         // The counters of gcc and of clang can't be linked into one program.
         if compiler.family == model.compiler.family {
-            flags.extend(
-                compiler.instrumentation(build.purpose, &build.profile_dir().join("%m.profraw")),
-            );
+            let profile = build.profile_dir().join(TARGET).join("%m.profraw");
+            flags.extend(compiler.instrumentation(build.purpose, &profile));
         }
         // It comes first, since a header that the project forces in may be woven.
         let switch = if build.purpose == Purpose::Lines {
@@ -61,7 +62,8 @@ pub(super) fn write(build: &Build, model: &Model) -> Result<(), Error> {
         } else {
             format!("-include {switch}")
         };
-        let flags = shell_words::join(flags);
+        // The `%` has the word put in single quotes.
+        let flags = shell_words::join(flags).replace(TARGET, "'\"$target\"'");
         script += &format!(
             "{language}) compiler=$1; shift; exec \"$compiler\" {switch} \"$@\" {flags} ;;\n"
         );

@@ -27,7 +27,7 @@ use crate::{Error, files, step};
 pub(super) use compiler::{Compiler, Family};
 pub(super) use configure::{LEAST_CMAKE, cmake_program};
 pub(super) use environment::Environment;
-pub(super) use model::{Compile, Model};
+pub(super) use model::{Compile, Model, Target};
 
 /// Decides the flags that are added to the project's own.
 #[derive(Clone, Copy, Debug, Hash, PartialEq)]
@@ -51,6 +51,8 @@ pub(super) struct Build {
     model: OnceCell<Model>,
     /// The objects that may hold edited code, from the copy's home.
     edited: RefCell<BTreeSet<PathBuf>>,
+    /// Those that may hold switches. With none on they do what the original does, so they can stay.
+    woven: RefCell<BTreeSet<PathBuf>>,
 }
 
 /// A file as the compiler is to read it.
@@ -104,6 +106,7 @@ impl Build {
             settings: settings.clone(),
             model: OnceCell::new(),
             edited: RefCell::default(),
+            woven: RefCell::default(),
         })
     }
 
@@ -148,6 +151,16 @@ impl Build {
         self.remove_edited(|_| true)?;
         self.edited.replace(objects);
         self.remove_edited(|_| true)
+    }
+
+    /// Lets the objects of the last edits, which were a weave, outlast [`Self::invalidate`].
+    pub fn keep_weave(&self) {
+        self.woven.borrow_mut().extend(self.edited.take());
+    }
+
+    /// Has the next build compile them after all.
+    pub fn drop_weave(&self) {
+        self.edited.borrow_mut().extend(self.woven.take());
     }
 
     fn remove_edited(&self, is_chosen: impl Fn(&Path) -> bool) -> Result<(), Error> {
@@ -249,6 +262,7 @@ impl Build {
 impl Drop for Build {
     /// Only a build that is left in order is used again.
     fn drop(&mut self) {
+        self.drop_weave();
         if self.model.get().is_some()
             && self.invalidate(BTreeSet::new()).is_ok()
             && self.copy.reset().is_ok()

@@ -33,6 +33,8 @@ pub(crate) struct Target {
     pub is_module: bool,
     pub file: PathBuf,
     pub sources: Vec<PathBuf>,
+    /// The names of the targets that it needs, directly or not.
+    pub needs: Vec<String>,
 }
 
 /// One run of a compiler.
@@ -43,6 +45,21 @@ pub(crate) struct Compile {
     pub arguments: Vec<String>,
     /// From the copy's home.
     pub object: PathBuf,
+}
+
+impl Compile {
+    /// The name of its target. The object is in `CMakeFiles/NAME.dir`.
+    pub fn target(&self) -> &str {
+        let mut parts = self
+            .object
+            .iter()
+            .skip_while(|it| *it != "CMakeFiles")
+            .skip(1);
+        parts
+            .next()
+            .and_then(|it| it.to_str()?.strip_suffix(".dir"))
+            .unwrap_or_default()
+    }
 }
 
 /// Has the next configure step write its model.
@@ -98,6 +115,9 @@ impl Model {
                 .extend(each(&target["compileGroups"]).map(|it| text(&it["language"]).to_owned()));
             targets.push(Target {
                 name: text(&target["name"]).into(),
+                needs: each(&target["dependencies"])
+                    .filter_map(|it| Some(text(&it["id"]).split_once("::")?.0.into()))
+                    .collect(),
                 is_program: target["type"] == "EXECUTABLE",
                 is_module: target["type"] == "MODULE_LIBRARY",
                 file: files::normalized(&build.dir.join(text(&target["artifacts"][0]["path"]))),

@@ -16,7 +16,7 @@ function(ginproof_adopt directory)
     endif()
     set_property(TARGET "${target}" PROPERTY EXPORT_COMPILE_COMMANDS ON)
     foreach(language C CXX HIP CUDA)
-      set_property(TARGET "${target}" PROPERTY ${language}_COMPILER_LAUNCHER /bin/sh "${GINPROOF_LAUNCHER}" ${language})
+      set_property(TARGET "${target}" PROPERTY ${language}_COMPILER_LAUNCHER /bin/sh "${GINPROOF_LAUNCHER}" ${language} "${target}")
       # Linters would only be shown woven code.
       foreach(linter CLANG_TIDY CPPCHECK CPPLINT INCLUDE_WHAT_YOU_USE)
         set_property(TARGET "${target}" PROPERTY ${language}_${linter})

@@ -1,6 +1,6 @@
 //! The counts of an object that clang has built.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,21 +9,48 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Counts, ObjectCounts, add, count};
+use crate::backend::cmake::build::Model;
 use crate::error::At;
 use crate::{Error, step};
 
-/// Joins the profiles in `dir` into the file `merged`.
-pub(super) fn merge(profdata: &Path, dir: &Path, merged: &Path) -> Result<(), Error> {
+pub(super) fn merged(dir: &Path, target: &str) -> PathBuf {
+    dir.join(format!("{target}.profdata"))
+}
+
+/// Joins the profiles in `dir` of the programs that hold the code of `target`.
+///
+/// LLVM knows a function by its name and its shape. With one profile for all, two programs that build
+/// different arms of an `#if` would cover each other's lines.
+pub(super) fn merge(profdata: &Path, dir: &Path, model: &Model, target: &str) -> Result<(), Error> {
+    let mut writers = BTreeSet::new();
+    for user in model
+        .targets
+        .iter()
+        .filter(|it| it.name == target || it.needs.iter().any(|it| it == target))
+    {
+        writers.insert(&user.name);
+        // A program's first object names the folder, and it may be that of an object library.
+        if model.compiles.iter().all(|it| it.target() != user.name) {
+            writers.extend(&user.needs);
+        }
+    }
     // Every test may have died before it wrote its counts.
-    fs::create_dir_all(dir).at(dir)?;
-    fs::write(dir.join("none.proftext"), "").at(dir)?;
+    let none = dir.join("none.proftext");
+    fs::create_dir_all(dir)
+        .and_then(|()| fs::write(&none, ""))
+        .at(dir)?;
     let mut command = Command::new(profdata);
     // A killed process may leave an incomplete file. Doing without it can only lower the figures.
+    command
+        .args(["merge", "--failure-mode=all", "-o"])
+        .args([merged(dir, target), none]);
     step::run(
-        command
-            .args(["merge", "--failure-mode=all", "-o"])
-            .arg(merged)
-            .arg(dir),
+        command.args(
+            writers
+                .iter()
+                .map(|it| dir.join(it))
+                .filter(|it| it.exists()),
+        ),
     )
     .map(drop)
 }

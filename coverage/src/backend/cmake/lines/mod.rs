@@ -95,13 +95,19 @@ impl<'a> Counter<'a> {
         };
         compiles.retain(|it| it.compiler.family == model.compiler.family && !is_header(&it.object));
         let (home, tools) = (build.home(), &self.tools);
-        let profile = build.profile_dir().with_extension("profdata");
+        let profiles = build.profile_dir();
         if let Tools::Llvm { profdata, .. } = tools {
-            llvm::merge(profdata, &build.profile_dir(), &profile)?;
+            let targets = BTreeSet::from_iter(compiles.iter().map(|it| it.target()));
+            (targets.into_iter()).try_for_each(|it| llvm::merge(profdata, &profiles, model, it))?;
         }
         let all = in_parallel(&compiles, build.jobs, |compile| match tools {
             Tools::Gcov(gcov) => gcov::read(gcov, &home.join(&compile.object)),
-            Tools::Llvm { cov, .. } => llvm::read(cov, &profile, &home.join(&compile.object), home),
+            Tools::Llvm { cov, .. } => llvm::read(
+                cov,
+                &llvm::merged(&profiles, compile.target()),
+                &home.join(&compile.object),
+                home,
+            ),
         });
         // Each object of gcc's has counts of its own, where LLVM has added up those of a function.
         let join = if matches!(tools, Tools::Gcov(_)) {

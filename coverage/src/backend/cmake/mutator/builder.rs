@@ -46,7 +46,9 @@ pub(super) struct CmakeBuilder<'m, 'a> {
     mutator: &'m CmakeMutator<'a>,
     /// Those that the batch's mutants go into.
     objects: BTreeSet<PathBuf>,
+    /// Whether a build has compiled them all, and the most that one has cost.
     is_measured: Cell<bool>,
+    cost: Cell<Usage>,
     applied: Cell<Option<&'m Listed<'a>>>,
     weave: OnceCell<Weave<'a>>,
 }
@@ -67,6 +69,7 @@ impl<'m, 'a> CmakeBuilder<'m, 'a> {
                 .flat_map(|it| it.objects.clone())
                 .collect(),
             is_measured: Cell::new(false),
+            cost: Cell::default(),
             applied: Cell::new(None),
             weave: OnceCell::new(),
         }
@@ -118,6 +121,7 @@ impl<'m, 'a> CmakeBuilder<'m, 'a> {
         build.model()?;
         build.invalidate(objects.clone())?;
         let output = build.make(edits, Make::default())?;
+        build.keep_weave();
         let sanitized = if output.status.success() {
             let cases = sanitizer::passing(
                 mutator.project.cases()?,
@@ -251,6 +255,8 @@ impl Builder for CmakeBuilder<'_, '_> {
             cost: weave.cost,
         };
         self.weave.get_or_init(|| weave);
+        self.is_measured.set(true);
+        self.cost.set(woven.cost);
         Ok(Ok(woven))
     }
 
@@ -260,6 +266,16 @@ impl Builder for CmakeBuilder<'_, '_> {
         Ok(Some(
             sanitized.map_or(Suite::default(), |(build, cases)| self.suite(build, cases)),
         ))
+    }
+
+    fn unweave(&self) {
+        let sanitized = self.mutator.programs.sanitized.get().into_iter().flatten();
+        sanitized
+            .map(|it| &it.0)
+            .chain([self.mutator.build()])
+            .for_each(Build::drop_weave);
+        self.mutator.programs.built.take();
+        self.is_measured.set(false);
     }
 
     fn refused_by_lints(&self, _: &[Mutant], _: &[usize]) -> Result<Vec<(usize, String)>, Error> {
@@ -292,12 +308,16 @@ impl Builder for CmakeBuilder<'_, '_> {
         let build = self.mutator.build();
         self.cases()?;
         // A mutant's build is limited by what this one costs, so it has to compile as much.
-        if !self.is_measured.replace(true) {
+        if !self.is_measured.get() {
+            self.unweave();
+            self.is_measured.set(true);
             build.model()?;
             build.invalidate(self.objects.clone())?;
-            self.mutator.programs.built.borrow_mut()[Tier::Main as usize] = None;
         }
-        self.make(build, Tier::Main, budgets)
+        let mut run = self.make(build, Tier::Main, budgets)?;
+        self.cost.set(self.cost.get().max(run.usage));
+        run.usage = self.cost.get();
+        Ok(run)
     }
 
     fn test(

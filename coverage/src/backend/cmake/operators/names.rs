@@ -1,7 +1,7 @@
 //! What the name of a function or a macro says that it does.
 
 use crate::backend::cmake::syntax::{Kind, Node};
-use crate::words::name_words;
+use crate::words::{is_in, name_words};
 
 const CHECKS: [&str; 6] = [
     "NCCLCHECK",
@@ -23,10 +23,6 @@ const VERBS: &str =
 const HINTS: &str = "reserve shrink_to_fit yield sched_yield sleep usleep nanosleep sleep_for \
     _mm_pause __builtin_prefetch __builtin_unreachable __builtin_assume __builtin_ia32_pause \
     __builtin_va_start __builtin_va_end __builtin_va_copy";
-
-fn is_in(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|it| it == word)
-}
 
 /// The names that the settings add.
 #[derive(Default)]

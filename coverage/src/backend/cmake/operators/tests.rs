@@ -17,7 +17,7 @@ fn found(code: &str, is_cpp: bool) -> (Source, Found) {
         names.is_quiet_macro(name, it)
     });
     let (tree, scalars) = (
-        Tree::parse(simplify(&pieces), is_cpp),
+        Tree::parse(simplify(&pieces, is_cpp), is_cpp),
         scalar_types(&source.tokens),
     );
     let around = Surroundings {
@@ -30,7 +30,7 @@ fn found(code: &str, is_cpp: bool) -> (Source, Found) {
 
 fn changes(code: &str, is_cpp: bool) -> String {
     let (source, found) = found(code, is_cpp);
-    assert_eq!(found.unparsed, []);
+    assert!(found.unparsed.is_empty(), "{:?}", found.unparsed);
     let spelt = found
         .candidates
         .iter()
@@ -140,7 +140,7 @@ fn types_and_constant_contexts_choose_the_mutants(#[case] code: &str, #[case] ex
 
 #[rstest]
 #[case::checked(
-    "NCCLCHECK(c) do { if (c) return; } while (0)",
+    "NCCLCHECK(c) do { if ((c) != 0) return; } while (0)",
     "NCCLCHECK(g(a, b));",
     "delete NCCLCHECK(g(a, b)); ignore the error of g(a, b)"
 )]
@@ -219,12 +219,25 @@ fn functions_have_their_classes_and_sides() {
     );
 }
 
+#[rstest]
+#[case("(a = g(b), &c)")]
+#[case("new T*[n]")]
+#[case("alignof(T) + unsigned(a)")]
+#[case("typename A<B<C>>::template D<E>{a}")]
+#[case("this->operator()(a) + b.operator<<(c)")]
+#[case("a ? throw E() : \"b\"_c")]
+#[case("(p->T::~T(), delete[] (T*)p, v({a, b}...))")]
+#[case("({ using U = typename A::B; static void* t[] = {&&l}; goto *t[i]; l: a; })")]
+fn what_the_grammar_lacks_is_still_understood(#[case] code: &str) {
+    assert!(changes(&format!("void f() {{ x = {code}; }}"), true).starts_with("delete x = "));
+}
+
 #[test]
 fn code_that_is_not_understood_is_reported() {
     let (source, found) = found("int a b c;\nvoid f() {\n  g(a @ @ b);\n}", true);
     assert_eq!(
         Vec::from_iter(found.unparsed.iter().map(|it| source.lines_of(it))),
-        [3..=3]
+        [3..=3, 3..=3]
     );
 }
 

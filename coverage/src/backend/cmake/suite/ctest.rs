@@ -63,17 +63,17 @@ pub(super) fn registered(build: &Build) -> Result<Vec<Registered>, Error> {
     for dir in lists.iter().filter_map(|it| it.parent()).filter(is_top) {
         let mut ctest = Environment::for_tools(build).command(cmake_program("ctest")?);
         let listing = step::run(ctest.arg("--show-only=json-v1").current_dir(dir))?;
-        // Scripts that discover tests may print before it.
+        // Scripts and CTest's custom commands may print before it and after it.
         let json = &listing[listing.find("{\n").unwrap_or_default()..];
         let unreadable =
             |error| Error::CannotRun(format!("cannot read CTest's list of tests: {error}"));
-        for test in serde_json::from_str::<Listing>(json)
-            .map_err(unreadable)?
-            .tests
-        {
+        let mut reader = serde_json::Deserializer::from_str(json);
+        for test in Listing::deserialize(&mut reader).map_err(unreadable)?.tests {
             all.push(test.read(dir)?);
         }
     }
+    // Those commands may have made what the tests need.
+    build.copy.keep_outputs(&build.dir);
     Ok(all)
 }
 

@@ -2,7 +2,7 @@
 
 use super::case::Program;
 use super::ctest::{self, Registered};
-use crate::backend::cmake::build::Build;
+use crate::backend::cmake::build::{Build, Target};
 use crate::backend::cmake::settings;
 use crate::{Error, files, globs};
 
@@ -18,12 +18,10 @@ pub(crate) fn build(build: &mut Build, binaries: &[String]) -> Result<Vec<Regist
             .filter(|it| it.is_program)
             .map(|it| (it.name.clone(), it.file.clone())),
     );
-    let modules = Vec::from_iter(
-        targets
-            .iter()
-            .filter(|it| it.is_module)
-            .map(|it| it.name.clone()),
-    );
+    // No test is linked with a plugin, or with a program that CTest runs before all tests.
+    let custom = files::read_text(&build.dir.join("CTestCustom.cmake")).unwrap_or_default();
+    let is_implied = |it: &&Target| it.is_module || it.is_program && custom.contains(&it.name);
+    let modules = Vec::from_iter(targets.iter().filter(is_implied).map(|it| it.name.clone()));
     let mut named = Vec::new();
     for pattern in binaries {
         let glob = globs::of_filter(&[pattern.trim_start_matches("./").into()])?;

@@ -81,11 +81,9 @@ impl Compiled {
             self.unparsed
                 .extend((!self.live.is_empty()).then_some(token..token + 1));
         }
-        let others = self.arms.others(inclusion);
-        let live = if self.objects.is_empty() {
-            others.clone()
-        } else {
-            self.arms.live(inclusion)
+        let live = match self.objects.is_empty() {
+            true => self.arms.others(inclusion, 0),
+            false => self.arms.live(inclusion),
         };
         let Some(found) = self.parse(&live, output, inclusion, is_cpp, around) else {
             return;
@@ -96,9 +94,18 @@ impl Compiled {
             .for_each(|(any, this)| *any |= this);
         self.add(found);
         // The mutants of the other arms are counted, and listed as not built.
-        if others != live
-            && let Some(found) = self.parse(&others, output, inclusion, is_cpp, around)
-        {
+        for nth in 0.. {
+            let others = self.arms.others(inclusion, nth);
+            if others
+                .iter()
+                .zip(&live)
+                .all(|(other, live)| !other || *live)
+            {
+                break;
+            }
+            let Some(found) = self.parse(&others, output, inclusion, is_cpp, around) else {
+                continue;
+            };
             self.readings.remove(&found.1);
             for candidate in found
                 .0
@@ -127,7 +134,7 @@ impl Compiled {
         let pieces = syntax::expand(&self.source, live, &meaning, &is_quiet);
         let reading = hash((&pieces, is_cpp));
         self.readings.insert(reading).then(|| {
-            let tree = Tree::parse(syntax::simplify(&pieces), is_cpp);
+            let tree = Tree::parse(syntax::simplify(&pieces, is_cpp), is_cpp);
             (operators::find(&self.source, live, &tree, around), reading)
         })
     }

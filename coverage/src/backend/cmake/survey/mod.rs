@@ -214,7 +214,7 @@ impl Reader<'_> {
                     let copy = Compiled::new(place, bytes, source, &original, is_generated);
                     seen.unit = Some((path.clone(), self.add(path, unit, original, copy)));
                 }
-                Err(role) => drop(self.taken_for.insert(path, role)),
+                Err(role) => self.taken_for.extend([(path, role)]),
             },
             Err(name) => self.taken_for.extend(name.map(|it| (it, Role::Generated))),
         }
@@ -269,8 +269,10 @@ impl Reader<'_> {
                     );
                     self.add(path, unit, original, copy);
                 }
-                Ok(_) => drop(self.taken_for.insert(path, Role::NotBuilt)),
-                Err(_) => {}
+                Ok(_) if !path.starts_with('.') => {
+                    self.taken_for.insert(path, Role::NotBuilt);
+                }
+                _ => {}
             }
         }
         let mut roles = BTreeMap::<_, Vec<_>>::new();

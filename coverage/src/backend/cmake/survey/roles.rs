@@ -11,7 +11,7 @@ use crate::backend::cmake::settings::{self, Settings};
 use crate::backend::cmake::suite::Registered;
 use crate::backend::cmake::syntax::{Source, outline, text_at};
 use crate::model::Role;
-use crate::words::name_words;
+use crate::words::{is_in, name_words};
 use crate::{Error, files, globs};
 
 /// Words in the name of a file or a folder.
@@ -24,10 +24,6 @@ const OTHER_FOLDERS: &str = "example examples sample samples demo demos bench be
 /// The ends of the paths of headers.
 const FRAMEWORKS: &str = "gtest/gtest.h gmock/gmock.h catch.hpp catch_test_macros.hpp catch_all.hpp \
     catch_amalgamated.hpp doctest.h cmocka.h unit_test.hpp criterion.h CUnit/Basic.h";
-
-fn is_in(list: &str, word: &str) -> bool {
-    list.split_whitespace().any(|it| it == word)
-}
 
 struct Unit {
     name: String,

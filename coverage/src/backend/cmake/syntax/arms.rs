@@ -50,11 +50,15 @@ impl Arms {
         self.choose(|group| group.iter().position(is_live))
     }
 
-    /// As [`Self::live`], but with an arm that the compiler left out wherever one has code.
-    pub fn others(&self, inclusion: &Inclusion) -> Vec<bool> {
+    /// As [`Self::live`], but with the `nth` arm of code that the compiler left out, wherever a group
+    /// has so many.
+    pub fn others(&self, inclusion: &Inclusion, nth: usize) -> Vec<bool> {
         let is_live = |arm: &Arm| inclusion.has_output_in(arm.lines.clone());
         let is_other = |arm: &Arm| !is_live(arm) && !arm.is_comment && !arm.tokens.is_empty();
-        self.choose(|group| (group.iter().position(is_other)).or(group.iter().position(is_live)))
+        self.choose(|group| {
+            let mut others = (0..group.len()).filter(|&it| is_other(&group[it]));
+            others.nth(nth).or(group.iter().position(is_live))
+        })
     }
 
     fn choose(&self, choice: impl Fn(&[Arm]) -> Option<usize>) -> Vec<bool> {

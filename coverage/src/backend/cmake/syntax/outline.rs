@@ -63,7 +63,7 @@ pub(crate) fn items(tokens: &[Token]) -> Vec<Item> {
 /// The end of the statement or item that starts at `start`.
 pub(crate) fn statement_end(tokens: &[Token], start: usize) -> usize {
     let mut at = start;
-    let mut is_block = true;
+    let (mut is_block, mut lacks_while) = (true, text_at(tokens, start) == "do");
     while at < tokens.len() {
         let text = text_at(tokens, at);
         if matches!(text, ")" | "]" | "}") {
@@ -80,7 +80,7 @@ pub(crate) fn statement_end(tokens: &[Token], start: usize) -> usize {
         let next = text_at(tokens, at);
         let goes_on = match (text, next) {
             (";" | "{", "else") => matches!(text_at(tokens, start), "if" | "else"),
-            (";" | "{", "while") => text_at(tokens, start) == "do",
+            (";" | "{", "while") => std::mem::take(&mut lacks_while),
             ("{", "catch" | ";" | ",") => true,
             // A constructor's last initializer may have braces too.
             ("{", "{") => tokens[start..at].iter().any(|it| &*it.text == ":"),

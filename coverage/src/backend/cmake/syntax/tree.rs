@@ -96,16 +96,19 @@ impl Tree {
 fn print(pieces: &[Piece]) -> (String, Vec<usize>) {
     let (mut text, mut starts) = (String::new(), Vec::new());
     for piece in pieces {
-        // The grammar knows `operator()` and `operator[]` only without a gap.
-        if !matches!(&*piece.text, ")" | "]") {
-            text.push(' ');
-        }
+        text.push(' ');
         starts.push(text.len());
         text += match piece.kind {
             Kind::Number => "0",
             Kind::Char => "'a'",
             Kind::String => "\"\"",
-            Kind::Word if !piece.text.is_ascii() => "name",
+            Kind::Word
+                if piece
+                    .text
+                    .contains(|it: char| !it.is_ascii_alphanumeric() && it != '_') =>
+            {
+                "name"
+            }
             _ => &piece.text,
         };
     }

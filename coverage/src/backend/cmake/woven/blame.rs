@@ -32,6 +32,14 @@ const NOT_A_POINTER: [&str; 5] = [
     "from incompatible type 'int'",
 ];
 
+const NEEDS_A_CONSTANT: [&str; 5] = [
+    "constant",
+    "constexpr",
+    "variable",
+    "captured",
+    "template argument",
+];
+
 /// A place in a woven file.
 #[derive(Clone, Copy)]
 struct Spot<'f, 'a> {
@@ -41,7 +49,10 @@ struct Spot<'f, 'a> {
 }
 
 /// By site, what becomes of those that are taken out. Empty if no switch can be at fault.
-pub(super) fn blame(files: &[WovenFile], errors: &[Diagnostic]) -> BTreeMap<usize, Fate> {
+pub(super) fn blame<'f, 'a>(
+    files: &'f [WovenFile<'a>],
+    errors: &[Diagnostic],
+) -> BTreeMap<usize, Fate> {
     let spot = |place: &Place| {
         let file = files.iter().find(|it| it.copy.place == place.file)?;
         let offset = place.column.map(|it| file.line(place.line).start + it - 1);
@@ -51,68 +62,72 @@ pub(super) fn blame(files: &[WovenFile], errors: &[Diagnostic]) -> BTreeMap<usiz
             offset,
         })
     };
-    let (mut blamed, mut unsure, mut explained) = (BTreeMap::new(), Vec::new(), HashSet::new());
+    let errors = Vec::from_iter(errors.iter().map(|error| {
+        (
+            error,
+            Vec::from_iter(error.place.iter().chain(&error.related).filter_map(spot)),
+        )
+    }));
     let in_originals = Vec::from_iter(
         errors
             .iter()
-            .filter_map(|it| spot(it.place.as_ref()?))
+            .filter_map(|it| it.1.first())
             .filter(|it| it.arm().is_none()),
     );
-    for error in errors {
-        let spots = Vec::from_iter(error.place.iter().chain(&error.related).filter_map(spot));
-        let Some((at, switch)) = spots.iter().find_map(|it| Some((it, it.arm()?))) else {
-            unsure.push((error, spots));
-            continue;
-        };
-        let is_its_own = error
-            .place
-            .as_ref()
-            .and_then(spot)
-            .is_some_and(|it| it.offset == at.offset)
-            && !in_originals
-                .iter()
-                .any(|it| std::ptr::eq(it.file, at.file) && it.is_in(&switch.whole));
-        let is_certain = switch.candidate.edit.genre == Genre::ReturnValue
-            && switch.site.tokens == switch.candidate.edit.tokens
-            || matches!(
-                switch.candidate.edit.genre,
-                Genre::BinaryOperator | Genre::UnaryOperator
-            ) && says(error, &NO_SUCH_OPERATOR);
-        match is_its_own && is_certain {
-            true => drop(blamed.insert(switch.id, unviable(error))),
-            false => drop(
-                blamed
-                    .entry(switch.id)
-                    .or_insert(Fate::Rebuild(Fallback::Rejected)),
-            ),
+    // The mutant in whose copy an error is, unless the original beside it has an error too.
+    let arm_of = |spots: &[Spot<'f, 'a>]| {
+        let (at, switch) = spots.iter().find_map(|it| Some((it, it.arm()?)))?;
+        let is_beside = |it: &&Spot| std::ptr::eq(it.file, at.file) && it.is_in(&switch.whole);
+        (!in_originals.iter().any(is_beside)).then_some(switch)
+    };
+    let (mut blamed, mut explained) = (BTreeMap::new(), HashSet::new());
+    for (error, spots) in &errors {
+        let own = error.place.as_ref().and_then(spot);
+        if let Some((at, switch)) =
+            own.and_then(|it| Some((it, unviable_switch(error, &it, arm_of(&spots[..1]))?)))
+        {
+            blamed.insert(switch.id, unviable(error));
+            explained.insert(at.function());
         }
-        explained.insert(at.function());
     }
     // An error may only follow from another in its function, and then it goes away with that one.
     let mut guessed = HashSet::new();
-    for (error, spots) in unsure {
+    for (error, spots) in &errors {
         let function = spots.first().map(Spot::function);
-        if function.is_some_and(|it| explained.contains(&it)) {
-            continue;
-        }
-        let zeros = spots.first().map_or(Vec::new(), |it| it.on_line(is_zero));
-        let (suspects, why) = match zeros[..] {
-            [zero]
-                if says(error, &NOT_A_POINTER)
-                    && error.message.contains('*')
-                    && zero.site.tokens.len() == 1 =>
-            {
-                blamed.insert(zero.id, unviable(error));
-                continue;
-            }
-            _ if function.is_some_and(|it| !guessed.insert(it)) => continue,
-            _ => suspects(files, error, &spots),
+        let is_constant = says(error, &NEEDS_A_CONSTANT)
+            && spots
+                .first()
+                .is_some_and(|it| !it.named_constants().is_empty());
+        let (suspects, why) = match arm_of(spots).filter(|_| !is_constant) {
+            _ if function.is_some_and(|it| explained.contains(&it)) => continue,
+            Some(switch) => (vec![switch], Fallback::Rejected),
+            None if function.is_some_and(|it| !guessed.insert(it)) => continue,
+            None => suspects(files, error, spots),
         };
         for switch in suspects {
             blamed.entry(switch.id).or_insert(Fate::Rebuild(why));
         }
     }
     blamed
+}
+
+/// The mutant that would get this error without its switch too. The error is `at` a spot in `arm`.
+fn unviable_switch<'f, 'a>(
+    error: &Diagnostic,
+    at: &Spot<'f, 'a>,
+    arm: Option<&'f Switch<'a>>,
+) -> Option<&'f Switch<'a>> {
+    if says(error, &NOT_A_POINTER)
+        && error.message.contains('*')
+        && let [zero] = at.on_line(is_zero)[..]
+    {
+        return Some(zero).filter(|it| it.site.tokens.len() == 1);
+    }
+    arm.filter(|it| match it.candidate.edit.genre {
+        Genre::ReturnValue => it.site.tokens == it.candidate.edit.tokens,
+        Genre::BinaryOperator | Genre::UnaryOperator => says(error, &NO_SUCH_OPERATOR),
+        _ => false,
+    })
 }
 
 fn says(error: &Diagnostic, phrases: &[&str]) -> bool {
@@ -170,16 +185,7 @@ fn suspects<'f, 'a>(
             Fallback::Rejected,
         );
     }
-    let needs_a_constant = says(
-        error,
-        &[
-            "constant",
-            "constexpr",
-            "variable",
-            "captured",
-            "template argument",
-        ],
-    );
+    let needs_a_constant = says(error, &NEEDS_A_CONSTANT);
     type Guess<'f, 'a> = fn(&Spot<'f, 'a>) -> Vec<&'f Switch<'a>>;
     let guesses: [(Guess, Fallback, bool); 9] = [
         (Spot::named_constants, Fallback::Constant, needs_a_constant),

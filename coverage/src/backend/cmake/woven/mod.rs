@@ -96,6 +96,7 @@ impl<'a> Weave<'a> {
                 ..self.cost.max(output.usage)
             };
             if output.status.success() {
+                build.keep_weave();
                 let flags = fs::read(&reached).at(&reached)?;
                 self.run_by_the_build
                     .extend((0..self.sites).filter(|&site| flags[site] != 0));
