@@ -38,6 +38,8 @@ pub(super) struct Roles {
     units: Vec<Unit>,
     /// The sources of the programs that judge themselves, as a test does.
     in_test_programs: HashSet<String>,
+    /// The sources of the libraries that are not named like a test's helper.
+    in_libraries: HashSet<String>,
 }
 
 impl Roles {
@@ -67,8 +69,8 @@ impl Roles {
                 patterns: included.iter().map(|it| plain(it).into()).collect(),
             });
         }
-        let mut in_test_programs = HashSet::new();
-        for target in build.model()?.targets.iter().filter(|it| it.is_program) {
+        let (mut in_test_programs, mut in_libraries) = (HashSet::new(), HashSet::new());
+        for target in &build.model()?.targets {
             // A product's own program is given arguments, or has its output checked.
             let checks_itself = |it: &Registered| {
                 it.program.arguments.len() == 1 && it.program.rules.pass.is_empty()
@@ -76,20 +78,15 @@ impl Roles {
             let has_a_tests_name = name_words(&target.name)
                 .iter()
                 .any(|it| is_in(TEST_WORDS, it) || is_in("check checks spec", it));
-            if has_a_tests_name
-                || tests
-                    .iter()
-                    .any(|it| checks_itself(it) && it.runs(&target.file))
-            {
-                in_test_programs.extend(
-                    target
-                        .sources
-                        .iter()
-                        .filter_map(|it| files::relative(&build.copy.root, it)),
-                );
+            let sources = target.sources.iter().filter_map(|it| files::relative(&build.copy.root, it));
+            if !target.is_program {
+                in_libraries.extend(sources.filter(|_| !has_a_tests_name));
+            } else if has_a_tests_name || tests.iter().any(|it| checks_itself(it) && it.runs(&target.file)) {
+                in_test_programs.extend(sources);
             }
         }
         Ok(Self {
+            in_libraries,
             default_unit: default_unit.into(),
             units,
             in_test_programs,
@@ -110,7 +107,9 @@ impl Roles {
         let mut includes = includes.map(|it| it.trim_end_matches(['>', '"']).to_owned());
         let is_test = includes.any(|it| FRAMEWORKS.split_whitespace().any(|end| it.ends_with(end)))
             || self.in_test_programs.contains(path) && defines_main(source);
-        let role = role_by_name(path);
+        // A library may well have a `self_test.c`, so there only its folders count.
+        let folder = Path::new(path).with_file_name("_");
+        let role = role_by_name(if self.in_libraries.contains(path) { folder.to_str().unwrap_or(path) } else { path });
         match self
             .units
             .iter()
