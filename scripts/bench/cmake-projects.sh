@@ -11,7 +11,7 @@ sample=20
 rebuild() {
     local name patterns=()
     for name in "${@:2}"; do
-        patterns+=(-F "^$(sed 's/[][\\.+*?(){}|^$]/\\&/g' <<<"$name")\$")
+        patterns+=(-F "^$(printf '%s\n' "$name" | sed 's/[][\\.+*?(){}|^$]/\\&/g')\$")
     done
     measure "$1.out" "$ginproof" mutants --dir "$1" --out "$1.out" --engine rebuild "${patterns[@]}"
     cut -d ' ' -f 1 "$1.out.cost"

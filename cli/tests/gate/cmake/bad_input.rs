@@ -98,3 +98,46 @@ fn a_unit_that_no_test_builds_is_no_pass() {
     );
     assert_eq!(tree.listed("missed").len(), 6);
 }
+
+#[test]
+fn the_products_own_files_are_not_taken_for_tests() {
+    let tree = Tree::ring(&[FREE], CHECKS_FREE);
+    let more = "add_executable(spell_check src/main.c)\nadd_test(NAME smoke COMMAND spell_check)\n\
+                configure_file(src/filled.c.in filled.c)\ntarget_sources(ring PRIVATE src/self_test.c ${CMAKE_BINARY_DIR}/filled.c)\n";
+    tree.with_tests(&[ONE_TEST, more].concat());
+    tree.write(
+        "src/main.c",
+        "void in_main(void) {}\nint main(void) { return 0; }\n",
+    );
+    tree.write(
+        "src/self_test.c",
+        "#define DEFINE(name) void name(void) {}\nDEFINE(by_macro)\n",
+    );
+    tree.write(
+        "src/filled.c.in",
+        "int filled(void) { return sizeof \"@PROJECT_NAME@\"; }\n",
+    );
+    let report = tree.json("coverage").finds(&[crate::tree::NOT_RUN; 3]);
+    assert_eq!(
+        crate::command::column(&report["findings"], "location"),
+        ["src/filled.c.in:1", "src/main.c:1", "src/self_test.c:2"]
+    );
+
+    let flag = format!(
+        "target_compile_options(ring_test PRIVATE -include \"{}/src/ring.c\")\n",
+        tree.root.display()
+    );
+    tree.with_tests(&[ONE_TEST, &flag].concat())
+        .text("coverage")
+        .refuses(3, "reads src/ring.c from your tree");
+}
+
+#[test]
+fn a_project_that_needs_the_optimizer_is_told_how_to_get_it() {
+    let unit = "inline int less(int a, int b) { return a - b; }\nint ring_free(int used, int size) { return less(size, used); }\n";
+    let tree = Tree::ring(&[unit], CHECKS_FREE);
+    tree.text("mutants").refuses(3, "flags = [\"-O1\"]");
+    tree.settings("[cmake]\nflags = ['-O1', '--param=early-inlining-insns=500']")
+        .json("mutants")
+        .passes();
+}

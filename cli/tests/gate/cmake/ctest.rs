@@ -154,3 +154,40 @@ fn tests_outside_all_are_built_and_may_be_chosen() {
         .json("coverage")
         .finding("test-failed");
 }
+
+#[test]
+fn no_file_that_an_earlier_run_wrote_hides_a_mutant() {
+    let unit =
+        "#include <stdio.h>\nvoid ring_save(void) {\n    fclose(fopen(\"saved\", \"wx\"));\n}\n";
+    let tree = Tree::ring(
+        &[unit],
+        "void ring_save(void);\nif (argc > 1) return access(\"saved\", F_OK) != 0;\nring_save();",
+    );
+    // The second needs the first, and CTest knows only their order.
+    tree.with_tests(
+        "add_test(NAME saves COMMAND ring_test)\nadd_test(NAME finds COMMAND ring_test find)\n",
+    );
+    assert_eq!(
+        tree.json("gate --verify 1").passes()["total"]["mutants"]["caught"],
+        1
+    );
+}
+
+#[test]
+fn no_file_that_an_earlier_build_copied_hides_a_failure() {
+    let tree = Tree::ring(&[FREE], CHECKS_FREE);
+    let more = "file(COPY tests/data DESTINATION .)\nset_tests_properties(ring PROPERTIES REQUIRED_FILES data/a)\n\
+                file(STRINGS mode MODE)\nset(CACHED ${MODE} CACHE STRING \"\")\nadd_test(NAME mode COMMAND ${CACHED})\n\
+                add_executable(bad EXCLUDE_FROM_ALL tests/data/bad.c)\nadd_test(NAME refused COMMAND ${CMAKE_COMMAND} --build . --target bad)\n\
+                set_tests_properties(refused PROPERTIES WILL_FAIL ON)\n";
+    tree.with_tests(&[ONE_TEST, more].concat())
+        .write("tests/data/a", "")
+        .write("tests/data/bad.c", "bad")
+        .write("mode", "true");
+    tree.json("coverage").passes();
+    tree.write("mode", "false")
+        .json("coverage")
+        .finding("test-failed");
+    std::fs::remove_file(tree.root.join("tests/data/a")).unwrap();
+    tree.json("coverage").finds(&["test-failed"; 2]);
+}

@@ -197,3 +197,30 @@ fn doctor_knows_what_a_cmake_project_needs() {
         ["no-such-cc is missing"]
     );
 }
+
+#[test]
+fn settings_name_the_projects_own_checks_and_logging() {
+    let unit = "#define TRY(call) do { if ((call) != 0) return 1; } while (0)\nint atoi(const char *);\n\
+                int count(int n) { return 0; } // ginproof: skip a stub\nvoid tx_log(const char *text) {}\n\
+                int ring_free(int used, int size) {\n    TRY(atoi(\"0\"));\n    count(1);\n    tx_log(\"a\");\n    return size;\n}\n";
+    let tree = Tree::ring(&[unit], "ring_free(0, 0);");
+    tree.write(
+        "ginproof.toml",
+        "[mutants]\ncheck-macros = ['TRY']\nskip-calls = ['count']\nmutate-calls = ['tx_log']\n",
+    );
+    let listed = tree
+        .json("mutants --list --operators statements,errors")
+        .object();
+    let changes = [
+        "6:5: ignore the error of atoi(\"0\")",
+        "6:5: delete TRY(atoi(\"0\"))",
+        "8:5: delete tx_log(\"a\")",
+    ];
+    assert_eq!(
+        listed["mutants"],
+        json!(changes.map(|it| format!("src/ring.c:{it} in ring_free")))
+    );
+    tree.edit("ginproof.toml", "TRY", "TYR")
+        .text("mutants")
+        .refuses(2, "TYR, which no unit calls");
+}

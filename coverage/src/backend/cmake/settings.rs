@@ -37,6 +37,8 @@ pub(super) struct Cmake {
     /// The folder with the top `CMakeLists.txt`.
     pub source: PathBuf,
     pub args: Vec<String>,
+    /// For every compile, after the gate's own.
+    pub flags: Vec<String>,
     /// Lines for `sh`.
     pub prepare: Vec<String>,
     pub test_binaries: Vec<String>,
@@ -51,6 +53,8 @@ pub(super) struct Mutants {
     pub check_macros: Vec<String>,
     /// Functions and macros that are left alone, as logging is.
     pub skip_calls: Vec<String>,
+    /// Those that are not, whatever their names say.
+    pub mutate_calls: Vec<String>,
     pub address_sanitizer: Option<bool>,
 }
 

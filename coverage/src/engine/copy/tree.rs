@@ -18,6 +18,8 @@ use crate::error::At;
 use crate::{Error, files};
 
 const SCRATCH_PREFIX: &str = "ginproof-";
+/// In the home, it leads to the temporary directory.
+const SCRATCH_LINK: &str = "tmp";
 
 pub(crate) struct TreeCopy {
     /// This run's own directory.
@@ -96,6 +98,27 @@ impl TreeCopy {
         }
         outputs.extend(self.tree.changed().into_iter().map(|it| (it, false)));
         *self.outputs.lock() = outputs;
+    }
+
+    /// The files that tests have added since [`Self::keep_outputs`]. All paths start with the home.
+    pub fn leftovers(&self) -> Vec<PathBuf> {
+        let (outputs, entries) = (self.outputs.lock(), &self.contents().entries);
+        let own = entries
+            .iter()
+            .filter(|(place, it)| **it == Entry::Dir && place.iter().all(|it| it != ".git"));
+        let made = outputs.iter().filter(|it| *it.1).map(|it| it.0.clone());
+        let dirs = (own.map(|it| self.tree.dir.join(it.0)).chain(made))
+            .chain([self.home.join(SCRATCH_LINK)]);
+        let paths = dirs
+            .flat_map(|dir| fs::read_dir(dir).into_iter().flatten().flatten())
+            .map(|it| it.path());
+        let is_listed = |path: &Path| {
+            path.strip_prefix(&self.tree.dir)
+                .is_ok_and(|it| entries.contains_key(it))
+        };
+        paths
+            .filter(|it| !outputs.contains_key(it) && !is_listed(it))
+            .collect()
     }
 
     /// What the copy lacks, from the project root.
@@ -184,7 +207,7 @@ fn first_free(work: &Path) -> Result<(PathBuf, File), Error> {
 
 /// Also removes the directory of an earlier run that was killed.
 fn fresh_scratch(home: &Path) -> Result<TempDir, Error> {
-    let link = home.join("tmp");
+    let link = home.join(SCRATCH_LINK);
     if let Ok(old) = fs::read_link(&link)
         && let Some(name) = old.file_name()
         && name.to_string_lossy().starts_with(SCRATCH_PREFIX)

@@ -188,6 +188,9 @@ impl Processes<'_> {
         };
         let _alone = test.is_serial.then(|| self.running.write());
         let _together = (!test.is_serial).then(|| self.running.read());
+        test.leftovers
+            .iter()
+            .try_for_each(|it| crate::files::remove(it))?;
         let output = run(server, &program).map_err(failed)?;
         let passes = (test.passes.as_ref())
             .map_or(output.status.success() != test.should_fail, |it| {

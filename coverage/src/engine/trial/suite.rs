@@ -1,6 +1,7 @@
 //! The tests of a woven build, each as a command that can be started directly.
 
 use std::ffi::OsStr;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -34,6 +35,9 @@ pub(crate) struct TestCommand {
     /// For a test whose exit status doesn't tell. It is given all the output. A test that a signal
     /// ends must fail.
     pub passes: Option<Passes>,
+    /// The files that it leaves. They are removed before each run, or a mutant that no longer writes
+    /// them would pass.
+    pub leftovers: Vec<PathBuf>,
     /// Whether no other test may run beside it.
     pub is_serial: bool,
     /// How long it took when it passed earlier in this run, or else zero.

@@ -1,5 +1,6 @@
 //! Runs the prepare step and CMake in a copy.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
@@ -13,10 +14,10 @@ use crate::{Error, files, step};
 
 /// The first that says which compilers it uses.
 pub(crate) const LEAST_CMAKE: (u32, u32) = (3, 20);
-/// Holds the digest of what the build was configured from, while no run is using it.
+/// Describes what the build was configured from, while no run is using it.
 const REUSABLE: &str = "reusable";
-/// CMake reads these only in an empty build directory.
-const READ_ONCE: [&str; 12] = [
+/// A change of these may change the compiler, which no build tool notices.
+const TOOLCHAIN: [&str; 12] = [
     "CC",
     "CXX",
     "HIPCXX",
@@ -45,10 +46,17 @@ pub(crate) fn cmake_program(name: &str) -> Result<PathBuf, Error> {
 impl Build {
     pub(super) fn configure(&self) -> Result<Model, Error> {
         let mark = self.home().join(REUSABLE);
-        // A cache keeps an option's old default, and a run that was killed may have left mutants.
-        if fs::read_to_string(&mark).ok() != Some(self.digest()) {
+        // CMake may have copied a file that is now gone, and a run that was killed may have left mutants.
+        let (old, new) = (
+            fs::read_to_string(&mark).unwrap_or_default(),
+            self.description(),
+        );
+        let new = HashSet::<_>::from_iter(new.lines());
+        if old.is_empty() || !old.lines().all(|it| new.contains(it)) {
             files::remove(&self.dir)?;
         }
+        // The cache would keep whatever was found or set the last time.
+        files::remove(&self.dir.join(paths::CACHE))?;
         files::remove(&mark)?;
         let environment = Environment::for_tools(self);
         for line in &self.settings.prepare {
@@ -119,7 +127,17 @@ impl Build {
         Ok(cmake)
     }
 
-    /// Of all that a configured build directory doesn't notice by itself.
+    /// A digest of all that a build directory doesn't notice by itself, and a line for each file.
+    fn description(&self) -> String {
+        let places = self
+            .copy
+            .contents()
+            .entries
+            .keys()
+            .filter(|it| it.iter().all(|it| it != ".git"));
+        self.digest() + &String::from_iter(places.map(|it| format!("\n{}", it.display())))
+    }
+
     fn digest(&self) -> String {
         let entries = &self.copy.contents().entries;
         let scripts = entries.iter().filter_map(|(place, entry)| match entry {
@@ -129,7 +147,7 @@ impl Build {
         let program = std::env::current_exe()
             .and_then(|it| it.metadata()?.modified())
             .ok();
-        let variables = READ_ONCE.map(std::env::var_os);
+        let variables = TOOLCHAIN.map(std::env::var_os);
         hash((
             program,
             &self.settings,
@@ -142,6 +160,6 @@ impl Build {
 
     pub(super) fn mark_reusable(&self) -> Result<(), Error> {
         let mark = self.home().join(REUSABLE);
-        fs::write(&mark, self.digest()).at(&mark)
+        fs::write(&mark, self.description()).at(&mark)
     }
 }

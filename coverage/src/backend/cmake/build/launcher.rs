@@ -56,6 +56,7 @@ pub(super) fn write(build: &Build, model: &Model) -> Result<(), Error> {
             let profile = build.profile_dir().join(TARGET).join("%m.profraw");
             flags.extend(compiler.instrumentation(build.purpose, &profile));
         }
+        flags.extend(build.settings.flags.clone());
         // It comes first, since a header that the project forces in may be woven.
         let switch = if build.purpose == Purpose::Lines {
             String::new()

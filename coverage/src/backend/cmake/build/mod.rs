@@ -29,6 +29,18 @@ pub(super) use configure::{LEAST_CMAKE, cmake_program};
 pub(super) use environment::Environment;
 pub(super) use model::{Compile, Model, Target};
 
+const OUTSIDE: &str = "The gate builds a copy of the root. If files lie above it, put ginproof.toml \
+    there, and name this folder as `source` under [cmake].";
+/// For a project that builds, but not for us: what the tools then say, and what to do.
+const HINTS: [(&str, &str); 3] = [
+    (
+        "undefined reference",
+        "The gate compiles with -O0. If the project needs more, set `flags = [\"-O1\"]` under [cmake] in ginproof.toml.",
+    ),
+    ("Cannot find source file", OUTSIDE),
+    ("not an existing directory", OUTSIDE),
+];
+
 /// Decides the flags that are added to the project's own.
 #[derive(Clone, Copy, Debug, Hash, PartialEq)]
 pub(super) enum Purpose {
@@ -255,7 +267,9 @@ impl Build {
             }
             None => step::last_lines(&text),
         };
-        format!("it {}\n{}", output.status, shown.trim_end())
+        let hints = HINTS.iter().filter(|it| text.contains(it.0)).map(|it| it.1);
+        let lines = Vec::from_iter([shown.trim_end()].into_iter().chain(hints.take(1)));
+        format!("it {}\n{}", output.status, lines.join("\n"))
     }
 }
 

@@ -197,7 +197,7 @@ fn file_lines(unit: &UnitFile, by_place: &HashMap<PathBuf, Counts>) -> FileLines
             if function.is_constexpr && !has_run {
                 // The compiler may have run it. Its mutants will tell.
                 hits.retain(|line, _| !own.contains(line));
-            } else if hits.range(own.clone()).next().is_none() {
+            } else if function.is_written && hits.range(own.clone()).next().is_none() {
                 // A template or an inline function that nothing uses is in no object.
                 let statements = copy
                     .statements

@@ -88,8 +88,11 @@ impl<'a> Finder<'a> {
             .any(|it| functions::has_specifier(node, it));
         // A function that a macro defines is part of the macro's body.
         (context.is_mutated, context.is_off) = (false, !is_written);
-        if is_written {
-            let function = Rc::new(Function::new(node, context.is_device, context.is_constexpr));
+        if brace.is_some() {
+            let function = Rc::new(Function {
+                is_written,
+                ..Function::new(node, context.is_device, context.is_constexpr)
+            });
             self.found.functions.push(function.clone());
             context.function = Some(function);
         }

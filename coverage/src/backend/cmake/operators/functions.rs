@@ -12,6 +12,8 @@ pub(crate) struct Function {
     pub tokens: Range<usize>,
     pub is_device: bool,
     pub is_constexpr: bool,
+    /// False if a macro defines it.
+    pub is_written: bool,
 }
 
 impl Function {
@@ -35,6 +37,7 @@ impl Function {
             tokens: pieces[0].from.start..pieces[pieces.len() - 1].from.end,
             is_device,
             is_constexpr,
+            is_written: true,
         }
     }
 }

@@ -20,15 +20,19 @@ const LOG_WORDS: &str = "error err fatal critical msg message print printf call 
 const VERBS: &str =
     "get set add parse read write open append find is has make new create load save commit";
 /// Calls whose absence a test should not have to notice.
-const HINTS: &str = "reserve shrink_to_fit yield sched_yield sleep usleep nanosleep sleep_for \
+const HINTS: &str = "sched_yield sleep usleep nanosleep \
     _mm_pause __builtin_prefetch __builtin_unreachable __builtin_assume __builtin_ia32_pause \
     __builtin_va_start __builtin_va_end __builtin_va_copy";
+
+/// The same, as members of a class or a namespace.
+const MEMBER_HINTS: &str = "reserve shrink_to_fit yield sleep_for";
 
 /// The names that the settings add.
 #[derive(Default)]
 pub(crate) struct Names {
     pub checks: Vec<String>,
     pub skipped: Vec<String>,
+    pub mutated: Vec<String>,
 }
 
 impl Names {
@@ -38,7 +42,17 @@ impl Names {
     }
 
     pub fn is_quiet_macro(&self, name: &str, has_string: bool) -> bool {
-        self.is_quiet(name, &name_words(name), has_string) && !self.checks_errors(name)
+        let words = name_words(name);
+        let has = |list| words.iter().any(|it| is_in(list, it));
+        let asserts = has("assert dcheck") && !has("return goto");
+        self.chosen(name)
+            .unwrap_or_else(|| (asserts || logs(&words, has_string)) && !self.checks_errors(name))
+    }
+
+    /// Whether the settings have it left alone, if they name it.
+    fn chosen(&self, name: &str) -> Option<bool> {
+        let has = |list: &[String]| list.iter().any(|it| it == name);
+        (has(&self.skipped) || has(&self.mutated)).then(|| !has(&self.mutated))
     }
 
     /// Whether a call only logs, asserts or hints.
@@ -54,29 +68,28 @@ impl Names {
             arguments.is_some_and(|it| it.pieces().iter().any(|it| it.kind == Kind::String));
         let last_two = &path[path.len().saturating_sub(2)..];
         let words = Vec::from_iter(last_two.iter().flat_map(|it| name_words(it)));
-        is_in(HINTS, name)
-            || matches!(name, "fprintf" | "vfprintf" | "fputs" | "fflush" | "print")
-                && (first.as_deref() == Some("stderr") || name == "fputs" && call.has("stderr"))
-            || self.is_quiet(name, &[], false)
-            || has_string
-                && [name_words(name), words]
-                    .iter()
-                    .any(|it| self.is_quiet(name, it, true))
-    }
-
-    fn is_quiet(&self, name: &str, words: &[String], has_string: bool) -> bool {
+        let prints = is_in("fprintf vfprintf fputs fflush print", name)
+            && (first.as_deref() == Some("stderr") || name == "fputs" && call.has("stderr"));
         let own = name_words(name);
-        let asserts = own.iter().any(|it| it == "assert" || it == "dcheck")
-            && !own.iter().any(|it| it == "return" || it == "goto");
-        let is_known = |word: &String| [LOGS, LEVELS, LOG_WORDS].iter().any(|it| is_in(it, word));
-        let has = |list| words.iter().any(|it| is_in(list, it));
-        let logs = words.split_first().is_some_and(|(first, rest)| {
-            rest.iter().all(is_known)
-                && !is_in(VERBS, first)
-                && (has(LOGS) || has(LEVELS) && (has_string || is_known(first)))
-        });
-        asserts || logs || self.skipped.iter().any(|it| it == name)
+        self.chosen(name).unwrap_or(
+            is_in(HINTS, name)
+                || is_in(MEMBER_HINTS, name) && path.len() > 1
+                || prints
+                || own.first().is_some_and(|it| it == "assert")
+                || has_string && (logs(&own, true) || logs(&words, true)),
+        )
     }
+}
+
+/// Whether the `words` of a name are those of logging.
+fn logs(words: &[String], has_string: bool) -> bool {
+    let is_known = |word: &String| [LOGS, LEVELS, LOG_WORDS].iter().any(|it| is_in(it, word));
+    let has = |list| words.iter().any(|it| is_in(list, it));
+    words.split_first().is_some_and(|(first, rest)| {
+        rest.iter().all(is_known)
+            && !is_in(VERBS, first)
+            && (has(LOGS) || has(LEVELS) && (has_string || is_known(first)))
+    })
 }
 
 /// The names that lead to the function of a call, as `log` and `warn` do in `log->warn(x)`.
@@ -94,7 +107,7 @@ pub(super) fn callee<'a>(call: Node<'a>) -> Vec<&'a str> {
 }
 
 pub(super) fn allocates(function: &str) -> bool {
-    function == "reserve" || function.to_lowercase().ends_with("alloc")
+    function.to_lowercase().ends_with("alloc")
 }
 
 pub(super) fn frees(function: &str) -> bool {

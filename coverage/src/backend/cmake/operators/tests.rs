@@ -83,8 +83,8 @@ fn changes(code: &str, is_cpp: bool) -> String {
     ""
 )]
 #[case(
-    "log_append(l, \"x\"); get_info(\"x\");",
-    "delete log_append(l, \"x\"); delete get_info(\"x\")"
+    "log_append(l, \"x\"); get_info(\"x\"); gpio_assert(a); reserve(b); v.reserve(2);",
+    "delete log_append(l, \"x\"); delete get_info(\"x\"); delete gpio_assert(a); delete reserve(b)"
 )]
 #[case(
     "asm volatile(\"\" : : \"r\"(1)); int __attribute__((aligned(8))) x = va((T) & a);",
@@ -210,6 +210,7 @@ fn functions_have_their_classes_and_sides() {
     assert_eq!(
         all,
         [
+            plain("a"),
             plain("A::b"),
             plain("B::~B"),
             plain("B::operator bool"),

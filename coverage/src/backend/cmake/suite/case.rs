@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -77,8 +77,10 @@ pub(crate) struct Case {
     /// The setups of its fixtures and the tests that it depends on, in order.
     pub before: Vec<Program>,
     pub after: Vec<Program>,
-    /// Cases with the same number share a lock or a fixture.
-    pub group: Option<usize>,
+    /// Its locks, fixtures and dependencies. Cases that share one never run at once.
+    pub shared: Vec<String>,
+    /// The files that it leaves, from the copy's home.
+    pub leftovers: Vec<PathBuf>,
     pub is_serial: bool,
     /// Without a mutant.
     pub status: Status,
@@ -134,7 +136,7 @@ impl Case {
             + "rm -f \"$log\"\n[ $status -gt 128 -a $status -lt 160 ] && kill -ABRT $$\nexit $status\n"
     }
 
-    pub fn command(&self, environment: &Environment) -> TestCommand {
+    fn command(&self, environment: &Environment, home: &Path) -> TestCommand {
         let (mut environment, program) = (environment.clone(), &self.program);
         let arguments = match self.before.is_empty() && self.after.is_empty() {
             true => {
@@ -152,6 +154,7 @@ impl Case {
             passes: (!program.rules.are_plain()).then(|| Arc::new(passes) as _),
             is_serial: self.is_serial,
             known_time: self.time,
+            leftovers: self.leftovers.iter().map(|it| home.join(it)).collect(),
             command: arguments.iter().map(|it| OsStr::new(it).into()).collect(),
             variables: environment.assignments(),
             ..TestCommand::default()
@@ -161,20 +164,32 @@ impl Case {
 
 /// The `cases` as the engine runs them.
 pub(crate) fn commands(build: &Build, cases: &[Case]) -> Vec<TestCommand> {
-    let (environment, mut locks) = (Environment::for_tests(build), HashMap::new());
-    let command = |(index, case): (usize, &Case)| TestCommand {
-        lock: case
-            .group
-            .map_or(index, |it| *locks.entry(it).or_insert(index)),
-        ..case.command(&environment)
+    let (mut locks, mut owners) = (Vec::from_iter(0..cases.len()), HashMap::new());
+    for (index, case) in cases.iter().enumerate() {
+        let files = case.leftovers.iter().map(|it| it.as_os_str());
+        for name in case.shared.iter().map(OsStr::new).chain(files) {
+            let joined = locks[*owners.entry(name).or_insert(index)];
+            if joined != index {
+                locks
+                    .iter_mut()
+                    .filter(|it| **it == joined)
+                    .for_each(|it| *it = index);
+            }
+        }
+    }
+    let environment = Environment::for_tests(build);
+    let command = |(case, lock): (&Case, usize)| TestCommand {
+        lock,
+        ..case.command(&environment, build.home())
     };
-    cases.iter().enumerate().map(command).collect()
+    cases.iter().zip(locks).map(command).collect()
 }
 
 /// Runs cases one after another, with no woven mutant on.
 pub(crate) struct Runner {
     server: ForkServer,
     environment: Environment,
+    home: PathBuf,
 }
 
 impl Runner {
@@ -183,6 +198,7 @@ impl Runner {
         Ok(Self {
             server: ForkServer::start(ALL_OUTPUT).map_err(failed)?,
             environment: Environment::for_tests(build),
+            home: build.home().into(),
         })
     }
 
@@ -201,7 +217,11 @@ impl Runner {
     }
 
     pub fn run(&mut self, case: &Case, budget: &Budget) -> Result<Output, Error> {
-        let command = case.command(&self.environment);
+        let command = case.command(&self.environment, &self.home);
+        command
+            .leftovers
+            .iter()
+            .try_for_each(|it| crate::files::remove(it))?;
         let program = process::Program {
             dir: &command.command[0],
             arguments: command.command[1..].iter().map(Arc::as_ref).collect(),

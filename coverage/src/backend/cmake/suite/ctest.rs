@@ -27,6 +27,7 @@ pub(crate) struct Registered {
     pub cleans_up: Vec<String>,
     pub requires: Vec<String>,
     pub locks: Vec<String>,
+    pub required_files: Vec<String>,
     pub is_serial: bool,
     pub timeout: Option<Duration>,
 }
@@ -126,6 +127,7 @@ impl Test {
             cleans_up: list("FIXTURES_CLEANUP"),
             requires: list("FIXTURES_REQUIRED"),
             locks: list("RESOURCE_LOCK"),
+            required_files: list("REQUIRED_FILES"),
             is_serial: properties["RUN_SERIAL"] == true,
             timeout: seconds.and_then(|it| Duration::try_from_secs_f64(it).ok()),
             name: self.name,

@@ -6,6 +6,7 @@ mod filter;
 mod first_run;
 mod framework;
 mod rules;
+mod split;
 mod targets;
 
 pub(super) use case::{Case, Runner, commands};

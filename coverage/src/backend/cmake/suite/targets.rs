@@ -72,9 +72,15 @@ pub(crate) fn build(build: &mut Build, binaries: &[String]) -> Result<Vec<Regist
     let mut targets = [vec!["all".into()], names].concat();
     let (mut tests, lists) = make(targets.clone())?;
     // Projects with a target such as `check` leave their tests out of `all`.
+    let commands = Vec::from_iter(lists.lines().filter_map(|line| {
+        let arguments = line.trim_start().strip_prefix("add_test(")?;
+        arguments
+            .split('"')
+            .nth(if arguments.starts_with('"') { 3 } else { 1 })
+    }));
     let is_listed = |name: &str, file: &str| {
-        lists.contains(&format!("\"{file}\""))
-            || lists.contains(&format!(" \"{name}\""))
+        commands.contains(&file)
+            || commands.contains(&name)
             || lists.contains(&format!("/{name}[1]_include"))
     };
     let missing = programs

@@ -140,12 +140,16 @@ impl Compiled {
     }
 
     fn add(&mut self, (found, _): (Found, u64)) {
-        let known = HashSet::<_>::from_iter(self.functions.iter().map(|it| it.tokens.clone()));
+        let known = HashSet::<_>::from_iter(
+            self.functions
+                .iter()
+                .map(|it| (it.tokens.clone(), it.name.clone())),
+        );
         self.functions.extend(
             found
                 .functions
                 .into_iter()
-                .filter(|it| !known.contains(&it.tokens)),
+                .filter(|it| !known.contains(&(it.tokens.clone(), it.name.clone()))),
         );
         self.statements.extend(found.statements);
         self.decisions.extend(found.decisions);

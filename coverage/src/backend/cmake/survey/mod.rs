@@ -93,6 +93,7 @@ impl Survey {
             names: Names {
                 checks: settings.mutants.check_macros.clone(),
                 skipped: settings.mutants.skip_calls.clone(),
+                mutated: settings.mutants.mutate_calls.clone(),
             },
             build,
             originals,
@@ -105,7 +106,7 @@ impl Survey {
         let environment = &Environment::for_tools(build);
         // In waves, since each output takes megabytes.
         for wave in compiles.chunks(4 * build.jobs) {
-            let outputs = in_parallel(wave, build.jobs, |compile| preprocess(compile, environment));
+            let outputs = in_parallel(wave, build.jobs, |compile| preprocess(compile, &settings.cmake.flags, environment));
             for (compile, output) in wave.iter().zip(outputs) {
                 reader.read(compile, &Preprocessed::parse(&output?))?;
             }
@@ -132,12 +133,14 @@ pub(super) fn in_parallel<T: Sync, R: Send>(
     })
 }
 
-fn preprocess(compile: &Compile, environment: &Environment) -> Result<Vec<u8>, Error> {
+/// `flags` are those of the settings.
+fn preprocess(compile: &Compile, flags: &[String], environment: &Environment) -> Result<Vec<u8>, Error> {
     let mut command = environment.command(&compile.compiler.path);
     command
         .current_dir(&compile.dir)
         .args(&compile.arguments)
         .args(compile.compiler.flags())
+        .args(flags)
         .args(["-E", "-dD"]);
     command.args((compile.compiler.family == Family::Clang).then_some("--cuda-host-only"));
     let output = step::attempt(&mut command)?;
@@ -176,6 +179,16 @@ impl Reader<'_> {
             if let Some(place) = self.build.place_of(&compile.dir, &inclusion.path) {
                 self.meet(&place)?;
                 own.push((place, inclusion));
+            } else if let Some(path) = self.originals.path_of(&inclusion.path)
+                && self
+                    .roles
+                    .unit_of(&path, &*self.originals.source(&path)?)
+                    .is_ok()
+            {
+                return Err(Error::CannotRun(format!(
+                    "the compiler reads {path} from your tree, where it can't be mutated, and not from the gate's copy: \
+                     make the flag or the setting that leads there relative to CMAKE_SOURCE_DIR"
+                )));
             }
         }
         let own = Vec::from_iter(
@@ -284,6 +297,17 @@ impl Reader<'_> {
             return Err(Error::CannotRun(format!(
                 "nothing to judge: no file was taken for a unit, of {all}. Name them under [units] in {}",
                 settings::FILE
+            )));
+        }
+        let is_used = |name: &&String| {
+            self.files
+                .values()
+                .flat_map(|it| &it.source.tokens)
+                .any(|it| *it.text == ***name)
+        };
+        if let Some(name) = self.names.checks.iter().find(|it| !is_used(it)) {
+            return Err(settings::invalid(format!(
+                "`check-macros` has {name}, which no unit calls"
             )));
         }
         let files = self.files.into_values().collect();

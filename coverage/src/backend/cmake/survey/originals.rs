@@ -10,7 +10,7 @@ use super::alignment;
 use crate::Error;
 use crate::backend::cmake::build::Build;
 use crate::backend::cmake::paths;
-use crate::backend::cmake::syntax::Source;
+use crate::backend::cmake::syntax::{Source, outline};
 use crate::engine::copy::Entry;
 use crate::error::At;
 
@@ -73,6 +73,14 @@ impl<'a> Originals<'a> {
         Ok(source)
     }
 
+    /// The path from the root, if `file` is one of them in the user's own tree.
+    pub fn path_of(&self, file: &Path) -> Option<String> {
+        let contents = self.build.copy.contents();
+        let path = crate::files::relative(&contents.root_in(&contents.top), file)
+            .filter(|_| file.is_absolute());
+        path.filter(|it| self.files.contains_key(&**it))
+    }
+
     pub fn unused_setting(&self) -> Option<&Path> {
         let mut keys = self.generated.keys().map(PathBuf::as_path);
         keys.find(|it| !self.used.borrow().contains(it))
@@ -118,6 +126,20 @@ impl<'a> Originals<'a> {
             .filter(|it| Path::new(it.0).file_name() == file.file_name())
         {
             if self.source(path)?.bytes == copy.bytes {
+                return found(path);
+            }
+        }
+        // Or the code that `configure_file` fills in.
+        let template = file.with_added_extension("in");
+        let has_functions = outline::items(&copy.tokens)
+            .iter()
+            .any(|it| it.body.is_some());
+        for path in self
+            .files
+            .keys()
+            .filter(|it| has_functions && Path::new(it).file_name() == template.file_name())
+        {
+            if alignment::likeness(&copy.tokens, &self.source(path)?.tokens) > LEAST_LIKENESS {
                 return found(path);
             }
         }

@@ -18,9 +18,12 @@ use crate::{Error, files, globs};
 const TEST_WORDS: &str = "test tests testing tester testutil testutils testharness testsuite testdata \
     unittest unittests selftest gtest googletest gmock mock mocks fakes";
 /// Whole names of folders, without their underscores and hyphens.
+const FOREIGN_FOLDERS: &str =
+    "thirdparty 3rdparty 3rd external externals extern vendor vendored deps subprojects";
+/// These count only outside the folders of the product, which may well have a `doc` or a `sample`.
 const OTHER_FOLDERS: &str = "example examples sample samples demo demos bench benches benchmark \
-    benchmarks fuzz fuzzing fuzzers doc docs thirdparty 3rdparty 3rd external externals extern \
-    vendor vendored deps subprojects";
+    benchmarks fuzz fuzzing fuzzers doc docs";
+const PRODUCT_FOLDERS: &str = "src source sources lib include app apps cmd tools";
 /// The ends of the paths of headers.
 const FRAMEWORKS: &str = "gtest/gtest.h gmock/gmock.h catch.hpp catch_test_macros.hpp catch_all.hpp \
     catch_amalgamated.hpp doctest.h cmocka.h unit_test.hpp criterion.h CUnit/Basic.h";
@@ -75,14 +78,31 @@ impl Roles {
             let checks_itself = |it: &Registered| {
                 it.program.arguments.len() == 1 && it.program.rules.pass.is_empty()
             };
-            let has_a_tests_name = name_words(&target.name)
+            let is_called = |list| name_words(&target.name).iter().any(|it| is_in(list, it));
+            let runs = Vec::from_iter(
+                tests
+                    .iter()
+                    .filter(|it| target.is_program && it.runs(&target.file)),
+            );
+            let sources = target
+                .sources
                 .iter()
-                .any(|it| is_in(TEST_WORDS, it) || is_in("check checks spec", it));
-            let sources = target.sources.iter().filter_map(|it| files::relative(&build.copy.root, it));
+                .filter_map(|it| files::relative(&build.copy.root, it));
             if !target.is_program {
-                in_libraries.extend(sources.filter(|_| !has_a_tests_name));
-            } else if has_a_tests_name || tests.iter().any(|it| checks_itself(it) && it.runs(&target.file)) {
+                in_libraries.extend(sources.filter(|_| !is_called(TEST_WORDS)));
+            } else if is_called(TEST_WORDS) {
                 in_test_programs.extend(sources);
+            } else if units.is_empty()
+                && runs
+                    .iter()
+                    .any(|it| checks_itself(it) || is_called("check checks spec"))
+            {
+                // Or else it is the product, under a smoke test.
+                let is_products = |path: &String| {
+                    is_in(PRODUCT_FOLDERS, path.split('/').next().unwrap_or_default())
+                        || Path::new(path).file_prefix().is_some_and(|it| it == "main")
+                };
+                in_test_programs.extend(sources.filter(|it| !is_products(it)));
             }
         }
         Ok(Self {
@@ -109,7 +129,11 @@ impl Roles {
             || self.in_test_programs.contains(path) && defines_main(source);
         // A library may well have a `self_test.c`, so there only its folders count.
         let folder = Path::new(path).with_file_name("_");
-        let role = role_by_name(if self.in_libraries.contains(path) { folder.to_str().unwrap_or(path) } else { path });
+        let role = role_by_name(if self.in_libraries.contains(path) {
+            folder.to_str().unwrap_or(path)
+        } else {
+            path
+        });
         match self
             .units
             .iter()
@@ -143,14 +167,14 @@ fn below(patterns: &[&String]) -> Result<GlobSet, Error> {
 
 fn role_by_name(path: &str) -> Option<Role> {
     let path = Path::new(path);
-    let mut folders = path
-        .parent()
-        .into_iter()
-        .flatten()
-        .map(|it| name_words(&it.to_string_lossy()).concat());
+    let folders = path.parent().into_iter().flatten();
+    let folders = Vec::from_iter(folders.map(|it| name_words(&it.to_string_lossy()).concat()));
+    let mut outside = folders.iter().take_while(|it| !is_in(PRODUCT_FOLDERS, it));
     let words = name_words(&path.with_extension("").to_string_lossy());
     let mut words = words.iter().map(|it| it.trim_end_matches(char::is_numeric));
-    match folders.any(|it| is_in(OTHER_FOLDERS, &it)) {
+    match folders.iter().any(|it| is_in(FOREIGN_FOLDERS, it))
+        || outside.any(|it| is_in(OTHER_FOLDERS, it))
+    {
         true => Some(Role::Other),
         false => words.any(|it| is_in(TEST_WORDS, it)).then_some(Role::Test),
     }
@@ -174,7 +198,8 @@ mod tests {
     #[rstest]
     #[case("src/latest.c", None)]
     #[case("src/attestation/checks.h", None)]
-    #[case("src/sample.c", None)]
+    #[case("src/sample/rate.c", None)]
+    #[case("src/vendor/z.c", Some(Role::Other))]
     #[case("db/log_test.cc", Some(Role::Test))]
     #[case("RingTest.cpp", Some(Role::Test))]
     #[case("test2.c", Some(Role::Test))]
