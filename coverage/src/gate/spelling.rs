@@ -1,7 +1,7 @@
 //! Names code by its tokens, so that the name outlasts moved lines, comments and formatters.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::{Range, RangeInclusive};
 use std::rc::Rc;
 
@@ -35,7 +35,8 @@ pub(super) fn key(entry: &Entry) -> (String, EntryKind, [String; 3]) {
 pub(super) struct Spellings<'a> {
     language: Language,
     sources: BTreeMap<&'a str, &'a str>,
-    functions: &'a [Function],
+    /// By their file and their squeezed name.
+    functions: HashMap<(&'a str, String), Vec<&'a Function>>,
     files: RefCell<HashMap<String, Rc<Code>>>,
 }
 
@@ -45,10 +46,15 @@ impl<'a> Spellings<'a> {
         sources: impl Iterator<Item = (&'a String, &'a String)>,
         functions: &'a [Function],
     ) -> Self {
+        let mut by_name = HashMap::<_, Vec<_>>::new();
+        for function in functions {
+            let name = (&*function.file, squeezed(&function.name));
+            by_name.entry(name).or_default().push(function);
+        }
         Self {
             language,
             sources: sources.map(|(path, text)| (&**path, &**text)).collect(),
-            functions,
+            functions: by_name,
             files: RefCell::default(),
         }
     }
@@ -100,21 +106,26 @@ impl<'a> Spellings<'a> {
         let mut ranges = Vec::from_iter(self.namesakes(mutant).map(|it| it.first..=it.last));
         ranges.push(match &mutant.function {
             Some(function) => function.span.start.line..=function.span.end.line,
-            None => 1..=usize::MAX,
+            None => 1..=usize::MAX - 1,
         });
-        let starts = (0..file.words.len()).filter(|&start| {
-            file.words[start..].starts_with(&file.words[own.clone()])
-                && ranges.iter().any(|it| it.contains(&file.line_of(start)))
-        });
+        let words = |it: &RangeInclusive<usize>| {
+            file.words_on(*it.start()).start..file.words_on(*it.end()).end
+        };
+        let starts = BTreeSet::from_iter(ranges.iter().flat_map(words)).into_iter();
+        let starts =
+            starts.filter(|&start| file.words[start..].starts_with(&file.words[own.clone()]));
         let clause = |start| (start, squeezed(&file.in_clause(start..start + own.len())));
         starts.map(clause).collect()
     }
 
     /// Functions can share a name, under different conditions.
-    fn namesakes(&self, mutant: &Mutant) -> impl Iterator<Item = &Function> {
-        let name = (mutant.function.as_ref()).map(|it| squeezed(&it.function_name));
-        let in_file = self.functions.iter().filter(|it| it.file == mutant.file);
-        in_file.filter(move |it| Some(squeezed(&it.name)) == name)
+    fn namesakes<'s>(&'s self, mutant: &'s Mutant) -> impl Iterator<Item = &'s Function> {
+        let name =
+            (mutant.function.as_ref()).map(|it| (&*mutant.file, squeezed(&it.function_name)));
+        name.and_then(|it| self.functions.get(&it))
+            .into_iter()
+            .flatten()
+            .copied()
     }
 }
 

@@ -27,6 +27,8 @@ inline int variant(int n) {
 #endif
     return may_throw(n);
 }
+#define __global__
+__global__ void kernel(int* data) { *data = 1; }
 ";
 
 fn counts_are_merged_over_programs(compilers: [&str; 2]) {
@@ -58,7 +60,7 @@ fn counts_are_merged_over_programs(compilers: [&str; 2]) {
     );
     let summary = tree.read("target/ginproof/summary.md");
     assert!(
-        summary.contains("| branches taken |") && summary.contains("unit.h: 20\n"),
+        summary.contains("| branches taken |") && summary.contains("unit.h: 20, 25\n"),
         "{summary}"
     );
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::build::{Build, Family};
 use super::survey::{Compiled, UnitFile, in_parallel};
-use super::syntax::Token;
+use super::syntax::{Kind, Token};
 use crate::model::FileLines;
 use crate::{Error, files};
 
@@ -167,7 +167,10 @@ fn file_lines(unit: &UnitFile, by_place: &HashMap<PathBuf, Counts>) -> FileLines
         );
         let mut is_built = copy.live.clone();
         for function in copy.functions.iter().filter(|it| it.is_device) {
-            is_built[function.tokens.clone()].fill(false);
+            // The `__global__` before it is no part of the tree.
+            let before = tokens[..function.tokens.start].iter().rev();
+            let specifiers = before.take_while(|it| it.kind == Kind::Word).count();
+            is_built[function.tokens.start - specifiers..function.tokens.end].fill(false);
         }
         // For each line that is built: the original's line, and whether it is more than punctuation.
         let mut lines = BTreeMap::new();

@@ -33,10 +33,8 @@ impl<'a> Finder<'a> {
                 "return_statement" | "break_statement" | "continue_statement" | "goto_statement"
                 | "throw_statement",
                 _,
-            ) => {
-                if !flow::is_needless(node) {
-                    self.delete(node, tokens, Operator::Jumps, Genre::Jump);
-                }
+            ) if !flow::is_needless(node) => {
+                self.delete(node, tokens, Operator::Jumps, Genre::Jump)
             }
             ("expression_statement", Some(it)) if has_effect(it) => {
                 self.delete(node, tokens, Operator::Statements, Genre::Statement)

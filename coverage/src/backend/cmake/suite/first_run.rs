@@ -147,7 +147,8 @@ impl FirstRun<'_> {
             .cases
             .iter()
             .any(|it| !matches!(it.status, Status::NotRun(_)));
-        if !split.cases.is_empty() && !(split.is_complete && a_case_runs) {
+        let runs_whole = split.cases.is_empty() || split.is_complete && a_case_runs;
+        if !runs_whole {
             for case in split
                 .cases
                 .iter_mut()

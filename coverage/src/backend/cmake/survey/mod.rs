@@ -106,7 +106,9 @@ impl Survey {
         let environment = &Environment::for_tools(build);
         // In waves, since each output takes megabytes.
         for wave in compiles.chunks(4 * build.jobs) {
-            let outputs = in_parallel(wave, build.jobs, |compile| preprocess(compile, &settings.cmake.flags, environment));
+            let outputs = in_parallel(wave, build.jobs, |compile| {
+                preprocess(compile, &settings.cmake.flags, environment)
+            });
             for (compile, output) in wave.iter().zip(outputs) {
                 reader.read(compile, &Preprocessed::parse(&output?))?;
             }
@@ -134,7 +136,11 @@ pub(super) fn in_parallel<T: Sync, R: Send>(
 }
 
 /// `flags` are those of the settings.
-fn preprocess(compile: &Compile, flags: &[String], environment: &Environment) -> Result<Vec<u8>, Error> {
+fn preprocess(
+    compile: &Compile,
+    flags: &[String],
+    environment: &Environment,
+) -> Result<Vec<u8>, Error> {
     let mut command = environment.command(&compile.compiler.path);
     command
         .current_dir(&compile.dir)
