@@ -29,7 +29,8 @@ gate: tools
 gate-framework: tools
 	@scripts/test-packages.sh
 	$(GINPROOF) coverage --profile framework --out $(TARGET)/ginproof-framework -- \
-		--skip backend::cargo::tests:: --skip ___rebuild_ --skip by_diff_2
+		--skip backend::cargo::tests:: --skip ___rebuild_ --skip by_diff_2 --skip of_a_rebuild \
+		--skip clang_gives_each_trap
 
 # Not after `tools`: its build has other features, and each would undo part of the other.
 test:

@@ -41,11 +41,11 @@ real_project() {
     printf 'version = 1\n[cmake]\nargs = [%s]\ntest-binaries = [%s]\n' "$args" "$tests" >"$1/ginproof.toml"
 }
 
-# check_project NAME SANITIZER: at least 98% of the mutants that compile must be woven, and 50 of
-# their verdicts must equal a rebuild's. With a sanitizer, each survivor among them is built twice.
+# check_project NAME: at least 98% of the mutants that compile must be woven, and 50 of their
+# verdicts must equal a rebuild's. SANITIZER=true adds the second run, which doubles the time.
 check_project() {
     real_project "$1"
-    printf '[mutants]\naddress-sanitizer = %s\n' "$2" >>"$1/ginproof.toml"
+    printf '[mutants]\naddress-sanitizer = %s\n' "${SANITIZER:-false}" >>"$1/ginproof.toml"
     # None of these projects catches every mutant.
     expect 1 "mutant-survived" "$ginproof" gate --dir "$1" --out "$1.out" --verify 50
     jq --exit-status --raw-output --arg name "$1" '

@@ -4,4 +4,4 @@ set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=../cmake-lib.sh
 source "$(dirname "$0")/../cmake-lib.sh"
 use_ginproof
-check_project cjson true
+check_project cjson

@@ -46,11 +46,28 @@ fn a_copy_that_the_build_writes_again_and_again_keeps_its_mutants() {
 #[test]
 fn code_that_only_the_build_runs_is_judged() {
     let tree = Tree::ring(&[FREE], "#include \"free.h\"\nreturn FREE != 7;");
-    let tool = "#include <stdio.h>\nint ring_free(int, int);\nint main(void) { printf(\"#define FREE %d\\n\", ring_free(3, 10)); return 0; }\n";
+    let tool = "#include <stdio.h>\nint ring_free(int, int);\nint main(void) { printf(\"#define FREE %d\\n\", ring_free(3, 10)); return !ring_free(3, 10); }\n";
     let rules = "add_executable(table tests/table.c)\ntarget_link_libraries(table ring)\n\
                  add_custom_command(OUTPUT free.h COMMAND table > free.h DEPENDS table)\n\
                  target_sources(ring_test PRIVATE free.h)\ntarget_include_directories(ring_test PRIVATE ${CMAKE_BINARY_DIR})\n";
     tree.write("tests/table.c", tool)
         .with_tests(&[ONE_TEST, rules].concat());
-    tree.text("gate").exits(0).shows("2 built one by one");
+    // One mutant fails the test, and the other fails the generator.
+    tree.settings("[cmake]\nargs = ['-GNinja']");
+    tree.text("gate")
+        .exits(0)
+        .shows("2 built one by one")
+        .shows("2 of 2 mutants caught");
+}
+
+/// CMake puts the whole path of such a source into that of its object.
+#[test]
+fn a_unit_outside_the_source_folder_is_compiled_again_in_every_build() {
+    let tree = Tree::ring(&[FREE], CHECKS_FREE);
+    let project = "cmake_minimum_required(VERSION 3.20)\nproject(tests C)\n\
+                   add_executable(ring_test ring_test.c ../src/ring.c)\nenable_testing()\n";
+    tree.write("tests/CMakeLists.txt", [project, ONE_TEST].concat());
+    tree.settings("[cmake]\nsource = 'tests'");
+    let report = tree.json("gate --verify 2 --dir tests").passes();
+    assert_eq!(report["total"]["mutants"]["caught"], 2);
 }

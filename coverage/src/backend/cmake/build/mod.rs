@@ -27,7 +27,7 @@ use crate::{Error, files, step};
 pub(super) use compiler::{Compiler, Family};
 pub(super) use configure::{LEAST_CMAKE, cmake_program};
 pub(super) use environment::Environment;
-pub(super) use model::{Compile, Model, Target};
+pub(super) use model::{Compile, Model, ObjectId, Target};
 
 const OUTSIDE: &str = "The gate builds a copy of the root. If files lie above it, put ginproof.toml \
     there, and name this folder as `source` under [cmake].";
@@ -61,10 +61,10 @@ pub(super) struct Build {
     out: PathBuf,
     settings: Cmake,
     model: OnceCell<Model>,
-    /// The objects that may hold edited code, from the copy's home.
-    edited: RefCell<BTreeSet<PathBuf>>,
+    /// The objects that may hold edited code.
+    edited: RefCell<BTreeSet<ObjectId>>,
     /// Those that may hold switches. With none on they do what the original does, so they can stay.
-    woven: RefCell<BTreeSet<PathBuf>>,
+    woven: RefCell<BTreeSet<ObjectId>>,
 }
 
 /// A file as the compiler is to read it.
@@ -159,7 +159,7 @@ impl Build {
     }
 
     /// Has the next build compile `objects`, and those that the last edits went into.
-    pub fn invalidate(&self, objects: BTreeSet<PathBuf>) -> Result<(), Error> {
+    pub fn invalidate(&self, objects: BTreeSet<ObjectId>) -> Result<(), Error> {
         self.remove_edited(|_| true)?;
         self.edited.replace(objects);
         self.remove_edited(|_| true)
@@ -176,9 +176,24 @@ impl Build {
     }
 
     fn remove_edited(&self, is_chosen: impl Fn(&Path) -> bool) -> Result<(), Error> {
-        let edited = self.edited.borrow();
-        (edited.iter().filter(|it| is_chosen(it)))
-            .try_for_each(|it| files::remove(&self.home().join(it)))
+        let compiles = &self.model()?.compiles;
+        for id in self.edited.borrow().iter() {
+            let own = &compiles[compiles.partition_point(|it| it.id < *id)..];
+            let own = Vec::from_iter(
+                own.iter()
+                    .take_while(|it| it.id == *id)
+                    .map(|it| &it.object),
+            );
+            if own.is_empty() {
+                return Err(Error::CannotRun(format!(
+                    "CMake gives {} other sources each time that it configures the project",
+                    id.target
+                )));
+            }
+            (own.iter().filter(|it| is_chosen(it)))
+                .try_for_each(|it| files::remove(&self.home().join(it)))?;
+        }
+        Ok(())
     }
 
     /// Builds the unmutated copy, which has to succeed.

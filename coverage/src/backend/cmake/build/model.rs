@@ -39,6 +39,7 @@ pub(crate) struct Target {
 
 /// One run of a compiler.
 pub(crate) struct Compile {
+    pub id: ObjectId,
     pub compiler: Compiler,
     pub dir: PathBuf,
     /// Without the compiler, and without those that name its outputs.
@@ -47,18 +48,25 @@ pub(crate) struct Compile {
     pub object: PathBuf,
 }
 
-impl Compile {
-    /// The name of its target. The object is in `CMakeFiles/NAME.dir`.
-    pub fn target(&self) -> &str {
-        let mut parts = self
-            .object
-            .iter()
-            .skip_while(|it| *it != "CMakeFiles")
-            .skip(1);
-        parts
+/// Names an object in every build of the project. Its path can't, since that may hold the copy's.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct ObjectId {
+    pub target: String,
+    /// From the copy's home, if it is in there.
+    source: PathBuf,
+}
+
+impl ObjectId {
+    /// The `object` is in `CMakeFiles/TARGET.dir`.
+    fn new(object: &Path, source: &Path, home: &Path) -> Self {
+        let mut parts = object.iter().skip_while(|it| *it != "CMakeFiles").skip(1);
+        let target = parts
             .next()
-            .and_then(|it| it.to_str()?.strip_suffix(".dir"))
-            .unwrap_or_default()
+            .and_then(|it| it.to_str()?.strip_suffix(".dir"));
+        Self {
+            target: target.unwrap_or_default().into(),
+            source: source.strip_prefix(home).unwrap_or(source).into(),
+        }
     }
 }
 
@@ -192,6 +200,7 @@ fn compiles(build: &Build, compilers: &BTreeMap<String, Compiler>) -> Result<Vec
             (compiler, object.strip_prefix(build.home()), is_assembly)
         {
             all.push(Compile {
+                id: ObjectId::new(object, &entry.file, build.home()),
                 compiler: compiler.clone(),
                 dir: entry.directory,
                 arguments,
@@ -200,6 +209,6 @@ fn compiles(build: &Build, compilers: &BTreeMap<String, Compiler>) -> Result<Vec
         }
     }
     // The first reading of a file names its mutants, and every shard must have the same.
-    all.sort_by(|a, b| a.object.cmp(&b.object));
+    all.sort_by(|a, b| a.id.cmp(&b.id));
     Ok(all)
 }

@@ -30,7 +30,7 @@ pub(super) fn merge(profdata: &Path, dir: &Path, model: &Model, target: &str) ->
     {
         writers.insert(&user.name);
         // A program's first object names the folder, and it may be that of an object library.
-        if model.compiles.iter().all(|it| it.target() != user.name) {
+        if model.compiles.iter().all(|it| it.id.target != user.name) {
             writers.extend(&user.needs);
         }
     }

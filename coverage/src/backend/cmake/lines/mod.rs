@@ -6,7 +6,7 @@ mod llvm;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use super::build::{Build, Family};
+use super::build::{Build, Family, ObjectId};
 use super::survey::{Compiled, UnitFile, in_parallel};
 use super::syntax::{Kind, Token};
 use crate::model::FileLines;
@@ -65,16 +65,12 @@ impl<'a> Counter<'a> {
                 .flat_map(|it| &it.copies)
                 .flat_map(|it| &it.objects),
         );
-        let mut compiles = Vec::from_iter(
-            model
-                .compiles
-                .iter()
-                .filter(|it| objects.contains(&it.object)),
-        );
-        let has_counters = |object: &PathBuf| {
+        let mut compiles =
+            Vec::from_iter(model.compiles.iter().filter(|it| objects.contains(&it.id)));
+        let has_counters = |object: &ObjectId| {
             compiles
                 .iter()
-                .any(|it| it.object == *object && it.compiler.family == model.compiler.family)
+                .any(|it| it.id == *object && it.compiler.family == model.compiler.family)
         };
         let is_uncounted = |copy: &Compiled| {
             !copy.functions.is_empty()
@@ -97,14 +93,14 @@ impl<'a> Counter<'a> {
         let (home, tools) = (build.home(), &self.tools);
         let profiles = build.profile_dir();
         if let Tools::Llvm { profdata, .. } = tools {
-            let targets = BTreeSet::from_iter(compiles.iter().map(|it| it.target()));
+            let targets = BTreeSet::from_iter(compiles.iter().map(|it| &it.id.target));
             (targets.into_iter()).try_for_each(|it| llvm::merge(profdata, &profiles, model, it))?;
         }
         let all = in_parallel(&compiles, build.jobs, |compile| match tools {
             Tools::Gcov(gcov) => gcov::read(gcov, &home.join(&compile.object)),
             Tools::Llvm { cov, .. } => llvm::read(
                 cov,
-                &llvm::merged(&profiles, compile.target()),
+                &llvm::merged(&profiles, &compile.id.target),
                 &home.join(&compile.object),
                 home,
             ),

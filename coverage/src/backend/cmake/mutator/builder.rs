@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::CmakeMutator;
 use crate::Error;
-use crate::backend::cmake::build::{Build, Edited, Make, Purpose};
+use crate::backend::cmake::build::{Build, Edited, Make, ObjectId, Purpose};
 use crate::backend::cmake::list::Listed;
 use crate::backend::cmake::sanitizer;
 use crate::backend::cmake::suite::{self, Case, Runner};
@@ -29,6 +29,12 @@ const MACHINE_FAULTS: [&str; 7] = [
     "out of memory",
     "Cannot allocate memory",
 ];
+/// With none of these and no error in the source, a program of the project's own has failed.
+const TOOL_FAILURES: [&str; 3] = [
+    "ld returned",
+    "linker command failed",
+    "frontend command failed",
+];
 const STATIC_ASSERTIONS: [&str; 2] = ["static assertion failed", "static_assert failed"];
 
 /// What outlasts a batch.
@@ -45,7 +51,7 @@ pub(super) struct Programs {
 pub(super) struct CmakeBuilder<'m, 'a> {
     mutator: &'m CmakeMutator<'a>,
     /// Those that the batch's mutants go into.
-    objects: BTreeSet<PathBuf>,
+    objects: BTreeSet<ObjectId>,
     /// Whether a build has compiled them all, and the most that one has cost.
     is_measured: Cell<bool>,
     cost: Cell<Usage>,
@@ -105,7 +111,7 @@ impl<'m, 'a> CmakeBuilder<'m, 'a> {
     fn sanitized(
         &self,
         edits: &[Edited],
-        objects: &BTreeSet<PathBuf>,
+        objects: &BTreeSet<ObjectId>,
     ) -> Result<Option<&'m (Build, Vec<Case>)>, Error> {
         let mutator = self.mutator;
         if let Some(known) = mutator.programs.sanitized.get() {
@@ -118,7 +124,6 @@ impl<'m, 'a> CmakeBuilder<'m, 'a> {
         let mut build = first.twin(Purpose::Sanitizer)?;
         // The engine looks for what is reached in one place.
         build.reach_dir = mutator.build().reach_dir.clone();
-        build.model()?;
         build.invalidate(objects.clone())?;
         let output = build.make(edits, Make::default())?;
         build.keep_weave();
@@ -167,7 +172,6 @@ impl<'m, 'a> CmakeBuilder<'m, 'a> {
             return Ok(run);
         }
         let edits = applied.map_or(&[][..], |it| &it.edits);
-        build.model()?;
         build.invalidate(edits.iter().flat_map(|it| it.0.objects.clone()).collect())?;
         let files = Vec::from_iter(
             edits
@@ -215,9 +219,7 @@ fn failure(build: &Build, output: &Output) -> BuildFailure {
             Some(error) => STATIC_ASSERTIONS
                 .iter()
                 .any(|it| error.message.contains(it)),
-            None => {
-                !is_the_machine && !text.contains("ld returned") && !text.contains("command failed")
-            }
+            None => !is_the_machine && !TOOL_FAILURES.iter().any(|it| text.contains(it)),
         },
         in_the_source: first.map(|it| it.message),
         error: Error::CannotRun(build.errors(output)),
@@ -235,7 +237,6 @@ impl Builder for CmakeBuilder<'_, '_> {
             mutants.iter().map(|&it| self.mutator.list.get(&list[it])),
         ));
         self.mutator.programs.built.take();
-        build.model()?;
         if !weave.build(build)? {
             return Ok(Err(Fallback::Disturbed));
         }
@@ -311,7 +312,6 @@ impl Builder for CmakeBuilder<'_, '_> {
         if !self.is_measured.get() {
             self.unweave();
             self.is_measured.set(true);
-            build.model()?;
             build.invalidate(self.objects.clone())?;
         }
         let mut run = self.make(build, Tier::Main, budgets)?;

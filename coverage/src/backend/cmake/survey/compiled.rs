@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::alignment;
-use crate::backend::cmake::build::Edited;
+use crate::backend::cmake::build::{Edited, ObjectId};
 use crate::backend::cmake::operators::{
     self, Candidate, Form, Found, Function, Phrase, Site, Surroundings,
 };
@@ -18,8 +18,8 @@ pub(crate) struct Compiled {
     /// From the copy's home.
     pub place: PathBuf,
     pub source: Source,
-    /// The objects that it goes into, from the copy's home. There is none if nothing builds it.
-    pub objects: BTreeSet<PathBuf>,
+    /// The objects that it goes into. There is none if nothing builds it.
+    pub objects: BTreeSet<ObjectId>,
     /// For each token, whether any compile reads it.
     pub live: Vec<bool>,
     pub functions: Vec<Rc<Function>>,

@@ -208,7 +208,7 @@ impl Reader<'_> {
         for (seen, inclusion) in &own {
             if let Some((path, index)) = &seen.unit {
                 let copy = &mut self.files.get_mut(path).expect("it was met").copies[*index];
-                copy.objects.insert(compile.object.clone());
+                copy.objects.insert(compile.id.clone());
                 copy.read(output, inclusion, output.is_cpp(), around);
             }
         }

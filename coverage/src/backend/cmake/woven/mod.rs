@@ -9,9 +9,9 @@ mod render;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::build::{Build, Edited, Make};
+use super::build::{Build, Edited, Make, ObjectId};
 use super::list::Listed;
 use super::survey::Compiled;
 use crate::Error;
@@ -32,7 +32,7 @@ pub(super) struct Weave<'a> {
     /// The sites of code that runs during the build, where no switch is on.
     pub run_by_the_build: BTreeSet<usize>,
     sites: usize,
-    pub objects: BTreeSet<PathBuf>,
+    pub objects: BTreeSet<ObjectId>,
     pub cost: Usage,
 }
 
