@@ -3,6 +3,7 @@
 use syn::{Block, Expr, Stmt};
 
 use crate::backend::cargo::syntax::names;
+use crate::words::is_in;
 
 /// Calls that change only speed, or only what is logged.
 const QUIET_CALLS: &str = "black_box cold_path reserve reserve_exact shrink_to shrink_to_fit spin_loop \
@@ -15,10 +16,6 @@ const EXITS: &str = "_exit abort exit handle_alloc_error panic_any resume_unwind
 const FILLS: &str = "resize";
 /// Calls that give the same with their arguments in either order.
 const SYMMETRIC: &str = "add eq gcd lcm max min mul ne ptr_eq swap";
-
-fn is_in(list: &str, name: &str) -> bool {
-    list.split_whitespace().any(|it| it == name)
-}
 
 /// The function or method that `expression` calls.
 pub(super) fn callee(expression: &Expr) -> Option<&syn::Ident> {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::{Build, Edited, Model, Purpose};
 use crate::Error;
+use crate::error::At;
 
 const SCRIPT: &str = "launcher.sh";
 /// Stands for the target that is being compiled.
@@ -80,7 +81,7 @@ pub(super) fn protect(build: &Build, files: &[Edited]) -> Result<(), Error> {
     let mut script = String::new();
     for (number, file) in files.iter().filter(|it| it.is_generated).enumerate() {
         let kept = build.home().join(format!("edited-{number}"));
-        crate::error::At::at(fs::write(&kept, &file.bytes), &kept)?;
+        fs::write(&kept, &file.bytes).at(&kept)?;
         let (kept, path) = (quoted(kept), quoted(build.home().join(file.place)));
         script += &format!(
             "cmp -s {kept} {path} || {{ cp {kept} {path}.$$ && mv -f {path}.$$ {path}; }}\n"

@@ -4,13 +4,14 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use crate::backend::cmake::syntax::{Kind, Token, closer, text_at};
+use crate::words::is_in;
 
 const BUILT_IN: &str = "bool _Bool char short int long signed unsigned float double size_t ssize_t \
     ptrdiff_t off_t time_t pid_t intptr_t uintptr_t hipError_t cudaError_t CUresult ncclResult_t";
 
 /// Whether the language, the C library, HIP or CUDA makes this a number or an enum.
 pub(super) fn is_well_known(name: &str) -> bool {
-    BUILT_IN.split_whitespace().any(|it| it == name)
+    is_in(BUILT_IN, name)
         || name.trim_start_matches('u').starts_with("int")
             && name.ends_with("_t")
             && name.contains(char::is_numeric)
