@@ -1,7 +1,8 @@
 //! What a C library needs in order to forward its calls to a rig's fakes, as the fake HIP
 //! library does.
 
-pub use crate::entry_point::{FallibleCall, Forwarded, ShimReply, on_behalf_of};
+pub use crate::call_site::Source;
+pub use crate::entry_point::{EntryPoint, FallibleCall, Forwarded, ShimReply, on_behalf_of};
 use crate::{Calls, Fault, Finding, World};
 
 /// The parts of a [`Rig`](crate::Rig) that any thread of a C program may use.
@@ -16,6 +17,11 @@ impl CShim {
     /// As [`Rig::armed`](crate::Rig::armed).
     pub fn armed(&self, action: impl FnOnce()) {
         self.0.faults().armed(action);
+    }
+
+    /// From now on calls are only counted, for a run whose journal nobody will read.
+    pub fn keep_no_journal(&self) {
+        self.0.journal().close();
     }
 
     /// How many calls have begun.

@@ -21,8 +21,9 @@ pub trait Call: Clone + Send + Sync + 'static {
 
 /// What a seam method returns. For a type that can't fail, the defaults are right.
 pub trait Reply: Show + Sized + 'static {
-    /// The failure that a fault plan injects, if this reply has one.
-    fn fault() -> Option<Self> {
+    /// The failure that a fault plan injects, if this reply has one. A reply of the GPU runtime
+    /// takes the `error` that the fault names.
+    fn fault(_error: Option<HipError>) -> Option<Self> {
         None
     }
 
@@ -36,11 +37,19 @@ pub trait Reply: Show + Sized + 'static {
 pub trait Injectable: Show + 'static {
     /// The error to inject.
     fn injected() -> Self;
+
+    /// The error to inject when a fault names one of the GPU runtime's.
+    fn injected_as(_error: HipError) -> Self
+    where
+        Self: Sized,
+    {
+        Self::injected()
+    }
 }
 
 impl<T: Show + 'static, E: Injectable> Reply for Result<T, E> {
-    fn fault() -> Option<Self> {
-        Some(Err(E::injected()))
+    fn fault(error: Option<HipError>) -> Option<Self> {
+        Some(Err(error.map_or_else(E::injected, E::injected_as)))
     }
 
     fn is_failure(&self) -> bool {
@@ -75,5 +84,9 @@ impl Injectable for Status {
 impl Injectable for HipError {
     fn injected() -> Self {
         Self::UNKNOWN
+    }
+
+    fn injected_as(error: HipError) -> Self {
+        error
     }
 }

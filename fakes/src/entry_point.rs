@@ -2,6 +2,8 @@
 
 use std::cell::Cell;
 
+use crate::call_site::Source;
+
 /// What the C shim has already answered in the fake's place.
 #[derive(Clone, Copy)]
 pub struct ShimReply {
@@ -20,10 +22,17 @@ pub struct FallibleCall {
     pub injected: bool,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) struct EntryPoint {
+/// One call of a C function.
+#[derive(Clone, Copy, Default)]
+pub struct EntryPoint {
+    /// What it is called in the journal and in findings.
     pub name: &'static str,
+    /// With this the call is only recorded, and fails if it can.
     pub answer: Option<ShimReply>,
+    /// Where the program made it.
+    pub source: Option<Source>,
+    /// Whether the fault starts here, whatever the call's number.
+    pub is_chosen: bool,
 }
 
 // Neither has a destructor, so both work while a thread exits.
@@ -50,14 +59,9 @@ pub struct Forwarded<T> {
     pub fallible: Option<FallibleCall>,
 }
 
-/// Runs `action`, whose first call to a fake is called `name` in the journal and in
-/// findings. With an `answer` that call is only recorded, and fails if it can.
-pub fn on_behalf_of<T>(
-    name: &'static str,
-    answer: Option<ShimReply>,
-    action: impl FnOnce() -> T,
-) -> Forwarded<T> {
-    ENTRY_POINT.set(Some(EntryPoint { name, answer }));
+/// Runs `action`, whose first call to a fake counts as `entry`.
+pub fn on_behalf_of<T>(entry: EntryPoint, action: impl FnOnce() -> T) -> Forwarded<T> {
+    ENTRY_POINT.set(Some(entry));
     Forwarded {
         value: action(),
         called: ENTRY_POINT.take().is_none(),

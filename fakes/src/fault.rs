@@ -3,9 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
+use ginproof_seams::hip::HipError;
 use parking_lot::Mutex;
 
 use crate::call_site::CallSite;
+use crate::hip::errors_of;
 
 /// What follows the first failure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,11 +34,15 @@ impl FaultMode {
     }
 }
 
-/// One point of a sweep. It reads and prints as `once:9`, `from:9` or `kind:9`.
+/// One point of a sweep. It reads and prints as `once:9`, `from:9` or `kind:9`. For a call to
+/// the GPU runtime it may name the error as well.
 ///
 /// ```
 /// # use ginproof_fakes::{Fault, FaultMode};
-/// assert_eq!("kind:9".parse(), Ok(Fault { call: 9, mode: FaultMode::Kind }));
+/// # use ginproof_seams::hip::HipError;
+/// let fault: Fault = "kind:9:hipErrorOutOfMemory".parse().unwrap();
+/// assert_eq!((fault.mode, fault.call), (FaultMode::Kind, 9));
+/// assert_eq!(fault.error, Some(HipError::OUT_OF_MEMORY));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fault {
@@ -44,6 +50,8 @@ pub struct Fault {
     pub call: usize,
     /// What follows it.
     pub mode: FaultMode,
+    /// What a call to the GPU runtime fails with, in place of `hipErrorUnknown`.
+    pub error: Option<HipError>,
 }
 
 impl Fault {
@@ -60,7 +68,9 @@ impl Fault {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.mode.word(), self.call)
+        write!(f, "{}:{}", self.mode.word(), self.call)?;
+        let error = self.error.and_then(HipError::describe);
+        error.map_or(Ok(()), |(name, _)| write!(f, ":{name}"))
     }
 }
 
@@ -72,7 +82,8 @@ impl fmt::Display for BadFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "{:?} is not a fault: write once:N, from:N or kind:N, with N from 1",
+            "{:?} is not a fault: write once:N, from:N or kind:N, with N from 1, \
+             and perhaps an error, as in once:4:hipErrorOutOfMemory",
             self.0
         )
     }
@@ -85,11 +96,17 @@ impl FromStr for Fault {
 
     fn from_str(text: &str) -> Result<Self, BadFault> {
         let parse = || {
-            let (word, call) = text.split_once(':')?;
+            let mut parts = text.splitn(3, ':');
+            let (word, call) = (parts.next()?, parts.next()?);
+            let error = match parts.next() {
+                Some(name) => Some(HipError::named(name.trim())?),
+                None => None,
+            };
             let is_named = |mode: &FaultMode| word.trim().eq_ignore_ascii_case(mode.word());
             Some(Self {
                 mode: FaultMode::ALL.into_iter().find(is_named)?,
                 call: call.trim().parse().ok().filter(|&call| call > 0)?,
+                error,
             })
         };
         parse().ok_or_else(|| BadFault(text.to_owned()))
@@ -139,28 +156,29 @@ impl FaultPlan {
         state.open_scopes = state.open_scopes.map(|open| open - 1);
     }
 
-    /// Whether a call that can fail is to fail.
-    pub fn should_fail(&self, site: CallSite) -> bool {
+    /// If a call that can fail is to fail, the error that the fault names for it. A C shim may
+    /// have `chosen` the first call itself, by other means than its number.
+    pub fn failure(&self, site: CallSite, chosen: bool) -> Option<Option<HipError>> {
         let (number, name) = site;
         let mut state = self.0.lock();
         if state.open_scopes == Some(0) {
-            return false;
+            return None;
         }
         if state.listing {
             state.candidates.push(site);
         }
-        let should_fail = match (state.fault, state.injected.first()) {
-            (None, _) => false,
-            (Some(fault), None) => number == fault.call,
-            (Some(fault), Some(&(_, first))) => match fault.mode {
-                FaultMode::Once => false,
-                FaultMode::From => true,
-                FaultMode::Kind => name == first,
-            },
+        let fault = state.fault?;
+        let error = match (state.injected.first(), fault.mode) {
+            (None, _) if chosen || number == fault.call => fault.error,
+            (Some(&(_, first)), FaultMode::Kind | FaultMode::From) if name == first => fault.error,
+            // Each other function fails as it is most likely to.
+            (Some(_), FaultMode::From) => fault.error.and(errors_of(name).first().copied()),
+            _ => return None,
         };
-        if should_fail {
+        // Only a sweep asks for the whole list, and a program may spin on a failing call.
+        if state.listing || state.injected.is_empty() {
             state.injected.push(site);
         }
-        should_fail
+        Some(error)
     }
 }

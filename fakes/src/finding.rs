@@ -18,6 +18,8 @@ pub enum FindingKind {
     FreedInUse,
     /// Used after it was released.
     UseAfterFree,
+    /// Two operations on the same bytes, one of them writing, with no order between them.
+    Race,
     /// Any other violation of a seam's contract.
     Misuse,
     /// Compiled code made a call that no fake stands for.
@@ -39,6 +41,7 @@ impl FindingKind {
             Self::WrongFree => "wrong-free",
             Self::FreedInUse => "freed-in-use",
             Self::UseAfterFree => "use-after-free",
+            Self::Race => "race",
             Self::Misuse => "misuse",
             Self::NotFaked => "not-faked",
             Self::IdleHook => "idle-hook",
@@ -69,6 +72,8 @@ pub struct Finding {
     pub detail: String,
     /// The number of the call that the detail names, such as the one that made what leaked.
     pub call: Option<usize>,
+    /// For a race, the number of the call that came first.
+    pub earlier_call: Option<usize>,
 }
 
 impl Finding {
@@ -79,6 +84,7 @@ impl Finding {
             subject: subject.into(),
             detail: String::new(),
             call: None,
+            earlier_call: None,
         }
     }
 

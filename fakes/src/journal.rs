@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::{Call, Ledger};
+use crate::Call;
 
 /// Older entries are forgotten, so that a polling loop can't fill the memory.
 const CAPACITY: usize = 100_000;
@@ -87,12 +87,26 @@ pub(crate) struct Journal(Mutex<State>);
 struct State {
     entries: VecDeque<Entry>,
     forgotten: usize,
+    is_closed: bool,
 }
 
 impl Journal {
     /// Records a call as it begins, because a resource that it releases may then lose its name.
-    pub fn begin<C: Call>(&self, name: &'static str, call: &C, ledger: &Ledger) -> usize {
-        let mut arguments = call.show_arguments(ledger);
+    ///
+    /// Returns its number, and whether [`Journal::end`] has a use for its reply.
+    pub fn begin<C: Call>(
+        &self,
+        name: &'static str,
+        call: &C,
+        arguments: &dyn Fn() -> Vec<String>,
+    ) -> (usize, bool) {
+        let mut state = self.0.lock();
+        if state.is_closed {
+            state.forgotten += 1;
+            return (state.forgotten, false);
+        }
+        drop(state);
+        let mut arguments = arguments();
         arguments.retain(|argument| !argument.is_empty());
         let mut state = self.0.lock();
         if state.entries.len() == CAPACITY {
@@ -108,7 +122,14 @@ impl Journal {
             injected: false,
             call: Arc::new(call.clone()),
         });
-        number
+        (number, true)
+    }
+
+    /// Forgets all calls, and those to come.
+    pub fn close(&self) {
+        let mut state = self.0.lock();
+        state.forgotten += std::mem::take(&mut state.entries).len();
+        state.is_closed = true;
     }
 
     pub fn end(&self, number: usize, reply: String, injected: bool) {

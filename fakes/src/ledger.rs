@@ -216,9 +216,27 @@ impl Ledger {
             .collect()
     }
 
-    /// Records a finding, which fails the test. Inside a fake call, it names that call.
+    /// Records a finding, which fails the test. Inside a fake call, it names that call,
+    /// unless it already names one.
     pub fn report(&self, finding: Finding) {
         self.0.lock().report(finding);
+    }
+
+    /// Says which range holds `address`, for a signal handler. It never waits for the lock.
+    pub fn try_describe(&self, address: u64) -> Option<String> {
+        let mut state = self.0.try_lock()?;
+        let (_, resource) = state.holding(ADDRESS.id(address))?;
+        let freed = if resource.live {
+            ""
+        } else {
+            ", which was freed"
+        };
+        let origin = resource.origin();
+        let name = state.name(ADDRESS.id(address));
+        Some(format!(
+            "{name} {}{freed}",
+            origin.trim_end_matches([',', ' '])
+        ))
     }
 
     /// What was reported after the first `skipped` findings.
@@ -254,7 +272,8 @@ impl Ledger {
 }
 
 impl Resource {
-    fn leak(&self) -> Finding {
+    /// Its size and the call that made it, each with a space after it.
+    fn origin(&self) -> String {
         let size = self
             .bytes
             .map(|bytes| format!("({bytes} B) "))
@@ -262,7 +281,11 @@ impl Resource {
         let origin = self
             .acquired_in
             .map(|(number, name)| format!("from call {number}, {name}, "));
-        let detail = format!("{size}{}is still live", origin.unwrap_or_default());
+        size + &origin.unwrap_or_default()
+    }
+
+    fn leak(&self) -> Finding {
+        let detail = format!("{}is still live", self.origin());
         Finding {
             call: self.acquired_in.map(|(number, _)| number),
             ..Finding::leak(&self.name).detail(detail)
@@ -377,7 +400,7 @@ impl State {
     }
 
     fn report(&mut self, mut finding: Finding) {
-        if let Some((number, name)) = current_call() {
+        if let Some((number, name)) = current_call().filter(|_| finding.call.is_none()) {
             finding.call = Some(number);
             finding.detail = format!("{} in call {number}, {name}", finding.detail)
                 .trim()

@@ -71,6 +71,6 @@ pub use ledger::{Id, Kind, Ledger};
 pub use logs::{LogLine, Logs};
 pub use rig::{Fake, Rig};
 pub use show::Show;
-pub use sweep::{FaultRun, Run, SweepReport, sweep, sweep_with};
+pub use sweep::{FaultRun, Run, SweepReport, sweep, sweep_with, sweep_with_errors};
 pub use verdict::Verdict;
 pub use world::World;

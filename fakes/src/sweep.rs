@@ -2,8 +2,10 @@
 
 use std::fmt;
 
+use ginproof_seams::hip::HipError;
 use serde::{Deserialize, Serialize};
 
+use crate::hip::errors_of;
 use crate::{Fault, FaultMode, Finding, Rig, Verdict};
 
 /// One run of a scenario.
@@ -77,7 +79,8 @@ pub struct SweepReport {
 }
 
 /// Fails each [armed](Rig::armed) call of `scenario` in turn, on a fresh rig each
-/// time: once, from then on, and for every later call of its kind.
+/// time: once, from then on, and for every later call of its kind. A call to the GPU runtime
+/// fails in those three ways with its likeliest error, and once with each of its others.
 ///
 /// The scenario must succeed when nothing fails, and make the same calls each time.
 /// `GINPROOF_FAULT=once:9` runs that one fault alone.
@@ -101,13 +104,31 @@ pub fn sweep<T, E>(scenario: impl Fn(&Rig) -> Result<T, E>) -> SweepReport {
 
 /// As [`sweep`], for a caller that makes each run itself, say in a child process.
 /// With `only`, just that fault follows the baseline.
-pub fn sweep_with(only: Option<Fault>, mut run: impl FnMut(Option<Fault>) -> Run) -> SweepReport {
+pub fn sweep_with(only: Option<Fault>, run: impl FnMut(Option<Fault>) -> Run) -> SweepReport {
+    sweep_with_errors(only, errors_of, run)
+}
+
+/// As [`sweep_with`], with a table of the errors that each call is failed with.
+pub fn sweep_with_errors(
+    only: Option<Fault>,
+    errors_of: fn(&str) -> &'static [HipError],
+    mut run: impl FnMut(Option<Fault>) -> Run,
+) -> SweepReport {
     let mut baseline = run(None);
     let mut points: Vec<(Fault, String)> = Vec::new();
-    for (call, name) in &baseline.candidates {
-        points.extend(FaultMode::ALL.map(|mode| (Fault { call: *call, mode }, name.clone())));
+    for &(call, ref name) in &baseline.candidates {
+        let mut errors = errors_of(name).iter().copied();
+        let likeliest = errors.next();
+        let ways = FaultMode::ALL.map(|mode| (mode, likeliest)).into_iter();
+        let ways = ways.chain(errors.map(|error| (FaultMode::Once, Some(error))));
+        let faults: Vec<_> = match only {
+            Some(only) => (only.call == call).then_some(only).into_iter().collect(),
+            None => ways
+                .map(|(mode, error)| Fault { call, mode, error })
+                .collect(),
+        };
+        points.extend(faults.into_iter().map(|fault| (fault, name.clone())));
     }
-    points.retain(|(fault, _)| only.is_none_or(|only| only == *fault));
 
     let complaint = if !baseline.succeeded {
         points.clear();
@@ -184,11 +205,10 @@ impl SweepReport {
     /// The calls whose failure in `mode` the scenario got past. Each is a fallback
     /// or a swallowed error, so a test should know them all.
     pub fn absorbed(&self, mode: FaultMode) -> Vec<&str> {
-        let absorbed = self
-            .runs
-            .iter()
-            .filter(|at| at.fault.mode == mode && at.run.succeeded);
-        absorbed.map(|at| at.call.as_str()).collect()
+        let mut absorbed = Vec::from_iter(&self.runs);
+        absorbed.retain(|at| at.fault.mode == mode && at.run.succeeded);
+        absorbed.dedup_by_key(|at| at.fault.call);
+        absorbed.iter().map(|at| at.call.as_str()).collect()
     }
 }
 

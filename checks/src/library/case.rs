@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use ginproof_fakes::{Fault, FaultMode, Rig, Run, sweep_with};
+use ginproof_fakes::{Fault, FaultMode, Rig, Run, sweep_with_errors};
 use ginproof_harness::Error;
 use ginproof_harness::process::Child;
 use ginproof_suites::releases::SymptomSubject;
@@ -49,34 +49,39 @@ fn failed_call(baseline: &Run, fault: Fault) -> Option<&str> {
 /// Runs every fault, and adds one occurrence to `all` for each kind of symptom that they show.
 fn sweep(loaded: &Loaded, case: &Case, baseline: &Run, all: &mut Observation) -> Result<(), Error> {
     let (mut totals, mut error) = (BTreeMap::<String, SweepTotal>::new(), None);
-    let report = sweep_with(None, |fault| {
-        let Some(fault) = fault else {
-            return baseline.clone();
-        };
-        let (observed, run) =
-            run_in_child(loaded, case, Some(fault), false).unwrap_or_else(|why| {
-                error = Some(why);
-                Default::default()
-            });
-        let name = failed_call(baseline, fault).expect("a sweep fails its baseline's calls");
-        for mut occurrence in observed.occurrences {
-            let symptom = describe(&occurrence.symptom);
-            let cause = format!("{symptom} (call {}, {name}, fails: {fault})", fault.call);
-            occurrence.evidence.insert(0, cause);
-            if occurrence.symptom.is_counted_by_sweeps() {
-                let total = totals.entry(label(occurrence.symptom.kind));
-                total.or_default().add(fault, occurrence);
-            } else if !all.symptoms().contains(&occurrence.symptom) {
-                all.occurrences.push(occurrence);
+    // The totals of known bugs count three faults for each call, whatever its errors.
+    let report = sweep_with_errors(
+        None,
+        |_| &[],
+        |fault| {
+            let Some(fault) = fault else {
+                return baseline.clone();
+            };
+            let (observed, run) =
+                run_in_child(loaded, case, Some(fault), false).unwrap_or_else(|why| {
+                    error = Some(why);
+                    Default::default()
+                });
+            let name = failed_call(baseline, fault).expect("a sweep fails its baseline's calls");
+            for mut occurrence in observed.occurrences {
+                let symptom = describe(&occurrence.symptom);
+                let cause = format!("{symptom} (call {}, {name}, fails: {fault})", fault.call);
+                occurrence.evidence.insert(0, cause);
+                if occurrence.symptom.is_counted_by_sweeps() {
+                    let total = totals.entry(label(occurrence.symptom.kind));
+                    total.or_default().add(fault, occurrence);
+                } else if !all.symptoms().contains(&occurrence.symptom) {
+                    all.occurrences.push(occurrence);
+                }
             }
-        }
-        run.unwrap_or_else(|| {
-            // A crash or a hang is no sign that the scenario made other calls this time.
-            let mut run = Run::default();
-            run.injected.push((fault.call, name.to_owned()));
-            run
-        })
-    });
+            run.unwrap_or_else(|| {
+                // A crash or a hang is no sign that the scenario made other calls this time.
+                let mut run = Run::default();
+                run.injected.push((fault.call, name.to_owned()));
+                run
+            })
+        },
+    );
     error.map_or(Ok(()), Err)?;
     all.runs += report.runs.len() as u64;
     let totals = totals.into_values();

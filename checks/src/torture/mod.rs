@@ -138,7 +138,11 @@ impl Sweep<'_> {
     fn fail_in_every_mode(&mut self, process: usize, call: &Call) -> Result<(), Error> {
         let target = |mode| {
             let call = call.number;
-            let fault = Fault { call, mode };
+            let fault = Fault {
+                call,
+                mode,
+                error: None,
+            };
             FaultTarget { fault, process }
         };
         let mut reported = self.in_baseline.clone();

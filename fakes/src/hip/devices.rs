@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use ginproof_seams::hip::{Attribute, DeviceProperties, HipError, PriorityRange};
+use ginproof_seams::hip::{Attribute, DeviceProperties, Feature, HipError, PriorityRange};
 
 use super::state::Device;
 use super::{
@@ -16,6 +16,64 @@ impl FakeHip {
         let devices = &mut self.state.lock().devices.0;
         devices.truncate(count);
         devices.extend((devices.len()..count).map(Device::numbered));
+        self.world.has_no_device.store(count == 0, Relaxed);
+    }
+
+    /// Leaves only these devices, in this order, as `HIP_VISIBLE_DEVICES` does.
+    ///
+    /// # Panics
+    ///
+    /// If there is no such device.
+    pub fn show_only(&self, ordinals: &[usize]) {
+        let devices = &mut self.state.lock().devices.0;
+        *devices = ordinals.iter().map(|&at| devices[at].clone()).collect();
+        self.world.has_no_device.store(devices.is_empty(), Relaxed);
+    }
+
+    /// Every device, by ordinal.
+    pub fn devices(&self) -> Vec<Device> {
+        self.state.lock().devices.0.clone()
+    }
+
+    /// Reads what one device is and can do.
+    pub fn with_device<T>(
+        &self,
+        ordinal: i32,
+        read: impl FnOnce(&Device) -> T,
+    ) -> Result<T, HipError> {
+        self.state.lock().devices.get(ordinal).map(read)
+    }
+
+    /// Makes `device` this thread's current one. Unlike `set_device`, this is no call in the journal.
+    pub fn choose_device(&self, device: i32) -> Result<(), HipError> {
+        self.with_device(device, |_| {
+            self.world.thread(|thread| thread.device = device)
+        })
+    }
+
+    /// As `can_access_peer`, with no call in the journal.
+    pub fn reaches(&self, device: i32, peer: i32) -> Result<bool, HipError> {
+        self.with_device(peer, |_| ())?;
+        self.with_device(device, |own| {
+            device != peer && !own.unreachable_peers.contains(&peer)
+        })
+    }
+
+    /// `hipDeviceEnablePeerAccess`, or `hipDeviceDisablePeerAccess`. Copies work without it.
+    pub fn set_peer_access(&self, peer: i32, enabled: bool) -> Result<(), HipError> {
+        let device = self.current_device();
+        if !self.reaches(device, peer)? {
+            return Err(HipError::INVALID_DEVICE);
+        }
+        let peers = &mut self.state.lock().peers;
+        let (has_changed, error) = match enabled {
+            true => (peers.insert((device, peer)), HipError::PEER_ACCESS_ENABLED),
+            false => (
+                peers.remove(&(device, peer)),
+                HipError::PEER_ACCESS_NOT_ENABLED,
+            ),
+        };
+        has_changed.then_some(()).ok_or(error)
     }
 
     /// Changes what one device is and can do.
@@ -38,10 +96,6 @@ impl FakeHip {
             .unwrap_or(0)
     }
 
-    fn with_device<T>(&self, ordinal: i32, read: impl FnOnce(&Device) -> T) -> Result<T, HipError> {
-        self.state.lock().devices.get(ordinal).map(read)
-    }
-
     pub(super) fn on_init(&self, _: Init) -> Result<(), HipError> {
         self.with_device(0, |_| ())
     }
@@ -56,9 +110,7 @@ impl FakeHip {
     }
 
     pub(super) fn on_set_device(&self, SetDevice { device }: SetDevice) -> Result<(), HipError> {
-        self.with_device(device, |_| {
-            self.world.thread(|thread| thread.device = device)
-        })
+        self.choose_device(device)
     }
 
     pub(super) fn on_device_get(&self, call: DeviceGet) -> Result<i32, HipError> {
@@ -71,11 +123,14 @@ impl FakeHip {
             Attribute::PciBus => Ok(device.pci_bus.into()),
             Attribute::PciDevice | Attribute::PciDomain => Ok(0),
             Attribute::MemoryPools => Ok(device.pools.into()),
-            Attribute::VirtualMemory | Attribute::RdmaWithVirtualMemory => {
+            Attribute::VirtualMemory => Ok(device.virtual_memory.into()),
+            Attribute::RdmaWithVirtualMemory if runtime.has(Feature::RdmaWithVmm) => {
                 Ok(device.virtual_memory.into())
             }
             Attribute::HostNumaId => Ok(device.numa_node),
-            Attribute::DmaBuf => Ok(runtime.dmabuf_export.into()),
+            Attribute::DmaBuf if runtime.has(Feature::DmaBufAttribute) => {
+                Ok(runtime.dmabuf_export.into())
+            }
             Attribute::FabricHandles if runtime.fabric_api => Ok(device.fabric.into()),
             _ => Err(HipError::INVALID_VALUE),
         })?
@@ -104,10 +159,7 @@ impl FakeHip {
         &self,
         CanAccessPeer { device, peer }: CanAccessPeer,
     ) -> Result<bool, HipError> {
-        self.with_device(peer, |_| ())?;
-        self.with_device(device, |own| {
-            device != peer && !own.unreachable_peers.contains(&peer)
-        })
+        self.reaches(device, peer)
     }
 
     pub(super) fn on_stream_priority_range(

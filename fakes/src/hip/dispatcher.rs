@@ -1,12 +1,14 @@
 //! What the runtime keeps for each thread, and the call path that sets the last error.
 
 use std::cell::LazyCell;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use ginproof_seams::hip::{CaptureMode, HipError, Runtime, Vendor};
+use ginproof_seams::hip::{CaptureMode, Feature, HipError, Runtime, Vendor};
 use parking_lot::Mutex;
 
 use super::support::new_handle;
+use super::{ErrorString, FakeHip};
 use crate::{Call, Ledger, World};
 
 #[derive(Default)]
@@ -26,23 +28,91 @@ pub(super) fn this_thread() -> u64 {
 pub(super) struct Dispatcher {
     world: World,
     pub runtime: Mutex<Runtime>,
-    threads: Mutex<HashMap<u64, Thread>>,
+    /// With no device, the runtime refuses a call before it looks at the arguments.
+    pub has_no_device: AtomicBool,
+    threads: Mutex<BTreeMap<u64, Thread>>,
 }
 
 /// A reply of the runtime.
-pub(super) trait HipReply {
+pub(super) trait HipReply: Sized {
     /// `None` for the calls that leave the last error alone.
     fn result(&self) -> Option<Result<(), HipError>> {
+        None
+    }
+
+    /// The reply when there is no device, if that is another one.
+    fn no_device() -> Option<Self> {
         None
     }
 }
 
 impl HipReply for Runtime {}
-impl HipReply for Option<HipError> {}
+
+impl HipReply for Option<HipError> {
+    fn no_device() -> Option<Self> {
+        Some(Some(HipError::NO_DEVICE))
+    }
+}
 
 impl<T> HipReply for Result<T, HipError> {
     fn result(&self) -> Option<Result<(), HipError>> {
         Some(self.as_ref().map(drop).map_err(|&error| error))
+    }
+
+    fn no_device() -> Option<Self> {
+        Some(Err(HipError::NO_DEVICE))
+    }
+}
+
+/// A call that the seam lacks, as only compiled code makes it.
+pub trait OtherCall {
+    /// The arguments, for the journal.
+    fn arguments(&self, ledger: &Ledger) -> Vec<String>;
+
+    /// Does it, with the methods of [`FakeHip`] that are not the seam's.
+    fn run(&self, hip: &FakeHip) -> Result<(), HipError>;
+
+    /// A fault or a hook has failed it in the fake's place.
+    fn failed(&self, hip: &FakeHip);
+
+    /// What it gave back, for the journal.
+    fn results(&self, ledger: &Ledger) -> Vec<String>;
+}
+
+#[derive(Clone)]
+struct Other;
+
+impl Call for Other {
+    const NAME: &'static str = "hip";
+    type Reply = Result<(), HipError>;
+
+    fn show_arguments(&self, _: &Ledger) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+impl FakeHip {
+    /// Sends a call that the seam lacks down the path of every fake call.
+    pub fn call(&self, call: &dyn OtherCall) -> Result<(), HipError> {
+        let (this, ledger) = (&self.world, self.ledger());
+        let show = |reply: &Result<(), HipError>| match reply.map(|()| call.results(ledger)) {
+            Ok(results) if !results.is_empty() => results.join(", "),
+            _ => crate::Show::show(reply, ledger),
+        };
+        let reply = this.world.dispatch_shown(
+            Other,
+            &|| call.arguments(ledger),
+            &|_| this.refusal::<Other>().unwrap_or_else(|| call.run(self)),
+            &|_| call.failed(self),
+            &show,
+        );
+        self.note_result(reply);
+        reply
+    }
+
+    /// Sets this thread's last error as a call with this result does.
+    pub fn note_result(&self, result: Result<(), HipError>) {
+        self.world.note_result(result);
     }
 }
 
@@ -51,6 +121,7 @@ impl Dispatcher {
         Self {
             world,
             runtime: Mutex::new(Runtime::new(Vendor::Hip, 71_260_540)),
+            has_no_device: AtomicBool::new(false),
             threads: Mutex::default(),
         }
     }
@@ -59,26 +130,32 @@ impl Dispatcher {
         self.world.ledger()
     }
 
+    #[track_caller]
     pub fn dispatch<C: Call<Reply: HipReply>>(
         &self,
         call: C,
         behaviour: &dyn Fn(C) -> C::Reply,
         failed: &dyn Fn(C),
     ) -> C::Reply {
-        let reply = self.world.dispatch(call, behaviour, failed);
-        match reply.result() {
-            None | Some(Err(HipError::NOT_READY)) => {}
-            Some(Err(error)) => self.thread(|thread| thread.last_error = Some(error)),
-            // The last error became sticky in HIP 7.0.
-            Some(Ok(())) if self.runtime.lock().is_hip_before(7, 0) => {
-                self.thread(|thread| thread.last_error = None);
-            }
-            Some(Ok(())) => {}
-        }
+        let behaviour = |call| self.refusal::<C>().unwrap_or_else(|| behaviour(call));
+        let reply = self.world.dispatch(call, &behaviour, failed);
+        reply.result().inspect(|&result| self.note_result(result));
         reply
     }
 
     pub fn thread<T>(&self, with: impl FnOnce(&mut Thread) -> T) -> T {
         with(self.threads.lock().entry(this_thread()).or_default())
+    }
+
+    fn refusal<C: Call<Reply: HipReply>>(&self) -> Option<C::Reply> {
+        let is_refused = self.has_no_device.load(Relaxed) && C::NAME != ErrorString::NAME;
+        is_refused.then(C::Reply::no_device)?
+    }
+
+    fn note_result(&self, result: Result<(), HipError>) {
+        let is_an_error = result.is_err_and(|error| error != HipError::NOT_READY);
+        if is_an_error || !self.runtime.lock().has(Feature::StickyLastError) {
+            self.thread(|thread| thread.last_error = result.err());
+        }
     }
 }

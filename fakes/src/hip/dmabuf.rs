@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use ginproof_seams::DevicePtr;
-use ginproof_seams::hip::{DmaBufMapping, HipError};
+use ginproof_seams::hip::{DmaBufMapping, Feature, HipError};
 use ginproof_seams::os::Fd;
 
 use super::support::require;
@@ -14,7 +14,7 @@ use crate::storage::Backing;
 impl FakeHip {
     pub(super) fn on_export_dmabuf(&self, call: ExportDmaBuf) -> Result<Fd, HipError> {
         let runtime = self.current_runtime();
-        if !runtime.dmabuf_export || runtime.is_hip_before(7, 0) {
+        if !runtime.dmabuf_export || !runtime.has(Feature::DmaBufExport) {
             self.misuse("this runtime has no DMA-BUF export".to_owned());
             return Err(HipError::NOT_SUPPORTED);
         }
@@ -22,7 +22,11 @@ impl FakeHip {
         let backing = if self.is_cuda() {
             self.cuda_range(call.start, call.bytes)?
         } else {
-            require(call.mapping == DmaBufMapping::Default)?;
+            require(call.mapping == DmaBufMapping::Default || runtime.has(Feature::PcieDmaBuf))?;
+            let range = self.range_of(call.start.0);
+            require(
+                range.is_some_and(|it| !it.place.is_on_host()) || runtime.has(Feature::HostDmaBuf),
+            )?;
             // HIP checks the size only for a block.
             require(self.is_mapped(call.start) || self.in_one_piece(call.start, call.bytes))?;
             self.backing_at(call.start)?.0
@@ -67,7 +71,6 @@ impl FakeHip {
 
     /// The bytes from `address` to the end of its block or mapping.
     fn rest(&self, address: DevicePtr) -> Option<usize> {
-        let found = self.find(&self.state.lock(), address.0)?;
-        Some(found.bytes - (address.0 - found.start) as usize)
+        Some(self.range_of(address.0)?.rest(address.0))
     }
 }

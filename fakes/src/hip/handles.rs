@@ -1,13 +1,14 @@
 //! The calls that create, retain and release VMM's physical memory.
 
 use ginproof_seams::hip::{
-    AllocationProperties, Granularity, Handle, HandleType, HipError, Location, Vendor,
+    AllocationProperties, Feature, Granularity, Handle, HandleType, HipError, Location,
 };
 
 use super::names::{MEMORY, REFERENCE};
 use super::state::{Device, State};
 use super::support::{new_handle, require};
 use super::{FakeHip, GetGranularity, MemCreate, MemProperties, MemRelease, MemRetain};
+use crate::Show;
 use crate::storage::Physical;
 
 impl FakeHip {
@@ -24,7 +25,9 @@ impl FakeHip {
     pub(super) fn on_mem_create(&self, call: MemCreate) -> Result<Handle, HipError> {
         let MemCreate { bytes, properties } = call;
         let mut state = self.state.lock();
-        let device = self.device_for(&state, properties)?;
+        let device = self.device_for(&state, properties);
+        require(device.is_ok() || self.has(Feature::VmmArgumentChecks))?;
+        let device = device?;
         let lacks_fabric = properties.handle_type == HandleType::Fabric && !self.has_fabric(device);
         if !device.virtual_memory || lacks_fabric {
             return Err(HipError::NOT_SUPPORTED);
@@ -44,6 +47,11 @@ impl FakeHip {
     pub(super) fn on_mem_retain(&self, call: MemRetain) -> Result<Handle, HipError> {
         let mut state = self.state.lock();
         let mapping = state.mappings.holding(call.address.0);
+        let is_a_block = mapping.is_none() && self.find(&state, call.address.0).is_some();
+        if is_a_block && !self.has(Feature::RetainRefusesBlocks) {
+            let name = call.address.show(self.ledger());
+            return Err(self.misuse(format!("{name} is no mapping, so this HIP would crash")));
+        }
         let handle = mapping.ok_or(HipError::INVALID_VALUE)?.1.handle;
         if !self.current_runtime().retain_takes_reference() {
             return Ok(handle);
@@ -91,14 +99,12 @@ impl FakeHip {
         device.fabric && self.current_runtime().fabric_api
     }
 
-    /// Whether the runtime supports this kind of location. HIP has had host VMM since 7.12, and
-    /// has no NUMA locations.
+    /// Whether the runtime supports this kind of location.
     pub(super) fn supports(&self, location: Location) -> bool {
-        let runtime = self.current_runtime();
         match location {
             Location::Device(_) => true,
-            Location::Host => !runtime.is_hip_before(7, 12),
-            Location::HostNuma(node) => runtime.vendor == Vendor::Cuda && node >= 0,
+            Location::Host => self.has(Feature::HostVmm),
+            Location::HostNuma(node) => self.has(Feature::HostNumaVmm) && node >= 0,
         }
     }
 
@@ -109,7 +115,9 @@ impl FakeHip {
         properties: AllocationProperties,
     ) -> Result<&'a Device, HipError> {
         require(self.supports(properties.location))?;
-        require(!properties.uncached || self.current_runtime().uncached_memory)?;
+        let runtime = self.current_runtime();
+        let is_too_old = !self.is_cuda() && !runtime.has(Feature::UncachedVmm);
+        require(!properties.uncached || (runtime.uncached_memory && !is_too_old))?;
         state.devices.get(match properties.location {
             Location::Device(device) => device,
             Location::Host | Location::HostNuma(_) => self.current_device(),

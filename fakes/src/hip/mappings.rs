@@ -3,9 +3,10 @@
 use std::collections::HashMap;
 
 use ginproof_seams::DevicePtr;
-use ginproof_seams::hip::{Access, Grant, HipError, Location};
+use ginproof_seams::hip::{Access, Feature, Grant, HipError, Location};
 
 use super::names::{MAPPING, MEMORY, RESERVATION};
+use super::order::{Touch, Verb};
 use super::state::{Mapping, State, access_key};
 use super::support::require;
 use super::{AddressFree, AddressReserve, FakeHip, MemMap, MemSetAccess, MemUnmap};
@@ -33,8 +34,12 @@ impl FakeHip {
         let AddressReserve { bytes, alignment } = call;
         let mut state = self.state.lock();
         let granularity = state.devices.get(self.current_device())?.granularity;
-        require(bytes > 0 && bytes.is_multiple_of(granularity))?;
-        require(alignment == 0 || alignment.is_power_of_two())?;
+        if bytes == 0 || !bytes.is_multiple_of(granularity) || alignment.count_ones() > 1 {
+            return Err(match self.has(Feature::VmmArgumentChecks) {
+                true => HipError::INVALID_VALUE,
+                false => HipError::OUT_OF_MEMORY,
+            });
+        }
         let start = state.arena.take(bytes, alignment.max(granularity));
         let start = start.ok_or(HipError::OUT_OF_MEMORY)?;
         state.mappings.reserved.insert(start, bytes);
@@ -97,7 +102,12 @@ impl FakeHip {
     }
 
     pub(super) fn on_mem_set_access(&self, call: MemSetAccess) -> Result<(), HipError> {
-        let (state, grants) = (&mut *self.state.lock(), call.grants.0);
+        let (state, mut grants) = (&mut *self.state.lock(), call.grants.0);
+        if !self.has(Feature::VmmArgumentChecks) {
+            // This HIP reads only a location's number, which is 0 for the host.
+            let to_host = grants.iter_mut().filter(|it| it.location == Location::Host);
+            to_host.for_each(|grant| grant.location = Location::Device(0));
+        }
         let starts = state.mappings.whole(call.start.0, call.bytes)?;
         require(!grants.is_empty())?;
         for start in &starts {
@@ -116,6 +126,7 @@ impl FakeHip {
     }
 
     pub(super) fn on_mem_unmap(&self, call: MemUnmap) -> Result<(), HipError> {
+        self.wait_as_unmap_does(call.start.0, call.bytes);
         let (mut state, start) = (self.state.lock(), call.start.0);
         if start != 0 && state.mappings.holding(start).is_none() {
             // The ledger tells a second unmap from one of what was never mapped.
@@ -125,6 +136,7 @@ impl FakeHip {
             let Some(mapping) = state.mappings.mapped.remove(&start) else {
                 continue;
             };
+            self.require_idle(Touch::of(start, mapping.bytes, Verb::Unmapped));
             if mapping.is_mapped_on_host() {
                 // SAFETY: the range is in our arena, and the seam's caller is done with it.
                 unsafe { unalias(start, mapping.bytes) };
@@ -134,6 +146,20 @@ impl FakeHip {
             state.handles.unmapped(mapping.handle);
         }
         Ok(())
+    }
+
+    /// HIP unmaps on the null stream, and so waits for no stream that is non-blocking, until
+    /// [`Feature::UnmapWaitsForDevices`].
+    fn wait_as_unmap_does(&self, start: u64, bytes: usize) {
+        let devices: Vec<i32> = {
+            let state = self.state.lock();
+            let mappings = state.mappings.overlapping(start, bytes);
+            mappings.flat_map(|(_, it)| it.devices()).collect()
+        };
+        match self.has(Feature::UnmapWaitsForDevices) {
+            true => devices.into_iter().for_each(|it| self.await_device(it)),
+            false => self.await_null_stream(self.current_device()),
+        }
     }
 
     /// If a mapping can't be unmapped, its reservation and its handle are no leak either.
@@ -204,9 +230,9 @@ impl FakeHip {
             (true, false) => unsafe { unalias(start, mapping.bytes) },
             _ => {}
         }
-        match mapping.device_access() {
-            Access::None => self.memory.hide(start),
-            _ => self.memory.expose(start, physical, mapping.bytes),
+        match mapping.has_a_device() {
+            false => self.memory.hide(start),
+            true => self.memory.expose(start, physical, mapping.bytes),
         }
         Ok(())
     }

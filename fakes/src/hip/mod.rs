@@ -5,23 +5,40 @@
 //! release, a mapping over another.
 //!
 //! Asynchronous work is done as late as the runtime may do it, so code that forgets to
-//! synchronize reads [`FRESH`](crate::memory::FRESH) bytes.
+//! synchronize reads [`FRESH`](crate::memory::FRESH) bytes. Two operations on the same bytes with
+//! no order between them are a [race](crate::FindingKind::Race), whatever the bytes come to.
+//!
+//! The seam has what Rust units call. Events, graphs, IPC and the like are methods of [`FakeHip`]
+//! that the fake HIP library puts on the path of every call with [`FakeHip::call`].
 
 mod blocks;
+mod capture;
+mod commands;
 mod copies;
 mod devices;
 mod dispatcher;
 mod dmabuf;
+mod ends;
+mod errors;
+mod events;
+mod graphs;
 mod handles;
+mod ipc;
 mod mappings;
 mod names;
+mod order;
+mod pools;
+mod reset;
 mod sharing;
+mod stand_ins;
 mod state;
 mod streams;
 mod support;
 mod threads;
+mod user_objects;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ginproof_seams::hip::{
     AllocationProperties, AnyPtr, Attribute, CaptureMode, CopyKind, DeviceProperties, DmaBuf,
@@ -32,11 +49,24 @@ use ginproof_seams::os::Fd;
 use ginproof_seams::{DevicePtr, HostPtr};
 use parking_lot::Mutex;
 
+pub use blocks::{Place, RangeInfo};
+pub use capture::CaptureInfo;
+pub use commands::{Callback, Command, Manner};
+pub use copies::{Rows, Size};
 use dispatcher::Dispatcher;
-use names::{DEVICE, PINNED, POOL, RESERVATION, STREAM};
-pub use names::{Grants, MAPPING};
+pub use dispatcher::OtherCall;
+pub use errors::errors_of;
+pub use events::Event;
+pub use graphs::{Executable, Graph, GraphExec, Node};
+pub use ipc::IpcHandle;
+use names::{DEVICE, PINNED, POOL, RESERVATION};
+pub use names::{EVENT, EXECUTABLE, GRAPH, Grants, MAPPING, USER_OBJECT};
+use order::Scheduler;
+pub use pools::PoolState;
 pub use state::Device;
 use state::State;
+pub use streams::{PER_THREAD, StreamInfo};
+pub use user_objects::UserObject;
 
 use crate::memory::Memory;
 use crate::os::FakeOs;
@@ -59,6 +89,11 @@ pub struct FakeHip {
     memory: Arc<Memory>,
     os: Arc<FakeOs>,
     state: Mutex<State>,
+    /// Its lock is taken after the state's, if both are held.
+    order: Scheduler,
+    /// Tells this runtime from those of other rigs.
+    id: u64,
+    has_finished: Arc<AtomicBool>,
 }
 
 impl Fake for FakeHip {
@@ -68,7 +103,15 @@ impl Fake for FakeHip {
             memory: rig.memory(),
             os: rig.fake(),
             state: Mutex::default(),
+            order: Scheduler::default(),
+            id: support::new_handle(),
+            has_finished: Arc::default(),
         }
+    }
+
+    fn finish(&self) {
+        self.has_finished.store(true, Relaxed);
+        self.order.abandon();
     }
 }
 
@@ -108,7 +151,7 @@ fake_seam! {
         StreamSynchronize = fn stream_synchronize(&self, stream: Stream)
             -> Result<(), HipError> => on_stream_synchronize;
         StreamDestroy = fn stream_destroy(&self, stream: Stream)
-            -> Result<(), HipError> => on_stream_destroy excuses STREAM.id(stream.0);
+            -> Result<(), HipError> => on_stream_destroy else stream_destroy_failed;
 
         MemoryInfo = fn memory_info(&self) -> Result<(usize, usize), HipError> => on_memory_info;
         Malloc = fn malloc(&self, bytes: usize) -> Result<DevicePtr, HipError> => on_malloc;
@@ -184,7 +227,8 @@ fake_seam! {
 }
 
 impl FakeHip {
-    fn ledger(&self) -> &Ledger {
+    /// The record of what is live in its rig.
+    pub fn ledger(&self) -> &Ledger {
         self.world.ledger()
     }
 

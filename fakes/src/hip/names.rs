@@ -7,12 +7,16 @@ use ginproof_seams::hip::{
     StreamFlags,
 };
 
+use super::{Event, Graph, GraphExec, PER_THREAD, UserObject};
 use crate::memory::ADDRESS;
 use crate::show::{name_of, show};
 use crate::{Kind, Reply, show_by_debug};
 
 pub(super) const DEVICE: Kind = ADDRESS.sibling("dev");
 pub(super) const PINNED: Kind = ADDRESS.sibling("pin");
+pub(super) const MANAGED: Kind = ADDRESS.sibling("managed");
+pub(super) const REGISTERED: Kind = ADDRESS.sibling("registered");
+pub(super) const IPC: Kind = ADDRESS.sibling("ipc");
 pub(super) const RESERVATION: Kind = ADDRESS.sibling("va");
 /// A mapping of VMM memory, by its first address.
 pub const MAPPING: Kind = Kind::new("map");
@@ -22,6 +26,14 @@ pub(super) const MEMORY: Kind = Kind::new("mem");
 pub(super) const REFERENCE: Kind = MEMORY.sibling("ref");
 pub(super) const STREAM: Kind = Kind::new("stream");
 pub(super) const POOL: Kind = Kind::new("pool");
+/// An [`Event`].
+pub const EVENT: Kind = Kind::new("event");
+/// A [`Graph`].
+pub const GRAPH: Kind = Kind::new("graph");
+/// A [`GraphExec`].
+pub const EXECUTABLE: Kind = Kind::new("exec");
+/// The program's own references to a [`UserObject`].
+pub const USER_OBJECT: Kind = Kind::new("object");
 
 show_by_debug!(
     Attribute,
@@ -54,7 +66,14 @@ show! {
     PriorityRange => |range, _| format!("{} to {}", range.least, range.greatest);
     HostFlags => |flags, _| format!("{:#x}", flags.0);
     Handle => |handle, ledger| ledger.name_or_null(MEMORY.id(handle.0));
-    Stream => |stream, ledger| ledger.name_or_null(STREAM.id(stream.0));
+    Stream => |stream, ledger| match *stream {
+        PER_THREAD => "per-thread".to_owned(),
+        _ => ledger.name_or_null(STREAM.id(stream.0)),
+    };
+    Event => |event, ledger| ledger.name_or_null(EVENT.id(event.0));
+    Graph => |graph, ledger| ledger.name_or_null(GRAPH.id(graph.0));
+    GraphExec => |executable, ledger| ledger.name_or_null(EXECUTABLE.id(executable.0));
+    UserObject => |object, ledger| ledger.name_or_null(USER_OBJECT.id(object.0));
     Pool => |pool, ledger| ledger.name_or_null(POOL.id(pool.0));
     AnyPtr => |pointer, ledger| name_of(ledger, pointer.0);
     PoolProperties => |pool, _| {

@@ -25,7 +25,9 @@ impl FakeHip {
             HandleType::PosixFd => {
                 Some(Shareable::Fd(self.os.adopt(file.try_clone().ok()?.into())))
             }
-            HandleType::Fabric => fabric_handle(file).map(Shareable::Fabric),
+            HandleType::Fabric => {
+                handle_of(FABRIC_MAGIC, file).map(|it| Shareable::Fabric(FabricHandle(it)))
+            }
         });
         exported.ok_or(HipError::INVALID_VALUE)
     }
@@ -39,7 +41,7 @@ impl FakeHip {
             Shareable::Fabric(_) if !self.has_fabric(device) => {
                 return Err(HipError::NOT_SUPPORTED);
             }
-            Shareable::Fabric(handle) => (fabric_file(handle), HandleType::Fabric),
+            Shareable::Fabric(handle) => (file_of(FABRIC_MAGIC, handle.0), HandleType::Fabric),
         };
         let physical = file.as_ref().and_then(Physical::import);
         let physical = physical.ok_or(HipError::INVALID_VALUE)?;
@@ -55,17 +57,17 @@ impl FakeHip {
 }
 
 /// Holds the process and the descriptor, and also the inode, since the number may be reused.
-fn fabric_handle(file: &File) -> Option<FabricHandle> {
+pub(super) fn handle_of(magic: u64, file: &File) -> Option<[u8; 64]> {
     let (process, fd) = (std::process::id().into(), file.as_raw_fd() as u64);
-    let words = [FABRIC_MAGIC, process, fd, file.metadata().ok()?.ino()];
+    let words = [magic, process, fd, file.metadata().ok()?.ino()];
     let mut bytes = [0; 64];
     bytes[..32].copy_from_slice(words.map(u64::to_le_bytes).as_flattened());
-    Some(FabricHandle(bytes))
+    Some(bytes)
 }
 
-fn fabric_file(FabricHandle(bytes): FabricHandle) -> Option<File> {
+pub(super) fn file_of(magic: u64, bytes: [u8; 64]) -> Option<File> {
     let word = |index: usize| u64::from_le_bytes(bytes.as_chunks().0[index]);
-    (word(0) == FABRIC_MAGIC).then_some(())?;
+    (word(0) == magic).then_some(())?;
     let file = reopen(&word(1).to_string(), word(2).try_into().ok()?)?;
     (file.metadata().ok()?.ino() == word(3)).then_some(file)
 }

@@ -1,6 +1,6 @@
 //! The calls about the runtime itself, and about a thread's capture mode and last error.
 
-use ginproof_seams::hip::{CaptureMode, HipError, Runtime, Vendor};
+use ginproof_seams::hip::{CaptureMode, Feature, HipError, Runtime, Vendor};
 
 use super::dispatcher::this_thread;
 use super::{ErrorString, ExchangeCaptureMode, FakeHip, GetRuntime, PeekLastError, TakeLastError};
@@ -40,6 +40,10 @@ impl FakeHip {
     /// The runtime that it plays. Unlike `runtime`, this is no call in the journal.
     pub fn current_runtime(&self) -> Runtime {
         *self.world.runtime.lock()
+    }
+
+    pub(super) fn has(&self, feature: Feature) -> bool {
+        self.current_runtime().has(feature)
     }
 
     pub(super) fn is_cuda(&self) -> bool {

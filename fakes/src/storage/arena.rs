@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::pages::Pages;
 
@@ -14,7 +15,7 @@ const GAP: usize = 4096;
 /// Hands out each address once, so that a stale pointer is never a valid one.
 #[derive(Default)]
 pub(crate) struct Arena {
-    chunks: BTreeMap<u64, Pages>,
+    chunks: BTreeMap<u64, Arc<Pages>>,
     unused: Range<u64>,
 }
 
@@ -38,23 +39,31 @@ impl Arena {
     /// Lets go of a range that has a chunk to itself: a few dozen of the largest would
     /// use up the address space.
     pub fn give_back(&mut self, start: u64) {
-        if let Some((&chunk, pages)) = self.chunks.range(..=start).next_back()
-            && pages.len() > CHUNK
-        {
-            self.chunks.remove(&chunk);
+        if let Some(pages) = self.chunk_of(start).filter(|pages| pages.len() > CHUNK) {
+            self.chunks.remove(&pages.start().address());
         }
     }
 
     /// Whether `address` is one of ours, in use or not.
     pub fn contains(&self, address: u64) -> bool {
-        let chunk = self.chunks.range(..=address).next_back();
-        chunk.is_some_and(|(start, pages)| address - start < pages.len() as u64)
+        self.chunk_of(address).is_some()
+    }
+
+    pub fn chunk_of(&self, address: u64) -> Option<&Arc<Pages>> {
+        let (start, pages) = self.chunks.range(..=address).next_back()?;
+        (address - start < pages.len() as u64).then_some(pages)
+    }
+
+    /// Takes over addresses that were a block's, so that nothing else gets them.
+    pub fn keep(&mut self, pages: &Arc<Pages>) {
+        self.chunks
+            .insert(pages.start().address(), Arc::clone(pages));
     }
 
     fn add_chunk(&mut self, bytes: usize) -> Option<u64> {
         let pages = Pages::reserve(bytes)?;
         let start = pages.start().address();
-        self.chunks.insert(start, pages);
+        self.chunks.insert(start, Arc::new(pages));
         Some(start)
     }
 }

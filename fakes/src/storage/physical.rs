@@ -3,27 +3,37 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
-use super::pages::{Pages, new_file};
+use super::pages::{Pages, new_file, unalias};
 use super::view::View;
 
 /// What new memory from the GPU runtime is filled with, so that a missing zeroing shows.
 pub const FRESH: u8 = 0xA5;
 
-/// Sharing must write [`FRESH`] into a file, which is slow. Past this offset it leaves zeros.
+/// Memory that is shared, or that the CPU can reach, must really be filled with [`FRESH`], which
+/// is slow. Past this offset it holds zeros.
 const SHARED_POISON_BYTES: usize = 16 << 20;
+
+/// Lies after memory that the CPU can reach, so that two such blocks are never side by side.
+const GAP: usize = 4096;
 
 /// One allocation, which may be mapped at many addresses, and in many processes.
 pub(crate) struct Physical {
     bytes: usize,
+    /// Where the CPU has it, if the program may use it there.
+    address: Option<u64>,
     state: Mutex<State>,
 }
 
 struct State {
+    /// The same for all that share these bytes: once there is a file, its inode.
+    identity: u64,
     pages: Option<View>,
     /// Runs of one value that are not written yet, by start: their end and the value.
     /// The pages under them are still zero.
@@ -36,13 +46,52 @@ struct State {
 impl Physical {
     /// Memory that reads as [`FRESH`].
     pub fn new(bytes: usize) -> Self {
+        // Above any inode.
+        static NEXT: AtomicU64 = AtomicU64::new(1 << 63);
         let state = Mutex::new(State {
+            identity: NEXT.fetch_add(1, Relaxed),
             pages: None,
             unwritten: BTreeMap::from([(0, (bytes, FRESH))]),
             is_shared: false,
             file: None,
         });
-        Self { bytes, state }
+        Self {
+            bytes,
+            address: None,
+            state,
+        }
+    }
+
+    /// Memory that the program may use at its [`Physical::address`].
+    pub fn in_reach(bytes: usize) -> Option<Self> {
+        let pages = View::of(Pages::map(bytes.checked_add(GAP)?)?);
+        pages.part(0, bytes.min(SHARED_POISON_BYTES))?.fill(FRESH);
+        let mut physical = Self::new(bytes);
+        physical.address = Some(pages.as_ptr().expose_provenance() as u64);
+        let state = physical.state.get_mut();
+        (state.pages, state.unwritten) = (Some(pages), BTreeMap::new());
+        Some(physical)
+    }
+
+    /// The addresses of memory that was in reach. Unless work or a test still uses it, the CPU
+    /// faults on them from now on.
+    pub fn revoke(this: Arc<Self>) -> Option<Arc<Pages>> {
+        let address = this.address?;
+        let pages = Arc::clone(this.state.lock().pages.as_ref()?.pages());
+        drop(this);
+        if Arc::strong_count(&pages) == 1 {
+            // SAFETY: the pages are ours, and no view of them is left.
+            unsafe { unalias(address, pages.len()) };
+        }
+        Some(pages)
+    }
+
+    pub fn address(&self) -> Option<u64> {
+        self.address
+    }
+
+    pub fn identity(&self) -> u64 {
+        self.state.lock().identity
     }
 
     /// The memory behind a file from [`Physical::export`], of this process or another.
@@ -51,12 +100,17 @@ impl Physical {
         let pages = View::of(Pages::reserve(bytes)?);
         pages.share(file)?;
         let state = Mutex::new(State {
+            identity: file.metadata().ok()?.ino(),
             pages: Some(pages),
             unwritten: BTreeMap::new(),
             is_shared: true,
             file: None,
         });
-        Some(Self { bytes, state })
+        Some(Self {
+            bytes,
+            address: None,
+            state,
+        })
     }
 
     /// Whether a link in `/proc/PID/fd` with this target is to a file of ours.
@@ -112,6 +166,7 @@ impl Physical {
             }
             pages.share(&file)?;
             state.unwritten.clear();
+            state.identity = file.metadata().ok()?.ino();
             (state.is_shared, state.file) = (true, Some(file));
         }
         Some(pages)

@@ -34,6 +34,10 @@ impl View {
         }
     }
 
+    pub(crate) fn pages(&self) -> &Arc<Pages> {
+        &self.pages
+    }
+
     /// The length in bytes.
     pub fn len(&self) -> usize {
         self.len

@@ -1,5 +1,6 @@
 //! What the runtime's version, the device and the parameters allow (A1, A4).
 
+use ginproof_seams::hip::Feature;
 use ginproof_seams::params::Param;
 
 use crate::error::{Result, require};
@@ -20,7 +21,7 @@ impl Allocators {
     }
 
     pub(super) fn has_host_vmm(&self) -> bool {
-        !self.runtime().is_hip_before(7, 12)
+        self.runtime().has(Feature::HostVmm)
     }
 
     /// On some GPUs unmapping a peer's memory hangs, and a leak does less harm.

@@ -64,7 +64,7 @@ impl Runtime {
     /// Whether [`Hip::mem_retain`](super::Hip::mem_retain) gives a reference to release.
     /// Before 7.12 HIP only looks the handle up, and a release would drop the owner's.
     pub fn retain_takes_reference(self) -> bool {
-        !self.is_hip_before(7, 12)
+        self.has(super::Feature::RetainTakesReference)
     }
 }
 

@@ -245,7 +245,7 @@ pub enum Shareable {
 pub enum DmaBufMapping {
     /// The runtime's choice.
     Default = 0,
-    /// Straight over PCIe, for NICs with a direct data path. CUDA only.
+    /// Straight over PCIe, for NICs with a direct data path. HIP has it from 7.17.
     Pcie = 1,
 }
 

@@ -6,6 +6,7 @@
 
 mod device;
 mod error;
+mod feature;
 mod memory;
 #[cfg(feature = "hw")]
 mod real;
@@ -16,6 +17,7 @@ pub use device::{
     Attribute, CaptureMode, DeviceProperties, PriorityRange, Runtime, Stream, StreamFlags, Vendor,
 };
 pub use error::HipError;
+pub use feature::Feature;
 pub use memory::{
     Access, AllocationProperties, AnyPtr, CopyKind, DmaBuf, DmaBufMapping, FabricHandle, Grant,
     Granularity, Handle, HandleType, HostFlags, Location, MallocKind, PointerAttribute, Pool,
@@ -30,7 +32,8 @@ use crate::{DevicePtr, HostPtr};
 /// The GPU runtime. The current device, the capture mode and the last error belong to
 /// the calling thread. New memory holds anything.
 ///
-/// A method is `unsafe` if it reaches or takes away memory that the CPU may be using.
+/// A method is `unsafe` if it reaches or takes away memory that the CPU may be using. Those that
+/// touch or free memory track their caller, so that a fake can name the lines of a race.
 pub trait Hip: Send + Sync {
     /// `hipRuntimeGetVersion`, with what else this runtime is and can do.
     fn runtime(&self) -> Runtime;
@@ -109,7 +112,8 @@ pub trait Hip: Send + Sync {
     /// `hipExtMallocWithFlags`.
     fn malloc_with_flags(&self, bytes: usize, kind: MallocKind) -> Result<DevicePtr, HipError>;
 
-    /// `hipFree`: waits for the device first. Null succeeds.
+    /// `hipFree`: waits for the device first, unless the block is a pool's. Null succeeds.
+    #[track_caller]
     fn free(&self, block: DevicePtr) -> Result<(), HipError>;
 
     /// `hipHostMalloc`: pinned memory, at one address for the CPU and the GPUs.
@@ -121,6 +125,7 @@ pub trait Hip: Send + Sync {
     /// # Safety
     ///
     /// The caller must own the block, and nothing may use it afterwards.
+    #[track_caller]
     unsafe fn host_free(&self, block: HostPtr) -> Result<(), HipError>;
 
     /// `hipPointerGetAttribute`.
@@ -130,11 +135,12 @@ pub trait Hip: Send + Sync {
         pointer: AnyPtr,
     ) -> Result<i32, HipError>;
 
-    /// `hipMemset`, on the default stream.
+    /// `hipMemset`, on the default stream. HIP may return before it is done.
     ///
     /// # Safety
     ///
     /// As for [`Hip::memset_async`].
+    #[track_caller]
     unsafe fn memset(&self, start: DevicePtr, value: u8, bytes: usize) -> Result<(), HipError>;
 
     /// `hipMemsetAsync`.
@@ -142,6 +148,7 @@ pub trait Hip: Send + Sync {
     /// # Safety
     ///
     /// If the CPU can reach the range, no Rust reference to it may live until the work is done.
+    #[track_caller]
     unsafe fn memset_async(
         &self,
         start: DevicePtr,
@@ -155,6 +162,7 @@ pub trait Hip: Send + Sync {
     /// # Safety
     ///
     /// As for [`Hip::memcpy_async`].
+    #[track_caller]
     unsafe fn memcpy(
         &self,
         to: AnyPtr,
@@ -168,6 +176,7 @@ pub trait Hip: Send + Sync {
     /// # Safety
     ///
     /// A range in host memory must be valid for the read or the write until the work is done.
+    #[track_caller]
     unsafe fn memcpy_async(
         &self,
         to: AnyPtr,
@@ -192,6 +201,7 @@ pub trait Hip: Send + Sync {
     ) -> Result<DevicePtr, HipError>;
 
     /// `hipFreeAsync`.
+    #[track_caller]
     fn free_async(&self, block: DevicePtr, stream: Stream) -> Result<(), HipError>;
 
     /// `hipMemGetAllocationGranularity`.
@@ -209,7 +219,8 @@ pub trait Hip: Send + Sync {
     ) -> Result<Handle, HipError>;
 
     /// `hipMemRetainAllocationHandle`: the handle of what is mapped at `address`, with one
-    /// more reference if [`Runtime::retain_takes_reference`].
+    /// more reference if [`Runtime::retain_takes_reference`]. Without
+    /// [`Feature::RetainRefusesBlocks`], the address of a block crashes the process.
     fn mem_retain(&self, address: DevicePtr) -> Result<Handle, HipError>;
 
     /// `hipMemRelease`: drops a reference. Mappings keep the memory alive.
@@ -240,6 +251,7 @@ pub trait Hip: Send + Sync {
     /// # Safety
     ///
     /// If the host has access to the range, nothing may use it afterwards.
+    #[track_caller]
     unsafe fn mem_unmap(&self, start: DevicePtr, bytes: usize) -> Result<(), HipError>;
 
     /// `hipMemGetAddressRange`: the start and size of the block or mapping that holds `address`.

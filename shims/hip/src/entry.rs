@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use ginproof_fakes::c_shim::{ShimReply, on_behalf_of};
+use ginproof_fakes::c_shim::{EntryPoint, ShimReply, on_behalf_of};
 use ginproof_fakes::hip::FakeHip;
 use ginproof_fakes::{Call, Finding, FindingKind, Ledger, Reply, Show};
 use ginproof_seams::hip::HipError;
@@ -27,36 +27,6 @@ impl From<HipError> for Refusal {
 /// What an entry point does: it decodes its arguments, and makes at most one seam call.
 pub type Body<'a> = &'a dyn Fn(&FakeHip) -> Result<(), Refusal>;
 
-/// Defines C entry points that return a `hipError_t`, and `NAMES`, which lists them. The
-/// first parameter of each is the runtime, which C doesn't pass.
-macro_rules! entry_points {
-    ($(
-        $(#[doc = $doc:literal])*
-        fn $name:ident($hip:ident: &FakeHip $(, $argument:ident: $type:ty)* $(,)?) $body:block
-    )*) => {
-        pub const NAMES: &[&str] = &[$(stringify!($name)),*];
-
-        $(
-            $(#[doc = $doc])*
-            #[unsafe(no_mangle)]
-            unsafe extern "C" fn $name($($argument: $type),*) -> u32 {
-                use std::ffi::c_void;
-                type Hooked = unsafe extern "C" fn(*mut c_void $(, $type)*) -> u32;
-                $crate::entry::enter(
-                    stringify!($name),
-                    // SAFETY: a hook's functions take its context and then these arguments.
-                    &|hook| unsafe {
-                        let function: Hooked = std::mem::transmute(hook.function);
-                        function(hook.context $(, $argument)*)
-                    },
-                    &|$hip| $body,
-                )
-            }
-        )*
-    };
-}
-pub(crate) use entry_points;
-
 pub fn enter(name: &'static str, call_back: &dyn Fn(Callback) -> u32, body: Body<'_>) -> u32 {
     let (process, session) = (Process::get(), Session::current());
     process.before_call();
@@ -71,7 +41,8 @@ pub fn enter(name: &'static str, call_back: &dyn Fn(Callback) -> u32, body: Body
             (code, as_last_error(code), None)
         }
         Taken::No => {
-            let made = on_behalf_of(name, None, || body(&session.hip));
+            NAME.set(name);
+            let made = on_behalf_of(entry(name, None), || body(&session.hip));
             if made.called {
                 (code_of(&made.value), None, made.fallible)
             } else {
@@ -85,6 +56,14 @@ pub fn enter(name: &'static str, call_back: &dyn Fn(Callback) -> u32, body: Body
     }
     process.after_call(&session, name, fallible);
     code
+}
+
+fn entry(name: &'static str, answer: Option<ShimReply>) -> EntryPoint {
+    EntryPoint {
+        name,
+        answer,
+        ..EntryPoint::default()
+    }
 }
 
 const NOT_READY: u32 = HipError::NOT_READY.0;
@@ -114,14 +93,21 @@ fn record_answer(session: &Session, name: &'static str, code: u32, body: Body<'_
     });
     let last_error = session.hip.replace_last_error(None);
     DRY_RUN.set(true);
-    if !on_behalf_of(name, answer, || body(&session.hip)).called {
-        on_behalf_of(name, answer, || Unseen::record(session, code, None));
+    if !on_behalf_of(entry(name, answer), || body(&session.hip)).called {
+        on_behalf_of(entry(name, answer), || Unseen::record(session, code, None));
     }
     DRY_RUN.set(false);
     session.hip.replace_last_error(last_error);
 }
 
 thread_local!(static DRY_RUN: Cell<bool> = const { Cell::new(false) });
+
+thread_local!(static NAME: Cell<&'static str> = const { Cell::new("") });
+
+/// The entry point whose body this thread is running.
+pub fn current_name() -> &'static str {
+    NAME.get()
+}
 
 /// Whether a hook has answered this call, so that the results are the hook's to write.
 pub fn is_dry_run() -> bool {
@@ -134,7 +120,7 @@ fn record_refusal(session: &Session, name: &'static str, result: Result<(), Refu
         Err(Refusal::NotFaked(what)) => Some(Finding::new(FindingKind::NotFaked, what)),
         _ => None,
     };
-    on_behalf_of(name, None, || Unseen::record(session, code, finding)).value
+    on_behalf_of(entry(name, None), || Unseen::record(session, code, finding)).value
 }
 
 /// A call that never reaches the seam. The journal has it without its arguments.

@@ -103,24 +103,124 @@ fn a_devices_record_starts_as_zeroes() {
 #[test]
 fn errors_are_named_by_hips_numbers() {
     let name = |code| Some(format!("{code} {}", HipError(code).describe()?.0));
-    insta::assert_snapshot!(Vec::from_iter((0..=1000).filter_map(name)).join("\n"), @"
+    insta::assert_snapshot!(Vec::from_iter((0..=1100).filter_map(name)).join("\n"), @"
     1 hipErrorInvalidValue
     2 hipErrorOutOfMemory
     3 hipErrorNotInitialized
+    4 hipErrorDeinitialized
+    5 hipErrorProfilerDisabled
+    6 hipErrorProfilerNotInitialized
+    7 hipErrorProfilerAlreadyStarted
+    8 hipErrorProfilerAlreadyStopped
+    9 hipErrorInvalidConfiguration
+    12 hipErrorInvalidPitchValue
+    13 hipErrorInvalidSymbol
     17 hipErrorInvalidDevicePointer
     21 hipErrorInvalidMemcpyDirection
+    35 hipErrorInsufficientDriver
+    52 hipErrorMissingConfiguration
+    53 hipErrorPriorLaunchFailure
+    98 hipErrorInvalidDeviceFunction
     100 hipErrorNoDevice
     101 hipErrorInvalidDevice
+    200 hipErrorInvalidImage
+    201 hipErrorInvalidContext
+    202 hipErrorContextAlreadyCurrent
+    205 hipErrorMapFailed
+    206 hipErrorUnmapFailed
+    207 hipErrorArrayIsMapped
+    208 hipErrorAlreadyMapped
+    209 hipErrorNoBinaryForGpu
+    210 hipErrorAlreadyAcquired
+    211 hipErrorNotMapped
+    212 hipErrorNotMappedAsArray
+    213 hipErrorNotMappedAsPointer
+    214 hipErrorECCNotCorrectable
+    215 hipErrorUnsupportedLimit
+    216 hipErrorContextAlreadyInUse
+    217 hipErrorPeerAccessUnsupported
+    218 hipErrorInvalidKernelFile
+    219 hipErrorInvalidGraphicsContext
+    300 hipErrorInvalidSource
+    301 hipErrorFileNotFound
+    302 hipErrorSharedObjectSymbolNotFound
+    303 hipErrorSharedObjectInitFailed
+    304 hipErrorOperatingSystem
     400 hipErrorInvalidHandle
+    401 hipErrorIllegalState
     500 hipErrorNotFound
     600 hipErrorNotReady
     700 hipErrorIllegalAddress
+    701 hipErrorLaunchOutOfResources
+    702 hipErrorLaunchTimeOut
+    704 hipErrorPeerAccessAlreadyEnabled
+    705 hipErrorPeerAccessNotEnabled
+    708 hipErrorSetOnActiveProcess
     709 hipErrorContextIsDestroyed
+    710 hipErrorAssert
+    712 hipErrorHostMemoryAlreadyRegistered
+    713 hipErrorHostMemoryNotRegistered
+    719 hipErrorLaunchFailure
+    720 hipErrorCooperativeLaunchTooLarge
     801 hipErrorNotSupported
     900 hipErrorStreamCaptureUnsupported
+    901 hipErrorStreamCaptureInvalidated
+    902 hipErrorStreamCaptureMerge
+    903 hipErrorStreamCaptureUnmatched
+    904 hipErrorStreamCaptureUnjoined
+    905 hipErrorStreamCaptureIsolation
+    906 hipErrorStreamCaptureImplicit
+    907 hipErrorCapturedEvent
+    908 hipErrorStreamCaptureWrongThread
+    910 hipErrorGraphExecUpdateFailure
+    911 hipErrorInvalidChannelDescriptor
+    912 hipErrorInvalidTexture
     999 hipErrorUnknown
+    1052 hipErrorRuntimeMemory
+    1053 hipErrorRuntimeOther
+    1054 hipErrorTbd
     ");
     assert_eq!(Status::from(HipError::UNKNOWN), Status::Hip);
+}
+
+#[test]
+fn an_error_is_found_by_its_name() {
+    for error in (0..=1100).map(HipError) {
+        let named = error.describe().and_then(|(name, _)| HipError::named(name));
+        assert_eq!(named, error.describe().map(|_| error));
+    }
+    assert_eq!(HipError::named("hipSuccess"), None);
+}
+
+#[rstest::rstest]
+#[case(Feature::StickyLastError, 70_000_000, true)]
+#[case(Feature::FreeAsyncOfNull, 70_000_000, true)]
+#[case(Feature::PoolFreeWithoutWait, 70_000_000, true)]
+#[case(Feature::VmmArgumentChecks, 70_000_000, true)]
+#[case(Feature::DmaBufExport, 70_000_000, true)]
+#[case(Feature::UncachedVmm, 70_051_831, false)]
+#[case(Feature::ImportByValue, 70_100_000, true)]
+#[case(Feature::RetainTakesReference, 71_200_000, true)]
+#[case(Feature::HostVmm, 71_200_000, true)]
+#[case(Feature::DmaBufAttribute, 71_200_000, true)]
+#[case(Feature::RdmaWithVmm, 71_300_000, true)]
+#[case(Feature::FabricHandles, 71_400_000, true)]
+#[case(Feature::RetainRefusesBlocks, 71_400_000, true)]
+#[case(Feature::HostNumaVmm, 71_500_000, true)]
+#[case(Feature::UnmapWaitsForDevices, 71_500_000, false)]
+#[case(Feature::HostDmaBuf, 71_600_000, true)]
+#[case(Feature::PcieDmaBuf, 71_700_000, true)]
+fn a_feature_begins_at_its_release(
+    #[case] feature: Feature,
+    #[case] first: u32,
+    #[case] on_cuda: bool,
+) {
+    let has = |vendor, version| Runtime::new(vendor, version).has(feature);
+    assert!(!has(Vendor::Hip, first - 1) && has(Vendor::Hip, first));
+    assert_eq!(
+        [has(Vendor::Cuda, 12_080), has(Vendor::Cuda, first)],
+        [on_cuda; 2]
+    );
 }
 
 #[test]

@@ -23,6 +23,8 @@ pub struct Device {
     pub pools: bool,
     /// Whether it has fabric handles; it doesn't by default.
     pub fabric: bool,
+    /// Whether the CPU can reach its fine-grained and uncached blocks; it can't by default.
+    pub large_bar: bool,
     /// VMM's minimum granularity, a multiple of the page size; 4096 by default.
     pub granularity: usize,
     /// VMM's recommended granularity; 2 MiB by default.
@@ -44,6 +46,7 @@ impl Device {
             virtual_memory: true,
             pools: true,
             fabric: false,
+            large_bar: false,
             granularity: 4096,
             recommended_granularity: 2 << 20,
             priorities: PriorityRange {
@@ -93,9 +96,6 @@ impl Default for Devices {
 
 impl Devices {
     pub fn get(&self, ordinal: i32) -> Result<&Device, HipError> {
-        if self.0.is_empty() {
-            return Err(HipError::NO_DEVICE);
-        }
         let device = usize::try_from(ordinal).ok().and_then(|at| self.0.get(at));
         device.ok_or(HipError::INVALID_DEVICE)
     }

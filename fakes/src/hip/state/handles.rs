@@ -62,6 +62,10 @@ impl Handles {
         self.0[&handle].properties
     }
 
+    pub fn physical(&self, handle: Handle) -> Arc<Physical> {
+        Arc::clone(&self.0[&handle].physical)
+    }
+
     pub fn unmapped(&mut self, handle: Handle) {
         self.0
             .entry(handle)

@@ -16,15 +16,16 @@ pub(crate) struct Mapping {
 }
 
 impl Mapping {
-    pub fn device_access(&self) -> Access {
-        let devices = self
-            .access
-            .iter()
-            .filter(|(who, _)| **who != Location::Host);
-        devices
-            .map(|(_, &access)| access)
-            .max()
-            .unwrap_or(Access::None)
+    /// The devices that have any access to it.
+    pub fn devices(&self) -> impl Iterator<Item = i32> {
+        self.access.iter().filter_map(|(who, &access)| match who {
+            Location::Device(device) if access != Access::None => Some(*device),
+            _ => None,
+        })
+    }
+
+    pub fn has_a_device(&self) -> bool {
+        self.devices().next().is_some()
     }
 
     pub fn is_mapped_on_host(&self) -> bool {
@@ -58,10 +59,10 @@ impl Mappings {
         self.overlapping(address, 1).next()
     }
 
-    /// Whether each mapping in the range gives some device this much access.
-    pub fn allow(&self, start: u64, bytes: usize, access: Access) -> bool {
+    /// Whether each mapping in the range gives `device` this much access.
+    pub fn allow(&self, device: i32, start: u64, bytes: usize, access: Access) -> bool {
         let mut mappings = self.overlapping(start, bytes);
-        mappings.all(|(_, mapping)| mapping.device_access() >= access)
+        mappings.all(|(_, mapping)| mapping.access_of(Location::Device(device)) >= access)
     }
 
     /// The mappings that overlap the range, last first.

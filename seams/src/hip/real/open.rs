@@ -8,7 +8,7 @@ use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use super::cuda::Cuda;
 use super::symbols::{CudaCalls, DmaBufCalls, HipCalls, Shared, VersionCalls, output};
 use super::{Dialect, RealHip};
-use crate::hip::{Hip, HipError, Runtime, Vendor};
+use crate::hip::{Feature, Hip, HipError, Runtime, Vendor};
 
 /// Why a runtime can't be used.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -187,18 +187,14 @@ fn candidates(vendor: Vendor, rocm: Option<&Path>) -> Vec<PathBuf> {
 }
 
 fn runtime(vendor: Vendor, version: u32, dmabuf_export: bool) -> Result<Runtime, OpenError> {
-    let (oldest, fabric_api, uncached_memory) = match vendor {
-        Vendor::Hip => (60_000_000, version >= 71_200_000, version >= 70_100_000),
+    let mut found = Runtime::new(vendor, version);
+    let (oldest, fabric_api) = match vendor {
+        Vendor::Hip => (60_000_000, found.has(Feature::FabricHandles)),
         // 12.2 gave pools their maximum size, and 12.3 brought fabric handles.
-        Vendor::Cuda => (12_020, version >= 12_030, false),
+        Vendor::Cuda => (12_020, version >= 12_030),
     };
-    let found = Runtime {
-        vendor,
-        version,
-        dmabuf_export,
-        fabric_api,
-        uncached_memory,
-    };
+    (found.dmabuf_export, found.fabric_api) = (dmabuf_export, fabric_api);
+    found.uncached_memory = found.has(Feature::UncachedVmm);
     if version < oldest {
         let oldest = Runtime::new(vendor, oldest);
         return Err(OpenError::TooOld { found, oldest });

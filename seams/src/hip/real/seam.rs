@@ -9,9 +9,9 @@ use super::symbols::{output, text};
 use super::{Dialect, RealHip, convert};
 use crate::hip::{
     AllocationProperties, AnyPtr, Attribute, CaptureMode, CopyKind, DeviceProperties, DmaBuf,
-    DmaBufMapping, FabricHandle, Grant, Granularity, Handle, HandleType, Hip, HipError, HostFlags,
-    MallocKind, PointerAttribute, Pool, PoolProperties, PriorityRange, Runtime, Shareable, Stream,
-    StreamFlags,
+    DmaBufMapping, FabricHandle, Feature, Grant, Granularity, Handle, HandleType, Hip, HipError,
+    HostFlags, MallocKind, PointerAttribute, Pool, PoolProperties, PriorityRange, Runtime,
+    Shareable, Stream, StreamFlags,
 };
 use crate::os::Fd;
 use crate::{DevicePtr, HostPtr};
@@ -384,7 +384,7 @@ impl Hip for RealHip {
     fn mem_import(&self, shareable: Shareable) -> Result<Handle, HipError> {
         let (argument, handle_type) = match &shareable {
             // HIP took the descriptor's address until 7.1, and its value since, as CUDA does.
-            Shareable::Fd(Fd(fd)) if self.runtime.is_hip_before(7, 1) => {
+            Shareable::Fd(Fd(fd)) if !self.runtime.has(Feature::ImportByValue) => {
                 (ptr::from_ref(fd).cast(), HandleType::PosixFd)
             }
             Shareable::Fd(Fd(fd)) => (ptr::without_provenance(*fd as usize), HandleType::PosixFd),

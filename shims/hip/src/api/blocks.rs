@@ -5,13 +5,13 @@ use std::ptr::NonNull;
 use ginproof_fakes::hip::FakeHip;
 use ginproof_seams::hip::records::{ON_DEVICE, PINNED, PoolProps};
 use ginproof_seams::hip::{
-    AnyPtr, Hip, HostFlags, MallocKind, PointerAttribute, Pool, PoolProperties,
+    AnyPtr, Hip, HipError, HostFlags, MallocKind, PointerAttribute, Pool, PoolProperties,
 };
 use ginproof_seams::{DevicePtr, HostPtr};
 
-use super::arguments::{In, Out, require, stream, variant};
+use super::arguments::{In, On, Out, require, variant};
+use super::macros::entry_points;
 use super::vmm::handle_type;
-use crate::entry::{Refusal, entry_points};
 
 /// `hipMemoryTypeHost`.
 const ON_THE_HOST: i32 = 1;
@@ -27,7 +27,7 @@ entry_points!(
     }
 
     fn hipFree(hip: &FakeHip, block: u64) {
-        Ok(hip.free(DevicePtr(block))?)
+        hip.free(DevicePtr(block))
     }
 
     fn hipHostMalloc(hip: &FakeHip, block: Out<u64>, bytes: usize, flags: u32) {
@@ -60,8 +60,7 @@ entry_points!(
     }
 
     fn hipPointerGetAttribute(hip: &FakeHip, value: Out<i32>, attribute: u32, pointer: u64) {
-        let known = variant!(attribute, PointerAttribute: MemoryType | DeviceOrdinal)
-            .map_err(|_| Refusal::NotFaked(format!("pointer attribute {attribute}")))?;
+        let known = variant!(attribute, PointerAttribute: MemoryType | DeviceOrdinal)?;
         value.set(|| hip.pointer_attribute(known, AnyPtr(pointer)))
     }
 
@@ -84,27 +83,31 @@ entry_points!(
     }
 
     fn hipMemPoolDestroy(hip: &FakeHip, pool: u64) {
-        Ok(hip.pool_destroy(Pool(pool))?)
+        hip.pool_destroy(Pool(pool))
     }
 
-    fn hipMallocFromPoolAsync(hip: &FakeHip, block: Out<u64>, bytes: usize, pool: u64, on: u64) {
-        block.set(|| Ok(hip.malloc_from_pool_async(bytes, Pool(pool), stream(on))?.0))
+    fn hipMallocFromPoolAsync(hip: &FakeHip, block: Out<u64>, bytes: usize, pool: u64, on: On) {
+        block.set(|| {
+            Ok(hip
+                .malloc_from_pool_async(bytes, Pool(pool), on.stream())?
+                .0)
+        })
     }
 
-    fn hipFreeAsync(hip: &FakeHip, block: u64, on: u64) {
-        Ok(hip.free_async(DevicePtr(block), stream(on))?)
+    fn hipFreeAsync(hip: &FakeHip, block: u64, on: On) {
+        hip.free_async(DevicePtr(block), on.stream())
     }
 );
 
-fn pin(hip: &FakeHip, block: Out<u64>, bytes: usize, flags: u32) -> Result<(), Refusal> {
+fn pin(hip: &FakeHip, block: Out<u64>, bytes: usize, flags: u32) -> Result<(), HipError> {
     block.set(|| {
         let pinned = hip.host_malloc(bytes, HostFlags(flags))?;
         Ok(pinned.map_or(0, HostPtr::address))
     })
 }
 
-fn unpin(hip: &FakeHip, block: Option<NonNull<u8>>) -> Result<(), Refusal> {
+fn unpin(hip: &FakeHip, block: Option<NonNull<u8>>) -> Result<(), HipError> {
     // SAFETY: the fake checks the address, and keeps freed memory mapped.
     let freed = block.map(|block| unsafe { hip.host_free(HostPtr(block)) });
-    Ok(freed.unwrap_or(Ok(()))?)
+    freed.unwrap_or(Ok(()))
 }

@@ -5,7 +5,7 @@ use ginproof_seams::hip::records::DeviceProp;
 use ginproof_seams::hip::{Attribute, Hip, HipError};
 
 use super::arguments::{Out, require};
-use crate::entry::{Refusal, entry_points};
+use super::macros::entry_points;
 
 /// What every fake GPU says of the kernels that it can't run: each value with its
 /// `hipDeviceAttribute_t` and its offset in `hipDeviceProp_tR0600`.
@@ -25,7 +25,7 @@ type Record = [u8; size_of::<DeviceProp>()];
 entry_points!(
     fn hipInit(hip: &FakeHip, flags: u32) {
         require(flags == 0)?;
-        Ok(hip.init()?)
+        hip.init()
     }
 
     fn hipRuntimeGetVersion(hip: &FakeHip, version: Out<u32>) {
@@ -51,7 +51,7 @@ entry_points!(
     }
 
     fn hipSetDevice(hip: &FakeHip, device: i32) {
-        Ok(hip.set_device(device)?)
+        hip.set_device(device)
     }
 
     fn hipDeviceGet(hip: &FakeHip, device: Out<i32>, ordinal: i32) {
@@ -64,7 +64,7 @@ entry_points!(
         }
         match CONSTANTS.into_iter().find(|it| it.1 == attribute) {
             Some((constant, ..)) => value.set(|| hip.device_get(device).map(|_| constant)),
-            None => Err(Refusal::NotFaked(format!("device attribute {attribute}"))),
+            None => Err(HipError::INVALID_VALUE),
         }
     }
 
@@ -90,7 +90,7 @@ entry_points!(
     }
 
     fn hipDeviceSynchronize(hip: &FakeHip) {
-        Ok(hip.device_synchronize()?)
+        hip.device_synchronize()
     }
 
     fn hipMemGetInfo(hip: &FakeHip, free: Out<usize>, total: Out<usize>) {

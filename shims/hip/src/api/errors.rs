@@ -7,17 +7,15 @@ use ginproof_seams::hip::{Hip, HipError};
 use parking_lot::Mutex;
 
 use super::arguments::{INVALID, Out};
-use crate::entry::entry_points;
+use super::macros::entry_points;
 
 entry_points!(
     fn hipGetLastError(hip: &FakeHip) {
-        hip.take_last_error()
-            .map_or(Ok(()), |error| Err(error.into()))
+        hip.take_last_error().map_or(Ok(()), |error| Err(error))
     }
 
     fn hipPeekAtLastError(hip: &FakeHip) {
-        hip.peek_last_error()
-            .map_or(Ok(()), |error| Err(error.into()))
+        hip.peek_last_error().map_or(Ok(()), |error| Err(error))
     }
 
     fn hipDrvGetErrorString(hip: &FakeHip, error: u32, text: Out<*const c_char>) {

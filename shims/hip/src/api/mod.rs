@@ -4,6 +4,7 @@ mod arguments;
 mod blocks;
 mod devices;
 mod errors;
+mod macros;
 mod rocr;
 mod streams;
 mod unfaked;

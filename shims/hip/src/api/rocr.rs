@@ -30,11 +30,11 @@ unsafe extern "C" fn hsa_amd_portable_export_dmabuf(
         if hip.current_runtime().is_hip_before(7, 0) {
             return Err(Refusal::NotFaked(format!("{NAME} before HIP 7.0")));
         }
-        fd.set(|| {
+        Ok(fd.set(|| {
             let dmabuf = hip.export_dmabuf_with_offset(start, bytes, DmaBufMapping::Default)?;
             offset.set_if_wanted(dmabuf.offset);
             Ok(dmabuf.fd.0)
-        })
+        })?)
     });
     // It is no call of HIP's, so it leaves HIP's last error alone.
     session.hip.replace_last_error(last_error);

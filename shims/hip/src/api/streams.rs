@@ -4,8 +4,8 @@ use ginproof_fakes::hip::FakeHip;
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::{AnyPtr, CaptureMode, CopyKind, Hip, HipError, Stream, StreamFlags};
 
-use super::arguments::{Out, stream, variant};
-use crate::entry::{Refusal, entry_points};
+use super::arguments::{On, Out, variant};
+use super::macros::entry_points;
 
 entry_points!(
     fn hipDeviceGetStreamPriorityRange(hip: &FakeHip, least: Out<i32>, greatest: Out<i32>) {
@@ -29,16 +29,16 @@ entry_points!(
         made.set(|| Ok(hip.stream_create_with_priority(flags, priority)?.0))
     }
 
-    fn hipStreamQuery(hip: &FakeHip, on: u64) {
-        Ok(hip.stream_query(stream(on))?)
+    fn hipStreamQuery(hip: &FakeHip, on: On) {
+        hip.stream_query(on.stream())
     }
 
-    fn hipStreamSynchronize(hip: &FakeHip, on: u64) {
-        Ok(hip.stream_synchronize(stream(on))?)
+    fn hipStreamSynchronize(hip: &FakeHip, on: On) {
+        hip.stream_synchronize(on.stream())
     }
 
-    fn hipStreamDestroy(hip: &FakeHip, on: u64) {
-        Ok(hip.stream_destroy(stream(on))?)
+    fn hipStreamDestroy(hip: &FakeHip, on: On) {
+        hip.stream_destroy(on.stream())
     }
 
     fn hipThreadExchangeStreamCaptureMode(hip: &FakeHip, mode: Out<u32>) {
@@ -54,20 +54,20 @@ entry_points!(
 
     fn hipMemset(hip: &FakeHip, start: u64, value: i32, bytes: usize) {
         // SAFETY: the program has no Rust reference to its memory.
-        Ok(unsafe { hip.memset(DevicePtr(start), value as u8, bytes) }?)
+        unsafe { hip.memset(DevicePtr(start), value as u8, bytes) }
     }
 
-    fn hipMemsetAsync(hip: &FakeHip, start: u64, value: i32, bytes: usize, on: u64) {
+    fn hipMemsetAsync(hip: &FakeHip, start: u64, value: i32, bytes: usize, on: On) {
         // SAFETY: the program has no Rust reference to its memory.
-        Ok(unsafe { hip.memset_async(DevicePtr(start), value as u8, bytes, stream(on)) }?)
+        unsafe { hip.memset_async(DevicePtr(start), value as u8, bytes, on.stream()) }
     }
 
     fn hipMemcpy(hip: &FakeHip, to: u64, from: u64, bytes: usize, kind: u32) {
         copy(hip, [to, from], bytes, copy_kind(kind)?, None)
     }
 
-    fn hipMemcpyAsync(hip: &FakeHip, to: u64, from: u64, bytes: usize, kind: u32, on: u64) {
-        copy(hip, [to, from], bytes, copy_kind(kind)?, Some(stream(on)))
+    fn hipMemcpyAsync(hip: &FakeHip, to: u64, from: u64, bytes: usize, kind: u32, on: On) {
+        copy(hip, [to, from], bytes, copy_kind(kind)?, Some(on.stream()))
     }
 
     fn hipMemcpyHtoD(hip: &FakeHip, to: u64, from: u64, bytes: usize) {
@@ -103,7 +103,7 @@ fn copy(
     bytes: usize,
     kind: CopyKind,
     on: Option<Stream>,
-) -> Result<(), Refusal> {
+) -> Result<(), HipError> {
     let [to, from] = ends.map(AnyPtr);
     // SAFETY: the ends are an entry point's arguments, for which HIP has the seam's contract.
     Ok(unsafe {

@@ -10,7 +10,9 @@ use ginproof_seams::hip::{
 use ginproof_seams::os::Fd;
 
 use super::arguments::{INVALID, In, Out, require, variant};
-use crate::entry::entry_points;
+use super::macros::entry_points;
+
+super::arguments::unshown!(AllocationProp);
 
 entry_points!(
     fn hipMemGetAllocationGranularity(
@@ -39,7 +41,7 @@ entry_points!(
     }
 
     fn hipMemRelease(hip: &FakeHip, handle: u64) {
-        Ok(hip.mem_release(Handle(handle))?)
+        hip.mem_release(Handle(handle))
     }
 
     fn hipMemGetAllocationPropertiesFromHandle(
@@ -64,12 +66,12 @@ entry_points!(
     }
 
     fn hipMemAddressFree(hip: &FakeHip, start: u64, bytes: usize) {
-        Ok(hip.address_free(DevicePtr(start), bytes)?)
+        hip.address_free(DevicePtr(start), bytes)
     }
 
     fn hipMemMap(hip: &FakeHip, start: u64, bytes: usize, offset: usize, handle: u64, flags: u64) {
         require(offset == 0 && flags == 0)?;
-        Ok(hip.mem_map(DevicePtr(start), bytes, Handle(handle))?)
+        hip.mem_map(DevicePtr(start), bytes, Handle(handle))
     }
 
     fn hipMemSetAccess(
@@ -81,12 +83,12 @@ entry_points!(
     ) {
         let grants = (0..count).map(|index| grant(records.at(index)));
         let grants: Vec<Grant> = grants.collect::<Result<_, _>>()?;
-        Ok(hip.mem_set_access(DevicePtr(start), bytes, &grants)?)
+        hip.mem_set_access(DevicePtr(start), bytes, &grants)
     }
 
     fn hipMemUnmap(hip: &FakeHip, start: u64, bytes: usize) {
         // SAFETY: the program has no Rust reference to its memory.
-        Ok(unsafe { hip.mem_unmap(DevicePtr(start), bytes) }?)
+        unsafe { hip.mem_unmap(DevicePtr(start), bytes) }
     }
 
     fn hipMemExportToShareableHandle(
@@ -107,7 +109,7 @@ entry_points!(
         let shareable = match handle_type(kind)? {
             HandleType::PosixFd => Shareable::Fd(descriptor(hip, from)?),
             HandleType::Fabric => Shareable::Fabric(FabricHandle(from.cast().get()?)),
-            HandleType::None => return Err(INVALID.into()),
+            HandleType::None => return Err(INVALID),
         };
         handle.set(|| Ok(hip.mem_import(shareable)?.0))
     }
