@@ -4,6 +4,8 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
+pub(crate) use ginproof_harness::text::decoded as clean_text;
+
 use crate::error::{At, Error};
 
 pub(crate) const LOCK: &str = ".ginproof.lock";
@@ -90,11 +92,6 @@ pub(crate) fn rust_files(root: &Path, target: &Path) -> Vec<PathBuf> {
 /// A text file as the compiler reads it: without a byte order mark, and with `\n` for `\r\n`.
 pub(crate) fn read_text(path: &Path) -> io::Result<String> {
     Ok(clean_text(&fs::read(path)?))
-}
-
-/// See [`read_text`]. UTF-16 is what `>` writes in Windows PowerShell.
-pub(crate) fn clean_text(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
 }
 
 /// The files under `dir`, sorted, in the directories that `enter` accepts.

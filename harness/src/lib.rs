@@ -5,6 +5,7 @@
 
 #![allow(missing_docs)]
 
+pub mod accepted;
 pub mod clock;
 pub mod error;
 pub mod junit;

@@ -1,7 +1,13 @@
-//! Keeps a subject's text from driving a terminal or a CI runner.
+//! Text from outside: read as people save it, and kept from driving a terminal or a CI runner.
 
 use std::fmt::Display;
 use std::io::{self, Write};
+
+/// The text of a file, without a byte order mark, and with `\n` for `\r\n`. UTF-16 is what `>`
+/// writes in Windows PowerShell.
+pub fn decoded(bytes: &[u8]) -> String {
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n")
+}
 
 /// Prints a line of progress or a warning to standard error, which may be closed.
 pub fn note(line: impl Display) {

@@ -2,9 +2,11 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use ginproof_harness::accepted::holds_accepted;
+
 use crate::engine::changes::Changes;
 use crate::engine::mutation::hash;
-use crate::model::{Layout, Options, holds_accepted};
+use crate::model::{Layout, Options};
 use crate::{backend, files};
 
 /// A digest of the command and its flags.

@@ -1,18 +1,8 @@
 //! The entries of the file of accepted findings.
 
 use std::fmt;
-use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-
-/// Its name in the project's root, unless `--accepted` names another file.
-pub(crate) const ACCEPTED_FILE: &str = "ginproof-accepted.toml";
-pub(crate) const ACCEPTED_HEADER: &str = "# Findings that ginproof accepts.";
-
-/// Whether this file holds accepted findings, and so can't affect a build or a test.
-pub(crate) fn holds_accepted(path: &Path, text: &str) -> bool {
-    path.ends_with(ACCEPTED_FILE) || text.starts_with(ACCEPTED_HEADER)
-}
 
 /// One finding, named without any line or column.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

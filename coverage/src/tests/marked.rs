@@ -11,7 +11,7 @@ use super::*;
 use crate::backend::Project;
 use crate::gate::accepted::{self, Accepted};
 use crate::gate::{blame, iterate, run};
-use crate::model::{ACCEPTED_FILE, Mutant};
+use crate::model::Mutant;
 
 pub(super) const PATH: &str = "p/src/lib.rs";
 
@@ -34,7 +34,7 @@ impl Marked {
     }
 
     pub fn file(&self) -> PathBuf {
-        self.root().join(ACCEPTED_FILE)
+        self.root().join(ginproof_harness::accepted::FILE)
     }
 
     pub fn text(&self) -> String {

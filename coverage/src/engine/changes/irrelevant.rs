@@ -3,8 +3,9 @@
 use std::cell::LazyCell;
 use std::path::Path;
 
+use ginproof_harness::accepted::holds_accepted;
+
 use super::Edit;
-use crate::model::holds_accepted;
 use crate::{files, git};
 
 /// A test for such edits: of prose or of a new file, if it is no setting and no source names it.

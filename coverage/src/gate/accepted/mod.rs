@@ -8,6 +8,7 @@ mod survivors;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
+use ginproof_harness::accepted::{FILE, resolved};
 use serde::{Deserialize, Serialize};
 
 use super::functions::State;
@@ -15,7 +16,7 @@ use super::results::Results;
 use super::run;
 use super::spelling::{Spellings, squeezed};
 use crate::Error;
-use crate::model::{ACCEPTED_FILE, Entry, EntryKind, Options, Outcome};
+use crate::model::{Entry, EntryKind, Options, Outcome};
 
 /// The file as a run read it, so that a merge needs no checkout.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -54,7 +55,7 @@ impl Excused {
 impl Accepted {
     /// Reads the file that the `options` name, or else the one in the project's `root`.
     pub fn read(options: &Options, root: &Path) -> Result<Self, Error> {
-        let named = options.accepted.as_deref().map(file::resolved);
+        let named = options.accepted.as_deref().map(resolved);
         let named = named.map(|it| it.strip_prefix(root).unwrap_or(&it).into());
         // A mistyped name must not look like a file that accepts nothing.
         Self::read_named(named, root, options.accepted.is_some() && !options.accept)
@@ -72,7 +73,7 @@ impl Accepted {
     }
 
     pub fn name(&self) -> &Path {
-        self.named.as_deref().unwrap_or(ACCEPTED_FILE.as_ref())
+        self.named.as_deref().unwrap_or(FILE.as_ref())
     }
 
     pub fn path(&self, root: &Path) -> PathBuf {
