@@ -281,12 +281,13 @@ impl Table {
         self.comm.agree(described)
     }
 
+    /// It waits after a failure too, or the earlier copies would race with those of another stream.
     fn describe_all(&mut self, stream: Stream) -> Result<()> {
-        for each in self.windows.values() {
+        let described = self.windows.values().try_for_each(|each| {
             self.device_table
-                .describe(&each.objects, &each.memory, &each.range, stream)?;
-        }
-        self.comm.process.wait_for(stream)
+                .describe(&each.objects, &each.memory, &each.range, stream)
+        });
+        described.and(self.comm.process.wait_for(stream))
     }
 
     fn remove(&mut self, window: Window, stream: Stream) -> Result<()> {
