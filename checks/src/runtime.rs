@@ -4,6 +4,8 @@
 //! Starting a runtime takes about a second, so cases share a worker for as long as they pass. A
 //! failure may leave the GPU in any state, so the next case gets a new worker.
 
+mod peer;
+
 use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -15,6 +17,7 @@ use ginproof_harness::{
 };
 use ginproof_seams::hip::{Hip, RealHip, Vendor};
 use ginproof_suites::gpu::{Kernels, cases};
+use ginproof_suites::hip::{Extras, Peer, RealExtras};
 use ginproof_suites::{Case, CaseOutcome, hip};
 use serde::{Deserialize, Serialize};
 
@@ -135,12 +138,15 @@ fn serve(options: &Options, parent: &mut Port) {
 /// The runtime, and every case with the kernels that it takes.
 struct Worker {
     hip: Arc<dyn Hip>,
+    extras: Arc<dyn Extras>,
+    peer: Peer,
     subject: Identity,
     cases: Vec<(Case, Option<Kernels>)>,
 }
 
 impl Worker {
     fn start(options: &Options) -> Result<Self, Error> {
+        let peer = peer::start(options)?;
         let load = |file: &PathBuf| {
             // SAFETY: running it is what the user asked for, and this process is for nothing else.
             unsafe { Kernels::load(file) }
@@ -166,7 +172,9 @@ impl Worker {
             }
         }
         Ok(Self {
+            extras: Arc::new(extras_of(&hip)?),
             hip: Arc::new(hip),
+            peer,
             subject,
             cases: all,
         })
@@ -175,7 +183,7 @@ impl Worker {
     fn run(&self, options: &Options, index: usize) -> CaseResult {
         let (case, kernels) = &self.cases[index];
         let outcome = case.run(None, || {
-            let rig = hip::rig_on(Arc::clone(&self.hip));
+            let rig = hip::rig_with(self.hip.clone(), self.extras.clone(), self.peer.clone());
             kernels.inspect(|kernels| kernels.choose_for(&rig));
             rig
         });
@@ -195,6 +203,14 @@ impl Worker {
 
 fn no_gpu(why: impl Display) -> Error {
     Error::CannotRun(format!("not run: {why}"))
+}
+
+fn extras_of(hip: &RealHip) -> Result<RealExtras, Error> {
+    // SAFETY: the cases pass it no stale handle.
+    unsafe { RealExtras::of(hip) }.map_err(|why| {
+        let cause = std::error::Error::source(&why).unwrap_or(&why);
+        Error::bad_input(cause)
+    })
 }
 
 fn open(options: &Options) -> Result<RealHip, Error> {

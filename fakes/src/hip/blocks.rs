@@ -348,6 +348,7 @@ impl FakeHip {
         self.ledger().release(kind.id(start));
         if let Some(physical) = block.physical {
             self.memory.hide(start);
+            physical.withdraw();
             // Memory that the CPU could reach keeps its addresses, so that a stale one faults.
             Physical::revoke(physical).inspect(|pages| state.arena.keep(pages));
             state.arena.give_back(start);

@@ -7,8 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use ginproof_seams::hip::{CaptureMode, Feature, HipError, Runtime, Vendor};
 use parking_lot::Mutex;
 
+use super::errors::is_a_wait;
 use super::support::new_handle;
 use super::{ErrorString, FakeHip};
+use crate::call_site::current_call;
 use crate::{Call, Ledger, World};
 
 #[derive(Default)]
@@ -99,11 +101,17 @@ impl FakeHip {
             Ok(results) if !results.is_empty() => results.join(", "),
             _ => crate::Show::show(reply, ledger),
         };
+        let failed = |other| {
+            if current_call().is_some_and(|(_, name)| is_a_wait(name)) {
+                self.wait_failed(other);
+            }
+            call.failed(self);
+        };
         let reply = this.world.dispatch_shown(
             Other,
             &|| call.arguments(ledger),
             &|_| this.refusal::<Other>().unwrap_or_else(|| call.run(self)),
-            &|_| call.failed(self),
+            &failed,
             &show,
         );
         self.note_result(reply);

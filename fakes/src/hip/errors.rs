@@ -5,6 +5,7 @@ use ginproof_seams::hip::HipError;
 const NO_MEMORY: HipError = HipError::OUT_OF_MEMORY;
 const INVALID: HipError = HipError::INVALID_VALUE;
 const UNKNOWN: HipError = HipError::UNKNOWN;
+const OF_A_WAIT: &[HipError] = &[HipError::ILLEGAL_ADDRESS, UNKNOWN];
 
 /// By a part of the function's name, in small letters and without `hip`. `^` is its start, and the
 /// first row that matches counts.
@@ -15,10 +16,7 @@ const TABLE: &[(&[&str], &[HipError])] = &[
     (&["^init", "devicecount"], &[HipError::NO_DEVICE, UNKNOWN]),
     (&["^setdevice$"], &[HipError::INVALID_DEVICE, UNKNOWN]),
     // A kernel's fault shows in the next wait.
-    (
-        &["synchronize", "query"],
-        &[HipError::ILLEGAL_ADDRESS, UNKNOWN],
-    ),
+    (&["synchronize", "query"], OF_A_WAIT),
     (
         &["^ipcopen"],
         &[NO_MEMORY, HipError::INVALID_DEVICE_POINTER, UNKNOWN],
@@ -65,4 +63,8 @@ pub fn errors_of(name: &str) -> &'static [HipError] {
     let mut rows = TABLE.iter();
     let row = rows.find(|(parts, _)| parts.iter().any(|part| name.contains(part)));
     row.map_or(&[UNKNOWN], |(_, errors)| errors)
+}
+
+pub(super) fn is_a_wait(name: &str) -> bool {
+    errors_of(name) == OF_A_WAIT
 }

@@ -19,6 +19,17 @@ use crate::storage::{Physical, View};
 #[repr(transparent)]
 pub struct Event(pub u64);
 
+impl Event {
+    /// A queue on no device, for what it tells other processes and waits for in them.
+    fn queue(self) -> Queue {
+        Queue {
+            device: -1,
+            id: self.0,
+            is_blocking: false,
+        }
+    }
+}
+
 const BLOCKING_SYNC: u32 = 1;
 const DISABLE_TIMING: u32 = 2;
 const INTERPROCESS: u32 = 4;
@@ -31,6 +42,8 @@ pub(super) struct EventState {
     recorded: Recorded,
     /// Two counts that other processes see: how often it was recorded, and how often reached.
     pub shared: Option<(Arc<Physical>, View)>,
+    /// Which of the shared records is `recorded`. We know what that one follows.
+    own_record: u64,
 }
 
 enum Recorded {
@@ -45,12 +58,22 @@ impl EventState {
         self.flags & INTERPROCESS != 0
     }
 
-    /// The wait for the newest record of any process, unless that has been reached.
+    /// Counts a record, and returns the work that tells other processes when it is reached.
+    fn share_record(&mut self) -> Option<Work> {
+        let counts = self.shared.as_ref()?.1.clone();
+        let number = counts.u64s()[0].fetch_add(1, AcqRel) + 1;
+        self.own_record = number;
+        let reach = move || _ = counts.u64s()[1].fetch_max(number, Release);
+        Some(Work::inline(reach).signalling_host())
+    }
+
+    /// The wait for the newest record, if that is another process's and has not been reached.
     fn foreign_record(&self) -> Option<Work> {
         let counts = self.shared.as_ref()?.1.clone();
         let recorded = counts.u64s()[0].load(Acquire);
         let is_reached = move || counts.u64s()[1].load(Acquire) >= recorded;
-        (!is_reached()).then(|| Work::new(Action::Until(Box::new(is_reached))))
+        (recorded != self.own_record && !is_reached())
+            .then(|| Work::new(Action::Until(Box::new(is_reached))))
     }
 }
 
@@ -66,6 +89,7 @@ impl FakeHip {
             flags,
             recorded: Recorded::Never,
             shared: None,
+            own_record: 0,
         };
         self.state.lock().events.insert(event, new);
         self.ledger().acquire(EVENT.id(event.0));
@@ -191,19 +215,23 @@ impl FakeHip {
         if event.device != queue.device {
             return Err(HipError::INVALID_HANDLE);
         }
-        if let Some((_, counts)) = event.shared.clone() {
-            let number = counts.u64s()[0].fetch_add(1, AcqRel) + 1;
-            let reach = move || _ = counts.u64s()[1].fetch_max(number, Release);
-            self.push(
-                queue,
-                Caller::current(),
-                Work::inline(reach).signalling_host(),
-            );
+        if let Some(reach) = event.share_record() {
+            self.push(queue, Caller::current(), reach);
         }
         let mut timeline = self.order.timeline();
         timeline.follow_implicitly(queue);
         event.recorded = Recorded::After(timeline.frontier(queue), Instant::now());
         Ok(())
+    }
+
+    /// Tells other processes of a record that was made before the event had a handle.
+    pub(super) fn share_earlier_record(&self, handle: Event, event: &mut EventState) {
+        if let Recorded::After(clock, _) = &event.recorded {
+            self.order.timeline().follow(handle.queue(), clock);
+            if let Some(reach) = event.share_record() {
+                self.push(handle.queue(), Caller::current(), reach);
+            }
+        }
     }
 
     pub(super) fn await_event(
@@ -236,18 +264,10 @@ impl FakeHip {
                 return spoilt.map_or(Ok(Clock::default()), |()| Err(HipError::CAPTURED_EVENT));
             }
         };
-        if event.shared.is_some() {
-            // The event gets a queue of its own, on no device, to wait for other processes in.
-            let queue = Queue {
-                device: -1,
-                id: handle.0,
-                is_blocking: false,
-            };
-            if let Some(wait) = event.foreign_record() {
-                self.push(queue, Caller::current(), wait);
-            }
-            clock.join(&self.order.timeline().frontier(queue));
+        if let Some(wait) = event.foreign_record() {
+            self.push(handle.queue(), Caller::current(), wait);
         }
+        clock.join(&self.order.timeline().frontier(handle.queue()));
         Ok(clock)
     }
 }

@@ -52,24 +52,24 @@ impl FakeHip {
     }
 
     /// `hipIpcGetEventHandle`.
-    pub fn ipc_event_handle(&self, event: Event) -> Result<IpcHandle, HipError> {
-        require(event.0 != 0)?;
-        let shared = {
-            let state = &mut *self.state.lock();
-            let event = self.event(state, event)?;
-            if !event.is_interprocess() {
-                return Err(HipError::INVALID_CONFIGURATION);
-            }
-            if event.shared.is_none() {
-                let physical = Physical::new(COUNTS_BYTES);
-                physical.fill(0..COUNTS_BYTES, 0);
-                event.shared = physical.shared().map(|view| (Arc::new(physical), view));
-            }
-            event.shared.clone().ok_or(HipError::OUT_OF_MEMORY)?
-        };
-        // No other process could wait for a record that was made before now.
-        self.synchronize_event(event)?;
-        self.ipc_handle(OF_EVENT, &shared.0)
+    pub fn ipc_event_handle(&self, handle: Event) -> Result<IpcHandle, HipError> {
+        require(handle.0 != 0)?;
+        let state = &mut *self.state.lock();
+        let event = self.event(state, handle)?;
+        if !event.is_interprocess() {
+            return Err(match self.is_cuda() {
+                true => HipError::INVALID_HANDLE,
+                false => HipError::INVALID_CONFIGURATION,
+            });
+        }
+        if event.shared.is_none() {
+            let physical = Physical::new(COUNTS_BYTES);
+            physical.fill(0..COUNTS_BYTES, 0);
+            event.shared = physical.shared().map(|view| (Arc::new(physical), view));
+            self.share_earlier_record(handle, event);
+        }
+        let (physical, _) = event.shared.as_ref().ok_or(HipError::OUT_OF_MEMORY)?;
+        self.ipc_handle(OF_EVENT, physical)
     }
 
     /// `hipIpcOpenEventHandle`: an event to destroy like any other.

@@ -136,7 +136,7 @@ fake_seam! {
         CanAccessPeer = fn can_access_peer(&self, device: i32, peer: i32)
             -> Result<bool, HipError> => on_can_access_peer;
         DeviceSynchronize = fn device_synchronize(&self)
-            -> Result<(), HipError> => on_device_synchronize;
+            -> Result<(), HipError> => on_device_synchronize else wait_failed;
         ExchangeCaptureMode = fn exchange_capture_mode(&self, mode: CaptureMode)
             -> Result<CaptureMode, HipError> => on_exchange_capture_mode else capture_mode_failed;
 
@@ -147,9 +147,9 @@ fake_seam! {
         StreamCreateWithPriority = fn stream_create_with_priority(&self, flags: StreamFlags, priority: i32)
             -> Result<Stream, HipError> => on_stream_create_with_priority;
         StreamQuery = fn stream_query(&self, stream: Stream)
-            -> Result<(), HipError> => on_stream_query;
+            -> Result<(), HipError> => on_stream_query else wait_failed;
         StreamSynchronize = fn stream_synchronize(&self, stream: Stream)
-            -> Result<(), HipError> => on_stream_synchronize;
+            -> Result<(), HipError> => on_stream_synchronize else wait_failed;
         StreamDestroy = fn stream_destroy(&self, stream: Stream)
             -> Result<(), HipError> => on_stream_destroy else stream_destroy_failed;
 

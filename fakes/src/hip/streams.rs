@@ -189,6 +189,12 @@ impl FakeHip {
         removed.map(drop).ok_or(HipError::CONTEXT_DESTROYED)
     }
 
+    /// A wait fails when the device has given up its work, and a program has no other way to wait.
+    /// So what it does next races with none of that work.
+    pub(super) fn wait_failed<C>(&self, _: C) {
+        self.order.timeline().excuse();
+    }
+
     pub(super) fn stream_destroy_failed(&self, call: StreamDestroy) {
         // Nothing else would end the capture, and it would fail the rest of the clean-up.
         self.abandon_capture(call.stream);

@@ -86,6 +86,11 @@ impl Physical {
         Some(pages)
     }
 
+    /// Nobody can open it from now on, though queued work or a backing object still holds it.
+    pub fn withdraw(&self) {
+        self.state.lock().file = None;
+    }
+
     pub fn address(&self) -> Option<u64> {
         self.address
     }

@@ -2,7 +2,7 @@
 
 use ginproof_fakes::hip::FakeHip;
 use ginproof_fakes::memory::FRESH;
-use ginproof_fakes::{Rig, sweep};
+use ginproof_fakes::{Finding, Rig, sweep};
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::*;
 
@@ -143,7 +143,9 @@ fn a_copy_must_not_call_host_memory_a_gpus() {
         assert_eq!(copy(AnyPtr(0), host, CopyKind::Default), INVALID);
         assert_eq!(fill(hip, DevicePtr(host.0), 0, 1), INVALID);
     });
-    assert_eq!(found, ["misuse: addr?0 is not GPU memory"; 2]);
+    let pageable = "misuse: addr?0 is not GPU memory";
+    let null = "misuse: null was given as 1 bytes of memory";
+    assert_eq!(found, [pageable, pageable, null, pageable]);
 }
 
 #[test]
@@ -176,7 +178,7 @@ fn a_pool_needs_a_device_that_has_it_and_keeps_to_its_limit() {
         assert_eq!(take(1), Err(HipError::OUT_OF_MEMORY));
         assert_eq!(blocks.map(give), [Ok(()); 2]);
         assert_eq!(take(100).and_then(give), Ok(()));
-        assert_eq!(give(DevicePtr::NULL), INVALID);
+        assert_eq!(give(DevicePtr::NULL), Ok(()));
         assert_eq!(hip.pool_destroy(made), Ok(()));
         assert_eq!([made, Pool(0)].map(|it| hip.pool_destroy(it)), [INVALID; 2]);
         assert_eq!(take(1).map(drop), INVALID);
@@ -281,6 +283,8 @@ fn an_empty_copy_or_memset_needs_no_memory() {
 #[test]
 fn a_copy_past_the_end_of_pinned_memory_is_refused() {
     let rig = Rig::new();
+    let complaint = "9 bytes at pin#0 run past its end, which is 8 bytes on";
+    rig.expect(Finding::misuse(complaint));
     let (hip, mut back) = (rig.hip(), [0; 9]);
     let pinned = hip.host_malloc(8, HostFlags::default()).unwrap().unwrap();
     assert_eq!(
@@ -310,7 +314,7 @@ fn a_pool_cannot_be_used_on_a_destroyed_stream() {
         let taken = hip.malloc_from_pool_async(1, pool, stream).map(drop);
         assert_eq!(
             [taken, hip.free_async(block, stream)],
-            [Err(HipError::CONTEXT_DESTROYED); 2]
+            [Err(HipError::INVALID_HANDLE); 2]
         );
         hip.free(block).and(hip.pool_destroy(pool)).unwrap();
     });

@@ -28,6 +28,7 @@ fn a_machine_with_no_device_says_so_to_every_call() {
 fn each_device_answers_for_itself() {
     let rig = Rig::new();
     let hip = rig.hip();
+    hip.configure(|runtime| runtime.version = 71_400_000);
     hip.set_device_count(3);
     hip.configure_device(1, |it| {
         (it.numa_node, it.pools, it.virtual_memory, it.fabric) = (5, false, false, true);
@@ -189,7 +190,7 @@ fn a_stream_with_work_is_not_ready_when_it_is_first_asked() {
     let (hip, block) = (rig.hip(), rig.hip().malloc(1).unwrap());
     let stream = hip.stream_create(StreamFlags::Blocking).unwrap();
     // SAFETY: the CPU can't reach the block.
-    unsafe { hip.memset_async(block, 7, 1, Stream::NULL) }.unwrap();
+    unsafe { hip.memset_async(block, 7, 1, stream) }.unwrap();
     assert_eq!(
         [stream; 2].map(|it| hip.stream_query(it)),
         [Err(HipError::NOT_READY), Ok(())]

@@ -3,7 +3,7 @@
 use ginproof_fakes::hip::{self, FakeHip};
 use ginproof_fakes::memory::FRESH;
 use ginproof_fakes::os::FakeOs;
-use ginproof_fakes::{Rig, sweep};
+use ginproof_fakes::{Finding, Rig, sweep};
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::*;
 use ginproof_seams::os::{Fd, Os};
@@ -165,9 +165,9 @@ fn a_device_needs_access_and_something_mapped() {
     let found = reported(|rig, hip| {
         let Mapped { start, .. } = &Mapped::at(hip, GPU);
         hip.rename(*start, "buf");
-        assert_eq!(fill(hip, *start, 0, 1), INVALID);
+        assert_eq!(fill(hip, *start, 0, 1), Err(HipError::UNKNOWN));
         grant(hip, *start, GPU, Access::Read).unwrap();
-        assert_eq!(fill(hip, *start, 0, 1), INVALID);
+        assert_eq!(fill(hip, *start, 0, 1), Err(HipError::UNKNOWN));
         assert_eq!(peek(rig, *start, 1), [FRESH]);
         assert_eq!(fill(hip, start.offset(2 * PAGE), 0, 1), INVALID);
         let access = [0, 2 * PAGE].map(|offset| hip.access(start.offset(offset), GPU));
@@ -175,7 +175,7 @@ fn a_device_needs_access_and_something_mapped() {
         grant(hip, *start, GPU, Access::None).unwrap();
         assert!(rig.memory().device_view(*start, 1).is_none());
     });
-    let forbidden = "misuse: no device has ReadWrite access to buf";
+    let forbidden = "misuse: device 0 has no ReadWrite access to buf";
     let unmapped = "misuse: nothing is mapped at buf+8192";
     assert_eq!(found, [forbidden, forbidden, unmapped]);
 }
@@ -389,6 +389,8 @@ fn unmapped_memory_is_a_finding_to_touch() {
 #[test]
 fn a_range_does_not_cross_a_hole_between_mappings() {
     let rig = Rig::new();
+    let complaint = "12288 bytes at va#0 run past its end, which is 4096 bytes on";
+    rig.expect(Finding::misuse(complaint));
     let hip = rig.hip();
     let start = hip.address_reserve(3 * PAGE, 0).unwrap();
     let (memory, ends) = (
@@ -519,6 +521,7 @@ fn every_export_names_the_same_bytes_and_keeps_what_was_set() {
     };
     let imports = [import(), import()].map(|memory| Mapped::of(&hip, memory).writable());
     fill(&hip, here.start, 1, 1).unwrap();
+    hip.device_synchronize().unwrap();
     let seen = imports.each_ref().map(|there| peek(&rig, there.start, 6));
     assert_eq!(seen, [[1, 0, 7, 0, 0, FRESH]; 2]);
 }

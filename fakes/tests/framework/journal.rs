@@ -1,4 +1,4 @@
-use ginproof_fakes::c_shim::{CShim, ShimReply, on_behalf_of};
+use ginproof_fakes::c_shim::{CShim, EntryPoint, ShimReply, on_behalf_of};
 use ginproof_fakes::{Rig, Show};
 use ginproof_seams::hip::{Access, Grant, Location};
 use ginproof_seams::{DevicePtr, Status};
@@ -71,6 +71,14 @@ fn addresses_read_as_names() {
     assert_eq!((None::<u8>, vec![start; 3]).show(ledger), "none, [3]");
 }
 
+fn entry(name: &'static str, answer: Option<ShimReply>) -> EntryPoint {
+    EntryPoint {
+        name,
+        answer,
+        ..EntryPoint::default()
+    }
+}
+
 #[test]
 fn a_c_shim_gives_one_call_its_own_name() {
     let rig = Rig::new();
@@ -80,18 +88,20 @@ fn a_c_shim_gives_one_call_its_own_name() {
         (made.called, fallible)
     };
     shim.set_fault("once:5".parse().ok());
-    let take = on_behalf_of("lock", None, || locks.take(1).and(locks.echo(1)).map(drop));
+    let take = on_behalf_of(entry("lock", None), || {
+        locks.take(1).and(locks.echo(1)).map(drop)
+    });
     assert_eq!(seen(take), (true, Some((1, false))));
     assert_eq!(
-        seen(on_behalf_of("nothing", None, || Ok(()))),
+        seen(on_behalf_of(entry("nothing", None), || Ok(()))),
         (false, None)
     );
-    let count = on_behalf_of("count", None, || {
+    let count = on_behalf_of(entry("count", None), || {
         (locks.count() == 1).then_some(()).ok_or(Status::Hip)
     });
     assert_eq!(seen(count), (true, None));
     locks.echo(2).unwrap();
-    let give = on_behalf_of("unlock", None, || locks.give(1));
+    let give = on_behalf_of(entry("unlock", None), || locks.give(1));
     assert_eq!(seen(give), (true, Some((5, true))));
     let names = ["lock", "locks.echo", "count", "locks.echo", "unlock"];
     assert_eq!(shim.calls_after(0).names(), names);
@@ -106,14 +116,14 @@ fn a_call_that_the_c_shim_answered_is_only_recorded() {
     let answer = |text, is_failure| Some(ShimReply { text, is_failure });
     locks.take(1).unwrap();
     locks.give(2).unwrap_err();
-    on_behalf_of("unlock", answer("ok", false), || locks.give(1));
+    on_behalf_of(entry("unlock", answer("ok", false)), || locks.give(1));
     let counts = [
         shim.reported_after(0),
         shim.reported_after(1),
         shim.findings(),
     ];
     assert_eq!(counts.map(|findings| findings.len()), [1, 0, 2]);
-    on_behalf_of("unlock", answer("EBUSY", true), || locks.give(1));
+    on_behalf_of(entry("unlock", answer("EBUSY", true)), || locks.give(1));
     let calls = "unlock(1) -> ok (injected)\nunlock(1) -> EBUSY (injected)\n";
     assert_eq!(shim.calls_after(2).to_string(), calls);
     assert_eq!(rig.finish().findings, shim.reported_after(0));

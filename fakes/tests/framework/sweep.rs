@@ -88,8 +88,8 @@ fn each_finding_comes_with_its_fault_and_its_replay() {
 
 #[test]
 fn a_fault_reads_as_people_write_it() {
-    let (call, mode) = (9, FaultMode::Kind);
-    assert_eq!(" Kind : 9\r\n".parse(), Ok(Fault { call, mode }));
+    let (call, mode, error) = (9, FaultMode::Kind, None);
+    assert_eq!(" Kind : 9\r\n".parse(), Ok(Fault { call, mode, error }));
     for bad in [
         "", "9", "once", "once:", "once:0", "once:-1", "twice:1", "once:1:2",
     ] {

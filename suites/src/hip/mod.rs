@@ -16,17 +16,27 @@
 //! ```
 
 mod cases;
+mod extras;
+mod peer;
 mod subject;
+mod work;
 
 pub use cases::all as cases;
-pub use subject::{GpuRuntime, Guard, rig_on};
+#[cfg(feature = "hw")]
+pub use extras::RealExtras;
+pub use extras::{CaptureStatus, Extras};
+pub use peer::{Errand, Peer, PeerReply};
+pub use subject::{GpuRuntime, Guard, rig_on, rig_with};
+pub use work::Gate;
 
 /// What a case of the GPU seam uses.
 pub mod prelude {
     pub use ginproof_fakes::Rig;
+    pub use ginproof_fakes::hip::PER_THREAD;
     pub use ginproof_seams::DevicePtr;
     pub use ginproof_seams::hip::*;
 
-    pub use super::GpuRuntime;
+    pub use super::extras::{INTERPROCESS, UNTIMED};
+    pub use super::{CaptureStatus, Errand, GpuRuntime};
     pub use crate::cases;
 }

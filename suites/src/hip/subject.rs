@@ -4,7 +4,8 @@ use std::ops::Deref;
 use std::os::fd::{FromRawFd, OwnedFd};
 use std::sync::Arc;
 
-use ginproof_fakes::Rig;
+use ginproof_fakes::c_shim::CShim;
+use ginproof_fakes::{FindingKind, Rig};
 use ginproof_seams::hip::{
     AllocationProperties, AnyPtr, Attribute, CopyKind, Grant, Granularity, Handle, HandleType, Hip,
     HipError, HostFlags, Location, Pool, PoolProperties, Stream, StreamFlags, Vendor,
@@ -12,19 +13,30 @@ use ginproof_seams::hip::{
 use ginproof_seams::os::Fd;
 use ginproof_seams::{DevicePtr, HostPtr};
 
+use super::{Extras, Peer};
 use crate::{NotRun, rig_local};
 
-/// A rig whose cases run on `runtime`, in place of its own fake.
+/// A rig whose cases run on `runtime`, in place of its own fake. Those that need more than the
+/// seam are not run.
 pub fn rig_on(runtime: Arc<dyn Hip>) -> Rig {
     let rig = Rig::new();
     rig_local::set(&rig, runtime);
     rig
 }
 
+/// As [`rig_on`], with the runtime's other calls and a second process, so that every case runs.
+pub fn rig_with(runtime: Arc<dyn Hip>, extras: Arc<dyn Extras>, peer: Peer) -> Rig {
+    let rig = rig_on(runtime);
+    rig_local::set(&rig, extras);
+    rig_local::set(&rig, peer);
+    rig
+}
+
 /// The runtime under test. Its shorthands panic where a call fails.
 pub struct GpuRuntime<'rig> {
-    rig: &'rig Rig,
+    pub(super) rig: &'rig Rig,
     hip: Arc<dyn Hip>,
+    extras: Option<Arc<dyn Extras>>,
 }
 
 impl Deref for GpuRuntime<'_> {
@@ -64,11 +76,36 @@ impl<T> Drop for Guard<'_, T> {
 impl<'rig> GpuRuntime<'rig> {
     /// The rig's runtime, on device 0 and with no last error.
     pub fn of(rig: &'rig Rig) -> Self {
-        let hip = rig_local::get::<Arc<dyn Hip>>(rig).unwrap_or_else(|| rig.hip());
+        let (hip, extras) = match rig_local::get::<Arc<dyn Hip>>(rig) {
+            Some(hip) => (hip, rig_local::get(rig)),
+            None => (rig.hip() as _, Some(rig.hip() as _)),
+        };
         hip.init().expect("the runtime starts");
         hip.set_device(0).expect("there is a device");
         hip.take_last_error();
-        Self { rig, hip }
+        Self { rig, hip, extras }
+    }
+
+    /// The calls that the seam lacks.
+    pub fn extras(&self) -> &dyn Extras {
+        self.extras.as_deref().unwrap_or_else(|| {
+            NotRun::because(self.rig, "only the calls of the seam were given".into())
+        })
+    }
+
+    /// Makes a call that every runtime refuses, and that the fake must report as well.
+    pub fn misusing<T>(&self, call: impl FnOnce() -> T) -> T {
+        let reported = || CShim(self.rig.world().clone()).reported_after(0);
+        let (before, value) = (reported().len(), call());
+        if rig_local::get::<Arc<dyn Hip>>(self.rig).is_none() {
+            let [finding] = reported()
+                .split_off(before)
+                .try_into()
+                .expect("one finding");
+            assert_eq!(finding.kind, FindingKind::Misuse);
+            self.rig.expect(finding);
+        }
+        value
     }
 
     /// The runtime, for a unit that keeps it.

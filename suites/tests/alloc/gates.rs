@@ -1,6 +1,7 @@
 //! Versions, switches and the end of the process.
 
 use ginproof_memory::{Fill, Seams};
+use ginproof_seams::hip::Feature;
 use ginproof_seams::hip::Vendor;
 
 use crate::support::*;
@@ -17,6 +18,8 @@ fn a1_vmm_needs_rocm_7_0_on_a_device_and_7_12_on_the_host(
     #[case] on_host: Result<(), Status>,
 ) {
     set_version(&rig, version);
+    // As the binding does. ROCm 7.0.0 has VMM, but none that is uncached.
+    (rig.hip()).configure(|runtime| runtime.uncached_memory = runtime.has(Feature::UncachedVmm));
     let process = rig.allocators();
     assert_eq!(status(process.vmm(1, FD, None)), on_device);
     assert_eq!(status(process.host_vmm(1, FD)), on_host);

@@ -46,6 +46,8 @@ pub(crate) struct Timeline {
     count: u64,
     /// The waits for a value that are not over.
     value_waits: Vec<(Queue, u64)>,
+    /// No operation up to this one is in any race.
+    excused: u64,
 }
 
 impl Timeline {
@@ -123,11 +125,16 @@ impl Timeline {
         ordered: impl Fn(Queue) -> u64,
     ) -> Vec<Race> {
         let race = |(&queue, lane): (&Queue, &mut Lane)| {
-            let ordered = ordered(queue).max(lane.seen);
+            let ordered = ordered(queue).max(lane.seen).max(self.excused);
             let is_open = ordered < lane.last && !touches.is_empty();
             is_open.then(|| lane.history.race(ordered, caller, touches))?
         };
         self.lanes.iter_mut().filter_map(race).collect()
+    }
+
+    /// Leaves all the work so far out of any later race.
+    pub fn excuse(&mut self) {
+        self.excused = self.count;
     }
 
     /// Tries the first operation of `queue`, if its number is at most `limit`.

@@ -1,5 +1,8 @@
 //! Device and pinned blocks, and the copies between them.
 
+use std::ptr::NonNull;
+
+use ginproof_seams::HostPtr;
 use ginproof_suites::hip::prelude::*;
 
 cases!(
@@ -88,6 +91,21 @@ cases!(
         assert_eq!(unsafe { word.read_volatile() }, *b"a--d");
     }
 
+    #[rules(Blocks)]
+    fn registered_memory_is_known_until_it_is_unregistered(rig: &Rig) {
+        #[repr(align(65536))]
+        struct Pages([u8; 65536]);
+
+        let (gpu, mut pages) = (GpuRuntime::of(rig), Box::new(Pages([7; 65536])));
+        let (calls, start) = (gpu.extras(), HostPtr(NonNull::from(&mut pages.0).cast()));
+        let side = || gpu.pointer_attribute(PointerAttribute::MemoryType, start.into());
+        calls.host_register(start, 65536).unwrap();
+        let registered = gpu.hold(start, |_, start| calls.host_unregister(start));
+        assert_eq!((side(), gpu.read(start, 2)), (Ok(1), vec![7; 2]));
+        drop(registered);
+        assert_eq!(side(), Err(HipError::INVALID_VALUE));
+    }
+
     #[rules(Copies)]
     fn a_memset_changes_its_range_and_nothing_else(rig: &Rig) {
         let gpu = GpuRuntime::of(rig);
@@ -136,8 +154,12 @@ cases!(
     fn a_memset_of_null_or_past_the_end_is_refused(rig: &Rig) {
         let gpu = GpuRuntime::of(rig);
         let (block, refused) = (gpu.block(4 << 20), Err(HipError::INVALID_VALUE));
-        assert_eq!(gpu.fill(DevicePtr::NULL, 0, 1, Stream::NULL), refused);
-        assert_eq!(gpu.fill(block.offset(1), 0, 4 << 20, Stream::NULL), refused);
+        for (at, bytes) in [(DevicePtr::NULL, 1), (block.offset(1), 4 << 20)] {
+            assert_eq!(
+                gpu.misusing(|| gpu.fill(at, 0, bytes, Stream::NULL)),
+                refused
+            );
+        }
     }
 
     #[rules(Copies)]
@@ -146,8 +168,8 @@ cases!(
         let (small, large) = (gpu.block(2 << 20), gpu.block(4 << 20));
         for (to, from) in [(*small, *large), (*large, *small)] {
             // SAFETY: neither range is in host memory.
-            let copied = unsafe { gpu.memcpy(to.into(), from.into(), 3 << 20, CopyKind::Default) };
-            assert_eq!(copied, Err(HipError::INVALID_VALUE));
+            let copy = || unsafe { gpu.memcpy(to.into(), from.into(), 3 << 20, CopyKind::Default) };
+            assert_eq!(gpu.misusing(copy), Err(HipError::INVALID_VALUE));
         }
     }
 );

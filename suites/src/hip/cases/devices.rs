@@ -82,7 +82,7 @@ cases!(
     #[rules(Errors)]
     fn a_later_success_clears_the_last_error_only_before_hip_7(rig: &Rig) {
         let gpu = GpuRuntime::of(rig);
-        let is_sticky = !gpu.runtime().is_hip_before(7, 0);
+        let is_sticky = gpu.runtime().has(Feature::StickyLastError);
         let error = gpu.set_device(-1).err();
         gpu.get_device().unwrap();
         assert_eq!(gpu.take_last_error(), error.filter(|_| is_sticky));

@@ -2,6 +2,10 @@
 
 mod blocks;
 mod devices;
+mod events;
+mod graphs;
+mod ipc;
+mod order;
 mod streams;
 mod suspend;
 mod vmm;
@@ -12,6 +16,10 @@ pub fn all() -> Vec<ginproof_suites::Case> {
         devices::cases,
         blocks::cases,
         streams::cases,
+        order::cases,
+        events::cases,
+        graphs::cases,
+        ipc::cases,
         vmm::cases,
         suspend::cases,
     ];

@@ -101,10 +101,11 @@ cases!(
     }
 
     #[rules(Pools)]
-    fn only_cuda_frees_null_on_a_stream(rig: &Rig) {
+    fn null_is_freed_on_a_stream_from_hip_7(rig: &Rig) {
         let gpu = GpuRuntime::of(rig);
         let freed = gpu.free_async(DevicePtr::NULL, Stream::NULL);
-        assert_eq!(freed, gpu.either(Err(HipError::INVALID_VALUE), Ok(())));
+        let is_refused = !gpu.runtime().has(Feature::FreeAsyncOfNull);
+        assert_eq!(freed.err(), is_refused.then_some(HipError::INVALID_VALUE));
     }
 
     #[rules(Pools)]

@@ -14,9 +14,17 @@ const PART: usize = 64 << 10;
 fn with_dmabuf(rig: &Rig) -> GpuRuntime<'_> {
     let gpu = GpuRuntime::of(rig);
     let runtime = gpu.runtime();
-    let has_export = runtime.dmabuf_export && !runtime.is_hip_before(7, 0);
-    gpu.need(has_export && gpu.has(Attribute::DmaBuf), "DMA-BUF export");
+    let has_export = runtime.dmabuf_export && runtime.has(Feature::DmaBufExport);
+    let is_allowed = !runtime.has(Feature::DmaBufAttribute) || gpu.has(Attribute::DmaBuf);
+    gpu.need(has_export && is_allowed, "DMA-BUF export");
     gpu
+}
+
+fn bad_reservation(gpu: &GpuRuntime) -> HipError {
+    match gpu.runtime().has(Feature::VmmArgumentChecks) {
+        true => HipError::INVALID_VALUE,
+        false => HipError::OUT_OF_MEMORY,
+    }
 }
 
 /// The range must fit in the object, whose size is where a seek to its end arrives.
@@ -43,7 +51,8 @@ cases!(
         let refused = Some(HipError::INVALID_VALUE);
         for bytes in [0, gpu.granule() - 1, gpu.granule() + 1] {
             assert_eq!(gpu.mem_create(bytes, ON_DEVICE).err(), refused, "{bytes}");
-            assert_eq!(gpu.address_reserve(bytes, 0).err(), refused, "{bytes}");
+            let reserved = gpu.address_reserve(bytes, 0);
+            assert_eq!(reserved, Err(bad_reservation(&gpu)), "{bytes}");
         }
     }
 
@@ -63,7 +72,7 @@ cases!(
         gpu.address_free(start, bytes).unwrap();
         assert!(start.0.is_multiple_of(alignment as u64));
         let odd = gpu.address_reserve(bytes, 3 * bytes);
-        assert_eq!(odd, Err(HipError::INVALID_VALUE));
+        assert_eq!(odd, Err(bad_reservation(&gpu)));
     }
 
     #[rules(Vmm)]
@@ -145,6 +154,8 @@ cases!(
     #[rules(Vmm)]
     fn the_cpu_is_not_granted_a_devices_memory(rig: &Rig) {
         let gpu = GpuRuntime::of(rig);
+        let checks = gpu.runtime().has(Feature::VmmArgumentChecks);
+        gpu.need(checks, "a check of who is granted access");
         let size = gpu.granule();
         let (memory, range) = (gpu.physical(size), gpu.reserve(size));
         let mapping = gpu.map(*range, size, *memory);
@@ -195,7 +206,12 @@ cases!(
     fn only_a_mapping_can_be_retained(rig: &Rig) {
         let gpu = GpuRuntime::of(rig);
         let (block, range) = (gpu.block(64), gpu.reserve(gpu.granule()));
-        for address in [*block, *range] {
+        // Older releases crash on any address that they know and that has no handle.
+        let known = gpu
+            .runtime()
+            .has(Feature::RetainRefusesBlocks)
+            .then_some([*block, *range]);
+        for address in known.into_iter().flatten().chain([DevicePtr::NULL]) {
             assert_eq!(gpu.mem_retain(address), Err(HipError::INVALID_VALUE));
         }
     }
@@ -233,7 +249,7 @@ cases!(
     #[rules(Vmm)]
     fn the_cpu_reaches_host_memory_that_it_was_granted(rig: &Rig) {
         let gpu = GpuRuntime::of(rig);
-        gpu.need(!gpu.runtime().is_hip_before(7, 12), "VMM on the host");
+        gpu.need(gpu.runtime().has(Feature::HostVmm), "VMM on the host");
         let host = match gpu.is_cuda() {
             true => Location::HostNuma(0),
             false => Location::Host,
