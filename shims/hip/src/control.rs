@@ -53,7 +53,7 @@ unsafe extern "C" fn ginproof_configure(settings: *const c_char) {
     // SAFETY: the header asks for a C string.
     let text = unsafe { take(settings) }.unwrap_or_default();
     match text.parse::<Settings>() {
-        Ok(settings) => settings.apply(&Session::current().hip),
+        Ok(settings) => settings.apply(&Session::current()),
         Err(bad) => complain(bad),
     }
 }
@@ -120,9 +120,9 @@ unsafe extern "C" fn ginproof_hook_with(hook: &Hook, action: Function, context: 
     hook.rule.lock().action = action.unwrap_or_default();
 }
 
-/// Only the entry points that we fake know their arguments, and so can pass them on.
+/// A function takes the arguments of one entry point, so it can't hook them all.
 fn callback(hook: &Hook, function: Function, context: *mut c_void) -> Option<Callback> {
-    let function = function.filter(|_| hook.function.is_some_and(api::is_faked));
+    let function = function.filter(|_| hook.function.is_some());
     if function.is_none() {
         let name = hook.function.unwrap_or("any call");
         complain(format_args!("a hook on {name} can't run that function"));

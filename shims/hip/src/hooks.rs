@@ -1,7 +1,7 @@
 //! Hooks that are written in C. They sit in front of the entry points, where the
 //! arguments are still as the program gave them.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -64,6 +64,13 @@ thread_local! {
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
+thread_local!(static HAS_RUN_CODE: Cell<bool> = const { Cell::new(false) });
+
+/// Whether the hook that has just answered on this thread ran the test's own function.
+pub fn has_run_code() -> bool {
+    HAS_RUN_CODE.get()
+}
+
 pub fn add(function: Option<&'static str>, written_at: String) -> Arc<Hook> {
     let hook = Arc::new(Hook {
         function,
@@ -106,7 +113,10 @@ pub fn dispatch(
         let is_named = hook.function.map_or(can_fail, |name| name == function);
         match is_named.then(|| hook.fire(call_back)).flatten() {
             None | Some(Action::Pass | Action::Never) => {}
-            Some(Action::Return(code)) => return Taken::Answered(code),
+            Some(Action::Return(code)) => {
+                HAS_RUN_CODE.set(false);
+                return Taken::Answered(code);
+            }
             Some(Action::Run(callback)) => return run(function, hooks, || call_back(callback)),
         }
     }
@@ -134,6 +144,7 @@ fn run(function: &'static str, older: Vec<Arc<Hook>>, action: impl FnOnce() -> u
     };
     RUNNING.with(|running| running.borrow_mut().push(frame));
     let code = action();
+    HAS_RUN_CODE.set(true);
     match RUNNING.with(|running| running.borrow_mut().pop()) {
         Some(Running { went_on: true, .. }) => Taken::WentOn(code),
         _ => Taken::Answered(code),

@@ -48,7 +48,7 @@ impl Process {
         }
         let rig = Rig::new();
         let session = Session::of(&rig);
-        settings.apply(&session.hip);
+        settings.apply_to_process(&session);
         let is_us =
             |target: &FaultTarget| log.as_ref().is_none_or(|log| log.process == target.process);
         let target = variable(FaultTarget::VARIABLE).filter(is_us);

@@ -62,7 +62,8 @@ void ginproof_hook_nth(ginproof_hook* hook, size_t n);
 void ginproof_hook_return(ginproof_hook* hook, int error);
 
 /* Runs `action` in place of the call. Its type is hipError_t (void* context, ARGUMENTS...).
- * If it calls the hooked function, that goes on to the older hooks and then to the fake. */
+ * If it calls the hooked function, that goes on to the older hooks and then to the fake.
+ * This also supplies a function that the fake lacks. */
 void ginproof_hook_with(ginproof_hook* hook, ginproof_function action, void* context);
 
 /* Makes such a call a finding. */
@@ -82,10 +83,44 @@ static inline ginproof_hook* ginproof_fail_nth(const char* function, size_t n, i
     return hook;
 }
 
+/* Stand-ins. The fake runs no device code: a launch takes its turn on its stream and does
+ * nothing, unless a test gives host code to run in its place. */
+
+typedef struct ginproof_stand_in ginproof_stand_in;
+
+/* One parameter of a kernel. A launch copies that many bytes of its argument. */
+typedef struct {
+    size_t size, alignment;
+} ginproof_parameter;
+
+/* What stood between <<< and >>>. The sizes are along x, y and z. */
+typedef struct {
+    unsigned grid[3], block[3];
+    size_t shared_bytes;
+    void* stream;
+} ginproof_launch;
+
+/* Runs `run` once for each launch of `kernel`, when its stream gets to it. `kernel` is what the
+ * launch is given: a __global__ function's address, or a hipFunction_t. `arguments` points to
+ * each of the `count` arguments. `run` may read and write device memory, and must not call HIP.
+ * The newest stand-in of a kernel is the one that runs. */
+ginproof_stand_in* ginproof_stand_in_add(const void* kernel, size_t count,
+                                         const ginproof_parameter* parameters,
+                                         void (*run)(void* context, const ginproof_launch* launch,
+                                                     void** arguments),
+                                         void* context, const char* at);
+
+/* Lets its pending launches run, and frees it. One that was never launched is a finding. */
+void ginproof_stand_in_remove(ginproof_stand_in* stand_in);
+
+/* How many of the current rig's launches had no stand-in. */
+size_t ginproof_empty_launches(void);
+
 /* The fault sweep. */
 
 /* Runs `scenario`, which returns 0 for success, on a fresh rig each time: as it is, and then
- * with each HIP call failed once, from then on, and for every later call of its kind.
+ * with each HIP call failed once, from then on, and for every later call of its kind. A call
+ * fails with each of the errors that it really gives, out of memory first.
  * Returns the findings, each with its replay: "" if there are none. `replay` is the command
  * that runs this test, or NULL for the program's own. GINPROOF_FAULT=once:9 runs one fault. */
 char* ginproof_sweep(int (*scenario)(void* context), void* context, const char* replay);

@@ -11,6 +11,7 @@
 #include <memory>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include <hip/hip_runtime_api.h>
 
@@ -31,6 +32,10 @@
 
 // Starts a hook on every HIP call that can fail. It takes `nth`, `returns` and `never`.
 #define GINPROOF_ON_ANY() ::ginproof::HookBuilder(nullptr, GINPROOF_HERE, nullptr)
+
+// Gives host code for a kernel. It takes the launch and then the kernel's own parameters:
+// `auto fill = GINPROOF_STAND_IN(fill_kernel).with([](const ginproof_launch&, int* to) {..});`
+#define GINPROOF_STAND_IN(...) ::ginproof::StandInBuilder(&__VA_ARGS__, GINPROOF_HERE)
 
 namespace ginproof {
 namespace detail {
@@ -127,6 +132,47 @@ private:
     Check check_;
 };
 
+// Keeps a stand-in in place. When it goes, one that was never launched is a finding.
+class [[nodiscard]] StandIn {
+    template <class...>
+    friend class StandInBuilder;
+    StandIn(std::shared_ptr<void> code, ginproof_stand_in* added)
+        : code_(std::move(code)), added_(added, ginproof_stand_in_remove) {}
+
+    // Before the stand-in, so that it outlives it.
+    std::shared_ptr<void> code_;
+    std::unique_ptr<ginproof_stand_in, void (*)(ginproof_stand_in*)> added_;
+};
+
+template <class... Parameters>
+class [[nodiscard]] StandInBuilder {
+public:
+    StandInBuilder(void (*kernel)(Parameters...), const char* at)
+        : kernel_(reinterpret_cast<const void*>(kernel)), at_(at) {}
+
+    // Runs `code` once for each launch, when its stream gets to it.
+    template <class Code>
+    StandIn with(Code code) && {
+        const std::vector<ginproof_parameter> all{{sizeof(Parameters), alignof(Parameters)}...};
+        auto kept = std::make_shared<Code>(std::move(code));
+        auto run = [](void* it, const ginproof_launch* launch, void** arguments) noexcept {
+            call(*static_cast<Code*>(it), *launch, arguments,
+                 std::index_sequence_for<Parameters...>{});
+        };
+        return {kept, ginproof_stand_in_add(kernel_, all.size(), all.data(), run, kept.get(), at_)};
+    }
+
+private:
+    template <class Code, std::size_t... index>
+    static void call(Code& code, const ginproof_launch& launch, [[maybe_unused]] void** arguments,
+                     std::index_sequence<index...>) {
+        code(launch, *static_cast<Parameters*>(arguments[index])...);
+    }
+
+    const void* kernel_;
+    const char* at_;
+};
+
 // A fresh fake machine for one test. When it goes, any finding fails the test.
 // Declare it before the hooks and the objects that use HIP, so that they go first.
 class Rig {
@@ -151,6 +197,9 @@ public:
 
     // The findings so far, with whatever is live as a leak.
     std::string findings() const { return detail::take(ginproof_findings()); }
+
+    // How many launches had no stand-in.
+    std::size_t empty_launches() const { return ginproof_empty_launches(); }
 
     // Every call so far.
     std::string journal() const { return detail::take(ginproof_journal(0)); }

@@ -210,9 +210,9 @@ impl NewBlock {
             .set(|| call().map(Address).inspect_err(|_| self.clear()))
     }
 
-    /// Unlike a result, this is stored also when a hook has returned an error.
-    pub fn clear(self) {
-        if !self.0.0.is_null() {
+    /// Unlike a result, this is stored also when a hook has only returned an error.
+    fn clear(self) {
+        if !self.0.is_null() && !(is_dry_run() && crate::hooks::has_run_code()) {
             // SAFETY: see the module's comment.
             unsafe { self.0.0.write_unaligned(Address(0)) };
         }
@@ -322,6 +322,8 @@ impl<T> Copy for In<T> {}
 impl<T> Argument for In<T> {}
 
 impl<T> In<T> {
+    pub const NULL: Self = Self(std::ptr::null());
+
     pub fn get(self) -> Result<T, HipError> {
         // No program has memory in the first page: this is a number, passed as an address.
         require(self.address() >= 4096)?;

@@ -1,26 +1,24 @@
-//! The runtime and its devices.
+//! The runtime, and what its devices are.
 
+use ginproof_fakes::Ledger;
 use ginproof_fakes::hip::FakeHip;
-use ginproof_seams::hip::records::DeviceProp;
 use ginproof_seams::hip::{Attribute, Hip, HipError};
 
-use super::arguments::{Out, require};
+use super::arguments::{Argument, INVALID, In, Out, record, require};
+use super::attributes::{self, Record};
+use super::extras::extras;
 use super::macros::entry_points;
 
-/// What every fake GPU says of the kernels that it can't run: each value with its
-/// `hipDeviceAttribute_t` and its offset in `hipDeviceProp_tR0600`.
-const CONSTANTS: [(i32, u32, usize); 7] = [
-    (1, 3, 400),     // canMapHostMemory
-    (9, 23, 360),    // major
-    (1024, 56, 320), // maxThreadsPerBlock
-    (4, 61, 364),    // minor
-    (304, 63, 388),  // multiProcessorCount
-    (1, 85, 604),    // unifiedAddressing
-    (64, 87, 308),   // warpSize
-];
-const PCI_BUS_OFFSET: usize = 584;
+/// These two are the addresses of registers, which the fake's devices lack.
+const FLUSH_REGISTERS: [u32; 2] = [10005, 10006];
 
-type Record = [u8; size_of::<DeviceProp>()];
+struct Named(&'static str);
+
+impl Argument for Named {
+    fn text(&self, _: &Ledger) -> String {
+        self.0.to_owned()
+    }
+}
 
 entry_points!(
     fn hipInit(hip: &FakeHip, flags: u32) {
@@ -28,11 +26,8 @@ entry_points!(
         hip.init()
     }
 
+    #[also("hipDriverGetVersion")]
     fn hipRuntimeGetVersion(hip: &FakeHip, version: Out<u32>) {
-        version.set(|| Ok(hip.runtime().version))
-    }
-
-    fn hipDriverGetVersion(hip: &FakeHip, version: Out<u32>) {
         version.set(|| Ok(hip.runtime().version))
     }
 
@@ -46,6 +41,7 @@ entry_points!(
         })
     }
 
+    #[also("hipCtxGetDevice")]
     fn hipGetDevice(hip: &FakeHip, device: Out<i32>) {
         device.set(|| hip.get_device())
     }
@@ -59,18 +55,46 @@ entry_points!(
     }
 
     fn hipDeviceGetAttribute(hip: &FakeHip, value: Out<i32>, attribute: u32, device: i32) {
-        if let Some(&known) = Attribute::ALL.iter().find(|&&it| it as u32 == attribute) {
-            return value.set(|| hip.device_attribute(known, device));
-        }
-        match CONSTANTS.into_iter().find(|it| it.1 == attribute) {
-            Some((constant, ..)) => value.set(|| hip.device_get(device).map(|_| constant)),
-            None => Err(HipError::INVALID_VALUE),
+        let row = attributes::row_numbered(attribute);
+        let is_set = row.is_some_and(|row| extras(|it| it.overrides.contains_key(&row)));
+        let of_the_seam = Attribute::ALL.iter().find(|&&it| it as u32 == attribute);
+        match (of_the_seam.filter(|_| !is_set), row) {
+            (Some(&known), _) => value.set(|| hip.device_attribute(known, device)),
+            (None, Some(row)) => record(
+                hip,
+                &[&value, &Named(attributes::name_of(row)), &device],
+                &|hip| {
+                    value.set(|| {
+                        Ok(attributes::value_of(hip, device, row)?
+                            .try_into()
+                            .unwrap_or(i32::MAX))
+                    })
+                },
+            ),
+            (None, None) => record(hip, &[&attribute, &device], &|hip| {
+                hip.with_device(device, |_| ())?;
+                require(FLUSH_REGISTERS.contains(&attribute))?;
+                value.cast().set(|| Ok(0_u64))
+            }),
         }
     }
 
     /// What `hipGetDeviceProperties` is a macro for since HIP 6.
-    fn hipGetDevicePropertiesR0600(hip: &FakeHip, record: Out<Record>, device: i32) {
-        record.set(|| properties(hip, device))
+    fn hipGetDevicePropertiesR0600(hip: &FakeHip, properties: Out<Record>, device: i32) {
+        properties.set(|| {
+            hip.device_properties(device)
+                .and_then(|_| attributes::record_of(hip, device))
+        })
+    }
+
+    fn hipChooseDeviceR0600(hip: &FakeHip, chosen: Out<i32>, wanted: In<Record>) {
+        let wanted = wanted.get()?;
+        let fits = |&device: &i32| {
+            attributes::record_of(hip, device).is_ok_and(|it| attributes::satisfies(&it, &wanted))
+        };
+        record(hip, &[&chosen], &|hip| {
+            chosen.set(|| Ok((0..hip.devices().len() as i32).find(fits).unwrap_or(0)))
+        })
     }
 
     fn hipDeviceGetName(hip: &FakeHip, name: Out<u8>, room: i32, device: i32) {
@@ -81,14 +105,21 @@ entry_points!(
         bytes.set(|| Ok(hip.device_properties(device)?.total_memory))
     }
 
+    /// A buffer that is too short gets what fits, and is an error.
     fn hipDeviceGetPCIBusId(hip: &FakeHip, id: Out<u8>, room: i32, device: i32) {
-        id.set_text(room, || hip.pci_bus_id(device))
+        let fits = std::cell::Cell::new(false);
+        id.set_text(room, || {
+            hip.pci_bus_id(device)
+                .inspect(|it| fits.set(it.len() < room as usize))
+        })?;
+        require(fits.get()).inspect_err(|_| hip.note_result(Err(INVALID)))
     }
 
     fn hipDeviceCanAccessPeer(hip: &FakeHip, can: Out<i32>, device: i32, peer: i32) {
         can.set(|| hip.can_access_peer(device, peer).map(i32::from))
     }
 
+    #[also("hipCtxSynchronize")]
     fn hipDeviceSynchronize(hip: &FakeHip) {
         hip.device_synchronize()
     }
@@ -100,29 +131,3 @@ entry_points!(
         Ok(())
     }
 );
-
-fn properties(hip: &FakeHip, device: i32) -> Result<Record, HipError> {
-    use std::mem::offset_of;
-
-    let properties = hip.device_properties(device)?;
-    let mut record: Record = [0; _];
-    let mut put = |offset: usize, bytes: &[u8]| {
-        // The longest fields are C strings of 256 bytes.
-        let bytes = &bytes[..bytes.len().min(255)];
-        record[offset..][..bytes.len()].copy_from_slice(bytes);
-    };
-    let (architecture, memory) = (properties.architecture, properties.total_memory);
-    put(offset_of!(DeviceProp, name), properties.name.as_bytes());
-    put(
-        offset_of!(DeviceProp, architecture),
-        architecture.as_bytes(),
-    );
-    put(offset_of!(DeviceProp, total_memory), &memory.to_ne_bytes());
-    for (value, _, offset) in CONSTANTS {
-        put(offset, &value.to_ne_bytes());
-    }
-    hip.configure_device(device, |device| {
-        put(PCI_BUS_OFFSET, &i32::from(device.pci_bus).to_ne_bytes());
-    });
-    Ok(record)
-}

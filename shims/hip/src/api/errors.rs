@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
 
+use ginproof_fakes::hip::FakeHip;
 use ginproof_seams::hip::{Hip, HipError};
 use parking_lot::Mutex;
 
@@ -10,6 +11,7 @@ use super::arguments::{INVALID, Out};
 use super::macros::entry_points;
 
 entry_points!(
+    #[also("hipExtGetLastError")]
     fn hipGetLastError(hip: &FakeHip) {
         hip.take_last_error().map_or(Ok(()), |error| Err(error))
     }
@@ -48,7 +50,7 @@ fn describe(error: u32) -> Option<(&'static str, &'static str)> {
 }
 
 /// A C string that is never freed.
-fn lasting(text: &str) -> *const c_char {
+pub fn lasting(text: &str) -> *const c_char {
     static MADE: Mutex<BTreeMap<String, CString>> = Mutex::new(BTreeMap::new());
     let mut made = MADE.lock();
     let entry = made.entry(text.to_owned());

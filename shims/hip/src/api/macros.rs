@@ -20,7 +20,7 @@ macro_rules! entry_points {
 }
 
 macro_rules! export {
-    ($name:expr, ($hip:ident: &FakeHip $(, $argument:ident: $type:ty)* $(,)?) $body:block) => {
+    ($name:expr, ($hip:ident: &$runtime:ty $(, $argument:ident: $type:ty)* $(,)?) $body:block) => {
         const _: () = {
             #[unsafe(export_name = $name)]
             unsafe extern "C" fn function($($argument: $type),*) -> u32 {
@@ -33,8 +33,11 @@ macro_rules! export {
                         let function: Hooked = std::mem::transmute(hook.function);
                         function(hook.context $(, $argument)*)
                     },
-                    &|$hip| {
-                        $(let $argument = $crate::api::arguments::Argument::of($argument, $name);)*
+                    &|$hip: &$runtime| {
+                        $(
+                            #[allow(unused_variables, reason = "the fake ignores HIP's hints")]
+                            let $argument = $crate::api::arguments::Argument::of($argument, $name);
+                        )*
                         let body = || -> Result<(), ginproof_seams::hip::HipError> { $body };
                         Ok(body()?)
                     },
@@ -51,11 +54,11 @@ macro_rules! recorded_entry_points {
     ($(
         $(#[doc = $doc:literal])*
         $(#[also($($alias:literal),+)])?
-        fn $name:ident($hip:ident: &FakeHip $(, $argument:ident: $type:ty)* $(,)?) $body:block
+        fn $name:ident($hip:ident: &$runtime:ty $(, $argument:ident: $type:ty)* $(,)?) $body:block
     )*) => {
         $crate::api::macros::entry_points!($(
             $(#[also($($alias),+)])?
-            fn $name(runtime: &FakeHip $(, $argument: $type)*) {
+            fn $name(runtime: &$runtime $(, $argument: $type)*) {
                 $crate::api::arguments::record(runtime, &[$(&$argument),*], &|$hip| $body)
             }
         )*);

@@ -1,7 +1,7 @@
 //! The one call of ROCr's that users of HIP need: it gives a DMA-BUF with its offset.
 
 use ginproof_seams::DevicePtr;
-use ginproof_seams::hip::{DmaBufMapping, Hip, Location};
+use ginproof_seams::hip::{DmaBufMapping, Feature, Hip, Location};
 
 use super::arguments::{INVALID, Out};
 use crate::entry::{Refusal, enter};
@@ -27,7 +27,7 @@ unsafe extern "C" fn hsa_amd_portable_export_dmabuf(
     }
     let last_error = session.hip.replace_last_error(None);
     let code = enter(NAME, &|_| SUCCESS, &|hip| {
-        if hip.current_runtime().is_hip_before(7, 0) {
+        if !hip.current_runtime().has(Feature::DmaBufExport) {
             return Err(Refusal::NotFaked(format!("{NAME} before HIP 7.0")));
         }
         Ok(fd.set(|| {

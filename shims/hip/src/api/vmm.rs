@@ -4,14 +4,13 @@ use ginproof_fakes::hip::FakeHip;
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::records::{self, AccessDesc, AllocationProp, MemLocation};
 use ginproof_seams::hip::{
-    Access, AllocationProperties, DmaBufMapping, FabricHandle, Grant, Granularity, Handle,
+    Access, AllocationProperties, DmaBufMapping, FabricHandle, Feature, Grant, Granularity, Handle,
     HandleType, Hip, HipError, Location, Shareable,
 };
 use ginproof_seams::os::Fd;
 
-use super::arguments::{INVALID, In, Out, require, variant};
+use super::arguments::{Address, INVALID, In, Out, record, require, variant};
 use super::macros::entry_points;
-
 super::arguments::unshown!(AllocationProp);
 
 entry_points!(
@@ -86,6 +85,14 @@ entry_points!(
         hip.mem_set_access(DevicePtr(start), bytes, &grants)
     }
 
+    fn hipMemGetAccess(hip: &FakeHip, flags: Out<u64>, who: In<MemLocation>, address: Address) {
+        record(hip, &[&flags, &address], &|hip| {
+            let who = location(who.get()?)?;
+            require(!matches!(who, Location::Device(it) if hip.with_device(it, |_| ()).is_err()))?;
+            flags.set(|| Ok(hip.access(DevicePtr(address.0), who).ok_or(INVALID)? as u64))
+        })
+    }
+
     fn hipMemUnmap(hip: &FakeHip, start: u64, bytes: usize) {
         // SAFETY: the program has no Rust reference to its memory.
         unsafe { hip.mem_unmap(DevicePtr(start), bytes) }
@@ -134,7 +141,7 @@ pub fn handle_type(number: u32) -> Result<HandleType, HipError> {
 
 /// HIP took the descriptor's address until 7.1, and takes its value since.
 fn descriptor(hip: &FakeHip, from: In<u8>) -> Result<Fd, HipError> {
-    if hip.current_runtime().is_hip_before(7, 1) {
+    if !hip.current_runtime().has(Feature::ImportByValue) {
         return from.cast().get().map(Fd);
     }
     from.address().try_into().map(Fd).map_err(|_| INVALID)
@@ -173,7 +180,8 @@ fn record_of(properties: AllocationProperties) -> AllocationProp {
     let mut record = AllocationProp::default();
     (record.location.kind, record.location.id) = match properties.location {
         Location::Device(device) => (records::ON_DEVICE, device),
-        Location::Host | Location::HostNuma(_) => (records::ON_HOST, 0),
+        Location::Host => (records::ON_HOST, 0),
+        Location::HostNuma(node) => (records::ON_HOST_NUMA, node),
     };
     record.kind = [records::PINNED, records::UNCACHED][usize::from(properties.uncached)];
     record.handle_types = properties.handle_type as u32;
