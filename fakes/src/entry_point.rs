@@ -33,6 +33,8 @@ pub struct EntryPoint {
     pub source: Option<Source>,
     /// Whether the fault starts here, whatever the call's number.
     pub is_chosen: bool,
+    /// Is told the number of the call, before any finding can name it.
+    pub numbered: Option<fn(usize)>,
 }
 
 // Neither has a destructor, so both work while a thread exits.

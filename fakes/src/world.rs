@@ -64,6 +64,9 @@ impl World {
         let entry = entry_point::take();
         let name = entry.map_or(C::NAME, |entry| entry.name);
         let (number, is_recorded) = journal.begin(name, &call, arguments);
+        if let Some(numbered) = entry.and_then(|entry| entry.numbered) {
+            numbered(number);
+        }
         let site = (number, name);
         let source = match entry {
             Some(entry) => entry.source,

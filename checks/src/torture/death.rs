@@ -9,7 +9,15 @@ use super::symptom::{Kind, Symptom};
 
 impl Run {
     /// The crash or the hang, if the command itself ended in one.
-    pub fn death(&self) -> Option<Symptom> {
+    pub fn own_death(&self) -> Option<Symptom> {
+        let logged = self.logs.iter().filter_map(|log| fatal_signal(log));
+        let mut own = logged.filter(|it| self.exit == Exit::Signal(it.signal));
+        let own = own.next().and_then(|it| it.symptom("the command"));
+        own.or_else(|| self.death())
+    }
+
+    /// As far as the exit status tells.
+    fn death(&self) -> Option<Symptom> {
         match self.exit {
             Exit::Hung => Some(Symptom::new(Kind::Hang, "the command did not end in time")),
             Exit::Signal(signal) => death_of("the command", signal, ""),
@@ -21,13 +29,13 @@ impl Run {
     pub fn endings(&self) -> Vec<Symptom> {
         let (mut endings, mut own_death, mut unjudged) = (Vec::new(), self.death(), 0);
         for log in &self.logs {
-            let Some((signal, message)) = fatal_signal(log) else {
-                unjudged += usize::from(!log.contains(&Record::Judged));
+            let Some(fatal) = fatal_signal(log) else {
+                unjudged += usize::from(!log.iter().any(is_an_exit));
                 continue;
             };
-            let own = own_death.take_if(|_| self.exit == Exit::Signal(signal));
+            let own = own_death.take_if(|_| self.exit == Exit::Signal(fatal.signal));
             let who = own.map_or("a process", |_| "the command");
-            endings.extend(death_of(who, signal, message));
+            endings.extend(fatal.symptom(who));
         }
         // A hang kills every process before it is judged. If the command died of a signal that no
         // log has, it may itself be one of the unjudged processes.
@@ -44,14 +52,49 @@ impl Run {
     }
 }
 
+fn is_an_exit(record: &Record) -> bool {
+    matches!(record, Record::Judged(_))
+}
+
+struct Fatal<'a> {
+    signal: i32,
+    message: &'a str,
+    /// The records that follow it, which begin with its stack.
+    rest: &'a [Record],
+}
+
 /// The first signal that no proper exit followed. The program's own handler may have gone on to
 /// raise another, as by `abort`.
-fn fatal_signal(log: &[Record]) -> Option<(i32, &str)> {
-    let since_exit = log.rsplit(|record| *record == Record::Judged).next()?;
-    since_exit.iter().find_map(|record| match record {
-        Record::Signal(signal, message) => Some((*signal, message.as_str())),
-        _ => None,
-    })
+fn fatal_signal(log: &[Record]) -> Option<Fatal<'_>> {
+    let since_exit = log.rsplit(is_an_exit).next()?;
+    (1..)
+        .zip(since_exit)
+        .find_map(|(next, record)| match record {
+            Record::Signal(signal, message) => Some(Fatal {
+                signal: *signal,
+                message,
+                rest: &since_exit[next..],
+            }),
+            _ => None,
+        })
+}
+
+impl Fatal<'_> {
+    fn symptom(&self, who: &str) -> Option<Symptom> {
+        // Other threads may have logged calls in between.
+        let own = self
+            .rest
+            .iter()
+            .take_while(|it| !matches!(it, Record::Signal(..)));
+        let frames = own.filter_map(|record| match record {
+            Record::SignalFrame(frame) => Some(frame.clone()),
+            _ => None,
+        });
+        Some(Symptom {
+            stack: frames.collect(),
+            ..death_of(who, self.signal, self.message)?
+        })
+    }
 }
 
 /// An abort is often a program's own way to handle an error, as by `assert`, so it can be
@@ -63,6 +106,7 @@ fn death_of(who: &str, signal: i32, message: &str) -> Option<Symptom> {
     Some(match signal {
         libc::SIGABRT if message.is_empty() || is_an_assert => Symptom::new(Kind::Abort, text),
         libc::SIGABRT => Symptom::new(Kind::Crash, format!("{text} in the C library: {message}")),
-        _ => Symptom::new(Kind::Crash, text),
+        _ if message.is_empty() => Symptom::new(Kind::Crash, text),
+        _ => Symptom::new(Kind::Crash, format!("{text}: {message}")),
     })
 }

@@ -38,7 +38,12 @@ impl<'a> Preloaded<'a> {
         })
     }
 
-    pub fn run(&self, target: Option<FaultTarget>, limit: Duration) -> Result<Run, Error> {
+    pub fn run(
+        &self,
+        target: Option<FaultTarget>,
+        keeps_a_journal: bool,
+        limit: Duration,
+    ) -> Result<Run, Error> {
         let logs = TempDir::new_in(&self.folder).map_err(unusable)?;
         let reports = TempDir::new_in(&self.folder).map_err(unusable)?;
         let mut command = Command::new(&self.options.program);
@@ -46,6 +51,9 @@ impl<'a> Preloaded<'a> {
         command.args(&self.options.arguments);
         command.env(log::VARIABLE, logs.path());
         command.env(FaultTarget::VARIABLE, target.unwrap_or_default());
+        if !keeps_a_journal {
+            command.env(log::NO_JOURNAL, "1");
+        }
         if let Some(settings) = &self.options.settings {
             command.env(Settings::VARIABLE, settings);
         }

@@ -6,6 +6,16 @@ use std::time::Duration;
 use ginproof_harness::Replay;
 use ginproof_hip::target::FaultTarget;
 
+/// Which of the calls that have one call stack are failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Depth {
+    /// The first, the second and the last.
+    Ends,
+    /// So many from the start.
+    First(usize),
+    EveryCall,
+}
+
 #[derive(Clone, Debug)]
 pub struct Options {
     pub program: OsString,
@@ -16,8 +26,11 @@ pub struct Options {
     pub only: Option<FaultTarget>,
     /// The ids of findings that are excused if they need a failed call.
     pub allowed: Vec<String>,
-    /// Fail only so many of the calls that have one call stack.
-    pub per_site: Option<usize>,
+    pub depth: Depth,
+    /// The exit statuses, besides 0, that the run with no fault may have.
+    pub statuses: Vec<u8>,
+    /// Whether it is a finding that the command succeeds although a call failed.
+    pub fails_ignored: bool,
     /// After this long a run is a hang.
     pub timeout: Option<Duration>,
 }
@@ -28,6 +41,8 @@ impl Options {
         Replay::new("torture")
             .flags("--fault", fault)
             .flags("--hip", &self.settings)
+            .flags("--status", &self.statuses)
+            .args(self.fails_ignored.then_some("--fail-ignored"))
             .flags("--timeout", self.timeout.map(|it| it.as_secs()))
             .args(["--"])
             .args(command.map(|word| word.to_string_lossy()))

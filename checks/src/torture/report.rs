@@ -1,138 +1,245 @@
 //! From the symptoms of each run to the report.
 
-use ginproof_fakes::FaultMode;
+use std::collections::HashSet;
+
 use ginproof_harness::{CaseResult, CaseStatus, Finding, Location, Report, Severity};
-use ginproof_hip::log::Call;
+use ginproof_hip::site::Site;
+use ginproof_hip::source::Sources;
 use ginproof_hip::target::FaultTarget;
 
-use super::call_sites::CallSites;
+use super::causes::{self, Occurrence};
 use super::options::Options;
-use super::run::Run;
 use super::symptom::{Kind, Symptom};
+use super::trial::{Failure, Trial};
 
 const SUITE: &str = "torture";
 
+/// How many of a finding's symptoms, and of its other failed calls, the text shows.
+const SHOWN: usize = 3;
+
+/// How many lines of a list before the findings it shows.
+const LISTED: usize = 20;
+
 pub struct Reporter<'a> {
     options: &'a Options,
-    call_sites: CallSites,
-    /// One for each run.
-    cases: Vec<CaseResult>,
-    findings: Vec<Finding>,
+    sources: Sources,
+    /// One for each run. The first has no fault.
+    trials: Vec<Trial>,
+    occurrences: Vec<Occurrence>,
     /// Where a call failed and the command still succeeded: a fallback, or a lost error.
     absorbed: Vec<String>,
     /// What the command printed, if only one fault was asked for.
     pub output: Vec<String>,
+    /// Whether a call has the same number in every run, so that a replay can name it by that.
+    pub has_steady_numbers: bool,
+}
+
+/// What a sweep did.
+pub struct Totals {
+    /// How many calls were failed.
+    pub calls: usize,
+    /// How many runs that took.
+    pub runs: usize,
+    /// Says which calls were not failed.
+    pub not_run: Vec<String>,
+    /// In the run with no fault.
+    pub empty_launches: usize,
 }
 
 impl<'a> Reporter<'a> {
     pub fn new(options: &'a Options) -> Self {
         Self {
             options,
-            call_sites: CallSites::default(),
-            cases: Vec::new(),
-            findings: Vec::new(),
+            sources: Sources::default(),
+            trials: Vec::new(),
+            occurrences: Vec::new(),
             absorbed: Vec::new(),
             output: Vec::new(),
+            has_steady_numbers: true,
         }
     }
 
-    /// Adds a case for the run, and a finding for each kind among `symptoms`.
-    pub fn add(&mut self, run: &Run, fault: Option<(FaultTarget, &Call)>, symptoms: &[Symptom]) {
-        let name = circumstance(fault);
-        let mut findings: Vec<Finding> = Vec::new();
-        for symptom in symptoms {
-            let (id, evidence) = (symptom.kind.id(), self.evidence(run, symptom));
-            if let Some(finding) = findings.iter_mut().find(|finding| finding.id == id) {
-                finding.detail.extend(evidence);
-                continue;
+    pub fn add(&mut self, trial: Trial, symptoms: Vec<Symptom>) {
+        for mut symptom in symptoms {
+            if let Kind::Crash | Kind::Abort = symptom.kind {
+                self.skip_system_frames(&mut symptom);
             }
-            let replay = self.options.replay(fault.map(|(target, _)| target));
-            let mut finding = Finding::new(id, &name, replay).with_detail(evidence);
-            let call_site = fault.and_then(|(_, call)| self.call_sites.of(&call.stack));
-            finding.location = call_site.map(Location::Name);
-            if self.is_allowed(&finding) && symptom.can_be_excused() {
-                finding.severity = Severity::Excused;
-            }
-            findings.push(finding);
+            let trial = self.trials.len();
+            self.occurrences.push(Occurrence { trial, symptom });
         }
-        let is_not_covered = |it: &&mut Finding| it.fails() && self.is_allowed(it);
-        for finding in findings.iter_mut().filter(is_not_covered) {
-            let remark = "--allow does not cover a run in which no call was failed";
-            finding.detail.push(remark.into());
-        }
-        let worst = findings.iter().find(|it| it.fails()).or(findings.first());
-        let status = worst.map_or(CaseStatus::Passed, |_| CaseStatus::Failed);
-        self.cases.push(CaseResult {
-            seconds: Some(run.usage.wall.as_secs_f64()),
-            finding: worst.cloned(),
-            ..CaseResult::new(SUITE, name, status)
+        self.trials.push(trial);
+    }
+
+    /// A crash inside a library or its headers belongs to the code that called it.
+    fn skip_system_frames(&mut self, Symptom { stack, .. }: &mut Symptom) {
+        let is_own = |(file, _): (String, u32)| !file.starts_with("/usr/include/");
+        let first = stack.chunks(1).position(|frame| {
+            let mut places = self.sources.places(frame);
+            places.any(|place| place.line.is_some_and(is_own))
         });
-        self.findings.extend(findings);
+        stack.drain(..first.unwrap_or(0));
     }
 
-    fn is_allowed(&self, finding: &Finding) -> bool {
-        self.options.allowed.contains(&finding.id)
-    }
-
-    fn evidence(&mut self, run: &Run, symptom: &Symptom) -> Vec<String> {
-        let mut lines = vec![symptom.text()];
-        let call_site = self.call_sites.of(&symptom.stack);
-        lines.extend(call_site.map(|place| format!("  that call is at {place}")));
-        lines.extend(symptom.quoted.iter().cloned());
-        if let Kind::Crash | Kind::Abort | Kind::Hang | Kind::Unchecked = symptom.kind {
-            lines.extend(run.output_tail());
-        }
-        lines
-    }
-
-    pub fn absorbed(&mut self, call: &Call) {
-        let place = self.call_sites.of(&call.stack).unwrap_or_default();
-        let line = format!("{} at {place}", call.name);
+    pub fn absorbed(&mut self, site: &Site) {
+        let line = name_of(site, &mut self.sources);
         if !self.absorbed.contains(&line) {
             self.absorbed.push(line);
         }
     }
 
-    /// `calls` were failed, and `not_run` says which were not.
-    pub fn finish(mut self, calls: usize, not_run: Vec<String>) -> Report {
-        let ignored = "the command succeeded although these failed:";
-        let lists = [
-            ("the command printed:", &self.output),
-            (ignored, &self.absorbed),
-            ("not run:", &not_run),
-        ];
-        let lists = lists.iter().filter(|(_, lines)| !lines.is_empty());
-        let body = lists.map(|(title, lines)| format!("{title}\n  {}", lines.join("\n  ")));
-        let body = body.collect::<Vec<_>>().join("\n\n");
-        // The first run has no fault.
-        let (runs, found) = (self.cases.len() - 1, self.findings.len());
+    pub fn finish(mut self, totals: Totals) -> Report {
+        let mut sources = std::mem::take(&mut self.sources);
+        let groups = causes::group(&self.occurrences, &self.trials, &mut sources);
+        let mut findings = |shown| -> Vec<_> {
+            let finding = |group: &Vec<_>| self.finding(group, shown, &mut sources);
+            groups.iter().map(finding).collect()
+        };
+        let (findings, condensed) = (findings(usize::MAX), findings(SHOWN));
+
+        let (runs, found) = (totals.runs, findings.len());
+        let summary = format!(
+            "calls failed {}, runs {runs}, findings {found}",
+            totals.calls
+        );
+        let mut report = Report::new(self.body(&totals)).with_summary(summary);
+        report.cases = self.cases(&groups, &condensed);
         let left_out = |what| CaseResult::not_run(SUITE, what, "these calls were not failed");
-        self.cases.extend(not_run.iter().map(left_out));
-        let summary = format!("calls failed {calls}, runs {runs}, findings {found}");
-        let mut report = Report::new(body).with_summary(summary);
-        report.cases = self.cases;
+        report.cases.extend(totals.not_run.iter().map(left_out));
+        report.condensed = Some(condensed);
         report
-            .with_findings(self.findings)
-            .with("calls", calls)
+            .with_findings(findings)
+            .with("calls", totals.calls)
             .with("runs", runs)
             .with("absorbed", self.absorbed)
-            .with("not_run", not_run)
+            .with("not_run", totals.not_run)
+            .with("empty_launches", totals.empty_launches)
             .with("output", self.output)
+    }
+
+    fn body(&self, totals: &Totals) -> String {
+        let absorbed = first_of(self.absorbed.iter().map(|it| vec![it.clone()]), LISTED);
+        let lists = [
+            ("the command printed:", &self.output),
+            ("the command succeeded although these failed:", &absorbed),
+            ("not run:", &totals.not_run),
+        ];
+        let lists = lists.iter().filter(|(_, lines)| !lines.is_empty());
+        let lists = lists.map(|(title, lines)| format!("{title}\n  {}", lines.join("\n  ")));
+        let launches = Some(totals.empty_launches).filter(|&count| count > 0);
+        let launches = launches.map(|count| format!("kernel launches that ran empty: {count}"));
+        lists.chain(launches).collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// One for each run that passed, and for the first run of each finding.
+    fn cases(&self, groups: &[Vec<&Occurrence>], findings: &[Finding]) -> Vec<CaseResult> {
+        let case = |trial: &Trial| {
+            let error = trial
+                .failure
+                .as_ref()
+                .and_then(|it| it.target.fault.error?.describe());
+            let error = error.map_or(String::new(), |(name, _)| format!(" with {name}"));
+            CaseResult {
+                seconds: Some(trial.seconds),
+                ..CaseResult::new(SUITE, trial.circumstance() + &error, CaseStatus::Passed)
+            }
+        };
+        let mut cases: Vec<_> = self.trials.iter().map(|it| Some(case(it))).collect();
+        (self.occurrences.iter()).for_each(|it| cases[it.trial] = None);
+        for (group, finding) in groups.iter().zip(findings) {
+            let first = group[0].trial;
+            let case = cases[first].get_or_insert_with(|| case(&self.trials[first]));
+            if (case.finding.as_ref()).is_none_or(|it| !it.fails() && finding.fails()) {
+                (case.status, case.finding) = (CaseStatus::Failed, Some(finding.clone()));
+            }
+        }
+        cases.into_iter().flatten().collect()
+    }
+
+    /// The first occurrence gives the headline and the replay. Each list has `shown` items.
+    fn finding(&self, group: &[&Occurrence], shown: usize, sources: &mut Sources) -> Finding {
+        let (trial, symptom) = (&self.trials[group[0].trial], &group[0].symptom);
+        // No one fault shows that runs differ.
+        let failure = trial.failure.as_ref();
+        let fault = failure.filter(|_| symptom.kind != Kind::Unsteady);
+        let replay = self.options.replay(fault.map(|it| self.fault_of(it)));
+        let mut finding = Finding::new(symptom.kind.id(), trial.circumstance(), replay);
+        let place = failure.and_then(|it| sources.of(&it.call.site.stack));
+        finding.location = place.map(Location::Name);
+
+        let mut seen = HashSet::new();
+        let symptoms = group.iter().map(|it| &it.symptom);
+        let symptoms = symptoms.filter(|it| seen.insert(it.identity().ok_or(&it.subject)));
+        finding.detail = first_of(symptoms.map(|it| evidence(it, sources)), shown);
+        if let Kind::Crash | Kind::Abort | Kind::Hang | Kind::Unchecked = symptom.kind {
+            finding.detail.extend(trial.output_tail.iter().cloned());
+        }
+        let others = self.other_failures(group, shown, sources);
+        (finding.detail).extend((!others.is_empty()).then(|| "also when these fail:".to_owned()));
+        (finding.detail).extend(others.iter().map(|line| format!("  {line}")));
+
+        match self.options.allowed.contains(&finding.id) {
+            true if symptom.can_be_excused() => finding.severity = Severity::Excused,
+            true => {
+                let remark = "--allow does not cover a run in which no call was failed";
+                finding.detail.push(remark.into());
+            }
+            false => {}
+        }
+        finding
+    }
+
+    /// A line for each failed site but the first.
+    fn other_failures(
+        &self,
+        group: &[&Occurrence],
+        shown: usize,
+        sources: &mut Sources,
+    ) -> Vec<String> {
+        let mut seen = HashSet::new();
+        let failures = (group.iter()).filter_map(|it| self.trials[it.trial].failure.as_ref());
+        let others = failures.filter(|it| seen.insert(it.call.site.id)).skip(1);
+        let line = |it: &Failure| {
+            let name = name_of(&it.call.site, sources);
+            vec![format!("{name} ({})", self.fault_of(it))]
+        };
+        first_of(others.map(line), shown)
+    }
+
+    fn fault_of(&self, failure: &Failure) -> FaultTarget {
+        match self.has_steady_numbers && self.options.only.is_none() {
+            true => failure.numbered(),
+            false => failure.target,
+        }
     }
 }
 
-fn circumstance(fault: Option<(FaultTarget, &Call)>) -> String {
-    let Some((target, Call { number, name, .. })) = fault else {
-        return "with no call failed".to_owned();
+fn name_of(site: &Site, sources: &mut Sources) -> String {
+    let place = sources.of(&site.stack).unwrap_or_default();
+    format!("{} at {place}", site.function)
+}
+
+/// The lines of the first `shown` items, and then how many more there are.
+fn first_of(mut items: impl Iterator<Item = Vec<String>>, shown: usize) -> Vec<String> {
+    let mut lines: Vec<_> = items.by_ref().take(shown).flatten().collect();
+    let more = items.count();
+    lines.extend((more > 0).then(|| format!("and {more} more")));
+    lines
+}
+
+fn evidence(symptom: &Symptom, sources: &mut Sources) -> Vec<String> {
+    let [earlier, place] = [&symptom.earlier_stack, &symptom.stack].map(|it| sources.of(it));
+    let which = match symptom.kind {
+        Kind::Crash | Kind::Abort => "that happened",
+        _ if earlier.is_some() => "the second is",
+        _ => "that call is",
     };
-    let process = match target.process {
-        1 => String::new(),
-        process => format!(" of process {process}"),
-    };
-    let rest = match target.fault.mode {
-        FaultMode::From => "and every later call fail".to_owned(),
-        FaultMode::Kind => format!("and every later {name} fail"),
-        _ => "fails".to_owned(),
-    };
-    format!("when call {number}{process}, {name}, {rest}")
+    let mut lines = vec![symptom.text()];
+    lines.extend(earlier.map(|place| format!("  the first call is at {place}")));
+    // An ignored error's own call is the finding's location already.
+    let place = place.filter(|_| symptom.kind != Kind::IgnoredError);
+    lines.extend(place.map(|place| format!("  {which} at {place}")));
+    let more = symptom.count - 1;
+    lines.extend((more > 0).then(|| format!("  and so are {more} more from there")));
+    lines.extend(symptom.quoted.iter().cloned());
+    lines
 }

@@ -3,7 +3,7 @@
 use ginproof_fakes::FindingKind;
 use ginproof_hip::stack::Frame;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
     /// The rig in the process found it.
     Rig(FindingKind),
@@ -15,6 +15,8 @@ pub enum Kind {
     /// The command made other calls than before, so the chosen one was not failed.
     Unsteady,
     Sanitizer,
+    /// A call failed, and the command succeeded with no retry.
+    IgnoredError,
 }
 
 impl Kind {
@@ -27,6 +29,7 @@ impl Kind {
             Self::Unchecked => "unchecked",
             Self::Unsteady => "unsteady",
             Self::Sanitizer => "sanitizer",
+            Self::IgnoredError => "ignored-error",
         }
     }
 }
@@ -38,6 +41,7 @@ pub const ALLOWABLE: &[&str] = &[
     "wrong-free",
     "freed-in-use",
     "use-after-free",
+    "race",
     "misuse",
     "not-faked",
     "idle-hook",
@@ -46,6 +50,7 @@ pub const ALLOWABLE: &[&str] = &[
     "hang",
     "unchecked",
     "unsteady",
+    "ignored-error",
 ];
 
 #[derive(Clone)]
@@ -55,12 +60,24 @@ pub struct Symptom {
     pub subject: String,
     /// The rest of the sentence.
     pub detail: String,
-    /// The call that the detail names, such as the one that made what leaked.
+    /// The call that the detail names, such as the one that made what leaked. For a crash, it
+    /// is where that happened.
     pub stack: Vec<Frame>,
+    /// The earlier call of a race.
+    pub earlier_stack: Vec<Frame>,
+    /// How many resources from that call leaked. Otherwise 1.
+    pub count: usize,
     /// Lines of a sanitizer's report.
     pub quoted: Vec<String>,
     /// Whether a call had been failed in its run.
     pub follows_a_fault: bool,
+}
+
+/// What tells a symptom from others of its kind, whichever run it is in.
+#[derive(PartialEq, Eq, Hash)]
+pub enum Identity<'a> {
+    Stacks(&'a [Frame], &'a [Frame]),
+    Text(&'a str, Vec<&'a str>),
 }
 
 impl Symptom {
@@ -70,6 +87,8 @@ impl Symptom {
             subject: subject.into(),
             detail: String::new(),
             stack: Vec::new(),
+            earlier_stack: Vec::new(),
+            count: 1,
             quoted: Vec::new(),
             follows_a_fault: false,
         }
@@ -84,8 +103,25 @@ impl Symptom {
     /// A fault shifts the names of the resources that follow it, so the call site decides if
     /// there is one.
     pub fn is_same_as(&self, other: &Self) -> bool {
-        (self.kind, &self.stack) == (other.kind, &other.stack)
+        (self.kind, &self.stack, &self.earlier_stack)
+            == (other.kind, &other.stack, &other.earlier_stack)
             && (self.subject == other.subject || !self.stack.is_empty())
+    }
+
+    /// `None` if two that read the same may well have different causes.
+    pub fn identity(&self) -> Option<Identity<'_>> {
+        match self.kind {
+            // A clean-up that crashes is one bug, whichever error path calls it.
+            Kind::Crash | Kind::Abort => Some(Identity::Stacks(self.stack.get(..1)?, &[])),
+            Kind::Hang => None,
+            _ if self.stack.is_empty() => {
+                // The frames of a sanitizer's report, without their addresses.
+                let frames = self.quoted.iter().filter(|line| line.contains(" #"));
+                let frames = frames.filter_map(|line| line.rsplit(' ').next());
+                Some(Identity::Text(&self.subject, frames.collect()))
+            }
+            _ => Some(Identity::Stacks(&self.stack, &self.earlier_stack)),
+        }
     }
 
     /// What goes wrong with no call failed is no way of handling an error. An unsteady run has no

@@ -4,8 +4,8 @@ use rstest::rstest;
 
 use crate::{Folder, folder};
 
-const ALL: &str = "leak,double-free,wrong-free,freed-in-use,use-after-free,misuse,not-faked,\
-                   idle-hook,crash,abort,hang,unchecked,unsteady";
+const ALL: &str = "leak,double-free,wrong-free,freed-in-use,use-after-free,race,misuse,not-faked,\
+                   idle-hook,crash,abort,hang,unchecked,unsteady,ignored-error";
 
 impl Folder {
     /// The exit status, and the ids of the findings that are not excused.
@@ -132,6 +132,6 @@ fn a_report_that_stops_the_first_run_is_shown(folder: Folder) {
 #[case("leak")]
 fn a_sound_program_passes_under_a_sanitizer(folder: Folder, #[case] sanitizers: &str) {
     folder.build_sanitized(sanitizers);
-    let passed = "PASS: calls failed 3, runs 4, findings 0\n";
+    let passed = "PASS: calls failed 3, runs 6, findings 0\n";
     folder.torture("-- ./sanitized clean").prints(0, passed);
 }

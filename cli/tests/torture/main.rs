@@ -54,7 +54,7 @@ fn line_of(mark: &str) -> usize {
 
 #[rstest]
 fn a_program_that_cleans_up_passes(folder: Folder) {
-    let passed = "PASS: calls failed 3, runs 4, findings 0\n";
+    let passed = "PASS: calls failed 3, runs 6, findings 0\n";
     folder.torture("-- ./subject clean").prints(0, passed);
 }
 
@@ -62,7 +62,7 @@ fn a_program_that_cleans_up_passes(folder: Folder) {
 fn a_leak_is_shown_with_its_places_and_a_replay_that_works(folder: Folder) {
     let (made, failed) = (line_of("leak: made"), line_of("leak: failed"));
     let main = line_of("RUN(leak) ");
-    let replay = "ginproof torture --fault once:2 -- ./subject leak";
+    let replay = "ginproof torture --fault once:2:hipErrorOutOfMemory -- ./subject leak";
     let finding = format!(
         "leak: when call 2, hipMemset, fails
   at: subject.c:{failed}, from subject.c:{main}
@@ -70,7 +70,7 @@ fn a_leak_is_shown_with_its_places_and_a_replay_that_works(folder: Folder) {
       that call is at subject.c:{made}, from subject.c:{main}
   replay: {replay}\n\n"
     );
-    let swept = format!("{finding}FAIL: calls failed 3, runs 3, findings 1\n");
+    let swept = format!("{finding}FAIL: calls failed 3, runs 6, findings 1\n");
     folder.torture("-- ./subject leak").prints(1, &swept);
     let replayed = format!("{finding}FAIL: calls failed 1, runs 1, findings 1\n");
     folder.shell(replay).prints(1, &replayed);
@@ -146,7 +146,7 @@ fn a_hang_is_ended(folder: Folder) {
         .find(|(report, _)| report["status"] != "could_not_run")
         .unwrap();
     assert_eq!(report["findings"][0]["id"], "hang", "{report}");
-    let replay = format!("ginproof torture --fault once:1 {flags}");
+    let replay = format!("ginproof torture --fault once:1:hipErrorInvalidDevice {flags}");
     assert_eq!(report["findings"][0]["replay"], replay);
 }
 
@@ -154,7 +154,10 @@ fn a_hang_is_ended(folder: Folder) {
 fn an_allowed_finding_is_printed_with_the_last_output_and_passes(folder: Folder) {
     let run = folder.torture("--allow leak,abort -- ./subject give_up");
     assert!(run.stdout.starts_with("abort (excused): "), "{run:?}");
-    run.exits(0).shows("of SIGABRT\n    | giving up\n");
+    let (line, main) = (line_of("abort(); /* give_up"), line_of("RUN(give_up)"));
+    let place = format!("that happened at subject.c:{line}, from subject.c:{main}");
+    let evidence = format!("of SIGABRT\n      {place}\n    | giving up\n");
+    run.exits(0).shows(&evidence);
     let run = folder.torture("--allow crash -- ./subject give_up");
     assert_eq!(run.status, Some(1));
 }
@@ -173,7 +176,7 @@ fn each_process_of_a_script_is_swept(folder: Folder) {
     let message = "when call 2 of process 2, hipMemset, fails";
     assert_eq!(finding["message"], message);
     let replay = text(&finding["replay"]);
-    assert!(replay.contains("once:2@2"), "{replay}");
+    assert!(replay.contains("once:2:hipErrorOutOfMemory@2"), "{replay}");
     folder.shell(replay).shows(&format!("leak: {message}"));
 }
 
@@ -187,7 +190,7 @@ fn lost_errors_and_skipped_repeats_are_listed(folder: Folder) {
 not run:
   repeats of a call site: 1
 
-PASS: calls failed 2, runs 6, findings 0\n"
+PASS: calls failed 2, runs 4, findings 0\n"
     );
     let outcome = folder.torture("--per-site 2 -- ./subject loop");
     outcome.prints(0, &expected);
@@ -217,7 +220,7 @@ fn what_cannot_be_swept_is_no_pass(folder: Folder) {
         ("-- true", 3, "makes no HIP call"),
         ("-- ./subject none", 3, "exits with status 99"),
         ("-- sh -c 'kill -SEGV $$'", 3, "died of SIGSEGV"),
-        ("-- ./subject event", 3, "faked: hipEventCreate in call 1"),
+        ("-- ./subject surface", 3, "SurfaceObject in call 1"),
         ("-- ./subject own_rig", 3, "on a rig of the program's own"),
         ("-- ./missing", 2, "cannot run ./missing"),
         ("--fault once:4 -- ./subject clean", 2, "names no call"),

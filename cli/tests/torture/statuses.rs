@@ -11,7 +11,7 @@ fn a_high_exit_status_is_no_signal(folder: Folder, #[values(134, 137, 139)] stat
     );
     std::fs::write(folder.0.path().join("exits.c"), source).unwrap();
     folder.build("cc exits.c -Lhip/lib -lamdhip64");
-    let passed = "PASS: calls failed 1, runs 1, findings 0\n";
+    let passed = "PASS: calls failed 1, runs 2, findings 0\n";
     folder.torture("-- ./a.out").prints(0, passed);
     let run = folder.torture(&format!("-- sh -c 'exit {status}'"));
     run.notes(&format!("exits with status {status}"));

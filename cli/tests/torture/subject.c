@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 int hipMalloc(void**, size_t), hipMemset(void*, int, size_t), hipFree(void*);
-int hipSetDevice(int), hipDeviceSynchronize(void), hipEventCreate(void**);
+int hipSetDevice(int), hipDeviceSynchronize(void), hipCreateSurfaceObject(void**, void*);
 void ginproof_rig_begin(void);
 char* ginproof_rig_end(void);
 
@@ -56,14 +56,14 @@ static int always_leak(void) {
 }
 
 static int hang(void) {
-    if (hipSetDevice(0)) pause();
+    if (hipSetDevice(0) == 101) pause(); /* For one error only, since each costs the timeout. */
     return 0;
 }
 
 static int give_up(void) {
     if (!hipSetDevice(0)) return 0;
     fputs("giving up\n", stderr);
-    abort();
+    abort(); /* give_up */
 }
 
 static int vanish(void) {
@@ -82,9 +82,9 @@ static int unsteady(void) {
     return hipSetDevice(0) != 0;
 }
 
-static int event(void) {
-    void* event;
-    return hipEventCreate(&event) != 0;
+static int surface(void) {
+    void* surface;
+    return hipCreateSurfaceObject(&surface, NULL) && hipCreateSurfaceObject(&surface, NULL);
 }
 
 static int second_device(void) { return hipSetDevice(1) || leak(); }
@@ -176,7 +176,7 @@ int main(int count, char** words) {
     if (count > 1 && !strcmp(words[1], #name)) return name();
     RUN(clean) RUN(leak) RUN(double_free_then_crash) RUN(leak_on_a_failed_retry)
     RUN(leak_on_a_failed_clean_up) RUN(always_leak) RUN(hang) RUN(give_up) RUN(vanish) RUN(loop)
-    RUN(unsteady) RUN(event) RUN(second_device) RUN(own_rig) RUN(out_of_reach)
+    RUN(unsteady) RUN(surface) RUN(second_device) RUN(own_rig) RUN(out_of_reach)
     RUN(forks_on_error) RUN(leak_when_unsteady) RUN(asserts) RUN(segfault) RUN(handler_leaves)
     RUN(handler_aborts) RUN(stack_overflow) RUN(death_test) RUN(host_double_free) RUN(host_leak)
     RUN(overflow) RUN(always_overflow) RUN(race)

@@ -118,6 +118,11 @@ impl FakeHip {
         reply
     }
 
+    /// Whether the machine has no device, so that nearly every call is refused.
+    pub fn has_no_device(&self) -> bool {
+        self.world.has_no_device.load(Relaxed)
+    }
+
     /// Sets this thread's last error as a call with this result does.
     pub fn note_result(&self, result: Result<(), HipError>) {
         self.world.note_result(result);

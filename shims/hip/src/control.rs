@@ -71,6 +71,7 @@ extern "C" fn ginproof_call_count() -> usize {
 #[unsafe(no_mangle)]
 extern "C" fn ginproof_journal(skipped: usize) -> *mut c_char {
     let session = Session::current();
+    crate::process::Process::get().note_journal_read(&session);
     let calls = panic::catch_unwind(AssertUnwindSafe(|| session.shim.calls_after(skipped)));
     let calls =
         calls.inspect_err(|_| complain("the journal has forgotten calls that were asked for"));

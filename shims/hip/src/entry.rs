@@ -1,15 +1,19 @@
 //! The one path of every entry point: hooks in C, then the seam, then the log.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 
-use ginproof_fakes::c_shim::{EntryPoint, ShimReply, on_behalf_of};
+use ginproof_fakes::c_shim::{EntryPoint, Forwarded, ShimReply, on_behalf_of};
 use ginproof_fakes::hip::FakeHip;
 use ginproof_fakes::{Call, Finding, FindingKind, Ledger, Reply, Show};
 use ginproof_seams::hip::HipError;
+use parking_lot::Mutex;
 
 use crate::hooks::{self, Callback, Taken};
-use crate::process::Process;
+use crate::process::{Process, say};
+use crate::recorder::Recorder;
 use crate::session::Session;
+use crate::site::{self, KnownSite};
 
 /// Why an entry point fails.
 pub enum Refusal {
@@ -30,43 +34,119 @@ pub type Body<'a> = &'a dyn Fn(&FakeHip) -> Result<(), Refusal>;
 pub fn enter(name: &'static str, call_back: &dyn Fn(Callback) -> u32, body: Body<'_>) -> u32 {
     let (process, session) = (Process::get(), Session::current());
     process.before_call();
-    // What these return is not their own failure.
-    let can_fail = !matches!(name, "hipGetLastError" | "hipPeekAtLastError");
-    let as_last_error = |code| (can_fail && code != 0 && code != NOT_READY).then_some(code);
-
-    let (code, last_error, fallible) = match hooks::dispatch(name, can_fail, call_back) {
-        Taken::WentOn(code) => (code, as_last_error(code), None),
+    let call = Entered {
+        name,
+        site: site::current(name),
+        session: &session,
+        recorder: process.recorder_of(&session),
+    };
+    let code = match hooks::dispatch(name, call.can_fail(), call_back) {
+        Taken::WentOn(code) => call.with_last_error(code),
         Taken::Answered(code) => {
-            record_answer(&session, name, code, body);
-            (code, as_last_error(code), None)
+            call.record_answer(code, body);
+            call.with_last_error(code)
         }
         Taken::No => {
             NAME.set(name);
-            let made = on_behalf_of(entry(name, None), || body(&session.hip));
-            if made.called {
-                (code_of(&made.value), None, made.fallible)
-            } else {
-                let code = record_refusal(&session, name, made.value);
-                (code, as_last_error(code), None)
+            let attempt = process.attempt(&session, call.site);
+            let is_chosen = attempt.as_ref().is_some_and(|it| it.is_chosen);
+            let made = call.forward(None, is_chosen, || body(&session.hip));
+            attempt.inspect(|attempt| process.conclude(attempt, made.fallible));
+            match made.called {
+                true => code_of(&made.value),
+                false => call.with_last_error(call.record_refusal(made.value)),
             }
         }
     };
-    if let Some(code) = last_error {
-        session.hip.replace_last_error(Some(HipError(code)));
-    }
-    process.after_call(&session, name, fallible);
+    call.recorder.inspect(|it| it.tell_findings(&session));
     code
 }
 
-fn entry(name: &'static str, answer: Option<ShimReply>) -> EntryPoint {
-    EntryPoint {
-        name,
-        answer,
-        ..EntryPoint::default()
+/// A call of the program's that has not returned.
+struct Entered<'a> {
+    name: &'static str,
+    site: &'static KnownSite,
+    session: &'a Session,
+    recorder: Option<&'static Recorder>,
+}
+
+impl Entered<'_> {
+    /// What these return is not their own failure.
+    fn can_fail(&self) -> bool {
+        !matches!(self.name, "hipGetLastError" | "hipPeekAtLastError")
+    }
+
+    /// For a result that the fake did not give, and so has not noted.
+    fn with_last_error(&self, code: u32) -> u32 {
+        if self.can_fail() {
+            let result = (code == 0).then_some(()).ok_or(HipError(code));
+            self.session.hip.note_result(result);
+        }
+        code
+    }
+
+    fn forward<T>(
+        &self,
+        answer: Option<ShimReply>,
+        is_chosen: bool,
+        action: impl FnOnce() -> T,
+    ) -> Forwarded<T> {
+        let entry = EntryPoint {
+            name: self.name,
+            answer,
+            source: Some(self.site),
+            is_chosen,
+            numbered: self.recorder.map(|it| it.await_number(self.site)),
+        };
+        on_behalf_of(entry, action)
+    }
+
+    /// Runs the body dry, so that the journal has the arguments by name, and so that a release
+    /// which the hook failed is no leak.
+    fn record_answer(&self, code: u32, body: Body<'_>) {
+        let answer = Some(ShimReply {
+            text: text_of(code),
+            is_failure: code != 0,
+        });
+        let hip = &self.session.hip;
+        let last_error = hip.replace_last_error(None);
+        NAME.set(self.name);
+        DRY_RUN.set(true);
+        if !self.forward(answer, false, || body(hip)).called {
+            self.forward(answer, false, || Unseen::record(self.session, code, None));
+        }
+        DRY_RUN.set(false);
+        hip.replace_last_error(last_error);
+    }
+
+    fn record_refusal(&self, result: Result<(), Refusal>) -> u32 {
+        // The runtime looks for a device before it looks at the arguments.
+        let needs_a_device = self.name.starts_with("hip") && !self.name.contains("DrvGetError");
+        let (mut code, mut finding) = (code_of(&result), None);
+        match result {
+            Err(Refusal::NotFaked(what)) => {
+                name_unfaked(&what);
+                finding = Some(Finding::new(FindingKind::NotFaked, what));
+            }
+            Err(_) if needs_a_device && self.session.hip.has_no_device() => {
+                code = HipError::NO_DEVICE.0;
+            }
+            _ => {}
+        }
+        let record = || Unseen::record(self.session, code, finding);
+        self.forward(None, false, record).value
     }
 }
 
-const NOT_READY: u32 = HipError::NOT_READY.0;
+/// Says so at once, since the program may give up or crash before any finding is printed.
+pub fn name_unfaked(what: &str) {
+    static NAMED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if NAMED.lock().insert(what.to_owned()) {
+        say(format_args!(
+            "{what} is not faked, and gives hipErrorNotSupported"
+        ));
+    }
+}
 
 fn code_of(result: &Result<(), Refusal>) -> u32 {
     match result {
@@ -84,22 +164,6 @@ fn text_of(code: u32) -> &'static str {
     }
 }
 
-/// Runs the body dry, so that the journal has the arguments by name, and so that a release
-/// which the hook failed is no leak.
-fn record_answer(session: &Session, name: &'static str, code: u32, body: Body<'_>) {
-    let answer = Some(ShimReply {
-        text: text_of(code),
-        is_failure: code != 0,
-    });
-    let last_error = session.hip.replace_last_error(None);
-    DRY_RUN.set(true);
-    if !on_behalf_of(entry(name, answer), || body(&session.hip)).called {
-        on_behalf_of(entry(name, answer), || Unseen::record(session, code, None));
-    }
-    DRY_RUN.set(false);
-    session.hip.replace_last_error(last_error);
-}
-
 thread_local!(static DRY_RUN: Cell<bool> = const { Cell::new(false) });
 
 thread_local!(static NAME: Cell<&'static str> = const { Cell::new("") });
@@ -112,15 +176,6 @@ pub fn current_name() -> &'static str {
 /// Whether a hook has answered this call, so that the results are the hook's to write.
 pub fn is_dry_run() -> bool {
     DRY_RUN.get()
-}
-
-fn record_refusal(session: &Session, name: &'static str, result: Result<(), Refusal>) -> u32 {
-    let code = code_of(&result);
-    let finding = match result {
-        Err(Refusal::NotFaked(what)) => Some(Finding::new(FindingKind::NotFaked, what)),
-        _ => None,
-    };
-    on_behalf_of(entry(name, None), || Unseen::record(session, code, finding)).value
 }
 
 /// A call that never reaches the seam. The journal has it without its arguments.

@@ -12,9 +12,12 @@ mod files;
 mod hooks;
 pub mod log;
 mod process;
+mod recorder;
 mod session;
 mod settings;
 pub mod signals;
+pub mod site;
+pub mod source;
 pub mod stack;
 pub mod target;
 

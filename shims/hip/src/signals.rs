@@ -1,4 +1,4 @@
-//! Tells `ginproof torture` of a fatal signal in this process.
+//! Names the block that the CPU faulted on, and tells `ginproof torture` of a fatal signal.
 //!
 //! The command's status can't: a script or a launcher hides how its children ended, and so
 //! does a program's own handler. The crash would look like an exit with no exit handlers.
@@ -9,7 +9,10 @@ use std::path::Path;
 use std::sync::OnceLock;
 use std::{mem, ptr};
 
-use crate::log;
+use crate::log::Borrowed;
+use crate::process::{Process, say};
+use crate::session::Session;
+use crate::stack;
 
 /// The signals that a program gets for its own mistakes.
 pub const FATAL: [(c_int, &str); 8] = [
@@ -23,9 +26,12 @@ pub const FATAL: [(c_int, &str); 8] = [
     (libc::SIGTRAP, "SIGTRAP"),
 ];
 
+/// The signals for an address that the CPU can't reach.
+const BAD_ADDRESS: [c_int; 2] = [libc::SIGBUS, libc::SIGSEGV];
+
 /// All that the handler needs, since it may neither allocate nor lock.
 struct Watch {
-    log: CString,
+    log: Option<CString>,
     pid: u32,
     /// The actions that the handler has replaced.
     before: Vec<(c_int, libc::sigaction)>,
@@ -36,12 +42,15 @@ struct Watch {
 static WATCH: OnceLock<Watch> = OnceLock::new();
 
 /// From now on, the first fatal signal of each kind is appended to `log`, and then takes
-/// the course that it would have taken.
-pub(crate) fn watch(log: &Path) {
-    let Ok(log) = CString::new(log.as_os_str().as_bytes()) else {
-        return;
-    };
-    let actions = FATAL.iter().map(|&(signal, _)| (signal, action_of(signal)));
+/// the course that it would have taken. With no log, only bad addresses are watched.
+pub(crate) fn watch(log: Option<&Path>) {
+    let log = log.and_then(|path| CString::new(path.as_os_str().as_bytes()).ok());
+    let is_logged = log.is_some();
+    let signals = FATAL.iter().map(|&(signal, _)| signal);
+    let signals = signals.filter(|signal| is_logged || BAD_ADDRESS.contains(signal));
+    let actions = signals.map(|signal| (signal, action_of(signal)));
+    // The first walk allocates, which the handler may not.
+    stack::walk(&mut |_| {});
     let watch = WATCH.get_or_init(|| Watch {
         log,
         pid: std::process::id(),
@@ -52,14 +61,20 @@ pub(crate) fn watch(log: &Path) {
         abort_message: unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__abort_msg".as_ptr()) }
             .expose_provenance(),
     });
-    install_signal_stack();
+    if is_logged {
+        install_signal_stack();
+    }
     for (signal, _) in &watch.before {
-        // SAFETY: zeroes are a valid action, and `log_signal` has the type that SA_SIGINFO asks for.
+        // SAFETY: zeroes are a valid action, and `on_signal` has the type that SA_SIGINFO asks for.
         // For SIGKILL the call fails, and does no harm.
         unsafe {
             let mut action: libc::sigaction = mem::zeroed();
-            action.sa_sigaction = log_signal as *const () as libc::sighandler_t;
-            action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
+            action.sa_sigaction = on_signal as *const () as libc::sighandler_t;
+            action.sa_flags = libc::SA_SIGINFO;
+            if BAD_ADDRESS.contains(signal) {
+                // If a damaged stack makes the unwinder fault, the earlier handler still runs.
+                action.sa_flags |= libc::SA_ONSTACK | libc::SA_NODEFER;
+            }
             libc::sigaction(*signal, &raw const action, ptr::null_mut());
         }
     }
@@ -90,36 +105,59 @@ fn install_signal_stack() {
     }
 }
 
-extern "C" fn log_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+extern "C" fn on_signal(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
     let Some(watch) = WATCH.get() else { return };
-    // A fork may well be meant to die, as in a death test.
-    if std::process::id() == watch.pid {
-        watch.append(signal);
-    }
-    // SAFETY: the calls are async-signal-safe, and `info` is the kernel's or null.
-    unsafe {
+    // SAFETY: the call is async-signal-safe, and `info` is the kernel's or null. A fault has an
+    // address.
+    let fault = unsafe {
         for (_, before) in watch.before.iter().filter(|it| it.0 == signal) {
             libc::sigaction(signal, before, ptr::null_mut());
         }
-        // A faulting instruction runs again, and so the next handler learns the true address.
-        let is_a_fault = info.as_ref().is_some_and(|info| info.si_code > 0);
-        if !is_a_fault || matches!(signal, libc::SIGTRAP | libc::SIGSYS) {
-            libc::raise(signal);
+        let fault = info.as_ref().filter(|info| info.si_code > 0);
+        fault.map(|info| info.si_addr().addr() as u64)
+    };
+    let address = fault.filter(|_| BAD_ADDRESS.contains(&signal));
+    let touched = address.and_then(touch_of).inspect(|text| say(text));
+    // A fork may well be meant to die, as in a death test.
+    if let Some(log) = (watch.log.as_ref()).filter(|_| std::process::id() == watch.pid) {
+        let message = match signal {
+            libc::SIGABRT => watch.abort_message(),
+            _ => touched.as_deref().unwrap_or_default().as_bytes(),
+        };
+        append(log, &Borrowed::signal(signal, message));
+        // A smashed stack would turn the abort into a fault of the unwinder.
+        if !message.starts_with(b"*** stack") {
+            stack::walk(&mut |step| {
+                if let Some((file, address)) = step.place {
+                    append(log, &Borrowed::SignalFrame { file, address });
+                }
+            });
         }
+    }
+    // A faulting instruction runs again, and so the next handler learns the true address.
+    if fault.is_none() || matches!(signal, libc::SIGTRAP | libc::SIGSYS) {
+        // SAFETY: the call is async-signal-safe.
+        unsafe { libc::raise(signal) };
     }
 }
 
-impl Watch {
-    fn append(&self, signal: c_int) {
-        // SAFETY: the calls are async-signal-safe. If the first fails, so do the others.
-        let write = |line: &[u8]| unsafe {
-            let file = libc::open(self.log.as_ptr(), libc::O_WRONLY | libc::O_APPEND);
-            libc::write(file, line.as_ptr().cast(), line.len());
-            libc::close(file);
-        };
-        log::with_signal_line(signal, self.abort_message(), write);
-    }
+/// This allocates only for an address of the rig's, on which the allocator hardly faults.
+fn touch_of(address: u64) -> Option<String> {
+    let session = Process::has_started().then(Session::current)?;
+    let block = session.shim.0.ledger().try_describe(address)?;
+    Some(format!("the CPU touched {block}, which it can't reach"))
+}
 
+fn append(log: &CStr, record: &Borrowed<'_>) {
+    // SAFETY: the calls are async-signal-safe. If the first fails, so do the others.
+    record.with_line(|line| unsafe {
+        let file = libc::open(log.as_ptr(), libc::O_WRONLY | libc::O_APPEND);
+        libc::write(file, line.as_ptr().cast(), line.len());
+        libc::close(file);
+    });
+}
+
+impl Watch {
     /// What the C library said before it aborted, if it did. It keeps that for debuggers.
     fn abort_message(&self) -> &[u8] {
         let variable = ptr::with_exposed_provenance::<*const c_uint>(self.abort_message);

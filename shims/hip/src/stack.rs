@@ -1,12 +1,13 @@
-//! Where in the program a HIP call was made.
+//! The program's part of this thread's stack.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::ptr;
+use std::ffi::{CStr, c_int, c_void};
+use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-/// Enough to get past HIP's inline wrappers and a helper or two of the program's own.
-const KEPT: usize = 4;
+/// Enough to tell the callers of a program's own wrappers apart, and few enough that a recursion
+/// makes few call sites.
+const KEPT: usize = 12;
 
 /// An instruction, by its address in the file that holds it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -17,51 +18,113 @@ pub struct Frame {
     pub address: usize,
 }
 
-/// The start of `struct link_map`.
-#[repr(C)]
-struct Loaded {
-    bias: usize,
-    name: *const c_char,
+/// A function that is on the stack.
+pub(crate) struct Step<'a> {
+    /// Where it goes on.
+    pub returns_to: usize,
+    /// The word of the stack that holds that address, on a processor whose calls push it.
+    pub slot: usize,
+    /// The file and the address of a [`Frame`], if the function is the program's.
+    pub place: Option<(&'a str, usize)>,
 }
 
-/// The innermost calls on this thread's stack that are outside this library.
+impl Step<'_> {
+    pub fn frame(&self) -> Option<Frame> {
+        let (file, address) = self.place?;
+        let file = std::path::absolute(file).ok()?.into_os_string();
+        let file = file.into_string().ok()?;
+        Some(Frame { file, address })
+    }
+}
+
+/// The innermost calls on this thread's stack that the program made.
 pub(crate) fn callers() -> Vec<Frame> {
-    let mut stack = [ptr::null_mut(); 32];
-    // SAFETY: `stack` has the room that is stated.
-    let depth = unsafe { libc::backtrace(stack.as_mut_ptr(), stack.len() as c_int) };
-    let ours = loaded_at(callers as *const c_void).map(ptr::from_ref);
-    let is_ours = |address: &&*mut c_void| loaded_at(**address).map(ptr::from_ref) == ours;
-    // A sanitizer puts a frame of its own around `backtrace`.
-    let from_us = stack[..depth as usize].iter().skip_while(|it| !is_ours(it));
-    let frames = from_us.filter(|it| !is_ours(it)).filter_map(|&returns_to| {
-        let loaded = loaded_at(returns_to)?;
-        Some(Frame {
-            file: loaded.path()?,
-            // The call itself, which may be on an earlier line than what follows it.
-            address: returns_to.addr() - loaded.bias - 1,
-        })
-    });
-    frames.take(KEPT).collect()
+    let mut frames = Vec::new();
+    walk(&mut |step| frames.extend(step.frame()));
+    frames
 }
 
-fn loaded_at<'a>(address: *const c_void) -> Option<&'a Loaded> {
-    const RTLD_DL_LINKMAP: c_int = 2;
-    let mut map = ptr::null_mut();
-    // SAFETY: zeroes are a valid `Dl_info`, and `map` stays null unless it is set to the entry
-    // of a file, which stays loaded while its code is on our stack.
-    unsafe {
-        libc::dladdr1(address, &mut std::mem::zeroed(), &mut map, RTLD_DL_LINKMAP);
-        map.cast::<Loaded>().as_ref()
+/// The loader has no name for the program itself.
+static PROGRAM: LazyLock<String> = LazyLock::new(|| {
+    let path = std::env::current_exe().unwrap_or_default();
+    path.to_string_lossy().into_owned()
+});
+
+type Trace = extern "C" fn(context: *mut c_void, argument: *mut c_void) -> c_int;
+
+unsafe extern "C" {
+    fn _Unwind_Backtrace(trace: Trace, argument: *mut c_void) -> c_int;
+    fn _Unwind_GetIPInfo(context: *mut c_void, is_interrupted: *mut c_int) -> usize;
+    fn _Unwind_GetCFA(context: *mut c_void) -> usize;
+}
+
+/// Visits the stack, innermost first. Only its first use allocates, so a signal handler may call
+/// it after that.
+pub(crate) fn walk(visit: &mut dyn FnMut(Step<'_>)) {
+    struct Walk<'a> {
+        visit: &'a mut dyn FnMut(Step<'_>),
+        kept: usize,
     }
-}
 
-impl Loaded {
-    fn path(&self) -> Option<String> {
-        // SAFETY: the loader keeps a C string here, which is empty for the program.
-        let path = match unsafe { CStr::from_ptr(self.name) }.to_str().ok()? {
-            "" => std::env::current_exe(),
-            name => std::path::absolute(name),
+    extern "C" fn trace(context: *mut c_void, walk: *mut c_void) -> c_int {
+        const STOP: c_int = 5;
+        let mut is_interrupted = 0;
+        // SAFETY: the context is the unwinder's, and the argument is the `Walk` below.
+        let (walk, returns_to, top) = unsafe {
+            let returns_to = _Unwind_GetIPInfo(context, &raw mut is_interrupted);
+            let walk = &mut *walk.cast::<Walk<'_>>();
+            (walk, returns_to, _Unwind_GetCFA(context))
         };
-        path.ok()?.into_os_string().into_string().ok()
+        if returns_to == 0 {
+            return STOP;
+        }
+        // The call itself, which may be on an earlier line than what follows it.
+        let place = place_of(returns_to - usize::from(is_interrupted == 0));
+        walk.kept += usize::from(place.is_some());
+        (walk.visit)(Step {
+            returns_to,
+            slot: top.wrapping_sub(size_of::<usize>()),
+            place,
+        });
+        if walk.kept == KEPT { STOP } else { 0 }
     }
+
+    LazyLock::force(&PROGRAM);
+    let mut walk = Walk { visit, kept: 0 };
+    // SAFETY: `trace` takes a `Walk`, which outlives the call.
+    unsafe { _Unwind_Backtrace(trace, (&raw mut walk).cast()) };
+}
+
+/// `None` in this library, the C library and a sanitizer's runtime.
+fn place_of<'a>(address: usize) -> Option<(&'a str, usize)> {
+    // Not `dladdr`, which searches all of a file's symbols.
+    extern "C" fn look(file: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
+        // SAFETY: the loader describes a file that stays loaded while its code is on our stack,
+        // and the argument is the pair below.
+        let (file, segments, name, (address, found)) = unsafe {
+            let file = &*file;
+            let segments = std::slice::from_raw_parts(file.dlpi_phdr, file.dlpi_phnum.into());
+            let search = &mut *search.cast::<(usize, Option<(&str, usize)>)>();
+            (file, segments, CStr::from_ptr(file.dlpi_name), search)
+        };
+        let in_file = |address: usize| (address as u64).wrapping_sub(file.dlpi_addr);
+        let holds = |address| {
+            let mut loaded = segments.iter().filter(|it| it.p_type == libc::PT_LOAD);
+            loaded.any(|it| in_file(address).wrapping_sub(it.p_vaddr) < it.p_memsz)
+        };
+        let is_here = holds(*address);
+        if is_here && !holds(look as *const () as usize) {
+            *found = name.to_str().ok().zip(Some(in_file(*address) as usize));
+        }
+        is_here.into()
+    }
+
+    let mut search = (address, None::<(&str, usize)>);
+    // SAFETY: `look` takes such a pair, which outlives the call.
+    unsafe { libc::dl_iterate_phdr(Some(look), (&raw mut search).cast()) };
+    let (file, address) = search.1?;
+    let name = file.rsplit('/').next()?;
+    let runtimes = ["libc.so", "libasan.", "liblsan.", "libtsan.", "libubsan."];
+    let is_a_runtime = runtimes.iter().any(|it| name.starts_with(it));
+    (!is_a_runtime).then_some((if file.is_empty() { &PROGRAM } else { file }, address))
 }
