@@ -169,7 +169,10 @@ impl<'a> Reporter<'a> {
         let mut seen = HashSet::new();
         let symptoms = group.iter().map(|it| &it.symptom);
         let symptoms = symptoms.filter(|it| seen.insert(it.identity().ok_or(&it.subject)));
-        finding.detail = first_of(symptoms.map(|it| evidence(it, sources)), shown);
+        // The calls of one macro share a line.
+        let mut said = HashSet::new();
+        let evidence = symptoms.map(|it| evidence(it, sources));
+        finding.detail = first_of(evidence.filter(|it| said.insert(it.clone())), shown);
         if let Kind::Crash | Kind::Abort | Kind::Hang | Kind::Unchecked = symptom.kind {
             finding.detail.extend(trial.output_tail.iter().cloned());
         }

@@ -1,8 +1,11 @@
 //! `ginproof torture`, on small C programs that each go wrong in one way.
 
 mod allow;
+mod causes;
 #[path = "../command/mod.rs"]
 mod command;
+mod programs;
+mod sites;
 mod statuses;
 
 use command::{Run, attributes, text};
@@ -16,14 +19,24 @@ struct Folder(tempfile::TempDir);
 
 #[fixture]
 fn folder() -> Folder {
-    let folder = Folder(tempfile::tempdir().unwrap());
-    let _ = folder.torture("--export hip").exits(0);
-    std::fs::write(folder.0.path().join("subject.c"), SOURCE).unwrap();
-    folder.build("cc -g subject.c -o subject -Lhip/lib -lamdhip64");
+    let folder = Folder::with_library();
+    folder.compile("subject", SOURCE);
     folder
 }
 
 impl Folder {
+    fn with_library() -> Self {
+        let folder = Self(tempfile::tempdir().unwrap());
+        let _ = folder.torture("--export hip").exits(0);
+        folder
+    }
+
+    fn compile(&self, name: &str, source: &str) {
+        std::fs::write(self.0.path().join(format!("{name}.c")), source).unwrap();
+        let flags = "-pthread -Ihip/include -Lhip/lib -lamdhip64";
+        self.build(&format!("cc -g {name}.c -o {name} {flags}"));
+    }
+
     fn shell(&self, line: &str) -> Run {
         command::shell(&self.0, line)
     }
@@ -234,6 +247,14 @@ fn what_cannot_be_swept_is_no_pass(folder: Folder) {
     ] {
         folder.torture(arguments).refuses(status, cause);
     }
+}
+
+#[rstest]
+fn an_unfaked_call_is_named_at_once_and_only_once(folder: Folder) {
+    let run = folder.shell("LD_LIBRARY_PATH=hip/lib ./subject surface");
+    let named = "ginproof: hipCreateSurfaceObject is not faked, and gives hipErrorNotSupported\n";
+    assert!(run.stderr.starts_with(named), "{run:?}");
+    assert_eq!(run.stderr.matches(named).count(), 1);
 }
 
 #[rstest]
