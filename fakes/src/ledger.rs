@@ -18,7 +18,24 @@ pub const ADDRESS: Kind = Kind::new("addr");
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Kind {
     prefix: &'static str,
-    space: &'static str,
+    space: Space,
+}
+
+/// A name, with a hash that is compared in its place: every call searches by it many times.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Space {
+    name: &'static str,
+    hash: u64,
+}
+
+impl Space {
+    const fn new(name: &'static str) -> Self {
+        let (mut hash, mut rest) = (0xcbf2_9ce4_8422_2325_u64, name.as_bytes());
+        while let [byte, later @ ..] = rest {
+            (hash, rest) = ((hash ^ *byte as u64).wrapping_mul(0x100_0000_01b3), later);
+        }
+        Self { name, hash }
+    }
 }
 
 impl Kind {
@@ -26,7 +43,7 @@ impl Kind {
     pub const fn new(prefix: &'static str) -> Self {
         Self {
             prefix,
-            space: prefix,
+            space: Space::new(prefix),
         }
     }
 
@@ -53,11 +70,12 @@ pub struct Id {
     key: u64,
 }
 
-type Key = (&'static str, u64);
+/// The hash of a space, and a key in it.
+type Key = (u64, u64);
 
 impl Id {
     fn key(self) -> Key {
-        (self.kind.space, self.key)
+        (self.kind.space.hash, self.key)
     }
 }
 
@@ -317,7 +335,7 @@ impl State {
         // Released ranges under the new one would give their names to addresses inside it.
         let end = id.key.saturating_add(bytes.unwrap_or(0) as u64);
         self.resources
-            .extract_if(id.key()..(id.kind.space, end), |_, old| !old.live)
+            .extract_if(id.key()..(id.kind.space.hash, end), |_, old| !old.live)
             .for_each(drop);
         self.resources.insert(id.key(), resource);
     }
@@ -364,7 +382,7 @@ impl State {
             Some(((_, start), resource)) => format!("{}+{}", resource.name, id.key - start),
             None => {
                 let number = self.unknown_names.len();
-                let name = || format!("{}?{number}", id.kind.space);
+                let name = || format!("{}?{number}", id.kind.space.name);
                 self.unknown_names
                     .entry(id.key())
                     .or_insert_with(name)
@@ -377,7 +395,7 @@ impl State {
     fn holding(&self, id: Id) -> Option<(Key, &Resource)> {
         let (&key, resource) = self
             .resources
-            .range((id.kind.space, 0)..=id.key())
+            .range((id.kind.space.hash, 0)..=id.key())
             .next_back()?;
         let offset = id.key - key.1;
         (offset == 0 || offset < resource.bytes.unwrap_or(0) as u64).then_some((key, resource))

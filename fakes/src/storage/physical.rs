@@ -187,7 +187,7 @@ impl Physical {
 impl State {
     fn pages(&mut self, bytes: usize) -> Option<View> {
         if self.pages.is_none() {
-            self.pages = Some(View::of(Pages::map(bytes)?));
+            self.pages = Some(View::of(Pages::reusable(bytes)?));
         }
         self.pages.clone()
     }
