@@ -9,6 +9,7 @@ mod hip_blocks;
 mod hip_events;
 mod hip_graphs;
 mod hip_ipc;
+mod hip_model;
 mod hip_places;
 mod hip_pools;
 mod hip_races;
