@@ -38,12 +38,13 @@ expect 2 "is not a build of ginproof's kernels.cu" "$ginproof" check --runtime -
 echo "other libraries are refused: ok"
 
 # The whole contract, through the binding and our fake library.
+unset HIP_VISIBLE_DEVICES CUDA_VISIBLE_DEVICES
 fake=$(mktemp -d)
 trap 'rm -rf "$fake"' EXIT
 "$ginproof" torture --export "$fake" >/dev/null
 contract=("$ginproof" check --runtime "$fake/lib/libamdhip64.so")
 # Each release lacks something, or takes a descriptor in another way.
-for version in 6.4 7.0 7.12; do
+for version in 6.4 7.0 7.12 7.14 7.17; do
     GINPROOF_HIP=devices=2,version=$version expect 0 "HIP $version on ginproof fake GPU" "${contract[@]}"
 done
 output=$("${contract[@]}")

@@ -1,5 +1,6 @@
 //! What a stream can be told to do, and the way from a call to a queue.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use ginproof_seams::hip::{CopyKind, HipError, Stream};
@@ -10,6 +11,7 @@ use super::graphs::Executable;
 use super::order::{Action, Caller, Queue, Work};
 use super::state::State;
 use super::{FakeHip, PER_THREAD};
+use crate::{Finding, FindingKind};
 
 /// The program's own code, which the runtime calls.
 pub type Callback = Arc<dyn Fn() + Send + Sync>;
@@ -171,6 +173,17 @@ impl FakeHip {
         timeline.follow(second, &clock);
     }
 
+    /// Nobody joins the thread that runs `code`, and its stream would never go on.
+    fn reporting_a_panic(&self, code: Callback) -> impl FnOnce() + use<> {
+        let world = self.world.world.clone();
+        move || {
+            if catch_unwind(AssertUnwindSafe(|| code())).is_err() {
+                let what = "a host function or a stand-in panicked";
+                (world.ledger()).report(Finding::new(FindingKind::Failure, what));
+            }
+        }
+    }
+
     /// `None` if there is nothing to queue.
     fn prepare(
         &self,
@@ -200,12 +213,13 @@ impl FakeHip {
                 self.prepare_fill(state, device, to, size, pattern, manner)?
             }
             Command::Host(function) => {
-                let action = Action::Threaded(Box::new(move || function()));
+                let action = Action::Threaded(Box::new(self.reporting_a_panic(function)));
                 Work::new(action).signalling_host().into()
             }
             Command::Kernel(Some(stand_in)) => {
                 let memory = self.device_memory(state);
-                let job = move || memory.in_reach(|| stand_in());
+                let stand_in = self.reporting_a_panic(stand_in);
+                let job = move || memory.in_reach(stand_in);
                 Work::new(Action::Threaded(Box::new(job))).into()
             }
             Command::WriteValue { at, width, value } => {

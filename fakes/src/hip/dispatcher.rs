@@ -28,7 +28,7 @@ pub(super) fn this_thread() -> u64 {
 
 /// Wraps [`World::dispatch`] to set the last error, so that injected failures set it too.
 pub(super) struct Dispatcher {
-    world: World,
+    pub world: World,
     pub runtime: Mutex<Runtime>,
     /// With no device, the runtime refuses a call before it looks at the arguments.
     pub has_no_device: AtomicBool,

@@ -24,8 +24,8 @@ impl Bytes {
     pub fn read(&self, offset: usize, len: usize) -> Vec<u8> {
         match self {
             Self::Fake(view) => view.part(offset, len).expect("checked").read(),
-            // SAFETY: by the contract of `FakeHip::submit`.
             Self::Host(start) => {
+                // SAFETY: by the contract of `FakeHip::submit`.
                 unsafe { std::slice::from_raw_parts(at(*start, offset), len) }.to_vec()
             }
             Self::Staged(bytes) => bytes[offset..][..len].to_vec(),

@@ -103,7 +103,8 @@ impl FakeHip {
                 if !self.ledger().is_live(USER_OBJECT.id(object.0)) {
                     self.ledger().acquire(USER_OBJECT.id(object.0));
                 }
-                counted.into_iter().next().map(|it| it.held.push(owned));
+                let counted = counted.ok_or(HipError::INVALID_VALUE)?;
+                counted.held.push(owned);
             }
         }
         Ok(())

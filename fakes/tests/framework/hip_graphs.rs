@@ -237,19 +237,6 @@ fn captures_do_not_merge_or_take_in_the_null_stream() {
 }
 
 #[test]
-fn only_cuda_refuses_a_captured_wait_for_work_outside_the_capture() {
-    cleanly(|_, hip| {
-        let ([stream], event) = (streams(hip), hip.create_event(0).unwrap());
-        hip.record_event(event, Stream::NULL).unwrap();
-        hip.begin_capture(stream, CaptureMode::Global).unwrap();
-        assert_eq!(hip.stream_wait_event(stream, event), Ok(()));
-        hip.configure(|runtime| runtime.vendor = Vendor::Cuda);
-        let waited = hip.stream_wait_event(stream, event);
-        assert_eq!(waited, Err(HipError::CAPTURE_ISOLATION));
-    });
-}
-
-#[test]
 fn a_block_that_a_capture_allocates_and_frees_serves_each_launch() {
     cleanly(|rig, hip| {
         let [stream] = streams(hip);

@@ -238,6 +238,16 @@ fn a_host_function_tells_the_host_that_the_work_before_it_is_done() {
 }
 
 #[test]
+fn a_stand_in_that_panics_is_a_finding_and_its_stream_goes_on() {
+    let found = reported(|_, hip| {
+        let broken = Arc::new(|| std::panic::resume_unwind(Box::new(())));
+        submit(hip, Stream::NULL, Command::Kernel(Some(broken))).unwrap();
+        assert_eq!(hip.stream_synchronize(Stream::NULL), Ok(()));
+    });
+    assert_eq!(found, ["failure: a host function or a stand-in panicked"]);
+}
+
+#[test]
 fn work_that_is_left_when_the_rig_ends_never_runs() {
     let (rig, runs) = (Rig::new(), Arc::<AtomicU8>::default());
     let (hip, counter) = (rig.hip(), runs.clone());

@@ -195,6 +195,19 @@ fn w15_a_failed_activation_leaves_gin_inactive_and_the_descriptors_as_they_were(
     assert_eq!(rank.info(windows[0]).gin.len(), 2);
 }
 
+#[rstest]
+fn an_activation_whose_copies_keep_failing_leaves_none_in_flight(rig: Rig) {
+    let job = Job::networked(&rig, one_host(1));
+    job.windows(&[&[Gpu(1)]]);
+    let descriptor = |copy: &calls::MemcpyAsync| copy.bytes == 88;
+    let _second_write = rig.on::<calls::MemcpyAsync>().when(descriptor).fail(BROKEN);
+    let created = job.ranks[0].create_device_comm(0, true);
+    assert_eq!(
+        (status(created), rig.hip().pending_work()),
+        (Err(Status::Hip), 0)
+    );
+}
+
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
 fn resources_that_stay_registered_stay_mapped(rig: Rig) {
     let job = Job::active(&rig, one_host(2));

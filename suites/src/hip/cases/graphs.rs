@@ -166,6 +166,28 @@ cases!(
         assert_eq!(errors, spoilt_by(HipError::CAPTURE_IMPLICIT));
     }
 
+    #[rules(Graphs)]
+    fn a_wait_for_the_device_spoils_even_a_relaxed_capture(rig: &Rig) {
+        let gpu = GpuRuntime::of(rig);
+        let stream = gpu.stream(NonBlocking);
+        let errors = errors_in_capture(&gpu, *stream, Relaxed, || gpu.device_synchronize());
+        assert_eq!(errors, spoilt_by(HipError::CAPTURE_UNSUPPORTED));
+    }
+
+    #[rules(Graphs, Events)]
+    fn only_cuda_refuses_a_captured_wait_for_work_outside_the_capture(rig: &Rig) {
+        let gpu = GpuRuntime::of(rig);
+        let [stream, outside] = [NonBlocking; 2].map(|flags| gpu.stream(flags));
+        let (calls, event) = (gpu.extras(), gpu.event(UNTIMED));
+        calls.event_record(*event, *outside).unwrap();
+        let errors =
+            errors_in_capture(&gpu, *stream, Global, || calls.stream_wait(*stream, *event));
+        assert_eq!(
+            errors,
+            gpu.either([None; 2], spoilt_by(HipError::CAPTURE_ISOLATION))
+        );
+    }
+
     /// HIP 6 leaves both streams capturing after this, which would fail every later case.
     #[rules(Graphs)]
     fn a_fork_that_is_not_joined_gives_no_graph(rig: &Rig) {
