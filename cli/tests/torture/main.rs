@@ -7,6 +7,7 @@ mod command;
 mod programs;
 mod sites;
 mod statuses;
+mod verdicts;
 
 use command::{Run, attributes, text};
 use rstest::{fixture, rstest};

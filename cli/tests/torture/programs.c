@@ -12,6 +12,8 @@ int hipMalloc(void**, size_t), hipMemset(void*, int, size_t), hipFree(void*);
 int hipSetDevice(int), hipDeviceSynchronize(void);
 int hipStreamCreateWithFlags(void**, unsigned), hipStreamQuery(void*), hipStreamDestroy(void*);
 int hipMemsetAsync(void*, int, size_t, void*);
+typedef struct { unsigned x, y, z; } Dim3;
+int hipLaunchKernel(const void*, Dim3, Dim3, void**, size_t, void*);
 
 static int argument;
 
@@ -148,6 +150,17 @@ static int ignores(void) { return hipSetDevice(0), 0; }
 static int retries(void) { return hipSetDevice(0) && hipSetDevice(0); }
 static int fails_its_own_check(void) { return hipSetDevice(0) ? 1 : 7; }
 
+static void kernel(void) {}
+
+static int checks_a_kernel(void) {
+    Dim3 one = {1, 1, 1};
+    for (int i = 0; i < 2; i++)
+        if (hipLaunchKernel(kernel, one, one, NULL, 0, NULL)) return 1;
+    return hipDeviceSynchronize() ? 1 : 7;
+}
+
+static int passes_null(void) { return hipMalloc(NULL, 64); }
+
 static int reads_the_journal_on_an_error(void) {
     if (!hipSetDevice(0)) return 0;
     char* journal = ginproof_journal(0);
@@ -180,7 +193,7 @@ int main(int count, char** words) {
     RUN(leaks_for_one_error) RUN(leaks_in_one_round) RUN(spins) RUN(leaks_in_a_loop)
     RUN(leaks_one_more_on_an_error) RUN(two_callers) RUN(threads) RUN(polls_less_later)
     RUN(threads_take_another_path) RUN(exits) RUN(asserts) RUN(returns) RUN(two_leaks)
-    RUN(two_crashes) RUN(ignores) RUN(retries) RUN(fails_its_own_check)
-    RUN(reads_the_journal_on_an_error) RUN(touches_device_memory) RUN(races)
+    RUN(two_crashes) RUN(ignores) RUN(retries) RUN(fails_its_own_check) RUN(checks_a_kernel)
+    RUN(reads_the_journal_on_an_error) RUN(touches_device_memory) RUN(races) RUN(passes_null)
     return 99;
 }

@@ -37,6 +37,17 @@ fn the_run_with_no_fault_may_have_a_status_that_was_given(programs: Folder) {
 }
 
 #[rstest]
+fn empty_launches_are_counted_and_explain_a_bad_status(programs: Folder) {
+    let (command, count) = ("-- ./program checks_a_kernel", "launches that ran empty: 2");
+    let refused = programs.torture(command).exits(3);
+    refused.notes(count).notes("add --status 7");
+    let run = programs.torture(&format!("--status 7 {command}"));
+    run.exits(0).shows(count);
+    let report = programs.json(&format!("--status 7 {command}"));
+    assert_eq!(report["empty_launches"], 2);
+}
+
+#[rstest]
 fn a_replay_keeps_the_status(folder: Folder) {
     let run = folder.torture("--json --status 7 -- sh -c './subject leak; exit 7'");
     let replay = folder.shell(text(&run.finding("leak")["replay"]));

@@ -73,7 +73,10 @@ struct Entered<'a> {
 impl Entered<'_> {
     /// What these return is not their own failure.
     fn can_fail(&self) -> bool {
-        !matches!(self.name, "hipGetLastError" | "hipPeekAtLastError")
+        !matches!(
+            self.name,
+            "hipGetLastError" | "hipPeekAtLastError" | "hipExtGetLastError"
+        )
     }
 
     /// For a result that the fake did not give, and so has not noted.
