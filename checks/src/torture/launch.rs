@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use ginproof_harness::Error;
 use ginproof_harness::process::run_at_most;
+use ginproof_hip::leftovers::export_tracker;
 use ginproof_hip::target::FaultTarget;
 use ginproof_hip::{Settings, export, log};
 use tempfile::TempDir;
@@ -21,6 +22,7 @@ pub struct Preloaded<'a> {
     options: &'a Options,
     folder: TempDir,
     library: PathBuf,
+    heap_tracker: PathBuf,
 }
 
 impl<'a> Preloaded<'a> {
@@ -34,6 +36,7 @@ impl<'a> Preloaded<'a> {
         Ok(Self {
             options,
             library: export(library::bytes()?, folder.path()).map_err(unusable)?,
+            heap_tracker: export_tracker(folder.path()).map_err(unusable)?,
             folder,
         })
     }
@@ -62,6 +65,7 @@ impl<'a> Preloaded<'a> {
         let lib = self.folder.path().join("lib");
         put_first(&mut command, "LD_LIBRARY_PATH", lib);
         put_first(&mut command, "LD_PRELOAD", &self.library);
+        put_first(&mut command, "LD_PRELOAD", &self.heap_tracker);
         // Of two values for one option, a sanitizer takes the last.
         for variable in sanitizers::VARIABLES {
             put_last(&mut command, variable, sanitizers::options(reports.path()));

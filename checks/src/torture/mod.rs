@@ -1,8 +1,10 @@
 //! Fails each HIP call of an unmodified program in turn, as `ginproof torture` does.
 
+mod accepted;
 mod causes;
 mod death;
 mod launch;
+mod leftovers;
 mod library;
 mod options;
 mod plan;
@@ -28,6 +30,7 @@ pub use library::export;
 pub use options::{Depth, Options};
 pub use symptom::ALLOWABLE;
 
+use self::accepted::Accepted;
 use self::launch::Preloaded;
 use self::run::Run;
 use self::sweep::Sweep;
@@ -39,10 +42,11 @@ const FIRST_TIMEOUT: Duration = Duration::from_secs(300);
 /// Runs the command on the fake library: first as it is, and then with calls of each site failed
 /// once, from then on, and for every later call of their kind.
 pub fn sweep(options: &Options, progress: &dyn Fn(Progress)) -> Result<Report, Error> {
+    let accepted = Accepted::read(options)?;
     let command = Preloaded::new(options)?;
     let baseline = command.run(None, true, options.timeout.unwrap_or(FIRST_TIMEOUT))?;
     require_sweepable(options, &baseline)?;
-    let sweep = Sweep::new(options, command, &baseline);
+    let sweep = Sweep::new(options, command, &baseline, accepted);
     match options.only {
         Some(target) => sweep.replay(target),
         None => sweep.fail_all(progress),

@@ -1,6 +1,7 @@
 //! What `ginproof torture` is asked to do.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use ginproof_harness::Replay;
@@ -26,6 +27,10 @@ pub struct Options {
     pub only: Option<FaultTarget>,
     /// The ids of findings that are excused if they need a failed call.
     pub allowed: Vec<String>,
+    /// Whether to write the findings to the file of accepted findings.
+    pub accept: bool,
+    /// That file, in place of the project's.
+    pub accepted: Option<PathBuf>,
     pub depth: Depth,
     /// The exit statuses, besides 0, that the run with no fault may have.
     pub statuses: Vec<u8>,

@@ -2,12 +2,15 @@
 
 use std::collections::HashSet;
 
-use ginproof_harness::{CaseResult, CaseStatus, Finding, Location, Report, Severity};
+use ginproof_harness::{CaseResult, CaseStatus, Error, Finding, Location, Report, Severity};
 use ginproof_hip::site::Site;
 use ginproof_hip::source::Sources;
 use ginproof_hip::target::FaultTarget;
+use serde::Serialize;
 
+use super::accepted::{Accepted, Comparison};
 use super::causes::{self, Occurrence};
+use super::leftovers::HEAP;
 use super::options::Options;
 use super::symptom::{Kind, Symptom};
 use super::trial::{Failure, Trial};
@@ -22,6 +25,7 @@ const LISTED: usize = 20;
 
 pub struct Reporter<'a> {
     options: &'a Options,
+    accepted: Accepted<'a>,
     sources: Sources,
     /// One for each run. The first has no fault.
     trials: Vec<Trial>,
@@ -42,14 +46,35 @@ pub struct Totals {
     pub runs: usize,
     /// Says which calls were not failed.
     pub not_run: Vec<String>,
+    /// Whether each call that the depth chooses was failed.
+    pub is_whole: bool,
     /// In the run with no fault.
     pub empty_launches: usize,
 }
 
+/// An accepted finding in the JSON object.
+#[derive(Serialize)]
+struct Headline<'a> {
+    id: &'a str,
+    message: &'a str,
+    location: Option<String>,
+}
+
+impl<'a> Headline<'a> {
+    fn of(finding: &'a Finding) -> Self {
+        Self {
+            id: &finding.id,
+            message: &finding.message,
+            location: finding.location.as_ref().map(ToString::to_string),
+        }
+    }
+}
+
 impl<'a> Reporter<'a> {
-    pub fn new(options: &'a Options) -> Self {
+    pub fn new(options: &'a Options, accepted: Accepted<'a>) -> Self {
         Self {
             options,
+            accepted,
             sources: Sources::default(),
             trials: Vec::new(),
             occurrences: Vec::new(),
@@ -61,7 +86,7 @@ impl<'a> Reporter<'a> {
 
     pub fn add(&mut self, trial: Trial, symptoms: Vec<Symptom>) {
         for mut symptom in symptoms {
-            if let Kind::Crash | Kind::Abort = symptom.kind {
+            if matches!(symptom.kind, Kind::Crash | Kind::Abort) || symptom.source == HEAP {
                 self.skip_system_frames(&mut symptom);
             }
             let trial = self.trials.len();
@@ -70,7 +95,7 @@ impl<'a> Reporter<'a> {
         self.trials.push(trial);
     }
 
-    /// A crash inside a library or its headers belongs to the code that called it.
+    /// A crash or an allocation inside a library or its headers belongs to the code that called it.
     fn skip_system_frames(&mut self, Symptom { stack, .. }: &mut Symptom) {
         let is_own = |(file, _): (String, u32)| !file.starts_with("/usr/include/");
         let first = stack.chunks(1).position(|frame| {
@@ -87,51 +112,80 @@ impl<'a> Reporter<'a> {
         }
     }
 
-    pub fn finish(mut self, totals: Totals) -> Report {
+    pub fn finish(mut self, totals: Totals) -> Result<Report, Error> {
         let mut sources = std::mem::take(&mut self.sources);
-        let groups = causes::group(&self.occurrences, &self.trials, &mut sources);
-        let mut findings = |shown| -> Vec<_> {
+        let (all, trials) = (std::mem::take(&mut self.occurrences), &self.trials);
+        let comparison = (self.accepted).compare(all, trials, totals.is_whole, &mut sources)?;
+        let [groups, accepted_groups] = [&comparison.new, &comparison.accepted]
+            .map(|occurrences| causes::group(occurrences, trials, &mut sources));
+        let mut findings = |groups: &[Vec<_>], shown| -> Vec<_> {
             let finding = |group: &Vec<_>| self.finding(group, shown, &mut sources);
             groups.iter().map(finding).collect()
         };
-        let (findings, condensed) = (findings(usize::MAX), findings(SHOWN));
+        let mut accepted = findings(&accepted_groups, SHOWN);
+        (accepted.iter_mut()).for_each(|it| it.severity = Severity::Excused);
+        let (mut condensed, findings) = (findings(&groups, SHOWN), findings(&groups, usize::MAX));
 
         let (runs, found) = (totals.runs, findings.len());
-        let summary = format!(
+        let mut summary = format!(
             "calls failed {}, runs {runs}, findings {found}",
             totals.calls
         );
-        let mut report = Report::new(self.body(&totals)).with_summary(summary);
-        report.cases = self.cases(&groups, &condensed);
+        summary.extend((!accepted.is_empty()).then(|| format!(", accepted {}", accepted.len())));
+        let mut report = Report::new(self.body(&totals, &comparison)).with_summary(summary);
+        let groups = groups.iter().chain(&accepted_groups);
+        report.cases = self.cases(groups.zip(condensed.iter().chain(&accepted)));
         let left_out = |what| CaseResult::not_run(SUITE, what, "these calls were not failed");
         report.cases.extend(totals.not_run.iter().map(left_out));
+        // Whoever runs one fault wants to see what it does.
+        condensed.extend(
+            accepted
+                .iter()
+                .filter(|_| self.options.only.is_some())
+                .cloned(),
+        );
         report.condensed = Some(condensed);
-        report
+        Ok(report
             .with_findings(findings)
+            .with(
+                "accepted",
+                Vec::from_iter(accepted.iter().map(Headline::of)),
+            )
+            .with("stale", comparison.stale)
             .with("calls", totals.calls)
             .with("runs", runs)
             .with("absorbed", self.absorbed)
             .with("not_run", totals.not_run)
             .with("empty_launches", totals.empty_launches)
-            .with("output", self.output)
+            .with("output", self.output))
     }
 
-    fn body(&self, totals: &Totals) -> String {
+    fn body(&self, totals: &Totals, comparison: &Comparison) -> String {
+        let stale = first_of(
+            comparison.stale.iter().map(|it| vec![it.to_string()]),
+            LISTED,
+        );
+        let no_longer = "accepted findings that no longer show, which --accept drops:";
         let absorbed = first_of(self.absorbed.iter().map(|it| vec![it.clone()]), LISTED);
         let lists = [
             ("the command printed:", &self.output),
             ("the command succeeded although these failed:", &absorbed),
             ("not run:", &totals.not_run),
+            (no_longer, &stale),
         ];
         let lists = lists.iter().filter(|(_, lines)| !lines.is_empty());
         let lists = lists.map(|(title, lines)| format!("{title}\n  {}", lines.join("\n  ")));
         let launches = Some(totals.empty_launches).filter(|&count| count > 0);
         let launches = launches.map(|count| format!("kernel launches that ran empty: {count}"));
-        lists.chain(launches).collect::<Vec<_>>().join("\n\n")
+        let lines = launches.into_iter().chain(comparison.written.clone());
+        lists.chain(lines).collect::<Vec<_>>().join("\n\n")
     }
 
     /// One for each run that passed, and for the first run of each finding.
-    fn cases(&self, groups: &[Vec<&Occurrence>], findings: &[Finding]) -> Vec<CaseResult> {
+    fn cases<'o>(
+        &self,
+        findings: impl Iterator<Item = (&'o Vec<&'o Occurrence>, &'o Finding)>,
+    ) -> Vec<CaseResult> {
         let case = |trial: &Trial| {
             let error = trial
                 .failure
@@ -145,7 +199,7 @@ impl<'a> Reporter<'a> {
         };
         let mut cases: Vec<_> = self.trials.iter().map(|it| Some(case(it))).collect();
         (self.occurrences.iter()).for_each(|it| cases[it.trial] = None);
-        for (group, finding) in groups.iter().zip(findings) {
+        for (group, finding) in findings {
             let first = group[0].trial;
             let case = cases[first].get_or_insert_with(|| case(&self.trials[first]));
             if (case.finding.as_ref()).is_none_or(|it| !it.fails() && finding.fails()) {
@@ -233,6 +287,7 @@ fn evidence(symptom: &Symptom, sources: &mut Sources) -> Vec<String> {
     let [earlier, place] = [&symptom.earlier_stack, &symptom.stack].map(|it| sources.of(it));
     let which = match symptom.kind {
         Kind::Crash | Kind::Abort => "that happened",
+        _ if symptom.source == HEAP => "it was allocated",
         _ if earlier.is_some() => "the second is",
         _ => "that call is",
     };
@@ -242,7 +297,12 @@ fn evidence(symptom: &Symptom, sources: &mut Sources) -> Vec<String> {
     let place = place.filter(|_| symptom.kind != Kind::IgnoredError);
     lines.extend(place.map(|place| format!("  {which} at {place}")));
     let more = symptom.count - 1;
-    lines.extend((more > 0).then(|| format!("  and so are {more} more from there")));
+    let whence = if symptom.stack.is_empty() {
+        ""
+    } else {
+        " from there"
+    };
+    lines.extend((more > 0).then(|| format!("  and so are {more} more{whence}")));
     lines.extend(symptom.quoted.iter().cloned());
     lines
 }

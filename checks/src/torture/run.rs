@@ -3,8 +3,8 @@
 use ginproof_harness::process::{Exit, Usage};
 use ginproof_hip::log::{Call, Found, Record, Summary};
 
-use super::sanitizers;
 use super::symptom::{Kind, Symptom};
+use super::{leftovers, sanitizers};
 
 pub struct Run {
     pub exit: Exit,
@@ -98,6 +98,7 @@ impl Run {
             let text = "a fork of a process that had used HIP made calls, which are not judged";
             Symptom::new(Kind::Unchecked, text)
         }));
+        symptoms.extend(leftovers::unknown(self));
         let follows_a_fault = self.failed().is_some();
         for symptom in &mut symptoms {
             symptom.follows_a_fault = follows_a_fault;
@@ -135,6 +136,7 @@ impl Run {
 fn symptom_of(found: &Found) -> Symptom {
     Symptom {
         detail: found.finding.detail.clone(),
+        source: found.function.clone(),
         stack: found.stack.clone(),
         earlier_stack: found.earlier_stack.clone(),
         count: found.count,

@@ -7,7 +7,9 @@ use ginproof_harness::{Error, Progress, Report};
 use ginproof_hip::log::{Call, Record};
 use ginproof_hip::target::FaultTarget;
 
+use super::accepted::Accepted;
 use super::launch::Preloaded;
+use super::leftovers::Usual;
 use super::options::{Depth, Options};
 use super::plan::{Plan, Point};
 use super::report::{Reporter, Totals};
@@ -26,14 +28,20 @@ pub struct Sweep<'a> {
     command: Preloaded<'a>,
     baseline: &'a Run,
     in_baseline: Vec<Symptom>,
+    usual_leftovers: Usual<'a>,
     needs_the_journal: bool,
     runs: usize,
     reporter: Reporter<'a>,
 }
 
 impl<'a> Sweep<'a> {
-    pub fn new(options: &'a Options, command: Preloaded<'a>, baseline: &'a Run) -> Self {
-        let (mut reporter, in_baseline) = (Reporter::new(options), baseline.symptoms());
+    pub fn new(
+        options: &'a Options,
+        command: Preloaded<'a>,
+        baseline: &'a Run,
+        accepted: Accepted<'a>,
+    ) -> Self {
+        let (mut reporter, in_baseline) = (Reporter::new(options, accepted), baseline.symptoms());
         reporter.add(Trial::of(baseline, None), in_baseline.clone());
         reporter.has_steady_numbers = baseline.is_sequential();
         Self {
@@ -41,6 +49,7 @@ impl<'a> Sweep<'a> {
             command,
             baseline,
             in_baseline,
+            usual_leftovers: Usual::of(baseline),
             needs_the_journal: baseline.has(&Record::ReadJournal),
             runs: 0,
             reporter,
@@ -51,7 +60,7 @@ impl<'a> Sweep<'a> {
         let cause = format!("fault {target} names no call of this command that can fail");
         let run = self.fail(target)?.ok_or(Error::BadInput(cause))?;
         self.reporter.output = run.output().map(String::from).collect();
-        Ok(self.finish(1, Vec::new()))
+        self.finish(1, Vec::new(), false)
     }
 
     pub fn fail_all(mut self, progress: &dyn Fn(Progress)) -> Result<Report, Error> {
@@ -79,14 +88,16 @@ impl<'a> Sweep<'a> {
                 .then(|| format!("calls that did not come again: {}", missed.len())),
             (self.baseline.has(&Record::OwnRig)).then(|| "calls on the program's own rigs".into()),
         ];
-        Ok(self.finish(calls, not_run.into_iter().flatten().collect()))
+        let not_run = not_run.into_iter().flatten().collect();
+        self.finish(calls, not_run, missed.is_empty())
     }
 
-    fn finish(self, calls: usize, not_run: Vec<String>) -> Report {
+    fn finish(self, calls: usize, not_run: Vec<String>, is_whole: bool) -> Result<Report, Error> {
         self.reporter.finish(Totals {
             calls,
             runs: self.runs,
             not_run,
+            is_whole,
             empty_launches: self.baseline.empty_launches(),
         })
     }
@@ -176,6 +187,7 @@ impl<'a> Sweep<'a> {
             }
             symptom.count > 0
         });
+        symptoms.extend(self.usual_leftovers.exceeded_in(run));
         symptoms
     }
 

@@ -60,6 +60,8 @@ pub struct Symptom {
     pub subject: String,
     /// The rest of the sentence.
     pub detail: String,
+    /// The HIP function that the detail names, or the kind of resource that leaked, if any.
+    pub source: String,
     /// The call that the detail names, such as the one that made what leaked. For a crash, it
     /// is where that happened.
     pub stack: Vec<Frame>,
@@ -74,7 +76,7 @@ pub struct Symptom {
 }
 
 /// What tells a symptom from others of its kind, whichever run it is in.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Identity<'a> {
     Stacks(&'a [Frame], &'a [Frame]),
     Text(&'a str, Vec<&'a str>),
@@ -86,6 +88,7 @@ impl Symptom {
             kind,
             subject: subject.into(),
             detail: String::new(),
+            source: String::new(),
             stack: Vec::new(),
             earlier_stack: Vec::new(),
             count: 1,

@@ -31,6 +31,10 @@ pub struct Trial {
     pub went_on: bool,
     /// Whether the process of the failure called `exit`.
     pub called_exit: bool,
+    /// Whether it did so on another thread than the main one.
+    pub worker_called_exit: bool,
+    /// Whether several threads of a process made calls.
+    pub has_threads: bool,
     pub seconds: f64,
     pub output_tail: Vec<String>,
 }
@@ -42,6 +46,8 @@ impl Trial {
             failure,
             went_on: run.has(&Record::WentOn),
             called_exit: summary.is_some_and(|it| it.called_exit),
+            worker_called_exit: summary.is_some_and(|it| it.called_exit && it.ended_by_a_worker),
+            has_threads: run.has(&Record::Threaded),
             seconds: run.usage.wall.as_secs_f64(),
             output_tail: run.output_tail(),
         }

@@ -19,6 +19,7 @@ Examples:
   ginproof torture --fault once:9 -- ./my_program   # one fault, with its output
   ginproof torture --hip devices=8 --allow abort -- ./my_tests
   ginproof torture --status 1 -- ./checks_a_kernel  # kernels run empty
+  ginproof torture --accept -- ./old_program        # later, only new findings fail
   ginproof torture --export fake-hip                # the library and headers";
 
 /// Fail each HIP call of a program in turn, on a fake HIP library
@@ -36,6 +37,14 @@ pub struct Args {
     /// Print findings with these ids but pass, if they need a failed call
     #[arg(long, value_name = "ID", value_delimiter = ',', value_parser = PossibleValuesParser::new(ALLOWABLE))]
     allow: Vec<String>,
+
+    /// Write today's findings to the file; later runs fail only on others
+    #[arg(long)]
+    accept: bool,
+
+    /// The file [default: ginproof-accepted.toml in the project's root]
+    #[arg(long, value_name = "FILE")]
+    accepted: Option<PathBuf>,
 
     /// Fail the first N calls from each call site [default: the first, second and last]
     #[arg(long, value_name = "N", conflicts_with = "fault")]
@@ -60,7 +69,7 @@ pub struct Args {
     /// Write lib/libamdhip64.so and include/ginproof/ under DIR, and run nothing
     #[arg(long, value_name = "DIR")]
     #[arg(conflicts_with_all = ["command", "fault", "allow", "hip", "per_site", "timeout"])]
-    #[arg(conflicts_with_all = ["every_call", "status", "fail_ignored"])]
+    #[arg(conflicts_with_all = ["every_call", "status", "fail_ignored", "accept", "accepted"])]
     export: Option<PathBuf>,
 
     /// The program and its arguments
@@ -86,6 +95,8 @@ pub fn run(mut args: Args) -> Outcome {
         settings: args.hip,
         only: args.fault,
         allowed: args.allow,
+        accept: args.accept,
+        accepted: args.accepted,
         depth: match args.per_site {
             Some(limit) => Depth::First(limit.get()),
             None if args.every_call => Depth::EveryCall,

@@ -1,9 +1,11 @@
 //! `ginproof torture`, on small C programs that each go wrong in one way.
 
+mod accepted;
 mod allow;
 mod causes;
 #[path = "../command/mod.rs"]
 mod command;
+mod leftovers;
 mod programs;
 mod sites;
 mod statuses;

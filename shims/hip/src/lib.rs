@@ -10,6 +10,7 @@ mod control;
 mod entry;
 mod files;
 mod hooks;
+pub mod leftovers;
 pub mod log;
 mod process;
 mod recorder;

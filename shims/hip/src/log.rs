@@ -10,6 +10,7 @@ use std::time::SystemTime;
 use ginproof_fakes::Finding;
 use serde::{Deserialize, Serialize};
 
+use crate::leftovers::Leftovers;
 use crate::site::Site;
 use crate::stack::Frame;
 
@@ -41,7 +42,9 @@ pub struct Call {
 pub struct Found {
     /// The first finding of its kind with these stacks.
     pub finding: Finding,
-    /// That of the call that the finding names.
+    /// The HIP function of the call that the finding names, if it names one.
+    pub function: String,
+    /// The stack of that call.
     pub stack: Vec<Frame>,
     /// That of the earlier call of a race.
     pub earlier_stack: Vec<Frame>,
@@ -60,6 +63,8 @@ pub struct Summary {
     pub empty_launches: usize,
     /// Whether the program called `exit`, and did not return from `main`.
     pub called_exit: bool,
+    /// Whether another thread than the main one ended it.
+    pub ended_by_a_worker: bool,
     /// From its first HIP call to its end.
     pub lifetime: (SystemTime, SystemTime),
 }
@@ -85,6 +90,8 @@ pub enum Record {
     ReadJournal,
     /// A fork of the process made calls.
     Forked,
+    /// The heap blocks and descriptors that the process left at exit.
+    Left(Leftovers),
     /// The process exited, and its leaks have been listed.
     Judged(Summary),
     /// The process got a fatal signal, with the C library's last message or the block that the CPU
@@ -210,6 +217,7 @@ mod tests {
     fn each_process_gets_back_what_it_wrote() {
         let folder = tempfile::tempdir().unwrap();
         let found = Found {
+            function: "hipMalloc".into(),
             finding: Finding::leak("dev#0"),
             stack: vec![frame()],
             earlier_stack: Vec::new(),

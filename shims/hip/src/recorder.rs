@@ -13,6 +13,7 @@ use ginproof_fakes::c_shim::FallibleCall;
 use ginproof_fakes::{Finding, FindingKind};
 use parking_lot::Mutex;
 
+use crate::leftovers::Leftovers;
 use crate::log::{self, Call, Found, Record, Summary, Writer};
 use crate::process::Attempt;
 use crate::session::Session;
@@ -154,6 +155,7 @@ impl Recorder {
             }
         }
         (untold.into_iter()).for_each(|it| self.write(&Record::Finding(it)));
+        self.write(&Record::Left(Leftovers::of_this_process(&self.folder)));
         self.write_summary(session);
     }
 
@@ -168,12 +170,15 @@ impl Recorder {
                 self.write(&Record::Call(call_of(known, count, number)));
             }
         }
+        // SAFETY: neither has a precondition.
+        let ended_by_a_worker = unsafe { libc::gettid() != libc::getpid() };
         self.write(&Record::Judged(Summary {
             calls,
             digest,
             empty_launches: session.hip.empty_launches(),
-            // Once `main` has returned, only `_start` is left of the program.
-            called_exit: stack::callers().len() > 1,
+            // Once `main` has returned, only `_start` is left of the program. A worker has none.
+            called_exit: stack::callers().len() > usize::from(!ended_by_a_worker),
+            ended_by_a_worker,
             lifetime: (self.began, SystemTime::now()),
         }));
     }
@@ -193,12 +198,11 @@ fn cause_of(finding: &Finding) -> Cause {
 }
 
 fn found(finding: Finding) -> Found {
-    let stack_of = |index: Option<u32>| Some(site::by_index(index?)?.site.stack.clone());
-    let [stack, earlier_stack] = cause_of(&finding)
-        .1
-        .map(|it| stack_of(it).unwrap_or_default());
+    let sites = (cause_of(&finding).1).map(|index| Some(&site::by_index(index?)?.site));
+    let [stack, earlier_stack] = sites.map(|it| it.map_or(Vec::new(), |it| it.stack.clone()));
     Found {
         finding,
+        function: sites[0].map_or(String::new(), |it| it.function.clone()),
         stack,
         earlier_stack,
         count: 1,

@@ -38,10 +38,12 @@ impl Sources {
     }
 
     /// Innermost first: at least one for each frame, and one for each function that was inlined.
-    /// The wrappers in HIP's headers are left out.
+    /// The wrappers in HIP's headers, and the C++ library's templates, are left out.
     pub fn places(&mut self, stack: &[Frame]) -> impl Iterator<Item = Place> {
         let places = stack.iter().flat_map(|frame| self.places_of(frame));
-        places.filter(|it| !matches!(&it.line, Some((file, _)) if file.contains("include/hip/")))
+        let is_a_header =
+            |file: &str| file.contains("include/hip/") || file.contains("include/c++/");
+        places.filter(move |it| !matches!(&it.line, Some((file, _)) if is_a_header(file)))
     }
 
     fn places_of(&mut self, frame: &Frame) -> Vec<Place> {

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
+use crate::leftovers::TRACKER;
+
 /// Enough to tell the callers of a program's own wrappers apart, and few enough that a recursion
 /// makes few call sites.
 const KEPT: usize = 12;
@@ -42,6 +44,16 @@ pub(crate) fn callers() -> Vec<Frame> {
     let mut frames = Vec::new();
     walk(&mut |step| frames.extend(step.frame()));
     frames
+}
+
+/// The call that returns to this address, if the program made it.
+pub(crate) fn frame_at(returns_to: usize) -> Option<Frame> {
+    let step = Step {
+        returns_to,
+        slot: 0,
+        place: place_of(returns_to - 1),
+    };
+    step.frame()
 }
 
 /// The loader has no name for the program itself.
@@ -95,7 +107,7 @@ pub(crate) fn walk(visit: &mut dyn FnMut(Step<'_>)) {
     unsafe { _Unwind_Backtrace(trace, (&raw mut walk).cast()) };
 }
 
-/// `None` in this library, the C library and a sanitizer's runtime.
+/// `None` in our libraries, the C library and a sanitizer's runtime.
 fn place_of<'a>(address: usize) -> Option<(&'a str, usize)> {
     // Not `dladdr`, which searches all of a file's symbols.
     extern "C" fn look(file: *mut libc::dl_phdr_info, _: usize, search: *mut c_void) -> c_int {
@@ -125,6 +137,6 @@ fn place_of<'a>(address: usize) -> Option<(&'a str, usize)> {
     let (file, address) = search.1?;
     let name = file.rsplit('/').next()?;
     let runtimes = ["libc.so", "libasan.", "liblsan.", "libtsan.", "libubsan."];
-    let is_a_runtime = runtimes.iter().any(|it| name.starts_with(it));
+    let is_a_runtime = name == TRACKER || runtimes.iter().any(|it| name.starts_with(it));
     (!is_a_runtime).then_some((if file.is_empty() { &PROGRAM } else { file }, address))
 }
