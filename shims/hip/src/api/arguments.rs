@@ -212,7 +212,8 @@ impl NewBlock {
 
     /// Unlike a result, this is stored also when a hook has only returned an error.
     fn clear(self) {
-        if !self.0.is_null() && !(is_dry_run() && crate::hooks::has_run_code()) {
+        let is_the_hooks = is_dry_run() && crate::hooks::has_run_code();
+        if !self.0.is_null() && !is_the_hooks {
             // SAFETY: see the module's comment.
             unsafe { self.0.0.write_unaligned(Address(0)) };
         }

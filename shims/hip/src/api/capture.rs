@@ -87,7 +87,7 @@ recorded_entry_points!(
     }
 );
 
-/// Stores a `hipStreamCaptureStatus`. If that is "active", returns the graph and the stream's last nodes.
+/// Stores a `hipStreamCaptureStatus`. If that is "active", returns the graph and its last nodes.
 fn describe(
     hip: &FakeHip,
     on: On,

@@ -20,7 +20,8 @@ const FIRST: u64 = 0x4354_5800;
 
 thread_local! {
     // Never dropped, because destructors call HIP while a thread exits.
-    static STACK: ManuallyDrop<RefCell<Vec<Context>>> = const { ManuallyDrop::new(RefCell::new(Vec::new())) };
+    static STACK: ManuallyDrop<RefCell<Vec<Context>>> =
+        const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
 fn context_of(hip: &FakeHip, device: i32) -> Result<Context, HipError> {

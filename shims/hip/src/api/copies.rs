@@ -31,7 +31,7 @@ pub mod of_the_seam {
 
         #[also("hipMemcpyAsync_spt")]
         fn hipMemcpyAsync(hip: &FakeHip, to: u64, from: u64, bytes: usize, kind: u32, on: On) {
-            // SAFETY: the ends are an entry point's arguments, for which HIP has the seam's contract.
+            // SAFETY: the ends are C's arguments, for which HIP has the seam's contract.
             unsafe {
                 hip.memcpy_async(
                     AnyPtr(to),

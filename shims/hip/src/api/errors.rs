@@ -13,11 +13,11 @@ use super::macros::entry_points;
 entry_points!(
     #[also("hipExtGetLastError")]
     fn hipGetLastError(hip: &FakeHip) {
-        hip.take_last_error().map_or(Ok(()), |error| Err(error))
+        hip.take_last_error().map_or(Ok(()), Err)
     }
 
     fn hipPeekAtLastError(hip: &FakeHip) {
-        hip.peek_last_error().map_or(Ok(()), |error| Err(error))
+        hip.peek_last_error().map_or(Ok(()), Err)
     }
 
     fn hipDrvGetErrorString(hip: &FakeHip, error: u32, text: Out<*const c_char>) {

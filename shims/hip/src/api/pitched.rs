@@ -387,9 +387,9 @@ fn rows_of((end, [x, y, z]): Corner, size: Size) -> Result<Rows, HipError> {
         }
     };
     let slice_pitch = pitch.checked_mul(height).ok_or(INVALID)?;
-    let offset = [(x, 1), (y, pitch), (z, slice_pitch)].into_iter();
-    let moved = offset.fold(Some(start.0), |at, (count, step)| {
-        at?.checked_add(count.checked_mul(step)? as u64)
+    let mut offset = [(x, 1), (y, pitch), (z, slice_pitch)].into_iter();
+    let moved = offset.try_fold(start.0, |at, (count, step)| {
+        at.checked_add(count.checked_mul(step)? as u64)
     });
     let start = if start.0 == 0 {
         0

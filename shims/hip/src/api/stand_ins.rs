@@ -142,7 +142,7 @@ pub fn bind(
         let mut copies = copies.clone();
         let pointers = Vec::from_iter(copies.iter_mut().map(|it| it.as_mut_ptr().cast()));
         match (*stand_in.code.read(), session.upgrade()) {
-            // SAFETY: the test has asked for this call, and the lock keeps it from removing the code.
+            // SAFETY: the test asked for this call, and the lock keeps it from removing the code.
             (Some((run, context)), _) => unsafe {
                 run(context.pointer(), &shape, pointers.as_ptr())
             },

@@ -20,7 +20,8 @@ macro_rules! refusing {
             type Hooked = unsafe extern "C" fn(*mut c_void $(, $type)*) -> u32;
             // SAFETY: a hook's function takes its context and then the real function's arguments.
             refuse(stringify!($name), &|hook| unsafe {
-                std::mem::transmute::<unsafe extern "C" fn(), Hooked>(hook.function)(hook.context $(, $argument)*)
+                let function: Hooked = std::mem::transmute(hook.function);
+                function(hook.context $(, $argument)*)
             })
         }
     };
@@ -33,8 +34,8 @@ macro_rules! unfaked {
         pub const NAMES: &[&str] = &[$(stringify!($name)),*];
 
         $(refusing!($name(
-            a: Word, b: Word, c: Word, d: Word, e: Word, f: Word, g: Word, h: Word, i: Word, j: Word,
-            k: Word, l: Word, x: Float, y: Float
+            a: Word, b: Word, c: Word, d: Word, e: Word, f: Word, g: Word, h: Word, i: Word,
+            j: Word, k: Word, l: Word, x: Float, y: Float
         ));)*
     };
 }
@@ -50,7 +51,9 @@ pub mod with_records {
 
     pub const NAMES: &[&str] = &["hipMallocMipmappedArray"];
 
-    refusing!(hipMallocMipmappedArray(array: u64, channels: u64, extent: Size, levels: u32, flags: u32));
+    refusing!(hipMallocMipmappedArray(
+        array: u64, channels: u64, extent: Size, levels: u32, flags: u32
+    ));
 }
 
 macro_rules! ignored {
@@ -85,7 +88,7 @@ unfaked! {
     hipExecutionCtxDestroy hipExecutionCtxGetDevResource hipExecutionCtxGetDevice
     hipExecutionCtxGetId hipExecutionCtxRecordEvent hipExecutionCtxStreamCreate
     hipExecutionCtxSynchronize hipExecutionCtxWaitEvent hipExtDisableLogging hipExtEnableLogging
-    hipExtGetLastError hipExtMemcpyBatchAsync hipExtSetLoggingParams
+    hipExtMemcpyBatchAsync hipExtSetLoggingParams
     hipExternalMemoryGetMappedBuffer hipExternalMemoryGetMappedMipmappedArray hipFreeMipmappedArray
     hipGLGetDevices hipGetChannelDesc hipGetDeviceProperties hipGetDevicePropertiesR0000
     hipGetMipmappedArrayLevel hipGetStreamDeviceId hipGetTextureAlignmentOffset
