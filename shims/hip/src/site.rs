@@ -76,7 +76,9 @@ struct Stacks {
     site: Option<&'static KnownSite>,
     /// Otherwise the word that holds the next return address.
     slot: usize,
-    by_return_address: BTreeMap<usize, Stacks>,
+    /// What has been found there, in order, and how each stack goes on.
+    return_addresses: Vec<usize>,
+    callers: Vec<Stacks>,
 }
 
 impl Stacks {
@@ -85,9 +87,8 @@ impl Stacks {
         while stacks.site.is_none() {
             // SAFETY: the stack pointer and all inner return addresses are as they were when this
             // slot was on the stack, so the function that owns it is there again.
-            stacks = stacks
-                .by_return_address
-                .get(&unsafe { read(stacks.slot) })?;
+            let returns_to = unsafe { read(stacks.slot) };
+            stacks = &stacks.callers[stacks.return_addresses.binary_search(&returns_to).ok()?];
         }
         stacks.site
     }
@@ -100,7 +101,13 @@ impl Stacks {
                 *stacks = Self::default();
                 stacks.slot = slot;
             }
-            stacks = stacks.by_return_address.entry(returns_to).or_default();
+            let found = stacks.return_addresses.binary_search(&returns_to);
+            let place = found.unwrap_or_else(|place| {
+                stacks.return_addresses.insert(place, returns_to);
+                stacks.callers.insert(place, Self::default());
+                place
+            });
+            stacks = &mut stacks.callers[place];
         }
         stacks.site = Some(site);
     }
