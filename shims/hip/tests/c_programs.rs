@@ -14,7 +14,7 @@ fn run(source: &str, part: &str, variables: &[(&str, &str)]) -> String {
     ginproof_hip::export(&std::fs::read(built).unwrap(), folder.path()).unwrap();
     let compiled = Command::new("cc")
         .arg(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/c/{source}.c")))
-        .args("-Wall -Werror -pthread -Iinclude -Llib -lamdhip64 -o program".split(' '))
+        .args("-g -Wall -Werror -pthread -Iinclude -Llib -lamdhip64 -o program".split(' '))
         .current_dir(&folder)
         .status();
     assert!(compiled.unwrap().success());
@@ -46,7 +46,7 @@ fn devices_answer_as_they_are_configured() {
     hipGetDevice() -> 1
     hipDeviceGet(0) -> 0
     hipDeviceGetAttribute(PciBus, 1) -> 17
-    hipDeviceGetAttribute(1) -> 1
+    hipDeviceGetAttribute(WarpSize, 1) -> 64
     hipDeviceCanAccessPeer(0, 1) -> true
     hipDeviceGetPCIBusId(1) -> "0000:11:00.0"
     hipDeviceGetName(0) -> gfx90a
@@ -113,7 +113,7 @@ fn blocks_streams_and_pools_get_their_arguments() {
     hipStreamCreateWithFlags(NonBlocking) -> stream#2
     hipStreamDestroy(stream#1)
     hipStreamDestroy(stream#2)
-    hipStreamSynchronize(null)
+    hipStreamSynchronize(per-thread)
     hipDeviceSynchronize()
     status 0
     ");
@@ -147,6 +147,7 @@ fn vmm_reads_the_records_of_hip_6() {
 #[test]
 fn rocr_says_where_a_block_lies_in_its_dma_buf() {
     assert_snapshot!(calls("rocr"), @"
+    ginproof: hsa_amd_portable_export_dmabuf before HIP 7.0 is not faked, and gives hipErrorNotSupported
     ginproof: not faked: hsa_amd_portable_export_dmabuf before HIP 7.0 in call 6, hsa_amd_portable_export_dmabuf
     not faked: hsa_amd_portable_export_dmabuf before HIP 7.0 in call 6, hsa_amd_portable_export_dmabuf
     status 1
@@ -166,9 +167,8 @@ fn bad_arguments_are_refused_and_nothing_is_written() {
 #[test]
 fn what_is_not_faked_is_a_finding() {
     assert_snapshot!(calls("not_faked"), @"
-    ginproof: not faked: hipEventCreate in call 1, hipEventCreate
-    ginproof: not faked: device attribute 5 in call 3, hipDeviceGetAttribute
-    ginproof: not faked: pointer attribute 7 in call 4, hipPointerGetAttribute
+    ginproof: hipCreateSurfaceObject is not faked, and gives hipErrorNotSupported
+    ginproof: not faked: hipCreateSurfaceObject in call 1, hipCreateSurfaceObject
     status 1
     ");
 }
@@ -195,7 +195,7 @@ fn the_environment_sets_the_fault_and_the_failing_status() {
     let failed = leaky("GINPROOF_HIP_FAULT", "once:1");
     assert_eq!(failed, "hipMalloc gave 999\nstatus 0\n");
     assert_snapshot!(leaky("GINPROOF_HIP", "gpus=2"), @r#"
-    ginproof: GINPROOF_HIP: "gpus=2" is not a setting: write devices, version, arch, memory, granularity, vmm, pools or fabric, with a value
+    ginproof: GINPROOF_HIP: "gpus=2" is not a setting: write devices, version, arch, memory, granularity, vmm, pools, fabric, large-bar or a device attribute, with a value
     status 2
     "#);
 }
@@ -230,7 +230,7 @@ fn a_hook_may_answer_in_the_fakes_place() {
     assert_snapshot!(control("answers"), @"
     hipGetDeviceCount() -> ok (injected)
     hipRuntimeGetVersion() -> ok (injected)
-    hipEventCreate(...) -> ok (injected)
+    hipCreateSurfaceObject(...) -> ok (injected)
     hipGetLastError() -> none
     status 0
     ");
@@ -271,14 +271,96 @@ fn a_sweep_in_the_program_names_its_replay() {
     1 of 1 faults had findings
     status 0
     ");
-    assert!(control("sweep").ends_with("3 of 3 faults had findings\nstatus 0\n"));
+    let all = control("sweep");
+    assert!(
+        all.ends_with("5 of 5 faults had findings\nstatus 0\n"),
+        "{all}"
+    );
     assert!(one("soon").starts_with("GINPROOF_FAULT: \"soon\" is not a fault"));
+}
+
+/// A test for each part that checks itself, and must leave no finding.
+macro_rules! clean_parts {
+    ($source:ident: $($part:ident)*) => {
+        mod $source {$(
+            #[test]
+            fn $part() {
+                let output = super::run(stringify!($source), stringify!($part), &[]);
+                assert_eq!(output, "status 0\n");
+            }
+        )*}
+    };
+}
+
+clean_parts!(devices: setup contexts streams lookup);
+clean_parts!(memory: one_row rows slices arrays managed pointers pools symbols ipc);
+clean_parts!(work: events values kernels capture graphs user_objects);
+
+#[test]
+fn a_device_follows_its_architecture_unless_it_is_told_otherwise() {
+    assert_snapshot!(run("devices", "architectures", &[]), @"
+    arch=gfx942: 9.4, warp 64
+    arch=gfx90a:xnack+: 9.0, warp 64
+    arch=gfx1100: 11.0, warp 32
+    warpSize=16: 11.0, warp 16
+    status 0
+    ");
+}
+
+#[test]
+fn the_environment_hides_and_reorders_devices() {
+    let visible = |rocr, hip| {
+        let variables = [
+            ("GINPROOF_HIP", "devices=3"),
+            ("ROCR_VISIBLE_DEVICES", rocr),
+            ("HIP_VISIBLE_DEVICES", hip),
+        ];
+        let output = run("devices", "visible", &variables);
+        output.replace("0000:", "").replace(":00.0", "")
+    };
+    assert_eq!(visible("", "2,0,2,7,1"), "12 10 status 0\n");
+    assert_eq!(visible("1,2", "1"), "12 status 0\n");
+    assert_eq!(visible("", "-1"), "status 0\n");
+}
+
+#[test]
+fn every_kind_of_launch_runs_the_stand_in_with_the_arguments_of_its_time() {
+    assert_eq!(run("work", "launches", &[]), "status 0\n");
+}
+
+#[test]
+fn a_stand_in_that_proves_nothing_is_a_finding() {
+    assert_snapshot!(run("work", "idle_stand_in", &[]), @"
+    ginproof: idle hook: append has a stand-in at line 1, and was never launched
+    ginproof: misuse: a stand-in needs its parameters and its function
+    status 1
+    ");
+}
+
+#[test]
+fn a_race_names_both_calls() {
+    let output = run("work", "race", &[]);
+    let source = include_str!("c/work.c");
+    let first = source
+        .lines()
+        .position(|it| it.contains("OK(hipMemsetAsync_spt("));
+    let first = first.unwrap() + 1;
+    let at = |line| format!("{}/tests/c/work.c:{line},", env!("CARGO_MANIFEST_DIR"));
+    for part in [
+        "race: dev#0+4 is written".to_owned(),
+        format!("call 4, hipMemsetAsync_spt ({}", at(first)),
+        format!("call 5, hipMemsetAsync ({}", at(first + 1)),
+        "with no order between them\nstatus 1".to_owned(),
+    ] {
+        assert!(output.contains(&part), "no {part:?} in {output}");
+    }
 }
 
 #[test]
 fn bad_settings_say_what_to_write() {
     let bad = "devices=129 devices=-1 version=5.7 version=7 version=7.100 arch= memory=1T \
-               memory=99999999999G granularity=2K granularity=12K vmm=yes fabric";
+               memory=99999999999G granularity=2K granularity=12K vmm=yes fabric \
+               large-bar=2";
     for text in bad.split(' ') {
         let error = text.parse::<ginproof_hip::Settings>().unwrap_err();
         let key = text.split('=').next().unwrap();

@@ -161,7 +161,8 @@ recorded_entry_points!(
 fn limits_of(limit: u32) -> Result<(usize, usize), HipError> {
     match LIMITS.into_iter().find(|it| it.0 == limit) {
         Some((_, default, largest)) => Ok((default, largest)),
-        None if limit == PRINTF_LIMIT => Err(HipError::UNSUPPORTED_LIMIT),
+        // HIP's own check of the range lets negative numbers through.
+        None if limit == PRINTF_LIMIT || (limit as i32) < 0 => Err(HipError::UNSUPPORTED_LIMIT),
         None => Err(INVALID),
     }
 }

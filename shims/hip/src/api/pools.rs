@@ -3,7 +3,7 @@
 use ginproof_fakes::hip::FakeHip;
 use ginproof_seams::DevicePtr;
 use ginproof_seams::hip::records::{AccessDesc, MemLocation, ON_DEVICE, PINNED, PoolProps};
-use ginproof_seams::hip::{Access, Hip, HipError, Pool, PoolProperties};
+use ginproof_seams::hip::{Access, HandleType, Hip, HipError, Pool, PoolProperties};
 
 use super::arguments::{INVALID, In, NewBlock, On, Out, PoolHandle, Void, require, variant};
 use super::macros::{entry_points, recorded_entry_points};
@@ -25,7 +25,8 @@ pub mod of_the_seam {
             require(record.kind == PINNED && record.location.kind == ON_DEVICE)?;
             let properties = PoolProperties::new(
                 record.location.id,
-                handle_type(record.handle_types)?,
+                // HIP doesn't check this, and programs leave it unset.
+                handle_type(record.handle_types).unwrap_or(HandleType::None),
                 record.max_size,
             );
             pool.set(|| Ok(hip.pool_create(properties)?.0))

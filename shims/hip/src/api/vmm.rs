@@ -21,6 +21,9 @@ entry_points!(
         which: u32,
     ) {
         let which = variant!(which, Granularity: Minimum | Recommended)?;
+        let mut record = record.get()?;
+        // HIP doesn't check this, and programs leave it unset.
+        record.handle_types = handle_type(record.handle_types).map_or(0, |it| it as u32);
         bytes.set(|| hip.granularity(properties(record)?, which))
     }
 
@@ -32,7 +35,7 @@ entry_points!(
         flags: u64,
     ) {
         require(flags == 0)?;
-        handle.set(|| Ok(hip.mem_create(bytes, properties(record)?)?.0))
+        handle.set(|| Ok(hip.mem_create(bytes, properties(record.get()?)?)?.0))
     }
 
     fn hipMemRetainAllocationHandle(hip: &FakeHip, handle: Out<u64>, address: u64) {
@@ -164,8 +167,7 @@ fn grant(record: In<AccessDesc>) -> Result<Grant, HipError> {
     })
 }
 
-fn properties(record: In<AllocationProp>) -> Result<AllocationProperties, HipError> {
-    let record = record.get()?;
+fn properties(record: AllocationProp) -> Result<AllocationProperties, HipError> {
     require(matches!(record.kind, records::PINNED | records::UNCACHED))?;
     let (location, handle_type) = (
         location(record.location)?,

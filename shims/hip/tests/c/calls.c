@@ -18,7 +18,7 @@ PART(devices) {
     CHECK(!hipDeviceGetAttribute(&n, 67, 1) && n == 0x11);
     CHECK(!hipDeviceGetAttribute(&n, 87, 1) && n == 64);
     CHECK(!hipDeviceCanAccessPeer(&n, 0, 1) && n == 1);
-    CHECK(!hipDeviceGetPCIBusId(text, sizeof text, 1) && !strcmp(text, "0000:11"));
+    CHECK(hipDeviceGetPCIBusId(text, sizeof text, 1) == INVALID_VALUE && !strcmp(text, "0000:11"));
     CHECK(!hipDeviceGetName(text, 4, 0) && !strcmp(text, "gin"));
     CHECK(!hipDeviceTotalMem(&total, 0) && total == 1 << 30);
     CHECK(!hipMemGetInfo(&free_bytes, NULL) && free_bytes == total);
@@ -161,11 +161,10 @@ PART(bad_arguments) {
 }
 
 PART(not_faked) {
-    void* event;
-    int n;
+    void* surface;
     CHECK(__hipRegisterFatBinary(NULL));
-    CHECK(hipEventCreate(&event) == NOT_SUPPORTED && hipGetLastError() == NOT_SUPPORTED);
-    CHECK(hipDeviceGetAttribute(&n, 5, 0) && hipPointerGetAttribute(&n, 7, &n));
+    CHECK(hipCreateSurfaceObject(&surface, NULL) == NOT_SUPPORTED);
+    CHECK(hipGetLastError() == NOT_SUPPORTED);
 }
 
 static void* relax(void* unused) {

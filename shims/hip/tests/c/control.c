@@ -4,11 +4,11 @@
 #define FUNCTION(name) ((ginproof_function)(void*)name)
 
 PART(nth) {
-    void* block;
+    void *block, *refused = &block;
     ginproof_hook* full = ginproof_fail_nth("hipMalloc", 2, OUT_OF_MEMORY);
     ginproof_hook* any = ginproof_fail_nth(NULL, 4, 12345);
     OK(hipMalloc(&block, 1));
-    CHECK(hipMalloc(&block, 2) == OUT_OF_MEMORY && hipGetLastError() == OUT_OF_MEMORY);
+    CHECK(hipMalloc(&refused, 2) == OUT_OF_MEMORY && !refused && hipGetLastError() == OUT_OF_MEMORY);
     OK(hipSetDevice(0));
     /* A release that a hook failed is no leak. */
     CHECK(hipFree(block) == 12345 && ginproof_hook_fired(full) == 1);
@@ -50,14 +50,16 @@ PART(nested) {
 
 static int say_42(void* unused, int* number) { return *number = 42, unused != NULL; }
 
+static int echo(void* unused, void** result, void* given) { return *result = given, 0; }
+
 PART(answers) {
     int n;
-    void* event;
+    void* surface;
     ginproof_hook_with(ginproof_hook_add("hipGetDeviceCount", NULL), FUNCTION(say_42), NULL);
     ginproof_hook_with(ginproof_hook_add("hipRuntimeGetVersion", NULL), FUNCTION(say_42), NULL);
-    ginproof_hook_return(ginproof_hook_add("hipEventCreate", NULL), 0);
+    ginproof_hook_with(ginproof_hook_add("hipCreateSurfaceObject", NULL), FUNCTION(echo), NULL);
     CHECK(!hipGetDeviceCount(&n) && n == 42 && !hipRuntimeGetVersion(&n) && n == 42);
-    CHECK(!hipEventCreate(&event) && !hipGetLastError());
+    CHECK(!hipCreateSurfaceObject(&surface, &n) && surface == &n && !hipGetLastError());
     show(ginproof_journal(0));
 }
 

@@ -25,7 +25,11 @@ typedef struct {
     char reserved[56];
 } PoolProps;
 
+enum { TO_DEVICE = 1, TO_HOST, ON_DEVICE };
+
 typedef size_t Z;
+typedef void* P;
+typedef const void* C;
 const char *hipGetErrorName(int), *hipGetErrorString(int);
 int hipGetLastError(void), hipPeekAtLastError(void);
 int hipDrvGetErrorName(int, const char**), hipDrvGetErrorString(int, const char**);
@@ -58,7 +62,9 @@ int hipMemUnmap(void*, Z), hipMemGetHandleForAddressRange(int*, void*, Z, int, Z
 int hipMemExportToShareableHandle(void*, void*, int, Z);
 int hipMemImportFromShareableHandle(void**, void*, int);
 int hsa_amd_portable_export_dmabuf(void*, Z, int*, Z*);
-int hipEventCreate(void**);
+int hipEventCreate(P*), hipEventCreateWithFlags(P*, int), hipEventDestroy(P);
+int hipEventRecord(P, P), hipEventSynchronize(P), hipCreateSurfaceObject(P*, P);
+void __hipRegisterVar(P, P, P, C, int, Z);
 void* __hipRegisterFatBinary(void*);
 
 #define CHECK(condition) \
@@ -68,6 +74,13 @@ void* __hipRegisterFatBinary(void*);
 static inline void show(char* text) {
     fputs(text, stdout);
     free(text);
+}
+
+/* Whether device memory starts with `text`, once the blocking streams are done. */
+static inline int holds(P memory, const char* text) {
+    char seen[64];
+    OK(hipMemcpy(seen, memory, strlen(text), 4));
+    return !memcmp(seen, text, strlen(text));
 }
 
 /* Defines a part of the program, which runs if argv[1] names it. */
