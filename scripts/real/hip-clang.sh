@@ -30,9 +30,9 @@ build() {
 build plain
 build tested -DSTAND_IN
 
-expect 0 "gfx942: y[10] is 31, after 6 launches" ./tested
+expect 0 "y[10] is 31, after 6 launches" ./tested
 expect 3 "gfx1100: y[10] is 10, after 5 launches" env GINPROOF_HIP=arch=gfx1100 ./plain
-expect 0 "1 kernel launch" "$ginproof" torture --status 3 -- ./plain
+expect 0 "kernel launches that ran empty: 1" "$ginproof" torture --status 3 -- ./plain
 
 line_of() { grep -n "$1" saxpy.hip | cut -d: -f1; }
 for copy in 'hipMemcpyAsync(it.x' 'hipMemcpyAsync(it.y'; do
