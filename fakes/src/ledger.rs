@@ -186,8 +186,12 @@ impl Ledger {
     /// Notes that the unit could not release `id` through no fault of its own. If it
     /// stays live that is no leak, and neither is what it depends on.
     pub fn excuse(&self, id: Id) {
+        self.set_excused(id, true);
+    }
+
+    pub(crate) fn set_excused(&self, id: Id, excused: bool) {
         if let Some(resource) = self.0.lock().live_mut(id.key()) {
-            resource.excused = true;
+            resource.excused = excused;
         }
     }
 

@@ -324,7 +324,11 @@ impl FakeHip {
             }
             self.require_idle(Touch::of(start, bytes, Verb::Freed));
         }
-        self.take_block(&mut self.state.lock(), kind, start)
+        let state = &mut *self.state.lock();
+        match found.is_some() && self.set_allocated(state, start, false) {
+            true => Ok(()),
+            false => self.take_block(state, kind, start),
+        }
     }
 
     pub(super) fn take_block(

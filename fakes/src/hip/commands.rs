@@ -7,8 +7,9 @@ use ginproof_seams::hip::{CopyKind, HipError, Stream};
 
 use super::copies::{Rows, Size};
 use super::events::Event;
+use super::graph_memory::GraphBlock;
 use super::graphs::Executable;
-use super::order::{Action, Caller, Queue, Work};
+use super::order::{Action, Caller, Queue, Verb, Work};
 use super::state::State;
 use super::{FakeHip, PER_THREAD};
 use crate::{Finding, FindingKind};
@@ -54,6 +55,10 @@ pub enum Command {
     Wait(Event),
     /// Runs a graph.
     Graph(Executable),
+    /// A `hipMallocAsync` that was captured.
+    Allocate(GraphBlock),
+    /// A `hipFreeAsync` that was captured.
+    Free(GraphBlock),
 }
 
 /// Which of HIP's functions gives a command. Neither says whether it is done on return: that
@@ -141,12 +146,17 @@ impl FakeHip {
             Command::Record(event) => return self.record(state, *event, queue).map(|()| false),
             Command::Wait(event) => return self.await_event(state, *event, queue).map(|()| false),
             Command::Graph(graph) => return self.run_graph(state, graph, queue).map(|()| false),
+            Command::Allocate(block) => _ = self.set_allocated(state, block.start(), true),
             Command::Kernel(None) => state.empty_launches += 1,
             _ => {}
         }
         let Some(prepared) = self.prepare(state, queue, command, manner)? else {
             return Ok(false);
         };
+        match command {
+            Command::Free(block) => _ = self.set_allocated(state, block.start(), false),
+            _ => self.require_allocated(state, &prepared.work.touches),
+        }
         match prepared.owner.filter(|&owner| owner != queue.device) {
             None => self.push(queue, caller, prepared.work),
             Some(owner) => {
@@ -236,6 +246,10 @@ impl FakeHip {
                 };
                 Work::new(Action::Until(Box::new(is_met))).into()
             }
+            Command::Allocate(block) => {
+                self.pool_work(state, block.start(), Verb::Allocated).into()
+            }
+            Command::Free(block) => self.pool_work(state, block.start(), Verb::Freed).into(),
             _ => Work::inline(|| ()).into(),
         }))
     }

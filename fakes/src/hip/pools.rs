@@ -9,7 +9,7 @@ use ginproof_seams::hip::{Access, Feature, HandleType, HipError, Pool, PoolPrope
 
 use super::blocks::Place;
 use super::names::{DEVICE, POOL};
-use super::order::{Caller, Queue, Touch, Verb, Work};
+use super::order::{Caller, Queue, Verb};
 use super::state::{Charge, State};
 use super::support::{new_handle, require};
 use super::{Command, FakeHip, FreeAsync, MallocFromPoolAsync, PoolCreate, PoolDestroy};
@@ -123,19 +123,27 @@ impl FakeHip {
         call: MallocFromPoolAsync,
     ) -> Result<DevicePtr, HipError> {
         let (state, bytes) = (&mut *self.state.lock(), call.bytes);
+        self.collect_graph_blocks(state);
         let pool = self.pool(state, call.pool)?.clone();
         let queue = self.pool_queue(state, call.stream)?;
         let limit = pool.properties.max_bytes;
         if limit != 0 && bytes > limit - pool.used() {
             return Err(HipError::OUT_OF_MEMORY);
         }
-        if state.captures.has(queue)? {
-            self.capture(state, queue, Command::Nothing)?;
-        }
+        let is_captured = state.captures.has(queue)?;
         let block = self.allocate_in(state, Place::Device, pool.properties.device, bytes)?;
         if let Some(block) = state.blocks.get_mut(&block.0) {
             block.charges.push(Charge::to(&pool.used, bytes));
             block.pool = Some(call.pool);
+        }
+        if is_captured {
+            // It can leak only once a launch has allocated it.
+            self.ledger().excuse(DEVICE.id(block.0));
+            let block = state.graph_block(block.0, false);
+            self.capture(state, queue, Command::Allocate(block))?;
+        } else {
+            let work = self.pool_work(state, block.0, Verb::Allocated);
+            self.push(queue, Caller::current(), work);
         }
         let pool = self.pool(state, call.pool)?;
         pool.cached = pool.cached.saturating_sub(bytes);
@@ -154,23 +162,20 @@ impl FakeHip {
         if block == DevicePtr::NULL {
             return require(self.has(Feature::FreeAsyncOfNull));
         }
-        let pooled = state.blocks.get(&block.0).filter(|it| it.pool.is_some());
-        let Some(bytes) = pooled.map(|block| block.bytes) else {
+        if (state.blocks.get(&block.0)).is_none_or(|it| it.pool.is_none()) {
             drop(state);
             return self.wait_and_free(DEVICE, block.0);
-        };
-        if state.captures.has(queue)? {
-            // The block is the graph's from now on, and each launch uses it again.
-            self.ledger().excuse(DEVICE.id(block.0));
-            return self.capture(&mut state, queue, Command::Nothing);
         }
-        let freed = vec![Touch::of(block.0, bytes, Verb::Freed)];
-        self.push(
-            queue,
-            Caller::current(),
-            Work::inline(|| ()).touching(freed),
-        );
-        self.take_block(&mut state, DEVICE, block.0)
+        if state.captures.has(queue)? {
+            let block = state.graph_block(block.0, true);
+            return self.capture(&mut state, queue, Command::Free(block));
+        }
+        let work = self.pool_work(&state, block.0, Verb::Freed);
+        self.push(queue, Caller::current(), work);
+        match self.set_allocated(&mut state, block.0, false) {
+            true => Ok(()),
+            false => self.take_block(&mut state, DEVICE, block.0),
+        }
     }
 
     fn add_pool(&self, state: &mut State, properties: PoolProperties) -> Result<Pool, HipError> {

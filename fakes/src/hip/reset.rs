@@ -26,6 +26,8 @@ impl FakeHip {
         } = self.excuse_holdings(device);
         streams.iter().for_each(|&it| self.abandon_capture(it));
         for (kind, start) in blocks {
+            // The graphs lose their blocks too.
+            self.state.lock().graph_blocks.remove(&start);
             let _ = self.wait_and_free(kind, start);
         }
         let state = &mut *self.state.lock();

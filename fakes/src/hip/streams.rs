@@ -189,10 +189,10 @@ impl FakeHip {
         removed.map(drop).ok_or(HipError::CONTEXT_DESTROYED)
     }
 
-    /// A wait fails when the device has given up its work, and a program has no other way to wait.
-    /// So what it does next races with none of that work.
+    /// A wait fails when the device has stopped, and a program has no other way to wait. So what it
+    /// does next races with none of that work, which must not run into freed memory later.
     pub(super) fn wait_failed<C>(&self, _: C) {
-        self.order.timeline().excuse();
+        self.order.drain();
     }
 
     pub(super) fn stream_destroy_failed(&self, call: StreamDestroy) {

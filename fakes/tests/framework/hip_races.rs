@@ -34,6 +34,7 @@ fn a_race_names_both_calls_and_their_lines_even_through_the_trait_object() {
 fn a_free_that_does_not_wait_races_with_the_work_on_its_block() {
     let found = reported(|_, hip| {
         let ([first, second], block) = (streams(hip), hip.allocate_on(Stream::NULL, 1).unwrap());
+        hip.settle();
         set(hip, first, block, 0, 1);
         as_call(hip, "free", || hip.free_async(block, second)).unwrap();
     });

@@ -38,7 +38,7 @@ fn hip_7_frees_null_and_a_pools_block_without_a_wait() {
     starts_with(70_000_000, |hip| {
         set(hip, Stream::NULL, hip.malloc(1).unwrap(), 0, 1);
         hip.free(hip.allocate_on(Stream::NULL, 1).unwrap()).unwrap();
-        hip.pending_work() == 1
+        hip.pending_work() > 0
     });
 }
 

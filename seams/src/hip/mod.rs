@@ -193,6 +193,7 @@ pub trait Hip: Send + Sync {
     fn pool_destroy(&self, pool: Pool) -> Result<(), HipError>;
 
     /// `hipMallocFromPoolAsync`.
+    #[track_caller]
     fn malloc_from_pool_async(
         &self,
         bytes: usize,

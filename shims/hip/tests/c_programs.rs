@@ -294,7 +294,27 @@ macro_rules! clean_parts {
 
 clean_parts!(devices: setup contexts streams lookup);
 clean_parts!(memory: one_row rows slices arrays managed pointers pools symbols ipc);
-clean_parts!(work: events values kernels capture graphs user_objects);
+clean_parts!(work: events values kernels capture graphs graph_memory user_objects failed_wait);
+
+#[test]
+fn a_graphs_block_is_checked_as_any_other() {
+    let output = run("work", "bad_graph_memory", &[]);
+    for finding in ["use after free: dev#0", "double free: dev#0", "leak: dev#1"] {
+        assert!(output.contains(finding), "no {finding:?} in {output}");
+    }
+}
+
+#[test]
+fn what_gives_no_order_hides_no_race() {
+    let output = run("work", "hidden_races", &[]);
+    for race in [
+        "dev#0 is written",
+        "dev#1 is allocated",
+        "dev#0+1 is written",
+    ] {
+        assert!(output.contains(race), "no {race:?} in {output}");
+    }
+}
 
 #[test]
 fn a_device_follows_its_architecture_unless_it_is_told_otherwise() {

@@ -14,6 +14,7 @@ use crate::{Finding, FindingKind, Ledger};
 pub(crate) enum Verb {
     Read,
     Written,
+    Allocated,
     Freed,
     Unmapped,
 }
@@ -90,6 +91,7 @@ impl Race {
             let verb = match verb {
                 Verb::Read => "read",
                 Verb::Written => "written",
+                Verb::Allocated => "allocated",
                 Verb::Freed => "freed",
                 Verb::Unmapped => "unmapped",
             };
@@ -131,7 +133,9 @@ impl History {
             let reads = (touch.verb != Verb::Read).then(|| self.reads.overlapping(&touch.bytes));
             let uses = reads.into_iter().flatten();
             let uses = uses.chain(self.writes.overlapping(&touch.bytes));
-            uses.map(move |(_, earlier)| (earlier, touch))
+            // A block that nothing has used may be freed from anywhere.
+            uses.filter(|(_, it)| (it.verb, touch.verb) != (Verb::Allocated, Verb::Freed))
+                .map(move |(_, earlier)| (earlier, touch))
         });
         let (earlier, touch) = conflicts.max_by_key(|(earlier, _)| earlier.operation)?;
         (earlier.operation > ordered).then_some(Race {

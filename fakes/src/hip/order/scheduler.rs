@@ -1,5 +1,7 @@
 //! Does queued work, as late as a runtime may: when the host waits for it.
 
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,6 +16,9 @@ const DELAY: Duration = Duration::from_millis(20);
 /// The CPU's store to a value that a stream waits for wakes nobody.
 const POLL: Duration = Duration::from_millis(1);
 
+/// How long a failed wait gives host functions, which may be waiting for its thread.
+const PATIENCE: Duration = Duration::from_millis(500);
+
 #[derive(Clone, Default)]
 pub(crate) struct Scheduler(Arc<(Mutex<State>, Condvar)>);
 
@@ -24,6 +29,8 @@ struct State {
     signalling: Clock,
     /// The process whose thread is doing that work. A fork inherits no thread.
     served_by: Option<u32>,
+    /// While a query is doing work.
+    holds_signals: bool,
 }
 
 impl Scheduler {
@@ -56,14 +63,30 @@ impl Scheduler {
         drop(self.run(goal));
     }
 
+    /// Does the work that can be done, and leaves all of it out of any later race.
+    pub fn drain(&self) {
+        let (mut state, deadline) = (self.0.0.lock(), Instant::now() + PATIENCE);
+        state.timeline.excuse();
+        let everything = state.timeline.frontier_of(|_| true);
+        self.advance(&mut state, &everything);
+        while state.timeline.is_running() && !self.0.1.wait_until(&mut state, deadline).timed_out()
+        {
+            self.advance(&mut state, &everything);
+        }
+    }
+
     /// Whether `goal` is done. If it is not, it gets done now, so a polling loop repeats at least
-    /// once and still ends.
+    /// once and still ends. Work that signals the host keeps its delay, since it would give order.
     pub fn poll(&self, goal: &Clock) -> bool {
         let mut state = self.0.0.lock();
         let is_done = state.timeline.is_done(goal);
         match is_done {
             true => state.timeline.see(goal),
-            false => self.advance(&mut state, goal),
+            false => {
+                state.holds_signals = true;
+                self.advance(&mut state, goal);
+                state.holds_signals = false;
+            }
         }
         is_done
     }
@@ -87,28 +110,43 @@ impl Scheduler {
     /// Does as much of `goal` as can be done without blocking.
     fn advance(&self, state: &mut State, goal: &Clock) {
         self.step_through(state, goal);
+        // What is done when a value wait ends counts as ordered, so the likely writers go first.
+        if state.timeline.awaits_a_value(goal) {
+            let mut writers = state.signalling.clone();
+            writers.join(goal);
+            self.step_through(state, &writers);
+        }
         if state.timeline.awaits_a_value(goal) {
             let everything = state.timeline.frontier_of(|_| true);
             self.step_through(state, &everything);
         }
     }
 
+    /// Oldest first, since work follows only older work. A wait for a value may need another round.
     fn step_through(&self, state: &mut State, goal: &Clock) {
+        let first = |state: &State, queue| {
+            let (number, signals_host) = state.timeline.first_of(queue)?;
+            let is_due = number <= goal.of(queue) && !(signals_host && state.holds_signals);
+            is_due.then_some(Reverse((number, queue)))
+        };
         let mut has_moved = true;
         while std::mem::take(&mut has_moved) {
-            for (queue, limit) in goal.entries() {
-                loop {
-                    match state.timeline.step(queue, limit) {
-                        Step::Done => has_moved = true,
-                        Step::Blocked => break,
-                        Step::Start(job) => {
-                            let this = self.clone();
-                            std::thread::spawn(move || {
-                                job();
-                                this.0.0.lock().timeline.finish(queue);
-                                this.0.1.notify_all();
-                            });
-                        }
+            let firsts = goal.entries().filter_map(|(queue, _)| first(state, queue));
+            let mut firsts = BinaryHeap::from_iter(firsts);
+            while let Some(Reverse((_, queue))) = firsts.pop() {
+                match state.timeline.step(queue) {
+                    Step::Done => {
+                        has_moved = true;
+                        firsts.extend(first(state, queue));
+                    }
+                    Step::Blocked => {}
+                    Step::Start(job) => {
+                        let this = self.clone();
+                        std::thread::spawn(move || {
+                            job();
+                            this.0.0.lock().timeline.finish(queue);
+                            this.0.1.notify_all();
+                        });
                     }
                 }
             }

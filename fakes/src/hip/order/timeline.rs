@@ -19,6 +19,8 @@ struct Operation {
 struct Lane {
     /// What its next operation follows in other queues.
     after: Arc<Clock>,
+    /// Whether that is more than its last operation follows.
+    is_ahead: bool,
     last: u64,
     seen: u64,
     queued: VecDeque<Operation>,
@@ -74,14 +76,21 @@ impl Timeline {
         for (other, number) in clock.entries() {
             let is_open = other != queue && !self.is_seen(other, number);
             if is_open && self.lane(queue).after.of(other) < number {
-                Arc::make_mut(&mut self.lane(queue).after).raise(other, number);
+                let lane = self.lane(queue);
+                Arc::make_mut(&mut lane.after).raise(other, number);
+                lane.is_ahead = true;
             }
         }
     }
 
     /// The null stream and the blocking streams wait for each other whenever one is given work.
     pub fn follow_implicitly(&mut self, queue: Queue) {
-        let clock = self.frontier_of(|other| queue.implicitly_follows(other));
+        let after = self.lanes.get(&queue).map(|it| &it.after);
+        let adds_something = |other| {
+            let lane = &self.lanes[&other];
+            lane.is_ahead || after.is_none_or(|it| it.of(other) < lane.last)
+        };
+        let clock = self.frontier_of(|it| queue.implicitly_follows(it) && adds_something(it));
         self.follow(queue, &clock);
     }
 
@@ -106,7 +115,7 @@ impl Timeline {
             self.value_waits.push((queue, number));
         }
         let lane = self.lane(queue);
-        lane.last = number;
+        (lane.last, lane.is_ahead) = (number, false);
         lane.history.add(number, caller, work.touches);
         lane.queued.push_back(Operation {
             number,
@@ -137,10 +146,22 @@ impl Timeline {
         self.excused = self.count;
     }
 
-    /// Tries the first operation of `queue`, if its number is at most `limit`.
-    pub(super) fn step(&mut self, queue: Queue, limit: u64) -> Step {
+    /// The number of the first operation of `queue`, and whether it signals the host.
+    pub(super) fn first_of(&self, queue: Queue) -> Option<(u64, bool)> {
+        let first = self.lanes.get(&queue)?.queued.front()?;
+        Some((first.number, first.signals_host))
+    }
+
+    /// Whether some operation is running on a thread.
+    pub(super) fn is_running(&self) -> bool {
+        let mut firsts = self.lanes.values().filter_map(|lane| lane.queued.front());
+        firsts.any(|it| it.action.is_none())
+    }
+
+    /// Tries the first operation of `queue`.
+    pub(super) fn step(&mut self, queue: Queue) -> Step {
         let first = self.lanes.get(&queue).and_then(|lane| lane.queued.front());
-        let Some(first) = first.filter(|it| it.number <= limit && self.is_done(&it.after)) else {
+        let Some(first) = first.filter(|it| self.is_done(&it.after)) else {
             return Step::Blocked;
         };
         match &first.action {

@@ -45,6 +45,8 @@ pub(super) struct State {
     pub arena: Arena,
     pub empty_launches: usize,
     pub reached: Reached,
+    /// By their starts.
+    pub graph_blocks: BTreeMap<u64, super::graph_memory::GraphUse>,
 }
 
 pub(super) struct Block {

@@ -302,7 +302,14 @@ impl<'rig> Program<'rig> {
         let start = match kind {
             Kind::Block(_) => hip.malloc(BYTES),
             Kind::Pinned => hip.allocate(ginproof_fakes::hip::Place::Pinned, BYTES, 0),
-            Kind::Pooled => hip.allocate_on(Stream::NULL, BYTES),
+            Kind::Pooled => {
+                // On a stream that the model needn't know, since it orders nothing else.
+                let own = hip.stream_create(StreamFlags::NonBlocking).unwrap();
+                let block = hip.allocate_on(own, BYTES);
+                hip.stream_synchronize(own)
+                    .and(hip.stream_destroy(own))
+                    .and(block)
+            }
             Kind::Mapping => hip.address_reserve(PAGE, 0).inspect(|&start| {
                 hip.mem_map(start, PAGE, self.handle).unwrap();
                 let grants = [0, 1].map(Location::Device).map(Grant::read_write);

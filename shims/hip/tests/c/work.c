@@ -206,6 +206,74 @@ PART(graphs) {
     CHECK(!hipGraphDestroy(graph) && !hipGraphDestroy(child) && !hipGraphDestroy(clone));
 }
 
+int hipMallocAsync(P*, Z, P);
+
+/* A graph that allocates `*block`, fills it, and frees it if `frees`. */
+static P allocating_graph(P stream, P* block, int frees) {
+    P graph, executable;
+    CHECK(!hipStreamBeginCapture(stream, 0) && !hipMallocAsync(block, 1 << 20, stream));
+    CHECK(!hipMemsetAsync(*block, 'm', 1, stream) && !(frees && hipFreeAsync(*block, stream)));
+    CHECK(!hipStreamEndCapture(stream, &graph) && !hipGraphInstantiate(&executable, graph, 0, 0, 0));
+    OK(hipGraphDestroy(graph));
+    return executable;
+}
+
+PART(graph_memory) {
+    P stream, block;
+    ginproof_configure("memory=1M");
+    OK(hipStreamCreate(&stream));
+    for (int frees = 0; frees < 2; frees++) {
+        P executable = allocating_graph(stream, &block, frees);
+        for (int launch = 0; launch < 3; launch++) {
+            OK(hipGraphLaunch(executable, stream));
+            if (!frees) CHECK(holds(block, "m") && !(launch ? hipFreeAsync(block, stream) : hipFree(block)));
+        }
+        OK(hipGraphExecDestroy(executable));
+    }
+    CHECK(!hipGraphExecDestroy(allocating_graph(stream, &block, 0)) && !hipStreamDestroy(stream));
+}
+
+PART(bad_graph_memory) {
+    P stream, block, executable;
+    OK(hipStreamCreate(&stream));
+    OK(hipGraphLaunch(executable = allocating_graph(stream, &block, 1), stream));
+    CHECK(!hipMemsetAsync(block, 0, 1, stream) && !hipFreeAsync(block, stream));
+    OK(hipGraphExecDestroy(executable));
+    OK(hipGraphLaunch(executable = allocating_graph(stream, &block, 0), stream));
+    CHECK(!hipGraphExecDestroy(executable) && !hipStreamDestroy(stream));
+}
+
+static void nothing(P unused) {}
+
+/* Neither a query that says "not ready" nor another stream's wait for a value gives order. */
+PART(hidden_races) {
+    P a, b, waiting, block, pooled;
+    int* word;
+    CHECK(!hipStreamCreate(&a) && !hipStreamCreate(&b) && !hipStreamCreate(&waiting));
+    CHECK(!hipMalloc(&block, 2) && !hipHostMalloc((P*)&word, 4, 0));
+    *word = 0;
+    CHECK(!hipMemsetAsync(block, 0, 1, a) && !hipStreamWaitValue32(waiting, word, 1, 1, -1));
+    CHECK(!hipStreamWriteValue32(b, word, 1, 0) && !hipStreamSynchronize(waiting));
+    OK(hipMemsetAsync(block, 0, 1, b));
+    CHECK(!hipMallocAsync(&pooled, 1, a) && !hipMemsetAsync(pooled, 0, 1, b));
+    /* The host function can't start by itself while its stream waits. */
+    CHECK(!hipMemsetAsync(block + 1, 0, 1, a) && !hipStreamWaitValue32(a, word, 2, 1, -1));
+    CHECK(!hipLaunchHostFunc(a, nothing, NULL) && hipStreamQuery(a) == NOT_READY);
+    OK(hipMemsetAsync(block + 1, 0, 1, b));
+    *word = 2;
+    CHECK(!hipDeviceSynchronize() && !hipFree(block) && !hipFree(pooled) && !hipHostFree(word));
+    CHECK(!hipStreamDestroy(a) && !hipStreamDestroy(b) && !hipStreamDestroy(waiting));
+}
+
+/* After a failed wait a program frees what the work uses, so none of it may be left. */
+PART(failed_wait) {
+    int calls = 0;
+    ginproof_hook* failed = ginproof_fail_nth("hipDeviceSynchronize", 1, 700);
+    CHECK(!hipLaunchHostFunc(NULL, count, &calls) && !hipLaunchHostFunc(NULL, count, &calls));
+    CHECK(hipDeviceSynchronize() == 700 && calls == 2);
+    ginproof_hook_remove(failed);
+}
+
 PART(user_objects) {
     P graph, object;
     int destroyed = 0;
