@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::hash::Hash;
 
+use ginproof_fakes::FaultMode;
 use ginproof_fakes::FindingKind::Leak;
 use ginproof_hip::source::Sources;
 
@@ -29,7 +30,8 @@ enum Link<'a> {
     GaveUpIn(&'a str, String),
 }
 
-/// The groups, and the occurrences in each, are in the order of the runs.
+/// The groups, and the occurrences in each, are in the order of the runs. But runs that may not
+/// replay come last: with threads, timing decides which calls a lasting fault reaches.
 pub fn group<'a>(
     occurrences: &'a [Occurrence],
     trials: &'a [Trial],
@@ -41,7 +43,14 @@ pub fn group<'a>(
         links.map(|link| (class, link)).collect()
     });
     let groups = connected(links).into_iter();
-    let members = |group: Vec<usize>| group.into_iter().map(|it| &occurrences[it]).collect();
+    let depends_on_timing = |trial: &Trial| {
+        let mode = trial.failure.as_ref().map(|it| it.target.fault.mode);
+        trial.has_threads && mode.is_some_and(|it| it != FaultMode::Once)
+    };
+    let members = |mut group: Vec<usize>| {
+        group.sort_by_key(|&it| depends_on_timing(&trials[occurrences[it].trial]));
+        group.into_iter().map(|it| &occurrences[it]).collect()
+    };
     groups.map(members).collect()
 }
 
