@@ -28,7 +28,7 @@ expect 1 "1 of 1 faults had findings" env GINPROOF_FAULT=once:4 ./staging_test
 expect 0 "PASSED  ] 4 tests" ./fixed_test
 
 compile guards.cpp "${on_fake[@]}" -o guards
-expect 0 "PASSED  ] 6 tests" ./guards
+expect 0 "PASSED  ] 7 tests" ./guards
 expect 1 "invalid 'static_cast'" env LC_ALL=C g++ -std=c++17 -D__HIP_PLATFORM_AMD__ \
     -Ifake-hip/include -DWRONG_ARGUMENTS -fsyntax-only guards.cpp
 

@@ -29,6 +29,21 @@ TEST(Rig, FailsTheTestOnAnIdleHook) {
     EXPECT_NONFATAL_FAILURE(test(), "hipFree was hooked at " __FILE__);
 }
 
+TEST(Rig, FindsARaceAndNamesItsLine) {
+    int line = 0;
+    ginproof::Rig rig;
+    void* block;
+    hipStream_t streams[2];
+    ASSERT_EQ(hipMalloc(&block, 8), hipSuccess);
+    for (hipStream_t& stream : streams) {
+        ASSERT_EQ(hipStreamCreate(&stream), hipSuccess);
+        ASSERT_EQ((line = __LINE__, hipMemsetAsync(block, 0, 8, stream)), hipSuccess);
+    }
+    const std::string found = rig.finish();
+    EXPECT_NE(found.find("race: dev#0 is written by call 3"), std::string::npos) << found;
+    EXPECT_NE(found.find("guards.cpp:" + std::to_string(line)), std::string::npos) << found;
+}
+
 TEST(Rig, HandsOverItsFindingsOnce) {
     ginproof::Rig rig;
     leak();
