@@ -29,8 +29,13 @@ struct State {
     signalling: Clock,
     /// The process whose thread is doing that work. A fork inherits no thread.
     served_by: Option<u32>,
-    /// While a query is doing work.
-    holds_signals: bool,
+}
+
+/// What becomes of work that signals the host, when its turn comes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Signals {
+    Run,
+    Held,
 }
 
 impl Scheduler {
@@ -68,10 +73,10 @@ impl Scheduler {
         let (mut state, deadline) = (self.0.0.lock(), Instant::now() + PATIENCE);
         state.timeline.excuse();
         let everything = state.timeline.frontier_of(|_| true);
-        self.advance(&mut state, &everything);
+        self.advance(&mut state, &everything, Signals::Run);
         while state.timeline.is_running() && !self.0.1.wait_until(&mut state, deadline).timed_out()
         {
-            self.advance(&mut state, &everything);
+            self.advance(&mut state, &everything, Signals::Run);
         }
     }
 
@@ -82,11 +87,7 @@ impl Scheduler {
         let is_done = state.timeline.is_done(goal);
         match is_done {
             true => state.timeline.see(goal),
-            false => {
-                state.holds_signals = true;
-                self.advance(&mut state, goal);
-                state.holds_signals = false;
-            }
+            false => self.advance(&mut state, goal, Signals::Held),
         }
         is_done
     }
@@ -99,7 +100,7 @@ impl Scheduler {
     fn run(&self, goal: &Clock) -> MutexGuard<'_, State> {
         let mut state = self.0.0.lock();
         loop {
-            self.advance(&mut state, goal);
+            self.advance(&mut state, goal, Signals::Run);
             if state.timeline.is_done(goal) {
                 return state;
             }
@@ -108,25 +109,25 @@ impl Scheduler {
     }
 
     /// Does as much of `goal` as can be done without blocking.
-    fn advance(&self, state: &mut State, goal: &Clock) {
-        self.step_through(state, goal);
+    fn advance(&self, state: &mut State, goal: &Clock, signals: Signals) {
+        self.step_through(state, goal, signals);
         // What is done when a value wait ends counts as ordered, so the likely writers go first.
         if state.timeline.awaits_a_value(goal) {
             let mut writers = state.signalling.clone();
             writers.join(goal);
-            self.step_through(state, &writers);
+            self.step_through(state, &writers, signals);
         }
         if state.timeline.awaits_a_value(goal) {
             let everything = state.timeline.frontier_of(|_| true);
-            self.step_through(state, &everything);
+            self.step_through(state, &everything, signals);
         }
     }
 
     /// Oldest first, since work follows only older work. A wait for a value may need another round.
-    fn step_through(&self, state: &mut State, goal: &Clock) {
+    fn step_through(&self, state: &mut State, goal: &Clock, signals: Signals) {
         let first = |state: &State, queue| {
             let (number, signals_host) = state.timeline.first_of(queue)?;
-            let is_due = number <= goal.of(queue) && !(signals_host && state.holds_signals);
+            let is_due = number <= goal.of(queue) && !(signals_host && signals == Signals::Held);
             is_due.then_some(Reverse((number, queue)))
         };
         let mut has_moved = true;
@@ -164,7 +165,7 @@ impl Scheduler {
                 due = std::mem::replace(&mut next, state.signalling.clone());
                 deadline = Instant::now() + DELAY;
             }
-            self.advance(&mut state, &due);
+            self.advance(&mut state, &due, Signals::Run);
         }
         (state.signalling, state.served_by) = Default::default();
     }
