@@ -15,10 +15,12 @@ pub mod runtime;
 pub mod testbed;
 pub mod torture;
 
+mod accepted;
 mod implementation;
 mod occurrence;
 mod released;
 mod summary;
 
+pub use accepted::Accepted;
 pub use ginproof_fakes::Fault;
 pub use implementation::Implementation;

@@ -66,6 +66,12 @@ pub struct Occurrence {
     pub flags: Vec<String>,
     /// A name for a trace file that shows it, and the file's text.
     pub trace: Option<(String, String)>,
+    /// The name of the call that its run's fault failed first, if it had one.
+    pub failed_call: String,
+    /// The seed of its random run, before that was shrunk.
+    pub seed: Option<u64>,
+    /// Those of the runs that it sums up or was shrunk from.
+    pub parts: Vec<Occurrence>,
 }
 
 impl From<Symptom> for Occurrence {
@@ -76,11 +82,22 @@ impl From<Symptom> for Occurrence {
             evidence: Vec::new(),
             flags: Vec::new(),
             trace: None,
+            failed_call: String::new(),
+            seed: None,
+            parts: Vec::new(),
         }
     }
 }
 
 impl Occurrence {
+    /// What each single run showed of it.
+    pub fn runs(&self) -> &[Self] {
+        match self.parts.is_empty() {
+            true => std::slice::from_ref(self),
+            false => &self.parts,
+        }
+    }
+
     /// The crash or hang of a child that wrote `output`.
     pub fn of_child(failure: ChildFailure, output: &str) -> Result<Self, Error> {
         let (kind, subject) = match failure {

@@ -21,7 +21,9 @@ use ginproof_suites::hip::{Extras, Peer, RealExtras};
 use ginproof_suites::{Case, CaseOutcome, hip};
 use serde::{Deserialize, Serialize};
 
+use crate::accepted::{Accepted, Entry};
 use crate::devices;
+use crate::occurrence::Occurrence;
 use crate::summary::{self, Identity};
 
 /// Two threads spin while a kernel runs, and each of its waits gives up after 5 s.
@@ -37,6 +39,7 @@ pub struct Options {
     /// Builds of `scripts/gpu/kernels.cu`. Each takes every case that has a kernel.
     pub kernels: Vec<PathBuf>,
     pub cases: CaseFilter,
+    pub accepted: Accepted,
     pub verbose: bool,
 }
 
@@ -61,11 +64,14 @@ impl Selectable for ListedCase {
 /// The worker's first message.
 type Started = Result<(Identity, Vec<ListedCase>), Error>;
 
+/// How a case ended, and its names in the file of accepted findings.
+type Ended = (CaseResult, Vec<Entry>);
+
 /// Runs the cases. It forks after each failure, so `progress` must start no thread.
 pub fn run(options: &Options, progress: &dyn Fn(Progress)) -> Result<Report, Error> {
     let (worker, subject, cases) = start_worker(options)?;
     let cases = options.cases.select(cases)?;
-    let (mut healthy, mut results) = (Some(worker), Vec::new());
+    let (mut healthy, mut results, mut entries) = (Some(worker), Vec::new(), Vec::new());
     for case in &cases {
         progress(Progress::count("cases", results.len(), cases.len()));
         let mut worker = match healthy.take() {
@@ -73,10 +79,18 @@ pub fn run(options: &Options, progress: &dyn Fn(Progress)) -> Result<Report, Err
             None => start_worker(options)?.0,
         };
         worker.send(&case.index);
-        let result: CaseResult = worker.receive(TIMEOUTS).unwrap_or_else(|failure| {
-            let text = format!("the process {failure}\n{}", worker.output());
-            failed(options, &case.name, &case.rules[0], &text)
-        });
+        let (result, shown) = match worker.receive::<Ended>(TIMEOUTS) {
+            Ok(ended) => ended,
+            Err(failure) => {
+                let text = format!("the process {failure}\n{}", worker.output());
+                let entry = Entry::of_run(&case.name, &Occurrence::of_child(failure, "")?);
+                (
+                    failed(options, &case.name, &case.rules[0], &text),
+                    vec![entry],
+                )
+            }
+        };
+        entries.push(shown);
         healthy = Some(worker).filter(|_| result.status != CaseStatus::Failed);
         let runs = u64::from(result.status != CaseStatus::NotRun);
         results.push(result.with("rules", &case.rules).with("runs", runs));
@@ -84,18 +98,24 @@ pub fn run(options: &Options, progress: &dyn Fn(Progress)) -> Result<Report, Err
     let findings: Vec<_> = results.iter().flat_map(|it| it.finding.clone()).collect();
     let runs = results.len() - CaseResult::count(&results, CaseStatus::NotRun);
     let report = summary::report(&subject, results, runs as u64, options.verbose)?;
-    Ok(report.with_findings(findings))
+    let (report, subject) = (report.with_findings(findings), (&*subject.name, ""));
+    (options.accepted).judge_cases(report, subject, &entries, &replay(options))
 }
 
-/// A failed case. The first line of `text` is its message, and the others are its evidence.
-fn failed(options: &Options, case: &str, rule: &str, text: &str) -> CaseResult {
+/// The command of this run, without `--case`.
+fn replay(options: &Options) -> Replay {
     let runtime = match &options.runtime {
         Some(file) => format!("--runtime={}", file.display()),
         None => "--runtime".into(),
     };
     let kernels = options.kernels.iter();
     let kernels = kernels.map(|file| format!("--kernels={}", file.display()));
-    let replay = Replay::new("check").args([runtime]).args(kernels);
+    Replay::new("check").args([runtime]).args(kernels)
+}
+
+/// A failed case. The first line of `text` is its message, and the others are its evidence.
+fn failed(options: &Options, case: &str, rule: &str, text: &str) -> CaseResult {
+    let replay = replay(options);
     let mut lines = text.lines();
     let message = lines.next().unwrap_or_default();
     let finding = Finding::new(rule, message, replay.flag("--case", case)).at(case);
@@ -180,7 +200,7 @@ impl Worker {
         })
     }
 
-    fn run(&self, options: &Options, index: usize) -> CaseResult {
+    fn run(&self, options: &Options, index: usize) -> Ended {
         let (case, kernels) = &self.cases[index];
         let outcome = case.run(None, || {
             let rig = hip::rig_with(self.hip.clone(), self.extras.clone(), self.peer.clone());
@@ -188,7 +208,8 @@ impl Worker {
             rig
         });
         let failure = |text: String| failed(options, &case.name, case.rules[0], &text);
-        match outcome {
+        let entries = entries(&case.name, &outcome);
+        let result = match outcome {
             CaseOutcome::NotRun(reason) => CaseResult::not_run("runtime", &case.name, reason),
             CaseOutcome::Plain(verdict) if !verdict.findings.is_empty() => {
                 failure(verdict.to_string())
@@ -197,8 +218,29 @@ impl Worker {
             CaseOutcome::Plain(_) | CaseOutcome::Sweep(_) => {
                 CaseResult::new("runtime", &case.name, CaseStatus::Passed)
             }
+        };
+        (result, entries)
+    }
+}
+
+fn entries(case: &str, outcome: &CaseOutcome) -> Vec<Entry> {
+    let runs = match outcome {
+        CaseOutcome::NotRun(_) => Vec::new(),
+        CaseOutcome::Plain(verdict) => vec![(verdict, None)],
+        CaseOutcome::Sweep(report) => {
+            let runs = report.runs.iter().map(|point| &point.run);
+            let runs = runs.chain([&report.baseline]);
+            Vec::from_iter(runs.map(|run| (&run.verdict, run.injected.first())))
+        }
+    };
+    let mut entries = Vec::new();
+    for (verdict, failed) in runs {
+        for mut occurrence in Occurrence::of_findings(verdict.findings.clone()) {
+            occurrence.failed_call = failed.map(|(_, name)| name.clone()).unwrap_or_default();
+            entries.push(Entry::of_run(case, &occurrence));
         }
     }
+    entries
 }
 
 fn no_gpu(why: impl Display) -> Error {

@@ -27,15 +27,17 @@ const VERSION: i64 = 1;
 pub enum Command {
     Gate,
     Torture,
+    Check,
 }
 
 impl Command {
-    const ALL: [Self; 2] = [Self::Gate, Self::Torture];
+    const ALL: [Self; 3] = [Self::Gate, Self::Torture, Self::Check];
 
     fn key(self) -> &'static str {
         match self {
             Self::Gate => "gate",
             Self::Torture => "torture",
+            Self::Check => "check",
         }
     }
 }

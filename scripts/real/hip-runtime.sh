@@ -54,4 +54,9 @@ if [[ $(grep -c '^not run' <<<"$output") != 1 || $output != *"): no kernels were
 fi
 LD_LIBRARY_PATH=$fake/lib ROCM_PATH=$fake expect 0 "GPU 0: ginproof fake GPU, gfx942" "$ginproof" doctor
 GINPROOF_HIP_FAULT=from:20 expect 1 "HipError(999)" "${contract[@]}" --case Blocks
+contract+=(--case Blocks --accepted "$fake/accepted.toml")
+GINPROOF_HIP_FAULT=from:20 expect 0 " added, 0 dropped" "${contract[@]}" --accept
+GINPROOF_HIP_FAULT=from:20 expect 0 "findings accepted: " "${contract[@]}"
+expect 0 "no longer show" "${contract[@]}"
+GINPROOF_HIP_FAULT=from:20:2 expect 1 "HipError(2)" "${contract[@]}"
 echo "the contract holds through the fake library, and fails when that misbehaves: ok"

@@ -67,11 +67,21 @@ fn sweep(loaded: &Loaded, case: &Case, baseline: &Run, all: &mut Observation) ->
                 let symptom = describe(&occurrence.symptom);
                 let cause = format!("{symptom} (call {}, {name}, fails: {fault})", fault.call);
                 occurrence.evidence.insert(0, cause);
+                occurrence.failed_call = name.to_owned();
                 if occurrence.symptom.is_counted_by_sweeps() {
                     let total = totals.entry(label(occurrence.symptom.kind));
                     total.or_default().add(fault, occurrence);
-                } else if !all.symptoms().contains(&occurrence.symptom) {
-                    all.occurrences.push(occurrence);
+                    continue;
+                }
+                let mut earlier = all.occurrences.iter_mut();
+                match earlier.find(|it| it.symptom == occurrence.symptom) {
+                    Some(first) => {
+                        first
+                            .parts
+                            .extend(first.parts.is_empty().then(|| first.clone()));
+                        first.parts.push(occurrence);
+                    }
+                    None => all.occurrences.push(occurrence),
                 }
             }
             run.unwrap_or_else(|| {
@@ -101,11 +111,13 @@ struct SweepTotal {
     faults: Vec<Fault>,
     findings: usize,
     example: Option<Occurrence>,
+    parts: Vec<Occurrence>,
 }
 
 impl SweepTotal {
     fn add(&mut self, fault: Fault, occurrence: Occurrence) {
         self.findings += occurrence.findings;
+        self.parts.push(occurrence.clone());
         // One failure alone is the plainest example.
         let is_first_once = fault.mode == FaultMode::Once && self.count(fault.mode) == 0;
         if self.faults.is_empty() || is_first_once {
@@ -128,6 +140,7 @@ impl SweepTotal {
             by_mode: FaultMode::ALL.map(|mode| self.count(mode)),
             findings: self.findings,
         };
+        example.parts = self.parts;
         Some(example)
     }
 }

@@ -1,4 +1,5 @@
-//! Compares what the cases showed with the release's known bugs, and makes the report.
+//! Compares what the cases showed with the release's known bugs and with the accepted findings,
+//! and makes the report.
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -7,7 +8,9 @@ use ginproof_fakes::{FindingKind, KnownBug};
 use ginproof_harness::{CaseResult, CaseStatus, Error, Finding, Report, Severity};
 use ginproof_suites::releases::{Symptom, SymptomSubject};
 
+use super::acceptance;
 use super::options::Options;
+use crate::accepted::{Comparison, Totals, Tried};
 use crate::implementation::Loaded;
 use crate::occurrence::{Observation, Occurrence, describe, label};
 use crate::summary;
@@ -18,6 +21,7 @@ const PLACES_SHOWN: usize = 8;
 pub struct Judge<'a> {
     loaded: &'a Loaded,
     options: &'a Options,
+    comparison: Comparison<'a>,
     /// Each case, with the index of the group that decided its status.
     cases: Vec<(CaseResult, Option<usize>)>,
     groups: Vec<Group>,
@@ -29,8 +33,17 @@ pub struct Judge<'a> {
 struct Group {
     id: String,
     message: String,
-    known: bool,
+    standing: Standing,
     places: Vec<CaseOccurrence>,
+}
+
+/// What may excuse a symptom.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct Standing {
+    /// It is a known bug of this release.
+    known: bool,
+    /// The file accepts it.
+    accepted: bool,
 }
 
 struct CaseOccurrence {
@@ -45,6 +58,7 @@ impl<'a> Judge<'a> {
         Self {
             loaded,
             options,
+            comparison: options.accepted.compare(&loaded.identity.name, ""),
             cases: Vec::new(),
             groups: Vec::new(),
             runs: 0,
@@ -56,12 +70,27 @@ impl<'a> Judge<'a> {
         self.cases.is_empty()
     }
 
-    pub fn add_case(&mut self, name: String, rules: Vec<String>, observed: Observation) {
+    /// Whether the file excuses all these `occurrences` of `case`.
+    pub fn accepts(&self, case: &str, occurrences: &[Occurrence]) -> bool {
+        let found = Totals::sum(&acceptance::entries(case, occurrences));
+        found.entries().all(|it| self.comparison.excuses(it))
+    }
+
+    pub fn add_case(
+        &mut self,
+        name: String,
+        rules: Vec<String>,
+        observed: Observation,
+        tried: Tried,
+    ) {
         let (status, group) = match observed.not_run {
             Some(_) => (CaseStatus::NotRun, None),
-            None => self.judge(&name, &rules[0], &observed),
+            None => self.judge(&name, &rules[0], &observed, tried),
         };
-        let case = CaseResult::new("check", name, status);
+        let mut case = CaseResult::new("check", name, status);
+        if group.is_some_and(|index| self.groups[index].standing.accepted) {
+            case = case.with("accepted", true);
+        }
         let mut case = case.with("rules", rules).with("runs", observed.runs);
         case.reason = observed.not_run;
         if let Some(calls) = observed.calls {
@@ -73,7 +102,13 @@ impl<'a> Judge<'a> {
     }
 
     /// Adds what `case` showed to the groups. A new symptom gets `rule` as its id.
-    fn judge(&mut self, case: &str, rule: &str, seen: &Observation) -> (CaseStatus, Option<usize>) {
+    fn judge(
+        &mut self,
+        case: &str,
+        rule: &str,
+        seen: &Observation,
+        tried: Tried,
+    ) -> (CaseStatus, Option<usize>) {
         let (bugs, release) = (&self.loaded.known_bugs, self.loaded.tested_name());
         let compared = KnownBug::compare(bugs, release, Some(case), &seen.symptoms());
         let place = |line, occurrence| CaseOccurrence {
@@ -81,40 +116,65 @@ impl<'a> Judge<'a> {
             line,
             occurrence,
         };
-        let (mut first_new, mut first_known) = (None, None);
-        for (occurrence, bug) in seen.occurrences.iter().zip(compared.matches) {
+        // One fault of a sweep can't show the sweep's totals.
+        let stale = compared
+            .stale
+            .iter()
+            .filter(|_| self.options.fault.is_none());
+        let mut entries = acceptance::entries(case, &seen.occurrences);
+        entries.extend(stale.clone().map(|bug| acceptance::fixed(case, bug)));
+        let found = Totals::sum(&entries);
+        self.comparison.add(case, tried, &found);
+
+        let (mut new, mut known) = (Vec::new(), Vec::new());
+        for (occurrence, &bug) in seen.occurrences.iter().zip(&compared.matches) {
             let symptom = &occurrence.symptom;
             let bug = self.sweep_bug_with(case, symptom).or(bug);
-            let known = bug.is_some_and(|bug| bug.affects(release));
+            let unexcused = acceptance::unexcused(&self.comparison, case, occurrence, &found);
+            // A bug that a fork had fixed is new when it comes back.
+            let is_back =
+                |bug| unexcused.is_some() && self.comparison.has(&acceptance::fixed(case, bug));
+            let standing = Standing {
+                known: bug.is_some_and(|bug| bug.affects(release) && !is_back(bug)),
+                accepted: unexcused.is_none(),
+            };
             let line = describe(symptom);
             let group = match bug {
-                Some(bug) => self.group(&bug.id, &bug.title, known),
-                None if symptom.is_not_faked() => self.group(&label(symptom.kind), &line, false),
-                None => self.group(rule, &line, false),
+                Some(bug) => self.group(&bug.id, &bug.title, standing),
+                None if symptom.is_not_faked() => self.group(&label(symptom.kind), &line, standing),
+                None => self.group(rule, &line, standing),
             };
             // A bug that any case may show is reported for its own case, and the others pass.
             let own_bug = bug.filter(|bug| bug.belongs_to(Some(case)));
             let places = &mut self.groups[group].places;
             let is_best = own_bug.is_some_and(|bug| bug.in_any_case);
             let index = if is_best { 0 } else { places.len() };
-            places.insert(index, place(line, occurrence.clone()));
-            first_new = first_new.or((!known).then_some(group));
-            first_known = first_known.or(own_bug.and(Some(group)));
+            places.insert(index, place(line, unexcused.unwrap_or(occurrence.clone())));
+            match standing.known {
+                true => known.extend(own_bug.and(Some(group))),
+                false => new.push(group),
+            }
         }
-        // One fault of a sweep can't show the sweep's totals.
-        for bug in (compared.stale.iter()).filter(|_| self.options.fault.is_none()) {
+        for bug in stale {
             let id = &bug.id;
             let message = format!("{id} is a known bug of this release, and did not show");
-            let group = self.group(FindingKind::StaleKnownBug.id(), &message, false);
+            // A fork that has its own record may fix what it likes.
+            let standing = Standing {
+                accepted: self.comparison.knows_subject(),
+                ..Standing::default()
+            };
+            let group = self.group(FindingKind::StaleKnownBug.id(), &message, standing);
             let line = format!("known: {}", describe(&bug.symptom));
             let places = &mut self.groups[group].places;
             places.push(place(line, bug.symptom.clone().into()));
-            first_new = first_new.or(Some(group));
+            new.push(group);
         }
-        match (first_new, first_known) {
-            (Some(_), _) => (CaseStatus::Failed, first_new),
-            (None, Some(_)) => (CaseStatus::Known, first_known),
-            (None, None) => (CaseStatus::Passed, None),
+        // The case stands for what is not accepted, if it has any.
+        let new = new.into_iter().map(|it| (CaseStatus::Failed, it));
+        let all = new.chain(known.into_iter().map(|it| (CaseStatus::Known, it)));
+        match all.min_by_key(|&(_, group)| self.groups[group].standing.accepted) {
+            Some((status, group)) => (status, Some(group)),
+            None => (CaseStatus::Passed, None),
         }
     }
 
@@ -132,13 +192,13 @@ impl<'a> Judge<'a> {
 
     /// The index of that group, which is added if it is new. A symptom that breaks many cases is
     /// one finding, under the first case's rule.
-    fn group(&mut self, id: &str, message: &str, known: bool) -> usize {
-        let is_same = |old: &Group| old.message == message && old.known == known;
+    fn group(&mut self, id: &str, message: &str, standing: Standing) -> usize {
+        let is_same = |old: &Group| old.message == message && old.standing == standing;
         self.groups.iter().position(is_same).unwrap_or_else(|| {
             self.groups.push(Group {
                 id: id.to_owned(),
                 message: message.to_owned(),
-                known,
+                standing,
                 places: Vec::new(),
             });
             self.groups.len() - 1
@@ -148,7 +208,7 @@ impl<'a> Judge<'a> {
     /// The report, which lists known bugs first, in the order of their ids.
     pub fn report(self) -> Result<Report, Error> {
         let groups = self.groups.iter();
-        let mut findings: Vec<_> = groups.map(|group| group.finding(self.options)).collect();
+        let findings: Vec<_> = groups.map(|group| group.finding(self.options)).collect();
         let cases = self.cases.into_iter().map(|(case, group)| CaseResult {
             finding: group.map(|index| findings[index].clone()),
             ..case
@@ -156,8 +216,17 @@ impl<'a> Judge<'a> {
         let (subject, verbose) = (&self.loaded.identity, self.options.verbose);
         let mut report = summary::report(subject, cases.collect(), self.runs, verbose)?;
         report.body += &self.calls;
-        findings.sort_by_key(|it| (!it.known, it.id.chars().next(), it.id.len(), it.id.clone()));
-        Ok(report.with_findings(findings))
+        let mut findings = Vec::from_iter(findings.into_iter().zip(&self.groups));
+        findings
+            .sort_by_key(|(it, _)| (!it.known, it.id.chars().next(), it.id.len(), it.id.clone()));
+        let mut accepted = Vec::new();
+        for (finding, group) in findings {
+            match group.standing.accepted {
+                true => accepted.push(finding),
+                false => report.findings.push(finding),
+            }
+        }
+        self.comparison.finish(report, &accepted)
     }
 }
 
@@ -177,8 +246,8 @@ impl Group {
             }
         }
         let mut finding = Finding::new(&self.id, &self.message, replay).at(&first.case);
-        finding.known = self.known;
-        if self.known && options.allow_known {
+        finding.known = self.standing.known;
+        if self.standing.accepted || finding.known && options.allow_known {
             finding.severity = Severity::Excused;
         }
         finding.with_detail(detail)

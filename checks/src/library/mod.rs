@@ -2,6 +2,7 @@
 //!
 //! One worker loads the library. Every case, and every run of a sweep, is a fork of that.
 
+mod acceptance;
 mod case;
 mod judge;
 mod options;
@@ -11,6 +12,7 @@ mod soak;
 use ginproof_harness::{Error, Progress, Report, Selectable};
 use ginproof_suites::Case;
 
+use crate::accepted::Tried;
 use crate::implementation::Loaded;
 use judge::Judge;
 pub use options::Options;
@@ -29,11 +31,21 @@ pub fn run(options: &Options, progress: &dyn Fn(Progress)) -> Result<Report, Err
                 (Check::Case(case), _) => {
                     Some(case::run(loaded, case, options.cases.names(check))?)
                 }
-                (Check::RandomRuns, _) => Some(random_runs::run(loaded, options, progress)?),
+                (Check::RandomRuns, _) => {
+                    let is_accepted = |seen: &[_]| judge.accepts(&check.name(), seen);
+                    Some(random_runs::run(loaded, options, &is_accepted, progress)?)
+                }
                 (Check::Soak, _) => Some(soak::run(loaded, options.soak, progress)?),
             };
             if let Some(observed) = observed {
-                judge.add_case(check.name(), check.rules(), observed);
+                let tried = match check {
+                    Check::RandomRuns => Tried::Seeds {
+                        first: options.seed,
+                        count: observed.runs,
+                    },
+                    _ => Tried::Whole,
+                };
+                judge.add_case(check.name(), check.rules(), observed, tried);
             }
         }
         match options.fault {

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use ginproof_fakes::Fault;
 use ginproof_harness::CaseFilter;
 
+use crate::accepted::Accepted;
 use crate::implementation::Implementation;
 
 #[derive(Clone, Default)]
@@ -23,5 +24,6 @@ pub struct Options {
     pub out: PathBuf,
     /// Whether to pass in spite of the release's known bugs.
     pub allow_known: bool,
+    pub accepted: Accepted,
     pub verbose: bool,
 }

@@ -8,15 +8,16 @@ use ginproof_suites::trace::{Trace, Workload};
 
 use super::options::Options;
 use crate::implementation::Loaded;
-use crate::occurrence::Observation;
+use crate::occurrence::{Observation, Occurrence};
 use crate::replay;
 
 pub const DEFAULT_RUNS: u64 = 200;
 
-/// Stops at the first run that goes wrong, and shrinks it.
+/// Stops at the first run that goes wrong and is not accepted, and shrinks it.
 pub fn run(
     loaded: &Loaded,
     options: &Options,
+    is_accepted: &dyn Fn(&[Occurrence]) -> bool,
     progress: &dyn Fn(Progress),
 ) -> Result<Observation, Error> {
     let runs = options.runs.unwrap_or(DEFAULT_RUNS);
@@ -24,22 +25,35 @@ pub fn run(
         return Ok(Observation::not_run("no random runs were asked for"));
     }
     let mut observed = Observation::default();
-    while observed.runs < runs && observed.occurrences.is_empty() {
+    while observed.runs < runs {
         let done = observed.runs as usize;
         progress(Progress::count("random runs", done, runs as usize));
         let seed = options.seed.wrapping_add(observed.runs);
-        observed.occurrences = run_seed(loaded, seed)?.occurrences;
         observed.runs += 1;
+        let rig = loaded.rig();
+        let workload = Workload::random(seed, |feature| rig.has(feature));
+        drop(rig);
+        let (trace, mut seen) = compare(loaded, &workload)?;
+        assert_eq!(seen.not_run, None, "a workload fits its proxy");
+        (seen.occurrences.iter_mut()).for_each(|it| it.seed = Some(seed));
+        if !is_accepted(&seen.occurrences) {
+            let shrunk = shrink(loaded, seed, workload, (trace, seen))?;
+            observed.occurrences.extend(shrunk.occurrences);
+            break;
+        }
+        let flags = ["--seed", &seed.to_string(), "--runs", "1"];
+        (observed.occurrences).extend(seen.with_flags(&flags).occurrences);
     }
     Ok(observed)
 }
 
-fn run_seed(loaded: &Loaded, seed: u64) -> Result<Observation, Error> {
-    let rig = loaded.rig();
-    let workload = Workload::random(seed, |feature| rig.has(feature));
-    drop(rig);
-    let mut smallest = compare(loaded, &workload)?;
-    assert_eq!(smallest.1.not_run, None, "a workload fits its proxy");
+fn shrink(
+    loaded: &Loaded,
+    seed: u64,
+    workload: Workload,
+    mut smallest: (Trace, Observation),
+) -> Result<Observation, Error> {
+    let unshrunk = smallest.1.occurrences.clone();
     // Shrinking keeps this kind of symptom, so that it doesn't stray to another failure.
     let kind = |observed: &Observation| observed.occurrences.first().map(|it| it.symptom.kind);
     let (original, mut error) = (kind(&smallest.1), None);
@@ -64,6 +78,7 @@ fn run_seed(loaded: &Loaded, seed: u64) -> Result<Observation, Error> {
         };
         let shrunk = format!("seed {seed}, shrunk to {} lines", trace.steps.len() + 1);
         occurrence.evidence.push(shrunk);
+        occurrence.parts.clone_from(&unshrunk);
         occurrence.trace = Some((format!("seed-{seed}.jsonl"), trace.to_string()));
     }
     Ok(observed.with_flags(&["--seed", &seed.to_string(), "--runs", "1"]))

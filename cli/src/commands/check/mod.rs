@@ -4,6 +4,9 @@ mod plugin;
 mod proxy;
 mod runtime;
 
+use std::path::PathBuf;
+
+use ginproof_checks::Accepted;
 use ginproof_harness::CaseFilter;
 
 use crate::output::Outcome;
@@ -13,6 +16,7 @@ Examples:
   ginproof check
   ginproof check --library libnccl.so.2
   ginproof check --library nvidia_nccl_cu13-*.whl --allow-known
+  ginproof check --library my-fork/libnccl.so.2 --accept
   ginproof check --library libnccl.so.2 --case G8 --json
   ginproof check --library libnccl.so.2 --runs 10000 --soak
   ginproof check --plugin ./libnccl-rma-mine.so --ranks 4
@@ -44,6 +48,14 @@ pub struct Args {
     #[arg(long)]
     allow_known: bool,
 
+    /// Write today's findings to the file; later runs fail only on others
+    #[arg(long)]
+    accept: bool,
+
+    /// The file [default: ginproof-accepted.toml in the project's root]
+    #[arg(long, value_name = "FILE")]
+    accepted: Option<PathBuf>,
+
     /// List every case with its result
     #[arg(long, short)]
     verbose: bool,
@@ -66,9 +78,16 @@ impl Args {
 
 pub fn run(args: Args) -> Outcome {
     let cases = CaseFilter::new(&args.case);
+    let accepted = || Accepted::read(args.accepted.as_deref(), args.accept);
     match (&args.plugin.plugin, &args.runtime.runtime) {
-        (Some(entry), _) => plugin::run(&args.plugin, entry, cases, args.verbose),
-        (_, Some(_)) => runtime::run(args.runtime, cases, args.verbose),
-        _ => proxy::run(args.proxy, cases, args.allow_known, args.verbose),
+        (Some(entry), _) => plugin::run(&args.plugin, entry, cases, accepted, args.verbose),
+        (_, Some(_)) => runtime::run(args.runtime, cases, accepted()?, args.verbose),
+        _ => proxy::run(
+            args.proxy,
+            cases,
+            accepted()?,
+            args.allow_known,
+            args.verbose,
+        ),
     }
 }

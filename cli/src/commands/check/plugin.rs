@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use clap::value_parser;
+use ginproof_checks::Accepted;
 use ginproof_checks::plugin::{self, FindGpu, Options};
 use ginproof_harness::ranks::Team;
 use ginproof_harness::{CaseFilter, Error, Replay, launcher};
@@ -54,7 +55,13 @@ pub struct Flags {
     strict: bool,
 }
 
-pub fn run(flags: &Flags, entry: &Path, cases: CaseFilter, verbose: bool) -> Outcome {
+pub fn run(
+    flags: &Flags,
+    entry: &Path,
+    cases: CaseFilter,
+    accepted: impl FnOnce() -> Result<Accepted, Error>,
+    verbose: bool,
+) -> Outcome {
     let (gpu, source) = (
         flags.gpu.then(gpu_finder).transpose()?,
         flag::plugin(entry)?,
@@ -64,6 +71,9 @@ pub fn run(flags: &Flags, entry: &Path, cases: CaseFilter, verbose: bool) -> Out
     let team = team.or_else(|| (ranks <= MAX_RANKS).then(|| Team::local(ranks)));
     let too_many = format!("more than {MAX_RANKS} ranks need mpirun or srun");
     let mut team = team.ok_or(Error::BadInput(too_many))?;
+    // Only rank 0 judges, and another machine may not have the file.
+    let accepted = team.is_coordinator().then(accepted).transpose()?;
+    let accepted = accepted.unwrap_or_default();
     let options = Options {
         source,
         cases,
@@ -85,7 +95,7 @@ pub fn run(flags: &Flags, entry: &Path, cases: CaseFilter, verbose: bool) -> Out
             .switch("--strict", flags.strict),
     };
     launcher::leave_report_to_rank_0(team.is_coordinator(), |progress| {
-        plugin::run(&mut team, &options, progress)
+        accepted.judge_plugin(plugin::run(&mut team, &options, progress)?, &options.replay)
     })
 }
 

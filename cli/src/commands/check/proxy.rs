@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 use std::path::PathBuf;
 
-use ginproof_checks::{Fault, library};
+use ginproof_checks::{Accepted, Fault, library};
 use ginproof_harness::{CaseFilter, ProgressBar};
 
 use crate::flag::LibraryFlag;
@@ -16,7 +16,7 @@ pub struct Flags {
     library: LibraryFlag,
 
     /// Only this fault of a sweep: once:N, from:N or kind:N
-    #[arg(long, requires = "case", conflicts_with_all = ["soak", "runs", "seed"])]
+    #[arg(long, requires = "case", conflicts_with_all = ["soak", "runs", "seed", "accept"])]
     fault: Option<Fault>,
 
     /// Random runs to compare with our proxy [default: 200]
@@ -36,7 +36,13 @@ pub struct Flags {
     out: PathBuf,
 }
 
-pub fn run(flags: Flags, cases: CaseFilter, allow_known: bool, verbose: bool) -> Outcome {
+pub fn run(
+    flags: Flags,
+    cases: CaseFilter,
+    accepted: Accepted,
+    allow_known: bool,
+    verbose: bool,
+) -> Outcome {
     let options = library::Options {
         implementation: flags.library.implementation(),
         cases,
@@ -46,6 +52,8 @@ pub fn run(flags: Flags, cases: CaseFilter, allow_known: bool, verbose: bool) ->
         soak: flags.soak,
         out: flags.out,
         allow_known,
+        // The file has the totals of whole sweeps, which can't tell whether one fault is worse.
+        accepted: flags.fault.map_or(accepted, |_| Accepted::default()),
         verbose,
     };
     // The bar has a thread, so it starts only once the worker is forked.

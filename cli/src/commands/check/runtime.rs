@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use ginproof_checks::Accepted;
 use ginproof_harness::CaseFilter;
 
 use crate::output::Outcome;
@@ -21,17 +22,18 @@ pub struct Flags {
 }
 
 #[cfg(not(feature = "hw"))]
-pub fn run(_: Flags, _: CaseFilter, _: bool) -> Outcome {
+pub fn run(_: Flags, _: CaseFilter, _: Accepted, _: bool) -> Outcome {
     let why = "--runtime needs a ginproof that was built with --features hw";
     Err(ginproof_harness::Error::cannot_run(why))
 }
 
 #[cfg(feature = "hw")]
-pub fn run(flags: Flags, cases: CaseFilter, verbose: bool) -> Outcome {
+pub fn run(flags: Flags, cases: CaseFilter, accepted: Accepted, verbose: bool) -> Outcome {
     let options = ginproof_checks::runtime::Options {
         runtime: flags.runtime.flatten(),
         kernels: flags.kernels,
         cases,
+        accepted,
         verbose,
     };
     let bar = ginproof_harness::ProgressBar::without_thread();
