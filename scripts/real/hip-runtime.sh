@@ -58,5 +58,5 @@ contract+=(--case Blocks --accepted "$fake/accepted.toml")
 GINPROOF_HIP_FAULT=from:20 expect 0 " added, 0 dropped" "${contract[@]}" --accept
 GINPROOF_HIP_FAULT=from:20 expect 0 "findings accepted: " "${contract[@]}"
 expect 0 "no longer show" "${contract[@]}"
-GINPROOF_HIP_FAULT=from:20:2 expect 1 "HipError(2)" "${contract[@]}"
+GINPROOF_HIP=version=7.0 GINPROOF_HIP_FAULT=from:20 expect 1 "HipError(999)" "${contract[@]}"
 echo "the contract holds through the fake library, and fails when that misbehaves: ok"
