@@ -22,5 +22,7 @@ pub mod trace;
 
 mod case;
 mod rig_local;
+mod shrink;
 
 pub use case::{Body, Case, CaseOutcome, NotRun, Swept};
+pub use shrink::shrink;

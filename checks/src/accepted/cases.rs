@@ -19,8 +19,8 @@ impl Accepted {
                 _ if crashed => "crash",
                 _ => "",
             };
-            let finding = case.finding.iter();
-            Vec::from_iter(finding.map(|it| Entry::new(&case.name, &it.id, what)))
+            let rule = case.fields.get("broke").and_then(|it| it.as_str());
+            Vec::from_iter(rule.map(|rule| Entry::new(&case.name, rule, what)))
         });
         let entries = Vec::from_iter(entries);
         // A plugin that crashes as it is loaded has no name, and nothing of it was checked.

@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 use std::sync::{Arc, LazyLock};
 
 use ginproof_seams::hip::{AnyPtr, CopyKind, Hip};
+use ginproof_seams::rma::{Mr, Place};
 use ginproof_seams::{PointerType, Region};
 
 use super::error::Result;
@@ -16,7 +17,10 @@ pub const BLANK: u8 = 0xEE;
 pub const REUSED: u8 = 0xEF;
 
 /// Large enough for any system's pages, and for GDRCopy's.
-const PAGE: usize = 1 << 16;
+pub const PAGE: usize = 1 << 16;
+
+/// How many bytes before and after a buffer are checked for stray writes.
+pub const GUARD: usize = 4096;
 
 /// `size` bytes from `offset` in the endless pattern `seed`. None is [`BLANK`] or [`REUSED`].
 pub fn pattern(seed: u32, offset: usize, size: usize) -> Vec<u8> {
@@ -46,31 +50,110 @@ pub fn difference(found: &[u8], expected: &[u8]) -> Option<usize> {
     (start..found.len()).find(|&at| found[at] != expected[at])
 }
 
+/// Registered memory.
+#[derive(Clone)]
+pub struct Window {
+    /// What a finding calls it.
+    pub name: String,
+    pub buffer: Buffer,
+    pub mr: Mr,
+}
+
+impl Window {
+    pub fn at(&self, offset: usize) -> Place {
+        let (mr, offset) = (self.mr, offset as u64);
+        Place { mr, offset }
+    }
+}
+
 /// Never freed, since a plugin may write to it for as long as the worker lives.
+#[derive(Clone)]
 pub struct Buffer {
     address: u64,
     size: usize,
+    /// Where in a rank's [`pattern`] its first byte is. That is the same on every rank.
+    origin: usize,
     gpu: Option<Arc<dyn Hip>>,
 }
 
 impl Buffer {
-    /// Zeroed memory. Workers are forks, and would all have the same addresses if `rank`
-    /// did not shift them (R6).
+    /// Zeroed memory, with room for guards. Workers are forks, and would all have the same
+    /// addresses if `rank` did not shift them (R6).
     pub fn allocate(size: usize, rank: u32, gpu: Option<Arc<dyn Hip>>) -> Result<Self> {
         const SHIFTS: usize = 16;
-        let room = size + (SHIFTS + 1) * PAGE;
+        let room = size + (SHIFTS + 2) * PAGE;
         let start = match &gpu {
             Some(gpu) => gpu.malloc(room)?.0,
             None => vec![0u8; room].leak().as_mut_ptr().expose_provenance() as u64,
         };
-        let address = start.next_multiple_of(PAGE as u64) + (rank as usize % SHIFTS * PAGE) as u64;
-        let buffer = Self { address, size, gpu };
-        buffer.write(0, &vec![0; size])?;
+        let aligned = (start + GUARD as u64).next_multiple_of(PAGE as u64);
+        let address = aligned + (rank as usize % SHIFTS * PAGE) as u64;
+        // SAFETY: it lies in the room, which is never freed.
+        let mut buffer = unsafe { Self::of_host_memory(address, size) };
+        buffer.gpu = gpu;
+        if buffer.gpu.is_some() {
+            buffer.write(0, &vec![0; size])?;
+        }
         Ok(buffer)
+    }
+
+    /// # Safety
+    ///
+    /// The bytes must be writable, be reached only through raw pointers, and never be freed.
+    pub unsafe fn of_host_memory(address: u64, size: usize) -> Self {
+        Self {
+            address,
+            size,
+            origin: GUARD,
+            gpu: None,
+        }
+    }
+
+    /// Gives the `nth` of a case's buffers other bytes than the rest have.
+    pub fn numbered(mut self, nth: usize) -> Self {
+        self.origin += 577 * nth;
+        self
+    }
+
+    /// Leaves out the first bytes, and keeps the place in the pattern.
+    pub fn moved_by(&self, shift: usize) -> Self {
+        let origin = self.origin;
+        Self {
+            origin,
+            ..self.part(shift, self.size - shift)
+        }
+    }
+
+    /// A buffer from [`Buffer::allocate`], and the [`GUARD`] bytes on each side of it.
+    pub fn with_guards(&self) -> Self {
+        Self {
+            address: self.address - GUARD as u64,
+            size: self.size + 2 * GUARD,
+            origin: self.origin - GUARD,
+            gpu: self.gpu.clone(),
+        }
+    }
+
+    pub fn part(&self, offset: usize, size: usize) -> Self {
+        Self {
+            address: self.at(offset, size),
+            size,
+            origin: self.origin + offset,
+            gpu: self.gpu.clone(),
+        }
+    }
+
+    pub fn address(&self) -> u64 {
+        self.address
     }
 
     pub fn size(&self) -> usize {
         self.size
+    }
+
+    /// What the rank whose seed this is fills a range with.
+    pub fn pattern(&self, seed: u32, offset: usize, size: usize) -> Vec<u8> {
+        pattern(seed, self.origin + offset, size)
     }
 
     pub fn region(&self) -> Region {
@@ -100,15 +183,22 @@ impl Buffer {
         Ok(landed.unwrap_or(Ok(()))?)
     }
 
-    /// The signal with this index. What is read afterwards is at least as new.
-    pub fn word(&self, index: usize) -> Result<u64> {
+    /// Sets every byte of a range. Its end comes first, since a plugin reads that last.
+    pub fn fill(&self, offset: usize, size: usize, byte: u8) -> Result {
+        let bytes = vec![byte; size.min(PAGE)];
+        let mut starts = (0..size).step_by(PAGE).rev();
+        starts.try_for_each(|at| self.write(offset + at, &bytes[..PAGE.min(size - at)]))
+    }
+
+    /// The signal at `offset`. What is read afterwards is at least as new.
+    pub fn word(&self, offset: usize) -> Result<u64> {
         if self.gpu.is_some() {
-            let bytes = self.read(8 * index, 8)?;
+            let bytes = self.read(offset, 8)?;
             return Ok(u64::from_ne_bytes(
                 bytes.try_into().expect("8 bytes were read"),
             ));
         }
-        let word = ptr::with_exposed_provenance_mut(self.at(8 * index, 8) as usize);
+        let word = ptr::with_exposed_provenance_mut(self.at(offset, 8) as usize);
         // SAFETY: it is aligned host memory that is never freed.
         Ok(unsafe { AtomicU64::from_ptr(word) }.load(Acquire))
     }

@@ -3,9 +3,11 @@
 use std::fmt;
 
 use ginproof_seams::Status;
+use ginproof_seams::abi::load::LoadError;
 use ginproof_seams::hip::HipError;
 use serde::{Deserialize, Serialize};
 
+use super::usage::Resource;
 use crate::rma::FailedCall;
 
 /// A rule of the contract, or the part of one that a check rests on.
@@ -43,9 +45,31 @@ impl Rule {
         CaseError::Broken(self, message.into())
     }
 
+    pub fn wrong(self, symptom: Symptom, message: impl Into<String>) -> CaseError {
+        CaseError::Wrong(self, symptom, message.into())
+    }
+
     pub fn require(self, holds: bool, message: impl Into<String>) -> Result {
         holds.then_some(()).ok_or_else(|| self.broken(message))
     }
+}
+
+/// The kind of a wrong result. Cases that show the same kind are taken to share a cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Symptom {
+    /// Bytes are missing, wrong, or where none belong.
+    Bytes,
+    /// A signal's word did not come to its total.
+    Total,
+    /// A request was never done.
+    Unfinished,
+    /// All came right, but later than a signal or a flush had promised.
+    Order,
+    /// A source was read after its put was done.
+    LateRead,
+    /// An operation failed, and the plugin did not say so.
+    Unreported,
+    Leak(Resource),
 }
 
 pub type Result<T = (), E = CaseError> = std::result::Result<T, E>;
@@ -56,9 +80,10 @@ pub enum CaseError {
     DidNotStart(String),
     /// A check failed.
     Broken(Rule, String),
-    /// An accepted operation did not finish, or its bytes or its signal never came right.
-    /// That fails the plugin under any rule.
-    TimedOut(Rule, String),
+    /// A result was wrong. That fails the plugin under any rule.
+    Wrong(Rule, Symptom, String),
+    /// The same, for an operation that was given until the time was up.
+    TimedOut(Rule, Symptom, String),
     /// A call failed, by breaking this rule if that is known.
     Refused(Option<Rule>, String),
     /// The case doesn't apply to this plugin.
@@ -67,12 +92,27 @@ pub enum CaseError {
     Blocked(String),
 }
 
+impl CaseError {
+    pub fn lacking(what: &str) -> Self {
+        Self::NotRun(format!("it needs {what}"))
+    }
+
+    /// Makes a refusal fail the plugin, for a case that would otherwise end with much unchecked.
+    pub fn failing(self, rule: Rule) -> Self {
+        match self {
+            Self::Refused(own, text) => Self::Refused(Some(own.unwrap_or(rule).as_failure()), text),
+            other => other,
+        }
+    }
+}
+
 impl fmt::Display for CaseError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         use CaseError::*;
         let (DidNotStart(text)
         | Broken(_, text)
-        | TimedOut(_, text)
+        | Wrong(_, _, text)
+        | TimedOut(_, _, text)
         | Refused(_, text)
         | NotRun(text)
         | Blocked(text)) = self;
@@ -94,6 +134,12 @@ impl From<Status> for CaseError {
             Some((rule, text)) => Self::Refused(Some(Rule::Inferred(rule)), text),
             None => Self::Refused(None, format!("{call} returned {code} ({status})")),
         }
+    }
+}
+
+impl From<LoadError> for CaseError {
+    fn from(why: LoadError) -> Self {
+        Self::DidNotStart(why.to_string())
     }
 }
 

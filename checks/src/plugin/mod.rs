@@ -1,26 +1,32 @@
 //! `ginproof check --plugin`: the conformance suite for RMA plugins.
 //!
 //! Each case is one job of a [`Team`], so it starts with fresh processes that load the
-//! plugin anew. The rule ids, R1 to R31, are defined in `docs/plugin-contract.md`.
+//! plugin anew. The rule ids, R1 to R34, are defined in `docs/plugin-contract.md`.
 
 mod buffer;
 mod cases;
+mod connection;
 mod deferred;
 mod error;
 mod exchange;
 mod options;
 mod plan;
+mod random;
 mod rank;
 mod report;
 mod traffic;
+mod usage;
+mod verdict;
 
 use ginproof_harness::process::{ChildFailure, Exit};
 use ginproof_harness::ranks::{Cause, Team};
 use ginproof_harness::{CaseStatus, Error, Progress, Report};
 
+use self::cases::{Body, RuleCase};
 pub use self::options::*;
-use self::rank::Rank;
-use self::report::{Failure, Reporter};
+use self::rank::Job;
+use self::report::Reporter;
+use self::verdict::Failure;
 use crate::rma::PluginInfo;
 
 pub fn run(
@@ -38,14 +44,50 @@ pub fn run(
             reporter.add(case, CaseStatus::Blocked, Some("the plugin does not start"));
             continue;
         }
+        if options.fail_fast && reporter.has_failed() {
+            reporter.add(
+                case,
+                CaseStatus::Blocked,
+                Some("--fail-fast stopped the check"),
+            );
+            continue;
+        }
         timed.timeout = options.timeout / if reporter.has_timed_out { 5 } else { 1 };
-        let job = |worker: &_| Rank::run(worker, &timed, case);
-        match death.take().or_else(|| team.run(timed.timeout, job).err()) {
-            Some(failure) => reporter.add_failure(case, failure.of_the_subject()?, timed.timeout),
-            None => reporter.add(case, CaseStatus::Passed, None),
+        match death.take() {
+            Some(failure) => reporter.add_failure(case, failure, timed.timeout),
+            None => run_case(team, &timed, case, &mut reporter, progress)?,
         }
     }
     Ok(reporter.finish(team.size()))
+}
+
+fn run_case(
+    team: &mut Team,
+    options: &Options,
+    case: &RuleCase,
+    reporter: &mut Reporter,
+    progress: &dyn Fn(Progress),
+) -> Result<(), Error> {
+    let timeout = options.timeout;
+    match case.body {
+        Body::Job(body) => match team.run(timeout, |it| Job::run(it, options, case.rule, body)) {
+            Ok(_) => reporter.add(case, CaseStatus::Passed, None),
+            Err(failure) => reporter.add_failure(case, failure.of_the_subject()?, timeout),
+        },
+        Body::RandomRuns if options.runs == Some(0) => {
+            reporter.add(case, CaseStatus::NotRun, Some("--runs is 0"));
+        }
+        Body::RandomRuns => match random::run(team, options, progress)? {
+            None => reporter.add(case, CaseStatus::Passed, None),
+            Some(found) if reporter.can_explain(case, &found.failure) => {
+                reporter.add_counterexample(case, found, timeout);
+            }
+            Some(found) => {
+                reporter.add_counterexample(case, found.shrink(team, options, progress)?, timeout);
+            }
+        },
+    }
+    Ok(())
 }
 
 /// Loads the library on every rank. A crash or a hang there fails the first case, since it

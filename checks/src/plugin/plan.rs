@@ -8,6 +8,28 @@ use ginproof_seams::rma::{MrFlags, SignalOp};
 /// From one rank, to another.
 pub type Pair = (u32, u32);
 
+/// The windows that [`Plan::with`] places operations in.
+pub const SOURCE: usize = 1;
+pub const DESTINATION: usize = 2;
+/// This is also the window that a flush is given.
+pub const SIGNALS: usize = 0;
+
+/// A byte of a window, on whichever rank.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Spot {
+    pub window: usize,
+    pub offset: usize,
+}
+
+impl Spot {
+    pub fn new(window: usize, offset: usize) -> Self {
+        Self { window, offset }
+    }
+}
+
+/// The issuing rank, the set, the context and the peer.
+pub type LaneId = (u32, usize, u32, u32);
+
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum OpKind {
     #[default]
@@ -26,8 +48,10 @@ pub struct Signal {
     pub op: SignalOp,
     pub value: u64,
     pub strong: bool,
-    /// The index of its word on the target.
-    pub word: usize,
+    /// Its word on the target.
+    pub word: Spot,
+    /// What the word holds before any signal.
+    pub start: u64,
     /// Whether the case chose the word. Otherwise it is this signal's alone.
     pub shared: bool,
 }
@@ -39,6 +63,11 @@ impl Signal {
             SignalOp::Add => self.value,
         }
     }
+
+    pub fn adding_nothing(mut self) -> Self {
+        (self.op, self.value) = (SignalOp::Add, 0);
+        self
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -48,13 +77,14 @@ pub struct Op {
     /// The rank that issues it.
     pub from: u32,
     pub to: u32,
+    /// The set of contexts. A connection's first is 0.
+    pub set: usize,
     pub context: u32,
     pub size: usize,
     pub hinted: bool,
     pub signal: Option<Signal>,
-    /// The offsets, which the plan chooses.
-    pub source: usize,
-    pub destination: usize,
+    pub source: Spot,
+    pub destination: Spot,
     /// Its place among the operations of all ranks, which the plan gives it.
     pub number: usize,
 }
@@ -106,7 +136,18 @@ impl Op {
 
     /// A plan has to choose all of its words, or none.
     pub fn at_word(self, word: usize) -> Self {
-        self.with_signal(|signal| (signal.word, signal.shared) = (word, true))
+        self.at_spot(Spot::new(SIGNALS, 8 * word), 0)
+    }
+
+    /// With a signal to `word`, which starts at `start`.
+    pub fn at_spot(self, word: Spot, start: u64) -> Self {
+        self.with_signal(|signal| (signal.word, signal.start, signal.shared) = (word, start, true))
+    }
+
+    /// For [`Plan::with_placed`].
+    pub fn between(mut self, source: Spot, destination: Spot) -> Self {
+        (self.source, self.destination) = (source, destination);
+        self
     }
 
     pub fn hinted(mut self) -> Self {
@@ -116,6 +157,28 @@ impl Op {
 
     pub fn on(self, context: u32) -> Self {
         Self { context, ..self }
+    }
+
+    pub fn in_set(self, set: usize) -> Self {
+        Self { set, ..self }
+    }
+
+    pub fn lane(&self) -> LaneId {
+        (self.from, self.set, self.context, self.to)
+    }
+
+    /// Whether the two are on one context of one rank, whatever their peers.
+    pub fn shares_a_context_with(&self, other: &Self) -> bool {
+        (self.from, self.set, self.context) == (other.from, other.set, other.context)
+    }
+
+    pub fn is_flush(&self) -> bool {
+        matches!(self.kind, OpKind::Flush { .. })
+    }
+
+    /// Whether it names a source and a destination, even if it moves no byte.
+    pub fn has_ranges(&self) -> bool {
+        matches!(self.kind, OpKind::Put | OpKind::Get)
     }
 
     /// The ranks whose memory it reads and writes.
@@ -132,7 +195,8 @@ impl Op {
             op: SignalOp::Inc,
             value: 1,
             strong: false,
-            word: 0,
+            word: Spot::default(),
+            start: 0,
             shared: false,
         }));
         self
@@ -151,6 +215,9 @@ impl fmt::Display for Op {
         };
         let hinted = if self.hinted { "hinted " } else { "" };
         write!(f, "a {hinted}{name} ({size} B, rank {reader} to {writer}")?;
+        if self.set != 0 {
+            write!(f, ", set {}", self.set)?;
+        }
         match self.context {
             0 => write!(f, ")"),
             context => write!(f, ", context {context})"),
@@ -210,26 +277,38 @@ impl Plan {
             start
         };
         for mut op in ops {
-            (op.number, self.numbered) = (self.numbered, self.numbered + 1);
-            self.contexts = self.contexts.max(op.context + 1);
             let (reader, writer) = op.ends();
-            if !matches!(op.kind, OpKind::Flush { .. }) {
+            if op.has_ranges() {
                 // The gaps differ, so that to confuse the two offsets shows.
-                op.source = take(&mut self.extents[reader as usize].source, op.size, 9);
-                op.destination = take(&mut self.extents[writer as usize].destination, op.size, 2);
+                let from = take(&mut self.extents[reader as usize].source, op.size, 9);
+                let to = take(&mut self.extents[writer as usize].destination, op.size, 2);
+                op = op.between(Spot::new(SOURCE, from), Spot::new(DESTINATION, to));
             }
             if let Some(signal) = &mut op.signal {
                 let words = &mut self.extents[op.to as usize].words;
                 if !signal.shared {
-                    signal.word = *words;
+                    signal.word = Spot::new(SIGNALS, 8 * *words);
                 }
-                *words = (signal.word + 1).max(*words);
+                *words = (signal.word.offset / 8 + 1).max(*words);
             }
-            if op.from == self.me || op.to == self.me {
-                self.ops.push(op);
-            }
+            self.push(op);
         }
         self
+    }
+
+    /// Adds operations whose ranges and words the case has chosen. None may overlap.
+    #[must_use]
+    pub fn with_placed(mut self, ops: impl IntoIterator<Item = Op>) -> Self {
+        ops.into_iter().for_each(|op| self.push(op));
+        self
+    }
+
+    fn push(&mut self, mut op: Op) {
+        (op.number, self.numbered) = (self.numbered, self.numbered + 1);
+        self.contexts = self.contexts.max(op.context + 1);
+        if op.from == self.me || op.to == self.me {
+            self.ops.push(op);
+        }
     }
 
     /// The size of the windows, which is the same on every rank and never 0.

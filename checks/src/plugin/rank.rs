@@ -4,30 +4,96 @@
 //! one is only warned about, by that rule's own case. A case that stops releases nothing:
 //! its peers would fail for that, and might take the blame.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::mem::{self, ManuallyDrop};
 use std::sync::Arc;
 
-use ginproof_seams::abi::load::{AnyTable, LoadError, NetPlugin};
+use ginproof_harness::ranks::Worker;
+use ginproof_seams::abi::load::{AnyTable, NetPlugin};
 use ginproof_seams::abi::records::NetPropertiesV12;
 use ginproof_seams::hip::Hip;
-use ginproof_seams::rma::{
-    Address, Coll, ContextConfig, ContextSet, Lane, Listener, Mr, MrFlags, Peers, Rma,
-    UNSET_TRAFFIC_CLASS,
-};
+use ginproof_seams::rma::{Address, Listener, MAX_REQUESTS, MrFlags, Peers, Rma};
 use ginproof_seams::{PointerType, Status};
 
-use super::buffer::Buffer;
-use super::cases::RuleCase;
+use super::buffer::{Buffer, Window};
+use super::connection::Connection;
 use super::deferred::Deferred;
 use super::error::{CaseError, Result, Rule};
-use super::exchange::{Exchange, Window};
 use super::options::Options;
-use super::plan::{Op, Pair, Plan};
+use super::plan::{Op, Pair, Plan, flush};
 use crate::rma::TrackedPlugin;
-use ginproof_harness::ranks::Worker;
+
+/// The most requests on a lane that a case issues, whatever the device advertises.
+const MAX_DEPTH: usize = 4096;
+
+/// A worker's part in a case, before it has loaded the plugin.
+pub struct Job<'a> {
+    pub worker: &'a Worker,
+    pub options: &'a Options,
+    pub rule: Rule,
+    deferred: Deferred,
+    /// Found once, so that a case can start the plugin many times.
+    gpu: OnceCell<Result<Option<Arc<dyn Hip>>>>,
+}
+
+impl<'a> Job<'a> {
+    /// All that a worker does.
+    pub fn run(
+        worker: &'a Worker,
+        options: &'a Options,
+        rule: Rule,
+        body: impl FnOnce(&Self) -> Result,
+    ) -> Result {
+        // What the plugin logs is then among the worker's last lines.
+        let logs = tracing_subscriber::fmt().with_writer(std::io::stderr);
+        let _ = logs
+            .with_ansi(false)
+            .without_time()
+            .with_target(false)
+            .try_init();
+        // SAFETY: it installs no handler. Rust ignores this signal, and a host in C dies of it.
+        unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+
+        let job = Self {
+            worker,
+            options,
+            rule,
+            deferred: Deferred::default(),
+            gpu: OnceCell::new(),
+        };
+        body(&job).map_err(|error| job.deferred.root_cause(error, rule))?;
+        job.deferred.deliver(worker)
+    }
+
+    /// Loads the plugin for good, and initialises its NET plugin if that was asked for.
+    pub fn load(&self) -> Result<(AnyTable, Option<NetPlugin>)> {
+        let (source, tracker) = (&self.options.source, self.worker.tracker());
+        let table = source.table_of(tracker, self.options.version);
+        let table = table.map_err(CaseError::DidNotStart)?;
+        let net = self.options.net.then(|| source.init_net(tracker));
+        Ok((table, net.transpose()?))
+    }
+
+    /// Runs `body` between the plugin's `init` and its `finalize`.
+    pub fn with_plugin(&self, body: impl FnOnce(&Rank) -> Result) -> Result {
+        let (table, net) = self.load()?;
+        let rank = Rank::start(self, table, net)?;
+        body(&rank)?;
+        Rank::finalize(rank)
+    }
+
+    pub fn warn(&self, warning: CaseError) {
+        self.deferred.warn(warning);
+    }
+
+    /// The case may still find a fault, but it can't pass without `what`.
+    pub fn lacks(&self, what: &str) {
+        self.deferred.not_run(CaseError::lacking(what));
+    }
+}
 
 pub struct Rank<'a> {
+    pub job: &'a Job<'a>,
     pub worker: &'a Worker,
     pub me: u32,
     pub ranks: u32,
@@ -41,48 +107,32 @@ pub struct Rank<'a> {
     seeds: Cell<u32>,
 }
 
-/// A connection, with one set of contexts.
-#[derive(Clone, Copy)]
-pub struct Connection<'a> {
-    pub plugin: &'a TrackedPlugin,
-    pub listener: Option<Listener>,
-    pub coll: Coll,
-    pub set: ContextSet,
-}
-
-impl Rank<'_> {
-    /// A worker's whole job.
-    pub fn run(worker: &Worker, options: &Options, case: &RuleCase) -> Result {
-        // What the plugin logs is then among the worker's last lines.
-        let logs = tracing_subscriber::fmt().with_writer(std::io::stderr);
-        let _ = logs
-            .with_ansi(false)
-            .without_time()
-            .with_target(false)
-            .try_init();
-
-        let (source, tracker, me) = (&options.source, worker.tracker(), worker.rank());
-        let gpu = options.gpu.map(|find| choose_gpu(find(), me)).transpose()?;
-        let table = source
-            .table_of(tracker, options.version)
-            .map_err(CaseError::DidNotStart)?;
-        let unusable = |why: LoadError| CaseError::DidNotStart(why.to_string());
-        let net = options
-            .net
-            .then(|| source.init_net(tracker))
-            .transpose()
-            .map_err(unusable)?;
+impl<'a> Rank<'a> {
+    /// Initialises the plugin of `table`, and checks that it has the device.
+    pub fn start(
+        job: &'a Job<'a>,
+        table: AnyTable,
+        net: Option<NetPlugin>,
+    ) -> Result<ManuallyDrop<Self>> {
+        let (worker, options) = (job.worker, job.options);
+        let find_gpu = || {
+            options
+                .gpu
+                .map(|find| choose_gpu(find(), worker.rank()))
+                .transpose()
+        };
         let rank = ManuallyDrop::new(Rank {
+            job,
             worker,
-            me,
+            me: worker.rank(),
             ranks: worker.size(),
             options,
-            rule: case.rule,
+            rule: job.rule,
             table,
             net,
-            plugin: Arc::new(TrackedPlugin::start(table, tracker).map_err(unusable)?),
-            gpu,
-            deferred: Deferred::default(),
+            gpu: job.gpu.get_or_init(find_gpu).clone()?,
+            plugin: Arc::new(TrackedPlugin::start(table, worker.tracker())?),
+            deferred: job.deferred.clone(),
             seeds: Cell::new(0),
         });
         let (device, devices) = (options.device, rank.plugin.devices()?);
@@ -91,10 +141,12 @@ impl Rank<'_> {
                 "there is no device {device}: the plugin has {devices}"
             )));
         }
-        (case.body)(&rank).map_err(|error| rank.deferred.root_cause(error, case.rule))?;
-        let rank = ManuallyDrop::into_inner(rank);
-        Arc::into_inner(rank.plugin).map_or(Ok(()), TrackedPlugin::finalize)?;
-        rank.deferred.deliver(worker)
+        Ok(rank)
+    }
+
+    pub fn finalize(rank: ManuallyDrop<Self>) -> Result {
+        let plugin = Arc::into_inner(ManuallyDrop::into_inner(rank).plugin);
+        Ok(plugin.map_or(Ok(()), TrackedPlugin::finalize)?)
     }
 
     /// For a case that leaves the plugin in no state to be finalized.
@@ -119,10 +171,24 @@ impl Rank<'_> {
     pub fn advertises(&self, kind: PointerType) -> Result<bool> {
         Ok(PointerType(self.properties()?.ptr_support).contains(kind))
     }
+
+    /// How many requests a lane has to hold (R24).
+    pub fn full_depth(&self) -> Result<usize> {
+        let max_recvs = self.properties()?.max_recvs.max(1) as usize;
+        Ok(MAX_DEPTH.min(max_recvs * MAX_REQUESTS as usize))
+    }
+
+    /// A flush by rank `from`, if the plugin has one.
+    pub fn flush_if_any(&self, from: u32) -> Option<Op> {
+        let can_flush = self.plugin.optional_calls().flush;
+        can_flush.then(|| flush(from, true))
+    }
+
     /// Ends the case as "not run" unless what it needs `is_there`.
     pub fn needs(&self, is_there: bool, what: &str) -> Result {
-        let not_run = || CaseError::NotRun(format!("it needs {what}"));
-        is_there.then_some(()).ok_or_else(not_run)
+        is_there
+            .then_some(())
+            .ok_or_else(|| CaseError::lacking(what))
     }
 
     /// [`Rank::needs`] for a case that can find some faults without `what`, and so goes on.
@@ -206,14 +272,21 @@ impl Rank<'_> {
     }
 
     pub fn window(&self, conn: Connection, size: usize, flags: MrFlags) -> Result<Window> {
-        self.register(conn, self.buffer(size)?, flags)
+        self.register(conn, "a window", self.buffer(size)?, flags)
     }
 
-    pub fn register(&self, conn: Connection, buffer: Buffer, flags: MrFlags) -> Result<Window> {
+    pub fn register(
+        &self,
+        conn: Connection,
+        name: &str,
+        buffer: Buffer,
+        flags: MrFlags,
+    ) -> Result<Window> {
         let region = buffer.region();
         let mr = conn.plugin.register(conn.coll, region, flags);
         let mr = mr.map_err(|status| self.refusal(region.pointer_type(), status))?;
-        Ok(Window { buffer, mr })
+        let name = name.to_owned();
+        Ok(Window { name, buffer, mr })
     }
 
     /// To refuse a kind of memory is a fault only if the device advertises it.
@@ -230,98 +303,10 @@ impl Rank<'_> {
             _ => refused,
         }
     }
-
-    pub fn exchange_and_close(&self, conn: Connection, plan: Plan) -> Result {
-        self.exchange_on(conn, plan)?;
-        conn.close()
-    }
-    /// Carries out `plan` on `conn`, and leaves nothing registered.
-    fn exchange_on(&self, conn: Connection, plan: Plan) -> Result {
-        let mut exchange = Exchange::prepare(self, conn, plan)?;
-        self.finish(&mut exchange)?;
-        exchange.deregister()
-    }
-
-    /// Connects and registers for `plan`, runs `drive`, finishes, and closes it all.
-    pub fn exchange_with(&self, plan: Plan, drive: impl FnOnce(&mut Exchange) -> Result) -> Result {
-        let conn = self.connect(plan.contexts)?;
-        let mut exchange = Exchange::prepare(self, conn, plan)?;
-        drive(&mut exchange)?;
-        self.finish(&mut exchange)?;
-        exchange.deregister()?;
-        conn.close()
-    }
-
-    pub fn exchange(&self, plan: Plan) -> Result {
-        self.exchange_with(plan, |_| Ok(()))
-    }
-
-    /// [`Rank::exchange`] several times over, for a fault that shows only by chance.
-    pub fn exchange_repeatedly(&self, plan: Plan) -> Result {
-        let conn = self.connect(plan.contexts)?;
-        (0..4).try_for_each(|_| self.exchange_on(conn, plan.clone()))?;
-        conn.close()
-    }
 }
 
 fn choose_gpu(found: Result<Arc<dyn Hip>, String>, rank: u32) -> Result<Arc<dyn Hip>> {
     let gpu = found.map_err(CaseError::Blocked)?;
     gpu.set_device(rank as i32 % gpu.device_count()?.max(1))?;
     Ok(gpu)
-}
-
-impl<'a> Connection<'a> {
-    pub fn new(
-        plugin: &'a TrackedPlugin,
-        listener: Option<Listener>,
-        coll: Coll,
-        contexts: u32,
-        peers: Peers,
-    ) -> Result<Self> {
-        let config = ContextConfig::new(contexts, UNSET_TRAFFIC_CLASS, peers);
-        let set = plugin.create_context(coll, config)?;
-        Ok(Self {
-            plugin,
-            listener,
-            coll,
-            set,
-        })
-    }
-
-    pub fn lane(self, peer: u32) -> Lane {
-        Lane {
-            set: self.set,
-            context: 0,
-            peer,
-        }
-    }
-
-    pub fn progress(self) {
-        if self.plugin.optional_calls().progress {
-            // As in NCCL's proxy, the result counts for nothing (R28).
-            let _ = self.plugin.progress(self.set);
-        }
-    }
-
-    pub fn has_failed(self) -> Result<bool> {
-        Ok(self.plugin.optional_calls().last_error && self.plugin.last_error(self.set)?)
-    }
-
-    pub fn register(self, buffer: &Buffer) -> Result<Mr> {
-        Ok((self.plugin).register(self.coll, buffer.region(), MrFlags::NONE)?)
-    }
-    pub fn deregister(self, mr: Mr) -> Result {
-        Ok(self.plugin.deregister(self.coll, mr)?)
-    }
-
-    pub fn close(self) -> Result {
-        self.plugin.destroy_context(self.set)?;
-        self.close_coll()
-    }
-
-    pub fn close_coll(self) -> Result {
-        self.plugin.close_coll(self.coll)?;
-        let closed = self.listener.map(|it| self.plugin.close_listener(it));
-        Ok(closed.unwrap_or(Ok(()))?)
-    }
 }

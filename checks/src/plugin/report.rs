@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use ginproof_harness::process::Exit;
-use ginproof_harness::ranks::{Cause, JobFailure, RankSnapshot};
+use ginproof_harness::ranks::Cause;
 use ginproof_harness::{CaseResult, CaseStatus, Finding, Replay, Report, Severity};
 
-use super::cases::RuleCase;
+use super::cases::{Role, RuleCase};
 use super::error::{CaseError, Rule};
 use super::options::Options;
+use super::random::Counterexample;
+use super::verdict::{Failure, Sign, Verdict, blame_a_stuck_rank};
 use crate::rma::PluginInfo;
 
 /// How many of the other cases that show a finding are named.
@@ -29,11 +30,24 @@ pub struct Reporter<'a> {
 /// A finding, and the cases that show it.
 struct Group {
     finding: Finding,
-    /// What a later case must share with it to be counted here. With `None`, none is.
-    key: Option<String>,
-    /// Whether it fails without `--strict`.
-    fails: bool,
-    cases: Vec<&'static str>,
+    verdict: Verdict,
+    /// The first, and then the others.
+    cases: Vec<RuleCase>,
+    /// A line for each of the others.
+    also: Vec<String>,
+}
+
+impl Group {
+    /// Whether its cause is the likely cause of what `case` has shown too.
+    fn explains(&self, case: &RuleCase, verdict: &Verdict) -> bool {
+        let (old, new) = (&self.verdict, verdict);
+        // Every case builds on the basic one, and a mixed one does what the others do.
+        let is_related = self.cases[0].role == Role::Basic || case.role == Role::Mixed;
+        let is_lost_data = matches!(old.sign, Sign::Result(_)) || old.fails && new.fails;
+        let follows =
+            is_related && is_lost_data && old.sign.is_about_data() && new.sign.is_about_data();
+        old.fails >= new.fails && (old.sign == new.sign || follows)
+    }
 }
 
 impl<'a> Reporter<'a> {
@@ -53,66 +67,111 @@ impl<'a> Reporter<'a> {
         self.cases.push_mut(result).reason = reason.map(Into::into);
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.groups.iter().any(|group| group.finding.fails())
+    }
+
+    /// Whether an earlier finding accounts for `failure`.
+    pub fn can_explain(&self, case: &RuleCase, failure: &Failure) -> bool {
+        let verdict = Verdict::of(failure, case.rule);
+        verdict.is_some_and(|it| self.groups.iter().any(|group| group.explains(case, &it)))
+    }
+
     pub fn add_failure(&mut self, case: &RuleCase, failure: Failure, timeout: Duration) {
+        self.add_finding(case, failure, timeout, self.replay(case.name), Vec::new());
+    }
+
+    pub fn add_counterexample(
+        &mut self,
+        case: &RuleCase,
+        found: Counterexample,
+        timeout: Duration,
+    ) {
+        let (replay, steps) = (found.replay(self.replay(case.name)), found.describe());
+        self.add_finding(case, found.failure, timeout, replay, steps);
+    }
+
+    fn add_finding(
+        &mut self,
+        case: &RuleCase,
+        failure: Failure,
+        timeout: Duration,
+        replay: Replay,
+        detail: Vec<String>,
+    ) {
         let failure = blame_a_stuck_rank(failure, timeout);
-        let (rule, fails, key) = match &failure.cause {
-            Cause::Failed(CaseError::NotRun(why)) => {
-                return self.add(case, CaseStatus::NotRun, Some(why));
-            }
-            Cause::Failed(CaseError::Blocked(why)) => {
-                return self.add(case, CaseStatus::Blocked, Some(why));
-            }
-            Cause::Process(lost) if self.plugin.is_some() => {
-                let call = failure.snapshot().and_then(|it| it.call.as_ref());
-                let key = call.map(|call| format!("{lost} in {}", call.name));
-                (case.rule, !case.gives_bad_input, key)
+        let Some(mut verdict) = Verdict::of(&failure, case.rule) else {
+            return match failure.cause {
+                Cause::Failed(CaseError::NotRun(why)) => {
+                    self.add(case, CaseStatus::NotRun, Some(&why))
+                }
+                Cause::Failed(why) => self.add(case, CaseStatus::Blocked, Some(&why.to_string())),
+                Cause::Process(_) => unreachable!("a lost process has a verdict"),
+            };
+        };
+        match &failure.cause {
+            Cause::Process(_) if self.plugin.is_some() => {
+                verdict.fails = case.role != Role::BadInput
             }
             // The process died as it loaded the library, before any case.
             Cause::Process(_) | Cause::Failed(CaseError::DidNotStart(_)) => {
-                self.is_unusable = true;
-                (Rule::Documented(1), true, None)
+                (self.is_unusable, verdict.rule) = (true, Rule::Documented(1));
             }
-            Cause::Failed(CaseError::Broken(rule, _)) => (*rule, rule.fails(), None),
-            Cause::Failed(CaseError::TimedOut(rule, _)) => (*rule, true, None),
-            // A documented rule that could not be checked has not been kept.
-            Cause::Failed(CaseError::Refused(rule, text)) => {
-                let rule = rule.unwrap_or(case.rule);
-                (rule, rule.fails() || case.rule.fails(), Some(text.clone()))
-            }
-        };
+            Cause::Failed(_) => {}
+        }
         let timed_out = matches!(failure.cause, Cause::Failed(CaseError::TimedOut(..)));
-        self.has_timed_out |= fails && (timed_out || failure.is_hang());
-        match fails {
+        self.has_timed_out |= verdict.fails && (timed_out || failure.is_hang());
+        match verdict.fails {
             true => self.add(case, CaseStatus::Failed, None),
             false => self.add(case, CaseStatus::Warned, None),
         }
 
-        let is_same = |old: &&mut Group| key.is_some() && old.key == key && old.fails >= fails;
-        if let Some(group) = self.groups.iter_mut().find(is_same) {
-            return group.cases.push(case.name);
+        let (id, message) = (verdict.rule.id(), failure.to_string());
+        // A finding may stand for several cases, so each says what it showed itself.
+        let fields = &mut self.cases.last_mut().expect("it was just added").fields;
+        fields.insert("broke".into(), id.clone().into());
+        let has_crashed = matches!(failure.cause, Cause::Process(_));
+        fields.insert("crashed".into(), has_crashed.into());
+        if let Some(group) = self
+            .groups
+            .iter_mut()
+            .find(|it| it.explains(case, &verdict))
+        {
+            let is_same =
+                !matches!(verdict.sign, Sign::Result(_)) && verdict.sign == group.verdict.sign;
+            group.also.push(match is_same {
+                true => format!("also at: {}", case.name),
+                false => format!("also at: {} ({id}: {message})", case.name),
+            });
+            return group.cases.push(*case);
         }
-        let mut finding = Finding::new(rule.id(), failure.to_string(), self.replay(case.name));
-        if !fails && !self.options.strict {
+        let mut finding = Finding::new(id, message, replay).at(case.name);
+        if !verdict.fails && !self.options.strict {
             finding.severity = Severity::Warning;
         }
         self.groups.push(Group {
-            finding: finding.at(case.name).with_output(failure.output()),
-            key,
-            fails,
-            cases: vec![case.name],
+            finding: finding.with_detail(detail).with_output(failure.output()),
+            verdict,
+            cases: vec![*case],
+            also: Vec::new(),
         });
     }
 
     pub fn finish(mut self, ranks: u32) -> Report {
-        for Group { finding, cases, .. } in &mut self.groups {
-            let named = cases[1..].iter().take(CASES_SHOWN);
-            let (detail, unnamed) = (&mut finding.detail, cases.len() - 1 - named.len());
-            detail.extend(named.map(|case| format!("also at: {case}")));
+        for Group {
+            finding,
+            cases,
+            also,
+            ..
+        } in &mut self.groups
+        {
+            let (detail, unnamed) = (&mut finding.detail, also.len().saturating_sub(CASES_SHOWN));
+            detail.extend(also.drain(..).take(CASES_SHOWN));
             detail.extend((unnamed > 0).then(|| format!("and at {unnamed} more")));
             for case in self
                 .cases
                 .iter_mut()
-                .filter(|it| cases.contains(&&*it.name))
+                .filter(|it| cases.iter().any(|case| case.name == it.name))
             {
                 case.finding = Some(finding.clone());
             }
@@ -127,7 +186,7 @@ impl<'a> Reporter<'a> {
         let nothing_ran = not_run == self.cases.len();
         let is_obstacle = |case: &&CaseResult| nothing_ran || case.status == CaseStatus::Blocked;
         let obstacle = self.cases.iter().find(is_obstacle);
-        let obstacle = obstacle.filter(|_| !self.groups.iter().any(|it| it.finding.fails()));
+        let obstacle = obstacle.filter(|_| !self.has_failed());
         let obstacle = obstacle.map(|case| case.as_obstacle(self.replay(&case.name)));
         Report::new(self.body(ranks))
             .with_findings(self.groups.into_iter().map(|group| group.finding))
@@ -153,17 +212,4 @@ impl<'a> Reporter<'a> {
     fn replay(&self, case: &str) -> Replay {
         self.options.replay.clone().flag("--case", case)
     }
-}
-
-pub type Failure = JobFailure<CaseError>;
-
-/// A rank that gave up waiting may have been waiting for one that is stuck in a call.
-fn blame_a_stuck_rank(mut failure: Failure, timeout: Duration) -> Failure {
-    let is_stuck = |rank: &RankSnapshot| rank.call.iter().any(|call| call.age > timeout / 4);
-    if let Cause::Failed(CaseError::TimedOut(..)) = failure.cause
-        && let Some(rank) = failure.snapshots.iter().position(is_stuck)
-    {
-        (failure.rank, failure.cause) = (rank as u32, Cause::Process(Exit::Hung.into()));
-    }
-    failure
 }

@@ -46,10 +46,31 @@ impl PluginSource {
         tracker: &CallTracker,
         version: Option<u32>,
     ) -> Result<AnyTable, String> {
-        let tables = self.tables(tracker).map_err(|error| error.to_string())?;
-        let version = version.unwrap_or(tables[0].version());
-        let table = tables.into_iter().find(|table| table.version() == version);
-        table.ok_or_else(|| format!("the plugin has no table of version {version}"))
+        choose(self.tables(tracker), version)
+    }
+
+    pub(crate) fn is_a_library(&self) -> bool {
+        matches!(self, Self::Library(_))
+    }
+
+    /// Loads the library and runs `body`. If that succeeds it must have finalized the plugin,
+    /// and the library is closed again.
+    pub(crate) fn load_for<E>(
+        &self,
+        tracker: &CallTracker,
+        version: Option<u32>,
+        body: impl FnOnce(AnyTable) -> Result<(), E>,
+    ) -> Result<Result<(), E>, String> {
+        let Self::Library(entry) = self else {
+            return self.table_of(tracker, version).map(body);
+        };
+        let library = open(entry, tracker).map_err(|error| error.to_string())?;
+        let table = choose(library.table().map(|_| library.tables()), version)?;
+        Ok(body(table).map(|()| {
+            let _call = tracker.enter("dlclose");
+            // SAFETY: we have done with its table. If its own code runs on, that harms a worker.
+            unsafe { library.unload() }
+        }))
     }
 
     pub(crate) fn identify(
@@ -94,6 +115,16 @@ impl PluginSource {
             }
         }
     }
+}
+
+fn choose(
+    tables: Result<Vec<AnyTable>, LoadError>,
+    version: Option<u32>,
+) -> Result<AnyTable, String> {
+    let tables = tables.map_err(|error| error.to_string())?;
+    let version = version.unwrap_or(tables[0].version());
+    let table = tables.into_iter().find(|table| table.version() == version);
+    table.ok_or_else(|| format!("the plugin has no table of version {version}"))
 }
 
 fn open(entry: &Path, tracker: &CallTracker) -> Result<Library, LoadError> {

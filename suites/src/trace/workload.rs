@@ -91,23 +91,11 @@ impl Workload {
 
     /// Leaves out steps for as long as the rest `still_fails`, until no one step can go.
     pub fn shrink(mut self, mut still_fails: impl FnMut(&Self) -> bool) -> Self {
-        let mut span = self.steps.len();
-        while span > 0 {
-            let (before, mut start) = (self.steps.len(), 0);
-            while start < self.steps.len() {
-                let mut smaller = self.clone();
-                smaller
-                    .steps
-                    .drain(start..self.steps.len().min(start + span));
-                match still_fails(&smaller) {
-                    true => self = smaller,
-                    false => start += span,
-                }
-            }
-            if span > 1 || self.steps.len() == before {
-                span /= 2;
-            }
-        }
+        self.steps = crate::shrink(self.steps.clone(), |steps| {
+            let mut smaller = self.clone();
+            smaller.steps = steps.to_vec();
+            still_fails(&smaller)
+        });
         self
     }
 }

@@ -3,7 +3,7 @@
 use ginproof_seams::rma::{Request, Transfer};
 
 use super::prelude::*;
-use crate::plugin::exchange::Window;
+use crate::plugin::buffer::Window;
 
 rule_table! {
     Documented(21) => any_signal_shows_all_puts_if_that_is_claimed,
@@ -32,7 +32,7 @@ fn any_signal_shows_all_puts_if_that_is_claimed(rank: &Rank) -> Result {
     rank.barrier_while(|| read_back.step())?;
 
     rank.wait(&mut signal, rank.options.timeout / 2, Exchange::missing)?;
-    if let Some(CaseError::TimedOut(_, fault)) = puts.missing()? {
+    if let Some(CaseError::TimedOut(_, _, fault)) = puts.missing()? {
         return Err(rank.rule.broken(format!(
             "a signal showed before a put that had been received: {fault}"
         )));
@@ -56,12 +56,12 @@ struct ReadBack<'a> {
 
 impl<'a> ReadBack<'a> {
     fn new(rank: &Rank, puts: &Exchange<'a>) -> Result<Self> {
-        let (conn, size) = (puts.conn, puts.destination.buffer.size());
+        let (conn, size) = (puts.conn, puts.window(DESTINATION).buffer.size());
         let window = rank.window(conn, size, MrFlags::NONE)?;
-        let (source, destination) = (puts.destination.at(0), window.at(0));
+        let (source, destination) = (puts.window(DESTINATION).at(0), window.at(0));
         let transfer = Transfer::new(source, destination, size as u64);
         let awaited = (rank.me == 1)
-            .then(|| puts.source.buffer.read(0, size))
+            .then(|| puts.window(SOURCE).buffer.read(0, size))
             .transpose()?;
         rank.worker.barrier();
         Ok(Self {
@@ -91,7 +91,7 @@ impl Traffic for ReadBack<'_> {
 
     fn unfinished(&mut self) -> Result<Option<CaseError>> {
         let fault = "no get read back what had been put";
-        let error = || CaseError::TimedOut(Documented(21), fault.into());
+        let error = || CaseError::TimedOut(Documented(21), Symptom::Bytes, fault.into());
         Ok(self.awaited.is_some().then(error))
     }
 }

@@ -25,6 +25,7 @@ const SIZES: [usize; 14] = [
 ];
 
 rule_table! {
+    Documented(6) => a_put_reaches_each_peer(Basic),
     Documented(12) => a_put_arrives_though_its_source_is_reused_once_done,
     Documented(14) => a_signal_shows_its_own_put,
     Documented(15) => a_strong_signal_shows_earlier_puts,
@@ -37,7 +38,7 @@ rule_table! {
     Inferred(16) => inc_adds_one_and_add_adds_its_value,
     Inferred(16) => senders_to_one_signal_lose_no_update,
     Inferred(16) => signal_ids_go_above_65535,
-    Inferred(16) => an_unknown_signal_op_is_refused(gives_bad_input),
+    Inferred(16) => an_unknown_signal_op_is_refused(BadInput),
     Documented(17) => signals_that_are_never_reset_count_from_zero,
     Inferred(17) => the_owner_may_reset_other_signals,
     Inferred(18) => a_signal_needs_no_data_handles,
@@ -45,6 +46,10 @@ rule_table! {
     Inferred(18) => a_zero_byte_put_signals_before_a_flush,
     Inferred(19) => a_rank_is_its_own_peer,
     Inferred(20) => a_flush_after_a_get_needs_no_signals,
+}
+
+fn a_put_reaches_each_peer(rank: &Rank) -> Result {
+    rank.exchange(rank.plan(rank.pairs(rank.ranks).map(|pair| put(pair, 200))))
 }
 
 /// An exchange overwrites every source as soon as its put is done.
@@ -91,7 +96,7 @@ fn data_calls_do_not_wait_for_the_peer(rank: &Rank) -> Result {
     rank.needs_a_peer()?;
     let pair = (0, 1);
     let puts = [put(pair, 8 * MIB), put(pair, 8), put(pair, MIB).strong()];
-    let flushes = flush_if_any(rank, 0);
+    let flushes = rank.flush_if_any(0);
     let ops = puts.into_iter().chain(flushes).chain([get(pair, MIB)]);
     let plan = rank.plan(ops.chain(flushes));
     rank.exchange_with(plan, |exchange| {
@@ -109,7 +114,7 @@ fn a_put_changes_exactly_its_range(rank: &Rank) -> Result {
 
 /// A get owes its bytes only after a flush.
 fn a_get_changes_exactly_its_range(rank: &Rank) -> Result {
-    let flushes = (0..rank.ranks).filter_map(|me| flush_if_any(rank, me));
+    let flushes = (0..rank.ranks).filter_map(|me| rank.flush_if_any(me));
     rank.exchange(every_size(rank, get).with(flushes))
 }
 
@@ -118,13 +123,6 @@ fn every_size(rank: &Rank, op: fn(Pair, usize) -> Op) -> Plan {
     let mut plan = rank.plan([]);
     plan.unaligned = true;
     plan.with(rank.ring().flat_map(|it| SIZES.map(|size| op(it, size))))
-}
-/// A flush by rank `from`, if the plugin has one.
-fn flush_if_any(rank: &Rank, from: u32) -> Option<Op> {
-    rank.plugin
-        .optional_calls()
-        .flush
-        .then(|| flush(from, true))
 }
 
 fn the_newest_request_finishes_with_no_test_of_the_older(rank: &Rank) -> Result {
@@ -179,8 +177,10 @@ fn signal_ids_go_above_65535(rank: &Rank) -> Result {
 fn an_unknown_signal_op_is_refused(rank: &Rank) -> Result {
     rank.exchange_with(rank.ring_plan(|pair| [put(pair, 8).weak()]), |exchange| {
         exchange.expects_errors = true;
-        let (conn, place) = (exchange.conn, exchange.signals.at(0));
-        let (source, destination) = (exchange.source.at(0), exchange.destination.at(0));
+        let (conn, place) = (exchange.conn, exchange.window(SIGNALS).at(0));
+        let (source, destination) = [SOURCE, DESTINATION]
+            .map(|id| exchange.window(id).at(0))
+            .into();
         let transfer = Transfer::new(source, destination, 8);
         let lane = conn.lane((rank.me + 1) % rank.ranks);
         let signal = Signal {
@@ -230,7 +230,7 @@ fn a_zero_byte_put_signals_before_a_flush(rank: &Rank) -> Result {
 /// The put in between shows that the lane still works.
 fn before_a_flush(rank: &Rank, op: fn(Pair) -> Op) -> Result {
     rank.exchange(rank.ring_plan(|pair| {
-        let flushed = [op(pair)].into_iter().chain(flush_if_any(rank, pair.0));
+        let flushed = [op(pair)].into_iter().chain(rank.flush_if_any(pair.0));
         flushed.clone().chain([put(pair, 8)]).chain(flushed)
     }))
 }

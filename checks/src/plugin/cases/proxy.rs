@@ -14,7 +14,7 @@ use ginproof_seams::gin::{Config, Context, Gin};
 use ginproof_seams::rma::Mr;
 
 use super::prelude::*;
-use crate::plugin::buffer::{BLANK, Buffer, difference, pattern};
+use crate::plugin::buffer::{BLANK, difference, pattern};
 use crate::plugin::error::Rule;
 
 /// The burst's puts, and the bytes of each.
@@ -31,14 +31,15 @@ const INLINE_VALUE: u64 = 0x0123_4567_89AB_CDEF;
 const SIGNAL: u32 = 65_536 + 3;
 
 rule_table! {
-    Rule::Proxy => our_proxy_moves_every_kind_of_descriptor,
+    Rule::Proxy => our_proxy_moves_every_kind_of_descriptor(Mixed),
 }
 
 fn our_proxy_moves_every_kind_of_descriptor(rank: &Rank) -> Result {
     if rank.gpu.is_some() {
         // The fake GPU's memory is the host's, which a plugin for real ones need not take.
         let conn = rank.connect(1)?;
-        let window = rank.register(conn, Buffer::allocate(KIB, rank.me, None)?, MrFlags::NONE);
+        let window = Buffer::allocate(KIB, rank.me, None)?;
+        let window = rank.register(conn, "a window", window, MrFlags::NONE);
         let is_refused = matches!(window, Err(CaseError::Blocked(_)));
         rank.needs(!is_refused, "a plugin that takes host memory")?;
         rank.worker.barrier();
@@ -190,9 +191,10 @@ impl Traffic for Kernel {
         if self.gpus[0].signal(SIGNAL) != 0
             && let Some(fault) = self.mismatch_in(VA_SIGNAL_AT)
         {
-            return Err(Documented(15).broken(format!(
-                "through our proxy, a strong signal showed while {fault}"
-            )));
+            return Err(Documented(15).wrong(
+                Symptom::Order,
+                format!("through our proxy, a strong signal showed while {fault}"),
+            ));
         }
         let now = (self.unposted.len(), self.unconsumed());
         Ok(std::mem::replace(&mut self.seen, now) != now)
@@ -201,7 +203,11 @@ impl Traffic for Kernel {
     fn unfinished(&mut self) -> Result<Option<CaseError>> {
         let left = self.unposted.len() + self.unconsumed() as usize;
         Ok((left > 0).then(|| {
-            CaseError::TimedOut(Rule::Proxy, format!("{left} descriptors were never done"))
+            CaseError::TimedOut(
+                Rule::Proxy,
+                Symptom::Unfinished,
+                format!("{left} descriptors were never done"),
+            )
         }))
     }
 
@@ -212,7 +218,7 @@ impl Traffic for Kernel {
         Ok(self
             .mismatch_in(WINDOW_SIZE)
             .or_else(unsignalled)
-            .map(|fault| CaseError::TimedOut(Rule::Proxy, fault)))
+            .map(|fault| CaseError::TimedOut(Rule::Proxy, Symptom::Bytes, fault)))
     }
 
     fn final_checks(&mut self) -> Result {

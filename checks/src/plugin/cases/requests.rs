@@ -1,13 +1,6 @@
-//! Requests: how many there may be, what moves them, and how they fail.
-
-use std::cell::Cell;
-
-use ginproof_seams::rma::MAX_REQUESTS;
+//! Requests: how many there may be, and what moves them.
 
 use super::prelude::*;
-
-/// The most requests on a lane that a case issues, whatever the device advertises.
-const MAX_DEPTH: usize = 4096;
 
 rule_table! {
     Inferred(22) => every_data_call_yields_a_request,
@@ -18,12 +11,6 @@ rule_table! {
     Documented(25) => a_flush_may_end_a_hinted_run,
     Inferred(26) => hinted_work_is_released_by_test_and_progress,
     Inferred(27) => a_burst_of_increments_arrives_by_progress_alone,
-    Inferred(28) => a_failure_is_reported(gives_bad_input),
-}
-
-fn full_depth(rank: &Rank) -> Result<usize> {
-    let max_recvs = rank.properties()?.max_recvs.max(1) as usize;
-    Ok(MAX_DEPTH.min(max_recvs * MAX_REQUESTS as usize))
 }
 
 /// Issues `depth` requests on each lane before any rank tests or progresses.
@@ -47,12 +34,12 @@ fn request_ids_go_above_65535(rank: &Rank) -> Result {
     let puts = std::iter::repeat_n(put(pair, 4), 66_000);
     let mut plan = rank.plan(puts.chain([put(pair, 8).at_word(0)]));
     // Short of the limit, which has its own case.
-    plan.depth = full_depth(rank)? / 2;
+    plan.depth = rank.full_depth()? / 2;
     rank.exchange(plan)
 }
 
 fn a_full_pool_loses_no_put(rank: &Rank) -> Result {
-    let depth = full_depth(rank)?;
+    let depth = rank.full_depth()?;
     let puts = |pair| (0..2 * depth as u32).map(move |nth| put(pair, 40).on(nth % 2));
     all_at_once(rank, rank.plan(rank.pairs(7).flat_map(puts)), depth)
 }
@@ -123,57 +110,4 @@ fn a_burst_of_increments_arrives_by_progress_alone(rank: &Rank) -> Result {
         }
         Ok(())
     })
-}
-
-/// Rank 1 ends a registration, and rank 0 then reads from it. While the get is pending,
-/// either of them may report that. Once it is done only rank 0 can, since it is rank 0
-/// that goes on to use the bytes.
-fn a_failure_is_reported(rank: &Rank) -> Result {
-    rank.needs_a_peer()?;
-    rank.skip_finalize();
-    let conn = rank.connect(1)?;
-    let mut exchange = Exchange::prepare(rank, conn, rank.plan([get((0, 1), 4 * KIB)]))?;
-    exchange.expects_errors = true;
-    if rank.me == 1 {
-        conn.deregister(exchange.source.mr)?;
-    }
-    rank.worker.barrier();
-
-    let timeout = rank.options.timeout;
-    // A plugin may forget an error once it has reported it.
-    let has_reported = Cell::new(false);
-    let reports = || {
-        has_reported.set(has_reported.get() || !matches!(conn.has_failed(), Ok(false)));
-        has_reported.get()
-    };
-    let unless_failed = |error: Option<CaseError>| Ok(error.filter(|_| !reports()));
-    let requested = rank.wait(&mut exchange, timeout / 2, |it| {
-        unless_failed(it.unfinished()?)
-    });
-    let is_pending = requested.is_err();
-    let outcome = requested.and_then(|()| {
-        rank.wait(&mut exchange, timeout / 10, |it| {
-            unless_failed(it.missing()?)
-        })
-    });
-    rank.barrier_while(|| {
-        conn.progress();
-        Ok(false)
-    })?;
-    let reported = rank.worker.all_gather(&reports());
-    let is_reported = reported[0] || is_pending && reported[1];
-    match outcome {
-        _ if rank.me != 0 || is_reported => Ok(()),
-        Err(CaseError::Refused(None, _)) => Ok(()),
-        Err(CaseError::TimedOut(_, what) | CaseError::Broken(_, what)) => Err(CaseError::TimedOut(
-            rank.rule,
-            format!("its peer had deregistered, no error was reported, and {what}"),
-        )),
-        Err(other) => Err(other),
-        // The right bytes came, so there was no failure to report.
-        Ok(()) => {
-            rank.needs_for_a_pass(false, "a get from a deregistered window to fail");
-            Ok(())
-        }
-    }
 }

@@ -14,7 +14,6 @@ use ginproof_seams::{DevicePtr, PointerType};
 use rustix::fs::{MemfdFlags, fstat, ftruncate, memfd_create};
 
 use super::prelude::*;
-use crate::plugin::buffer::Buffer;
 
 /// Long enough for a rank to be waiting in a call. No verdict depends on that.
 const SHORT_DELAY: Duration = Duration::from_millis(20);
@@ -27,12 +26,12 @@ rule_table! {
     Inferred(6) => one_buffer_registers_twice,
     Inferred(7) => a_late_rank_is_waited_for,
     Inferred(8) => host_memory_registers,
-    Inferred(8) => a_dmabuf_stays_the_callers(gives_bad_input),
+    Inferred(8) => a_dmabuf_stays_the_callers(BadInput),
     Inferred(9) => a_stride_reaches_its_peers,
     Inferred(10) => a_list_reaches_its_peers,
     Documented(10) => the_abort_flag_ends_a_connect,
     Documented(10) => the_abort_flag_ends_a_registration,
-    Inferred(31) => connect_ignores_its_ctx(gives_bad_input),
+    Inferred(31) => connect_ignores_its_ctx(BadInput),
 }
 
 fn init_and_finalize_repeat(rank: &Rank) -> Result {
@@ -80,7 +79,7 @@ fn each_handle_names_its_own_buffer_on_every_rank(rank: &Rank) -> Result {
 fn one_buffer_registers_twice(rank: &Rank) -> Result {
     rank.exchange_with(rank.ring_plan(|pair| [put(pair, 1000)]), |exchange| {
         let conn = exchange.conn;
-        for window in [&mut exchange.source, &mut exchange.destination] {
+        for (_, window) in exchange.resources.windows.range_mut(SOURCE..=DESTINATION) {
             let second = conn.register(&window.buffer)?;
             conn.deregister(std::mem::replace(&mut window.mr, second))?;
         }

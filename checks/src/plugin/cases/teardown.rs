@@ -33,7 +33,7 @@ fn set_up_overlaps_progress(rank: &Rank) -> Result {
     let mut made = Vec::new();
     rank.finish_on_threads(&mut exchanges, || {
         for _ in 0..4 {
-            let other = Connection::new(conn.plugin, None, conn.coll, 1, Peers::Stride(1))?;
+            let other = conn.with_another_set(1)?;
             made.push((other, rank.window(conn, 4 * KIB, MrFlags::NONE)?));
             conn.has_failed()?;
         }

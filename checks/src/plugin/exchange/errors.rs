@@ -1,30 +1,33 @@
 //! What an error from a data call or from `test` means for the rest of an exchange.
 //!
 //! To refuse an operation may be only a warning. Those that were accepted before it are
-//! owed all the same, so the exchange goes on without the rest of that rank's.
+//! owed all the same, so the exchange goes on without the rest of that lane's.
+
+use std::collections::BTreeMap;
 
 use ginproof_seams::Status;
 
 use super::Exchange;
 use super::arrivals::Arrivals;
 use crate::plugin::error::{CaseError, Result};
-use crate::plugin::plan::{Op, OpKind};
+use crate::plugin::plan::{LaneId, Op, Spot};
 use crate::rma::FailedCall;
 use ginproof_harness::ranks::Worker;
 
 /// The operations that the plugin refused.
 #[derive(Default)]
 pub struct Refusals {
-    /// The number of the one that this rank issued.
-    own: Option<usize>,
-    /// Those that write to this rank's memory. A part of each may have been carried out.
-    pub inbound: Vec<Op>,
+    /// The number of the one on each of this rank's lanes.
+    own: BTreeMap<LaneId, usize>,
+    /// The ranges here that they, or those after them, were to write. A part of a refused
+    /// operation may have been carried out.
+    pub unknown: Vec<(Spot, usize)>,
 }
 
 impl Refusals {
     /// A strong signal after a refused put would promise bytes that were never sent.
     pub fn rule_out(&self, op: &Op) -> bool {
-        self.own.is_some() && !matches!(op.kind, OpKind::Flush { .. })
+        self.own.contains_key(&op.lane()) && !op.is_flush()
     }
 }
 
@@ -40,8 +43,8 @@ impl Exchange<'_> {
             // With nothing to test, a host can only take it for done.
             return self.on_done(index);
         }
-        if !matches!(op.kind, OpKind::Flush { .. }) {
-            self.refusals.own = Some(op.number);
+        if !op.is_flush() {
+            self.refusals.own.insert(op.lane(), op.number);
         }
         Ok(())
     }
@@ -58,18 +61,21 @@ impl Exchange<'_> {
 
     /// Stops expecting what any rank had refused, or did not issue after that.
     pub(super) fn forget_refused(&mut self, worker: &Worker) {
-        let refused = worker.all_gather(&self.refusals.own);
-        if refused.iter().all(Option::is_none) {
+        let refused = worker.all_gather(&Vec::from_iter(self.refusals.own.clone()));
+        let refused = BTreeMap::from_iter(refused.into_iter().flatten());
+        if refused.is_empty() {
             return;
         }
         for op in &mut self.plan.ops {
-            let Some(first) = refused[op.from as usize].filter(|first| *first <= op.number) else {
+            let first = refused.get(&op.lane());
+            if first.is_none_or(|first| op.number < *first) {
                 continue;
-            };
-            if op.number == first && op.ends().1 == self.plan.me {
-                self.refusals.inbound.push(*op);
             }
-            (op.size, op.signal) = (0, None);
+            if op.ends().1 == self.plan.me && op.size > 0 {
+                self.refusals.unknown.push((op.destination, op.size));
+            }
+            op.size = 0;
+            op.signal = op.signal.map(|it| it.adding_nothing());
         }
         self.arrivals = Arrivals::new(&self.plan);
     }

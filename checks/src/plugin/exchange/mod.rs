@@ -2,52 +2,43 @@
 
 mod arrivals;
 mod errors;
+mod memory;
+mod shortcuts;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::time::Duration;
 
+use ginproof_harness::ranks::Worker;
 use ginproof_seams::Status;
-use ginproof_seams::rma::{self, Mr, MrFlags, Place, Request, Rma, Transfer};
+use ginproof_seams::rma::{self, Lane, Mr, Request, Rma, Transfer};
 
 use self::arrivals::Arrivals;
 use self::errors::Refusals;
-use super::buffer::{BLANK, Buffer, REUSED, difference, pattern};
+pub use self::memory::Resources;
+use super::buffer::{REUSED, Window};
+use super::connection::Connection;
 use super::deferred::Deferred;
-use super::error::{CaseError, Result, Rule};
-use super::plan::{Op, OpKind, Plan};
-use super::rank::{Connection, Rank};
+use super::error::{CaseError, Result, Rule, Symptom};
+use super::plan::{LaneId, Op, OpKind, Plan, SIGNALS};
+use super::rank::Rank;
 use super::traffic::Traffic;
-use ginproof_harness::ranks::Worker;
 
 /// How many idle steps a rank spins for while it expects a signal. On a real network,
 /// a signal is ahead of its data for only microseconds.
 const SPIN_STEPS: u32 = 100;
 
-/// Registered memory.
-pub struct Window {
-    pub buffer: Buffer,
-    pub mr: Mr,
-}
-
-impl Window {
-    pub fn at(&self, offset: usize) -> Place {
-        let (mr, offset) = (self.mr, offset as u64);
-        Place { mr, offset }
-    }
-}
-
 /// Which of its requests a rank tests.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Testing {
     All,
+    AllNewestFirst,
     Newest,
     None,
 }
 
 pub struct Exchange<'a> {
     pub conn: Connection<'a>,
-    pub source: Window,
-    pub destination: Window,
-    pub signals: Window,
+    pub resources: Resources,
     pub testing: Testing,
     /// Whether the case has given the plugin a reason to fail. An error then ends the
     /// exchange, and is no loss.
@@ -63,21 +54,25 @@ pub struct Exchange<'a> {
     /// The index of the next operation to consider for issue.
     next: usize,
     in_flight: Vec<(usize, Request)>,
-    /// How many of those each context and peer has.
-    depths: HashMap<(u32, u32), usize>,
+    /// How many of those each lane has.
+    depths: BTreeMap<LaneId, usize>,
+    /// How long to wait for what is overdue, to tell late from lost.
+    lateness: Duration,
     arrivals: Arrivals,
     idle_steps: u32,
 }
 
 impl<'a> Exchange<'a> {
-    /// Registers and fills the windows, on every rank.
-    pub fn prepare(rank: &Rank, conn: Connection<'a>, plan: Plan) -> Result<Self> {
-        let extent = plan.extent();
+    /// Fills the memory, on every rank.
+    pub fn new(
+        rank: &Rank,
+        conn: Connection<'a>,
+        resources: Resources,
+        plan: Plan,
+    ) -> Result<Self> {
         let mut exchange = Self {
             conn,
-            source: rank.window(conn, extent.source, MrFlags::NONE)?,
-            destination: rank.window(conn, extent.destination, MrFlags::NONE)?,
-            signals: rank.window(conn, 8 * extent.words, plan.signal_flags)?,
+            resources,
             testing: Testing::All,
             expects_errors: false,
             rule: rank.rule,
@@ -88,36 +83,39 @@ impl<'a> Exchange<'a> {
             seed: 0,
             next: 0,
             in_flight: Vec::new(),
-            depths: HashMap::new(),
+            depths: BTreeMap::new(),
+            lateness: rank.options.timeout / 100,
             arrivals: Arrivals::default(),
             idle_steps: 0,
         };
-        exchange.fill(rank)?;
+        exchange.rewind(rank)?;
         Ok(exchange)
     }
 
     /// Makes a finished exchange ready to run again, with other bytes. This resets its signals.
     pub fn rewind(&mut self, rank: &Rank) -> Result {
-        self.signals
-            .buffer
-            .write(0, &vec![0; self.signals.buffer.size()])?;
-        self.fill(rank)
-    }
-
-    fn fill(&mut self, rank: &Rank) -> Result {
         (self.seed, self.next, self.arrivals) = (rank.next_seed(), 0, Arrivals::new(&self.plan));
-        let (source, destination) = (&self.source.buffer, &self.destination.buffer);
-        source.write(0, &pattern(self.seed + self.plan.me, 0, source.size()))?;
-        destination.write(0, &vec![BLANK; destination.size()])?;
+        self.fill_memory()?;
         rank.worker.barrier();
         Ok(())
     }
 
+    pub fn window(&self, id: usize) -> &Window {
+        &self.resources.windows[&id]
+    }
+
     pub fn deregister(&self) -> Result {
-        let windows = [&self.signals, &self.destination, &self.source];
-        windows
-            .into_iter()
-            .try_for_each(|window| self.conn.deregister(window.mr))
+        let mut windows = self.resources.windows.values().rev();
+        windows.try_for_each(|window| self.conn.deregister(window.mr))
+    }
+
+    fn connections(&self) -> impl Iterator<Item = Connection<'a>> {
+        let sets = self.resources.sets.values();
+        sets.map(|&set| Connection { set, ..self.conn })
+    }
+
+    fn progress(&self) {
+        self.connections().for_each(Connection::progress);
     }
 
     /// Issues as much as the plan's depth allows, and says whether that was anything.
@@ -131,7 +129,7 @@ impl<'a> Exchange<'a> {
                 match self.call(&op) {
                     Ok(Some(request)) => {
                         self.in_flight.push((self.next, request));
-                        *self.depths.entry((op.context, op.to)).or_default() += 1;
+                        *self.depths.entry(op.lane()).or_default() += 1;
                     }
                     Ok(None) => self.on_done(self.next)?,
                     Err(status) => self.on_refusal(self.next, status)?,
@@ -143,29 +141,44 @@ impl<'a> Exchange<'a> {
         Ok(issued)
     }
 
+    /// Whether it has begun.
+    pub fn has_issued(&self) -> bool {
+        self.next > 0
+    }
+
     fn is_ready_for(&self, op: &Op) -> bool {
         let is_get = |(index, _): &(usize, Request)| self.plan.ops[*index].kind == OpKind::Get;
-        let awaits_gets =
-            matches!(op.kind, OpKind::Flush { .. }) && self.in_flight.iter().any(is_get);
-        !awaits_gets && self.depths.get(&(op.context, op.to)) != Some(&self.plan.depth)
+        let awaits_gets = op.is_flush() && self.in_flight.iter().any(is_get);
+        !awaits_gets && self.room_on_lane(op) > 0
+    }
+
+    fn room_on_lane(&self, op: &Op) -> usize {
+        self.plan.depth - self.depths.get(&op.lane()).unwrap_or(&0)
     }
 
     fn call(&self, op: &Op) -> Result<Option<Request>, Status> {
-        let (plugin, mut lane) = (self.conn.plugin, self.conn.lane(op.to));
-        lane.context = op.context;
-        let mut transfer = Transfer::default().hinted(op.hinted);
-        if op.kind != OpKind::BareSignal {
-            transfer.source = self.source.at(op.source);
-            transfer.destination = self.destination.at(op.destination);
+        let (plugin, resources) = (self.conn.plugin, &self.resources);
+        let lane = Lane {
+            set: resources.sets[&op.set],
+            context: op.context,
+            peer: op.to,
+        };
+        // A hint says that another operation follows at once, and on a full lane none can.
+        let mut transfer = Transfer::default().hinted(op.hinted && self.room_on_lane(op) > 1);
+        if op.has_ranges() {
+            transfer.source = resources.place(op.source);
+            transfer.destination = resources.place(op.destination);
             transfer.size = op.size as u64;
         }
         Ok(match (op.kind, op.signal) {
-            (OpKind::Flush { with_handle: true }, _) => plugin.flush(lane, self.signals.mr)?,
+            (OpKind::Flush { with_handle: true }, _) => {
+                plugin.flush(lane, self.window(SIGNALS).mr)?
+            }
             (OpKind::Flush { .. }, _) => plugin.flush(lane, Mr::NULL)?,
             (OpKind::Get, _) => Some(plugin.get(lane, transfer)?),
             (_, None) => Some(plugin.put(lane, transfer)?),
             (_, Some(signal)) => {
-                let (place, op) = (self.signals.at(8 * signal.word), signal.op);
+                let (place, op) = (resources.place(signal.word), signal.op);
                 let signal = rma::Signal {
                     place,
                     op,
@@ -179,22 +192,28 @@ impl<'a> Exchange<'a> {
 
     fn test(&mut self) -> Result<bool> {
         let first = match self.testing {
-            Testing::All => 0,
+            Testing::All | Testing::AllNewestFirst => 0,
             Testing::Newest => self.in_flight.len().saturating_sub(1),
             Testing::None => self.in_flight.len(),
         };
         let before = self.in_flight.len();
-        for (index, request) in self.in_flight.split_off(first) {
+        let mut requests = self.in_flight.split_off(first);
+        let is_reversed = self.testing == Testing::AllNewestFirst;
+        if is_reversed {
+            requests.reverse();
+        }
+        for (index, request) in requests {
             let tested = self.conn.plugin.test(self.conn.coll, request);
             if tested.map_err(|status| self.failed_test(status))? {
-                let op = &self.plan.ops[index];
-                self.depths
-                    .entry((op.context, op.to))
-                    .and_modify(|depth| *depth -= 1);
+                let depth = self.depths.entry(self.plan.ops[index].lane());
+                depth.and_modify(|depth| *depth -= 1);
                 self.on_done(index)?;
             } else {
                 self.in_flight.push((index, request));
             }
+        }
+        if is_reversed {
+            self.in_flight.reverse();
         }
         Ok(self.in_flight.len() < before)
     }
@@ -202,49 +221,12 @@ impl<'a> Exchange<'a> {
     fn on_done(&mut self, index: usize) -> Result {
         let op = self.plan.ops[index];
         match op.kind {
-            OpKind::Put => self.source.buffer.write(op.source, &vec![REUSED; op.size]),
+            OpKind::Put => {
+                (self.resources.buffer(op.source)).fill(op.source.offset, op.size, REUSED)
+            }
             OpKind::Flush { .. } => self.check_gets_before(index),
             OpKind::BareSignal | OpKind::Get => Ok(()),
         }
-    }
-
-    /// Checks that nothing but the plan's ranges and words has changed.
-    fn check_no_stray_write(&self) -> Result {
-        let me = self.plan.me;
-        let mut source = pattern(self.seed + me, 0, self.source.buffer.size());
-        let mut destination = vec![BLANK; self.destination.buffer.size()];
-        let mut signals = vec![0; self.signals.buffer.size()];
-        for op in &self.plan.ops {
-            if op.kind == OpKind::Put && op.from == me {
-                source[op.source..][..op.size].fill(REUSED);
-            }
-            if op.ends().1 == me {
-                let bytes = pattern(self.seed + op.ends().0, op.source, op.size);
-                destination[op.destination..][..op.size].copy_from_slice(&bytes);
-            }
-        }
-        for (word, total) in self.arrivals.totals() {
-            signals[8 * word..][..8].copy_from_slice(&total.to_ne_bytes());
-        }
-        for op in &self.refusals.inbound {
-            let found = self.destination.buffer.read(op.destination, op.size)?;
-            destination[op.destination..][..op.size].copy_from_slice(&found);
-        }
-        let windows = [
-            ("source", &self.source, source, 11),
-            ("destination", &self.destination, destination, 11),
-            ("signal", &self.signals, signals, 16),
-        ];
-        for (name, window, expected, rule) in windows {
-            let found = window.buffer.read(0, expected.len())?;
-            if let Some(at) = difference(&found, &expected) {
-                let (found, expected) = (found[at], expected[at]);
-                return Err(Rule::Inferred(rule).as_failure().broken(format!(
-                    "a stray write changed byte {at} of the {name} window from {expected:#04x} to {found:#04x}"
-                )));
-            }
-        }
-        Ok(())
     }
 }
 
@@ -253,7 +235,7 @@ impl Traffic for Exchange<'_> {
         // Any call may deliver, so the signals are looked at after each kind.
         let mut advanced = self.issue()? | self.watch()?;
         advanced |= self.test()? | self.watch()?;
-        self.conn.progress();
+        self.progress();
         advanced |= self.watch()?;
         self.idle_steps = self.idle_steps.saturating_add(1);
         if advanced {
@@ -265,7 +247,8 @@ impl Traffic for Exchange<'_> {
     fn unfinished(&mut self) -> Result<Option<CaseError>> {
         let oldest = self.in_flight.first().map(|(index, _)| index);
         let op = self.plan.ops.get(*oldest.unwrap_or(&self.next));
-        Ok(op.map(|op| CaseError::TimedOut(self.rule, format!("{op} was never done"))))
+        let fault = op.map(|op| format!("{op} was never done"));
+        Ok(fault.map(|fault| CaseError::TimedOut(self.rule, Symptom::Unfinished, fault)))
     }
 
     fn missing(&mut self) -> Result<Option<CaseError>> {
@@ -281,12 +264,15 @@ impl Traffic for Exchange<'_> {
 
     fn final_checks(&mut self) -> Result {
         self.check_no_stray_write()?;
-        match self.conn.has_failed() {
-            Ok(false) => {}
-            Ok(true) => self.deferred.warn(
-                Rule::Inferred(28).broken("queryLastError reports an error, though all went well"),
-            ),
-            Err(refused) => self.deferred.warn(refused),
+        for conn in self.connections() {
+            match conn.has_failed() {
+                Ok(false) => {}
+                Ok(true) => {
+                    let fault = "queryLastError reports an error, though all went well";
+                    self.deferred.warn(Rule::Inferred(28).broken(fault));
+                }
+                Err(refused) => self.deferred.warn(refused),
+            }
         }
         Ok(())
     }

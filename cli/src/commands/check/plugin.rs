@@ -5,10 +5,11 @@ use std::time::Duration;
 
 use clap::value_parser;
 use ginproof_checks::Accepted;
-use ginproof_checks::plugin::{self, FindGpu, Options};
+use ginproof_checks::plugin::{self, FindGpu, Options, StepList};
 use ginproof_harness::ranks::Team;
 use ginproof_harness::{CaseFilter, Error, Replay, launcher};
 
+use super::RandomRuns;
 use crate::flag;
 use crate::output::Outcome;
 
@@ -53,12 +54,21 @@ pub struct Flags {
     /// Fail on warnings too
     #[arg(long, requires = "plugin")]
     strict: bool,
+
+    /// Stop at the first case that fails
+    #[arg(long, requires = "plugin", conflicts_with = "accept")]
+    fail_fast: bool,
+
+    /// Only these steps of a random run, as a finding's replay line gives them
+    #[arg(long, value_name = "LIST", requires = "plugin", conflicts_with_all = ["runs", "accept"])]
+    steps: Option<StepList>,
 }
 
 pub fn run(
     flags: &Flags,
     entry: &Path,
     cases: CaseFilter,
+    random: RandomRuns,
     accepted: impl FnOnce() -> Result<Accepted, Error>,
     verbose: bool,
 ) -> Outcome {
@@ -83,6 +93,10 @@ pub fn run(
         gpu,
         timeout: flags.timeout.unwrap_or(Duration::from_secs(10)),
         strict: flags.strict,
+        fail_fast: flags.fail_fast,
+        runs: random.runs,
+        seed: random.seed.unwrap_or_default(),
+        steps: flags.steps.clone(),
         verbose,
         replay: Replay::new("check")
             .flag("--plugin", entry.display())

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use ginproof_checks::{Accepted, Fault, library};
 use ginproof_harness::{CaseFilter, ProgressBar};
 
+use super::RandomRuns;
 use crate::flag::LibraryFlag;
 use crate::output::Outcome;
 
@@ -19,14 +20,6 @@ pub struct Flags {
     #[arg(long, requires = "case", conflicts_with_all = ["soak", "runs", "seed", "accept"])]
     fault: Option<Fault>,
 
-    /// Random runs to compare with our proxy [default: 200]
-    #[arg(long, value_name = "N", requires = "library")]
-    runs: Option<u64>,
-
-    /// The seed of the first random run [default: 0]
-    #[arg(long, value_name = "N", requires = "library")]
-    seed: Option<u64>,
-
     /// Also send 2^32 descriptors through one ring, which takes minutes
     #[arg(long)]
     soak: bool,
@@ -39,6 +32,7 @@ pub struct Flags {
 pub fn run(
     flags: Flags,
     cases: CaseFilter,
+    random: RandomRuns,
     accepted: Accepted,
     allow_known: bool,
     verbose: bool,
@@ -47,8 +41,8 @@ pub fn run(
         implementation: flags.library.implementation(),
         cases,
         fault: flags.fault,
-        runs: flags.runs,
-        seed: flags.seed.unwrap_or_default(),
+        runs: random.runs,
+        seed: random.seed.unwrap_or_default(),
         soak: flags.soak,
         out: flags.out,
         allow_known,

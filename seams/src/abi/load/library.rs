@@ -2,6 +2,7 @@
 
 use std::error::Error;
 use std::ffi::c_void;
+use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
 use std::ptr;
 
@@ -17,12 +18,12 @@ use crate::params::{Env, Params};
 /// Unset, to a NET plugin.
 const NO_TRAFFIC_CLASS: i32 = -1;
 
-/// A library that may hold plugins. It is never unloaded, since a plugin may leave
+/// A library that may hold plugins. To drop it does not unload it, since a plugin may leave
 /// threads and exit handlers behind.
 #[derive(Debug)]
 pub struct Library {
     entry: PathBuf,
-    library: &'static unix::Library,
+    library: ManuallyDrop<unix::Library>,
 }
 
 impl Library {
@@ -45,7 +46,7 @@ impl Library {
             // SAFETY: the caller trusts the library.
             match unsafe { unix::Library::open(file.as_deref(), RTLD_NOW | RTLD_LOCAL) } {
                 Ok(library) => {
-                    let (entry, library) = (entry.to_owned(), Box::leak(Box::new(library)));
+                    let (entry, library) = (entry.to_owned(), ManuallyDrop::new(library));
                     return Ok(Self { entry, library });
                 }
                 Err(error) => reasons.push(error.source().unwrap_or(&error).to_string()),
@@ -53,6 +54,15 @@ impl Library {
         }
         let (entry, reason) = (entry.to_owned(), reasons.join("; "));
         Err(LoadError::Open { entry, reason })
+    }
+
+    /// Closes it, as NCCL does after the last `finalize`.
+    ///
+    /// # Safety
+    ///
+    /// Its tables, and all that was made through them, must not be used again.
+    pub unsafe fn unload(self) {
+        drop(ManuallyDrop::into_inner(self.library));
     }
 
     /// The RMA tables that it exports, in the order in which NCCL prefers them.

@@ -1,0 +1,233 @@
+//! Operations that can't succeed: the plugin has to say so, and survive.
+
+use std::cell::Cell;
+use std::io;
+
+use super::prelude::*;
+
+/// How many steps a rank takes before it dies. Its transfers need many more.
+const STEPS_TO_LIVE: usize = 2;
+
+rule_table! {
+    Inferred(28) => a_failure_is_reported(BadInput),
+    Inferred(28) => a_peer_dies_in_the_middle_of_traffic(Mixed, unstarted),
+}
+
+/// Rank 1 ends a registration, and rank 0 then reads from it. While the get is pending,
+/// either of them may report that. Once it is done only rank 0 can, since it is rank 0
+/// that goes on to use the bytes.
+fn a_failure_is_reported(rank: &Rank) -> Result {
+    rank.needs_a_peer()?;
+    rank.skip_finalize();
+    let conn = rank.connect(1)?;
+    let mut exchange = Exchange::prepare(rank, conn, rank.plan([get((0, 1), 4 * KIB)]))?;
+    exchange.expects_errors = true;
+    if rank.me == 1 {
+        conn.deregister(exchange.window(SOURCE).mr)?;
+    }
+    rank.worker.barrier();
+
+    let timeout = rank.options.timeout;
+    // A plugin may forget an error once it has reported it.
+    let has_reported = Cell::new(false);
+    let reports = || {
+        has_reported.set(has_reported.get() || !matches!(conn.has_failed(), Ok(false)));
+        has_reported.get()
+    };
+    let unless_failed = |error: Option<CaseError>| Ok(error.filter(|_| !reports()));
+    let requested = rank.wait(&mut exchange, timeout / 2, |it| {
+        unless_failed(it.unfinished()?)
+    });
+    let is_pending = requested.is_err();
+    let outcome = requested.and_then(|()| {
+        rank.wait(&mut exchange, timeout / 10, |it| {
+            unless_failed(it.missing()?)
+        })
+    });
+    rank.barrier_while(|| {
+        conn.progress();
+        Ok(false)
+    })?;
+    let reported = rank.worker.all_gather(&reports());
+    let is_reported = reported[0] || is_pending && reported[1];
+    match outcome {
+        _ if rank.me != 0 || is_reported => Ok(()),
+        Err(CaseError::Refused(None, _)) => Ok(()),
+        Err(CaseError::TimedOut(_, _, what) | CaseError::Wrong(_, _, what)) => {
+            Err(CaseError::TimedOut(
+                rank.rule,
+                Symptom::Unreported,
+                format!("its peer had deregistered, no error was reported, and {what}"),
+            ))
+        }
+        Err(other) => Err(other),
+        // The right bytes came, so there was no failure to report.
+        Ok(()) => {
+            rank.needs_for_a_pass(false, "a get from a deregistered window to fail");
+            Ok(())
+        }
+    }
+}
+
+/// The last rank dies. A worker's death would end the job, so that one plays its rank in a
+/// child, and takes the child's place at the barriers that are left.
+fn a_peer_dies_in_the_middle_of_traffic(job: &Job) -> Result {
+    let (worker, victim) = (job.worker, job.worker.size() - 1);
+    if victim == 0 {
+        return Err(CaseError::lacking("2 ranks"));
+    }
+    if std::env::var_os("NCCL_IB_TIMEOUT").is_none() {
+        // SAFETY: a worker has one thread until it loads the plugin. InfiniBand finds a peer
+        // dead only when its retries run out, which takes 30 s by default and 1 s with this.
+        unsafe { std::env::set_var("NCCL_IB_TIMEOUT", "15") };
+    }
+    if worker.rank() == victim && outlive_a_fork()? {
+        worker.barrier();
+        worker.barrier();
+        return Ok(());
+    }
+    job.with_plugin(|rank| {
+        let conn = rank.connect(1)?;
+        let [mut during, mut after] = [MIB, 4 * KIB].map(|size| plan_with(rank, victim, size));
+        (during.depth, after.depth) = (8, 8);
+        let reports = Reports::default();
+        let mut during = Doomed::prepare(rank, conn, during, &reports)?;
+        let mut after = Doomed::prepare(rank, conn, after, &reports)?;
+        if rank.me == victim {
+            (0..STEPS_TO_LIVE).try_for_each(|_| during.step().map(drop))?;
+            // SAFETY: it ends this process, which is the fork.
+            unsafe { libc::raise(libc::SIGKILL) };
+        }
+        rank.barrier_while(|| during.step())?;
+        let limit = rank.options.timeout;
+        let waited = (rank.wait(&mut during, limit, Doomed::unfinished))
+            .and_then(|()| rank.wait(&mut after, limit, Doomed::unfinished))
+            .and_then(|()| rank.wait(&mut after, limit / 10, Doomed::missing));
+        if let Err(CaseError::TimedOut(_, _, what) | CaseError::Wrong(_, _, what)) = waited {
+            let fault = format!("rank {victim} died, no error was reported, and {what}");
+            return Err(CaseError::TimedOut(rank.rule, Symptom::Unreported, fault));
+        }
+        waited?;
+        rank.barrier_while(|| after.step())?;
+
+        // A host now aborts the communicator. Any of these may fail, but each has to return.
+        let _ = conn.plugin.destroy_context(conn.set);
+        let _ = [during, after].map(|doomed| doomed.exchange.deregister());
+        let _ = conn.close_coll();
+        Ok(())
+    })
+}
+
+/// Rank 0 gets from the victim, rank 1 puts to it, and rank 2 does both. So an error that one
+/// kind of request reports can't cover for the other. The victim sends to them all.
+fn plan_with(rank: &Rank, victim: u32, size: usize) -> Plan {
+    rank.plan((0..victim.min(3)).flat_map(|other| {
+        let pair = (other, victim);
+        let puts = [put(pair, size), put(pair, size).strong()].into_iter();
+        let gets = [get(pair, size); 2]
+            .into_iter()
+            .chain(rank.flush_if_any(other));
+        let ops = puts
+            .filter(move |_| other != 0)
+            .chain(gets.filter(move |_| other != 1));
+        // Only what is on its way at the death. Nothing can come later.
+        let back = [
+            put((victim, other), size).strong(),
+            get((victim, other), size),
+        ];
+        ops.chain(back.into_iter().filter(move |_| size == MIB))
+    }))
+}
+
+/// Forks. Returns `false` in the child, and `true` in this process once the child was killed.
+/// If the child ends in any other way, so does this process.
+fn outlive_a_fork() -> Result<bool> {
+    let mut status = 0;
+    // SAFETY: a worker has one thread until it loads the plugin. The child goes on as the
+    // worker, and this process touches nothing of theirs until it has ended.
+    unsafe {
+        match libc::fork() {
+            0 => return Ok(false),
+            child if child > 0 && libc::waitpid(child, &mut status, 0) == child => {}
+            _ => {
+                let why = io::Error::last_os_error();
+                return Err(CaseError::Blocked(format!("could not fork a peer: {why}")));
+            }
+        }
+        match libc::WIFSIGNALED(status).then_some(libc::WTERMSIG(status)) {
+            Some(libc::SIGKILL) => return Ok(true),
+            Some(signal) => _ = libc::raise(signal),
+            None => {}
+        }
+        libc::_exit(libc::WEXITSTATUS(status))
+    }
+}
+
+/// What the plugin has told this rank. It may forget an error once it has reported it.
+#[derive(Default)]
+struct Reports {
+    by_a_call: Cell<bool>,
+    by_last_error: Cell<bool>,
+}
+
+/// An exchange with a rank that dies. It owes nothing more once an error was reported.
+struct Doomed<'a> {
+    exchange: Exchange<'a>,
+    reports: &'a Reports,
+    has_failed: bool,
+}
+
+impl<'a> Doomed<'a> {
+    fn prepare(
+        rank: &Rank,
+        conn: Connection<'a>,
+        plan: Plan,
+        reports: &'a Reports,
+    ) -> Result<Self> {
+        let mut exchange = Exchange::prepare(rank, conn, plan)?;
+        exchange.expects_errors = true;
+        Ok(Self {
+            exchange,
+            reports,
+            has_failed: false,
+        })
+    }
+
+    fn is_excused(&self) -> bool {
+        let (flag, now) = (&self.reports.by_last_error, self.exchange.conn.has_failed());
+        flag.set(flag.get() || !matches!(now, Ok(false)));
+        self.has_failed || flag.get()
+    }
+}
+
+impl Traffic for Doomed<'_> {
+    fn step(&mut self) -> Result<bool> {
+        if self.has_failed {
+            // A request that has failed may be gone, so none is tested again.
+            self.exchange.conn.progress();
+            return Ok(false);
+        }
+        match self.exchange.step() {
+            Err(CaseError::Refused(None, _)) => self.reports.by_a_call.set(true),
+            Err(_) if self.is_excused() => {}
+            stepped => return stepped,
+        }
+        self.has_failed = true;
+        Ok(true)
+    }
+
+    /// A host stops at the first error, so later requests may stay pending.
+    fn unfinished(&mut self) -> Result<Option<CaseError>> {
+        let must_end =
+            self.exchange.has_issued() && (self.reports.by_a_call.get() || self.is_excused());
+        Ok(self.exchange.unfinished()?.filter(|_| !must_end))
+    }
+
+    /// But none may be done with the wrong bytes, unless `queryLastError` takes that back.
+    fn missing(&mut self) -> Result<Option<CaseError>> {
+        if self.is_excused() || self.exchange.unfinished()?.is_some() {
+            return Ok(None);
+        }
+        self.exchange.missing()
+    }
+}

@@ -1,0 +1,164 @@
+//! What a plugin still holds after the host has ended it, and after its library is unloaded.
+
+use std::cell::OnceCell;
+use std::thread;
+use std::time::Duration;
+
+use ginproof_seams::abi::load::{AnyTable, NetPlugin};
+
+use super::prelude::*;
+use crate::plugin::exchange::Resources;
+use crate::plugin::usage::{Resource, find_leaks};
+
+/// Long enough for a busy thread to run into code that is gone. No verdict depends on that.
+const AFTER_UNLOAD: Duration = Duration::from_millis(2);
+
+// Each cycle holds those before it, so a leak shows first in the narrowest.
+rule_table! {
+    Inferred(33) => requests_leak_nothing,
+    Inferred(33) => registrations_leak_nothing,
+    Inferred(33) => contexts_leak_nothing,
+    Inferred(33) => connections_leak_nothing,
+    Inferred(33) => init_and_finalize_leak_nothing(Plain, unstarted),
+    Inferred(34) => the_library_is_unloaded_and_loaded_again(Plain, unstarted),
+}
+
+fn requests_leak_nothing(rank: &Rank) -> Result {
+    let ops = |it: Pair| {
+        let (small, large) = (put(it, 8), put(it, 70 * KIB));
+        let puts = [small.hinted(), small, large, small.weak(), large.strong()];
+        let others = [
+            put(it, 0),
+            bare_signal(it),
+            put(it, 2000),
+            put((it.0, it.0), 8),
+        ];
+        let gets = [get(it, 8), get(it, 70 * KIB)].into_iter();
+        let flushed = gets.chain(rank.flush_if_any(it.0));
+        puts.into_iter().chain(flushed).chain(others)
+    };
+    rank.exchange_with(rank.ring_plan(ops), |exchange| {
+        require_no_leak(rank.job, "requests of every kind", || {
+            rank.finish(exchange)?;
+            exchange.rewind(rank)
+        })
+    })
+}
+
+fn registrations_leak_nothing(rank: &Rank) -> Result {
+    let (conn, plan) = (rank.connect(1)?, some_traffic(rank));
+    let memory = plan.allocate(rank)?;
+    let cycle = || rank.exchange_on(conn, &plan, &memory);
+    require_no_leak(rank.job, "regMrSym and deregMrSym", cycle)?;
+    conn.close()
+}
+
+fn contexts_leak_nothing(rank: &Rank) -> Result {
+    let (conn, plan) = (rank.connect(1)?, some_traffic(rank));
+    let resources = Resources::register(rank, conn, &plan, &plan.allocate(rank)?)?;
+    let mut exchange = Exchange::new(rank, conn, resources, plan)?;
+    require_no_leak(rank.job, "createContext and destroyContext", || {
+        let other = conn.with_another_set(2)?;
+        exchange.resources.sets.insert(0, other.set);
+        exchange.rewind(rank)?;
+        rank.finish(&mut exchange)?;
+        Ok(conn.plugin.destroy_context(other.set)?)
+    })?;
+    exchange.deregister()?;
+    conn.close()
+}
+
+fn connections_leak_nothing(rank: &Rank) -> Result {
+    let memory = OnceCell::new();
+    let cycle = || connect_and_close(rank, &memory);
+    require_no_leak(rank.job, "listen, connect and closing", cycle)
+}
+
+fn init_and_finalize_leak_nothing(job: &Job) -> Result {
+    let ((table, net), memory) = (job.load()?, OnceCell::new());
+    let cycle = || init_and_finalize(job, table, net, &memory);
+    require_no_leak(job, "init and finalize", cycle)
+}
+
+/// NCCL closes the library when its last communicator ends, and opens it for the next.
+fn the_library_is_unloaded_and_loaded_again(job: &Job) -> Result {
+    let (options, tracker) = (job.options, job.worker.tracker());
+    if !options.source.is_a_library() {
+        return Err(CaseError::lacking("a plugin in a library of its own"));
+    }
+    if options.net {
+        return Err(CaseError::lacking(
+            "a library that --init-net does not keep loaded",
+        ));
+    }
+    let memory = OnceCell::new();
+    let cycle = || {
+        let life = |table| init_and_finalize(job, table, None, &memory);
+        let lived = options.source.load_for(tracker, options.version, life);
+        lived.map_err(|why| job.rule.wrong(Symptom::Bytes, why))??;
+        let _call = tracker.enter("dlclose");
+        thread::sleep(AFTER_UNLOAD);
+        Ok(())
+    };
+    // Memory that is allocated once and kept to the end is usual in C, and is no cycle's.
+    let watched = measurable(job, &[Resource::Threads, Resource::Descriptors]);
+    let leaks =
+        find_leaks(job.worker, &watched, cycle).map_err(|it: CaseError| it.failing(job.rule));
+    for leak in leaks? {
+        let fault = format!("loading and unloading the library left {leak}");
+        match leak.resource {
+            Resource::Threads => return Err(job.rule.wrong(Symptom::Leak(leak.resource), fault)),
+            _ => job.warn(job.rule.broken(fault)),
+        }
+    }
+    Ok(())
+}
+
+fn some_traffic(rank: &Rank) -> Plan {
+    rank.ring_plan(|pair| [put(pair, 100).strong(), get(pair, 100)])
+}
+
+/// The memory is allocated only once, since ours is never freed.
+fn connect_and_close(rank: &Rank, memory: &OnceCell<Result<[Buffer; 3]>>) -> Result {
+    let (conn, plan) = (rank.connect(1)?, some_traffic(rank));
+    let memory = memory.get_or_init(|| plan.allocate(rank)).clone()?;
+    rank.exchange_on(conn, &plan, &memory)?;
+    conn.close()
+}
+
+fn init_and_finalize(
+    job: &Job,
+    table: AnyTable,
+    net: Option<NetPlugin>,
+    memory: &OnceCell<Result<[Buffer; 3]>>,
+) -> Result {
+    let rank = Rank::start(job, table, net).map_err(|error| match error {
+        CaseError::DidNotStart(why) if memory.get().is_some() => {
+            CaseError::Refused(None, format!("a later init failed: {why}"))
+        }
+        error => error,
+    })?;
+    rank.properties()?;
+    connect_and_close(&rank, memory)?;
+    Rank::finalize(rank)
+}
+
+fn measurable(job: &Job, resources: &[Resource]) -> Vec<Resource> {
+    let measurable = Vec::from_iter(resources.iter().copied().filter(|it| it.is_measurable()));
+    if measurable != resources {
+        job.lacks("/proc, and glibc's own malloc");
+    }
+    measurable
+}
+
+/// A call that starts to fail after some cycles has run out of something, so that fails too.
+fn require_no_leak(job: &Job, calls: &str, cycle: impl FnMut() -> Result) -> Result {
+    let leaks = find_leaks(job.worker, &measurable(job, &Resource::ALL), cycle);
+    match leaks.map_err(|error| error.failing(job.rule))?.first() {
+        Some(leak) => {
+            let fault = format!("{calls} left {leak}");
+            Err(job.rule.wrong(Symptom::Leak(leak.resource), fault))
+        }
+        None => Ok(()),
+    }
+}
