@@ -2,16 +2,20 @@
 //!
 //! Tests that fork are serial, since a child would inherit the locks of another test's thread.
 
+#[cfg(target_arch = "x86_64")]
+#[path = "../../shims/tests/library/stand_in.rs"]
+mod stand_in;
+
 use std::sync::Arc;
 
 use ginproof_checks::library::{self, Options};
 use ginproof_checks::{Implementation, replay};
 use ginproof_fakes::Rig;
 use ginproof_fakes::rma::{Listen, Put};
-use ginproof_harness::{CaseFilter, CaseStatus, Error, Location, Report, Status};
+use ginproof_harness::{CaseFilter, CaseResult, CaseStatus, Error, Location, Report, Status};
 use ginproof_seams::gin::Gin;
-use ginproof_suites::proxy::{Feature, Own, Subject};
-use ginproof_suites::trace::{Line, Trace, Workload};
+use ginproof_suites::proxy::{Feature, Own, ProxyRig, Subject};
+use ginproof_suites::trace::{self, Line, ReplayError, Trace, Workload};
 use serial_test::serial;
 
 /// Our proxy, on a rig in which this function has planted a bug.
@@ -204,6 +208,92 @@ fn a_crash_in_a_random_run_is_shrunk_too() {
         ["crash: the process crashed with SIGABRT"]
     );
     assert_eq!(checked.findings[0].detail, ["  seed 0, shrunk to 3 lines"]);
+}
+
+#[cfg(target_arch = "x86_64")]
+fn check_stand_in(gin: u32, flags: &[&str], case: &str) -> Report {
+    let library = stand_in::StandIn::build(gin, flags);
+    let mut options = options(&Implementation::Library(library.path.clone()), case);
+    options.runs = case.is_empty().then_some(10);
+    library::run(&options, &|_| ()).unwrap()
+}
+
+/// So what is found in a release of that version is not the doing of our adapters.
+#[cfg(target_arch = "x86_64")]
+#[rstest::rstest]
+#[case(
+    11,
+    "RCCL 2.28.9: GIN v11, contexts to v1, descriptors of 64 bytes",
+    84
+)]
+#[case(
+    12,
+    "RCCL 2.29.7: GIN v12, contexts to v1, descriptors of 64 bytes",
+    91
+)]
+#[case(13, "RCCL 2.30.4: GIN v13, contexts to v1, descriptors to v1", 114)]
+#[serial]
+fn a_sound_library_that_calls_hip_passes(
+    #[case] gin: u32,
+    #[case] heading: &str,
+    #[case] at_least: usize,
+) {
+    let checked = check_stand_in(gin, &[], "");
+    assert_eq!(checked.findings, []);
+    let heading = format!("{heading}\nuntested");
+    assert!(checked.body.starts_with(&heading), "{}", checked.body);
+    let passed = CaseResult::count(&checked.cases, CaseStatus::Passed);
+    assert!(passed >= at_least, "{passed} passed");
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+#[serial]
+fn a_sweep_fails_the_hip_calls_of_a_library() {
+    let checked = check_stand_in(13, &["-DLEAKS"], "a_failed_create");
+    let leak = "leak at 61 of 64 failure points (from: 63, kind: 62; 2586 in all)";
+    assert_eq!(messages(&checked), [leak]);
+}
+
+#[cfg(target_arch = "x86_64")]
+#[test]
+#[serial]
+fn a_dmabuf_offset_of_0_on_hip_puts_bytes_in_the_wrong_place() {
+    let checked = check_stand_in(13, &["-DOFFSET_0"], "starts_in_its_block[0]");
+    let expected = [
+        "wrong: got [None, Some(0)], expected [Some(0), None]",
+        "misuse: block was registered at offset 0 of fd#0, where other memory lies",
+    ];
+    assert_eq!(messages(&checked), expected);
+}
+
+/// Our proxy, said to lack one feature.
+struct Lacking(Feature);
+
+impl Subject for Lacking {
+    fn has(&self, feature: Feature) -> bool {
+        feature != self.0
+    }
+
+    fn start(&self, rig: &Rig) -> Box<dyn Gin> {
+        Own.start(rig)
+    }
+}
+
+#[test]
+#[serial]
+fn a_trace_needs_the_features_that_it_uses_and_no_others() {
+    use Feature::{Gets, SeveralContexts, VaSignals, WeakSignals};
+    for feature in [Gets, SeveralContexts, VaSignals, WeakSignals] {
+        let play = |seed, has_it: bool| {
+            let has = |it| it != Feature::ShortDescriptors && (has_it || it != feature);
+            let (workload, rig) = (Workload::random(seed, has), Rig::new());
+            rig.set_subject(Arc::new(Lacking(feature)));
+            trace::replay(&rig, &workload.record(&Rig::new()).unwrap())
+        };
+        assert!((0..4).any(|seed| play(seed, true) == Err(ReplayError::Needs(feature))));
+        (0..4).for_each(|seed| assert_eq!(play(seed, false), Ok(())));
+    }
 }
 
 #[test]

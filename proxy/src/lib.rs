@@ -2,7 +2,7 @@
 //!
 //! A kernel writes descriptors into rings in host memory. [`Context::progress`] reads
 //! them, calls the RMA plugin, and tells the kernel when each is done. The rule ids
-//! here (P1 to P13, G1 to G14) are defined in `docs/proxy.md`.
+//! here (P1 to P13, G1 to G18) are defined in `docs/proxy.md`.
 //!
 //! [`Proxy`] listens, a [`Listener`] connects, and a [`Comm`] registers [`Window`]s
 //! and creates [`Context`]s. The same objects stand behind the traits of

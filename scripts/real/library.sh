@@ -1,13 +1,18 @@
 #!/usr/bin/env bash
 # `check --library` and `replay --library` on NVIDIA's own wheels, and our layouts against
-# their headers. RELEASES narrows the releases, and RUNS sets the random runs on the newest.
+# their headers. RELEASES chooses the releases, and RUNS sets the random runs on the newest.
+# The default is a sample, for CI: library-rest.sh runs the other releases.
 set -euo pipefail
 # shellcheck source=../lib.sh
 source "$(dirname "$0")/../lib.sh"
 
 # The version of each release's GPU context, and what `check` must find on it.
+# Those before 2.30.7 have headers with other fields, so only their proxies check our layouts.
 declare -A layout=([2.30.7]=2 [2.31.2]=2 [2.32.3]=3 [2.32.7]=3)
 declare -A bugs=(
+    [2.28.9]="B9 B10 B11 B12 G1 G4 G8 G10 G11 G12 G14 G16 G17 G18"
+    [2.29.7]="B9 B10 B11 B12 G1 G4 G6 G8 G10 G11 G12 G14 G16 G17"
+    [2.30.4]="B9 B10 B11 B12 G1 G4 G6 G8 G9 G10 G11 G12 G13 G14 G15"
     [2.30.7]="B9 B10 B11 B12 G1 G2 G3 G4 G6 G8 G9 G10 G11 G12 G13 G14"
     [2.31.2]="B9 B10 B11 B12 G1 G2 G3 G4 G5 G6 G8 G9 G10 G11 G12 G13"
     [2.32.3]="B9 B10 B11 B12 G1 G2 G3 G4 G5 G6 G8 G9 G10 G11 G12 G13"
@@ -26,7 +31,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 
-for release in ${RELEASES:-2.30.7 2.31.2 2.32.3 2.32.7}; do
+for release in ${RELEASES:-2.29.7 2.30.4 2.32.3 2.32.7}; do
     wheel=$(wheel nvidia-nccl-cu13 "$release")
     report=$("$ginproof" check --library "$wheel" --allow-known) || fail "$report"
     found=$(sed -n 's/^\([A-Z][0-9]*\) (known, excused): .*/\1/p' <<<"$report" | xargs)
@@ -36,6 +41,7 @@ for release in ${RELEASES:-2.30.7 2.31.2 2.32.3 2.32.7}; do
     done < <(sed -n 's/^\([A-Z][0-9]*\) (known, excused):/\1/p' <<<"$report")
     echo "$release: $(tail -n 1 <<<"$report")"
 
+    [[ -n ${layout[$release]:-} ]] || continue
     unzip -q "$wheel" 'nvidia/nccl/include/*' -d "$release"
     NCCL_INCLUDE=$work/$release/nvidia/nccl/include NCCL_LAYOUT=${layout[$release]} \
         expect 0 "3 passed" cargo test --quiet --manifest-path "$repo/Cargo.toml" \

@@ -69,7 +69,10 @@ impl Kernel {
     /// Every descriptor has a counter, so a proxy that skipped work would show here.
     pub fn assert_all_done(&self) {
         assert_eq!(first_index(&self.consumed).load(Acquire), self.produced);
-        assert_eq!(self.counter.u64s()[0].load(Acquire), self.produced.into());
+        assert_eq!(
+            self.counter.u64s()[0].load(Acquire),
+            u64::from(self.produced)
+        );
     }
 }
 

@@ -26,7 +26,6 @@ const HEARTBEAT_INTERVAL: u64 = 1 << 20;
 /// A ring has stalled after so many ticks without credit. One that works needs two at most, since
 /// the plugin finishes a request when it is first tested.
 const IDLE_TICKS: u32 = 1000;
-const SLOT_WORDS: usize = 16;
 
 const TIMEOUTS: Timeouts = Timeouts {
     cpu: Duration::from_secs(60),
@@ -95,12 +94,13 @@ fn soak(rig: &Rig, total: u64, heartbeat: &mut dyn FnMut(u64)) {
     let gpu = ctx.gpu().clone();
     // The fake GPU checks each slot and allocates, which would take an hour more.
     let size = u64::from(gpu.published().queue_size);
+    let slot_words = gpu.slots().words();
     let ring = rig
         .memory()
-        .device_view(gpu.published().rings, size as usize * SLOT_WORDS * 8);
+        .device_view(gpu.published().rings, size as usize * slot_words * 8);
     let ring = ring.expect("the GPU reaches the ring");
-    let (slots, _) = ring.u64s().as_chunks::<SLOT_WORDS>();
-    let words = put(8).counter(0).words();
+    let slots = Vec::from_iter(ring.u64s().chunks(slot_words));
+    let words = gpu.slots().encode(put(8).counter(0).words());
 
     let (mut posted, mut consumed, mut idle) = (0, 0, 0);
     while consumed < total && idle < IDLE_TICKS {

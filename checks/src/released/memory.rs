@@ -2,8 +2,10 @@
 
 use std::ffi::c_void;
 use std::ptr::{self, NonNull};
+use std::sync::Arc;
 
 use ginproof_fakes::Rig;
+use ginproof_fakes::hip::FakeHip;
 use ginproof_seams::abi::Code;
 use ginproof_seams::hip::Stream;
 use ginproof_seams::{DevicePtr, HostPtr, Status};
@@ -42,6 +44,8 @@ struct Pool {
     free: extern "C" fn(&mut Object, u64, u64) -> Code,
     /// `None` once it has been called.
     destruct: Option<extern "C" fn(&mut Object, u64) -> Code>,
+    /// Set if the destructor takes no stream. NCCL then waits for its own streams first.
+    waits_for: Option<Arc<FakeHip>>,
     _attached: Attachment,
 }
 
@@ -52,6 +56,10 @@ impl Released {
     ///
     /// `F` must be a function pointer with the parameters that the name spells.
     unsafe fn function<F>(&self, rig: &Rig, name: &str) -> F {
+        let name = &match self.library.interface().hip {
+            true => name.replace("P11CUstream_st", "P12ihipStream_t"),
+            false => name.to_owned(),
+        };
         let Some(address) = self.library.symbol(name) else {
             NotRun::because(rig, format!("it needs the symbol {name}"));
         };
@@ -86,6 +94,9 @@ impl Subject for Released {
         const ALLOC: &str = "_Z19ncclShadowPoolAllocP14ncclShadowPoolmPPvS2_P11CUstream_st";
         const FREE: &str = "_Z18ncclShadowPoolFreeP14ncclShadowPoolPvP11CUstream_st";
         const DESTRUCT: &str = "_Z22ncclShadowPoolDestructP14ncclShadowPoolP11CUstream_st";
+        // Before 2.30.7. It ignores the stream that it is given.
+        const OLDER_DESTRUCT: &str = "_Z22ncclShadowPoolDestructP14ncclShadowPool";
+        let older = self.library.symbol(OLDER_DESTRUCT).map(|_| OLDER_DESTRUCT);
         // SAFETY: each field has the type that its name spells.
         Box::new(unsafe {
             Pool {
@@ -94,7 +105,8 @@ impl Subject for Released {
                 alloc: self.function(rig, ALLOC),
                 to_host: self.function(rig, "_Z20ncclShadowPoolToHostP14ncclShadowPoolPvPS1_"),
                 free: self.function(rig, FREE),
-                destruct: Some(self.function(rig, DESTRUCT)),
+                destruct: Some(self.function(rig, older.unwrap_or(DESTRUCT))),
+                waits_for: older.map(|_| rig.hip()),
             }
         })
     }
@@ -134,6 +146,7 @@ impl Drop for Space {
 impl Pool {
     fn destroy(&mut self) -> Result<(), Status> {
         let destruct = self.destruct.take();
+        self.waits_for.take().inspect(|hip| hip.settle());
         Status::check(destruct.map_or(0, |destruct| destruct(&mut self.object, Stream::NULL.0)))
     }
 }

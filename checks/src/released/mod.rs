@@ -24,7 +24,13 @@ pub(crate) struct Released {
 impl Released {
     pub fn of(library: Library) -> Self {
         let found = library.interface();
-        let (release, tested) = Release::of(library.version(), found.gin, found.rma, found.layouts);
+        let (release, tested) = Release::of(
+            library.version(),
+            found.gin,
+            found.rma,
+            found.layouts,
+            found.hip,
+        );
         Self {
             library,
             release,
@@ -46,10 +52,16 @@ impl Subject for Released {
         self.library.gin(rig).destroy_null_context()
     }
 
-    /// Names two resources by their roles, since a bug with either shows in every case.
+    /// Names some resources by their roles, since a bug with one of them shows in every case.
     fn created(&self, rig: &Rig, gpus: &[Gpu]) {
-        if let Some(offsets) = gpus.first().and_then(|gpu| signal_offsets(rig, gpu)) {
+        let first = gpus.first().filter(|_| self.has(Feature::Layout(2)));
+        if let Some(offsets) = first.and_then(|gpu| signal_offsets(rig, gpu)) {
             rig.hip().rename(offsets, "signal offsets");
+        }
+        // Later releases free them, and the leaks that they do have are counted by kind.
+        for gpu in gpus.iter().filter(|_| !self.has(Feature::PluginContexts)) {
+            rig.hip()
+                .rename(gpu.published().produced, "produced indices");
         }
         let calls = rig.journal().of::<Register>();
         let regions = calls.iter().rev().map(|call| call.region);

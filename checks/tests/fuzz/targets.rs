@@ -131,7 +131,7 @@ fn library(bytes: &[u8]) -> bool {
     match Image::open(file_of(bytes).path()).map(|image| image.interface()) {
         Ok(found) => assert!(matches!(
             (found.gin, found.rma, found.layouts),
-            (14..=15, 14..=17, 1..)
+            (11..=15, 14..=17, 1..)
         )),
         Err(why) => return refused(&why),
     }

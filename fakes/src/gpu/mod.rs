@@ -23,6 +23,7 @@
 
 mod descriptor;
 mod published;
+mod slots;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -34,17 +35,17 @@ pub use descriptor::{
     DESTINATION, Gfd, SOURCE, flush, get, put, put_inline, va_signal_add, va_signal_inc,
 };
 pub use published::PublishedContext;
+pub use slots::Slots;
 
 use crate::Rig;
 use crate::memory::{Memory, View};
-
-const SLOT_WORDS: usize = 16;
 
 /// The kernel's side of one context. Any number of threads may post through it.
 #[derive(Clone)]
 pub struct Gpu {
     memory: Arc<Memory>,
     published: PublishedContext,
+    slots: Slots,
     rings: View,
     produced: View,
     consumed: View,
@@ -54,15 +55,28 @@ impl Gpu {
     /// Finds context `index` of the array `contexts`, with the stride of `layout`.
     #[track_caller]
     pub fn attach(rig: &Rig, contexts: DevicePtr, layout: i32, index: usize) -> Self {
+        Self::attach_with(rig, contexts, layout, index, Slots::Versioned)
+    }
+
+    /// As [`Gpu::attach`], for the device code of a release with those `slots`.
+    #[track_caller]
+    pub fn attach_with(
+        rig: &Rig,
+        contexts: DevicePtr,
+        layout: i32,
+        index: usize,
+        slots: Slots,
+    ) -> Self {
         let memory = rig.memory();
         let published = PublishedContext::read(&memory, contexts, layout, index);
         let ranks = published.ranks as usize;
-        let ring_bytes = ranks * published.queue_size as usize * SLOT_WORDS * 8;
+        let ring_bytes = ranks * published.queue_size as usize * slots.words() * 8;
         Self {
             rings: view_of(&memory, "rings", published.rings, ring_bytes),
             produced: view_of(&memory, "produced indices", published.produced, ranks * 4),
             consumed: view_of(&memory, "consumed indices", published.consumed, ranks * 4),
             published,
+            slots,
             memory,
         }
     }
@@ -70,6 +84,11 @@ impl Gpu {
     /// What the context's bytes say.
     pub fn published(&self) -> &PublishedContext {
         &self.published
+    }
+
+    /// How it lays out a descriptor.
+    pub fn slots(&self) -> Slots {
+        self.slots
     }
 
     /// Starts every ring at `index`, to match a proxy that was told the same.
@@ -112,13 +131,13 @@ impl Gpu {
         }
     }
 
-    /// Takes a slot for any `words`, unless the ring is full.
+    /// Takes a slot for any `words` of a versioned descriptor, unless the ring is full.
     ///
     /// # Panics
     ///
     /// If the proxy gave the slot back with flags still set.
     pub fn try_begin(&self, peer: u32, words: Vec<u64>) -> Option<Posting<'_>> {
-        let queue_size = self.published.queue_size;
+        let (queue_size, words) = (self.published.queue_size, self.slots.encode(words));
         let has_credit = |index: u32| index.wrapping_sub(self.consumed(peer)) < queue_size;
         let produced = &indices(&self.produced)[peer as usize];
         let take = |index: u32| has_credit(index).then(|| index.wrapping_add(1));
@@ -126,7 +145,7 @@ impl Gpu {
 
         // Device code masks the index, so a size that is no power of two goes wrong here too.
         let slot = peer as usize * queue_size as usize + (index & (queue_size - 1)) as usize;
-        let slot = &self.rings.u64s()[slot * SLOT_WORDS..][..words.len()];
+        let slot = &self.rings.u64s()[slot * self.slots.words()..][..words.len()];
         let is_clear = slot.iter().all(|word| word.load(Relaxed) & 1 == 0);
         assert!(
             is_clear,

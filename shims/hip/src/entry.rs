@@ -10,6 +10,7 @@ use ginproof_seams::hip::HipError;
 use parking_lot::Mutex;
 
 use crate::hooks::{self, Callback, Taken};
+use crate::linked;
 use crate::process::{Process, say};
 use crate::recorder::Recorder;
 use crate::session::Session;
@@ -32,6 +33,9 @@ impl From<HipError> for Refusal {
 pub type Body<'a> = &'a dyn Fn(&FakeHip) -> Result<(), Refusal>;
 
 pub fn enter(name: &'static str, call_back: &dyn Fn(Callback) -> u32, body: Body<'_>) -> u32 {
+    if linked::is_in_use() {
+        return linked::enter(body);
+    }
     let (process, session) = (Process::get(), Session::current());
     process.before_call();
     let call = Entered {

@@ -3,7 +3,7 @@
 //! The shared library is this crate. C and C++ tests drive it through `ginproof/hip.h`.
 //! `ginproof torture --export DIR` writes it out with its headers.
 //!
-//! The Rust items are for that command, and are no part of the API.
+//! The Rust items are for that command and for `check --library`, and are no part of the API.
 
 mod api;
 mod control;
@@ -11,6 +11,7 @@ mod entry;
 mod files;
 mod hooks;
 pub mod leftovers;
+pub mod linked;
 pub mod log;
 mod process;
 mod recorder;

@@ -47,8 +47,11 @@ impl Session {
     }
 
     pub fn current() -> Arc<Self> {
-        let entered = ENTERED.lock().last().cloned();
-        entered.unwrap_or_else(|| Process::get().session.clone())
+        Self::entered().unwrap_or_else(|| Process::get().session.clone())
+    }
+
+    pub fn entered() -> Option<Arc<Self>> {
+        ENTERED.lock().last().cloned()
     }
 
     pub fn report(&self, finding: Finding) {
@@ -71,6 +74,10 @@ impl Entered {
         let (process, session) = (Process::get(), Session::of(rig));
         process.note_own_rig();
         process.settings.apply(&session);
+        Self::session(session)
+    }
+
+    pub fn session(session: Arc<Session>) -> Self {
         ENTERED.lock().push(session.clone());
         Self(session)
     }

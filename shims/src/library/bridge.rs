@@ -9,6 +9,8 @@ use ginproof_fakes::heap::FakeHeap;
 use ginproof_fakes::hip::FakeHip;
 use ginproof_fakes::params::FakeParams;
 use ginproof_fakes::{Finding, FindingKind, Rig, World};
+use ginproof_hip::linked;
+use ginproof_seams::abi::log::{Levels, host_logger};
 use ginproof_seams::hip::{HipError, Vendor};
 use ginproof_seams::params::Params;
 use parking_lot::{Mutex, RwLock};
@@ -29,35 +31,45 @@ pub(super) struct Bridge {
     /// Each block that came from `heap`, freed or not, with its size.
     pub blocks: Mutex<HashMap<u64, usize>>,
     params: Arc<FakeParams>,
+    levels: Levels,
     /// The library keeps pointers into these.
     texts: Mutex<HashSet<CString>>,
 }
 
 /// Keeps a rig attached to a [`Library`](super::Library).
 #[must_use = "the rig is detached when this is dropped"]
-pub struct Attachment(Arc<Bridge>);
+pub struct Attachment {
+    bridge: Arc<Bridge>,
+    _hip: Option<linked::Attached>,
+}
 
 impl Attachment {
-    /// Attaches `rig`, whose runtime becomes CUDA.
+    /// Attaches `rig`, whose runtime becomes CUDA unless the library calls HIP.
     ///
     /// # Panics
     ///
     /// If a rig is attached already.
-    pub(super) fn of(rig: &Rig) -> Self {
-        rig.hip().configure(|runtime| {
-            (runtime.vendor, runtime.version) = (Vendor::Cuda, CUDA_VERSION);
-        });
+    pub(super) fn of(rig: &Rig, is_hip: bool) -> Self {
+        if !is_hip {
+            rig.hip().configure(|runtime| {
+                (runtime.vendor, runtime.version) = (Vendor::Cuda, CUDA_VERSION);
+            });
+        }
         let bridge = Arc::new(Bridge {
             world: rig.world().clone(),
             hip: rig.hip(),
             heap: rig.fake(),
             blocks: Mutex::default(),
             params: rig.fake(),
+            levels: levels(is_hip),
             texts: Mutex::default(),
         });
         let mut attached = ATTACHED.write();
         assert!(attached.is_none(), "a library has one user at a time");
-        Self(Arc::clone(attached.insert(bridge)))
+        Self {
+            bridge: Arc::clone(attached.insert(bridge)),
+            _hip: is_hip.then(|| linked::attach(rig)),
+        }
     }
 }
 
@@ -65,7 +77,7 @@ impl Drop for Attachment {
     fn drop(&mut self) {
         ATTACHED
             .write()
-            .take_if(|bridge| Arc::ptr_eq(bridge, &self.0));
+            .take_if(|bridge| Arc::ptr_eq(bridge, &self.bridge));
     }
 }
 
@@ -93,12 +105,17 @@ impl Bridge {
     }
 }
 
+fn levels(is_hip: bool) -> Levels {
+    if is_hip { Levels::Rccl } else { Levels::Nccl }
+}
+
 /// Our replacement for one of NCCL's own functions, or for one that would load a driver.
-pub(super) fn replacement(name: &str) -> Option<usize> {
+pub(super) fn replacement(name: &str, is_hip: bool) -> Option<usize> {
     let function = match name {
         // It would read configuration files, and load a plugin.
-        "_Z11ncclInitEnvv" | "ncclParamIsCacheDisabled" => zero as *const (),
-        "_Z19ncclEnvPluginGetEnvPKc" => parameter as _,
+        "_Z11ncclInitEnvv" | "_Z7initEnvv" | "ncclParamIsCacheDisabled" => zero as *const (),
+        "_Z19ncclEnvPluginGetEnvPKc" | "getenv" => parameter as _,
+        "_Z12ncclDebugLog17ncclDebugLogLevelmPKciS1_z" => host_logger(levels(is_hip)) as _,
         "_ZL13ncclDebugLogV17ncclDebugLogLevelmPKcS1_iS1_P13__va_list_tag" => log as _,
         "dlopen" => open_library as _,
         "dlmopen" => open_library_in as _,
@@ -113,7 +130,7 @@ pub(super) extern "C" fn unfaked(name: &String) -> u32 {
         .0
 }
 
-extern "C" fn zero() -> u32 {
+pub(super) extern "C" fn zero() -> u32 {
     0
 }
 
@@ -163,16 +180,14 @@ unsafe extern "C" fn log(
     format: *const c_char,
     values: *mut c_void,
 ) {
-    const WARN: c_int = 2;
-    const ATTENTION: c_int = 6;
     let mut text = [0; 1024];
     // SAFETY: the values are those of the format, and the text ends with a NUL.
     let text = unsafe {
         vsnprintf(text.as_mut_ptr(), text.len(), format, values);
         read_string(text.as_ptr())
     };
-    match level {
-        WARN | ATTENTION => tracing::warn!(target: "library", "{text}"),
+    match attached().map(|bridge| bridge.levels.level(level)) {
+        Some(tracing::Level::WARN) => tracing::warn!(target: "library", "{text}"),
         _ => tracing::info!(target: "library", "{text}"),
     }
 }

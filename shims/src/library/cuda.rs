@@ -22,7 +22,7 @@ pub(super) fn is_gpu_call(name: &str) -> bool {
         let rest = name.strip_prefix(prefix);
         rest.is_some_and(|rest: &str| rest.starts_with(|c: char| c.is_ascii_uppercase()))
     };
-    ["cuda", "cu", "hip"].into_iter().any(has)
+    ["cuda", "cu", "hip"].into_iter().any(has) || name.starts_with("hsa_")
 }
 
 const ATTRIBUTES: &[(u32, Attribute)] = &[

@@ -3,8 +3,8 @@
 use object::elf::{self, FileHeader64};
 use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
 use object::{
-    FileKind, LittleEndian as Little, Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags,
-    RelocationTarget, SymbolKind,
+    FileKind, LittleEndian as Little, NameOrOrdinal, Object, ObjectSymbol, ObjectSymbolTable,
+    RelocationFlags, RelocationTarget, SymbolKind,
 };
 
 use super::error::LibraryError;
@@ -27,8 +27,19 @@ pub(super) struct Import {
     pub offset: u64,
 }
 
+/// A symbol that another library must define.
+#[derive(Clone, Debug)]
+pub(super) struct Undefined {
+    pub name: String,
+    /// The library that its version belongs to. It is empty for a symbol with no version.
+    pub library: String,
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Symbols {
+    /// The libraries that it is linked with.
+    pub libraries: Vec<String>,
+    pub undefined: Vec<Undefined>,
     pub defined: Vec<Symbol>,
     pub imports: Vec<Import>,
 }
@@ -55,7 +66,19 @@ impl Symbols {
         {
             return Err(LibraryError::Stripped);
         }
+        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+        let mut undefined = Vec::new();
+        for import in file.imports()? {
+            let import = import?;
+            if let (NameOrOrdinal::Name(name), false) = (import.name(), import.is_weak()) {
+                let (name, library) = (text(name), text(import.library()));
+                undefined.push(Undefined { name, library });
+            }
+        }
+        let libraries = file.import_libraries()?.map(|it| Ok(text(it?.name())));
         Ok(Self {
+            libraries: libraries.collect::<object::Result<_>>()?,
+            undefined,
             defined: defined(&file),
             imports: imports(&file),
         })
@@ -63,6 +86,12 @@ impl Symbols {
 
     pub fn find(&self, name: &str) -> Option<&Symbol> {
         self.defined.iter().find(|symbol| symbol.name == name)
+    }
+
+    /// The function whose name starts with `prefix`, and not a part or a copy that the compiler made.
+    pub fn function_like(&self, prefix: &str) -> Option<&Symbol> {
+        let is_it = |it: &&Symbol| it.name.starts_with(prefix) && !it.name.contains('.');
+        self.defined.iter().find(is_it)
     }
 
     /// The highest number that follows `prefix` in any symbol's name.

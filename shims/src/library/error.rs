@@ -39,11 +39,11 @@ pub enum LibraryError {
     #[error("is stripped, and the proxy is found by its local symbols; use an unstripped build")]
     Stripped,
     /// It is from before GIN, or was built without.
-    #[error("has no GIN host proxy: there is no symbol ncclGinProxy")]
+    #[error("has no GIN host proxy: there is no symbol ncclGinProxy or ncclGinProxyCreateContext")]
     NoProxy,
     /// Its proxy is not reached as that of any release we know.
     #[error(
-        "has a GIN host proxy that can't be driven, as those of NCCL 2.30.7 to 2.32.7 can: {0}"
+        "has a GIN host proxy that can't be driven, as those of NCCL 2.28.7 to 2.32.7 can: {0}"
     )]
     Unsupported(String),
     /// The dynamic loader refused it, with these words.

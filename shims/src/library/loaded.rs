@@ -14,7 +14,7 @@ use super::error::LibraryError;
 use super::image::{Image, Interface};
 use super::patch::named_stubs;
 use super::unpatched::Unpatched;
-use super::{cuda, heap};
+use super::{cuda, heap, rocm};
 
 /// What NCCL keeps in the cache of a parameter that it has yet to read.
 const UNREAD: i64 = i64::MIN;
@@ -37,6 +37,10 @@ impl Library {
     /// This runs the library's code, and trusts its symbols to be what NCCL's are. Nothing
     /// else in the process may be using the library.
     pub unsafe fn load(image: &Image) -> Result<Self, LibraryError> {
+        let is_hip = image.interface().hip;
+        if is_hip {
+            rocm::provide(&image.symbols)?;
+        }
         // SAFETY: the same contract.
         let loaded = unsafe { Unpatched::load(image) }?;
         let module = &loaded.module;
@@ -51,17 +55,17 @@ impl Library {
         let stubs = named_stubs(&gpu_calls, bridge::unfaked)?;
         let stubs: HashMap<&str, usize> = gpu_calls.into_iter().zip(stubs).collect();
         let target = |name: &str| {
-            let own = bridge::replacement(name).or_else(|| heap::replacement(name));
-            own.or_else(|| {
-                stubs
-                    .get(name)
-                    .map(|&stub| cuda::replacement(name).unwrap_or(stub))
-            })
+            let own = bridge::replacement(name, is_hip).or_else(|| heap::replacement(name));
+            let fake = || match is_hip {
+                true => ginproof_hip::linked::function(name),
+                false => cuda::replacement(name),
+            };
+            own.or_else(|| stubs.get(name).map(|&stub| fake().unwrap_or(stub)))
         };
         // SAFETY: a replacement has the signature of its original, and a stub reads no argument.
         unsafe { module.redirect(target) }?;
 
-        let is_cache = |name: &str| name.contains("ncclParam") && name.ends_with("vE5cache");
+        let is_cache = |name: &str| name.contains("cclParam") && name.ends_with("vE5cache");
         let caches = symbols.defined.iter();
         let caches = caches.filter(|symbol| symbol.size == 8 && is_cache(&symbol.name));
         Ok(Self {
@@ -135,7 +139,7 @@ impl Library {
     ///
     /// If a rig is attached already.
     pub fn attach(&self, rig: &Rig) -> Attachment {
-        let attachment = Attachment::of(rig);
+        let attachment = Attachment::of(rig, self.interface().hip);
         for &cache in &self.parameter_caches {
             // SAFETY: it is a variable of 8 bytes, and the attachment makes us its only user.
             unsafe { std::ptr::with_exposed_provenance_mut::<i64>(cache).write(UNREAD) };

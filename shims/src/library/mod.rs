@@ -1,7 +1,7 @@
-//! Runs the GIN host proxy of a released NCCL library on a rig's fakes, with no GPU.
+//! Runs the GIN host proxy of a released NCCL or RCCL library on a rig's fakes, with no GPU.
 //!
 //! [`Image`] reads a library, or the wheel that holds it, and runs none of it. [`Library`]
-//! loads it, and points its calls to CUDA, the heap, its parameters and its log at
+//! loads it, and points its calls to CUDA or HIP, the heap, its parameters and its log at
 //! whichever rig is attached. Only this process's copy is changed, never the file.
 //! [`Unpatched`] loads it as it is, for a machine with a GPU.
 //!
@@ -25,7 +25,9 @@ mod error;
 mod heap;
 mod image;
 mod loaded;
+mod older;
 mod patch;
+mod rocm;
 mod unpatched;
 mod wheel;
 

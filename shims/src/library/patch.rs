@@ -12,13 +12,37 @@ use super::error::LibraryError;
 use super::image::Image;
 
 const PAGE: usize = 4096;
-const JUMP_BYTES: usize = 12;
+const JUMP_BYTES: usize = 13;
 
-/// `movabs rax, target; jmp rax`. No argument is in `rax`, unless the call is variadic.
+/// `movabs r11, target; jmp r11`. No argument is in `r11`, even in a variadic call.
 fn jump(target: usize) -> [u8; JUMP_BYTES] {
-    let mut code = [0x48, 0xB8, 0, 0, 0, 0, 0, 0, 0, 0, 0xFF, 0xE0];
+    let mut code = [0x49, 0xBB, 0, 0, 0, 0, 0, 0, 0, 0, 0x41, 0xFF, 0xE3];
     code[2..10].copy_from_slice(&target.to_le_bytes());
     code
+}
+
+/// Loads a library for good, and returns its address. `scope` is `RTLD_LOCAL` or `RTLD_GLOBAL`.
+///
+/// # Safety
+///
+/// This runs the library's constructors.
+pub(super) unsafe fn open(path: &CStr, scope: c_int) -> Result<usize, LibraryError> {
+    if !cfg!(target_arch = "x86_64") {
+        return Err(LibraryError::Machine);
+    }
+    let mut link_map: *const usize = ptr::null();
+    // SAFETY: the caller trusts the library. A `link_map` starts with the load address,
+    // and after a failure `dlerror` has a message.
+    unsafe {
+        // All symbols are bound now, or the loader would overwrite a slot that we patched.
+        let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | scope);
+        let out = (&raw mut link_map).cast();
+        if handle.is_null() || libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, out) != 0 {
+            let why = CStr::from_ptr(libc::dlerror()).to_string_lossy();
+            return Err(LibraryError::Load(why.into_owned()));
+        }
+        Ok(*link_map)
+    }
 }
 
 /// A library in memory. It is never unloaded, since it has exit handlers.
@@ -32,28 +56,14 @@ impl Module {
     ///
     /// This runs the library's constructors.
     pub unsafe fn load(image: &Image) -> Result<Self, LibraryError> {
-        if !cfg!(target_arch = "x86_64") {
-            return Err(LibraryError::Machine);
-        }
         let path = CString::new(image.path.as_os_str().as_bytes()).map_err(io::Error::from)?;
         // The loader knows a library by its path, so that must never come to mean another.
         std::mem::forget(image.clone());
-        let mut link_map: *const usize = ptr::null();
-        // SAFETY: the caller trusts the library. A `link_map` starts with the load address,
-        // and after a failure `dlerror` has a message.
-        unsafe {
-            // All symbols are bound now, or the loader would overwrite a slot that we patched.
-            let handle = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
-            let out = (&raw mut link_map).cast();
-            if handle.is_null() || libc::dlinfo(handle, libc::RTLD_DI_LINKMAP, out) != 0 {
-                let why = CStr::from_ptr(libc::dlerror()).to_string_lossy();
-                return Err(LibraryError::Load(why.into_owned()));
-            }
-            Ok(Self {
-                image: image.clone(),
-                base: *link_map,
-            })
-        }
+        Ok(Self {
+            image: image.clone(),
+            // SAFETY: the same contract.
+            base: unsafe { open(&path, libc::RTLD_LOCAL) }?,
+        })
     }
 
     pub fn address_of(&self, symbol: &Symbol) -> *mut c_void {

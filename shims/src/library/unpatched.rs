@@ -6,7 +6,8 @@ use std::ffi::c_void;
 use ginproof_seams::abi::gin::Imported;
 
 use super::error::LibraryError;
-use super::image::{GIN_TABLE, Image, Interface, RMA_POINTER};
+use super::image::{GIN_POINTER, GIN_TABLE, Image, Interface, RMA_POINTER};
+use super::older::{Adapter, Functions};
 use super::patch::Module;
 
 /// A released library with no fakes: it calls the real CUDA, and reads the real environment.
@@ -57,13 +58,28 @@ impl Unpatched {
     ///
     /// The table must be of the version that [`Unpatched::interface`] names, need no
     /// context from its `init`, and last as long as `backing`. The library has one pointer
-    /// to it, so no other proxy of this library may be in use.
+    /// to it, so no other proxy of this library may be in use, nor, before GIN v14, of any other.
     pub unsafe fn gin(&self, rma: *const c_void, backing: impl Any + Send + Sync) -> Imported {
         let find = |name| self.symbol(name).expect("an image has this symbol");
+        let (image, version) = (&self.module.image, self.interface().gin);
+        let function = |prefix: String| {
+            let symbol = image.symbols.function_like(&prefix);
+            (self.module).address_of(symbol.expect("an image has this symbol"))
+        };
         // SAFETY: the symbols are NCCL's, and the caller is their only user.
         let imported = unsafe {
-            find(RMA_POINTER).cast::<*const c_void>().write(rma);
-            Imported::at(find(GIN_TABLE), self.interface().gin, backing)
+            if let Some(fields) = image.fields {
+                let addresses = Functions::symbols(version).map(function);
+                let adapter = Adapter::new(rma, Some(Functions::at(version, addresses, fields)));
+                Imported::at(adapter.proxy_v13(), 13, (adapter, backing))
+            } else if version == 13 {
+                let adapter = Adapter::new(rma, None);
+                (find(GIN_POINTER).cast::<*const c_void>()).write(adapter.plugin_v13());
+                Imported::at(find(GIN_TABLE), version, (adapter, backing))
+            } else {
+                find(RMA_POINTER).cast::<*const c_void>().write(rma);
+                Imported::at(find(GIN_TABLE), version, backing)
+            }
         };
         imported.expect("an image has a version that we know")
     }

@@ -40,6 +40,7 @@ fn the_versions_come_from_the_symbols_in_a_library_or_a_wheel() {
 #[case::another_library("-DFOREIGN", "is not NCCL")]
 #[case::before_gin("-DTABLE=other", "has no GIN host proxy")]
 #[case::no_back_end("-DBACKEND=\"other\"", "no pointer rmaBackend")]
+#[case::newer_gin_back_end("-DBACKEND=\"_ZL10ginBackend\"", "its ginBackend is a table of v14")]
 #[case::no_versions("-DGIN=\"x\"", "no symbol gives the versions")]
 #[case::newer_gin("-DGIN=\"16\"", "its GIN table is v16")]
 #[case::older_rma("-DRMA=\"13\"", "its RMA table is v13")]

@@ -17,11 +17,11 @@ fn load(flags: &[&str]) -> Result<Library, String> {
 
 /// Calls one of the mock's `use_` functions, which must go well.
 #[track_caller]
-fn call(library: &Library, name: &str) {
+pub fn call(library: &Library, name: &str) {
     // SAFETY: that is the signature of each.
     let function: extern "C" fn() -> i32 =
         unsafe { std::mem::transmute(library.symbol(name).unwrap()) };
-    assert_eq!(function(), 0, "the line of mock.c that went wrong");
+    assert_eq!(function(), 0, "the line of C that went wrong");
 }
 
 fn calls_of(name: &str, rig: &Rig) -> String {

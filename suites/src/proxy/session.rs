@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use ginproof_fakes::Rig;
-use ginproof_fakes::gpu::{Gfd, Gpu};
+use ginproof_fakes::gpu::{Gfd, Gpu, Slots};
 use ginproof_fakes::memory::Buffer;
 use ginproof_fakes::rma::Op;
 use ginproof_seams::Status;
@@ -41,6 +41,12 @@ pub trait ProxyRig: Sealed {
 
     /// The default configuration, with the newest layout that the proxy has.
     fn config(&self) -> Config;
+
+    /// [`ProxyRig::config`] with `contexts`, or with one for a proxy that can't have several.
+    fn config_up_to(&self, contexts: i32) -> Config {
+        let several = self.has(Feature::SeveralContexts);
+        self.config().contexts(if several { contexts } else { 1 })
+    }
 
     /// Starts the proxy. Set parameters and capabilities first.
     fn start(&self) -> Box<dyn Gin>;
@@ -161,6 +167,7 @@ impl<'rig> Connection<'rig> {
                 .then_some(Feature::Layout(config.layout)),
             matches!(config.peers, Peers::List(_)).then_some(Feature::PeerList),
             (config.first_index != 0).then_some(Feature::FirstIndex),
+            (config.contexts > 1).then_some(Feature::SeveralContexts),
         ];
         features
             .into_iter()
@@ -169,7 +176,12 @@ impl<'rig> Connection<'rig> {
 
         let context = self.comm().create_context(&config)?;
         let array = context.device_handle().contexts;
-        let attach = |index| Gpu::attach(rig, array, config.layout, index);
+        let slots = match (rig.has(Feature::LongSlots), rig.has(Feature::WideIds)) {
+            (true, _) => Slots::Versioned,
+            (false, true) => Slots::Unversioned,
+            (false, false) => Slots::NarrowIds,
+        };
+        let attach = |index| Gpu::attach_with(rig, array, config.layout, index, slots);
         let gpus: Vec<Gpu> = (0..config.contexts as usize).map(attach).collect();
         if config.first_index != 0 {
             gpus.iter().for_each(|gpu| gpu.start_at(config.first_index));

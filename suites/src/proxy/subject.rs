@@ -27,6 +27,34 @@ pub enum Feature {
     GdrCopy,
     /// Rings that start at an index other than 0.
     FirstIndex,
+    /// Calls to CUDA, where the case chooses the runtime.
+    Cuda,
+    /// `getGinProperties`.
+    Properties,
+    /// A backend version, by which the host chooses the layout.
+    BackendVersion,
+    /// Descriptors of version 2, whose signals may be weak.
+    WeakSignals,
+    /// One call of the plugin's progress in a tick, and not one for each context or peer.
+    OneProgress,
+    /// A `listen` and a `connect` of its own. Without them the host calls the plugin's.
+    Connection,
+    /// Contexts of the plugin's, which the proxy creates, asks for errors and destroys.
+    PluginContexts,
+    /// Slots of 16 words.
+    LongSlots,
+    /// Gets and flushes.
+    Gets,
+    /// Contexts with no signals or no counters.
+    EmptyPools,
+    /// Signals that name a window and an offset.
+    VaSignals,
+    /// More than one context in a set.
+    SeveralContexts,
+    /// Counter and signal ids of more than 16 bits.
+    WideIds,
+    /// Inline puts that are not known to crash it (G18). A case about them runs all the same.
+    SoundInlinePuts,
 }
 
 impl fmt::Display for Feature {
@@ -39,6 +67,20 @@ impl fmt::Display for Feature {
             Self::AbortFlag => f.write_str("an abort flag"),
             Self::GdrCopy => f.write_str("GDRCopy"),
             Self::FirstIndex => f.write_str("rings that start past index 0"),
+            Self::Cuda => f.write_str("CUDA"),
+            Self::Properties => f.write_str("getGinProperties"),
+            Self::BackendVersion => f.write_str("a backend version"),
+            Self::WeakSignals => f.write_str("weak signals"),
+            Self::OneProgress => f.write_str("one progress call a tick"),
+            Self::Connection => f.write_str("a proxy that connects by itself"),
+            Self::PluginContexts => f.write_str("contexts in the plugin"),
+            Self::LongSlots => f.write_str("slots of 16 words"),
+            Self::Gets => f.write_str("gets and flushes"),
+            Self::EmptyPools => f.write_str("contexts without signals or counters"),
+            Self::VaSignals => f.write_str("VA signals"),
+            Self::SeveralContexts => f.write_str("several contexts in a set"),
+            Self::WideIds => f.write_str("ids of more than 16 bits"),
+            Self::SoundInlinePuts => f.write_str("inline puts that work"),
         }
     }
 }

@@ -66,14 +66,34 @@ pub fn replay(rig: &Rig, trace: &Trace) -> Result<(), ReplayError> {
 }
 
 fn features(trace: &Trace) -> impl Iterator<Item = Feature> {
-    let mut steps = trace.steps.iter();
-    let has_short = steps.any(|(_, step)| matches!(step, Line::Post(post) if is_short(post)));
+    let posts = trace.steps.iter().filter_map(|(_, step)| match step {
+        Line::Post(post) => Some(post),
+        _ => None,
+    });
+    let has_short = posts.clone().any(is_short);
     let features = [
         Some(Feature::Layout(trace.setup.backend_version)),
         (trace.setup.poll_batch > 1).then_some(Feature::Batching),
         has_short.then_some(Feature::ShortDescriptors),
+        (trace.setup.contexts > 1).then_some(Feature::SeveralContexts),
     ];
-    features.into_iter().flatten()
+    let of_posts = posts.flat_map(features_of_post);
+    features.into_iter().chain(of_posts).flatten()
+}
+
+fn features_of_post(post: &Post) -> [Option<Feature>; 4] {
+    let field =
+        |word: usize, shift: u32, bits: u32| post.words[word].0 >> shift & ((1 << bits) - 1);
+    let has = |bits: u64| field(7, 8, 16) & bits != 0;
+    let (counts, signals, is_va, is_get_or_flush) = (has(0x04), has(0x18), has(0x20), has(0xC0));
+    let is_weak = signals && field(0, 1, 4) >= 2 && field(6, 1, 1) == 0;
+    let is_wide = (counts && field(5, 17, 7) != 0) || (signals && !is_va && field(5, 40, 8) != 0);
+    [
+        is_get_or_flush.then_some(Feature::Gets),
+        is_va.then_some(Feature::VaSignals),
+        is_weak.then_some(Feature::WeakSignals),
+        is_wide.then_some(Feature::WideIds),
+    ]
 }
 
 fn is_short(post: &Post) -> bool {

@@ -36,7 +36,7 @@ impl Workload {
         let setup = Setup {
             format: FORMAT,
             ranks: rng.u32(1..=4),
-            contexts: rng.u32(1..=3),
+            contexts: rng.u32(1..=if has(Feature::SeveralContexts) { 3 } else { 1 }),
             signals: rng.u32(..=5),
             counters: rng.u32(..=4),
             backend_version: rng.i32(1..=layouts.max(1) as i32),
@@ -45,7 +45,8 @@ impl Workload {
             poll_batch: if has(Feature::Batching) { batch } else { 1 },
             flush_returns_request: rng.bool(),
         };
-        let newest = if has(Feature::ShortDescriptors) { 3 } else { 2 };
+        let later = [Feature::WeakSignals, Feature::ShortDescriptors];
+        let newest = 1 + later.into_iter().filter(|&it| has(it)).count() as u8;
         let mut steps = Vec::new();
         for _ in 0..rng.u32(1..=12) {
             // Bursts on one ring fill it, and make runs for the hint.
@@ -53,7 +54,7 @@ impl Workload {
                 let (context, peer) = (rng.u32(..setup.contexts), rng.u32(..setup.ranks));
                 let most = if rng.u32(..16) == 0 { 40 } else { 5 };
                 for _ in 0..rng.u32(1..=most) {
-                    let gfd = descriptor(rng, &setup).version(rng.u8(1..=newest));
+                    let gfd = descriptor(rng, &setup, &has).version(rng.u8(1..=newest));
                     let gfd = if rng.bool() { gfd.weak() } else { gfd };
                     let words = gfd.noise(rng.u64(..)).words();
                     steps.push(Step::Post(Post {
@@ -101,19 +102,21 @@ impl Workload {
 }
 
 /// Any descriptor that device code writes. Only a put has a counter.
-fn descriptor(rng: &mut Rng, setup: &Setup) -> Gfd {
+fn descriptor(rng: &mut Rng, setup: &Setup, has: impl Fn(Feature) -> bool) -> Gfd {
     // Every width is as likely as any other.
     let mut up_to = |bits: u32| rng.u64(..) >> (64 - rng.u32(1..=bits));
     let (size, value, operand) = (up_to(57), up_to(64), up_to(64));
     let (from, to) = (up_to(63), up_to(63));
     let [source, destination] = [(); 2].map(|()| Mr(rng.u64(1..1 << 63)));
     let put = match rng.u32(..10) {
-        0 => return va_signal_inc(source, from),
-        1 => return va_signal_add(source, from, operand),
-        2 => return get(size).from(source, from).to(destination, to),
+        0 if has(Feature::VaSignals) => return va_signal_inc(source, from),
+        1 if has(Feature::VaSignals) => return va_signal_add(source, from, operand),
+        2 if has(Feature::Gets) => return get(size).from(source, from).to(destination, to),
         // A flush on a context with no signals would hit the known bug G9.
-        3 if setup.signals > 0 => return flush(),
-        4..=6 => put_inline(rng.u64(1..=8), value).to(destination, to),
+        3 if has(Feature::Gets) && setup.signals > 0 => return flush(),
+        4..=6 if has(Feature::SoundInlinePuts) => {
+            put_inline(rng.u64(1..=8), value).to(destination, to)
+        }
         _ => put(size).from(source, from).to(destination, to),
     };
     let put = match (rng.u32(..4), rng.choice(0..setup.signals)) {

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::{mem, ptr};
 
 use super::table::{ConfigV14, ConfigV15, Counts, PropertiesV15, TableV14, TableV15};
-use crate::abi::tables::call;
+use crate::abi::records::ConfigV13;
+use crate::abi::tables::{Table, V13, call};
 use crate::abi::{Opaque, to_handle, to_pointer};
 use crate::gin::{
     Comm, Config, Context, DeviceHandle, ErrorWatch, Gin, Listener, Properties, Window,
@@ -14,22 +15,24 @@ use crate::gin::{
 use crate::rma::{Abort, AbortFlag, Address, Mr, MrFlags, Peers};
 use crate::{DevicePtr, Failed, Owner, Region, Status};
 
-/// A GIN table of version 14 or 15, behind [`Gin`].
+/// A GIN table of version 13 to 15, behind [`Gin`].
 ///
 /// Each method is one call of the table. What a version can't express is invalid usage: a
-/// list of peers before version 15, and a first index other than 0.
+/// list of peers before version 15, properties, a stride or a layout other than 1 before version
+/// 14, and a first index other than 0.
 #[derive(Clone)]
 pub struct Imported(Arc<Slots>);
 
 struct Slots {
-    /// For the slots that both versions share, and for the rest unless `v15` is there.
+    /// For the slots that all versions share, and for the rest unless `v13` or `v15` is there.
     table: TableV14,
+    v13: Option<Table<V13>>,
     v15: Option<TableV15>,
     _backing: Box<dyn Any + Send + Sync>,
 }
 
 impl Imported {
-    /// Copies the table at `address`, if `version` is 14 or 15. `backing` is kept until
+    /// Copies the table at `address`, if `version` is 13 to 15. `backing` is kept until
     /// this and all that was made through it have gone.
     ///
     /// # Safety
@@ -41,20 +44,45 @@ impl Imported {
         version: u32,
         backing: impl Any + Send + Sync,
     ) -> Option<Self> {
-        // SAFETY: the table is there, and both versions are 17 pointers.
+        // SAFETY: the table is there. Versions 14 and 15 are both 17 pointers.
         let slots = || unsafe {
+            let v13 = (version == 13).then(|| address.cast::<Table<V13>>().read());
             Slots {
-                table: address.cast::<TableV14>().read(),
+                table: v13.map_or_else(|| address.cast::<TableV14>().read(), shared_slots),
+                v13,
                 v15: (version == 15).then(|| address.cast::<TableV15>().read()),
                 _backing: Box::new(backing),
             }
         };
-        matches!(version, 14 | 15).then(|| Self(Arc::new(slots())))
+        matches!(version, 13..=15).then(|| Self(Arc::new(slots())))
     }
 
     /// Destroys a null context, which no [`Context`] stands for.
     pub fn destroy_null_context(&self) -> Result<(), Status> {
         call!(self.0.table.destroy_context, ptr::null_mut())
+    }
+}
+
+/// The slots that version 14 kept as they were.
+fn shared_slots(v13: Table<V13>) -> TableV14 {
+    TableV14 {
+        name: v13.name,
+        init: v13.init,
+        devices: v13.devices,
+        get_gin_properties: None,
+        get_properties: v13.get_properties,
+        listen: v13.listen,
+        connect: v13.connect,
+        create_context: None,
+        reg_mr_sym: v13.reg_mr_sym,
+        reg_mr_sym_dma_buf: v13.reg_mr_sym_dma_buf,
+        dereg_mr_sym: v13.dereg_mr_sym,
+        destroy_context: v13.destroy_context,
+        close_coll: v13.close_coll,
+        close_listen: v13.close_listen,
+        gin_progress: v13.rma_progress,
+        query_last_error: v13.query_last_error,
+        finalize: v13.finalize,
     }
 }
 
@@ -202,9 +230,20 @@ impl Comm for ImportedComm {
         };
         let (slots, coll) = (&self.handle.slots, self.handle.pointer());
         let (mut raw, mut record) = (ptr::null_mut(), ptr::null_mut());
-        match (&slots.v15, &config.peers) {
+        match (&slots.v13, &slots.v15, &config.peers) {
             _ if config.first_index != 0 => Err(Status::InvalidUsage),
-            (Some(v15), peers) => {
+            (Some(v13), _, Peers::Stride(1)) if config.layout == 1 => {
+                let mut config = ConfigV13 {
+                    n_signals: counts.n_signals,
+                    n_counters: counts.n_counters,
+                    n_contexts: counts.n_contexts,
+                    queue_depth: counts.queue_depth,
+                    traffic_class: counts.traffic_class,
+                };
+                let record = ptr::from_mut::<*mut super::table::DeviceHandle>(&mut record).cast();
+                call!(v13.create_context, coll, &mut config, &mut raw, record)
+            }
+            (None, Some(v15), peers) => {
                 let peers = peers.listed(self.rank, self.ranks);
                 let peers = peers.ok_or(Status::InvalidArgument)?;
                 let mut config = ConfigV15 {
@@ -214,7 +253,7 @@ impl Comm for ImportedComm {
                 };
                 call!(v15.create_context, coll, &mut config, &mut raw, &mut record)
             }
-            (None, &Peers::Stride(rank_stride)) => {
+            (None, None, &Peers::Stride(rank_stride)) => {
                 let mut config = ConfigV14 {
                     counts,
                     rank_stride,
@@ -222,7 +261,7 @@ impl Comm for ImportedComm {
                 let v14 = &slots.table;
                 call!(v14.create_context, coll, &mut config, &mut raw, &mut record)
             }
-            (None, Peers::List(_)) => Err(Status::InvalidUsage),
+            (Some(_), ..) | (None, None, Peers::List(_)) => Err(Status::InvalidUsage),
         }?;
         // A context points to its connection, which must stay open for as long.
         let coll = Arc::clone(&self.handle);

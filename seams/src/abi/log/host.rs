@@ -25,7 +25,7 @@ unsafe extern "C" {
 
 /// A logger for a plugin that numbers its levels as `levels` says. Each message
 /// becomes a `tracing` event with the target `plugin`.
-pub(in crate::abi) fn host_logger(levels: Levels) -> LogFn {
+pub fn host_logger(levels: Levels) -> LogFn {
     // SAFETY: it stores the pointer atomically.
     unsafe { ginproof_log_set_sink(emit) };
     match levels {

@@ -24,7 +24,10 @@ impl Levels {
     /// No call says which numbering the other side has, so this goes by names: that
     /// in [`Levels::VARIABLE`], or else the first of `files` that has `nccl` or `rccl`
     /// in its own. With no clue it is RCCL's.
-    pub fn detect(params: &dyn Params, files: impl IntoIterator<Item: AsRef<Path>>) -> Self {
+    pub(in crate::abi) fn detect(
+        params: &dyn Params,
+        files: impl IntoIterator<Item: AsRef<Path>>,
+    ) -> Self {
         let names = files
             .into_iter()
             .filter_map(|file| Some(file.as_ref().file_name()?.to_string_lossy().into_owned()));
@@ -37,7 +40,7 @@ impl Levels {
         named.unwrap_or(Self::Rccl)
     }
 
-    pub fn number(self, level: Level) -> c_int {
+    pub(in crate::abi) fn number(self, level: Level) -> c_int {
         let nccl = match level {
             Level::ERROR | Level::WARN => 2,
             Level::INFO => 3,
@@ -46,6 +49,7 @@ impl Levels {
         nccl + c_int::from(self == Self::Rccl)
     }
 
+    /// The level of a message with that `number`.
     pub fn level(self, number: c_int) -> Level {
         match (self, number) {
             (Self::Nccl, 2 | 4 | 6) | (Self::Rccl, 1 | 3 | 5) => Level::WARN,

@@ -9,7 +9,6 @@ mod host;
 mod levels;
 
 pub(super) use forward::forward_to;
-pub use host::LogFn;
-pub(super) use host::host_logger;
-pub(super) use levels::Levels;
+pub use host::{LogFn, host_logger};
+pub use levels::Levels;
 pub(crate) use levels::file_of;

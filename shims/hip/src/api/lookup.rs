@@ -7,6 +7,7 @@ use ginproof_seams::hip::HipError;
 
 use super::arguments::{INVALID, In, Out, require};
 use super::macros::recorded_entry_points;
+use crate::linked;
 
 /// `hipEnablePerThreadDefaultStream`.
 const PER_THREAD: u64 = 2;
@@ -65,6 +66,9 @@ fn look_up(
 
 /// This library's, even if the program has loaded it privately or has a function of that name.
 fn own_symbol(name: &str) -> Option<*const c_void> {
+    if linked::is_in_use() {
+        return linked::function(name).map(std::ptr::with_exposed_provenance);
+    }
     let name = CString::new(name).ok()?;
     // SAFETY: zeroes are a valid `Dl_info`, the names are C strings, and the library is loaded.
     let symbol = unsafe {

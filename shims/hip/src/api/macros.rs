@@ -10,13 +10,27 @@ macro_rules! entry_points {
         $(#[also($($alias:literal),+)])?
         fn $name:ident $parameters:tt $body:block
     )*) => {
-        pub const NAMES: &[&str] = &[$(stringify!($name), $($($alias,)+)?)*];
+        pub const NAMES: &[$crate::api::Entry] = &[$(
+            $crate::api::macros::named!(stringify!($name)),
+            $($($crate::api::macros::named!($alias),)+)?
+        )*];
 
         $(
             $crate::api::macros::export!(stringify!($name), $parameters $body);
             $($($crate::api::macros::export!($alias, $parameters $body);)+)?
         )*
     };
+}
+
+/// The [`Entry`](super::Entry) of a function that this crate exports under that name.
+macro_rules! named {
+    ($name:expr) => {{
+        unsafe extern "C" {
+            #[link_name = $name]
+            fn function();
+        }
+        ($name, function)
+    }};
 }
 
 macro_rules! export {
@@ -65,4 +79,5 @@ macro_rules! recorded_entry_points {
     };
 }
 
+pub(crate) use named;
 pub(super) use {entry_points, export, recorded_entry_points};

@@ -16,7 +16,7 @@ mod ipc;
 mod kernels;
 mod launches;
 mod lookup;
-mod macros;
+pub mod macros;
 mod managed;
 mod pitched;
 mod pointers;
@@ -32,7 +32,10 @@ mod vmm;
 pub use extras::Extras;
 pub use symbols::adopt_managed;
 
-const NAMES: &[&[&str]] = &[
+/// A function's name, and its address. The type says nothing of its parameters.
+pub type Entry = (&'static str, unsafe extern "C" fn());
+
+const NAMES: &[&[Entry]] = &[
     arrays::NAMES,
     blocks::NAMES,
     capture::NAMES,
@@ -65,6 +68,10 @@ const NAMES: &[&[&str]] = &[
 
 /// The entry point of that name, if it can be hooked.
 pub fn find(name: &str) -> Option<&'static str> {
-    let mut all = NAMES.iter().copied().flatten();
-    all.find(|&&known| known == name).copied()
+    entries().map(|it| it.0).find(|&known| known == name)
+}
+
+/// Every entry point that can be hooked.
+pub fn entries() -> impl Iterator<Item = &'static Entry> {
+    NAMES.iter().copied().flatten()
 }

@@ -3,6 +3,8 @@
 
 use std::ffi::c_void;
 
+use super::Entry;
+use super::macros::named;
 use crate::entry::{Refusal, enter};
 use crate::hooks::Callback;
 
@@ -31,7 +33,7 @@ macro_rules! refusing {
 /// floats than any of them. What a caller didn't pass is passed on, and never looked at.
 macro_rules! unfaked {
     ($($name:ident)*) => {
-        pub const NAMES: &[&str] = &[$(stringify!($name)),*];
+        pub const NAMES: &[Entry] = &[$(named!(stringify!($name))),*];
 
         $(refusing!($name(
             a: Word, b: Word, c: Word, d: Word, e: Word, f: Word, g: Word, h: Word, i: Word,
@@ -49,7 +51,7 @@ pub mod with_records {
 
     use super::*;
 
-    pub const NAMES: &[&str] = &["hipMallocMipmappedArray"];
+    pub const NAMES: &[Entry] = &[named!("hipMallocMipmappedArray")];
 
     refusing!(hipMallocMipmappedArray(
         array: u64, channels: u64, extent: Size, levels: u32, flags: u32

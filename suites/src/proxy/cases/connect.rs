@@ -9,12 +9,14 @@ const OTHER: Address = Address([7; 128]);
 cases!(
     #[rules(P1)]
     fn strong_and_va_signals_are_offered(rig: &Rig) {
+        rig.needs(Feature::Properties);
         let properties = rig.start().properties().unwrap();
         assert!(properties.strong_signals && properties.va_signals);
     }
 
     #[rules(P1)]
     fn connect_first_reads_the_properties_of_the_listeners_device(rig: &Rig) {
+        rig.needs(Feature::Connection);
         let proxy = rig.start();
         let listener = proxy.listen(1).unwrap();
         let (_comm, calls) =
@@ -29,6 +31,7 @@ cases!(
 
     #[rules(P1)]
     fn connect_passes_on_every_address_and_the_rank(rig: &Rig) {
+        rig.needs(Feature::Connection);
         let proxy = rig.start();
         let listener = proxy.listen(0).unwrap();
         let addresses = [OTHER, OTHER, listener.address()];
@@ -54,12 +57,14 @@ cases!(
 
     #[rules(P1)]
     fn a_failed_listen_is_reported(rig: &Rig) {
+        rig.needs(Feature::Connection);
         let _down = rig.on::<Listen>().fail(Status::Remote);
         assert_eq!(rig.start().listen(0).err(), Some(Status::Remote));
     }
 
     #[rules(P1)]
     fn nothing_connects_without_the_devices_properties(rig: &Rig) {
+        rig.needs(Feature::Connection);
         let _down = rig.on::<Properties>().fail(Status::Timeout);
         let _never = rig.on::<Connect>().never();
         assert_eq!(rig.try_connect(RANKS).err(), Some(Status::Timeout));
@@ -67,12 +72,14 @@ cases!(
 
     #[rules(P1)]
     fn a_failed_connect_is_reported(rig: &Rig) {
+        rig.needs(Feature::Connection);
         let _down = rig.on::<Connect>().fail(Status::Remote);
         assert_eq!(rig.try_connect(RANKS).err(), Some(Status::Remote));
     }
 
     #[rules(P1)]
     fn a_failure_to_stop_listening_is_reported(rig: &Rig) {
+        rig.needs(Feature::Connection);
         let _stuck = rig.on::<CloseListener>().fail(Status::Timeout);
         let proxy = rig.start();
         assert_eq!(proxy.listen(0).unwrap().close(), Err(Status::Timeout));
@@ -80,12 +87,14 @@ cases!(
 
     #[rules(P1)]
     fn a_failure_to_disconnect_is_reported(rig: &Rig) {
+        rig.needs(Feature::Connection);
         let _stuck = rig.on::<CloseColl>().fail(Status::Remote);
         assert_eq!(rig.connect().close(), Err(Status::Remote));
     }
 
     #[rules(P1)]
     fn a_failed_connection_leaves_nothing_behind(rig: &Rig) -> Swept {
+        rig.needs(Feature::Connection);
         rig.try_connect(RANKS)?.close()
     }
 );

@@ -7,12 +7,13 @@ use ginproof_suites::proxy::prelude::*;
 
 /// Every count differs from the others, so that mixing two up fails a case.
 fn full(rig: &Rig) -> Config {
-    rig.config().contexts(4).signals(5).counters(7)
+    rig.config_up_to(4).signals(5).counters(7)
 }
 
 cases!(
     #[rules(P4)]
     fn the_plugin_gets_the_contexts_class_and_stride(rig: &Rig) {
+        rig.needs(Feature::PluginContexts);
         let _ctx = rig.context(
             rig.config()
                 .contexts(2)
@@ -79,16 +80,23 @@ cases!(
         let ctx = rig.context(full(rig));
         let indices = RANKS as usize * 4;
         for context in ctx.gpus().iter().map(|gpu| gpu.published()) {
-            for (start, bytes) in [
-                (context.rings, RANKS as usize * 32 * 128),
+            let slot = ctx.gpu().slots().words() * 8;
+            let of_all = [
+                (context.rings, RANKS as usize * 32 * slot),
                 (context.produced, indices),
                 (context.consumed, indices),
-                (context.last_issued_get, indices),
-                (context.last_visible_get, indices),
                 (context.counters, 7 * 8),
                 (context.signals, 5 * 8),
+            ];
+            let from_layout_2 = [
+                (context.last_issued_get, indices),
+                (context.last_visible_get, indices),
                 (context.signal_offsets, 5 * 8),
-            ] {
+            ];
+            let later = from_layout_2
+                .into_iter()
+                .filter(|_| rig.has(Feature::Layout(2)));
+            for (start, bytes) in of_all.into_iter().chain(later) {
                 let view = rig.memory().device_view(start, bytes).expect("GPU memory");
                 assert_eq!(view.read(), vec![0; bytes]);
                 // An array that overlapped this one would now fail the line above.
@@ -130,7 +138,7 @@ cases!(
             panic!("the signals are one registration");
         };
         assert_eq!(call.region.address(), ctx.gpu().published().signals.0);
-        assert_eq!(call.region.size(), 4 * 5 * 8);
+        assert_eq!(call.region.size(), ctx.gpus().len() * 5 * 8);
         assert_eq!(
             call.flags,
             MrFlags::NONE
@@ -141,13 +149,13 @@ cases!(
 
     #[rules(P4)]
     fn each_context_registers_a_staging_word_for_each_slot(rig: &Rig) {
-        let _ctx = rig.context(rig.config().contexts(2));
+        let ctx = rig.context(rig.config_up_to(2));
         let calls = rig.journal().of::<Register>();
         let seen = calls
             .iter()
             .map(|call| (call.region.pointer_type(), call.region.size(), call.flags));
         let staging = (PointerType::HOST, RANKS as usize * 32 * 8, MrFlags::NONE);
-        assert_eq!(seen.collect::<Vec<_>>(), [staging; 2]);
+        assert_eq!(seen.collect::<Vec<_>>(), vec![staging; ctx.gpus().len()]);
     }
 
     #[rules(P4)]
@@ -162,6 +170,7 @@ cases!(
 
     #[rules(P5)]
     fn without_counters_or_signals_their_pointers_are_null(rig: &Rig) {
+        rig.needs(Feature::EmptyPools);
         let _none = rig.on::<RegisterDmaBuf>().never();
         let ctx = rig.context(rig.config().contexts(2));
         for context in ctx.gpus().iter().map(|gpu| gpu.published()) {
@@ -172,6 +181,7 @@ cases!(
 
     #[rules(G2)]
     fn an_unknown_layout_is_refused_and_leaves_nothing(rig: &Rig, #[values(0, 4)] layout: i32) {
+        rig.needs(Feature::BackendVersion);
         assert_eq!(
             rig.connect().create(full(rig).layout(layout)).err(),
             Some(Status::Internal)

@@ -12,7 +12,7 @@ fn context(rig: &Rig, version: u8) -> Session<'_> {
     if version == 3 {
         rig.needs(Feature::ShortDescriptors);
     }
-    rig.context(rig.config().contexts(3).signals(5).counters(7))
+    rig.context(rig.config_up_to(3).signals(5).counters(7))
 }
 
 fn transfer(source: (Mr, u64), destination: (Mr, u64), size: u64) -> Transfer {
@@ -44,6 +44,7 @@ cases!(
 
     #[rules(P10)]
     fn a_get_reads_from_the_source(rig: &Rig, #[values(2, 3)] version: u8) {
+        rig.needs(Feature::Gets);
         let gfd = get(24).from(Mr(9), OFFSET).to(WINDOW, 5).version(version);
         let [op] = context(rig, version).submit(PEER, [gfd]);
         assert_eq!(
@@ -52,7 +53,7 @@ cases!(
         );
     }
 
-    #[rules(P10)]
+    #[rules(P10, G18)]
     fn an_inline_put_is_sent_from_registered_host_memory(
         rig: &Rig,
         #[values(1, 6, 7, 8)] size: u64,
@@ -93,6 +94,7 @@ cases!(
 
     #[rules(P10)]
     fn a_signal_lies_in_its_own_contexts_part_of_the_region(rig: &Rig) {
+        rig.needs(Feature::SeveralContexts);
         let mut ctx = context(rig, 2);
         ctx.gpus()[2].post(PEER, put(16).signal_add(4, VALUE));
         let op = ctx.tick()[0];
@@ -123,6 +125,9 @@ cases!(
 
     #[rules(P10)]
     fn a_signal_is_weak_only_from_version_2_on(rig: &Rig, #[values(1, 2, 3)] version: u8) {
+        if version > 1 {
+            rig.needs(Feature::WeakSignals);
+        }
         let gfd = put(8).signal_inc(0).version(version);
         let ops = context(rig, version).submit(PEER, [gfd, gfd.weak()]);
         assert_eq!(
@@ -133,6 +138,7 @@ cases!(
 
     #[rules(P10)]
     fn a_va_signal_moves_no_data(rig: &Rig, #[values(2, 3)] version: u8) {
+        rig.needs(Feature::VaSignals);
         let gfd = va_signal_add(WINDOW, OFFSET, VALUE).weak().version(version);
         let [op] = context(rig, version).submit(PEER, [gfd]);
         let place = Place {
@@ -143,13 +149,14 @@ cases!(
             place,
             op: SignalOp::Add,
             value: VALUE,
-            strong: false,
+            strong: !rig.has(Feature::WeakSignals),
         };
         assert_eq!(op.action, Action::PutSignal(Transfer::default(), signal));
     }
 
     #[rules(P10)]
     fn a_flush_names_the_signal_region(rig: &Rig) {
+        rig.needs(Feature::Gets);
         let mut ctx = context(rig, 2);
         let [op] = ctx.submit(0, [flush()]);
         assert!(matches!(op.action, Action::Flush(mr) if is_the_signals(rig, &ctx, mr)));
@@ -157,6 +164,7 @@ cases!(
 
     #[rules(G9)]
     fn a_flush_without_signals_still_names_registered_memory(rig: &Rig) {
+        rig.needs(Feature::Gets);
         let [op] = rig.context(rig.config()).submit(0, [flush()]);
         assert!(matches!(op.action, Action::Flush(mr) if rig.nic().registration(mr).is_some()));
     }
@@ -164,6 +172,7 @@ cases!(
     /// A VA signal goes before a get, a get before a flush, and a flush before a put.
     #[rules(P10)]
     fn the_first_operation_bit_decides(rig: &Rig) {
+        rig.needs(Feature::Gets);
         let masks = [0xE9, 0xC1, 0x81].map(|mask| put(8).signal_inc(0).mask(mask));
         let [signal, get, flush] = context(rig, 2).submit(PEER, masks);
         assert!(matches!(

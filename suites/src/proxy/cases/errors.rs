@@ -6,7 +6,7 @@ use ginproof_suites::proxy::prelude::*;
 /// Posts `gfd`, and returns the tick's error. Nothing may have reached the plugin.
 #[track_caller]
 fn refusal(rig: &Rig, gfd: Gfd) -> Status {
-    let mut ctx = rig.context(rig.config().contexts(2).signals(5).counters(7));
+    let mut ctx = rig.context(rig.config_up_to(2).signals(5).counters(7));
     ctx.gpu().post(PEER, gfd);
     let Err(status) = ctx.progress() else {
         panic!("{}", carried_out(rig, ctx));
@@ -22,7 +22,8 @@ fn carried_out(rig: &Rig, mut ctx: Session) -> String {
     ctx.settle().expect("a later tick failed");
     let sizes = Vec::from_iter(ops.iter().filter_map(Op::transfer).map(|it| it.size));
     let signals = Vec::from_iter(ops.iter().filter_map(Op::signal).map(|it| it.op));
-    match (ctx.gpus()[1].counter(0), ctx.gpus()[1].signal(0)) {
+    let next = ctx.gpus().get(1);
+    match next.map_or((0, 0), |gpu| (gpu.counter(0), gpu.signal(0))) {
         (0, 0) => format!("it was sent, with sizes {sizes:?} and signals {signals:?}"),
         (_, 0) => "it was sent, and changed the next context's counter".to_owned(),
         _ => "it was sent, and changed the next context's signal".to_owned(),
@@ -40,6 +41,7 @@ cases!(
     fn a_failed_signal_is_a_lasting_error(rig: &Rig, #[values(false, true)] by_address: bool) {
         let _fails = rig.on::<PutSignal>().fail(Status::Remote);
         let gfd = if by_address {
+            rig.needs(Feature::VaSignals);
             va_signal_inc(SOURCE, 0)
         } else {
             put(8).signal_inc(0)
@@ -49,17 +51,19 @@ cases!(
 
     #[rules(P13)]
     fn a_failed_get_is_a_lasting_error(rig: &Rig) {
+        rig.needs(Feature::Gets);
         let _fails = rig.on::<Get>().fail(Status::Timeout);
         assert_eq!(refusal(rig, get(8)), Status::Timeout);
     }
 
     #[rules(P13)]
     fn a_failed_flush_is_a_lasting_error(rig: &Rig) {
+        rig.needs(Feature::Gets);
         let _fails = rig.on::<Flush>().fail(Status::System);
         assert_eq!(refusal(rig, flush()), Status::System);
     }
 
-    #[rules(P13)]
+    #[rules(P13, G16)]
     fn a_failed_test_is_a_lasting_error_and_gives_no_credit(rig: &Rig) {
         let mut ctx = rig.context(rig.config().counters(1));
         ctx.issue(PEER, [put(8).counter(0)]);
@@ -74,17 +78,23 @@ cases!(
 
     #[rules(P13)]
     fn a_failure_ends_the_tick(rig: &Rig) {
-        let mut ctx = rig.context(rig.config().contexts(2));
+        let mut ctx = rig.context(rig.config_up_to(2));
         for (context, peer) in [(0, 1), (0, 1), (0, 2), (1, 0)] {
-            ctx.gpus()[context].post(peer, put(8));
+            if let Some(gpu) = ctx.gpus().get(context) {
+                gpu.post(peer, put(8));
+            }
         }
         let fails = rig.on::<Put>().fail(Status::Remote);
-        let _no_progress = rig.on::<Progress>().never();
+        // A proxy that progresses the plugin after each peer does so before it fails.
+        let _no_progress = rig
+            .has(Feature::Connection)
+            .then(|| rig.on::<Progress>().never());
         assert_eq!((ctx.progress(), fails.fired()), (Err(Status::Remote), 1));
     }
 
-    #[rules(P13)]
+    #[rules(P13, G15)]
     fn with_no_error_of_its_own_the_proxy_asks_the_plugin(rig: &Rig) {
+        rig.needs(Feature::PluginContexts);
         let ctx = rig.context(rig.config());
         assert_eq!(ctx.last_error(), Ok(false));
         let _has_error = rig.on::<LastError>().returns(Ok(true));
@@ -120,12 +130,14 @@ cases!(
 
     #[rules(P13)]
     fn a_get_needs_a_plugin_with_get(rig: &Rig) {
+        rig.needs(Feature::Gets);
         rig.nic().configure(|nic| nic.optional_calls.get = false);
         assert_eq!(refusal(rig, get(8)), Status::InvalidUsage);
     }
 
     #[rules(P13)]
     fn a_flush_needs_a_plugin_with_flush(rig: &Rig) {
+        rig.needs(Feature::Gets);
         rig.nic().configure(|nic| nic.optional_calls.flush = false);
         assert_eq!(refusal(rig, flush()), Status::InvalidUsage);
     }
@@ -140,11 +152,13 @@ cases!(
 
     #[rules(G12)]
     fn a_counter_past_the_contexts_own_is_refused(rig: &Rig) {
+        rig.needs(Feature::SeveralContexts);
         assert_eq!(refusal(rig, put(8).counter(7)), Status::InvalidArgument);
     }
 
     #[rules(G12)]
     fn a_signal_past_the_contexts_own_is_refused(rig: &Rig) {
+        rig.needs(Feature::SeveralContexts);
         assert_eq!(refusal(rig, put(8).signal_inc(5)), Status::InvalidArgument);
     }
 

@@ -63,6 +63,7 @@ cases!(
 
     #[rules(G6)]
     fn a_counter_id_keeps_all_its_bits(rig: &Rig) {
+        rig.needs(Feature::WideIds);
         let mut ctx = rig.context(rig.config().counters(65_538));
         ctx.issue(PEER, [put(8).counter(65_537)]);
         ctx.settle().unwrap();
@@ -88,6 +89,7 @@ cases!(
 
     #[rules(P9)]
     fn a_flush_with_no_request_is_credited_untested(rig: &Rig) {
+        rig.needs(Feature::Gets);
         rig.nic().configure(|nic| nic.flush_returns_request = false);
         let _untested = rig.on::<Test>().never();
         let mut ctx = rig.context(rig.config().signals(1));
@@ -99,6 +101,7 @@ cases!(
 
     #[rules(P9, P10, P12)]
     fn each_context_reaps_and_then_submits_and_the_plugin_progresses_last(rig: &Rig) {
+        rig.needs(Feature::OneProgress);
         let mut ctx = rig.context(rig.config().contexts(2));
         ctx.issue(PEER, [put(8)]);
         ctx.gpus()[1].post(0, put(8));
@@ -136,10 +139,13 @@ cases!(
         rig: &Rig,
         #[values(7, 15)] missing: usize,
     ) {
+        if missing >= 8 {
+            rig.needs(Feature::LongSlots);
+        }
         let mut ctx = rig.context(rig.config());
         let gpu = ctx.gpu().clone();
         let mut posting = gpu.begin(PEER, put(8));
-        posting.write((0..16).filter(|&word| word != missing));
+        posting.write((0..gpu.slots().words()).filter(|&word| word != missing));
         assert_eq!(ctx.tick(), []);
         posting.finish();
         assert_eq!(ctx.tick().len(), 1);
@@ -150,7 +156,7 @@ cases!(
         let mut ctx = rig.context(rig.config());
         let gpu = ctx.gpu().clone();
         let mut slow = gpu.begin(PEER, put(1));
-        slow.write(1..16);
+        slow.write(1..gpu.slots().words());
         gpu.post(PEER, put(2));
         assert_eq!(ctx.tick(), []);
         slow.finish();
@@ -256,6 +262,7 @@ cases!(
 
     #[rules(P12)]
     fn an_idle_tick_only_progresses_the_plugin_once(rig: &Rig) {
+        rig.needs(Feature::OneProgress);
         let mut ctx = rig.context(rig.config().contexts(3));
         assert_eq!(rig.record(|| ctx.tick()).1.names(), ["rma.progress"]);
     }

@@ -27,6 +27,7 @@ fn mappings(rig: &Rig) -> Vec<DmaBufMapping> {
 }
 
 fn use_cuda(rig: &Rig) {
+    rig.needs(Feature::Cuda);
     rig.hip()
         .configure(|runtime| (runtime.vendor, runtime.version) = (Vendor::Cuda, 13_000));
 }
