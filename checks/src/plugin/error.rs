@@ -69,7 +69,6 @@ pub enum Symptom {
     LateRead,
     /// An operation failed, and the plugin did not say so.
     Unreported,
-    Leak(Resource),
 }
 
 pub type Result<T = (), E = CaseError> = std::result::Result<T, E>;
@@ -84,6 +83,8 @@ pub enum CaseError {
     Wrong(Rule, Symptom, String),
     /// The same, for an operation that was given until the time was up.
     TimedOut(Rule, Symptom, String),
+    /// A resource grew with each cycle of some calls.
+    Leaked(Rule, Resource, String),
     /// A call failed, by breaking this rule if that is known.
     Refused(Option<Rule>, String),
     /// The case doesn't apply to this plugin.
@@ -113,6 +114,7 @@ impl fmt::Display for CaseError {
         | Broken(_, text)
         | Wrong(_, _, text)
         | TimedOut(_, _, text)
+        | Leaked(_, _, text)
         | Refused(_, text)
         | NotRun(text)
         | Blocked(text)) = self;

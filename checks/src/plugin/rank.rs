@@ -4,9 +4,9 @@
 //! one is only warned about, by that rule's own case. A case that stops releases nothing:
 //! its peers would fail for that, and might take the blame.
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
 use std::mem::{self, ManuallyDrop};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use ginproof_harness::ranks::Worker;
 use ginproof_seams::abi::load::{AnyTable, NetPlugin};
@@ -33,7 +33,7 @@ pub struct Job<'a> {
     pub rule: Rule,
     deferred: Deferred,
     /// Found once, so that a case can start the plugin many times.
-    gpu: OnceCell<Result<Option<Arc<dyn Hip>>>>,
+    gpu: OnceLock<Result<Option<Arc<dyn Hip>>>>,
 }
 
 impl<'a> Job<'a> {
@@ -59,7 +59,7 @@ impl<'a> Job<'a> {
             options,
             rule,
             deferred: Deferred::default(),
-            gpu: OnceCell::new(),
+            gpu: OnceLock::new(),
         };
         body(&job).map_err(|error| job.deferred.root_cause(error, rule))?;
         job.deferred.deliver(worker)

@@ -9,8 +9,11 @@ use super::cases::{Role, RuleCase};
 use super::error::{CaseError, Rule};
 use super::options::Options;
 use super::random::Counterexample;
+use super::usage::Resource;
 use super::verdict::{Failure, Sign, Verdict, blame_a_stuck_rank};
 use crate::rma::PluginInfo;
+
+const UNLOADING: Rule = Rule::Inferred(34);
 
 /// How many of the other cases that show a finding are named.
 const CASES_SHOWN: usize = 3;
@@ -43,10 +46,10 @@ impl Group {
         let (old, new) = (&self.verdict, verdict);
         // Every case builds on the basic one, and a mixed one does what the others do.
         let is_related = self.cases[0].role == Role::Basic || case.role == Role::Mixed;
-        let is_lost_data = matches!(old.sign, Sign::Result(_)) || old.fails && new.fails;
-        let follows =
-            is_related && is_lost_data && old.sign.is_about_data() && new.sign.is_about_data();
-        old.fails >= new.fails && (old.sign == new.sign || follows)
+        let is_same_data = is_related && old.sign.is_about_data() && new.sign.is_about_data();
+        // A thread that was left behind crashes once its code is unloaded.
+        let is_stranded = old.sign == Sign::Leak(Resource::Threads) && case.rule == UNLOADING;
+        old.fails >= new.fails && (old.sign == new.sign || old.fails && is_same_data || is_stranded)
     }
 }
 
@@ -137,8 +140,8 @@ impl<'a> Reporter<'a> {
             .iter_mut()
             .find(|it| it.explains(case, &verdict))
         {
-            let is_same =
-                !matches!(verdict.sign, Sign::Result(_)) && verdict.sign == group.verdict.sign;
+            let is_same = !matches!(verdict.sign, Sign::Result(_) | Sign::Leak(_))
+                && verdict.sign == group.verdict.sign;
             group.also.push(match is_same {
                 true => format!("also at: {}", case.name),
                 false => format!("also at: {} ({id}: {message})", case.name),

@@ -5,7 +5,7 @@
 //! grows in ever larger steps.
 
 use std::hint::black_box;
-use std::{fmt, fs, io};
+use std::{fs, io};
 
 use ginproof_harness::ranks::Worker;
 use serde::{Deserialize, Serialize};
@@ -92,20 +92,43 @@ fn heap_in_use() -> u64 {
 
 pub struct Leak {
     pub resource: Resource,
-    grown: u64,
-    cycles: u64,
+    /// How much, over how many cycles.
+    pub text: String,
 }
 
-impl fmt::Display for Leak {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { grown, cycles, .. } = self;
-        let what = match self.resource {
+/// A resource that has grown every time so far.
+struct Suspect {
+    resource: Resource,
+    /// `None` if the last look failed, as it does once descriptors have run out.
+    held: Option<u64>,
+    grown: u64,
+}
+
+impl Suspect {
+    /// Looks again, after `cycles` more.
+    fn has_grown(&mut self, cycles: u64) -> bool {
+        let before = std::mem::replace(&mut self.held, self.resource.held().ok());
+        let Some((before, after)) = before.zip(self.held) else {
+            return self.resource == Resource::Descriptors;
+        };
+        self.grown += after.saturating_sub(before);
+        after >= before + self.resource.least_growth(cycles)
+    }
+
+    /// The leak, if that is certain after `cycles` in all.
+    fn as_leak(&self, cycles: u64) -> Option<Leak> {
+        let Self {
+            resource, grown, ..
+        } = *self;
+        let what = match resource {
             Resource::Descriptors => "descriptors",
             Resource::Threads => "threads",
             Resource::Heap => "bytes of heap",
             Resource::Mappings => "bytes of mapped memory",
         };
-        write!(f, "{grown} more {what} after {cycles} more cycles")
+        let text = format!("{grown} more {what} after {} cycles", cycles - WARM_UP);
+        let is_plenty = cycles > 2 * WARM_UP && grown >= resource.plenty();
+        (is_plenty || cycles >= MOST_CYCLES).then_some(Leak { resource, text })
     }
 }
 
@@ -115,45 +138,26 @@ pub fn find_leaks<E>(
     resources: &[Resource],
     mut cycle: impl FnMut() -> Result<(), E>,
 ) -> Result<Vec<Leak>, E> {
-    // A look that fails has run out of descriptors.
-    let look = |resource: Resource| resource.held().ok();
     (0..WARM_UP).try_for_each(|_| cycle())?;
-    let new = |&resource| {
-        (
-            Leak {
-                resource,
-                grown: 0,
-                cycles: 0,
-            },
-            None,
-        )
-    };
-    let mut suspects: Vec<(Leak, Option<u64>)> = resources.iter().map(new).collect();
-    for (leak, held) in &mut suspects {
-        *held = look(leak.resource);
+    let mut suspects = Vec::with_capacity(resources.len());
+    for &resource in resources {
+        let (held, grown) = (resource.held().ok(), 0);
+        suspects.push(Suspect {
+            resource,
+            held,
+            grown,
+        });
     }
     let mut cycles = WARM_UP;
     loop {
         (0..cycles).try_for_each(|_| cycle())?;
-        suspects.retain_mut(|(leak, held)| {
-            let before = std::mem::replace(held, look(leak.resource));
-            let Some((before, after)) = before.zip(*held) else {
-                return leak.resource == Resource::Descriptors;
-            };
-            let grown = after.saturating_sub(before);
-            (leak.grown, leak.cycles) = (leak.grown + grown, leak.cycles + cycles);
-            grown >= leak.resource.least_growth(cycles)
-        });
+        suspects.retain_mut(|suspect| suspect.has_grown(cycles));
         cycles *= 2;
-        let is_sure = |leak: &Leak| {
-            cycles >= MOST_CYCLES || cycles > 2 * WARM_UP && leak.grown >= leak.resource.plenty()
-        };
-        let has_found = suspects.iter().any(|(leak, _)| is_sure(leak));
-        let all = worker.all_gather(&(has_found, suspects.is_empty()));
-        if all.iter().any(|(has_found, _)| *has_found) || all.iter().all(|(_, is_clear)| *is_clear)
-        {
-            let leaks = suspects.into_iter().map(|(leak, _)| leak);
-            return Ok(leaks.filter(is_sure).collect());
+        let leaks = Vec::from_iter(suspects.iter().filter_map(|it| it.as_leak(cycles)));
+        let ranks = worker.all_gather(&(leaks.len(), suspects.len()));
+        let has_found = ranks.iter().any(|(leaks, _)| *leaks > 0);
+        if has_found || ranks.iter().all(|(_, suspects)| *suspects == 0) {
+            return Ok(leaks);
         }
     }
 }

@@ -6,6 +6,7 @@ use ginproof_harness::process::Exit;
 use ginproof_harness::ranks::{Cause, JobFailure, RankSnapshot};
 
 use super::error::{CaseError, Rule, Symptom};
+use super::usage::Resource;
 
 pub type Failure = JobFailure<CaseError>;
 
@@ -20,6 +21,7 @@ pub struct Verdict {
 #[derive(Clone, PartialEq, Eq)]
 pub enum Sign {
     Result(Symptom),
+    Leak(Resource),
     /// The same error from the same call.
     Refusal(String),
     /// The same crash, hang or broken check.
@@ -44,6 +46,9 @@ impl Verdict {
                 CaseError::Wrong(rule, symptom, _) | CaseError::TimedOut(rule, symptom, _) => {
                     (*rule, true, Sign::Result(*symptom))
                 }
+                CaseError::Leaked(rule, resource, _) => {
+                    (*rule, rule.fails(), Sign::Leak(*resource))
+                }
                 // A documented rule that could not be checked has not been kept.
                 CaseError::Refused(rule, text) => {
                     let rule = rule.unwrap_or(case);
@@ -62,7 +67,7 @@ impl Verdict {
 impl Sign {
     /// Whether an operation came out wrong. One fault in moving data can show in any such way.
     pub fn is_about_data(&self) -> bool {
-        !matches!(self, Self::Other(_) | Self::Result(Symptom::Leak(_)))
+        matches!(self, Self::Result(_) | Self::Refusal(_))
     }
 }
 

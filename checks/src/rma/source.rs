@@ -22,7 +22,7 @@ pub enum PluginSource {
     /// A path or a name, as in `NCCL_RMA_PLUGIN`. Only a worker ever loads it.
     Library(PathBuf),
     /// The table that this makes in each worker.
-    Table(Arc<dyn Fn() -> AnyTable>),
+    Table(Arc<dyn Fn() -> AnyTable + Send + Sync>),
 }
 
 /// What a plugin says of itself before it is initialised.

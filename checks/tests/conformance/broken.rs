@@ -17,7 +17,7 @@ use self::Flaw::*;
 #[rustfmt::skip]
 pub enum Flaw {
     // These are no flaws.
-    Chaos, Claims, GetsWaitForAFlush, KeepsWindows, NoProgressSlot, RefusesDmaBuf,
+    Chaos, Claims, GetsWaitForAFlush, KeepsWindows, NoProgressSlot, RefusesDmaBuf, TakesOnly1Gib,
     // In set-up and teardown.
     NoDevice, NullGet, FinalizeEndsAll, InitsRunOut, OddMaxRecvs, WrongDeviceType, FreedName,
     LongHandle, NullColl, ListenerOwnsColl, CacheWithoutCounts, ImpatientConnect, NoHostMemory,
@@ -33,7 +33,7 @@ pub enum Flaw {
     DoneTooEarly, TestsInOrder, EmptyPutNeverDone, SaysBusy, NullRequest, TestSaysInProgress,
     ShortRequestIds, FullPoolDropsPuts, ContextsShareAPool, HoldsHinted, SwallowsErrors, CriesWolf,
     AwaitsTheRunsEnd, FailureIsDone, OnlyTheTargetReports, CriesWolfAndOverruns, RefusesAndDrops,
-    EmptyPutHasNoRequest,
+    EmptyPutHasNoRequest, RefusesOneSize, KeepsRequests,
 }
 
 impl Flaw {
@@ -118,6 +118,8 @@ impl Broken {
         let mut lie = None;
         match (self.flaw, state.in_flight.len()) {
             (SaysBusy, 20..) => return Err(Status::InProgress),
+            (RefusesOneSize, _) if transfer.size == 64 => return Err(Status::InvalidArgument),
+            (KeepsRequests, _) => std::mem::forget(std::hint::black_box(Box::new(transfer))),
             (ContextsShareAPool, 128..) => return Err(Status::Internal),
             (FullPoolDropsPuts, 500..) => transfer.size = 0,
             (RefusesAndDrops, 20..) if state.rank == 0 => return Err(Status::Internal),
@@ -220,6 +222,7 @@ impl Rma for Broken {
 
     fn register(&self, coll: Coll, mut region: Region, flags: MrFlags) -> Result<Mr, Status> {
         self.refuse_if(NoHostMemory, true)?;
+        self.refuse_if(TakesOnly1Gib, region.size() > 1 << 30)?;
         self.refuse_if(FinalizeEndsAll, FINALIZED.load(Relaxed))?;
         self.refuse_if(RefusesNeverReset, flags.signal_never_reset)?;
         let state = self.state.lock();

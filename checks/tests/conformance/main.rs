@@ -150,9 +150,10 @@ flaws! {
     holds_hinted: HoldsHinted, "R26" => "fails R26", "was never done";
     awaits_the_runs_end: AwaitsTheRunsEnd, "R26" => "warns R26", "until an operation with no hint";
     holds_increments: HoldsIncrements, "R27" => "warns R27", "only once their requests were tested";
-    swallows_errors: SwallowsErrors, "R28" => "fails R28", "no error was reported";
-    failure_is_done: FailureIsDone, "R28" => "fails R28", "no error was reported";
-    failure_is_done_and_only_the_target_reports: OnlyTheTargetReports, "R28" => "fails R28", "no error was reported";
+    swallows_errors: SwallowsErrors, "is_reported" => "fails R28", "no error was reported";
+    swallows_a_death: SwallowsErrors, "peer_dies" => "fails R28", "rank 1 died, no error was reported";
+    failure_is_done: FailureIsDone, "is_reported" => "fails R28", "no error was reported";
+    failure_is_done_and_only_the_target_reports: OnlyTheTargetReports, "is_reported" => "fails R28", "no error was reported";
     false_alarm_hides_no_stray_write: CriesWolfAndOverruns, "a_put_changes" => "fails R11", "a stray write";
     cries_wolf: CriesWolf, "R12" => "warns R28", "though all went well";
     one_thread_only: OneThreadOnly, "two_threads" => "warns R29", "returned 5";
@@ -160,6 +161,9 @@ flaws! {
     needs_no_contexts: CloseNeedsNoContexts, "contexts_open" => "warns R30", "closeColl returned 5";
     close_waits_for_processes: CloseWaits, "processes_close" => "fails R30", "rank 0 hung in closeColl";
     close_waits_for_threads: CloseWaits, "one_thread_closes" => "fails R30", "rank 0 hung in closeColl";
+    overruns_in_a_mix: Overruns, "random_runs" => "fails R11", "a stray write";
+    refuses_one_size: RefusesOneSize, "random_runs" => "fails R32", "returned 4";
+    keeps_requests: KeepsRequests, "requests_leak" => "fails R33", "bytes of heap";
     follows_ctx: FollowsCtx, "R31" => "warns R31", "crashed with SIGSEGV in connect";
     short_ids_under_the_proxy: ShortSignalIds, "proxy" => "fails proxy", "signal 65539 came to 0, not 7";
     // The case has one signal, so a put that is merely free to lag would show only by luck.
@@ -167,11 +171,12 @@ flaws! {
     one_rank_hangs_while_others_wait: GetHangsOnRank1, "shows_finished_gets" => "fails R20", "rank 1 hung in iget";
 }
 
+/// R34 needs a library, and has its flaws in the tests of the command.
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn every_rule_has_a_flaw_that_is_caught_under_its_id() {
     let caught = BTreeSet::from_iter(VERDICTS.iter().map(|it| it[6..].to_owned()));
-    let rules = (1..=31).map(|number| format!("R{number}"));
+    let rules = (1..=33).map(|number| format!("R{number}"));
     assert_eq!(caught, rules.chain(["proxy".to_owned()]).collect());
 }
 
@@ -181,7 +186,7 @@ fn every_rule_has_a_flaw_that_is_caught_under_its_id() {
 fn shm_under_chaos_keeps_every_rule() {
     let report = check(Chaos, 4, "");
     assert_eq!(findings(&report), [""; 0]);
-    assert_eq!(passed(&report), report.cases.len() - 2);
+    assert_eq!(passed(&report), report.cases.len() - 3);
 }
 
 #[test]
@@ -205,6 +210,13 @@ fn a_get_need_not_land_before_a_flush() {
 #[case(Chaos, 1, "each_handle", "2 ranks")]
 #[case(Chaos, 2, "lose_no_update", "3 ranks")]
 #[case(Chaos, 3, "a_list", "4 ranks")]
+#[case(Chaos, 1, "peer_dies", "2 ranks")]
+#[case(
+    TakesOnly1Gib,
+    2,
+    "4_gib",
+    "a plugin and a machine that can register 4 GiB of host memory"
+)]
 #[case(Chaos, 2, "R9", "4 or more ranks, and no prime number")]
 #[case(Chaos, 5, "R9", "4 or more ranks, and no prime number")]
 #[case(Chaos, 4, "R21", "a plugin that claims flushesAllPutsOnAnySignal")]
@@ -212,7 +224,12 @@ fn a_get_need_not_land_before_a_flush() {
 #[case(RefusesDmaBuf, 2, "dmabuf", "a DMA-BUF that the plugin takes")]
 // One rank, since `shm` without that slot does not serve a peer that is slower than itself.
 #[case(NoProgressSlot, 1, "R27", "rmaProgress")]
-#[case(KeepsWindows, 2, "R28", "a get from a deregistered window to fail")]
+#[case(
+    KeepsWindows,
+    2,
+    "is_reported",
+    "a get from a deregistered window to fail"
+)]
 #[file_serial(path => "/proc/self/comm")]
 fn a_case_that_did_not_test_its_rule_is_not_run(
     #[case] flaw: Flaw,
@@ -251,6 +268,32 @@ fn example_fails_the_delivery_rules() {
 
 #[test]
 #[file_serial(path => "/proc/self/comm")]
+fn a_plugin_that_moves_no_data_has_one_finding() {
+    let mut options = options(&tables::exported(Example::default, |_| ()), "");
+    options.timeout = Duration::from_secs(5);
+    let report = run(2, &options);
+    let failures = Vec::from_iter(report.findings.iter().filter(|it| it.fails()));
+    assert_eq!(failures.len(), 1, "{failures:#?}");
+    assert!(CaseResult::count(&report.cases, Failed) > 40);
+}
+
+/// Such a refusal has a case of its own, which only warns.
+#[rstest]
+#[case(NoLoopback)]
+#[case(SaysBusy)]
+#[file_serial(path => "/proc/self/comm")]
+fn a_random_run_goes_on_after_a_refusal_that_an_inferred_rule_covers(#[case] flaw: Flaw) {
+    let mut options = options(&tables::source(flaw), "random_runs");
+    options.steps = "0-600".parse().ok();
+    let found = findings(&run(2, &options));
+    assert!(
+        matches!(&found[..], [one] if one.starts_with("warns R32")),
+        "{found:?}"
+    );
+}
+
+#[test]
+#[file_serial(path => "/proc/self/comm")]
 fn a_crash_in_many_cases_is_one_finding_and_the_others_still_run() {
     let report = check(PutCrashesOnRank1, 3, "R30");
     let expected = "fails R30: rank 1 crashed with SIGSEGV in iput";
@@ -273,7 +316,7 @@ fn what_cannot_run_is_blocked_and_not_passed() {
 #[test]
 #[file_serial(path => "/proc/self/comm")]
 fn a_case_that_does_not_exist_is_bad_input() {
-    let options = options(&PluginSource::Shm, "R32");
+    let options = options(&PluginSource::Shm, "R99");
     let outcome = plugin::run(&mut Team::local(1), &options, &drop);
     assert!(matches!(outcome, Err(Error::BadInput(_))));
 }

@@ -21,8 +21,8 @@ static SOUND: OnceLock<Table<V17>> = OnceLock::new();
 
 /// A plugin that each worker makes for itself, behind a table that `patch` may change.
 pub fn exported<R: Rma + 'static>(
-    make: impl Fn() -> R + 'static,
-    patch: impl Fn(&mut Table<V17>) + 'static,
+    make: impl Fn() -> R + Send + Sync + 'static,
+    patch: impl Fn(&mut Table<V17>) + Send + Sync + 'static,
 ) -> PluginSource {
     PluginSource::Table(Arc::new(move || {
         let mut table = *SOUND.get_or_init(|| {

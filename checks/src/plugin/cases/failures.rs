@@ -101,7 +101,8 @@ fn a_peer_dies_in_the_middle_of_traffic(job: &Job) -> Result {
         rank.barrier_while(|| during.step())?;
         let limit = rank.options.timeout;
         let waited = (rank.wait(&mut during, limit, Doomed::unfinished))
-            .and_then(|()| rank.wait(&mut after, limit, Doomed::unfinished))
+            .and_then(|()| after.step())
+            .and_then(|_| rank.wait(&mut after, limit, Doomed::unfinished))
             .and_then(|()| rank.wait(&mut after, limit / 10, Doomed::missing));
         if let Err(CaseError::TimedOut(_, _, what) | CaseError::Wrong(_, _, what)) = waited {
             let fault = format!("rank {victim} died, no error was reported, and {what}");
@@ -218,9 +219,8 @@ impl Traffic for Doomed<'_> {
 
     /// A host stops at the first error, so later requests may stay pending.
     fn unfinished(&mut self) -> Result<Option<CaseError>> {
-        let must_end =
-            self.exchange.has_issued() && (self.reports.by_a_call.get() || self.is_excused());
-        Ok(self.exchange.unfinished()?.filter(|_| !must_end))
+        let is_reported = self.reports.by_a_call.get() || self.is_excused();
+        Ok(self.exchange.unfinished()?.filter(|_| !is_reported))
     }
 
     /// But none may be done with the wrong bytes, unless `queryLastError` takes that back.

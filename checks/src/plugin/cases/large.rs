@@ -7,7 +7,7 @@ use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 use rustix::mm::{MapFlags, ProtFlags, mmap, mmap_anonymous};
 
 use super::prelude::*;
-use crate::plugin::buffer::Window;
+use crate::plugin::buffer::{GUARD, Window};
 use crate::plugin::exchange::Resources;
 use crate::plugin::plan::Spot;
 
@@ -16,6 +16,9 @@ const GIB: usize = 1 << 30;
 /// The memory that stands in for most of the window.
 const FILLER: usize = 4 * MIB;
 const SIZE: usize = 4 * GIB + FILLER;
+
+/// The window leaves out a guard at each end.
+const WINDOW: usize = SIZE - 2 * GUARD;
 
 /// The ranges that have memory of their own: the start, where 31 and 32 bits end, and the end.
 const ISLAND: usize = 256 * KIB;
@@ -28,11 +31,11 @@ const FAR_RANGES: [(usize, usize); 6] = [
     (4 * GIB - 40 * KIB, 100 * KIB),
     (4 * GIB + 70 * KIB + 1, 5000),
     (4 * GIB + 80 * KIB, 8),
-    (SIZE - 1001, 1001),
+    (WINDOW - 1001, 1001),
 ];
 
 rule_table! {
-    Inferred(11) => offsets_go_past_4_gib,
+    Documented(6) => offsets_go_past_4_gib,
 }
 
 fn offsets_go_past_4_gib(rank: &Rank) -> Result {
@@ -42,23 +45,22 @@ fn offsets_go_past_4_gib(rank: &Rank) -> Result {
     let lack =
         || CaseError::lacking("a plugin and a machine that can register 4 GiB of host memory");
     let is_mapped = everywhere(memory.is_some());
-    let buffer = memory.filter(|_| is_mapped).ok_or_else(lack)?;
+    let memory = memory.filter(|_| is_mapped).ok_or_else(lack)?;
+    let buffer = memory.part(GUARD, WINDOW);
     let flags = MrFlags::NONE.force_strong_order(true);
     let mr = conn.plugin.register(conn.coll, buffer.region(), flags).ok();
     let is_registered = everywhere(mr.is_some());
     let mr = mr.filter(|_| is_registered).ok_or_else(lack)?;
 
-    let mut resources = Resources::default();
-    resources.sets.insert(0, conn.set);
-    resources
-        .areas
-        .extend(ISLANDS.map(|start| buffer.part(start, ISLAND)));
+    let mut areas = ISLANDS.map(|start| memory.part(start, ISLAND)).to_vec();
     // A stray write anywhere else lands here.
-    resources.areas.push(buffer.part(FILLER, FILLER));
+    areas.push(memory.part(FILLER, FILLER));
     let name = "the window".to_owned();
-    resources
-        .windows
-        .insert(SIGNALS, Window { name, buffer, mr });
+    let resources = Resources {
+        sets: [(0, conn.set)].into(),
+        windows: [(SIGNALS, Window { name, buffer, mr })].into(),
+        areas,
+    };
 
     let signalled = |pair, size| put(pair, size).weak();
     for op in [put, get, signalled] {

@@ -8,7 +8,7 @@ use ginproof_seams::abi::load::{AnyTable, NetPlugin};
 
 use super::prelude::*;
 use crate::plugin::exchange::Resources;
-use crate::plugin::usage::{Resource, find_leaks};
+use crate::plugin::usage::{Leak, Resource, find_leaks};
 
 /// Long enough for a busy thread to run into code that is gone. No verdict depends on that.
 const AFTER_UNLOAD: Duration = Duration::from_millis(2);
@@ -30,7 +30,7 @@ fn requests_leak_nothing(rank: &Rank) -> Result {
         let others = [
             put(it, 0),
             bare_signal(it),
-            put(it, 2000),
+            put(it, MIB + 1),
             put((it.0, it.0), 8),
         ];
         let gets = [get(it, 8), get(it, 70 * KIB)].into_iter();
@@ -82,36 +82,48 @@ fn init_and_finalize_leak_nothing(job: &Job) -> Result {
 
 /// NCCL closes the library when its last communicator ends, and opens it for the next.
 fn the_library_is_unloaded_and_loaded_again(job: &Job) -> Result {
-    let (options, tracker) = (job.options, job.worker.tracker());
-    if !options.source.is_a_library() {
+    if !job.options.source.is_a_library() {
         return Err(CaseError::lacking("a plugin in a library of its own"));
     }
-    if options.net {
+    if job.options.net {
         return Err(CaseError::lacking(
             "a library that --init-net does not keep loaded",
         ));
     }
-    let memory = OnceCell::new();
-    let cycle = || {
-        let life = |table| init_and_finalize(job, table, None, &memory);
-        let lived = options.source.load_for(tracker, options.version, life);
-        lived.map_err(|why| job.rule.wrong(Symptom::Bytes, why))??;
-        let _call = tracker.enter("dlclose");
-        thread::sleep(AFTER_UNLOAD);
-        Ok(())
-    };
-    // Memory that is allocated once and kept to the end is usual in C, and is no cycle's.
-    let watched = measurable(job, &[Resource::Threads, Resource::Descriptors]);
-    let leaks =
-        find_leaks(job.worker, &watched, cycle).map_err(|it: CaseError| it.failing(job.rule));
-    for leak in leaks? {
-        let fault = format!("loading and unloading the library left {leak}");
-        match leak.resource {
-            Resource::Threads => return Err(job.rule.wrong(Symptom::Leak(leak.resource), fault)),
-            _ => job.warn(job.rule.broken(fault)),
+    // A thread that ends afterwards runs whatever destructors the plugin left for it.
+    let on_a_thread = thread::scope(|scope| scope.spawn(|| load_repeatedly(job)).join());
+    let leaks = on_a_thread.expect("a plugin's call does not unwind");
+    for Leak { resource, text } in leaks.map_err(|error| error.failing(job.rule))? {
+        let fault = format!("loading and unloading the library left {text}");
+        match resource {
+            Resource::Threads => {
+                return Err(CaseError::Leaked(job.rule.as_failure(), resource, fault));
+            }
+            _ => job.warn(CaseError::Leaked(job.rule, resource, fault)),
         }
     }
     Ok(())
+}
+
+fn load_repeatedly(job: &Job) -> Result<Vec<Leak>> {
+    let (options, tracker, memory) = (job.options, job.worker.tracker(), OnceCell::new());
+    // It is usual in C to allocate something once, and keep it to the end.
+    let watched = measurable(job, &[Resource::Threads, Resource::Descriptors]);
+    let leaks = find_leaks(job.worker, &watched, || {
+        let life = |table| init_and_finalize(job, table, None, &memory);
+        let lived = options.source.load_for(tracker, options.version, life);
+        lived.map_err(|why| CaseError::Refused(None, why))??;
+        let _call = tracker.enter("dlclose");
+        thread::sleep(AFTER_UNLOAD);
+        Ok::<_, CaseError>(())
+    });
+    // So a crash at the end of this thread is named too.
+    std::mem::forget(
+        leaks
+            .is_ok()
+            .then(|| tracker.enter("a thread's exit after dlclose")),
+    );
+    leaks
 }
 
 fn some_traffic(rank: &Rank) -> Plan {
@@ -155,9 +167,9 @@ fn measurable(job: &Job, resources: &[Resource]) -> Vec<Resource> {
 fn require_no_leak(job: &Job, calls: &str, cycle: impl FnMut() -> Result) -> Result {
     let leaks = find_leaks(job.worker, &measurable(job, &Resource::ALL), cycle);
     match leaks.map_err(|error| error.failing(job.rule))?.first() {
-        Some(leak) => {
-            let fault = format!("{calls} left {leak}");
-            Err(job.rule.wrong(Symptom::Leak(leak.resource), fault))
+        Some(Leak { resource, text }) => {
+            let fault = format!("{calls} left {text}");
+            Err(CaseError::Leaked(job.rule.as_failure(), *resource, fault))
         }
         None => Ok(()),
     }

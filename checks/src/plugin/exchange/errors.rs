@@ -10,7 +10,7 @@ use ginproof_seams::Status;
 use super::Exchange;
 use super::arrivals::Arrivals;
 use crate::plugin::error::{CaseError, Result};
-use crate::plugin::plan::{LaneId, Op, Spot};
+use crate::plugin::plan::{LaneId, Op, Signal, Spot};
 use crate::rma::FailedCall;
 use ginproof_harness::ranks::Worker;
 
@@ -22,6 +22,8 @@ pub struct Refusals {
     /// The ranges here that they, or those after them, were to write. A part of a refused
     /// operation may have been carried out.
     pub unknown: Vec<(Spot, usize)>,
+    /// Whether one was refused while others were in flight. The rest then go one at a time.
+    pub was_busy: bool,
 }
 
 impl Refusals {
@@ -32,9 +34,26 @@ impl Refusals {
 }
 
 impl Exchange<'_> {
+    /// Whether `op` has to be accepted. No inferred rule says that the likes of it must be.
+    fn is_owed(&self, op: &Op) -> bool {
+        let is_small = |signal: Signal| signal.amount() <= u16::MAX.into();
+        let is_ordinary = op.from != op.to && op.size > 0 && op.signal.is_none_or(is_small);
+        self.must_accept && is_ordinary && !FailedCall::was_a_null_request()
+    }
+
+    /// Whether the refusal of `op` may only be for lack of room, which is a warning (R22).
+    pub(super) fn may_be_busy(&self, op: &Op) -> bool {
+        self.is_owed(op) && !self.in_flight.is_empty()
+    }
+
+    pub(super) fn on_busy(&mut self, status: Status) {
+        self.deferred.warn(status.into());
+        self.refusals.was_busy = true;
+    }
+
     /// The call for the operation at `index` has returned `status`.
     pub(super) fn on_refusal(&mut self, index: usize, status: Status) -> Result {
-        if self.rule.fails() || self.expects_errors {
+        if self.rule.fails() || self.expects_errors || self.is_owed(&self.plan.ops[index]) {
             return Err(status.into());
         }
         let (op, was_accepted) = (self.plan.ops[index], FailedCall::was_a_null_request());

@@ -43,6 +43,8 @@ pub struct Exchange<'a> {
     /// Whether the case has given the plugin a reason to fail. An error then ends the
     /// exchange, and is no loss.
     pub expects_errors: bool,
+    /// Whether the refusal of an ordinary operation ends the exchange, under any rule.
+    pub must_accept: bool,
     rule: Rule,
     deferred: Deferred,
     refusals: Refusals,
@@ -75,6 +77,7 @@ impl<'a> Exchange<'a> {
             resources,
             testing: Testing::All,
             expects_errors: false,
+            must_accept: false,
             rule: rank.rule,
             deferred: rank.deferred.clone(),
             refusals: Refusals::default(),
@@ -132,6 +135,10 @@ impl<'a> Exchange<'a> {
                         *self.depths.entry(op.lane()).or_default() += 1;
                     }
                     Ok(None) => self.on_done(self.next)?,
+                    Err(status) if self.may_be_busy(&op) => {
+                        self.on_busy(status);
+                        break;
+                    }
                     Err(status) => self.on_refusal(self.next, status)?,
                 }
                 issued = true;
@@ -141,11 +148,6 @@ impl<'a> Exchange<'a> {
         Ok(issued)
     }
 
-    /// Whether it has begun.
-    pub fn has_issued(&self) -> bool {
-        self.next > 0
-    }
-
     fn is_ready_for(&self, op: &Op) -> bool {
         let is_get = |(index, _): &(usize, Request)| self.plan.ops[*index].kind == OpKind::Get;
         let awaits_gets = op.is_flush() && self.in_flight.iter().any(is_get);
@@ -153,6 +155,9 @@ impl<'a> Exchange<'a> {
     }
 
     fn room_on_lane(&self, op: &Op) -> usize {
+        if self.refusals.was_busy {
+            return usize::from(self.in_flight.is_empty());
+        }
         self.plan.depth - self.depths.get(&op.lane()).unwrap_or(&0)
     }
 

@@ -107,8 +107,15 @@ impl Generator {
         let mut deck = deck::large(&mut self.rng);
         while !deck.is_empty() {
             for at in (0..deck.len()).rev() {
-                if self.add_burst(deck[at], &mut Vec::new(), 2) {
+                let lane = self.any_lane();
+                if self.add(deck[at], lane) {
                     deck.remove(at);
+                    // It would win a race with what came before, and so must wait for it.
+                    let signal = bare_signal((lane.from, lane.to)).strong();
+                    let signal = self.with_own_word(signal.in_set(lane.set).on(lane.context));
+                    signal.into_iter().for_each(|op| self.issue(op));
+                    let small = Card::any(&mut self.rng);
+                    self.add(small, lane);
                 }
             }
             self.end_round();
@@ -122,37 +129,39 @@ impl Generator {
             let card = deck
                 .pop_if(|_| is_from_deck)
                 .unwrap_or_else(|| Card::any(&mut self.rng));
-            // Now and then more than the 64 that a plugin may batch.
-            let most = if self.rng.u8(..40) == 0 { 140 } else { 6 };
-            if !self.add_burst(card, deck, most) && is_from_deck {
+            if !self.add_burst(card, deck) && is_from_deck {
                 unplaced.push(card);
             }
         }
         deck.append(&mut unplaced);
     }
 
-    /// Adds `card` and up to `most` more on one lane, and says whether there was room for it.
-    fn add_burst(&mut self, card: Card, deck: &mut Vec<Card>, most: usize) -> bool {
+    /// An empty operation on any lane.
+    fn any_lane(&mut self) -> Op {
         let (set, contexts) = self.any_set();
         let pair = (self.rng.u32(..self.ranks), self.rng.u32(..self.ranks));
-        let lane = put(pair, 0).in_set(set).on(self.rng.u32(..contexts));
+        put(pair, 0).in_set(set).on(self.rng.u32(..contexts))
+    }
+
+    /// Adds `card` and some more on one lane, and says whether there was room for it.
+    fn add_burst(&mut self, card: Card, deck: &mut Vec<Card>) -> bool {
+        let lane = self.any_lane();
         if !self.add(card, lane) {
             return false;
         }
-        let (mut left, is_long) = (self.rng.usize(..=most), most > 64);
+        // Now and then more than the 64 that a plugin may batch.
+        let is_long = self.rng.u8(..40) == 0;
         // A hinted card owes a follower.
-        while left > 0 || self.round.last.is_some_and(|op| op.hinted) {
-            left = left.saturating_sub(1);
+        let least = usize::from(card.hinted);
+        for left in (0..self.rng.usize(least..=if is_long { 140 } else { 6 })).rev() {
             let mut card = Card::any(&mut self.rng);
             card.hinted = left > 0 && (is_long || card.hinted);
             if is_long {
                 card.size = card.size.min(card.size % 200 + 1);
             }
-            let from_deck = deck.pop_if(|it| !is_long && it.hinted == card.hinted);
-            if let Some(card) = from_deck.filter(|card| !self.add(*card, lane)) {
-                deck.insert(0, card);
-            }
-            if from_deck.is_none() && card.kind != Kind::Flush {
+            let fits =
+                |top: &mut Card| !is_long && top.hinted == card.hinted && self.add(*top, lane);
+            if deck.pop_if(fits).is_none() {
                 self.add(card, lane);
             }
         }
@@ -170,12 +179,14 @@ impl Generator {
         };
         (op.set, op.context, op.hinted) = (lane.set, lane.context, card.hinted);
         let placed = self.with_ranges(op).and_then(|op| self.with_signal(op));
-        let Some(op) = placed else { return false };
+        placed.map(|op| self.issue(op)).is_some()
+    }
+
+    fn issue(&mut self, op: Op) {
         self.round.windows.extend(windows_of(&op));
         self.round.sets.insert(op.set);
         (self.round.last, self.round.ops) = (Some(op), self.round.ops + 1);
         self.push(Action::Issue(op));
-        true
     }
 
     fn with_ranges(&mut self, op: Op) -> Option<Op> {
@@ -245,37 +256,41 @@ impl Generator {
         if op.signal.is_none() {
             return Some(op);
         }
+        let op = if self.rng.bool() { op.strong() } else { op };
+        if op.size > SMALL / 2 {
+            return self.with_own_word(op);
+        }
         let is_here = |(rank, ..): &&(u32, Spot, u64)| *rank == op.to;
         let words = Vec::from_iter(self.round.words.iter().filter(is_here).copied());
         let shared = self.rng.choice(words).filter(|_| self.rng.u8(..3) == 0);
-        let (_, word, start) = shared.or_else(|| self.new_word(op.to))?;
+        let (_, word, start) = shared.or_else(|| self.new_shared_word(op.to))?;
         let signal_op = if self.rng.bool() {
             SignalOp::Inc
         } else {
             SignalOp::Add
         };
-        let op = op.by(signal_op, self.any_number()).at_spot(word, start);
-        Some(if self.rng.bool() { op.strong() } else { op })
+        Some(op.by(signal_op, self.any_number()).at_spot(word, start))
     }
 
-    fn new_word(&mut self, rank: u32) -> Option<(u32, Spot, u64)> {
-        let windows = Vec::from_iter(
-            self.windows
-                .clone()
-                .into_iter()
-                .filter(|(_, it)| it.has_signals),
-        );
-        let word = (0..20).find_map(|_| {
+    /// With a word that no other signal has, so that the moment at which it shows is known.
+    fn with_own_word(&mut self, op: Op) -> Option<Op> {
+        Some(op.at_spot(self.free_word(op.to)?, 0))
+    }
+
+    fn new_shared_word(&mut self, rank: u32) -> Option<(u32, Spot, u64)> {
+        let start = self.rng.bool().then(|| self.any_number());
+        let word = (rank, self.free_word(rank)?, start.unwrap_or(0));
+        Some(*self.round.words.push_mut(word))
+    }
+
+    fn free_word(&mut self, rank: u32) -> Option<Spot> {
+        let windows = self.windows.iter().filter(|(_, it)| it.has_signals);
+        let windows = Vec::from_iter(windows.map(|(id, window)| (*id, *window)));
+        (0..20).find_map(|_| {
             let (id, window) = windows[self.rng.usize(..windows.len())];
             let offset = any_offset(&mut self.rng, window, 8) / 8 * 8;
             (self.round.space.take(rank, window, offset, 8)).then_some(Spot::new(id, offset))
-        })?;
-        let start = if self.rng.bool() {
-            0
-        } else {
-            self.any_number()
-        };
-        Some(*self.round.words.push_mut((rank, word, start)))
+        })
     }
 
     /// Most often small, or next to where a narrower number would end.

@@ -70,6 +70,7 @@ impl Player<'_> {
         let mut plan = self.rank.plan([]).with_placed(ops);
         plan.depth = self.rank.full_depth()?;
         let mut exchange = Exchange::new(self.rank, self.conn, self.resources.clone(), plan)?;
+        exchange.must_accept = true;
         if round % 2 == 1 {
             exchange.testing = Testing::AllNewestFirst;
         }

@@ -1,6 +1,10 @@
 //! `ginproof check --plugin`, on the built-in plugin and on C that is built from the starter.
 
+#[path = "../command/mod.rs"]
 mod command;
+mod faults;
+mod lifetimes;
+#[path = "../starter/mod.rs"]
 mod starter;
 
 use rstest::rstest;
@@ -25,11 +29,12 @@ fn check_briefly(folder: &TempDir, case: &str) -> Run {
 #[test]
 fn the_built_in_plugin_passes_with_four_ranks_by_default() {
     let expected = "\
-Shm: RMA v17, ranks: 4, cases: 55
+Shm: RMA v17, ranks: 4, cases: 65
 not run (1): it needs a device that advertises DMA-BUF
+not run (1): it needs a plugin in a library of its own
 not run (1): it needs a plugin that claims flushesAllPutsOnAnySignal
 
-PASS: 53 passed, 0 warned, 0 failed, 2 not run
+PASS: 62 passed, 0 warned, 0 failed, 3 not run
 ";
     check(&TempDir::new().unwrap(), "shm").prints(0, expected);
 }
@@ -37,7 +42,7 @@ PASS: 53 passed, 0 warned, 0 failed, 2 not run
 #[test]
 fn the_starter_passes_even_strictly() {
     let report = check(&starter_with("", ""), "'my plugin.so' --strict --json").passes();
-    let summary = "50 passed, 0 warned, 0 failed, 5 not run";
+    let summary = "60 passed, 0 warned, 0 failed, 5 not run";
     assert_eq!(report["summary"], summary);
     assert_eq!(report["plugin"]["versions"], serde_json::json!([15]));
     assert_eq!(report["cases"][0]["rule"], "R1");
@@ -116,7 +121,7 @@ R4: rank 2 crashed with SIGABRT in connect
     also at: every_rank_registers
 ";
     run.shows(expected);
-    run.shows("FAIL: 3 passed, 3 warned, 45 failed, 4 not run\n");
+    run.shows("FAIL: 3 passed, 3 warned, 55 failed, 4 not run\n");
 }
 
 #[test]
@@ -132,7 +137,12 @@ fn what_is_no_plugin_is_bad_input() {
     refuses("libc.so.6", "not export any of ncclRmaPlugin_v13 to v17");
     refuses("shm --table=13", "no table of version 13");
     refuses("shm --init-net", "does not export a NET table");
-    refuses("shm --case=R32", "no case has \"R32\"");
+    refuses("shm --case=R99", "no case has \"R99\"");
+    refuses(
+        "shm --case=random --steps=3,99999",
+        "there is no step 99999",
+    );
+    refuses("shm --steps=7-3", "steps are written like");
     refuses("shm --ranks=65", "more than 64 ranks need mpirun or srun");
     shell(&folder, "ginproof check --plugin shm --timeout=nan").refuses(2, "from 0.1 to 86400");
 }
@@ -140,6 +150,7 @@ fn what_is_no_plugin_is_bad_input() {
 #[rstest]
 #[case("--case=dmabuf", "it needs a device that advertises DMA-BUF")]
 #[case("--case=R21", "it needs a plugin that claims")]
+#[case("--case=random --runs=0", "--runs is 0")]
 #[case("--device=1", "there is no device 1: the plugin has 1")]
 fn what_did_not_run_is_no_pass(#[case] flag: &str, #[case] reason: &str) {
     let run = check(&TempDir::new().unwrap(), &format!("shm {flag}")).exits(3);
@@ -172,7 +183,7 @@ fn a_library_that_crashes_when_loaded_is_one_finding_unless_it_is_cut_short() {
     let folder = starter_with("enum { PIECE", constructor);
     let run = check(&folder, "'my plugin.so' --ranks=1").exits(1);
     run.shows("R1: rank 0 crashed with SIGABRT in dlopen");
-    run.shows("0 passed, 0 warned, 1 failed, 54 not run\n");
+    run.shows("0 passed, 0 warned, 1 failed, 64 not run\n");
 
     let whole = std::fs::read(folder.path().join("my plugin.so")).unwrap();
     std::fs::write(folder.path().join("cut.so"), &whole[..4096]).unwrap();
