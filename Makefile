@@ -54,8 +54,9 @@ bench: tools
 
 lint:
 	cargo fmt --all --check
-	cargo check --workspace --all-targets --locked
-	cargo clippy --workspace --all-targets -- -D warnings
+	@# Clippy checks the tests too. With these flags, `cargo doc` uses this work again.
+	cargo check --workspace --all-features --locked
+	cargo clippy --workspace --all-targets --locked -- -D warnings
 	cargo clippy --workspace --all-targets --all-features -- -D warnings
 	RUSTDOCFLAGS='-D warnings' cargo doc --workspace --all-features --no-deps
 	git ls-files -z '*.sh' .ci/run | xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use ginproof_checks::library::{self, Options};
-use ginproof_checks::{Accepted, Implementation};
+use ginproof_checks::{Accepted, Implementation, plugin};
 use ginproof_fakes::Rig;
 use ginproof_harness::{CaseFilter, CaseResult, CaseStatus, Finding, Replay, Report, Status};
 use ginproof_seams::gin::Gin;
@@ -105,7 +105,11 @@ fn plugin(ends: [End; 2], ranks: u32, file: &Path, accept: bool) -> Report {
         .with("plugin", BTreeMap::from([("name", "Mine")]))
         .with("ranks", ranks);
     let accepted = Accepted::read(Some(file), accept).unwrap();
-    let judged = accepted.judge_plugin(report.with_cases(cases), &Replay::new("check"));
+    let options = plugin::Options {
+        replay: Replay::new("check"),
+        ..plugin::Options::default()
+    };
+    let judged = accepted.judge_plugin(report.with_cases(cases), &options);
     judged.unwrap()
 }
 

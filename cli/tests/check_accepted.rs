@@ -183,3 +183,16 @@ fn a_plugins_entry_excuses_that_plugin_and_goes_stale_with_its_bug() {
     fs::write(project.0.path().join("mine.toml"), renamed).unwrap();
     project.plugin(&folder, &flags).finding("R3");
 }
+
+#[test]
+fn fail_fast_does_not_stop_at_an_accepted_case() {
+    let (project, folder) = (
+        Project::new(),
+        starter_with(".maxRecvs = 1", ".maxRecvs = 3"),
+    );
+    let run = |flag| project.plugin(&folder, &format!("--case=R3 --strict --json {flag}"));
+    let stopped = run("--fail-fast").finds(&["R3"]);
+    assert_eq!(stopped["cases"][1]["result"], "blocked");
+    run("--accept").passes();
+    assert_eq!(run("--fail-fast").passes()["cases"][1]["result"], "passed");
+}

@@ -3,15 +3,32 @@
 use ginproof_harness::{CaseResult, CaseStatus, Error, Finding, Replay, Report, Severity};
 
 use super::{Accepted, Comparison, Entry, Totals, Tried};
+use crate::plugin::Options;
+
+/// Starts a plugin's name in the file, so that none is taken for a library.
+const PLUGIN: &str = "plugin ";
 
 impl Accepted {
+    pub fn has_plugins(&self) -> bool {
+        self.tables.iter().any(|it| it.subject.starts_with(PLUGIN))
+    }
+
     /// A plugin's messages name ranks and bytes that change from run to run, so an entry has only
-    /// the case, the rule and how badly it was broken. `replay` is the command without `--case`.
-    pub fn judge_plugin(&self, report: Report, replay: &Replay) -> Result<Report, Error> {
+    /// the case, the rule and how badly it was broken.
+    pub fn judge_plugin(&self, report: Report, options: &Options) -> Result<Report, Error> {
         let field = |key| report.fields.get(key).cloned().unwrap_or_default();
         let (plugin, ranks) = (field("plugin"), field("ranks"));
-        let subject = format!("plugin {}", plugin["name"].as_str().unwrap_or_default());
-        let setup = format!("RMA v{}, {ranks} ranks", plugin["version"]);
+        let subject = format!("{PLUGIN}{}", plugin["name"].as_str().unwrap_or_default());
+        let setup = Replay::default()
+            .flag("--table", &plugin["version"])
+            .flag("--ranks", ranks)
+            .flags("--device", (options.device != 0).then_some(options.device))
+            .switch("--init-net", options.net)
+            .switch("--gpu", options.gpu.is_some())
+            .flags("--runs", options.runs)
+            .flags("--seed", (options.seed != 0).then_some(options.seed))
+            .switch("--steps", options.steps.is_some())
+            .to_string();
         let entries = report.cases.iter().map(|case| {
             let crashed = case.fields.get("crashed").is_some_and(|it| *it == true);
             let what = match case.status {
@@ -26,7 +43,7 @@ impl Accepted {
         // A plugin that crashes as it is loaded has no name, and nothing of it was checked.
         match plugin.is_null() {
             true => Ok(self.unwritten(report)),
-            false => self.judge_cases(report, (&subject, &setup), &entries, replay),
+            false => self.judge_cases(report, (&subject, &setup), &entries, &options.replay),
         }
     }
 

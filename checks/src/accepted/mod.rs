@@ -61,7 +61,7 @@ impl Accepted {
     }
 
     /// Whether it can excuse anything.
-    pub fn is_in_use(&self) -> bool {
+    fn is_in_use(&self) -> bool {
         self.accept || !self.tables.is_empty()
     }
 

@@ -78,6 +78,7 @@ pub fn run(
     );
     let ranks = flags.ranks.unwrap_or(DEFAULT_RANKS);
     let team = launcher::team(flags.ranks.as_slice())?;
+    let is_local = team.is_none();
     let team = team.or_else(|| (ranks <= MAX_RANKS).then(|| Team::local(ranks)));
     let too_many = format!("more than {MAX_RANKS} ranks need mpirun or srun");
     let mut team = team.ok_or(Error::BadInput(too_many))?;
@@ -93,7 +94,8 @@ pub fn run(
         gpu,
         timeout: flags.timeout.unwrap_or(Duration::from_secs(10)),
         strict: flags.strict,
-        fail_fast: flags.fail_fast,
+        // The first failure may be an accepted one. A launcher's other ranks can't know that.
+        fail_fast: flags.fail_fast && !(is_local && accepted.has_plugins()),
         runs: random.runs,
         seed: random.seed.unwrap_or_default(),
         steps: flags.steps.clone(),
@@ -109,7 +111,7 @@ pub fn run(
             .switch("--strict", flags.strict),
     };
     launcher::leave_report_to_rank_0(team.is_coordinator(), |progress| {
-        accepted.judge_plugin(plugin::run(&mut team, &options, progress)?, &options.replay)
+        accepted.judge_plugin(plugin::run(&mut team, &options, progress)?, &options)
     })
 }
 
