@@ -97,6 +97,7 @@ fn plugin(ends: [End; 2], ranks: u32, file: &Path, accept: bool) -> Report {
             End::Blocked => (CaseStatus::Blocked, None),
         };
         let case = CaseResult::new("plugin", name, status).with("crashed", end == End::Crashes);
+        let case = case.with("broke", finding.as_ref().map(|it| &it.id));
         CaseResult { finding, ..case }
     });
     let cases = Vec::from_iter(cases);
