@@ -92,7 +92,7 @@ macro_rules! flaws {
 flaws! {
     no_device: NoDevice, "R1" => "fails R1", "devices reported no device";
     null_get: NullGet, "R1" => "fails R1", "iget is null";
-    finalize_ends_all: FinalizeEndsAll, "init_and_finalize" => "warns R2", "regMrSym returned 5";
+    finalize_ends_all: FinalizeEndsAll, "finalize_repeat" => "warns R2", "regMrSym returned 5";
     inits_run_out: InitsRunOut, "without_finalize" => "warns R2", "a later init failed";
     odd_max_recvs: OddMaxRecvs, "devices_suit" => "warns R3", "maxRecvs 3";
     wrong_device_type: WrongDeviceType, "devices_suit" => "warns R3", "has type 0";
@@ -130,7 +130,7 @@ flaws! {
     empty_put_never_done: EmptyPutNeverDone, "zero_byte_put_finishes" => "fails R18", "a put (0 B";
     empty_put_drops_signal: EmptyPutDropsSignal, "zero_byte_put_signals" => "fails R18", "signal 0 came to 0";
     no_loopback: NoLoopback, "R19" => "warns R19", "iput returned 5";
-    loses_loopback: LosesLoopback, "R19" => "fails R19", "is missing";
+    loses_loopback: LosesLoopback, "R19" => "fails R14", "is missing";
     refusal_of_a_get_hides_no_lost_put: RefusesAGetAndLosesAPut, "R19" => "fails R19", "of a put (102400 B";
     fails_what_it_accepted: FailsWhatItAccepted, "R19" => "fails R19", "test returned 6";
     empty_flush: EmptyFlush, "shows_finished_gets" => "fails R20", "a flush was done before a get showed";
@@ -163,7 +163,7 @@ flaws! {
     close_waits_for_threads: CloseWaits, "one_thread_closes" => "fails R30", "rank 0 hung in closeColl";
     overruns_in_a_mix: Overruns, "random_runs" => "fails R11", "a stray write";
     refuses_one_size: RefusesOneSize, "random_runs" => "fails R32", "returned 4";
-    keeps_requests: KeepsRequests, "requests_leak" => "fails R33", "bytes of heap";
+    keeps_requests: KeepsRequests, "contexts_leak" => "fails R33", "bytes of heap";
     follows_ctx: FollowsCtx, "R31" => "warns R31", "crashed with SIGSEGV in connect";
     short_ids_under_the_proxy: ShortSignalIds, "proxy" => "fails proxy", "signal 65539 came to 0, not 7";
     // The case has one signal, so a put that is merely free to lag would show only by luck.

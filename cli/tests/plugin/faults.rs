@@ -38,15 +38,15 @@ fn a_failure_shrinks_to_a_few_steps_that_its_replay_line_takes_again(
     let [finding] = &report["findings"].as_array().unwrap()[..] else {
         panic!("{report}");
     };
-    let steps = finding["detail"].as_array().unwrap();
+    let steps = Vec::from_iter(text(&finding["detail"]).lines());
     assert!(
-        steps.len() <= 6 && steps.iter().any(|it| text(it).contains(a_step)),
+        steps.len() <= 6 && steps.iter().any(|it| it.contains(a_step)),
         "{steps:#?}"
     );
 
     let replay = text(&finding["replay"]);
-    shell(&folder, replay).exits(1).shows(text(&steps[0]));
-    shell(starter_with("", ""), replay)
+    shell(&folder, replay).exits(1).shows(steps[0]);
+    shell(&starter_with("", ""), replay)
         .exits(0)
         .shows("PASS: 1 passed");
 }
@@ -66,7 +66,7 @@ fn a_failure_shrinks_to_a_few_steps_that_its_replay_line_takes_again(
 fn a_random_run_finds(#[case] edits: &[(&str, &str)]) {
     // To name all of its steps spares the shrinking.
     let line = format!("{CHECK} --case random --steps 0-4000");
-    shell(starter_with_all(edits), &line)
+    shell(&starter_with_all(edits), &line)
         .exits(1)
         .shows("at: random_runs");
 }
@@ -77,7 +77,7 @@ fn a_random_run_finds(#[case] edits: &[(&str, &str)]) {
 #[case::signal_offset(before(REQUEST, "whole.signal_offset = (uint32_t)whole.signal_offset;"))]
 #[case::window_size(before("*w = (struct window){", "size = (uint32_t)size;"))]
 fn a_number_cut_to_32_bits_fails(#[case] (from, to): (&str, String)) {
-    let run = shell(starter_with(from, &to), &format!("{CHECK} --case 4_gib")).exits(1);
+    let run = shell(&starter_with(from, &to), &format!("{CHECK} --case 4_gib")).exits(1);
     run.shows("at: offsets_go_past_4_gib");
 }
 
@@ -88,7 +88,7 @@ fn two_causes_are_two_findings_and_fail_fast_stops_at_the_first() {
         (copy, &overrun),
         ("== RMA_SIGNAL_INC ? 1 : value", "? value : 0"),
     ]);
-    let line = format!("{CHECK} --ranks 2 --case _a --json");
+    let line = format!("{CHECK} --ranks 2 --case _its_ --json");
     let _ = shell(&folder, &line).finds(&["R11", "R16"]);
     let report = shell(&folder, &format!("{line} --fail-fast")).finds(&["R11"]);
     let last = report["cases"].as_array().unwrap().last().unwrap();

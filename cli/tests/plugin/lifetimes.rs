@@ -36,7 +36,7 @@ fn check_with((from, to): &(String, String), case: &str) -> crate::command::Run 
 #[case::a_list_that_doubles(
     before(
         CREATE,
-        "static void **all; static size_t n; if (!(++n & (n - 1))) all = realloc(all, 16 * n);"
+        "static void **all; static size_t n; n++; if (!(n & (n - 1))) all = realloc(all, 16 * n);"
     ),
     "contexts_leak",
     "bytes of heap"
@@ -100,7 +100,7 @@ fn what_is_left_behind_fails(
 #[case::a_cache_that_fills(
     before(
         CREATE,
-        "static void *cache[200]; static int n; free(cache[++n % 200]); cache[n % 200] = malloc(999);"
+        "static void *cache[200]; static int n; n++; free(cache[n % 200]); cache[n % 200] = malloc(999);"
     ),
     "contexts_leak"
 )]

@@ -20,7 +20,7 @@ pub fn starter_with_all(edits: &[(&str, &str)]) -> TempDir {
     }
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     std::fs::write(folder.path().join("edited.c"), text).unwrap();
-    let cc = "cc -Wall -Werror -shared -fPIC -pthread -o 'my plugin.so' edited.c";
+    let cc = "cc -Wall -Werror -Wno-misleading-indentation -shared -fPIC -pthread -o 'my plugin.so' edited.c";
     shell(&folder, &format!("{cc} -I '{}'", sources.display())).prints(0, "");
     folder
 }

@@ -48,6 +48,7 @@ impl fmt::Display for Exit {
             Self::Signal(libc::SIGFPE) => "SIGFPE",
             Self::Signal(libc::SIGILL) => "SIGILL",
             Self::Signal(libc::SIGKILL) => "SIGKILL",
+            Self::Signal(libc::SIGPIPE) => "SIGPIPE",
             Self::Signal(libc::SIGSEGV) => "SIGSEGV",
             Self::Signal(signal) => &format!("signal {signal}"),
         };

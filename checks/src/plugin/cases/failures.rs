@@ -93,6 +93,8 @@ fn a_peer_dies_in_the_middle_of_traffic(job: &Job) -> Result {
         let reports = Reports::default();
         let mut during = Doomed::prepare(rank, conn, during, &reports)?;
         let mut after = Doomed::prepare(rank, conn, after, &reports)?;
+        during.exchange.issue()?;
+        worker.barrier();
         if rank.me == victim {
             (0..STEPS_TO_LIVE).try_for_each(|_| during.step().map(drop))?;
             // SAFETY: it ends this process, which is the fork.
@@ -109,6 +111,8 @@ fn a_peer_dies_in_the_middle_of_traffic(job: &Job) -> Result {
             return Err(CaseError::TimedOut(rank.rule, Symptom::Unreported, fault));
         }
         waited?;
+        // The proxy goes on calling progress after an error, until its thread is stopped.
+        (0..10).for_each(|_| conn.progress());
         rank.barrier_while(|| after.step())?;
 
         // A host now aborts the communicator. Any of these may fail, but each has to return.

@@ -151,7 +151,8 @@ impl Exchange<'_> {
     pub(super) fn check_gets_before(&mut self, index: usize) -> Result {
         let is_get = |other: &usize| {
             let op = &self.plan.ops[*other];
-            op.kind == OpKind::Get && op.shares_a_context_with(&self.plan.ops[index])
+            let is_covered = op.shares_a_context_with(&self.plan.ops[index]);
+            op.kind == OpKind::Get && is_covered && !self.refusals.rule_out(op)
         };
         let unseen = self.arrivals.bytes.range(..index).copied();
         let gets: Vec<usize> = unseen.filter(is_get).collect();

@@ -29,7 +29,8 @@ pub struct Refusals {
 impl Refusals {
     /// A strong signal after a refused put would promise bytes that were never sent.
     pub fn rule_out(&self, op: &Op) -> bool {
-        self.own.contains_key(&op.lane()) && !op.is_flush()
+        let first = self.own.get(&op.lane());
+        first.is_some_and(|first| *first <= op.number) && !op.is_flush()
     }
 }
 
