@@ -100,9 +100,9 @@ fn a_peer_dies_in_the_middle_of_traffic(job: &Job) -> Result {
             // SAFETY: it ends this process, which is the fork.
             unsafe { libc::raise(libc::SIGKILL) };
         }
-        rank.barrier_while(|| during.step())?;
         let limit = rank.options.timeout;
-        let waited = (rank.wait(&mut during, limit, Doomed::unfinished))
+        let waited = (rank.barrier_while(|| during.step()))
+            .and_then(|()| rank.wait(&mut during, limit, Doomed::unfinished))
             .and_then(|()| after.step())
             .and_then(|_| rank.wait(&mut after, limit, Doomed::unfinished))
             .and_then(|()| rank.wait(&mut after, limit / 10, Doomed::missing));
