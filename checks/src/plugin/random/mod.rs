@@ -1,10 +1,8 @@
 //! Seeded mixes of all that a host may do, compared with a model of memory.
 
-mod deck;
 mod generate;
 mod play;
 mod program;
-mod space;
 #[cfg(test)]
 mod tests;
 

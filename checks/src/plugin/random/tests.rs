@@ -94,6 +94,7 @@ fn a_run_and_any_part_of_it_are_legal(#[values(1, 4, 9)] ranks: u32) {
 #[rstest]
 fn every_kind_of_operation_gets_every_power_of_two_and_its_neighbours(#[values(0, 7)] seed: u64) {
     let ops = ops(&generate(seed, 4));
+    let ops = Vec::from_iter(ops.into_iter().filter(|op| op.from != op.to));
     let found = ops
         .iter()
         .map(|op| (op.kind == OpKind::Get, op.signal.is_some(), op.size));

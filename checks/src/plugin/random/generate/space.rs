@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use fastrand::Rng;
 
-use super::program::Placement;
+use crate::plugin::random::program::Placement;
 
 /// The bytes that are taken, for each rank and area.
 #[derive(Default)]

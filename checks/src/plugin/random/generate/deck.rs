@@ -4,7 +4,7 @@
 
 use fastrand::Rng;
 
-use super::program::LARGE;
+use crate::plugin::random::program::LARGE;
 
 /// Every size up to this is tried, since limits for inline data are seldom round numbers.
 const EVERY_SIZE_TO: usize = 520;
@@ -47,6 +47,11 @@ impl Card {
             _ => rng.usize(1..=power),
         };
         Self::new(kind, size, rng.bool())
+    }
+
+    pub fn any_large(rng: &mut Rng) -> Self {
+        let power = 1 << rng.u32(17..=22);
+        of_each_kind(rng.usize(power..=power + 1), false)[rng.usize(..3)]
     }
 
     fn new(kind: Kind, size: usize, hinted: bool) -> Self {
