@@ -8,6 +8,10 @@ use super::prelude::*;
 /// How many steps a rank takes before it dies. Its transfers need many more.
 const STEPS_TO_LIVE: usize = 2;
 
+/// InfiniBand finds a peer dead only when its retries run out. With NCCL's defaults that takes
+/// half a minute, and on Soft-RoCE for ever, since it takes 7 retries to mean no limit.
+const QUICK_RETRIES: [(&str, &str); 2] = [("NCCL_IB_TIMEOUT", "15"), ("NCCL_IB_RETRY_CNT", "6")];
+
 rule_table! {
     Inferred(28) => a_failure_is_reported(BadInput),
     Inferred(28) => a_peer_dies_in_the_middle_of_traffic(Mixed, unstarted),
@@ -76,10 +80,11 @@ fn a_peer_dies_in_the_middle_of_traffic(job: &Job) -> Result {
     if victim == 0 {
         return Err(CaseError::lacking("2 ranks"));
     }
-    if std::env::var_os("NCCL_IB_TIMEOUT").is_none() {
-        // SAFETY: a worker has one thread until it loads the plugin. InfiniBand finds a peer
-        // dead only when its retries run out, which takes 30 s by default and 1 s with this.
-        unsafe { std::env::set_var("NCCL_IB_TIMEOUT", "15") };
+    for (name, value) in QUICK_RETRIES {
+        if std::env::var_os(name).is_none() {
+            // SAFETY: a worker has one thread until it loads the plugin.
+            unsafe { std::env::set_var(name, value) };
+        }
     }
     if worker.rank() == victim && outlive_a_fork()? {
         worker.barrier();
@@ -184,7 +189,7 @@ struct Doomed<'a> {
 
 impl<'a> Doomed<'a> {
     fn prepare(
-        rank: &Rank,
+        rank: &Rank<'a>,
         conn: Connection<'a>,
         plan: Plan,
         reports: &'a Reports,

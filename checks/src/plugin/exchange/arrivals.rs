@@ -192,6 +192,7 @@ impl Exchange<'_> {
                 return Ok(Some(CaseError::TimedOut(self.rule, Symptom::Bytes, fault)));
             }
             self.arrivals.bytes.pop_last();
+            self.beat_after(self.arrivals.bytes.len() + 1);
         }
         for word in &self.arrivals.words {
             let found = word.start.wrapping_add(self.gain_of(word)?);

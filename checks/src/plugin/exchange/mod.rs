@@ -27,6 +27,10 @@ use super::traffic::Traffic;
 /// a signal is ahead of its data for only microseconds.
 const SPIN_STEPS: u32 = 100;
 
+/// A loop of more calls than this tells the watchdog that it is getting on. With GPU memory, to
+/// fill every lane can take longer than one call may.
+const CALLS_PER_HEARTBEAT: usize = 256;
+
 /// Which of its requests a rank tests.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Testing {
@@ -45,6 +49,7 @@ pub struct Exchange<'a> {
     pub expects_errors: bool,
     /// Whether the refusal of an ordinary operation ends the exchange, under any rule.
     pub must_accept: bool,
+    worker: &'a Worker,
     rule: Rule,
     deferred: Deferred,
     refusals: Refusals,
@@ -67,7 +72,7 @@ pub struct Exchange<'a> {
 impl<'a> Exchange<'a> {
     /// Fills the memory, on every rank.
     pub fn new(
-        rank: &Rank,
+        rank: &Rank<'a>,
         conn: Connection<'a>,
         resources: Resources,
         plan: Plan,
@@ -78,6 +83,7 @@ impl<'a> Exchange<'a> {
             testing: Testing::All,
             expects_errors: false,
             must_accept: false,
+            worker: rank.worker,
             rule: rank.rule,
             deferred: rank.deferred.clone(),
             refusals: Refusals::default(),
@@ -123,7 +129,7 @@ impl<'a> Exchange<'a> {
 
     /// Issues as much as the plan's depth allows, and says whether that was anything.
     pub fn issue(&mut self) -> Result<bool> {
-        let mut issued = false;
+        let mut issued = 0;
         while let Some(&op) = self.plan.ops.get(self.next) {
             if op.from == self.plan.me && !self.refusals.rule_out(&op) {
                 if !self.is_ready_for(&op) {
@@ -141,11 +147,18 @@ impl<'a> Exchange<'a> {
                     }
                     Err(status) => self.on_refusal(self.next, status)?,
                 }
-                issued = true;
+                issued += 1;
+                self.beat_after(issued);
             }
             self.next += 1;
         }
-        Ok(issued)
+        Ok(issued > 0)
+    }
+
+    fn beat_after(&self, calls: usize) {
+        if calls.is_multiple_of(CALLS_PER_HEARTBEAT) {
+            self.worker.heartbeat();
+        }
     }
 
     fn is_ready_for(&self, op: &Op) -> bool {
@@ -207,7 +220,8 @@ impl<'a> Exchange<'a> {
         if is_reversed {
             requests.reverse();
         }
-        for (index, request) in requests {
+        for (calls, (index, request)) in (1..).zip(requests) {
+            self.beat_after(calls);
             let tested = self.conn.plugin.test(self.conn.coll, request);
             if tested.map_err(|status| self.failed_test(status))? {
                 let depth = self.depths.entry(self.plan.ops[index].lane());

@@ -46,7 +46,7 @@ impl Resources {
 
 impl<'a> Exchange<'a> {
     /// Allocates, registers and fills the windows, on every rank.
-    pub fn prepare(rank: &Rank, conn: Connection<'a>, plan: Plan) -> Result<Self> {
+    pub fn prepare(rank: &Rank<'a>, conn: Connection<'a>, plan: Plan) -> Result<Self> {
         let resources = Resources::register(rank, conn, &plan, &plan.allocate(rank)?)?;
         Self::new(rank, conn, resources, plan)
     }
