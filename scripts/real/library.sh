@@ -43,9 +43,10 @@ for release in ${RELEASES:-2.29.7 2.30.4 2.32.3 2.32.7}; do
 
     [[ -n ${layout[$release]:-} ]] || continue
     unzip -q "$wheel" 'nvidia/nccl/include/*' -d "$release"
+    # With the workspace's features, this is the build of `make test`.
     NCCL_INCLUDE=$work/$release/nvidia/nccl/include NCCL_LAYOUT=${layout[$release]} \
         expect 0 "3 passed" cargo test --quiet --manifest-path "$repo/Cargo.toml" \
-        --package ginproof-suites --test headers -- --ignored
+        --workspace --test headers -- --ignored
 done
 
 # The traces were recorded from this release, and our proxy is held to its behaviour.

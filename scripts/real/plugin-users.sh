@@ -7,5 +7,5 @@ source "$(dirname "$0")/../lib.sh"
 as_root=()
 ((EUID == 0)) || as_root=(--config "target.'cfg(unix)'.runner = 'sudo'")
 expect 0 "1 passed" cargo test --manifest-path "$repo/Cargo.toml" "${as_root[@]}" \
-    --package ginproof-suites --test shm_processes -- --ignored another_user
+    --workspace --test shm_processes -- --ignored another_user
 echo "shm and another user: ok"
