@@ -2,7 +2,9 @@
 # Measures `check --plugin`: it is the only test of the mutants of plugins/c/starter.c. Fails if it
 # catches under 85% of those that it reaches, or misses one that starter-harmless.toml doesn't list.
 #
-# The arguments go to `ginproof mutants`, as in `-F carry_out`, and CHECK_FLAGS to the check.
+# The arguments go to `ginproof mutants`, as in `-F carry_out`. CASES and TIMEOUT are the check's
+# --case and --timeout. GINPROOF is a program to use in place of a release build, and OUT is a
+# folder for the gate's reports.
 set -euo pipefail
 # shellcheck source-path=SCRIPTDIR source=mutants-lib.sh
 source "$(dirname "$0")/mutants-lib.sh"
@@ -23,16 +25,27 @@ fi
 unset GITHUB_ACTIONS
 
 cp "$repo"/plugins/c/{starter.c,ginproof_rma.h} .
-# Many mutants hang, and each kill is run three times, so the check waits less than by default.
 cat >CMakeLists.txt <<END
 cmake_minimum_required(VERSION 3.20)
 project(starter C)
 add_library(starter MODULE starter.c)
 target_link_libraries(starter -pthread)
 enable_testing()
-add_test(NAME check COMMAND "$GINPROOF" check --plugin \$<TARGET_FILE:starter> --fail-fast
-         ${CHECK_FLAGS:---timeout 2})
 END
+
+# The gate never runs a test beside itself, so each case is a test of its own. A mutant then also
+# meets only the cases that reach it, the likeliest killer first.
+cc -shared -fPIC -O1 -pthread -o plain.so starter.c
+check=("$GINPROOF" check --timeout 120 --plugin ./plain.so)
+"${check[@]}" ${CASES:+--case "$CASES"} --json >plain.json || { cat plain.json >&2 && exit 1; }
+for case in $(jq --raw-output '.cases[] | select(.result != "not_run") | .name' plain.json); do
+    # Many mutants hang, and each kill is run three times, so a quick case waits less than usual.
+    wait=${TIMEOUT:-}
+    [[ -n $wait ]] || { timeout 0.2 "${check[@]}" --case "$case" &>/dev/null && wait=1; } || wait=10
+    echo "add_test(NAME $case COMMAND \"$GINPROOF\" check --plugin \$<TARGET_FILE:starter>" \
+        "--case $case --timeout $wait)" >>CMakeLists.txt
+done
+rm plain.so plain.json
 # Only the check may catch a mutant, and not a sanitizer.
 cat >ginproof.toml <<END
 version = 1
