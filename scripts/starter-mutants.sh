@@ -75,5 +75,6 @@ jq --exit-status --raw-output --argjson floor $floor --slurpfile report "$scratc
       ($others[] | "\(.id): \(.message)"),
       ($report[0].stale[] | "listed, but did not survive: \(.change)"),
       "mutants: \($all | length), reached: \($reached | length), caught: \($caught) (\($share * 10 | floor / 10)%)",
+      "survivors: \($missed | length), of which harmless: \($missed - $unlisted | length)",
       $share >= $floor and $unlisted == [] and $others == [] and .sweep.unreliable_tests == []
 ' "$out/results.json" | sed '$d'
