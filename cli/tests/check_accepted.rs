@@ -8,7 +8,7 @@ mod starter;
 
 use std::fs;
 
-use command::{Run, attributes, column, shell};
+use command::{Run, attributes, column, shell, text};
 use mock::Mock;
 use rstest::rstest;
 use starter::starter_with;
@@ -195,4 +195,23 @@ fn fail_fast_does_not_stop_at_an_accepted_case() {
     assert_eq!(stopped["cases"][1]["result"], "blocked");
     run("--accept").passes();
     assert_eq!(run("--fail-fast").passes()["cases"][1]["result"], "passed");
+}
+
+#[test]
+fn an_accepted_round_of_a_random_run_hides_no_later_one() {
+    let copy = "memcpy(h->is_get ? m->bytes";
+    let crashes = |sizes| starter_with(copy, &format!("if ({sizes}) abort();\n{copy}"));
+    let (old, project) = (crashes("h->size == 333 && h->is_get"), Project::new());
+    project
+        .plugin(&old, "--case=random --json --accept")
+        .passes();
+    let entry = r#"{ case = "random_runs", id = "R32", seed = 0, what = "crash""#;
+    assert!(project.read("ginproof-accepted.toml").contains(entry));
+
+    let new = crashes("(h->size == 333 && h->is_get) || h->size == 4040");
+    let finding = project.plugin(&new, "--case=random --json").finding("R32");
+    assert!(
+        text(&finding["detail"]).contains("also in round "),
+        "{finding}"
+    );
 }

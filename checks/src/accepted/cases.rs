@@ -1,16 +1,18 @@
 //! Sets a finished report against the file, case by case: that of a plugin or of a GPU runtime.
 
 use ginproof_harness::{CaseResult, CaseStatus, Error, Finding, Replay, Report, Severity};
+use serde::Deserialize;
 
 use super::{Accepted, Comparison, Entry, Totals, Tried};
-use crate::plugin::Options;
+use crate::plugin::{FailedRound, Options};
 
 /// Starts a plugin's name in the file, so that none is taken for a library.
 const PLUGIN: &str = "plugin ";
 
 impl Accepted {
-    pub fn has_plugins(&self) -> bool {
-        self.tables.iter().any(|it| it.subject.starts_with(PLUGIN))
+    /// Whether a plugin's failure may turn out to be accepted.
+    pub fn may_excuse_a_plugin(&self) -> bool {
+        self.accept || self.tables.iter().any(|it| it.subject.starts_with(PLUGIN))
     }
 
     /// A plugin's messages name ranks and bytes that change from run to run, so an entry has only
@@ -27,7 +29,6 @@ impl Accepted {
             .switch("--gpu", options.gpu.is_some())
             .flags("--runs", options.runs)
             .flags("--seed", (options.seed != 0).then_some(options.seed))
-            .switch("--steps", options.steps.is_some())
             .to_string();
         let entries = report.cases.iter().map(|case| {
             let crashed = case.fields.get("crashed").is_some_and(|it| *it == true);
@@ -36,6 +37,17 @@ impl Accepted {
                 _ if crashed => "crash",
                 _ => "",
             };
+            let rounds = case
+                .fields
+                .get("failed_rounds")
+                .map(Vec::<FailedRound>::deserialize);
+            if let Some(rounds) = rounds.and_then(Result::ok).filter(|it| !it.is_empty()) {
+                return Vec::from_iter(
+                    rounds
+                        .iter()
+                        .map(|round| Entry::of_round(&case.name, round)),
+                );
+            }
             let rule = case.fields.get("broke").and_then(|it| it.as_str());
             Vec::from_iter(rule.map(|rule| Entry::new(&case.name, rule, what)))
         });
@@ -90,13 +102,9 @@ impl Accepted {
                 continue;
             }
             let finding = match new.first() {
-                Some(&first) if !old.is_empty() => moved(
-                    finding,
-                    &cases[first].name,
-                    &entries[first],
-                    &comparison,
-                    replay,
-                ),
+                Some(&first) if !old.is_empty() => {
+                    moved(finding, &cases[first], &entries[first], &comparison, replay)
+                }
                 _ => finding,
             };
             for index in new {
@@ -120,12 +128,17 @@ impl Accepted {
 /// line might pass.
 fn moved(
     mut finding: Finding,
-    case: &str,
+    result: &CaseResult,
     entries: &[Entry],
     comparison: &Comparison,
     replay: &Replay,
 ) -> Finding {
-    finding.replay = replay.clone().flag("--case", case).to_string();
+    let case = result.name.as_str();
+    let own = |key| Some(result.fields.get(key)?.as_str()?.to_owned());
+    finding.replay =
+        own("replay").unwrap_or_else(|| replay.clone().flag("--case", case).to_string());
+    finding.id = own("broke").unwrap_or(finding.id);
+    finding.message = own("message").unwrap_or(finding.message);
     let first = finding.location.iter().map(ToString::to_string);
     let first = first
         .filter(|it| it != case)

@@ -8,6 +8,7 @@ use ginproof_suites::releases::{SymptomKind, SymptomSubject};
 use serde::{Deserialize, Serialize};
 
 use crate::occurrence::{Occurrence, label};
+use crate::plugin::FailedRound;
 
 /// A number in this range is taken for an address, which differs from run to run.
 const ADDRESSES: Range<u64> = 1 << 40..1 << 48;
@@ -53,6 +54,14 @@ impl Entry {
             what: steady(what),
             times: 1,
             resources: BTreeMap::new(),
+        }
+    }
+
+    /// A plugin's random run counts its failed rounds. Which rule a round breaks first is a race.
+    pub fn of_round(case: &str, round: &FailedRound) -> Self {
+        Self {
+            seed: Some(round.seed.cast_signed()),
+            ..Self::new(case, "R32", if round.crashed { "crash" } else { "" })
         }
     }
 

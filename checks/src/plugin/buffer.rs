@@ -1,12 +1,13 @@
 //! Memory that a case registers, and the bytes that it fills it with.
 
-use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering::Acquire};
 use std::sync::{Arc, LazyLock};
+use std::{io, ptr};
 
 use ginproof_seams::hip::{AnyPtr, CopyKind, Hip};
 use ginproof_seams::rma::{Mr, Place};
 use ginproof_seams::{PointerType, Region};
+use rustix::mm::{MapFlags, MprotectFlags, ProtFlags, mmap_anonymous, mprotect};
 
 use super::error::Result;
 
@@ -95,6 +96,21 @@ impl Buffer {
             buffer.write(0, &vec![0; size])?;
         }
         Ok(buffer)
+    }
+
+    /// Whole pages of host memory, with a page on each side that can't be touched.
+    pub fn between_holes(size: usize) -> io::Result<Self> {
+        let (none, all) = (
+            ProtFlags::empty(),
+            MprotectFlags::READ | MprotectFlags::WRITE,
+        );
+        // SAFETY: the mapping is new, is never unmapped, and only its middle is used.
+        unsafe {
+            let room = mmap_anonymous(ptr::null_mut(), size + 2 * PAGE, none, MapFlags::PRIVATE)?;
+            let start = room.byte_add(PAGE);
+            mprotect(start, size, all)?;
+            Ok(Self::of_host_memory(start.expose_provenance() as u64, size))
+        }
     }
 
     /// # Safety

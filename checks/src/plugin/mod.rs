@@ -24,6 +24,7 @@ use ginproof_harness::{CaseStatus, Error, Progress, Report};
 
 use self::cases::{Body, RuleCase};
 pub use self::options::*;
+pub(crate) use self::random::FailedRound;
 use self::rank::Job;
 use self::report::Reporter;
 use self::verdict::Failure;
@@ -35,6 +36,7 @@ pub fn run(
     progress: &dyn Fn(Progress),
 ) -> Result<Report, Error> {
     let cases = options.cases.select(cases::all())?;
+    let options = &agree_on(team, options)?;
     let identified = identify(team, options)?;
     let mut reporter = Reporter::new(options, identified.as_ref().ok().cloned());
     let (mut death, mut timed) = (identified.err(), options.clone());
@@ -52,7 +54,8 @@ pub fn run(
             );
             continue;
         }
-        timed.timeout = options.timeout / if reporter.has_timed_out { 5 } else { 1 };
+        let is_lost = reporter.has_timed_out && !options.may_be_accepted;
+        timed.timeout = options.timeout / if is_lost { 5 } else { 1 };
         match death.take() {
             Some(failure) => reporter.add_failure(case, failure, timed.timeout),
             None => run_case(team, &timed, case, &mut reporter, progress)?,
@@ -79,7 +82,9 @@ fn run_case(
         }
         Body::RandomRuns => match random::run(team, options, progress)? {
             None => reporter.add(case, CaseStatus::Passed, None),
-            Some(found) if reporter.can_explain(case, &found.failure) => {
+            Some(found)
+                if !options.may_be_accepted && reporter.can_explain(case, &found.failure) =>
+            {
                 reporter.add_counterexample(case, found, timeout);
             }
             Some(found) => {
@@ -88,6 +93,19 @@ fn run_case(
         },
     }
     Ok(())
+}
+
+/// Only rank 0 reads the file of accepted findings, and all ranks must run the same jobs.
+fn agree_on(team: &mut Team, options: &Options) -> Result<Options, Error> {
+    let ranks = team.run(options.timeout, |_| {
+        Ok::<_, String>(options.may_be_accepted)
+    });
+    let may_be_accepted = ranks.map_err(Error::cannot_run)?[0];
+    Ok(Options {
+        may_be_accepted,
+        fail_fast: options.fail_fast && !may_be_accepted,
+        ..options.clone()
+    })
 }
 
 /// Loads the library on every rank. A crash or a hang there fails the first case, since it

@@ -39,6 +39,9 @@ pub struct Options {
     pub strict: bool,
     /// Whether the first failure ends the run.
     pub fail_fast: bool,
+    /// Whether a failure may turn out to be accepted, and so must not cut the rest short. Under
+    /// a launcher, rank 0's counts.
+    pub may_be_accepted: bool,
     /// How many random runs to make, if not one.
     pub runs: Option<u64>,
     /// The seed of the first.

@@ -92,6 +92,9 @@ impl<'a> Reporter<'a> {
     ) {
         let (replay, steps) = (found.replay(self.replay(case.name)), found.describe());
         self.add_finding(case, found.failure, timeout, replay, steps);
+        let result = self.cases.pop().expect("it was just added");
+        self.cases
+            .push(result.with("failed_rounds", found.failed_rounds));
     }
 
     fn add_finding(
@@ -133,6 +136,8 @@ impl<'a> Reporter<'a> {
         // A finding may stand for several cases, so each says what it showed itself.
         let fields = &mut self.cases.last_mut().expect("it was just added").fields;
         fields.insert("broke".into(), id.clone().into());
+        fields.insert("message".into(), message.clone().into());
+        fields.insert("replay".into(), replay.to_string().into());
         let has_crashed = matches!(failure.cause, Cause::Process(_));
         fields.insert("crashed".into(), has_crashed.into());
         if let Some(group) = self

@@ -81,6 +81,24 @@ fn a_number_cut_to_32_bits_fails(#[case] (from, to): (&str, String)) {
     run.shows("at: offsets_go_past_4_gib");
 }
 
+#[rstest]
+#[case::reads_on(
+    &[("r->local + r->sent, piece->size);", "r->local + r->sent, (piece->size + 15) & ~15ul);")],
+    "beyond_a_source"
+)]
+#[case::one_set_owns_the_transport(
+    &[("void *rmaCtx) { return RMA_OK; }", "void *rmaCtx) { return shutdown(((struct coll *)rmaCtx)->peers->out, 2) * 0; }")],
+    "outlives_the_first"
+)]
+#[case::connections_share_a_flag(
+    &[("struct window {", "static bool closed;\nstruct window {"), ("  free(c);", "free(c); closed = true;"), (REQUEST, "if (closed) abort(); *r = (struct request){.peer = p,")],
+    "outlives_another"
+)]
+fn a_case_finds(#[case] edits: &[(&str, &str)], #[case] case: &str) {
+    let run = shell(&starter_with_all(edits), &format!("{CHECK} --case {case}"));
+    run.exits(1).shows("0 passed, 0 warned, 1 failed");
+}
+
 #[test]
 fn two_causes_are_two_findings_and_fail_fast_stops_at_the_first() {
     let (copy, overrun) = copying("h->size + (h->size == 1)");

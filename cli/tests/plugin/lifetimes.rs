@@ -82,6 +82,16 @@ fn check_with((from, to): &(String, String), case: &str) -> crate::command::Run 
     "unloaded",
     "crashed with SIGSEGV in a thread's exit after dlclose"
 )]
+#[case::a_signal_handler(
+    before(INIT, "signal(SIGUSR1, (void (*)(int))forget);"),
+    "unloaded",
+    "the handler of signal"
+)]
+#[case::slots_that_run_out(
+    before(CREATE, "static int made; if (++made > 128) return 3;"),
+    "contexts_leak",
+    "createContext returned 3"
+)]
 #[case::sigpipe(before("p->failed = true;", "raise(SIGPIPE);"), "peer_dies", "SIGPIPE")]
 #[case::an_assertion(
     before("c->lost_work = true;", "abort();"),
@@ -132,5 +142,5 @@ fn a_get_from_a_dead_peer_must_not_be_done() {
     ]);
     let run = check(&folder, "'my plugin.so' --case peer_dies").exits(1);
     run.shows("R28: rank")
-        .shows("rank 3 died, no error was reported");
+        .shows("rank 1 died, no error was reported");
 }

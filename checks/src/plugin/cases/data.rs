@@ -5,6 +5,9 @@ use ginproof_seams::abi::load::RawSignal;
 use ginproof_seams::rma::{Signal, Transfer};
 
 use super::prelude::*;
+use crate::plugin::buffer::PAGE;
+use crate::plugin::exchange::Resources;
+use crate::plugin::plan::Spot;
 
 /// Around the sizes at which a plugin may change its method, or split a transfer.
 const SIZES: [usize; 14] = [
@@ -34,6 +37,7 @@ rule_table! {
     Documented(11) => data_calls_do_not_wait_for_the_peer,
     Inferred(11) => a_put_changes_exactly_its_range,
     Inferred(11) => a_get_changes_exactly_its_range,
+    Inferred(11) => nothing_is_read_beyond_a_source,
     Inferred(13) => the_newest_request_finishes_with_no_test_of_the_older,
     Inferred(16) => inc_adds_one_and_add_adds_its_value,
     Inferred(16) => senders_to_one_signal_lose_no_update,
@@ -118,6 +122,40 @@ fn a_get_changes_exactly_its_range(rank: &Rank) -> Result {
     rank.exchange(every_size(rank, get).with(flushes))
 }
 
+/// The source's window lies between pages that can't be read.
+fn nothing_is_read_beyond_a_source(rank: &Rank) -> Result {
+    let fenced = Buffer::between_holes(PAGE).map_err(|why| CaseError::Blocked(why.to_string()))?;
+    let conn = rank.connect(1)?;
+    let destination = rank.buffer(2 * PAGE)?.numbered(DESTINATION);
+    let areas = vec![fenced.clone(), destination.with_guards()];
+    let source = rank.register(conn, "the source window", fenced, MrFlags::NONE);
+    let is_refused = rank.gpu.is_some() && matches!(source, Err(CaseError::Blocked(_)));
+    rank.needs(!is_refused, "a plugin that takes host memory")?;
+    let destination = rank.register(conn, "the destination window", destination, MrFlags::NONE)?;
+    let windows = [(SOURCE, source?), (DESTINATION, destination)].into_iter();
+    let flushed = (SIGNALS, rank.window(conn, 8, rank.plan([]).signal_flags)?);
+    let (sets, windows) = ([(0, conn.set)].into(), windows.chain([flushed]).collect());
+    let resources = Resources {
+        sets,
+        windows,
+        areas,
+    };
+    for (op, size) in [put, get]
+        .into_iter()
+        .flat_map(|op| [1, 7, 100, 4097].map(|size| (op, size)))
+    {
+        let ends = |pair| {
+            [(0, 3), (PAGE - size, PAGE + 3)].map(|(from, to)| {
+                op(pair, size).between(Spot::new(SOURCE, from), Spot::new(DESTINATION, to))
+            })
+        };
+        let plan = rank.plan([]).with_placed(rank.ring().flat_map(ends));
+        rank.finish(&mut Exchange::new(rank, conn, resources.clone(), plan)?)?;
+    }
+    (resources.windows.values()).try_for_each(|window| conn.deregister(window.mr))?;
+    conn.close()
+}
+
 /// The first range starts its window, and the last ends it.
 fn every_size(rank: &Rank, op: fn(Pair, usize) -> Op) -> Plan {
     let mut plan = rank.plan([]);
@@ -199,7 +237,15 @@ fn an_unknown_signal_op_is_refused(rank: &Rank) -> Result {
 }
 
 fn signals_that_are_never_reset_count_from_zero(rank: &Rank) -> Result {
-    let mut plan = rank.ring_plan(|pair| (0..40).map(move |nth| put(pair, 8).at_word(nth % 3)));
+    // Senders and contexts share the words, which a total that is kept for each would get wrong.
+    let signals = |pair: Pair| {
+        (0..40).map(move |nth| {
+            let op = [SignalOp::Inc, SignalOp::Add][nth / 2 % 2];
+            let signal = put(pair, 8).by(op, 1 + nth as u64 + u64::from(pair.0));
+            signal.at_word(nth % 3).on(nth as u32 % 2)
+        })
+    };
+    let mut plan = rank.plan(rank.pairs(3).flat_map(signals));
     plan.signal_flags.signal_never_reset = true;
     rank.exchange(plan)
 }

@@ -5,6 +5,9 @@ use std::io;
 
 use super::prelude::*;
 
+/// The rank that dies. It is neither the first nor the last, where there are three.
+const VICTIM: u32 = 1;
+
 /// How many steps a rank takes before it dies. Its transfers need many more.
 const STEPS_TO_LIVE: usize = 2;
 
@@ -73,11 +76,11 @@ fn a_failure_is_reported(rank: &Rank) -> Result {
     }
 }
 
-/// The last rank dies. A worker's death would end the job, so that one plays its rank in a
+/// One rank dies. A worker's death would end the job, so that one plays its rank in a
 /// child, and takes the child's place at the barriers that are left.
 fn a_peer_dies_in_the_middle_of_traffic(job: &Job) -> Result {
-    let (worker, victim) = (job.worker, job.worker.size() - 1);
-    if victim == 0 {
+    let worker = job.worker;
+    if worker.size() == 1 {
         return Err(CaseError::lacking("2 ranks"));
     }
     for (name, value) in QUICK_RETRIES {
@@ -86,21 +89,21 @@ fn a_peer_dies_in_the_middle_of_traffic(job: &Job) -> Result {
             unsafe { std::env::set_var(name, value) };
         }
     }
-    if worker.rank() == victim && outlive_a_fork()? {
+    if worker.rank() == VICTIM && outlive_a_fork()? {
         worker.barrier();
         worker.barrier();
         return Ok(());
     }
     job.with_plugin(|rank| {
         let conn = rank.connect(1)?;
-        let [mut during, mut after] = [MIB, 4 * KIB].map(|size| plan_with(rank, victim, size));
+        let [mut during, mut after] = [MIB, 4 * KIB].map(|size| plan_with(rank, size));
         (during.depth, after.depth) = (8, 8);
         let reports = Reports::default();
         let mut during = Doomed::prepare(rank, conn, during, &reports)?;
         let mut after = Doomed::prepare(rank, conn, after, &reports)?;
         during.exchange.issue()?;
         worker.barrier();
-        if rank.me == victim {
+        if rank.me == VICTIM {
             (0..STEPS_TO_LIVE).try_for_each(|_| during.step().map(drop))?;
             // SAFETY: it ends this process, which is the fork.
             unsafe { libc::raise(libc::SIGKILL) };
@@ -112,7 +115,7 @@ fn a_peer_dies_in_the_middle_of_traffic(job: &Job) -> Result {
             .and_then(|_| rank.wait(&mut after, limit, Doomed::unfinished))
             .and_then(|()| rank.wait(&mut after, limit / 10, Doomed::missing));
         if let Err(CaseError::TimedOut(_, _, what) | CaseError::Wrong(_, _, what)) = waited {
-            let fault = format!("rank {victim} died, no error was reported, and {what}");
+            let fault = format!("rank {VICTIM} died, no error was reported, and {what}");
             return Err(CaseError::TimedOut(rank.rule, Symptom::Unreported, fault));
         }
         waited?;
@@ -128,22 +131,23 @@ fn a_peer_dies_in_the_middle_of_traffic(job: &Job) -> Result {
     })
 }
 
-/// Rank 0 gets from the victim, rank 1 puts to it, and rank 2 does both. So an error that one
-/// kind of request reports can't cover for the other. The victim sends to them all.
-fn plan_with(rank: &Rank, victim: u32, size: usize) -> Plan {
-    rank.plan((0..victim.min(3)).flat_map(|other| {
-        let pair = (other, victim);
+/// Of its first three peers, one gets from the victim, one puts to it, and one does both. So an
+/// error that one kind of request reports can't cover for the other. The victim sends to all three.
+fn plan_with(rank: &Rank, size: usize) -> Plan {
+    let others = (0..rank.ranks).filter(|other| *other != VICTIM);
+    rank.plan(others.zip(0..3).flat_map(|(other, role)| {
+        let pair = (other, VICTIM);
         let puts = [put(pair, size), put(pair, size).strong()].into_iter();
         let gets = [get(pair, size); 2]
             .into_iter()
             .chain(rank.flush_if_any(other));
         let ops = puts
-            .filter(move |_| other != 0)
-            .chain(gets.filter(move |_| other != 1));
+            .filter(move |_| role != 0)
+            .chain(gets.filter(move |_| role != 1));
         // Only what is on its way at the death. Nothing can come later.
         let back = [
-            put((victim, other), size).strong(),
-            get((victim, other), size),
+            put((VICTIM, other), size).strong(),
+            get((VICTIM, other), size),
         ];
         ops.chain(back.into_iter().filter(move |_| size == MIB))
     }))

@@ -63,13 +63,22 @@ fn offsets_go_past_4_gib(rank: &Rank) -> Result {
     };
 
     let signalled = |pair, size| put(pair, size).weak();
-    for op in [put, get, signalled] {
-        for is_source_far in [false, true] {
-            let ops = rank
+    for is_to_itself in [false, true] {
+        for (op, is_source_far) in [put, get, signalled]
+            .into_iter()
+            .flat_map(|op| [(op, false), (op, true)])
+        {
+            let pairs = rank
                 .ring()
-                .flat_map(|pair| far_ops(pair, op, is_source_far));
-            let plan = rank.plan([]).with_placed(ops);
-            rank.finish(&mut Exchange::new(rank, conn, resources.clone(), plan)?)?;
+                .map(|(from, to)| (from, if is_to_itself { from } else { to }));
+            let plan = rank
+                .plan([])
+                .with_placed(pairs.flat_map(|pair| far_ops(pair, op, is_source_far)));
+            let mut exchange = Exchange::new(rank, conn, resources.clone(), plan)?;
+            if is_to_itself {
+                exchange.rule = Inferred(19);
+            }
+            rank.finish(&mut exchange)?;
         }
     }
     conn.deregister(mr)?;
@@ -90,6 +99,8 @@ fn far_ops(pair: Pair, op: fn(Pair, usize) -> Op, is_source_far: bool) -> [Op; 6
             true => op(pair, size).between(at(far), at(near)),
             false => op(pair, size).between(at(near), at(far)),
         };
+        // Each of these has a follower.
+        let op = if size == 8 { op.hinted() } else { op };
         let word = op.signal.and_then(|_| words.next());
         word.map_or(op, |(mark, offset)| op.at_spot(at(mark + offset), 0))
     })

@@ -13,6 +13,12 @@ use crate::plugin::usage::{Leak, Resource, find_leaks};
 /// Long enough for a busy thread to run into code that is gone. No verdict depends on that.
 const AFTER_UNLOAD: Duration = Duration::from_millis(2);
 
+// A cycle makes many calls, since a plugin may take its memory in slabs, or from a fixed table.
+const REQUESTS_PER_CYCLE: usize = 300;
+const WINDOWS_PER_CYCLE: usize = 70;
+const SETS_PER_CYCLE: usize = 12;
+const CONNECTIONS_PER_CYCLE: usize = 5;
+
 // Each cycle holds those before it, so a leak shows first in the narrowest.
 rule_table! {
     Inferred(33) => requests_leak_nothing,
@@ -25,17 +31,28 @@ rule_table! {
 
 fn requests_leak_nothing(rank: &Rank) -> Result {
     let ops = |it: Pair| {
-        let (small, large) = (put(it, 8), put(it, 70 * KIB));
-        let puts = [small.hinted(), small, large, small.weak(), large.strong()];
+        let kinds = move |size| {
+            [
+                put(it, size),
+                put(it, size).weak(),
+                put(it, size).strong(),
+                get(it, size),
+            ]
+        };
+        let hinted = kinds(8).map(Op::hinted).into_iter();
+        let plain = [8, 70 * KIB].into_iter().flat_map(kinds);
+        let many = kinds(4).into_iter().cycle().take(REQUESTS_PER_CYCLE);
         let others = [
+            put(it, MIB + 1),
             put(it, 0),
             bare_signal(it),
-            put(it, MIB + 1),
             put((it.0, it.0), 8),
         ];
-        let gets = [get(it, 8), get(it, 70 * KIB)].into_iter();
-        let flushed = gets.chain(rank.flush_if_any(it.0));
-        puts.into_iter().chain(flushed).chain(others)
+        let flushed = hinted
+            .chain(plain)
+            .chain(many)
+            .chain(rank.flush_if_any(it.0));
+        flushed.chain(others)
     };
     rank.exchange_with(rank.ring_plan(ops), |exchange| {
         require_no_leak(rank.job, "requests of every kind", || {
@@ -48,7 +65,18 @@ fn requests_leak_nothing(rank: &Rank) -> Result {
 fn registrations_leak_nothing(rank: &Rank) -> Result {
     let (conn, plan) = (rank.connect(1)?, some_traffic(rank));
     let memory = plan.allocate(rank)?;
-    let cycle = || rank.exchange_on(conn, &plan, &memory);
+    let (room, mut made) = (rank.buffer(4 * MIB)?, 0);
+    let cycle = || {
+        // No two have the same base and size, or a cache that never evicts would stop growing.
+        for nth in 0..WINDOWS_PER_CYCLE {
+            made += 1;
+            let size = if nth == 0 { 2 * MIB } else { 8 << (nth % 12) } + made % 1021;
+            let flags = MrFlags::NONE.force_strong_order(nth % 2 == 1);
+            let window = rank.register(conn, "a window", room.part(8 * made, size), flags)?;
+            conn.deregister(window.mr)?;
+        }
+        rank.exchange_on(conn, &plan, &memory)
+    };
     require_no_leak(rank.job, "regMrSym and deregMrSym", cycle)?;
     conn.close()
 }
@@ -58,11 +86,12 @@ fn contexts_leak_nothing(rank: &Rank) -> Result {
     let resources = Resources::register(rank, conn, &plan, &plan.allocate(rank)?)?;
     let mut exchange = Exchange::new(rank, conn, resources, plan)?;
     require_no_leak(rank.job, "createContext and destroyContext", || {
-        let other = conn.with_another_set(2)?;
-        exchange.resources.sets.insert(0, other.set);
+        let make = |nth| Ok(conn.with_another_set(1 + u32::from(nth == 0))?.set);
+        let sets = (0..SETS_PER_CYCLE).map(make).collect::<Result<Vec<_>>>()?;
+        exchange.resources.sets = sets.iter().rev().copied().enumerate().collect();
         exchange.rewind(rank)?;
         rank.finish(&mut exchange)?;
-        Ok(conn.plugin.destroy_context(other.set)?)
+        Ok((sets.iter()).try_for_each(|set| conn.plugin.destroy_context(*set))?)
     })?;
     exchange.deregister()?;
     conn.close()
@@ -70,7 +99,14 @@ fn contexts_leak_nothing(rank: &Rank) -> Result {
 
 fn connections_leak_nothing(rank: &Rank) -> Result {
     let memory = OnceCell::new();
-    let cycle = || connect_and_close(rank, &memory);
+    let cycle = || {
+        for _ in 1..CONNECTIONS_PER_CYCLE {
+            let conn = rank.connect(1)?;
+            rank.worker.barrier();
+            conn.close()?;
+        }
+        connect_and_close(rank, &memory)
+    };
     require_no_leak(rank.job, "listen, connect and closing", cycle)
 }
 
@@ -115,7 +151,13 @@ fn load_repeatedly(job: &Job) -> Result<Vec<Leak>> {
         lived.map_err(|why| CaseError::Refused(None, why))??;
         let _call = tracker.enter("dlclose");
         thread::sleep(AFTER_UNLOAD);
-        Ok::<_, CaseError>(())
+        match (1..=libc::SIGRTMAX()).find(|signal| has_a_dangling_handler(*signal)) {
+            Some(signal) => {
+                let fault = format!("the handler of signal {signal} is in the unloaded library");
+                Err(job.rule.as_failure().broken(fault))
+            }
+            None => Ok(()),
+        }
     });
     // So a crash at the end of this thread is named too.
     std::mem::forget(
@@ -124,6 +166,17 @@ fn load_repeatedly(job: &Job) -> Result<Vec<Leak>> {
             .then(|| tracker.enter("a thread's exit after dlclose")),
     );
     leaks
+}
+
+fn has_a_dangling_handler(signal: i32) -> bool {
+    // SAFETY: zeroes are valid for both records, and the calls only fill them in.
+    unsafe {
+        let (mut action, mut place) = std::mem::zeroed::<(libc::sigaction, libc::Dl_info)>();
+        libc::sigaction(signal, std::ptr::null(), &mut action);
+        let handler = action.sa_sigaction;
+        ![libc::SIG_DFL, libc::SIG_IGN].contains(&handler)
+            && libc::dladdr(std::ptr::without_provenance(handler), &mut place) == 0
+    }
 }
 
 fn some_traffic(rank: &Rank) -> Plan {

@@ -156,7 +156,7 @@ fn a_stride_reaches_its_peers(rank: &Rank) -> Result {
         let pairs = (0..rank.ranks).map(|from| (from, (from + stride) % rank.ranks));
         let puts = pairs
             .filter(|(from, to)| from != to)
-            .map(|pair| put(pair, 100).strong());
+            .flat_map(|pair| [put(pair, 100).strong(), put(pair, 100), get(pair, 100)]);
         exchange_among(rank, Peers::Stride(stride as i32), rank.plan(puts))?;
     }
     Ok(())

@@ -9,6 +9,8 @@ rule_table! {
     Inferred(29) => set_up_overlaps_progress,
     Inferred(30) => contexts_may_go_before_registrations,
     Inferred(30) => a_connection_closes_with_its_contexts_open,
+    Inferred(30) => a_later_set_outlives_the_first,
+    Inferred(30) => a_connection_outlives_another,
     Inferred(30) => processes_close_in_turn,
     Inferred(30) => one_thread_closes_all_ranks_in_turn,
 }
@@ -64,6 +66,31 @@ fn a_connection_closes_with_its_contexts_open(rank: &Rank) -> Result {
     let exchange = finished(rank)?;
     exchange.deregister()?;
     exchange.conn.close_coll()
+}
+
+fn a_later_set_outlives_the_first(rank: &Rank) -> Result {
+    let mut exchange = finished(rank)?;
+    let (first, later) = (exchange.conn, exchange.conn.with_another_set(1)?);
+    rank.plugin.destroy_context(first.set)?;
+    exchange.conn.set = later.set;
+    exchange.resources.sets.insert(0, later.set);
+    exchange.rewind(rank)?;
+    rank.finish(&mut exchange)?;
+    exchange.deregister()?;
+    exchange.conn.close()
+}
+
+/// The first and the last are closed, and the one between them goes on.
+fn a_connection_outlives_another(rank: &Rank) -> Result {
+    let [first, mut kept, last] = [finished(rank)?, finished(rank)?, finished(rank)?];
+    for closed in [first, last] {
+        closed.deregister()?;
+        closed.conn.close()?;
+        kept.rewind(rank)?;
+        rank.finish(&mut kept)?;
+    }
+    kept.deregister()?;
+    kept.conn.close()
 }
 
 fn processes_close_in_turn(rank: &Rank) -> Result {

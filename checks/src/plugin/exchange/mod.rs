@@ -50,7 +50,8 @@ pub struct Exchange<'a> {
     /// Whether the refusal of an ordinary operation ends the exchange, under any rule.
     pub must_accept: bool,
     worker: &'a Worker,
-    rule: Rule,
+    /// What a wrong result or a refusal breaks. At first it is the case's.
+    pub rule: Rule,
     deferred: Deferred,
     refusals: Refusals,
     /// Whether a flush was added to the plan, for a get that had not shown.

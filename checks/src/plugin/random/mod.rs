@@ -6,12 +6,13 @@ mod program;
 #[cfg(test)]
 mod tests;
 
-use ginproof_harness::ranks::Team;
+use ginproof_harness::ranks::{Cause, Team};
 use ginproof_harness::{Error, Progress, Replay};
 use ginproof_suites::shrink;
+use serde::{Deserialize, Serialize};
 
 use self::generate::generate;
-use self::program::{Action, Program};
+use self::program::Program;
 use super::error::{CaseError, Rule};
 use super::options::{Options, StepList};
 use super::rank::Job;
@@ -33,6 +34,16 @@ pub struct Counterexample {
     is_part: bool,
     /// The round that it ended in.
     round: usize,
+    /// Every round that failed, in this run and in any that were made after it.
+    pub failed_rounds: Vec<FailedRound>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct FailedRound {
+    pub seed: u64,
+    pub round: usize,
+    pub crashed: bool,
+    pub message: String,
 }
 
 /// The first run that fails, or else the first that does not pass.
@@ -41,7 +52,7 @@ pub fn run(
     options: &Options,
     progress: &dyn Fn(Progress),
 ) -> Result<Option<Counterexample>, Error> {
-    let (mut first, runs) = (None, options.runs.unwrap_or(1));
+    let (mut all, runs) = (Vec::new(), options.runs.unwrap_or(1));
     for done in 0..runs {
         if runs > 1 {
             progress(Progress::count("random runs", done as usize, runs as usize));
@@ -50,12 +61,23 @@ pub fn run(
         if let Some(steps) = &options.steps {
             program = program.only(&steps.numbers(program.steps.len())?);
         }
-        match try_once(team, options, program, options.steps.is_some())? {
-            Some(found) if found.fails() => return Ok(Some(found)),
-            found => first = first.or(found),
+        while let Some(found) = try_once(team, options, program, options.steps.is_some())? {
+            if found.fails() && !options.may_be_accepted {
+                return Ok(Some(found));
+            }
+            // An accepted failure must not hide the rounds after it.
+            let rest = found.program.after(found.round).filter(|_| found.fails());
+            all.push(found);
+            let Some(rest) = rest else { break };
+            program = rest;
         }
     }
-    Ok(first)
+    let failed_rounds = Vec::from_iter(all.iter().flat_map(|it| it.failed_rounds.clone()));
+    let first = all.into_iter().min_by_key(|it| !it.fails());
+    Ok(first.map(|first| Counterexample {
+        failed_rounds,
+        ..first
+    }))
 }
 
 fn try_once(
@@ -73,17 +95,27 @@ fn try_once(
     let job = |worker: &_| Job::run(worker, options, RULE, body);
     let outcome = team.run_with(options.timeout, job, |_, now: usize| round = round.max(now));
     let failure = outcome.err().map(Failure::of_the_subject).transpose()?;
-    Ok(failure.map(|failure| Counterexample {
-        failure,
-        program,
-        is_part,
-        round,
+    Ok(failure.map(|failure| {
+        let fails = Verdict::of(&failure, RULE).is_some_and(|verdict| verdict.fails);
+        let failed_round = fails.then(|| FailedRound {
+            seed: program.seed,
+            round,
+            crashed: matches!(failure.cause, Cause::Process(_)),
+            message: failure.to_string(),
+        });
+        Counterexample {
+            failure,
+            is_part: is_part && !program.steps.is_empty(),
+            program,
+            round,
+            failed_rounds: Vec::from_iter(failed_round),
+        }
     }))
 }
 
 impl Counterexample {
     fn fails(&self) -> bool {
-        Verdict::of(&self.failure, RULE).is_some_and(|verdict| verdict.fails)
+        !self.failed_rounds.is_empty()
     }
 
     /// Leaves out the steps that the failure does not need.
@@ -111,10 +143,9 @@ impl Counterexample {
             found.is_some_and(|it| it.fails())
         };
         // Most faults need only the round that showed them, or that and the set-up before it.
-        let is_set_up = |action| !matches!(action, Action::Issue(_) | Action::Fill);
         let likely = [
             whole.numbers(|it| it.round == round),
-            whole.numbers(|it| it.round == round || it.round < round && is_set_up(it.action)),
+            whole.numbers(|it| it.round == round || it.round < round && it.is_set_up()),
         ];
         let start = likely.into_iter().find(|it| still_fails(it));
         let start = start.unwrap_or_else(|| whole.numbers(|it| it.round <= round));
@@ -125,7 +156,11 @@ impl Counterexample {
         for _ in 0..3 {
             let again = try_once(team, options, least.clone(), true)?;
             if let Some(found) = again.filter(Self::fails) {
-                return Ok(found);
+                let failed_rounds = self.failed_rounds;
+                return Ok(Self {
+                    failed_rounds,
+                    ..found
+                });
             }
         }
         Ok(self)
@@ -140,6 +175,17 @@ impl Counterexample {
 
     /// What it did, for a finding.
     pub fn describe(&self) -> Vec<String> {
+        let later = self.failed_rounds.iter().skip(1).take(STEPS_SHOWN);
+        let later = later.map(|it| {
+            format!(
+                "also in round {} of seed {}: {}",
+                it.round, it.seed, it.message
+            )
+        });
+        self.describe_steps().into_iter().chain(later).collect()
+    }
+
+    fn describe_steps(&self) -> Vec<String> {
         if !self.is_part {
             return vec![format!(
                 "in round {} of seed {}",

@@ -146,6 +146,8 @@ impl Player<'_> {
             plan = plan.with(pairs.iter().map(op));
         }
         plan.depth = depth;
+        // As the proxy registers its own signals.
+        plan.signal_flags.signal_never_reset = true;
         let mut resources = Resources::register(rank, self.conn, &plan, &plan.allocate(rank)?)?;
         resources.sets = self.resources.sets.clone();
         let mut exchange = Exchange::new(rank, self.conn, resources, plan)?;

@@ -48,6 +48,12 @@ pub struct Step {
     pub action: Action,
 }
 
+impl Step {
+    pub fn is_set_up(&self) -> bool {
+        !matches!(self.action, Action::Issue(_) | Action::Fill)
+    }
+}
+
 #[derive(Clone)]
 pub struct Program {
     pub seed: u64,
@@ -96,6 +102,13 @@ impl Program {
             }
         }
         Self { seed, steps }
+    }
+
+    /// The rounds after this one, with the set-up of all. `None` if that would fail as this did,
+    /// because it has no operation left out.
+    pub fn after(&self, round: usize) -> Option<Self> {
+        let kept = self.numbers(|step| step.round > round || step.is_set_up());
+        (kept.len() < self.steps.len()).then(|| self.only(&kept))
     }
 
     pub fn numbers(&self, is_wanted: impl Fn(&Step) -> bool) -> Vec<usize> {

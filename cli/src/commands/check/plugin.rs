@@ -78,12 +78,13 @@ pub fn run(
     );
     let ranks = flags.ranks.unwrap_or(DEFAULT_RANKS);
     let team = launcher::team(flags.ranks.as_slice())?;
-    let is_local = team.is_none();
     let team = team.or_else(|| (ranks <= MAX_RANKS).then(|| Team::local(ranks)));
     let too_many = format!("more than {MAX_RANKS} ranks need mpirun or srun");
     let mut team = team.ok_or(Error::BadInput(too_many))?;
     // Only rank 0 judges, and another machine may not have the file.
-    let accepted = team.is_coordinator().then(accepted).transpose()?;
+    // Its counts of failed rounds can't tell whether a few steps are among them.
+    let is_judged = team.is_coordinator() && flags.steps.is_none();
+    let accepted = is_judged.then(accepted).transpose()?;
     let accepted = accepted.unwrap_or_default();
     let options = Options {
         source,
@@ -94,8 +95,8 @@ pub fn run(
         gpu,
         timeout: flags.timeout.unwrap_or(Duration::from_secs(10)),
         strict: flags.strict,
-        // The first failure may be an accepted one. A launcher's other ranks can't know that.
-        fail_fast: flags.fail_fast && !(is_local && accepted.has_plugins()),
+        fail_fast: flags.fail_fast,
+        may_be_accepted: accepted.may_excuse_a_plugin(),
         runs: random.runs,
         seed: random.seed.unwrap_or_default(),
         steps: flags.steps.clone(),

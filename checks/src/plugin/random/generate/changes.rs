@@ -16,7 +16,7 @@ impl Generator {
             };
             // At the same address, as an allocator would have it, and most often with a new size.
             if self.rng.u8(..4) > 0 {
-                window.size = self.any_size(window.start);
+                window.size = self.any_size(window.start, window.has_signals);
             }
             self.register(window);
         }
@@ -55,12 +55,13 @@ impl Generator {
         self.rng.choice(self.windows.keys().skip(skipped)).copied()
     }
 
-    fn any_size(&mut self, start: usize) -> usize {
+    fn any_size(&mut self, start: usize, has_signals: bool) -> usize {
         let power = 1 << self.rng.u32(3..=17);
+        let least = if has_signals { 8 } else { 1 };
         let size = if self.rng.u8(..4) == 0 {
             power
         } else {
-            self.rng.usize(8..=power)
+            self.rng.usize(least..=power)
         };
         size.min(SMALL - start)
     }
@@ -73,7 +74,7 @@ impl Generator {
         let area = self
             .rng
             .usize(..AREAS.iter().filter(|size| **size == SMALL).count());
-        let size = self.any_size(start);
+        let size = self.any_size(start, has_signals);
         self.register(Placement {
             area,
             start,
@@ -82,15 +83,25 @@ impl Generator {
         });
     }
 
-    pub(super) fn register_whole(&mut self, area: usize, has_signals: bool) {
+    /// Registers nearly all of an area. A large one comes just after a part of it at the same address.
+    pub(super) fn register_whole(&mut self, area: usize, has_signals: bool) -> usize {
         let start = self.rng.usize(1..500) * if has_signals { 8 } else { 1 };
         let size = AREAS[area] - start - self.rng.usize(..500);
-        self.register(Placement {
+        let whole = Placement {
             area,
             start,
             size,
             has_signals,
-        });
+        };
+        if size > SMALL {
+            self.register(Placement {
+                size: size / 3,
+                ..whole
+            });
+            self.deregister(self.made.0 - 1);
+        }
+        self.register(whole);
+        self.made.0 - 1
     }
 
     fn register(&mut self, window: Placement) {
@@ -105,6 +116,10 @@ impl Generator {
         let id = self
             .any_window(LASTING)
             .filter(|id| !self.round.windows.contains(id) && !self.large.contains(id))?;
+        self.deregister(id)
+    }
+
+    fn deregister(&mut self, id: usize) -> Option<Placement> {
         self.unused.retain(|other| *other != id);
         self.push(Action::Deregister(id));
         self.windows.remove(&id)

@@ -78,7 +78,10 @@ fn of_each_kind(size: usize, hinted: bool) -> [Card; 3] {
 pub fn small(rng: &mut Rng) -> Vec<Card> {
     let mut cards = Vec::new();
     let round = (1..=16).flat_map(|nth| [nth * 100, nth * 512, nth * 1000, nth * 4096]);
-    for size in (0..=EVERY_SIZE_TO).chain(round) {
+    // What is left of a packet after its header.
+    let payloads =
+        (10..=16).flat_map(|exponent| (1..=16).map(move |words| (1 << exponent) - 8 * words));
+    for size in (0..=EVERY_SIZE_TO).chain(round).chain(payloads) {
         cards.extend(of_each_kind(size, rng.bool()));
     }
     for size in edges(0..=16) {

@@ -103,8 +103,8 @@ impl Generator {
     /// where windows and sets best come and go meanwhile.
     fn mix_large_operations(&mut self) {
         for area in (0..AREAS.len()).filter(|area| AREAS[*area] == LARGE) {
-            self.large.push(self.made.0);
-            self.register_whole(area, false);
+            let window = self.register_whole(area, false);
+            self.large.push(window);
         }
         let mut deck = deck::large(&mut self.rng);
         while !deck.is_empty() {
