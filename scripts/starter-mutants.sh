@@ -43,7 +43,7 @@ for case in $(jq --raw-output '.cases[] | select(.result != "not_run") | .name' 
     wait=${TIMEOUT:-}
     [[ -n $wait ]] || { timeout 0.2 "${check[@]}" --case "$case" &>/dev/null && wait=1; } || wait=10
     echo "add_test(NAME $case COMMAND \"$GINPROOF\" check --plugin \$<TARGET_FILE:starter>" \
-        "--case $case --timeout $wait)" >>CMakeLists.txt
+        "--case $case --strict --timeout $wait)" >>CMakeLists.txt
 done
 rm plain.so plain.json
 # Only the check may catch a mutant, and not a sanitizer.

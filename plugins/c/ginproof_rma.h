@@ -5,7 +5,7 @@
  *
  *     RMA_EXPORT const rma_v15 ncclRmaPlugin_v15 = { .name = "mine", ... };
  *
- * R1 to R34 are the rules in docs/plugin-contract.md. */
+ * R1 to R35 are the rules in docs/plugin-contract.md. */
 #ifndef GINPROOF_RMA_H
 #define GINPROOF_RMA_H
 

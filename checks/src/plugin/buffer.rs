@@ -199,13 +199,6 @@ impl Buffer {
         Ok(landed.unwrap_or(Ok(()))?)
     }
 
-    /// Sets every byte of a range. Its end comes first, since a plugin reads that last.
-    pub fn fill(&self, offset: usize, size: usize, byte: u8) -> Result {
-        let bytes = vec![byte; size.min(PAGE)];
-        let mut starts = (0..size).step_by(PAGE).rev();
-        starts.try_for_each(|at| self.write(offset + at, &bytes[..PAGE.min(size - at)]))
-    }
-
     /// The signal at `offset`. What is read afterwards is at least as new.
     pub fn word(&self, offset: usize) -> Result<u64> {
         if self.gpu.is_some() {

@@ -1,7 +1,7 @@
 //! `ginproof check --plugin`: the conformance suite for RMA plugins.
 //!
 //! Each case is one job of a [`Team`], so it starts with fresh processes that load the
-//! plugin anew. The rule ids, R1 to R34, are defined in `docs/plugin-contract.md`.
+//! plugin anew. The rule ids, R1 to R35, are defined in `docs/plugin-contract.md`.
 
 mod buffer;
 mod cases;

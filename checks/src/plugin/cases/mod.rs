@@ -15,6 +15,7 @@ macro_rules! rule_table {
     (@body $body:ident unstarted) => { $body };
 }
 
+mod bad_calls;
 mod claim;
 mod data;
 mod failures;
@@ -25,6 +26,7 @@ mod requests;
 mod setup;
 mod start;
 mod teardown;
+mod timing;
 
 use ginproof_harness::Selectable;
 
@@ -105,7 +107,9 @@ pub fn all() -> Vec<RuleCase> {
         requests::CASES,
         large::CASES,
         failures::CASES,
+        bad_calls::CASES,
         teardown::CASES,
+        timing::CASES,
         proxy::CASES,
         &[RANDOM],
         leaks::CASES,

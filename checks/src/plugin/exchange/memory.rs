@@ -62,6 +62,22 @@ impl Exchange<'_> {
         source.pattern(self.seed + op.ends().0, op.source.offset + start, size)
     }
 
+    /// Overwrites the source of a put that is done, after a look at what is there.
+    pub(super) fn reuse_source(&self, op: &Op) -> Result {
+        let source = self.resources.buffer(op.source);
+        // The end comes first, since a plugin that is still reading gets there last.
+        for start in (0..op.size).step_by(CHUNK).rev() {
+            let (offset, size) = (op.source.offset + start, CHUNK.min(op.size - start));
+            let found = source.read(offset, size)?;
+            source.write(offset, &vec![REUSED; size])?;
+            if let Some(at) = difference(&found, &self.bytes_of(op, start, size)) {
+                let fault = format!("byte {} of the source of {op} was overwritten", start + at);
+                return Err(Rule::Inferred(11).wrong(Symptom::Bytes, fault));
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn fill_memory(&self) -> Result {
         let mut ranges = Ranges::new();
         for op in self
@@ -85,7 +101,7 @@ impl Exchange<'_> {
     }
 
     /// Checks that nothing but the plan's ranges and words has changed.
-    pub(super) fn check_no_stray_write(&self) -> Result {
+    pub fn check_no_stray_write(&self) -> Result {
         let (me, resources, mut ranges) = (self.plan.me, &self.resources, Ranges::new());
         for op in self.plan.ops.iter().filter(|op| op.size > 0) {
             if op.kind == OpKind::Put && op.from == me {

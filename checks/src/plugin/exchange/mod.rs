@@ -15,7 +15,7 @@ use ginproof_seams::rma::{self, Lane, Mr, Request, Rma, Transfer};
 use self::arrivals::Arrivals;
 use self::errors::Refusals;
 pub use self::memory::Resources;
-use super::buffer::{REUSED, Window};
+use super::buffer::Window;
 use super::connection::Connection;
 use super::deferred::Deferred;
 use super::error::{CaseError, Result, Rule, Symptom};
@@ -241,9 +241,7 @@ impl<'a> Exchange<'a> {
     fn on_done(&mut self, index: usize) -> Result {
         let op = self.plan.ops[index];
         match op.kind {
-            OpKind::Put => {
-                (self.resources.buffer(op.source)).fill(op.source.offset, op.size, REUSED)
-            }
+            OpKind::Put => self.reuse_source(&op),
             OpKind::Flush { .. } => self.check_gets_before(index),
             OpKind::BareSignal | OpKind::Get => Ok(()),
         }
