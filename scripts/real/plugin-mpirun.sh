@@ -14,7 +14,7 @@ launch() {
 }
 
 cc -shared -fPIC -O2 -pthread -o libnccl-rma-starter.so "$repo/plugins/c/starter.c"
-expect 0 "PASS: 63 passed, 0 warned, 0 failed, 5 not run" \
+expect 0 "PASS: 70 passed, 0 warned, 0 failed, 5 not run" \
     launch 4 "$ginproof" check --plugin ./libnccl-rma-starter.so
 
 # As on several machines: through the working directory, and by rank 0's host name.

@@ -22,7 +22,7 @@ pub enum Flaw {
     NoDevice, NullGet, FinalizeEndsAll, InitsRunOut, OddMaxRecvs, WrongDeviceType, FreedName,
     LongHandle, NullColl, ListenerOwnsColl, CacheWithoutCounts, ImpatientConnect, NoHostMemory,
     ClosesDmaBuf, OnlyFullMesh, IgnoresAbort, RefusesNeverReset, FalseClaim, FollowsCtx,
-    SetUpExcludesProgress, CloseNeedsNoContexts, CloseWaits,
+    SetUpExcludesProgress, CloseNeedsNoContexts, CloseWaits, HasAnyDevice,
     // In data and signals.
     FirstWindowWins, BlockingPut, Overruns, SignalFirst, StrongDropped, IncAddsValue,
     LosesAnUpdate, ShortSignalIds, TakesAnyOp, CachesSignals, FollowsNullHandles,
@@ -178,6 +178,7 @@ impl Rma for Broken {
     }
 
     fn properties(&self, device: u32) -> Result<NetProperties, Status> {
+        let device = if self.flaw == HasAnyDevice { 0 } else { device };
         let mut properties = self.shm.properties(device)?;
         match self.flaw {
             OddMaxRecvs => properties.max_recvs = 3,

@@ -102,7 +102,7 @@ flaws! {
     listener_owns_coll: ListenerOwnsColl, "R5" => "warns R5", "createContext returned 4";
     first_window_wins: FirstWindowWins, "each_handle" => "fails R6", "of a put";
     cache_without_counts: CacheWithoutCounts, "registers_twice" => "warns R6", "iput returned 4";
-    impatient_connect: ImpatientConnect, "R7" => "warns R7", "connect returned";
+    impatient_connect: ImpatientConnect, "a_late_rank" => "warns R7", "connect returned";
     no_host_memory: NoHostMemory, "host_memory" => "warns R8", "regMrSym returned 5";
     closes_dmabuf: ClosesDmaBuf, "dmabuf" => "warns R8", "closed the descriptor";
     refuses_stride: OnlyFullMesh, "R9" => "warns R9", "createContext returned 5";
@@ -149,7 +149,7 @@ flaws! {
     flush_drops_held_work: HoldsHinted, "may_end_a_hinted_run" => "fails R25", "a hinted put (1024 B";
     holds_hinted: HoldsHinted, "R26" => "fails R26", "was never done";
     awaits_the_runs_end: AwaitsTheRunsEnd, "R26" => "warns R26", "until an operation with no hint";
-    holds_increments: HoldsIncrements, "R27" => "warns R27", "only once their requests were tested";
+    holds_increments: HoldsIncrements, "by_progress_alone" => "warns R27", "only once their requests were tested";
     swallows_errors: SwallowsErrors, "is_reported" => "fails R28", "no error was reported";
     swallows_a_death: SwallowsErrors, "peer_dies" => "fails R28", "rank 1 died, no error was reported";
     failure_is_done: FailureIsDone, "is_reported" => "fails R28", "no error was reported";
@@ -164,6 +164,7 @@ flaws! {
     overruns_in_a_mix: Overruns, "random_runs" => "fails R11", "a stray write";
     refuses_one_size: RefusesOneSize, "random_runs" => "fails R32", "returned 4";
     keeps_requests: KeepsRequests, "contexts_leak" => "fails R33", "bytes of heap";
+    has_any_device: HasAnyDevice, "a_device_that" => "warns R35", "succeeded for device 1";
     follows_ctx: FollowsCtx, "R31" => "warns R31", "crashed with SIGSEGV in connect";
     short_ids_under_the_proxy: ShortSignalIds, "proxy" => "fails proxy", "signal 65539 came to 0, not 7";
     // The case has one signal, so a put that is merely free to lag would show only by luck.
@@ -176,7 +177,7 @@ flaws! {
 #[file_serial(path => "/proc/self/comm")]
 fn every_rule_has_a_flaw_that_is_caught_under_its_id() {
     let caught = BTreeSet::from_iter(VERDICTS.iter().map(|it| it[6..].to_owned()));
-    let rules = (1..=33).map(|number| format!("R{number}"));
+    let rules = (1..=33).chain([35]).map(|number| format!("R{number}"));
     assert_eq!(caught, rules.chain(["proxy".to_owned()]).collect());
 }
 
@@ -223,7 +224,7 @@ fn a_get_need_not_land_before_a_flush() {
 #[case(Claims, 2, "R21", "3 ranks")]
 #[case(RefusesDmaBuf, 2, "dmabuf", "a DMA-BUF that the plugin takes")]
 // One rank, since `shm` without that slot does not serve a peer that is slower than itself.
-#[case(NoProgressSlot, 1, "R27", "rmaProgress")]
+#[case(NoProgressSlot, 1, "by_progress_alone", "rmaProgress")]
 #[case(
     KeepsWindows,
     2,
@@ -299,7 +300,7 @@ fn a_crash_in_many_cases_is_one_finding_and_the_others_still_run() {
     let expected = "fails R30: rank 1 crashed with SIGSEGV in iput";
     assert_eq!(findings(&report), [expected]);
     let showing = report.cases.iter().filter(|it| it.finding.is_some());
-    assert_eq!((showing.count(), passed(&report)), (3, 1));
+    assert_eq!((showing.count(), passed(&report)), (6, 1));
     let detail = &report.findings[0].detail;
     assert_eq!(detail[detail.len() - 3], "| last words");
 }

@@ -16,7 +16,7 @@ pub fn shell(folder: impl AsRef<Path>, line: &str) -> Run {
     let path = format!("{}:{}", bin.display(), std::env::var("PATH").unwrap());
     let mut shell = Command::new("sh");
     shell.args(["-c", &format!("ulimit -c 0; {line}")]);
-    Run::of(shell.env("PATH", path).current_dir(folder))
+    Run::of(shell.env("PATH", path).current_dir(folder.as_ref()))
 }
 
 pub fn text(value: &Value) -> &str {

@@ -46,7 +46,7 @@ fn a_failure_shrinks_to_a_few_steps_that_its_replay_line_takes_again(
 
     let replay = text(&finding["replay"]);
     shell(&folder, replay).exits(1).shows(steps[0]);
-    shell(&starter_with("", ""), replay)
+    shell(starter_with("", ""), replay)
         .exits(0)
         .shows("PASS: 1 passed");
 }
@@ -66,7 +66,7 @@ fn a_failure_shrinks_to_a_few_steps_that_its_replay_line_takes_again(
 fn a_random_run_finds(#[case] edits: &[(&str, &str)]) {
     // To name all of its steps spares the shrinking.
     let line = format!("{CHECK} --case random --steps 0-4000");
-    shell(&starter_with_all(edits), &line)
+    shell(starter_with_all(edits), &line)
         .exits(1)
         .shows("at: random_runs");
 }
@@ -77,7 +77,7 @@ fn a_random_run_finds(#[case] edits: &[(&str, &str)]) {
 #[case::signal_offset(before(REQUEST, "whole.signal_offset = (uint32_t)whole.signal_offset;"))]
 #[case::window_size(before("*w = (struct window){", "size = (uint32_t)size;"))]
 fn a_number_cut_to_32_bits_fails(#[case] (from, to): (&str, String)) {
-    let run = shell(&starter_with(from, &to), &format!("{CHECK} --case 4_gib")).exits(1);
+    let run = shell(starter_with(from, &to), &format!("{CHECK} --case 4_gib")).exits(1);
     run.shows("at: offsets_go_past_4_gib");
 }
 
@@ -94,9 +94,25 @@ fn a_number_cut_to_32_bits_fails(#[case] (from, to): (&str, String)) {
     &[("struct window {", "static bool closed;\nstruct window {"), ("  free(c);", "free(c); closed = true;"), (REQUEST, "if (closed) abort(); *r = (struct request){.peer = p,")],
     "outlives_another"
 )]
+#[case::overwrites_a_source(&[("r->whole.is_get && size)", "size)")], "R12")]
+#[case::takes_an_early_put_for_a_bad_one(&[("> c->registered || h->", "> c->registered && h->")], "is_usable")]
+#[case::repeats_what_it_could_not_answer(&[("p->inbox_state = ANSWERED;", "")], "runs_ahead")]
+#[case::repeats_the_last_message(&[("MSG_DONTWAIT) <= 0) return;", "MSG_DONTWAIT) < 0) return;")], "changes_nothing")]
 fn a_case_finds(#[case] edits: &[(&str, &str)], #[case] case: &str) {
-    let run = shell(&starter_with_all(edits), &format!("{CHECK} --case {case}"));
+    let run = shell(starter_with_all(edits), &format!("{CHECK} --case {case}"));
     run.exits(1).shows("0 passed, 0 warned, 1 failed");
+}
+
+#[rstest]
+#[case::no_range_check(("size <= w->size - offset", "true"), "a_range_that", "R35")]
+#[case::no_retry(("if (fd < 0 && errno == EINTR) continue;", ""), "ends_no_wait", "R7")]
+#[case::descriptor_0_is_none(("if (p->out >= 0)", "if (p->out > 0)"), "descriptor_0", "R33")]
+fn a_case_warns(#[case] (from, to): (&str, &str), #[case] case: &str, #[case] rule: &str) {
+    let run = shell(
+        starter_with(from, to),
+        &format!("{CHECK} --ranks 2 --case {case}"),
+    );
+    run.exits(0).shows(&format!("{rule} (warning)"));
 }
 
 #[test]

@@ -29,12 +29,12 @@ fn check_briefly(folder: &TempDir, case: &str) -> Run {
 #[test]
 fn the_built_in_plugin_passes_with_four_ranks_by_default() {
     let expected = "\
-Shm: RMA v17, ranks: 4, cases: 68
+Shm: RMA v17, ranks: 4, cases: 75
 not run (1): it needs a device that advertises DMA-BUF
 not run (1): it needs a plugin in a library of its own
 not run (1): it needs a plugin that claims flushesAllPutsOnAnySignal
 
-PASS: 65 passed, 0 warned, 0 failed, 3 not run
+PASS: 72 passed, 0 warned, 0 failed, 3 not run
 ";
     check(&TempDir::new().unwrap(), "shm").prints(0, expected);
 }
@@ -42,7 +42,7 @@ PASS: 65 passed, 0 warned, 0 failed, 3 not run
 #[test]
 fn the_starter_passes_even_strictly() {
     let report = check(&starter_with("", ""), "'my plugin.so' --strict --json").passes();
-    let summary = "63 passed, 0 warned, 0 failed, 5 not run";
+    let summary = "70 passed, 0 warned, 0 failed, 5 not run";
     assert_eq!(report["summary"], summary);
     assert_eq!(report["plugin"]["versions"], serde_json::json!([15]));
     assert_eq!(report["cases"][0]["rule"], "R1");
@@ -121,7 +121,7 @@ R4: rank 2 crashed with SIGABRT in connect
     also at: every_rank_registers
 ";
     run.shows(expected);
-    run.shows("FAIL: 3 passed, 3 warned, 58 failed, 4 not run\n");
+    run.shows("FAIL: 4 passed, 4 warned, 63 failed, 4 not run\n");
 }
 
 #[test]
@@ -183,7 +183,7 @@ fn a_library_that_crashes_when_loaded_is_one_finding_unless_it_is_cut_short() {
     let folder = starter_with("enum { PIECE", constructor);
     let run = check(&folder, "'my plugin.so' --ranks=1").exits(1);
     run.shows("R1: rank 0 crashed with SIGABRT in dlopen");
-    run.shows("0 passed, 0 warned, 1 failed, 67 not run\n");
+    run.shows("0 passed, 0 warned, 1 failed, 74 not run\n");
 
     let whole = std::fs::read(folder.path().join("my plugin.so")).unwrap();
     std::fs::write(folder.path().join("cut.so"), &whole[..4096]).unwrap();
