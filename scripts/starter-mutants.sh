@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Measures `check --plugin`: it is the only test of the mutants of plugins/c/starter.c. Fails if it
-# catches under 85% of those that it reaches, or misses one that starter-harmless.toml doesn't list.
+# catches under 85% of those that it reaches, or misses one that starter-survivors.toml doesn't list.
 #
 # The arguments go to `ginproof mutants`, as in `-F carry_out`. CASES and TIMEOUT are the check's
 # --case and --timeout. GINPROOF is a program to use in place of a release build, and OUT is a
@@ -10,9 +10,9 @@ set -euo pipefail
 source "$(dirname "$0")/mutants-lib.sh"
 
 floor=85
-harmless=$repo/scripts/starter-harmless.toml
-if grep '^ *{' "$harmless" | grep -v '}, # [[:graph:]]' >&2; then
-    echo "these lines of $harmless give no reason" >&2
+survivors=$repo/scripts/starter-survivors.toml
+if grep '^ *{' "$survivors" | grep -v '}, # [[:graph:]]' >&2; then
+    echo "these lines of $survivors give no reason" >&2
     exit 1
 fi
 
@@ -59,7 +59,7 @@ END
 
 # Status 1 may be for mutants that were never reached, which are counted apart.
 out=${OUT:-$scratch/out}
-"$GINPROOF" mutants --out "$out" --accepted "$harmless" --json "$@" >"$scratch/report.json" || (($? == 1))
+"$GINPROOF" mutants --out "$out" --accepted "$survivors" --json "$@" >"$scratch/report.json" || (($? == 1))
 jq --exit-status --raw-output --argjson floor $floor --slurpfile report "$scratch/report.json" '
     def place: .mutant.name | sub(":[0-9]+: "; ": ");
     [.sweep.outcomes[] | select(.verdict | IN("caught", "timeout", "missed"))] as $all
@@ -70,11 +70,11 @@ jq --exit-status --raw-output --argjson floor $floor --slurpfile report "$scratc
     | [$report[0].findings[] | select(.id == "mutant-survived") | "\(.location): \(.message)"] as $new
     | [$missed[] | select(place | IN($new[]))] as $unlisted
     | [$report[0].findings[] | select(.id != "mutant-survived")] as $others
-    | (($missed - $unlisted)[] | "harmless: \(.mutant.name)"),
+    | (($missed - $unlisted)[] | "listed: \(.mutant.name)"),
       ($unlisted[] | "SURVIVED: \(.mutant.name)"),
       ($others[] | "\(.id): \(.message)"),
       ($report[0].stale[] | "listed, but did not survive: \(.change)"),
       "mutants: \($all | length), reached: \($reached | length), caught: \($caught) (\($share * 10 | floor / 10)%)",
-      "survivors: \($missed | length), of which harmless: \($missed - $unlisted | length)",
+      "survivors: \($missed | length), of which listed: \($missed - $unlisted | length)",
       $share >= $floor and $unlisted == [] and $others == [] and .sweep.unreliable_tests == []
 ' "$out/results.json" | sed '$d'
