@@ -239,7 +239,9 @@ impl Rma for Broken {
         }
         drop(state);
         let mr = self.shm.register(coll, region, flags)?;
-        self.state.lock().registered.insert(region.address(), mr);
+        if self.flaw == CacheWithoutCounts {
+            self.state.lock().registered.insert(region.address(), mr);
+        }
         Ok(mr)
     }
 

@@ -302,7 +302,8 @@ fn a_crash_in_many_cases_is_one_finding_and_the_others_still_run() {
     let showing = report.cases.iter().filter(|it| it.finding.is_some());
     assert_eq!((showing.count(), passed(&report)), (6, 1));
     let detail = &report.findings[0].detail;
-    assert_eq!(detail[detail.len() - 3], "| last words");
+    assert_eq!(detail[detail.len() - 5], "| last words");
+    assert_eq!(detail[detail.len() - 1], "and at 2 more");
 }
 
 #[test]

@@ -89,7 +89,9 @@ impl Exchange<'_> {
         for at in self.arrivals.watched.clone() {
             let gained = self.gain_of(&self.arrivals.words[at])?;
             let word = &mut self.arrivals.words[at];
-            if std::mem::replace(&mut word.gained, gained) == gained {
+            // More than all its signals add is a wrong total, and says nothing of order.
+            let is_too_much = u128::from(gained) > word.sum;
+            if std::mem::replace(&mut word.gained, gained) == gained || is_too_much {
                 continue;
             }
             let unseen = std::mem::take(&mut word.unseen).into_iter();
