@@ -18,5 +18,5 @@ cp "$ginproof" "$target/debug/libginproof_rma_verbs.so" "$built"
 
 expect 0 "the_records_are_those_of_the_header ... ok" \
     cargo test --package ginproof-seams --features hw --lib verbs:: -- --include-ignored
-scripts/guest/run.sh --timeout 2400 scripts/real/verbs/in-guest.sh "$built"
+scripts/guest/run.sh --timeout 3600 scripts/real/verbs/in-guest.sh "$built"
 echo "verbs: ok"

@@ -109,10 +109,10 @@ pub fn all() -> Vec<RuleCase> {
         failures::CASES,
         bad_calls::CASES,
         teardown::CASES,
-        timing::CASES,
         proxy::CASES,
         &[RANDOM],
         leaks::CASES,
+        timing::CASES,
     ]
     .concat()
 }
