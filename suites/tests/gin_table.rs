@@ -5,8 +5,10 @@ use std::ptr::null_mut;
 use std::sync::Arc;
 
 use ginproof_fakes::rma::{CloseListener, Connect, CreateContext, DestroyContext, Put};
-use ginproof_seams::abi::gin::ExportedGin;
 use ginproof_seams::abi::gin::table::TableV15;
+use ginproof_seams::abi::gin::{ExportedGin, Imported};
+use ginproof_seams::abi::tables::{Out, Table, V13};
+use ginproof_seams::abi::{Code, Opaque};
 use ginproof_seams::gin::{
     DeviceHandle, Gin, MockComm, MockContext, MockGin, MockListener, MockWindow,
 };
@@ -241,4 +243,29 @@ fn one_proxy_is_exported_at_a_time_and_only_as_v14_or_v15() {
     let second = ExportedGin::new(Arc::new(MockGin::new()));
     assert_eq!(second.err(), Some(Status::InvalidUsage));
     assert_eq!([13, 16].map(|version| exported.table(version)), [None; 2]);
+}
+
+/// Its slots lie at other offsets than those of version 14.
+#[test]
+fn a_table_of_version_13_is_called_through_its_own_slots() {
+    unsafe extern "C" fn listen(_: Opaque, device: i32, handle: Opaque, listener: Out) -> Code {
+        // SAFETY: both outputs are the caller's.
+        unsafe {
+            handle.cast::<u8>().write(device as u8);
+            listener.write(std::ptr::dangling_mut());
+        }
+        0
+    }
+    extern "C" fn close_listen(_: Opaque) -> Code {
+        Status::Remote as Code
+    }
+    // SAFETY: every slot may be null.
+    let mut table: Table<V13> = unsafe { std::mem::zeroed() };
+    table.listen = Some(listen);
+    table.close_listen = Some(close_listen);
+    // SAFETY: it is a table of that version, and its code is this program's.
+    let gin = unsafe { Imported::at((&raw const table).cast(), 13, ()) }.unwrap();
+    let listener = gin.listen(7).unwrap();
+    assert_eq!(listener.address().0[0], 7);
+    assert_eq!(listener.close(), Err(Status::Remote));
 }

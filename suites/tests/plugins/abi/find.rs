@@ -84,3 +84,19 @@ fn the_first_usable_plugin_of_the_rma_gin_and_net_lists_wins(rig: Rig) {
     let none = "no usable RMA plugin; devices reported no device";
     assert_eq!(found(["empty", "none", "none"]), Err(none.to_owned()));
 }
+
+#[test]
+#[serial]
+fn a_library_stays_loaded_until_it_is_unloaded() {
+    let name = "libnccl-rma-brief.so";
+    let library = recorder(name, &["-DVERSION=15"]);
+    let is_mapped = || {
+        std::fs::read_to_string("/proc/self/maps")
+            .unwrap()
+            .contains(name)
+    };
+    assert!(is_mapped());
+    // SAFETY: none of its tables was taken.
+    unsafe { library.unload() };
+    assert!(!is_mapped());
+}
