@@ -46,12 +46,17 @@ fn main() -> Result<()> {
     // SAFETY: the units pass back only handles that they hold.
     let hip: Arc<dyn Hip> = Arc::new(unsafe { RealHip::open(Vendor::Cuda) }?.with_device()?);
     // SAFETY: the three files are what the user says that they are.
-    let (kernels, nccl, ours) = unsafe {
+    let (kernels, (nccl, cumem), ours) = unsafe {
         let ours = Library::open(plugin)?.table()?.init(1)?;
         let nccl = nccl_on(Path::new(nccl), plugin)?;
         (Kernels::load(Path::new(kernels))?, nccl, ours)
     };
-    let host = Allocators::new(Seams::real(hip.clone())?).host();
+    let allocators = Allocators::new(Seams::real(hip.clone())?);
+    // The kind of memory that holds the produced index is worth a tenth of one thread's rate.
+    if allocators.cumem() != cumem {
+        return Err("only one proxy would use cuMem; set NCCL_CUMEM_ENABLE to 0 or 1".into());
+    }
+    let host = allocators.host();
     let exported = ExportedGin::new(Arc::new(Proxy::start(Arc::new(ours), host)))?;
     let table = exported.table(15).ok_or("no table of version 15")?;
     // SAFETY: the table is of that version, and works for as long as `exported` lives.
@@ -107,23 +112,27 @@ impl Bench {
     }
 }
 
-/// NCCL's proxy, unchanged and on the real driver, over the plugin's own table.
+/// NCCL's proxy, unchanged and on the real driver, over the plugin's own table. Also gives
+/// whether it uses cuMem.
 ///
 /// # Safety
 ///
 /// This runs both libraries, and trusts their symbols.
-unsafe fn nccl_on(nccl: &Path, plugin: &str) -> Result<Imported> {
+unsafe fn nccl_on(nccl: &Path, plugin: &str) -> Result<(Imported, bool)> {
     // SAFETY: the caller's contract. The plugin stays loaded for as long as the proxy.
     unsafe {
         let nccl = Unpatched::load(&Image::open(nccl)?)?;
-        let find_driver = nccl.symbol("_Z19ncclCudaLibraryInitv");
-        let find_driver = find_driver.ok_or("NCCL has no ncclCudaLibraryInit")?;
-        let find_driver: extern "C" fn() -> u32 = std::mem::transmute(find_driver);
-        Status::check(find_driver())?;
+        let call = |name: &str| -> Result<u32> {
+            let function = nccl.symbol(name).ok_or(format!("NCCL has no {name}"))?;
+            let function: extern "C" fn() -> u32 = std::mem::transmute(function);
+            Ok(function())
+        };
+        Status::check(call("_Z19ncclCudaLibraryInitv")?)?;
+        let cumem = call("_Z15ncclCuMemEnablev")? != 0;
         let plugin = libloading::Library::new(plugin)?;
         let symbol = format!("ncclRmaPlugin_v{}", nccl.interface().rma);
         let table: *const c_void = *plugin.get(&symbol)?;
-        Ok(nccl.gin(table, plugin))
+        Ok((nccl.gin(table, plugin), cumem))
     }
 }
 

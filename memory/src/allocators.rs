@@ -15,10 +15,7 @@ use parking_lot::Mutex;
 use crate::error::{Attempt, Error, Result};
 use crate::usage::{Usage, UsageCounter};
 
-const CUMEM_ENABLE: Param = Param {
-    name: "NCCL_CUMEM_ENABLE",
-    default: 0,
-};
+const CUMEM_ENABLE: &str = "NCCL_CUMEM_ENABLE";
 const DETECT: i64 = -2;
 
 /// A PCI bus id, which names a GPU whatever its ordinal, and a priority.
@@ -136,7 +133,13 @@ impl Allocators {
 }
 
 fn wants_cumem(seams: &Seams, runtime: Runtime) -> bool {
-    match CUMEM_ENABLE.read(&*seams.params) {
+    let is_nccl = runtime.vendor == Vendor::Cuda;
+    let param = Param {
+        name: CUMEM_ENABLE,
+        // The defaults of NCCL and of RCCL.
+        default: if is_nccl { DETECT } else { 0 },
+    };
+    match param.read(&*seams.params) {
         DETECT => has_working_vmm(runtime) && device_has_vmm(seams),
         value => value.is_positive(),
     }

@@ -30,14 +30,8 @@ pub struct Context<R: Rma + ?Sized + 'static> {
 
 impl<R: Rma + ?Sized + 'static> Context<R> {
     pub(crate) fn create(connection: &Arc<Connection<R>>, config: &Config) -> Result<Self, Error> {
-        let settings = connection.backend.settings;
-        let max_in_flight = settings.queue_size(connection.properties.max_recvs)?;
-        let shape = Shape::check(
-            config,
-            connection.ranks,
-            settings.ring_slots(max_in_flight),
-            max_in_flight,
-        )?;
+        let (settings, max_recvs) = (connection.backend.settings, connection.properties.max_recvs);
+        let shape = Shape::check(config, connection.ranks, settings, max_recvs)?;
         let guarantees = connection.backend.rma.coll_properties(connection.coll);
         let guarantees = guarantees.map_err(Failed::to("read the connection's properties"))?;
 

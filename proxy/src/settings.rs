@@ -4,9 +4,18 @@ use ginproof_seams::params::{Param, Params};
 use ginproof_seams::rma::MAX_REQUESTS;
 
 use crate::Error;
+use crate::channel::Slot;
 
 /// NCCL's way to write "no choice made".
 const UNSET: i64 = -1;
+
+/// The value of [`RING_SLOTS`] that asks for NCCL's depth: the queue size.
+const AS_NCCL: i64 = 0;
+
+/// Enough that a block of 256 threads seldom waits for a credit.
+const DEEP_RING_SLOTS: u64 = 256;
+/// The pinned memory up to which the rings of one set of contexts are deepened unasked.
+const DEEP_RING_BUDGET: u64 = 16 << 20;
 
 const QUEUE_SIZE: Param = Param {
     name: "NCCL_GIN_PROXY_QUEUE_SIZE",
@@ -51,7 +60,8 @@ impl Settings {
         }
     }
 
-    /// The slots in a ring (P6): a power of two, because kernels mask the index (G4).
+    /// The requests that a ring may have with the plugin, and NCCL's slots (P6). It is a power
+    /// of two, because kernels mask the index (G4).
     pub fn queue_size(self, max_recvs: i32) -> Result<u64, Error> {
         let recvs = u64::try_from(max_recvs).ok().filter(|&recvs| recvs != 0);
         let limit = recvs.ok_or(Error::MaxRecvs(max_recvs))? * u64::from(MAX_REQUESTS);
@@ -70,16 +80,20 @@ impl Settings {
         Ok(default)
     }
 
-    /// The slots that a kernel may fill: `queue_size`, unless more are asked for. It then
-    /// reads its credits across the bus less often, which is what bounds a busy ring.
-    pub fn ring_slots(self, queue_size: u64) -> u64 {
+    /// The slots that a kernel may fill in each of `rings`, which is not 0 (P6). With more than
+    /// `queue_size` it reads its credits across the bus less often, which is what bounds a busy ring.
+    pub fn ring_slots(self, queue_size: u64, rings: u64) -> u64 {
         let (name, asked) = (RING_SLOTS.name, self.ring_slots);
+        if asked == UNSET && self.queue_size == UNSET {
+            let affordable = DEEP_RING_BUDGET / size_of::<Slot>() as u64 / rings;
+            return 1 << affordable.min(DEEP_RING_SLOTS).max(queue_size).ilog2();
+        }
         match u64::try_from(asked) {
             Ok(slots) if slots.is_power_of_two() && slots >= queue_size => return slots,
-            _ if asked == UNSET => {}
-            _ => {
-                tracing::warn!("{name} {asked} is not a power of two from {queue_size} up; ignored")
-            }
+            _ if matches!(asked, UNSET | AS_NCCL) => {}
+            _ => tracing::warn!(
+                "{name} {asked} is not 0, or a power of two from {queue_size} up; using {queue_size}"
+            ),
         }
         queue_size
     }
@@ -160,18 +174,19 @@ mod tests {
 
     #[test]
     #[traced_test]
-    fn only_ring_slots_that_are_ignored_get_a_warning() {
-        for (asked, is_ignored) in [
-            (-1, false),
-            (32, false),
-            (256, false),
-            (16, true),
-            (48, true),
-            (-64, true),
-        ] {
-            with(RING_SLOTS, &asked.to_string()).ring_slots(32);
-            let warning = format!("GINPROOF_RING_SLOTS {asked} is not a power of two from 32 up");
-            assert_eq!(logs_contain(&warning), is_ignored);
+    fn only_ring_slots_that_are_not_obeyed_get_a_warning() {
+        for asked in ["-1", "0", "32", "256", "16", "48", "-64"] {
+            with(RING_SLOTS, asked).ring_slots(32, 1);
         }
+        with(QUEUE_SIZE, "32").ring_slots(32, 1);
+        let warning = |asked| {
+            format!("GINPROOF_RING_SLOTS {asked} is not 0, or a power of two from 32 up; using 32")
+        };
+        let expected = [16, 48, -64].map(warning);
+        logs_assert(|lines| {
+            let warnings = lines.iter().filter(|line| line.contains(" WARN "));
+            let expected = expected.each_ref().map(|text| (" WARN ", text.as_str()));
+            are(&Vec::from_iter(warnings.copied()), &expected)
+        });
     }
 }

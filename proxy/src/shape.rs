@@ -7,6 +7,7 @@ use ginproof_seams::gin::Config;
 
 use crate::Error;
 use crate::ring::QueueSize;
+use crate::settings::Settings;
 
 const CONTEXTS: RangeInclusive<i32> = 1..=65_536;
 /// As many as a descriptor's 24 bits can name.
@@ -35,11 +36,14 @@ impl Shape {
     pub fn check(
         config: &Config,
         ranks: usize,
-        queue_size: u64,
-        max_in_flight: u64,
+        settings: Settings,
+        max_recvs: i32,
     ) -> Result<Self, Error> {
+        let max_in_flight = settings.queue_size(max_recvs)?;
         let contexts = count("contexts", config.contexts, CONTEXTS)?;
-        let slots = contexts as u128 * ranks as u128 * u128::from(queue_size);
+        let rings = contexts as u64 * ranks as u64;
+        let queue_size = settings.ring_slots(max_in_flight, rings);
+        let slots = u128::from(rings) * u128::from(queue_size);
         let checked = |size| {
             let size = QueueSize::checked(size).filter(|_| slots <= MAX_SLOTS);
             size.ok_or(Error::Slots {

@@ -17,6 +17,7 @@ use ginproof_seams::abi::tables::{Table, V17};
 use ginproof_seams::gin::{Comm, Config, Context, Gin};
 use ginproof_seams::rma::Peers;
 use ginproof_shims::library::{Image, Library};
+use ginproof_suites::proxy::ProxyRig;
 
 use floor::Floor;
 use kernel::Kernel;
@@ -42,6 +43,7 @@ fn main() -> Result<(), Failure> {
         (plugin, table, delay)
     };
     let rig = Rig::new();
+    rig.use_nccl_depth();
     // SAFETY: the library is a released NCCL, and the table is of its version, 17.
     let (theirs, loaded, slots) = unsafe {
         let library = Box::leak(Box::new(Library::load(&Image::open(nccl)?)?));

@@ -48,6 +48,10 @@ pub trait ProxyRig: Sealed {
         self.config().contexts(if several { contexts } else { 1 })
     }
 
+    /// Gives our proxy's rings only as many slots as NCCL's have, for a test that states
+    /// their size or fills them. Call it before the proxy starts.
+    fn use_nccl_depth(&self);
+
     /// Starts the proxy. Set parameters and capabilities first.
     fn start(&self) -> Box<dyn Gin>;
 
@@ -90,6 +94,10 @@ impl ProxyRig for Rig {
     fn config(&self) -> Config {
         let newest = (1..=NEWEST_LAYOUT).rfind(|&layout| self.has(Feature::Layout(layout)));
         Config::default().layout(newest.unwrap_or(NEWEST_LAYOUT))
+    }
+
+    fn use_nccl_depth(&self) {
+        self.set_param("GINPROOF_RING_SLOTS", 0);
     }
 
     fn start(&self) -> Box<dyn Gin> {

@@ -135,6 +135,7 @@ pub(super) struct Player<'rig> {
 impl<'rig> Player<'rig> {
     /// Configures the rig as `setup` says, and creates the contexts.
     pub fn start(rig: &'rig Rig, setup: Setup) -> Result<Self, Status> {
+        rig.use_nccl_depth();
         rig.set_param("NCCL_GIN_PROXY_QUEUE_SIZE", setup.queue_size);
         rig.set_param("NCCL_GIN_PROXY_POLL_BATCH", setup.poll_batch);
         rig.nic().configure(|nic| {

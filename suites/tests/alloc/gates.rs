@@ -72,7 +72,19 @@ fn a2_detection_asks_the_device(rig: Rig) {
 }
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
-fn a2_the_parameter_decides_and_is_off_by_default(rig: Rig) {
+fn a2_on_cuda_it_is_detected_by_default(rig: Rig) {
+    rig.hip()
+        .configure(|runtime| (runtime.vendor, runtime.version) = (Vendor::Cuda, 13_000));
+    assert!(rig.allocators().cumem());
+    let silent = rig.on::<calls::DeviceAttribute>().once().fail(BROKEN);
+    assert!(!rig.allocators().cumem());
+    drop(silent);
+    rig.set_param("NCCL_CUMEM_ENABLE", 0);
+    assert!(!rig.allocators().cumem());
+}
+
+#[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
+fn a2_the_parameter_decides_and_on_hip_is_off_by_default(rig: Rig) {
     assert!(!rig.allocators().cumem());
     set_version(&rig, ROCM_6_4);
     for (value, on) in [(0, false), (1, true), (-1, false)] {

@@ -30,17 +30,17 @@ fn a_context_from_create_to_destroy(rig: Rig) {
     rma.register_dmabuf(coll#0, dev#0, 80, fd#0, 4096, FORCE_SO NEVER_RESET) -> mr#0
     os.close(fd#0)
     alloc.device(80) -> dev#1
-    alloc.pinned(12288) -> pin#1
+    alloc.pinned(98304) -> pin#1
     alloc.pinned(12) -> pin#2
-    alloc.heap(768) -> heap#0
-    rma.register(coll#0, heap#0, 768) -> mr#1
+    alloc.heap(6144) -> heap#0
+    rma.register(coll#0, heap#0, 6144) -> mr#1
     alloc.device(24) -> dev#2
     alloc.device(12) -> dev#3
     alloc.device(12) -> dev#4
-    alloc.pinned(12288) -> pin#3
+    alloc.pinned(98304) -> pin#3
     alloc.pinned(12) -> pin#4
-    alloc.heap(768) -> heap#1
-    rma.register(coll#0, heap#1, 768) -> mr#2
+    alloc.heap(6144) -> heap#1
+    rma.register(coll#0, heap#1, 6144) -> mr#2
     alloc.device(24) -> dev#5
     alloc.device(12) -> dev#6
     alloc.device(12) -> dev#7
@@ -77,9 +77,9 @@ fn gdrcopy_holds_the_counters_and_credits_but_not_the_rings(rig: Rig) {
     assert_snapshot!(rig.journal().only(&["alloc."]), @r"
     alloc.has_gdrcopy() -> true
     alloc.gdr(56) -> gdr#0
-    alloc.pinned(12288) -> pin#0
+    alloc.pinned(98304) -> pin#0
     alloc.gdr(12) -> gdr#1
-    alloc.heap(768) -> heap#0
+    alloc.heap(6144) -> heap#0
     alloc.device(24) -> dev#0
     alloc.device(12) -> dev#1
     alloc.device(12) -> dev#2

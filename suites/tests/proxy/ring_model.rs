@@ -23,7 +23,7 @@ struct Model {
 
 impl Model {
     /// What a tick submits: each descriptor's number, and whether it is hinted.
-    fn tick(&mut self, batch: usize) -> Vec<(u64, bool)> {
+    fn tick(&mut self, batch: usize, queue_size: usize) -> Vec<(u64, bool)> {
         self.counter = self.finished.iter().filter(|&&finished| finished).count() as u64;
         self.consumed = self
             .finished
@@ -35,7 +35,8 @@ impl Model {
             .iter()
             .take_while(|&&whole| whole)
             .count()
-            .min(batch);
+            .min(batch)
+            .min(self.consumed + queue_size - first);
         self.finished.resize(first + ready, false);
         (0..ready)
             .map(|nth| ((first + nth) as u64, nth + 1 < ready))
@@ -43,11 +44,12 @@ impl Model {
     }
 }
 
-fn run(seed: u64, queue_size: usize) {
+fn run(seed: u64, queue_size: usize, slots: usize) {
     let mut random = fastrand::Rng::with_seed(seed);
     let (batch, first) = (random.usize(1..6), u32::MAX - random.u32(..6));
     let rig = Rig::new();
     rig.set_param("NCCL_GIN_PROXY_QUEUE_SIZE", queue_size);
+    rig.set_param("GINPROOF_RING_SLOTS", slots);
     rig.set_param("NCCL_GIN_PROXY_POLL_BATCH", batch);
     let mut ctx = rig.context(Config::default().counters(1).first_index(first));
     let gpu = ctx.gpu().clone();
@@ -71,7 +73,7 @@ fn run(seed: u64, queue_size: usize) {
             }
             None => assert_eq!(
                 number - model.consumed,
-                queue_size,
+                slots,
                 "seed {seed}, step {step}"
             ),
         }
@@ -92,7 +94,8 @@ fn run(seed: u64, queue_size: usize) {
                     .map(|op| (size(op) as usize, op.request.unwrap())),
             );
             let submitted: Vec<_> = ops.iter().map(|op| (size(op), op.is_hinted())).collect();
-            assert_eq!(submitted, model.tick(batch), "seed {seed}, step {step}");
+            let expected = model.tick(batch, queue_size);
+            assert_eq!(submitted, expected, "seed {seed}, step {step}");
             let expected = (first.wrapping_add(model.consumed as u32), model.counter);
             assert_eq!(
                 (gpu.consumed(PEER), gpu.counter(0)),
@@ -107,10 +110,13 @@ fn run(seed: u64, queue_size: usize) {
     );
 }
 
-/// P9, P10, P11, G7, G10.
+/// P6, P9, P10, P11, G7, G10.
 #[rstest]
-fn the_ring_does_what_the_model_does(#[values(1, 2, 8, 32)] queue_size: usize) {
-    (0..8).for_each(|seed| run(seed, queue_size));
+fn the_ring_does_what_the_model_does(
+    #[values(1, 2, 8, 32)] queue_size: usize,
+    #[values(1, 8)] deepened_by: usize,
+) {
+    (0..8).for_each(|seed| run(seed, queue_size, queue_size * deepened_by));
 }
 
 /// P10, P11.

@@ -57,6 +57,7 @@ cases!(
         rig: &Rig,
         #[values(1, 2, 3)] layout: i32,
     ) {
+        rig.use_nccl_depth();
         let ctx = rig.context(full(rig).layout(layout));
         let first = *ctx.gpu().published();
         for (index, context) in ctx.gpus().iter().map(|gpu| gpu.published()).enumerate() {
@@ -149,6 +150,7 @@ cases!(
 
     #[rules(P4)]
     fn each_context_registers_a_staging_word_for_each_slot(rig: &Rig) {
+        rig.use_nccl_depth();
         let ctx = rig.context(rig.config_up_to(2));
         let calls = rig.journal().of::<Register>();
         let seen = calls

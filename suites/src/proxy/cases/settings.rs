@@ -6,6 +6,7 @@ const QUEUE_SIZE: &str = "NCCL_GIN_PROXY_QUEUE_SIZE";
 const POLL_BATCH: &str = "NCCL_GIN_PROXY_POLL_BATCH";
 
 fn queue_size(rig: &Rig, max_recvs: i32) -> u32 {
+    rig.use_nccl_depth();
     rig.nic().configure(|nic| nic.max_recvs = max_recvs);
     rig.context(rig.config()).gpu().published().queue_size
 }
