@@ -44,9 +44,11 @@ build() {
         "$repo/scripts/gpu/client.cu" "-L$dir" -l:libnccl.so.2
 
     build_ginproof --features hw
+    # At once, because a build without `hw` puts another file in its place.
+    cp "$ginproof" "$dir"
     cargo build --quiet --manifest-path "$repo/Cargo.toml" --release --features hw --lib \
         -p ginproof-rma-example -p ginproof-rma-shm -p ginproof-checks --example gpu_bench
-    cp "$ginproof" "$target/release/examples/gpu_bench" "$dir"
+    cp "$target/release/examples/gpu_bench" "$dir"
     cc -O2 -shared -fPIC "-I$repo/plugins/c" "$repo/scripts/bench/null_plugin.c" -o "$dir/libnccl-rma-null.so"
     for part in example shm; do
         cp "$target/release/libginproof_rma_$part.so" "$dir/libnccl-rma-$part.so"
@@ -92,11 +94,12 @@ shm_conforms_in_gpu_memory() {
 }
 
 # Both plugins take 32 requests at a time, so NCCL's rings have 32 slots throughout.
+# An empty GINPROOF_RING_SLOTS gives ours their default, and 0 gives them NCCL's depth.
 speed() {
     local plugin slots
     for plugin in null example; do
-        for slots in 32 256; do
-            echo "the $plugin plugin, and $slots slots in our rings"
+        for slots in '' 0; do
+            echo "the $plugin plugin, with GINPROOF_RING_SLOTS=$slots"
             with_nccl none NCCL_DEBUG=WARN "GINPROOF_RING_SLOTS=$slots" "$dir/gpu_bench" \
                 "$dir/kernels-$newest.so" "$dir/libnccl.so.2" "$dir/libnccl-rma-$plugin.so" || return
         done

@@ -45,7 +45,7 @@ pub fn plugin(entry: &Path) -> Result<PluginSource, Error> {
 /// folders for a name without a slash.
 pub fn file(path: &Path) -> Result<PathBuf, Error> {
     match path.is_file() {
-        true => Ok(Path::new(".").join(path)),
+        true => Ok(Path::new(".").join(path).components().collect()),
         false => Err(Error::BadInput(format!("{} is not a file", path.display()))),
     }
 }

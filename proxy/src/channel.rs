@@ -206,8 +206,7 @@ impl Targets {
         peer * self.queue_size + slot
     }
 
-    // This and `drain` are not inlined, so that each loop has the registers to itself.
-    #[inline(never)]
+    #[inline(always)]
     fn reap<R: Rma + ?Sized>(
         &self,
         plugin: &Plugin<R>,
@@ -234,6 +233,7 @@ impl Targets {
 
     /// Submits up to `batch` descriptors. Each is hinted only if the next is whole, so a
     /// plugin is never left holding work back for one that doesn't come.
+    // Not inlined, so that its loop has the registers to itself.
     #[inline(never)]
     fn drain<R: Rma + ?Sized>(
         &self,

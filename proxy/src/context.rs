@@ -71,7 +71,7 @@ impl<R: Rma + ?Sized + 'static> Context<R> {
         }
     }
 
-    /// One tick. It neither waits, allocates nor locks.
+    /// One tick. It neither blocks, allocates nor locks.
     ///
     /// The first failure is logged and final: later ticks return it and do nothing,
     /// since a signal sent after a lost put would announce data that never came.

@@ -3,10 +3,14 @@
 //! The module is public, and the memory behind a trait, so that a model checker can run this code.
 //! Every ordering is chosen here.
 
-use std::hint::cold_path;
+use std::hint::{cold_path, spin_loop};
 use std::sync::atomic::Ordering::{self, Acquire, Relaxed, Release};
 
 use ginproof_gpucontext::slot::{self, FIELD_WORDS};
+
+/// How often a batch looks at a half-written descriptor before it ends without it. With a pause
+/// after each look this is a few microseconds, and a warp's descriptors arrive within about one.
+const LOOKS: usize = 128;
 
 /// What one ring shares with the GPU.
 pub trait RingMemory {
@@ -127,7 +131,7 @@ impl<M: RingMemory, T: Copy> Ring<M, T> {
 
     /// Clears up to `batch` whole descriptors from their slots, and gives each to
     /// `submit`, which returns its request unless it is finished already. A descriptor
-    /// that is half written is left for a later call (G10).
+    /// that stays half written is left for a later call (G10).
     #[inline]
     pub fn drain<E>(
         &mut self,
@@ -148,8 +152,7 @@ impl<M: RingMemory, T: Copy> Ring<M, T> {
             let (slot, next) = (index.slot(size), index.plus(1));
             if next == self.next {
                 cold_path();
-                // A warp's descriptors arrive over a microsecond, so look again.
-                self.next = claim_run(slots, size, next, limit);
+                self.next = claim_stragglers(slots, size, next, limit);
                 more_follows = next != self.next;
             }
             let request = submit(Taken {
@@ -206,12 +209,33 @@ fn claim_run<W: SlotWord>(
     first: Index,
     limit: Index,
 ) -> Index {
-    let (wrapped, ahead) = slots.split_at(first.slot(size));
-    let allowed = ahead
-        .iter()
-        .chain(wrapped)
-        .take(limit.since(first) as usize);
-    first.plus(allowed.take_while(|slot| claim(slot)).count() as u32)
+    let mut end = first;
+    while end != limit && claim(&slots[end.slot(size)]) {
+        end = end.plus(1);
+    }
+    end
+}
+
+/// As [`claim_run`], but gives a descriptor that the GPU has begun a moment to become whole.
+///
+/// A batch that ends inside a warp gives that warp its credits in two parts. Its threads then
+/// stay apart, and each part reads the credits across the bus, which halves a full ring's rate.
+#[inline(never)]
+fn claim_stragglers<W: SlotWord>(
+    slots: &[[W; slot::WORDS]],
+    size: QueueSize,
+    first: Index,
+    limit: Index,
+) -> Index {
+    let is_begun = || first != limit && slot::is_written(slots[first.slot(size)][0].get(Relaxed));
+    for _ in (0..LOOKS).take_while(|_| is_begun()) {
+        let end = claim_run(slots, size, first, limit);
+        if end != first {
+            return end;
+        }
+        spin_loop(); // ginproof: skip it only spaces the looks
+    }
+    first
 }
 
 /// Whether the slot holds a whole descriptor. If so, only its fields are left to clear.

@@ -19,7 +19,7 @@ Examples:
   ginproof torture --fault once:9 -- ./my_program   # one fault, with its output
   ginproof torture --hip devices=8 --allow abort -- ./my_tests
   ginproof torture --status 1 -- ./checks_a_kernel  # kernels run empty
-  ginproof torture --accept -- ./old_program        # later, only new findings fail
+  ginproof torture --accept -- ./old_program        # then only new ones fail
   ginproof torture --export fake-hip                # the library and headers";
 
 /// Fail each HIP call of a program in turn, on a fake HIP library

@@ -14,6 +14,7 @@ mod logs;
 mod ring_depth;
 mod ring_loom;
 mod ring_model;
+mod ring_stragglers;
 mod threads;
 mod traces;
 

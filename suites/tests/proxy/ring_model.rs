@@ -71,11 +71,7 @@ fn run(seed: u64, queue_size: usize, slots: usize) {
                 half_written.push_back((number, posting));
                 model.whole.push(false);
             }
-            None => assert_eq!(
-                number - model.consumed,
-                slots,
-                "seed {seed}, step {step}"
-            ),
+            None => assert_eq!(number - model.consumed, slots, "seed {seed}, step {step}"),
         }
         if let Some((number, posting)) = half_written.remove(random.usize(..2)) {
             posting.finish();

@@ -3,26 +3,32 @@
 //! Both stand behind the same C table, call the same plugin, and get their ticks from the
 //! same loop. They take turns, each time on new contexts, since where those lie matters.
 
+mod credits;
+
 use std::error::Error;
 use std::ffi::c_void;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 
 use ginproof_memory::{Allocators, Seams};
 use ginproof_proxy::Proxy;
 use ginproof_seams::abi::gin::{ExportedGin, Imported};
 use ginproof_seams::abi::load::Library;
-use ginproof_seams::gin::{Config, Gin};
-use ginproof_seams::hip::{Hip, RealHip, Vendor};
+use ginproof_seams::gin::{Config, Context, Gin};
+use ginproof_seams::hip::{AnyPtr, CopyKind, Hip, RealHip, Vendor};
 use ginproof_seams::rma::MrFlags;
 use ginproof_seams::{DevicePtr, PointerType, Region, Status};
 use ginproof_shims::library::{Image, Unpatched};
 use ginproof_suites::gpu::{Kernels, Pace, with_progress};
 
+use credits::{Credits, Watched};
+
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const ROUNDS: usize = 21;
 const WINDOW_BYTES: usize = 4096;
+/// Where a GPU context of any layout points to its consumed indices.
+const CONSUMED_AT: usize = 24;
 
 /// Each with the puts of one thread, which take 10 ms or more.
 const CASES: [(&str, Pace, u32); 4] = [
@@ -36,6 +42,11 @@ struct Bench {
     hip: Arc<dyn Hip>,
     kernels: Kernels,
     window: DevicePtr,
+}
+
+struct Round {
+    ns_a_put: f64,
+    credits: Credits,
 }
 
 fn main() -> Result<()> {
@@ -69,35 +80,53 @@ fn main() -> Result<()> {
 
     println!("ns a put, as the median (quartiles) of {ROUNDS} rounds");
     for (name, pace, puts) in CASES {
-        let mut times = [Vec::new(), Vec::new()];
+        let mut rounds = [Vec::new(), Vec::new()];
         for round in 0..ROUNDS {
             for which in [round % 2, 1 - round % 2] {
-                times[which].push(bench.time([&ours, &nccl][which], pace, puts)?);
+                rounds[which].push(bench.time([&ours, &nccl][which], pace, puts)?);
             }
         }
-        let [ours, nccl] = times.map(quartiles);
-        let show = |[low, median, high]: [f64; 3]| format!("{median:.0} ({low:.0}-{high:.0})");
-        let ratio = nccl[1] / ours[1];
-        println!(
-            "{name} ratio={ratio:.2} ours={} nccl={}",
-            show(ours),
-            show(nccl)
-        );
+        report(name, pace, &rounds);
     }
     Ok(())
 }
 
+/// `rounds` are ours, and then NCCL's.
+fn report(name: &str, pace: Pace, rounds: &[Vec<Round>; 2]) {
+    let of = |figure: fn(&Round) -> f64| {
+        let figures = |side: &Vec<Round>| quartiles(side.iter().map(figure).collect());
+        rounds.each_ref().map(figures)
+    };
+    let both = |sides: [[f64; 3]; 2]| {
+        let [ours, nccl] = sides.map(|[low, mid, high]| format!("{mid:.0} ({low:.0}-{high:.0})"));
+        format!("ours={ours} nccl={nccl}")
+    };
+    let times @ [ours, nccl] = of(|round| round.ns_a_put);
+    println!("{name} ratio={:.2} {}", nccl[1] / ours[1], both(times));
+    if matches!(pace, Pace::Threads(2..)) {
+        let show = |what, figure| println!("  {what}: {}", both(of(figure)));
+        show("slots a credit", |round| round.credits.mean_size());
+        show("% in whole warps", |round| round.credits.in_whole_warps());
+        show("ns between credits", |round| round.credits.median_gap());
+    }
+}
+
 impl Bench {
-    /// Nanoseconds a put, after a run that warms up.
-    fn time(&self, proxy: &dyn Gin, pace: Pace, puts: u32) -> Result<f64> {
+    /// Times the puts, after a run that warms up.
+    fn time(&self, proxy: &dyn Gin, pace: Pace, puts: u32) -> Result<Round> {
         let listener = proxy.listen(0)?;
         let comm = listener.connect(&[listener.address()], 0, None)?;
         // SAFETY: the block is that long, and is never freed.
         let region = unsafe { Region::new(self.window.0, WINDOW_BYTES, PointerType::DEVICE) };
         let window = comm.register(region, MrFlags::NONE)?;
         let config = Config::default().counters(1).layout(self.kernels.layout());
-        let mut context = comm.create_context(&config)?;
+        let context = comm.create_context(&config)?;
         let (contexts, handle) = (context.device_handle().contexts, window.handle());
+        let (consumed, (record, credits)) = (self.consumed(contexts)?, mpsc::channel());
+        // SAFETY: neither proxy has GDRCopy here, so the indices are in the contexts' pinned
+        // memory, which CUDA gives one address on both sides.
+        let mut context: Box<dyn Context> =
+            Box::new(unsafe { Watched::new(context, consumed, record) });
         // SAFETY: the contexts have a counter and a thread, and the window is long enough.
         let run =
             |puts| unsafe { (self.kernels).time_puts(&*self.hip, contexts, handle, pace, puts) };
@@ -108,7 +137,20 @@ impl Bench {
             Pace::Threads(threads) => threads,
             _ => 1,
         };
-        Ok(time.as_nanos() as f64 / f64::from(puts * threads))
+        Ok(Round {
+            ns_a_put: time.as_nanos() as f64 / f64::from(puts * threads),
+            credits: credits.recv()?,
+        })
+    }
+
+    /// The address of the first context's consumed indices.
+    fn consumed(&self, contexts: DevicePtr) -> Result<u64> {
+        let mut address = 0_u64;
+        let to = AnyPtr((&raw mut address).expose_provenance() as u64);
+        let from = contexts.offset(CONSUMED_AT).into();
+        // SAFETY: the target is `address`, which outlives a copy that is waited for.
+        unsafe { (self.hip).memcpy(to, from, size_of::<u64>(), CopyKind::DeviceToHost) }?;
+        Ok(address)
     }
 }
 
