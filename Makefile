@@ -25,12 +25,12 @@ gate: tools
 	$(GINPROOF) gate
 
 # The line floors of the crates that the gate itself rests on. They must hold without the slowest
-# tests of the engines, which `make test` runs.
+# tests of the engines and of the plugin check, which `make test` runs.
 gate-framework: tools
 	@scripts/test-packages.sh
 	$(GINPROOF) coverage --profile framework --out $(TARGET)/ginproof-framework -- \
 		--skip backend::cargo::tests:: --skip ___rebuild_ --skip by_diff_2 --skip of_a_rebuild \
-		--skip clang_gives_each_trap
+		--skip clang_gives_each_trap --skip shm_under_chaos_keeps --skip the_starter_passes_even_strictly
 
 # Not after `tools`: its build has other features, and each would undo part of the other.
 test:

@@ -110,6 +110,7 @@ fn stepped_all_but_the_last_of_each_batch_is_hinted(
 #[case(4, 192)]
 #[case(32, 248)]
 fn with_real_threads_no_more_are_hinted(rig: Rig, #[case] batch: u32, #[case] most: u64) {
+    rig.use_nccl_depth();
     let (operations, hinted) = counted(&rig, batch, |ctx| {
         let gpu = ctx.gpu().clone();
         from_threads(&gpu, PEER, |_| put(8), || ctx.progress().is_ok());

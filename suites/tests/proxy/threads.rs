@@ -26,7 +26,8 @@ impl Drop for StopOnDrop<'_> {
 }
 
 #[rstest]
-fn puts_from_32_threads_arrive_byte_for_byte(rig: Rig) {
+fn puts_from_32_threads_arrive_byte_for_byte(rig: Rig, #[values(32, 64, 256)] slots: u32) {
+    rig.set_param("GINPROOF_RING_SLOTS", slots);
     rig.nic().configure(|nic| nic.completes_when_tested = true);
     let [source, destination] =
         ["src", "dst"].map(|name| rig.device_buffer(name, (PUTS * BYTES) as usize));

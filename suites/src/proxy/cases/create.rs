@@ -81,9 +81,9 @@ cases!(
         let ctx = rig.context(full(rig));
         let indices = RANKS as usize * 4;
         for context in ctx.gpus().iter().map(|gpu| gpu.published()) {
-            let slot = ctx.gpu().slots().words() * 8;
+            let ring = context.queue_size as usize * ctx.gpu().slots().words() * 8;
             let of_all = [
-                (context.rings, RANKS as usize * 32 * slot),
+                (context.rings, RANKS as usize * ring),
                 (context.produced, indices),
                 (context.consumed, indices),
                 (context.counters, 7 * 8),

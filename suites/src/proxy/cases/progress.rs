@@ -236,6 +236,7 @@ cases!(
         rig: &Rig,
         #[values((1, 0), (4, 192), (32, 248))] hinted_at: (u32, usize),
     ) {
+        rig.use_nccl_depth();
         let mut ctx = batching(rig, hinted_at.0);
         for _ in 0..8 {
             (0..32).for_each(|_| ctx.gpu().post(PEER, put(8)));
