@@ -86,7 +86,8 @@ impl Settings {
         let (name, asked) = (RING_SLOTS.name, self.ring_slots);
         if asked == UNSET && self.queue_size == UNSET {
             let affordable = DEEP_RING_BUDGET / size_of::<Slot>() as u64 / rings;
-            return 1 << affordable.min(DEEP_RING_SLOTS).max(queue_size).ilog2();
+            let most = 1 << affordable.max(queue_size).ilog2();
+            return DEEP_RING_SLOTS.clamp(queue_size, most);
         }
         match u64::try_from(asked) {
             Ok(slots) if slots.is_power_of_two() && slots >= queue_size => return slots,

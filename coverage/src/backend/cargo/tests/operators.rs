@@ -4,7 +4,7 @@ use insta::assert_snapshot;
 use rstest::rstest;
 
 use super::*;
-use crate::model::Verdict;
+use crate::model::{Engine, Verdict};
 
 fn with_all_operators(mut bench: Bench) -> Bench {
     bench.options.mutation.operators = Operators::ALL;
@@ -200,4 +200,28 @@ fn a_file_that_cannot_be_parsed_is_not_passed_over() {
     bench.write("src/b.rs", "fn f(dyn: u8) {}");
     let error = mutate(&bench.options, &|_| ()).unwrap_err().to_string();
     assert!(error.starts_with("src/b.rs can't be parsed"), "{error}");
+}
+
+/// The edits replace, delete or repeat a call that a clone would have to rename.
+#[rstest]
+#[case::itself("even(n - 2)", "")]
+#[case::through_another("odd(n - 1)", "const fn odd(n: u8) -> bool { n != 0 && even(n - 1) }")]
+fn a_recursive_const_fn_gets_the_verdicts_of_its_own_builds(
+    #[case] call: &str,
+    #[case] other: &str,
+) {
+    let mut bench = with_all_operators(Bench::package(&format!(
+        "pub const SIX: bool = even(6);
+        const fn even(n: u8) -> bool {{ if n == 0 || {call} {{ return true; }} false }} {other}
+        #[test] fn t() {{ assert!(SIX) }}"
+    )));
+    bench.options.mutation.examine_re = vec!["replace even ->|if .* in even".into()];
+    let woven = verdicts(&bench.run());
+    bench.options.mutation.engine = Engine::Rebuild;
+    assert_eq!(woven, verdicts(&bench.run()));
+    assert!(
+        ["caught", "missed"]
+            .iter()
+            .all(|it| woven.contains(&it.to_string()))
+    );
 }

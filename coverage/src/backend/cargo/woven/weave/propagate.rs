@@ -144,6 +144,17 @@ impl Weave<'_> {
     }
 
     fn add_clones(&mut self, home: usize, index: usize, constant: usize, targets: &Targets) {
+        let own = (home, Cloned::Constant(constant));
+        // A constant called `_` is never named, so it needs no clone.
+        let Some(own_names) = targets.get(&own) else {
+            return;
+        };
+        // A name inside the edit, as in a recursive call, can't be changed to its clone's.
+        let edit = &self.files[home].mutants[index].edit;
+        let is_edited = |&end: &usize| edit.start < end && end <= edit.end;
+        if own_names.iter().any(is_edited) {
+            return;
+        }
         let has_room = |&(file, target): &(usize, Cloned)| match target {
             Cloned::Body(function) => {
                 let file = &mut self.files[file];
@@ -152,9 +163,7 @@ impl Weave<'_> {
             }
             _ => true,
         };
-        // A constant called `_` is never named, so it needs no clone.
-        let own = (home, Cloned::Constant(constant));
-        if !targets.contains_key(&own) || !targets.keys().all(has_room) {
+        if !targets.keys().all(has_room) {
             return;
         }
         let site = self.files[home].site(&[index]);
