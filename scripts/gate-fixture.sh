@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Sourced by the scripts that try the gate with real tools. Builds ginproof and enters a scratch
-# directory that holds the crate `tiny`: 6 mutants, of which 2 survive, and 3 of 6 lines covered.
+# directory that holds the crate `tiny`: 8 mutants, of which 3 survive, and 3 of 6 lines covered.
 
 # shellcheck source=scripts/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"

@@ -40,7 +40,7 @@ rm -rf "$sources"
 
 for root in from-git from-packages; do
     installed=$scratch/$root/bin/ginproof
-    expect 1 "4 of 6 mutants caught" "$installed" gate
+    expect 1 "5 of 8 mutants caught" "$installed" gate
     expect 0 "PASS" "$installed" check
     expect 0 "PASS" "$installed" check --library "$library" --allow-known
     expect 0 "PASS" "$installed" check --plugin ./plugin.so
