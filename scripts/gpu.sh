@@ -66,7 +66,10 @@ cases() {
     for release in "${releases[@]}"; do
         kernels+=(--kernels "$dir/kernels-$release.so")
     done
-    "$dir/ginproof" check --runtime "${kernels[@]}"
+    "$dir/ginproof" check --runtime "${kernels[@]}" || return
+    # shm takes as many requests as a ring has slots, and CUDA gets cuMem. These are the other paths.
+    NCCL_GIN_PROXY_QUEUE_SIZE=32 GINPROOF_RING_SLOTS=256 NCCL_CUMEM_ENABLE=0 \
+        "$dir/ginproof" check --runtime "${kernels[@]}" --case Kernels
 }
 
 # A batch of B can hint all but every Bth put, and timing can only lower that.
