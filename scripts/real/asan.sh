@@ -41,7 +41,7 @@ GINPROOF_PLANT=1 expect 100 "AddressSanitizer: heap-use-after-free" \
 # The plugin of `freed_name` uses freed memory on purpose, and glibc's counts don't see this allocator.
 cargo nextest run "${build[@]}" --no-fail-fast --status-level slow \
     --filterset 'not (package(=ginproof) or package(ginproof-coverage) or test(=freed_name)
-        or test(a_freed_block_goes_back_to_the_system))' "$@"
+        or test(a_freed_block_goes_back_to_the_system) or test(=keeps_requests))' "$@"
 
 # The program itself, and the binding of HIP on our fake library.
 checked=$target/asan/$host/debug/ginproof

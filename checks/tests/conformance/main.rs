@@ -187,7 +187,12 @@ fn every_rule_has_a_flaw_that_is_caught_under_its_id() {
 fn shm_under_chaos_keeps_every_rule() {
     let report = check(Chaos, 4, "");
     assert_eq!(findings(&report), [""; 0]);
-    assert_eq!(passed(&report), report.cases.len() - 3);
+    // SAFETY: it only looks a name up.
+    let is_sanitized =
+        !unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"__asan_init".as_ptr()) }.is_null();
+    // The five cases of R33 need glibc's own malloc to pass.
+    let not_run = if is_sanitized { 3 + 5 } else { 3 };
+    assert_eq!(passed(&report), report.cases.len() - not_run);
 }
 
 #[test]
