@@ -48,13 +48,15 @@ fn a20_a_free_by_address_asks_for_the_range_first(rig: Rig) {
     // SAFETY: the memory is ours.
     let mut block = unsafe { process.adopt(start, 1) };
     let (_, calls) = rig.record(|| block.free().and(block.free()).unwrap());
-    assert_snapshot!(calls, @"
-    hip.exchange_capture_mode(Relaxed) -> Global
-    hip.address_range(dev#0) -> dev#0, 100
-    hip.free(dev#0)
-    hip.get_device() -> 0
-    hip.exchange_capture_mode(Global) -> Relaxed
-    ");
+    insta::allow_duplicates! {
+        assert_snapshot!(calls, @"
+        hip.exchange_capture_mode(Relaxed) -> Global
+        hip.address_range(dev#0) -> dev#0, 100
+        hip.free(dev#0)
+        hip.get_device() -> 0
+        hip.exchange_capture_mode(Global) -> Relaxed
+        ");
+    }
     assert_eq!(process.usage(0), usage(0, 0));
 }
 

@@ -40,13 +40,15 @@ fn a16_owned_memory_goes_by_segment_and_its_addresses_at_once(rig: Rig) {
 fn a16_imported_memory_is_only_unmapped(rig: Rig) {
     let mut block = imported_segments(&rig, &rig.allocators(), &SEGMENTS);
     let (_, calls) = rig.record(|| block.free().unwrap());
-    assert_snapshot!(vmm_calls(calls), @"
-    hip.address_range(va#0) -> va#0, 4096
-    hip.mem_unmap(va#0, 4096)
-    hip.address_range(va#0+4096) -> va#0+4096, 8192
-    hip.mem_unmap(va#0+4096, 8192)
-    hip.address_free(va#0, 12288)
-    ");
+    insta::allow_duplicates! {
+        assert_snapshot!(vmm_calls(calls), @"
+        hip.address_range(va#0) -> va#0, 4096
+        hip.mem_unmap(va#0, 4096)
+        hip.address_range(va#0+4096) -> va#0+4096, 8192
+        hip.mem_unmap(va#0+4096, 8192)
+        hip.address_free(va#0, 12288)
+        ");
+    }
 }
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]

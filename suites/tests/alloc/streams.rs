@@ -116,17 +116,21 @@ fn a11_a_copy_uses_the_side_stream_or_else_a_private_one(rig: Rig) {
         let (_, calls) = rig.record(|| process.upload(block.address(), &[1, 2]).unwrap());
         calls.only(&["hip.stream_c", "hip.stream_s", "hip.stream_d", "hip.memcpy"])
     };
-    assert_snapshot!(upload(), @"
-    hip.stream_create(NonBlocking) -> stream#0
-    hip.memcpy_async(dev#0, addr?0, 2, HostToDevice, stream#0)
-    hip.stream_synchronize(stream#0)
-    hip.stream_destroy(stream#0)
-    ");
+    insta::allow_duplicates! {
+        assert_snapshot!(upload(), @"
+        hip.stream_create(NonBlocking) -> stream#0
+        hip.memcpy_async(dev#0, addr?0, 2, HostToDevice, stream#0)
+        hip.stream_synchronize(stream#0)
+        hip.stream_destroy(stream#0)
+        ");
+    }
     let _share = process.side_stream(0).unwrap();
-    assert_snapshot!(upload(), @"
-    hip.memcpy_async(dev#0, addr?0, 2, HostToDevice, stream#1)
-    hip.stream_synchronize(stream#1)
-    ");
+    insta::allow_duplicates! {
+        assert_snapshot!(upload(), @"
+        hip.memcpy_async(dev#0, addr?0, 2, HostToDevice, stream#1)
+        hip.stream_synchronize(stream#1)
+        ");
+    }
     let mut back = [0; 2];
     process.download(&mut back, block.address()).unwrap();
     assert_eq!(back, [1, 2]);

@@ -10,24 +10,26 @@ fn a12_memory_is_created_reserved_mapped_granted_and_zeroed(rig: Rig) {
     rig.hip().set_device(1).unwrap();
     let process = rig.allocators();
     let (block, calls) = rig.record(|| process.vmm(PAGE + 1, FD, None).unwrap());
-    assert_snapshot!(calls, @r#"
-    hip.get_device() -> 1
-    hip.device_get(1) -> 1
-    hip.granularity(Device(1) PosixFd uncached rdma, Minimum) -> 4096
-    hip.mem_create(8192, Device(1) PosixFd uncached rdma) -> mem#0
-    hip.address_reserve(8192, 4096) -> va#0
-    hip.mem_map(va#0, 8192, mem#0)
-    hip.mem_set_access(va#0, 8192, Device(1) rw)
-    hip.exchange_capture_mode(Relaxed) -> Global
-    hip.get_device() -> 1
-    hip.pci_bus_id(1) -> "0000:11:00.0"
-    hip.stream_priority_range() -> 1 to -1
-    hip.stream_create(NonBlocking) -> stream#0
-    hip.memset_async(va#0, 0, 8192, stream#0)
-    hip.stream_synchronize(stream#0)
-    hip.stream_destroy(stream#0)
-    hip.exchange_capture_mode(Global) -> Relaxed
-    "#);
+    insta::allow_duplicates! {
+        assert_snapshot!(calls, @r#"
+        hip.get_device() -> 1
+        hip.device_get(1) -> 1
+        hip.granularity(Device(1) PosixFd uncached rdma, Minimum) -> 4096
+        hip.mem_create(8192, Device(1) PosixFd uncached rdma) -> mem#0
+        hip.address_reserve(8192, 4096) -> va#0
+        hip.mem_map(va#0, 8192, mem#0)
+        hip.mem_set_access(va#0, 8192, Device(1) rw)
+        hip.exchange_capture_mode(Relaxed) -> Global
+        hip.get_device() -> 1
+        hip.pci_bus_id(1) -> "0000:11:00.0"
+        hip.stream_priority_range() -> 1 to -1
+        hip.stream_create(NonBlocking) -> stream#0
+        hip.memset_async(va#0, 0, 8192, stream#0)
+        hip.stream_synchronize(stream#0)
+        hip.stream_destroy(stream#0)
+        hip.exchange_capture_mode(Global) -> Relaxed
+        "#);
+    }
     assert_eq!(
         rig.read_device(block.address(), block.bytes()),
         [0; 2 * PAGE]
@@ -130,14 +132,16 @@ fn a15_an_import_is_mapped_and_its_handle_is_never_released(rig: Rig) {
     let _kept = rig.on::<calls::MemRelease>().never();
 
     let (mut block, calls) = rig.record(|| process.map_imported(handles[0], PAGE + 1).unwrap());
-    assert_snapshot!(calls, @"
-    hip.get_device() -> 0
-    hip.mem_properties(mem#0) -> Device(0) PosixFd
-    hip.granularity(Device(0) PosixFd, Minimum) -> 4096
-    hip.address_reserve(8192, 4096) -> va#1
-    hip.mem_map(va#1, 8192, mem#0)
-    hip.mem_set_access(va#1, 8192, Device(0) rw)
-    ");
+    insta::allow_duplicates! {
+        assert_snapshot!(calls, @"
+        hip.get_device() -> 0
+        hip.mem_properties(mem#0) -> Device(0) PosixFd
+        hip.granularity(Device(0) PosixFd, Minimum) -> 4096
+        hip.address_reserve(8192, 4096) -> va#1
+        hip.mem_map(va#1, 8192, mem#0)
+        hip.mem_set_access(va#1, 8192, Device(0) rw)
+        ");
+    }
     assert_eq!(
         rig.hip().access(block.address(), GPU),
         Some(Access::ReadWrite)

@@ -35,17 +35,19 @@ fn h1_a_device_without_pools_gets_malloc_and_free(rig: Rig) {
         let large = pool.alloc(30_000, NULL).unwrap();
         pool.free(large, NULL).and(pool.clear(NULL)).unwrap();
     });
-    assert_snapshot!(calls.only(&["hip."]), @"
-    hip.get_device() -> 0
-    hip.device_attribute(MemoryPools, 0) -> 0
-    hip.malloc(512) -> dev#0
-    hip.memset_async(dev#0, 0, 512, null)
-    hip.malloc(30000) -> dev#1
-    hip.memset_async(dev#1, 0, 30000, null)
-    hip.free(dev#1)
-    hip.free(dev#0)
-    hip.stream_synchronize(null)
-    ");
+    insta::allow_duplicates! {
+        assert_snapshot!(calls.only(&["hip."]), @"
+        hip.get_device() -> 0
+        hip.device_attribute(MemoryPools, 0) -> 0
+        hip.malloc(512) -> dev#0
+        hip.memset_async(dev#0, 0, 512, null)
+        hip.malloc(30000) -> dev#1
+        hip.memset_async(dev#1, 0, 30000, null)
+        hip.free(dev#1)
+        hip.free(dev#0)
+        hip.stream_synchronize(null)
+        ");
+    }
 }
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]

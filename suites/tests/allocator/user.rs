@@ -57,22 +57,24 @@ fn l3_every_device_that_can_reach_the_memory_gets_access(rig: Rig) {
     rig.hip()
         .configure_device(1, |device| device.unreachable_peers = vec![2]);
     let (buffer, calls) = rig.record(|| process.mem_alloc(8).unwrap());
-    assert_snapshot!(calls, @"
-    hip.init()
-    hip.get_device() -> 2
-    hip.device_get(2) -> 2
-    hip.device_count() -> 4
-    hip.granularity(Device(2) PosixFd uncached rdma, Recommended) -> 2097152
-    hip.mem_create(2097152, Device(2) PosixFd uncached rdma) -> mem#0
-    hip.address_reserve(2097152, 2097152) -> va#0
-    hip.mem_map(va#0, 2097152, mem#0)
-    hip.can_access_peer(0, 2) -> true
-    hip.mem_set_access(va#0, 2097152, Device(0) rw)
-    hip.can_access_peer(1, 2) -> false
-    hip.mem_set_access(va#0, 2097152, Device(2) rw)
-    hip.can_access_peer(3, 2) -> true
-    hip.mem_set_access(va#0, 2097152, Device(3) rw)
-    ");
+    insta::allow_duplicates! {
+        assert_snapshot!(calls, @"
+        hip.init()
+        hip.get_device() -> 2
+        hip.device_get(2) -> 2
+        hip.device_count() -> 4
+        hip.granularity(Device(2) PosixFd uncached rdma, Recommended) -> 2097152
+        hip.mem_create(2097152, Device(2) PosixFd uncached rdma) -> mem#0
+        hip.address_reserve(2097152, 2097152) -> va#0
+        hip.mem_map(va#0, 2097152, mem#0)
+        hip.can_access_peer(0, 2) -> true
+        hip.mem_set_access(va#0, 2097152, Device(0) rw)
+        hip.can_access_peer(1, 2) -> false
+        hip.mem_set_access(va#0, 2097152, Device(2) rw)
+        hip.can_access_peer(3, 2) -> true
+        hip.mem_set_access(va#0, 2097152, Device(3) rw)
+        ");
+    }
     assert_eq!(rig.read_device(buffer.address(), 8), [FRESH; 8]);
     drop(buffer);
     assert_eq!(process.usage(2), Default::default());

@@ -29,18 +29,20 @@ fn m18_other_flags_are_refused_before_a_group_opens(rig: Rig, #[values(0, 2, 3, 
 fn m19_the_work_is_queued_in_a_group_and_the_device_restored(rig: Rig) {
     let rank = on_another_device(&rig);
     let (_, calls) = rig.record(|| rank.suspend().unwrap());
-    assert_snapshot!(calls.only(&["hip.", "group."]), @"
-    hip.get_device() -> 1
-    group.open()
-    hip.set_device(0)
-    group.enqueue(Tasks)
-    group.close()
-    hip.get_device() -> 0
-    hip.set_device(0)
-    hip.device_synchronize()
-    hip.set_device(0)
-    hip.set_device(1)
-    ");
+    insta::allow_duplicates! {
+        assert_snapshot!(calls.only(&["hip.", "group."]), @"
+        hip.get_device() -> 1
+        group.open()
+        hip.set_device(0)
+        group.enqueue(Tasks)
+        group.close()
+        hip.get_device() -> 0
+        hip.set_device(0)
+        hip.device_synchronize()
+        hip.set_device(0)
+        hip.set_device(1)
+        ");
+    }
 }
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]

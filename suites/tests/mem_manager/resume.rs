@@ -29,16 +29,18 @@ fn m12_offloaded_bytes_come_back_and_scratch_bytes_do_not(rig: Rig) {
         .for_each(|block| rig.write_device(block.address(), &[7; 2 * PAGE]));
     rank.suspend().unwrap();
     let (_, calls) = rig.record(|| rank.resume().unwrap());
-    assert_snapshot!(calls.only(&["hip.mem", "hip.host", "hip.address"]), @"
-    hip.mem_create(8192, Device(0) PosixFd uncached rdma) -> mem#2
-    hip.mem_map(va#1, 8192, mem#2)
-    hip.mem_set_access(va#1, 8192, Device(0) rw)
-    hip.mem_create(8192, Device(0) PosixFd uncached rdma) -> mem#3
-    hip.mem_map(va#0, 8192, mem#3)
-    hip.mem_set_access(va#0, 8192, Device(0) rw)
-    hip.memcpy(va#0, pin#0, 8192, HostToDevice)
-    hip.host_free(pin#0)
-    ");
+    insta::allow_duplicates! {
+        assert_snapshot!(calls.only(&["hip.mem", "hip.host", "hip.address"]), @"
+        hip.mem_create(8192, Device(0) PosixFd uncached rdma) -> mem#2
+        hip.mem_map(va#1, 8192, mem#2)
+        hip.mem_set_access(va#1, 8192, Device(0) rw)
+        hip.mem_create(8192, Device(0) PosixFd uncached rdma) -> mem#3
+        hip.mem_map(va#0, 8192, mem#3)
+        hip.mem_set_access(va#0, 8192, Device(0) rw)
+        hip.memcpy(va#0, pin#0, 8192, HostToDevice)
+        hip.host_free(pin#0)
+        ");
+    }
     let contents = blocks
         .each_ref()
         .map(|block| rig.read_device(block.address(), 2 * PAGE));

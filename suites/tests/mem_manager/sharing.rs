@@ -53,26 +53,28 @@ fn m14_m15_m17_the_calls_of_a_resume(rig: Rig) {
     let _imports = [0, 1].map(|index| job.share(&own[index], 0, 1));
     job.each(Rank::suspend);
     let (_, calls) = rig.record(|| job.each(Rank::resume));
-    assert_snapshot!(calls.only(&["bootstrap.", "hip.mem_import", "os.close"]), @"
-    bootstrap.all_gather(0..2, [1]) -> [2]
-    bootstrap.all_gather(0..2, [1]) -> [2]
-    bootstrap.barrier(0..2, 48879)
-    bootstrap.barrier(0..2, 48879)
-    bootstrap.all_gather(0..2, [8]) -> [2]
-    bootstrap.all_gather(0..2, [8]) -> [2]
-    bootstrap.receive(0, 65261, 208) -> [208]
-    bootstrap.send(1, 65261, [208])
-    bootstrap.all_gather(0..2, [1]) -> [2]
-    bootstrap.fetch_fd(0, mem#6) -> fd#2
-    hip.mem_import(fd#2) -> mem#8
-    os.close(fd#2)
-    bootstrap.fetch_fd(0, mem#7) -> fd#3
-    hip.mem_import(fd#3) -> mem#9
-    os.close(fd#3)
-    bootstrap.all_gather(0..2, [1]) -> [2]
-    bootstrap.barrier(0..2, 51966)
-    bootstrap.barrier(0..2, 51966)
-    ");
+    insta::allow_duplicates! {
+        assert_snapshot!(calls.only(&["bootstrap.", "hip.mem_import", "os.close"]), @"
+        bootstrap.all_gather(0..2, [1]) -> [2]
+        bootstrap.all_gather(0..2, [1]) -> [2]
+        bootstrap.barrier(0..2, 48879)
+        bootstrap.barrier(0..2, 48879)
+        bootstrap.all_gather(0..2, [8]) -> [2]
+        bootstrap.all_gather(0..2, [8]) -> [2]
+        bootstrap.receive(0, 65261, 208) -> [208]
+        bootstrap.send(1, 65261, [208])
+        bootstrap.all_gather(0..2, [1]) -> [2]
+        bootstrap.fetch_fd(0, mem#6) -> fd#2
+        hip.mem_import(fd#2) -> mem#8
+        os.close(fd#2)
+        bootstrap.fetch_fd(0, mem#7) -> fd#3
+        hip.mem_import(fd#3) -> mem#9
+        os.close(fd#3)
+        bootstrap.all_gather(0..2, [1]) -> [2]
+        bootstrap.barrier(0..2, 51966)
+        bootstrap.barrier(0..2, 51966)
+        ");
+    }
 }
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]

@@ -50,18 +50,20 @@ fn m7_imports_go_first_and_then_locals_each_newest_first(rig: Rig) {
     let _persist = rank.block(Kind::Persist, 4);
 
     let (_, calls) = rig.record(|| rank.suspend().unwrap());
-    assert_snapshot!(calls.only(&["hip.device_s", "hip.mem", "hip.host", "hip.address", "os."]), @"
-    hip.device_synchronize()
-    hip.mem_unmap(import, 4096)
-    hip.mem_release(import)
-    hip.mem_unmap(scratch, 8192)
-    hip.mem_release(scratch)
-    hip.host_malloc(4096, 0x10000002) -> pin#0
-    hip.memcpy(pin#0, offload, 4096, DeviceToHost)
-    os.close(fd#0)
-    hip.mem_unmap(offload, 4096)
-    hip.mem_release(offload)
-    ");
+    insta::allow_duplicates! {
+        assert_snapshot!(calls.only(&["hip.device_s", "hip.mem", "hip.host", "hip.address", "os."]), @"
+        hip.device_synchronize()
+        hip.mem_unmap(import, 4096)
+        hip.mem_release(import)
+        hip.mem_unmap(scratch, 8192)
+        hip.mem_release(scratch)
+        hip.host_malloc(4096, 0x10000002) -> pin#0
+        hip.memcpy(pin#0, offload, 4096, DeviceToHost)
+        os.close(fd#0)
+        hip.mem_unmap(offload, 4096)
+        hip.mem_release(offload)
+        ");
+    }
     assert_eq!(
         rank.states(&[offload, import, scratch]),
         [EntryState::Released; 3]

@@ -97,11 +97,13 @@ fn m3_only_a_local_entry_can_be_exported_and_to_each_peer_once(rig: Rig) {
     assert_eq!([(8, 1), (8, 2)].map(mark), [Ok(()); 2]);
     let errors = [(8, 1), (16, 1), (24, 1)].map(|call| mark(call).unwrap_err());
     assert_eq!(errors.map(Error::status), [Status::Internal; 3]);
-    assert_snapshot!(errors.map(|error| error.to_string()).join("\n"), @"
-    0x8 is exported to that rank already
-    0x10 is imported
-    0x18 has no entry
-    ");
+    insta::allow_duplicates! {
+        assert_snapshot!(errors.map(|error| error.to_string()).join("\n"), @"
+        0x8 is exported to that rank already
+        0x10 is imported
+        0x18 has no entry
+        ");
+    }
 }
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]

@@ -113,10 +113,12 @@ fn v2_the_domain_is_our_cluster_and_the_clique_our_part_of_it(rig: Rig) {
         figures(checked(&rig, 4, &peers).unwrap()),
         (true, vec![0, 3, 4, 5], Some(2), 5)
     );
-    assert_snapshot!(rig.take_logs(), @"
-    INFO NCCL_CUMEM_ENABLE is set to 1
-    INFO MNNVL is on: a clique of 4 in a domain of 5
-    ");
+    insta::allow_duplicates! {
+        assert_snapshot!(rig.take_logs(), @"
+        INFO NCCL_CUMEM_ENABLE is set to 1
+        INFO MNNVL is on: a clique of 4 in a domain of 5
+        ");
+    }
 }
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]
@@ -185,10 +187,12 @@ fn v5_a_failed_probe_warns_and_is_a_system_error(rig: Rig) {
     );
     let _refused = rig.on::<calls::MemExport>().fail(HipError(12345));
     assert_eq!(status(checked(&rig, 0, &pair())), Err(Status::System));
-    assert_snapshot!(rig.take_logs().warnings().join("\n"), @"
-    MNNVL: could not create physical memory: HIP error 801 (operation not supported)
-    MNNVL: could not export memory: HIP error 12345
-    ");
+    insta::allow_duplicates! {
+        assert_snapshot!(rig.take_logs().warnings().join("\n"), @"
+        MNNVL: could not create physical memory: HIP error 801 (operation not supported)
+        MNNVL: could not export memory: HIP error 12345
+        ");
+    }
 }
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]

@@ -17,41 +17,43 @@ fn the_stages_of_a_registration(rig: Rig) {
     let job = Job::active(&rig, one_host(1));
     let buffers = job.buffers(&[&[Gpu(2)]]);
     let (_, calls) = rig.record(|| job.register(&buffers)[0].unwrap());
-    assert_snapshot!(calls.only(&["hip.", "rma.", "registry.", "bootstrap.barrier"]), @"
-    hip.get_device() -> 0
-    hip.set_device(0)
-    hip.granularity(Device(0) PosixFd uncached rdma, Recommended) -> 2097152
-    hip.address_reserve(4294967296, 2097152) -> va#1
-    registry.register(buf0, 8192) -> local#0
-    hip.address_range(buf0) -> buf0, 8192
-    hip.mem_retain(buf0) -> mem#0
-    hip.mem_properties(mem#0) -> Device(0) PosixFd
-    hip.mem_map(va#1, 8192, mem#0)
-    hip.mem_set_access(va#1, 8192, Device(0) rw)
-    bootstrap.barrier(0..1, 48879)
-    registry.bind(va#1, 8192)
-    rma.register(coll#0, buf0, 8192) -> mr#0
-    rma.register(coll#1, buf0, 8192) -> mr#1
-    hip.stream_create(NonBlocking) -> stream#1
-    hip.get_device() -> 0
-    hip.device_attribute(MemoryPools, 0) -> 1
-    hip.pool_create(Device(0), None, 1073741824) -> pool#0
-    hip.malloc_from_pool_async(5632, pool#0, stream#1) -> dev#0
-    hip.memset_async(dev#0, 0, 5632, stream#1)
-    hip.malloc_from_pool_async(3072, pool#0, stream#1) -> dev#1
-    hip.memset_async(dev#1, 0, 3072, stream#1)
-    hip.memcpy_async(dev#1, heap#2, 48, HostToDevice, stream#1)
-    hip.memcpy_async(dev#0, heap#1, 88, HostToDevice, stream#1)
-    hip.malloc_from_pool_async(53248, pool#0, stream#1) -> dev#2
-    hip.memset_async(dev#2, 0, 53248, stream#1)
-    hip.memcpy_async(dev#2, heap#3, 776, HostToDevice, stream#1)
-    hip.stream_synchronize(stream#1)
-    hip.memcpy_async(dev#2, heap#3, 24, HostToDevice, stream#1)
-    hip.stream_synchronize(stream#1)
-    bootstrap.barrier(0..1, 48879)
-    hip.stream_destroy(stream#1)
-    hip.set_device(0)
-    ");
+    insta::allow_duplicates! {
+        assert_snapshot!(calls.only(&["hip.", "rma.", "registry.", "bootstrap.barrier"]), @"
+        hip.get_device() -> 0
+        hip.set_device(0)
+        hip.granularity(Device(0) PosixFd uncached rdma, Recommended) -> 2097152
+        hip.address_reserve(4294967296, 2097152) -> va#1
+        registry.register(buf0, 8192) -> local#0
+        hip.address_range(buf0) -> buf0, 8192
+        hip.mem_retain(buf0) -> mem#0
+        hip.mem_properties(mem#0) -> Device(0) PosixFd
+        hip.mem_map(va#1, 8192, mem#0)
+        hip.mem_set_access(va#1, 8192, Device(0) rw)
+        bootstrap.barrier(0..1, 48879)
+        registry.bind(va#1, 8192)
+        rma.register(coll#0, buf0, 8192) -> mr#0
+        rma.register(coll#1, buf0, 8192) -> mr#1
+        hip.stream_create(NonBlocking) -> stream#1
+        hip.get_device() -> 0
+        hip.device_attribute(MemoryPools, 0) -> 1
+        hip.pool_create(Device(0), None, 1073741824) -> pool#0
+        hip.malloc_from_pool_async(5632, pool#0, stream#1) -> dev#0
+        hip.memset_async(dev#0, 0, 5632, stream#1)
+        hip.malloc_from_pool_async(3072, pool#0, stream#1) -> dev#1
+        hip.memset_async(dev#1, 0, 3072, stream#1)
+        hip.memcpy_async(dev#1, heap#2, 48, HostToDevice, stream#1)
+        hip.memcpy_async(dev#0, heap#1, 88, HostToDevice, stream#1)
+        hip.malloc_from_pool_async(53248, pool#0, stream#1) -> dev#2
+        hip.memset_async(dev#2, 0, 53248, stream#1)
+        hip.memcpy_async(dev#2, heap#3, 776, HostToDevice, stream#1)
+        hip.stream_synchronize(stream#1)
+        hip.memcpy_async(dev#2, heap#3, 24, HostToDevice, stream#1)
+        hip.stream_synchronize(stream#1)
+        bootstrap.barrier(0..1, 48879)
+        hip.stream_destroy(stream#1)
+        hip.set_device(0)
+        ");
+    }
 }
 
 #[rstest(rig => [rig_on(ROCM_7_11), rig_on(ROCM_7_12)])]

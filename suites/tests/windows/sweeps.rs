@@ -117,7 +117,9 @@ fn creating_a_device_communicator(version: u32) {
     let report = swept(version, job, &[Gpu(1)], |rank, _| {
         rank.create_device_comm(8, true)
     });
-    assert_snapshot!(absorbed(report).join(" "), @"hip.exchange_capture_mode hip.set_device hip.stream_destroy hip.stream_priority_range rma.close_listener");
+    insta::allow_duplicates! {
+        assert_snapshot!(absorbed(report).join(" "), @"hip.exchange_capture_mode hip.set_device hip.stream_destroy hip.stream_priority_range rma.close_listener");
+    }
 }
 
 #[rstest(version => [ROCM_7_11, ROCM_7_12])]
@@ -167,5 +169,7 @@ fn closing(version: u32) {
         let windows = job.ranks.remove(0).windows;
         rig.armed(|| windows.close())
     });
-    assert_snapshot!(absorbed(report).join(" "), @"hip.device_properties hip.get_device hip.mem_release hip.mem_unmap registry.unbind rma.close_coll");
+    insta::allow_duplicates! {
+        assert_snapshot!(absorbed(report).join(" "), @"hip.device_properties hip.get_device hip.mem_release hip.mem_unmap registry.unbind rma.close_coll");
+    }
 }
