@@ -12,6 +12,9 @@ use crate::fence::Fence;
 use crate::words::{Word, Words};
 use crate::{Error, Window};
 
+/// A GPU's writes to a page of this size are held up by its reads of the same page.
+const PAGE_BYTES: usize = 4096;
+
 /// Words that the CPU and the GPU both reach.
 pub(crate) struct Shared<T> {
     pub host: Words<T>,
@@ -68,7 +71,7 @@ impl<R: Rma + ?Sized + 'static> Resources<R> {
     /// Words that the CPU writes and a kernel polls, so best kept near the GPU.
     pub fn cpu_writable<T: Word>(&mut self, len: usize) -> Result<Shared<T>, Failed> {
         if !self.has_gdrcopy {
-            return self.pinned(len);
+            return self.pinned_apart(len);
         }
         let block = self.allocator().gdr(len * size_of::<T>());
         let block = block.map_err(Failed::to("map GPU memory with GDRCopy"))?;
@@ -92,6 +95,17 @@ impl<R: Rma + ?Sized + 'static> Resources<R> {
             from.free_pinned(block)
         });
         Ok(self.share(block, len, owner))
+    }
+
+    /// Pinned words with a spare page on each side. The driver packs small blocks together, and
+    /// the slots of a ring that shared a page with a polled word would fill late.
+    fn pinned_apart<T: Word>(&mut self, len: usize) -> Result<Shared<T>, Failed> {
+        let margin = PAGE_BYTES / size_of::<T>();
+        let block = self.pinned(margin + len + margin)?;
+        Ok(Shared {
+            host: block.host.slice(margin, len),
+            device: block.device.offset(PAGE_BYTES),
+        })
     }
 
     pub fn device(&mut self, bytes: usize) -> Result<DevicePtr, Failed> {

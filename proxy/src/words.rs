@@ -44,7 +44,11 @@ impl<T: Word> Words<T> {
 
     /// Part number `index`, when the view is cut into parts of `len` words.
     pub fn part(&self, index: usize, len: usize) -> Self {
-        Self(NonNull::from(&self[index * len..][..len]))
+        self.slice(index * len, len)
+    }
+
+    pub fn slice(&self, first: usize, len: usize) -> Self {
+        Self(NonNull::from(&self[first..][..len]))
     }
 }
 

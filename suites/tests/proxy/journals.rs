@@ -1,5 +1,6 @@
 //! What our proxy acquires and releases, call by call.
 
+use ginproof_fakes::Show;
 use ginproof_fakes::allocator::StoreFence;
 use ginproof_fakes::gpu::Gpu;
 use ginproof_fakes::hip::ExportDmaBuf;
@@ -22,7 +23,7 @@ fn a_context_from_create_to_destroy(rig: Rig) {
     rma.coll_properties(coll#0) -> []
     rma.create_context(coll#0, 2 contexts, Stride(1)) -> ctx#0
     alloc.has_gdrcopy() -> false
-    alloc.pinned(112) -> pin#0
+    alloc.pinned(8304) -> pin#0
     alloc.device(80) -> dev#0
     hip.runtime() -> Hip 71260540
     os.page_size() -> 4096
@@ -31,14 +32,14 @@ fn a_context_from_create_to_destroy(rig: Rig) {
     os.close(fd#0)
     alloc.device(80) -> dev#1
     alloc.pinned(98304) -> pin#1
-    alloc.pinned(12) -> pin#2
+    alloc.pinned(8204) -> pin#2
     alloc.heap(6144) -> heap#0
     rma.register(coll#0, heap#0, 6144) -> mr#1
     alloc.device(24) -> dev#2
     alloc.device(12) -> dev#3
     alloc.device(12) -> dev#4
     alloc.pinned(98304) -> pin#3
-    alloc.pinned(12) -> pin#4
+    alloc.pinned(8204) -> pin#4
     alloc.heap(6144) -> heap#1
     rma.register(coll#0, heap#1, 6144) -> mr#2
     alloc.device(24) -> dev#5
@@ -123,6 +124,21 @@ fn a_credit_that_has_not_changed_is_not_stored_again(rig: Rig) {
     ctx.issue(PEER, [put(8)]);
     let (_, calls) = rig.record(|| ctx.tick());
     assert_eq!(calls.names(), ["rma.test", "rma.progress"]);
+}
+
+/// P4.
+#[rstest]
+fn pinned_words_that_kernels_poll_have_a_spare_page_on_each_side(rig: Rig) {
+    let comm = rig.connect();
+    let (ctx, calls) = rig.record(|| comm.create(Config::default().counters(1)).unwrap());
+    assert_snapshot!(calls.only(&["alloc.pinned"]), @r"
+    alloc.pinned(8200) -> pin#0
+    alloc.pinned(98304) -> pin#1
+    alloc.pinned(8204) -> pin#2
+    ");
+    let published = ctx.gpu().published();
+    let places = [published.counters, published.consumed].map(|word| word.show(rig.ledger()));
+    assert_eq!(places, ["pin#0+4096", "pin#2+4096"]);
 }
 
 /// P9.
