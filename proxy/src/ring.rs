@@ -233,7 +233,7 @@ fn claim_stragglers<W: SlotWord>(
         if end != first {
             return end;
         }
-        spin_loop(); // ginproof: skip it only spaces the looks
+        spin_loop();
     }
     first
 }
