@@ -28,7 +28,7 @@ try() {
     local machine=(env -u LLVM_COV -u LLVM_PROFDATA "PATH=$home/bin" "XDG_CACHE_HOME=$home" "CARGO_HOME=$home")
     expect 0 "installing llvm-cov from $source" "${machine[@]}" "$ginproof" doctor --install
     rm -rf target
-    expect 0 "3 of 6 lines covered" "${machine[@]}" "$ginproof" coverage
+    expect 1 "FAIL: 1 of 1 test passed, 3 of 6 lines covered" "${machine[@]}" "$ginproof" coverage
     rm -rf "$home"
     echo "tools from $source: ok"
 }
